@@ -1,0 +1,139 @@
+//! The command line. Results go to stdout, and everything else to stderr.
+
+mod check;
+mod health;
+mod serve;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing::Level;
+
+use crate::settings::{Settings, SettingsError, Sources, Variables};
+use crate::telemetry;
+
+#[derive(Parser)]
+#[command(version, about, after_help = "With no command, toolgate serves.")]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    listen: Listen,
+    /// The settings file [default: config/toolgate.toml, if it exists]
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Settings")]
+    config: Option<PathBuf>,
+    /// A file of variables [default: .env, if it exists]
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Settings")]
+    env_file: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Serve tools over HTTP or stdio
+    Serve(Listen),
+    /// Exit with 0 if the server that these settings describe answers /health
+    Health(Listen),
+    /// Validate the settings and print those in force, without their secrets
+    Check(check::Args),
+}
+
+#[derive(clap::Args)]
+struct Listen {
+    /// The address to listen on [default: 127.0.0.1]
+    #[arg(long)]
+    host: Option<String>,
+    /// The port to listen on [default: 8000]
+    #[arg(long)]
+    port: Option<u16>,
+    /// How clients connect [default: http]
+    #[arg(long, value_parser = ["http", "stdio"])]
+    transport: Option<String>,
+}
+
+impl Listen {
+    fn flags(&self) -> impl Iterator<Item = (String, String)> {
+        let port = self.port.map(|port| port.to_string());
+        let flags = [("host", self.host.clone()), ("port", port), ("transport", self.transport.clone())];
+        flags.into_iter().filter_map(|(key, value)| Some((format!("server.{key}"), value?)))
+    }
+}
+
+/// What every command starts from.
+struct Setup {
+    settings: Settings,
+}
+
+/// A mistake in the command or its settings, which exits with 2. Any other error exits with 1.
+fn usage(mistake: impl Into<String>) -> anyhow::Error {
+    SettingsError::from(mistake.into()).into()
+}
+
+impl Cli {
+    pub fn run(self) -> ExitCode {
+        let outcome = self.dispatch();
+        telemetry::flush();
+        outcome.unwrap_or_else(|error| {
+            let _ = writeln!(std::io::stderr(), "{error:#}");
+            ExitCode::from(if error.is::<SettingsError>() { 2 } else { 1 })
+        })
+    }
+
+    fn dispatch(self) -> Result<ExitCode> {
+        let (settings, variables) = self.sources().load()?;
+        let serves = matches!(self.command, None | Some(Command::Serve(_)));
+        let level = if serves { Level::INFO } else { Level::WARN };
+        telemetry::start(settings.log.format, variables.get("RUST_LOG"), level).map_err(usage)?;
+
+        let setup = Setup { settings };
+        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+        let outcome = runtime.block_on(async {
+            match self.command {
+                None | Some(Command::Serve(_)) => serve::run(setup).await,
+                Some(Command::Health(_)) => health::run(setup).await,
+                Some(Command::Check(_)) => check::run(setup),
+            }
+        });
+        runtime.shutdown_timeout(std::time::Duration::from_millis(200));
+        outcome
+    }
+
+    fn sources(&self) -> Sources {
+        let mut flags: Variables = self.listen.flags().collect();
+        if let Some(Command::Serve(listen) | Command::Health(listen) | Command::Check(check::Args { listen, .. })) =
+            &self.command
+        {
+            flags.extend(listen.flags());
+        }
+        let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+        let environment = std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
+        Sources { config: self.config.clone(), env_file: self.env_file.clone(), environment, flags }
+    }
+}
+
+/// Writes a result to stdout. A reader that has seen enough, as `head` does, is no failure.
+fn print(text: impl std::fmt::Display) -> Result<()> {
+    match writeln!(std::io::stdout(), "{text}") {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+/// Two tokens: one fires at the first SIGTERM or Ctrl-C, and the other at a further Ctrl-C.
+fn stop_signals() -> Result<(CancellationToken, CancellationToken)> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let tokens = (CancellationToken::new(), CancellationToken::new());
+    let (stop, stop_now) = tokens.clone();
+    tokio::spawn(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        tracing::info!("shutting down; calls in flight may finish");
+        stop.cancel();
+        interrupt.recv().await;
+        stop_now.cancel();
+    });
+    Ok(tokens)
+}

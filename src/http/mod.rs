@@ -1,0 +1,98 @@
+//! The HTTP service: its routes, and the order of its layers.
+
+mod connections;
+mod listener;
+mod middleware;
+mod refusal;
+mod sse;
+mod streamable;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::http::{Method, StatusCode};
+use axum::middleware::{from_fn, from_fn_with_state};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Extension, Json, Router};
+pub use listener::{bind, serve};
+pub use middleware::compat;
+use middleware::{auth, body, logging, origin, rate_limit};
+use refusal::Refusal;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+use tower::ServiceBuilder;
+use tower_http::catch_panic::CatchPanicLayer;
+
+use crate::gateway::{Gateway, Snapshot};
+use crate::limits::Slots;
+use crate::telemetry::Record;
+
+fn router(app: Arc<App>) -> Router {
+    let reads_message = ServiceBuilder::new().layer(from_fn(body::layer)).layer(from_fn(compat::message));
+    let mcp = post(streamable::post).route_layer(reads_message.clone().layer(from_fn(compat::streamable)));
+    let messages = post(sse::post).route_layer(reads_message);
+
+    let guarded = Router::new()
+        .route("/mcp", mcp.clone())
+        .route("/mcp/", mcp)
+        .route("/sse", get(sse::open))
+        .route("/sse/", get(sse::open))
+        .route("/messages", messages.clone())
+        .route("/messages/", messages.clone())
+        .route("/sse/messages", messages)
+        .method_not_allowed_fallback(wrong_method)
+        .route_layer(ServiceBuilder::new().layer(from_fn(auth::layer)).layer(from_fn(rate_limit::layer)));
+
+    let probes = Router::new()
+        .route("/", get("MCP Server Running"))
+        .route("/health", get(Json(json!({ "status": "ok" }))))
+        .route("/ready", get(ready))
+        .route_layer(from_fn(logging::probe))
+        .method_not_allowed_fallback(wrong_method);
+
+    // From the outside in: log; Host and Origin; CORS; token; request limit; body; client quirks; rmcp.
+    let outermost = ServiceBuilder::new()
+        .layer(from_fn_with_state(app, logging::layer))
+        .layer(CatchPanicLayer::custom(|_| Refusal::internal().into_response()));
+    guarded
+        .fallback(Refusal::no_route())
+        .layer(ServiceBuilder::new().layer(from_fn(origin::layer)).layer(origin::cors()))
+        .merge(probes)
+        .layer(outermost)
+}
+
+struct App {
+    gateway: Arc<Gateway>,
+    streamable: streamable::Service,
+    streams: sse::Streams,
+    body_memory: Slots,
+    /// A shutdown has begun.
+    draining: CancellationToken,
+    /// The listener has closed.
+    closing: CancellationToken,
+}
+
+/// What every layer may know about its request. The logging layer makes it.
+struct Exchange {
+    app: Arc<App>,
+    snapshot: Arc<Snapshot>,
+    record: Arc<Record>,
+    address: IpAddr,
+    /// The connection is over `server.max_connections`, and was let in for a probe's sake.
+    crowded: bool,
+}
+
+type Current = Extension<Arc<Exchange>>;
+
+async fn ready(Extension(exchange): Current) -> Response {
+    if exchange.app.draining.is_cancelled() {
+        (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "status": "draining" }))).into_response()
+    } else {
+        Json(json!({ "status": "ready" })).into_response()
+    }
+}
+
+async fn wrong_method(method: Method) -> Refusal {
+    Refusal::wrong_method(&method)
+}

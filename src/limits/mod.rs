@@ -1,0 +1,48 @@
+//! How often a caller may ask, and how much may be held at once.
+
+mod memory;
+mod slots;
+
+use std::num::NonZeroU32;
+use std::time::Duration;
+
+pub use slots::{Held, Slots};
+
+/// One rate limit, which each caller has to itself.
+#[derive(Clone, Copy, Debug)]
+pub struct Bucket<'a> {
+    /// A tool's name, or empty for requests.
+    pub name: &'a str,
+    pub per_minute: NonZeroU32,
+    pub burst: NonZeroU32,
+}
+
+impl<'a> Bucket<'a> {
+    /// `None` when a rate of 0 turns the limit off.
+    pub fn new(name: &'a str, per_minute: u32, burst: u32) -> Option<Self> {
+        Some(Self { name, per_minute: NonZeroU32::new(per_minute)?, burst: NonZeroU32::new(burst.min(per_minute))? })
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Exceeded {
+    pub wait: Duration,
+}
+
+impl Exceeded {
+    pub fn wait_secs(&self) -> u64 {
+        (self.wait.as_secs_f64().ceil() as u64).max(1)
+    }
+}
+
+#[derive(Default)]
+pub struct Limits {
+    memory: memory::Limiters,
+}
+
+impl Limits {
+    /// Spends `cost` from the caller's bucket, or spends nothing and says how long to wait.
+    pub async fn check(&self, caller: &str, bucket: Bucket<'_>, cost: NonZeroU32) -> Result<(), Exceeded> {
+        self.memory.check(caller, bucket, cost)
+    }
+}

@@ -1,0 +1,39 @@
+//! A request moves one way, and a module imports only from those to its right:
+//!
+//! ```text
+//! cli ─▶ stdio ─▶ http ─▶ mcp ─▶ gateway ─▶ tools ─▶ web, llm
+//!                                           limits
+//! ```
+//!
+//! `settings`, `caller`, `telemetry` and `outbound` are leaves that anyone may import.
+//!
+//! Errors are typed inside. `http::refusal` turns them into responses, and only `cli` uses `anyhow`.
+
+mod caller;
+mod cli;
+mod gateway;
+mod http;
+mod limits;
+mod llm;
+mod mcp;
+mod outbound;
+mod settings;
+mod stdio;
+mod telemetry;
+mod tools;
+mod web;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    cli::Cli::parse().run()
+}
+
+/// Property tests run the same cases every time.
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,104 @@
+//! The one `ServerHandler` that every transport serves. It only translates between rmcp and the gateway.
+
+use std::sync::Arc;
+
+use axum::http::request::Parts;
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CustomRequest, CustomResult, ErrorCode, ErrorData, Implementation,
+    ListToolsResult, MetaObject, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
+};
+use rmcp::service::RequestContext;
+use rmcp::{RoleServer, ServerHandler};
+use serde_json::json;
+use tokio::sync::mpsc;
+
+use super::Visit;
+use crate::gateway::{Call, Gateway};
+use crate::outbound::excerpt;
+use crate::telemetry::Outcome;
+use crate::tools::{Progress, ProgressSender};
+
+const NAME: &str = env!("CARGO_PKG_NAME");
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Progress beyond this many unsent reports is dropped, so that a slow client holds up no one else.
+const PROGRESS_BACKLOG: usize = 256;
+
+type Context = RequestContext<RoleServer>;
+type Reply<T> = Result<T, ErrorData>;
+
+#[derive(Clone)]
+pub struct Handler {
+    pub gateway: Arc<Gateway>,
+}
+
+impl ServerHandler for Handler {
+    fn get_info(&self) -> ServerConfig {
+        let capabilities = ServerCapabilities::builder().enable_tools().build();
+        ServerConfig::new(capabilities).with_server_info(Implementation::new(NAME, VERSION))
+    }
+
+    async fn list_tools(&self, _: Option<PaginatedRequestParams>, context: Context) -> Reply<ListToolsResult> {
+        let mut result = ListToolsResult::with_all_items(self.gateway.list_tools(&visit(&context)?.caller).await);
+        sign(&mut result.meta, &context);
+        Ok(result)
+    }
+
+    async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Reply<CallToolResponse> {
+        let Visit { caller, record, .. } = visit(&context)?;
+        let (name, arguments) = (request.name.into_owned(), request.arguments.unwrap_or_default());
+        let work = |progress| self.gateway.call_tool(caller, record, Call { name, arguments, progress });
+        let mut result = attend(&context, work).await?;
+        sign(&mut result.meta, &context);
+        Ok(result.into())
+    }
+
+    async fn on_custom_request(&self, request: CustomRequest, context: Context) -> Reply<CustomResult> {
+        visit(&context)?.record.set_outcome(Outcome::Error);
+        let message = format!("Method not found: {}", excerpt(&request.method, 128));
+        Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, message, None))
+    }
+}
+
+fn visit(context: &Context) -> Reply<&Visit> {
+    let over_http = || context.extensions.get::<Parts>()?.extensions.get();
+    context.extensions.get().or_else(over_http).ok_or_else(|| ErrorData::internal_error("Internal error", None))
+}
+
+/// From 2026-07-28 on there is no handshake, so each result names the server.
+fn sign(meta: &mut Option<MetaObject>, context: &Context) {
+    if context.meta.contains_key("io.modelcontextprotocol/protocolVersion") {
+        let server = json!({ "name": NAME, "version": VERSION });
+        meta.get_or_insert_default().insert("io.modelcontextprotocol/serverInfo".into(), server);
+    }
+}
+
+/// Runs `work` until the client cancels, and sends its progress, in order and before the result.
+async fn attend<T, F>(context: &Context, work: impl FnOnce(Option<ProgressSender>) -> F) -> Reply<T>
+where
+    F: Future<Output = Reply<T>>,
+{
+    let (sender, reports) = context
+        .meta
+        .get_progress_token()
+        .map(|token| {
+            let (sender, receiver) = mpsc::channel::<Progress>(PROGRESS_BACKLOG);
+            (sender, (token, receiver))
+        })
+        .unzip();
+    let forward = async {
+        let Some((token, mut receiver)) = reports else { return };
+        while let Some(Progress { progress, total, message }) = receiver.recv().await {
+            let mut report = ProgressNotificationParam::new(token.clone(), progress);
+            (report.total, report.message) = (total, message);
+            // A client that has gone is noticed below.
+            let _ = context.peer.notify_progress(report).await;
+        }
+    };
+    let work = Box::pin(work(sender));
+    tokio::select! {
+        biased;
+        (reply, ()) = async { tokio::join!(work, forward) } => reply,
+        () = context.ct.cancelled() => Err(ErrorData::new(ErrorCode(499), "The call was cancelled", None)),
+    }
+}

@@ -1,0 +1,157 @@
+//! A long-lived conversation with one client, as legacy SSE and stdio have: messages in, lines of JSON out.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::io;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use rmcp::RoleServer;
+use rmcp::model::{
+    ClientJsonRpcMessage, ClientNotification, GetExtensions, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
+};
+use rmcp::service::{RunningService, serve_directly};
+use rmcp::transport::Transport;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::task::TaskTracker;
+
+use super::message::{self, Invalid};
+use super::{Handler, Visit};
+use crate::telemetry::{Outcome, Record};
+
+const BACKLOG: usize = 16;
+
+/// Where each unanswered request's reply goes.
+type Owed = Arc<Mutex<HashMap<RequestId, oneshot::Sender<String>>>>;
+
+/// Dropping it cancels its calls.
+pub struct Session {
+    inbox: mpsc::Sender<Box<ClientJsonRpcMessage>>,
+    lines: mpsc::Sender<String>,
+    owed: Owed,
+    replies: TaskTracker,
+    _running: RunningService<RoleServer, Handler>,
+}
+
+impl Session {
+    pub fn start(handler: Handler) -> (Self, mpsc::Receiver<String>) {
+        let ((inbox, messages), (lines, output)) = (mpsc::channel(BACKLOG), mpsc::channel(BACKLOG));
+        let owed = Owed::default();
+        // With no enforced handshake, a client may probe with one revision and carry on with another.
+        let running = serve_directly(handler, Channels { messages, lines: lines.clone(), owed: owed.clone() }, None);
+        (Self { inbox, lines, owed, replies: TaskTracker::new(), _running: running }, output)
+    }
+
+    /// Takes a message or a batch, whose reply comes later as one line.
+    pub async fn submit(&self, json: Value, visit: Visit) {
+        let is_batch = json.is_array();
+        let mut pending = Vec::new();
+        if let Value::Array(batch) = json {
+            for member in batch {
+                pending.push(self.dispatch(&member, visit.member(&member)).await);
+            }
+        } else {
+            pending.push(self.dispatch(&json, visit).await);
+        }
+        let lines = self.lines.clone();
+        self.replies.spawn(async move {
+            // A notification or a cancelled request has no reply.
+            let replies: Vec<String> = join_all(pending).await.into_iter().flatten().collect();
+            if !replies.is_empty() {
+                let joined = replies.join(",");
+                let _ = lines.send(if is_batch { format!("[{joined}]") } else { joined }).await;
+            }
+        });
+    }
+
+    pub async fn refuse(&self, invalid: &Invalid, record: &Record) {
+        record.set_outcome(Outcome::Refused(invalid.cause()));
+        let _ = self.lines.send(invalid.reply().to_string()).await;
+    }
+
+    /// Waits until every request so far has been answered.
+    pub async fn settled(&self) {
+        self.replies.close();
+        self.replies.wait().await;
+    }
+
+    async fn dispatch(&self, json: &Value, visit: Visit) -> oneshot::Receiver<String> {
+        let (reply, receiver) = oneshot::channel();
+        let refuse = |reply: oneshot::Sender<String>, invalid: Invalid| {
+            visit.record.set_outcome(Outcome::Refused(invalid.cause()));
+            let _ = reply.send(invalid.reply().to_string());
+        };
+        let invalid = |problem| Invalid::NotJsonRpc { problem, id: message::id(json).clone() };
+        let typed =
+            || ClientJsonRpcMessage::deserialize(json).map_err(|_| invalid("its parameters have the wrong shape"));
+        let mut message = match message::check_one(json).and_then(|()| typed()) {
+            Ok(message) => Box::new(message),
+            Err(invalid) => {
+                refuse(reply, invalid);
+                return receiver;
+            }
+        };
+        match &mut *message {
+            JsonRpcMessage::Request(request) => match self.owed.lock().entry(request.id.clone()) {
+                Entry::Occupied(_) => {
+                    refuse(reply, invalid("another request with this id is still running"));
+                    return receiver;
+                }
+                Entry::Vacant(entry) => {
+                    entry.insert(reply);
+                    request.request.extensions_mut().insert(visit);
+                }
+            },
+            JsonRpcMessage::Notification(notification) => {
+                if let ClientNotification::CancelledNotification(cancelled) = &notification.notification
+                    && let Some(id) = &cancelled.params.request_id
+                {
+                    self.owed.lock().remove(id);
+                }
+            }
+            _ => {}
+        }
+        let _ = self.inbox.send(message).await;
+        receiver
+    }
+}
+
+struct Channels {
+    messages: mpsc::Receiver<Box<ClientJsonRpcMessage>>,
+    lines: mpsc::Sender<String>,
+    owed: Owed,
+}
+
+impl Transport<RoleServer> for Channels {
+    type Error = io::Error;
+
+    fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        let answers = match &message {
+            JsonRpcMessage::Response(response) => Some(&response.id),
+            JsonRpcMessage::Error(error) => error.id.as_ref(),
+            _ => None,
+        };
+        let reply = answers.map(|id| self.owed.lock().remove(id));
+        let (line, lines) = (serde_json::to_string(&message), self.lines.clone());
+        async move {
+            match reply {
+                Some(Some(reply)) => drop(reply.send(line?)),
+                Some(None) => {}
+                None => lines.send(line?).await.map_err(|_| io::ErrorKind::BrokenPipe)?,
+            }
+            Ok(())
+        }
+    }
+
+    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
+        self.messages.recv().await.map(|message| *message)
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        self.owed.lock().clear();
+        Ok(())
+    }
+}

@@ -1,0 +1,107 @@
+//! Reads a `.env` file, and refuses one that would lose or change a secret.
+
+use super::Variables;
+
+const SECRET_WORDS: [&str; 7] = ["TOKEN", "KEY", "SECRET", "PASS", "CREDENTIAL", "_PAT", "REDIS_URL"];
+
+/// No message quotes a line, since it may hold a secret.
+pub fn parse(text: &str) -> Result<Variables, String> {
+    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    for (number, line) in (1..).zip(text.lines()) {
+        check_secret(line).map_err(|problem| format!("line {number}: {problem}"))?;
+    }
+    let mut variables = Variables::new();
+    for entry in dotenvy::from_read_iter(text.as_bytes()) {
+        let (name, value) = entry.map_err(|error| describe(&error, &text))?;
+        if name != "ACCESS_TOKEN" && value.contains("ACCESS_TOKEN=") {
+            return Err(format!("the value of {name} runs on into ACCESS_TOKEN; check its quotes and line end"));
+        }
+        if !value.trim().is_empty() {
+            variables.insert(name, value);
+        }
+    }
+    Ok(variables)
+}
+
+fn check_secret(line: &str) -> Result<(), String> {
+    let line = line.trim();
+    let Some((name, value)) = line.strip_prefix("export ").unwrap_or(line).split_once('=') else { return Ok(()) };
+    let (name, value) = (name.trim(), value.trim());
+    let upper = name.to_ascii_uppercase();
+    if upper == "ACCESS_TOKEN" && name != upper {
+        return Err(format!("write {name} in capitals, as ACCESS_TOKEN"));
+    }
+    let is_name = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let is_secret = is_name && !upper.ends_with("PATH") && SECRET_WORDS.iter().any(|word| upper.contains(word));
+    if !is_secret || value.starts_with('\'') {
+        return Ok(());
+    }
+    let end = if value.starts_with('"') { "\" #" } else { " #" };
+    let before_comment = value.split_once(end).map_or(value, |(value, _)| value);
+    if value.starts_with('#') || before_comment.replace("\\$", "").contains('$') {
+        return Err(format!("a $ or a leading # would change {name}; put its value in single quotes: {name}='…'"));
+    }
+    Ok(())
+}
+
+fn describe(error: &dotenvy::Error, text: &str) -> String {
+    let place = match error {
+        dotenvy::Error::LineParse(part, _) => {
+            let part = part.lines().next().unwrap_or_default();
+            text.lines().position(|line| !line.trim_start().starts_with('#') && line.contains(part))
+        }
+        _ => None,
+    };
+    let line = place.map_or_else(|| "a line".to_owned(), |index| format!("line {}", index + 1));
+    format!("{line} is not NAME=value; put a value with spaces or quotes in single quotes")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn line_ends_and_quotes_do_not_change_a_value() {
+        for text in [
+            "ACCESS_TOKEN=abc",
+            "# note\r\n\r\nACCESS_TOKEN=abc\r\n",
+            "# note\rACCESS_TOKEN=abc\r",
+            "export ACCESS_TOKEN = \"abc\" # costs $5\n",
+            "ACCESS_TOKEN='abc'\nACCESS_TOKEN=\n",
+        ] {
+            assert_eq!(parse(text).unwrap()["ACCESS_TOKEN"], "abc", "{text:?}");
+        }
+    }
+
+    #[test]
+    fn a_secret_that_would_change_is_refused_unquoted() {
+        for value in ["$ecret", "#hunter", "pa$hunter", "\"pa$hunter\"", " #hunter"] {
+            let message = parse(&format!("PORT=1\nACCESS_TOKEN={value}")).unwrap_err();
+            assert!(message.starts_with("line 2") && message.contains("single quotes"), "{message}");
+            assert!(!message.contains("hunter"), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_token_cannot_vanish_into_another_value() {
+        assert!(parse("A='x\nACCESS_TOKEN=abc\nB=y'\n").unwrap_err().contains("runs on"));
+        assert!(parse("access_token=abc").unwrap_err().contains("capitals"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn single_quotes_keep_any_secret(secret in "[!-&(-\\[\\]-~]{1,20}") {
+            prop_assert_eq!(&parse(&format!("ACCESS_TOKEN='{secret}'\n")).unwrap()["ACCESS_TOKEN"], &secret);
+        }
+
+        #[test]
+        fn a_bare_secret_is_kept_or_refused(secret in "[a-c$#=]{1,8}") {
+            if let Ok(variables) = parse(&format!("ACCESS_TOKEN={secret}\n")) {
+                prop_assert_eq!(variables.get("ACCESS_TOKEN"), Some(&secret));
+            }
+        }
+    }
+}

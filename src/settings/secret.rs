@@ -1,0 +1,93 @@
+//! Values that print without their secrets.
+
+use std::fmt;
+
+use secrecy::{ExposeSecret, SecretString};
+use serde::{Deserialize, Serialize, Serializer};
+use url::Url;
+
+const HIDDEN: &str = "(hidden)";
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(from = "String")]
+pub struct Secret(SecretString);
+
+impl Secret {
+    /// The secret without surrounding space, unless it is blank.
+    pub fn get(&self) -> Option<&str> {
+        Some(self.0.expose_secret().trim()).filter(|text| !text.is_empty())
+    }
+
+    /// `text` without this secret, for a service's error message that may quote it.
+    pub fn scrub(&self, text: &str) -> String {
+        self.get().map_or_else(|| text.to_owned(), |secret| text.replace(secret, HIDDEN))
+    }
+}
+
+impl From<String> for Secret {
+    fn from(text: String) -> Self {
+        Self(text.into())
+    }
+}
+
+impl Serialize for Secret {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.get().map_or("", |_| HIDDEN))
+    }
+}
+
+/// An http or https URL that prints without its credentials and query.
+#[derive(Clone, PartialEq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Endpoint(Url);
+
+impl Endpoint {
+    #[expect(clippy::expect_used, reason = "only literals in the source get here, never input")]
+    pub fn built_in(url: &'static str) -> Self {
+        Self(Url::parse(url).expect("a valid URL"))
+    }
+
+    pub fn is(&self, url: &str) -> bool {
+        self.0.as_str().trim_end_matches('/') == url
+    }
+
+    /// This URL with `path` added to its own path.
+    pub fn join(&self, path: &str) -> Url {
+        let mut url = self.0.clone();
+        url.set_path(&format!("{}/{path}", self.0.path().trim_end_matches('/')));
+        url
+    }
+}
+
+impl TryFrom<String> for Endpoint {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.map(Self).ok_or("expected a URL that starts with http:// or https://")
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let url = &self.0;
+        write!(f, "{}://", url.scheme())?;
+        if !url.username().is_empty() || url.password().is_some() {
+            write!(f, "{HIDDEN}@")?;
+        }
+        f.write_str(&url[url::Position::BeforeHost..url::Position::AfterPath])?;
+        url.query().map_or(Ok(()), |_| write!(f, "?{HIDDEN}"))
+    }
+}
+
+impl fmt::Debug for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl Serialize for Endpoint {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

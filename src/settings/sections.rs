@@ -1,0 +1,210 @@
+//! The sections of the settings file. `config/toolgate.toml` explains each key.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+use validator::Validate;
+
+use super::{Endpoint, Secret};
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize, Validate)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    #[validate(nested)]
+    pub server: Server,
+    pub log: Log,
+    pub auth: Auth,
+    #[validate(nested)]
+    pub rate_limit: RateLimit,
+    #[validate(nested)]
+    pub tools: Tools,
+    #[validate(nested)]
+    pub huggingface: HuggingFace,
+    pub search: Search,
+}
+
+impl Settings {
+    pub fn needs_token(&self) -> bool {
+        self.auth.access_token.get().is_some()
+    }
+}
+
+pub fn secs(seconds: u32) -> Duration {
+    Duration::from_secs(seconds.into())
+}
+
+#[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, Validate)]
+#[serde(default, deny_unknown_fields)]
+pub struct Server {
+    #[default = "127.0.0.1"]
+    pub host: String,
+    #[default = 8000]
+    pub port: u16,
+    pub transport: Transport,
+    pub allowed_hosts: Vec<String>,
+    pub allowed_origins: Vec<String>,
+    pub trusted_proxies: Vec<Network>,
+    #[default = 1_048_576]
+    #[validate(range(min = 1))]
+    pub max_body_bytes: usize,
+    #[default = 50_000]
+    #[validate(range(min = 1))]
+    pub max_json_values: usize,
+    #[default = 67_108_864]
+    #[validate(range(min = 1))]
+    pub max_body_memory_bytes: usize,
+    #[default = 100]
+    #[validate(range(min = 1))]
+    pub max_batch: usize,
+    #[default = 16_777_216]
+    #[validate(range(min = 1))]
+    pub max_result_bytes: usize,
+    #[default = 1024]
+    #[validate(range(min = 1))]
+    pub max_in_flight: usize,
+    #[default = 1024]
+    pub max_streams: usize,
+    #[default = 10_000]
+    #[validate(range(min = 1))]
+    pub max_connections: usize,
+    #[default = 15]
+    #[validate(range(min = 1))]
+    pub read_timeout_secs: u32,
+    #[default = 620]
+    #[validate(range(min = 1))]
+    pub idle_timeout_secs: u32,
+    pub shutdown_delay_secs: u32,
+    #[default = 25]
+    pub shutdown_grace_secs: u32,
+}
+
+impl Server {
+    /// `host` as a socket takes it: an IPv6 address may have been written in brackets.
+    pub fn bind_host(&self) -> &str {
+        self.host.trim().trim_matches(['[', ']'])
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        is_loopback(self.bind_host())
+    }
+}
+
+pub fn is_loopback(host: &str) -> bool {
+    let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
+    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.to_canonical().is_loopback())
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Transport {
+    #[default]
+    Http,
+    Stdio,
+}
+
+/// A CIDR block, or a single address.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[serde(try_from = "String")]
+pub struct Network(IpNet);
+
+impl Network {
+    pub fn any_contains(networks: &[Self], address: IpAddr) -> bool {
+        networks.iter().any(|network| network.0.contains(&address.to_canonical()))
+    }
+}
+
+impl TryFrom<String> for Network {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+        network.map(Self).map_err(|_| "expected an address or a CIDR block, such as 10.0.0.0/8")
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Log {
+    pub format: LogFormat,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum LogFormat {
+    #[default]
+    Auto,
+    Text,
+    Json,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Auth {
+    pub access_token: Secret,
+    pub allow_anonymous: bool,
+}
+
+#[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, Validate)]
+#[serde(default, deny_unknown_fields)]
+pub struct RateLimit {
+    #[default = 1200]
+    pub per_minute: u32,
+    #[default = 200]
+    #[validate(range(min = 1))]
+    pub burst: u32,
+    pub tools: BTreeMap<String, u32>,
+}
+
+#[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, Validate)]
+#[serde(default, deny_unknown_fields)]
+pub struct Tools {
+    pub disabled: Vec<String>,
+    #[default = 60]
+    #[validate(range(min = 1))]
+    pub timeout_secs: u32,
+}
+
+pub const HUGGING_FACE_ROUTER: &str = "https://router.huggingface.co/v1";
+
+#[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, Validate)]
+#[serde(default, deny_unknown_fields)]
+pub struct HuggingFace {
+    pub token: Secret,
+    #[default(Endpoint::built_in(HUGGING_FACE_ROUTER))]
+    pub base_url: Endpoint,
+    #[default = 10]
+    #[validate(range(min = 1))]
+    pub timeout_secs: u32,
+}
+
+impl HuggingFace {
+    pub fn is_router(&self) -> bool {
+        self.base_url.is(HUGGING_FACE_ROUTER)
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Search {
+    pub provider: SearchProvider,
+    pub serper_api_key: Secret,
+    pub brave_api_key: Secret,
+    pub tavily_api_key: Secret,
+    pub searxng_url: Option<Endpoint>,
+    pub base_url: Option<Endpoint>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum SearchProvider {
+    #[default]
+    Auto,
+    Serper,
+    Brave,
+    Tavily,
+    Searxng,
+}

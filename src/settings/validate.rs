@@ -1,0 +1,52 @@
+//! Rules that a value's type does not express.
+
+use url::Url;
+use validator::{Validate, ValidationErrors, ValidationErrorsKind};
+
+use super::{SearchProvider, Secret, Settings, SettingsError};
+
+pub fn check(settings: &Settings) -> Result<(), SettingsError> {
+    let mut mistakes = Vec::new();
+    if let Err(errors) = settings.validate() {
+        out_of_range("", &errors, &mut mistakes);
+    }
+    if settings.server.bind_host().is_empty() {
+        mistakes.push("server.host: expected an address, such as 127.0.0.1".into());
+    }
+    for origin in &settings.server.allowed_origins {
+        if origin != "*" && !Url::parse(origin).is_ok_and(|url| url.has_host() && url.path().len() <= 1) {
+            mistakes.push(format!("server.allowed_origins: {origin:?} is not an origin, such as https://example.com"));
+        }
+    }
+    for host in settings.server.allowed_hosts.iter().filter(|host| host.contains('/')) {
+        mistakes.push(format!("server.allowed_hosts: {host:?} is not a host name, such as mcp.example.com"));
+    }
+    mistakes.extend(unsendable("auth.access_token (ACCESS_TOKEN)", &settings.auth.access_token));
+
+    let search = &settings.search;
+    let missing = match search.provider {
+        SearchProvider::Serper if search.serper_api_key.get().is_none() => Some("SERPER_API_KEY"),
+        SearchProvider::Brave if search.brave_api_key.get().is_none() => Some("BRAVE_API_KEY"),
+        SearchProvider::Searxng if search.searxng_url.is_none() && search.base_url.is_none() => Some("SEARXNG_URL"),
+        _ => None,
+    };
+    mistakes.extend(missing.map(|name| format!("search.provider: this provider needs {name}")));
+
+    mistakes.sort();
+    if mistakes.is_empty() { Ok(()) } else { Err(SettingsError(mistakes)) }
+}
+
+/// A token that no client could put in a header would lock everyone out.
+fn unsendable(key: &str, token: &Secret) -> Option<String> {
+    let bad = token.get()?.bytes().any(|byte| !byte.is_ascii() || byte.is_ascii_control());
+    bad.then(|| format!("{key}: a token may hold only printable ASCII characters"))
+}
+
+fn out_of_range(prefix: &str, errors: &ValidationErrors, mistakes: &mut Vec<String>) {
+    for (field, kind) in errors.errors() {
+        match kind {
+            ValidationErrorsKind::Struct(inner) => out_of_range(&format!("{prefix}{field}."), inner, mistakes),
+            _ => mistakes.push(format!("{prefix}{field}: must be at least 1")),
+        }
+    }
+}

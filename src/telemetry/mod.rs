@@ -1,0 +1,40 @@
+//! The log.
+
+mod record;
+mod writer;
+
+use std::io::IsTerminal;
+
+pub use record::{Outcome, Record};
+use tracing::Level;
+use tracing_subscriber::filter::{Targets, filter_fn};
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::util::SubscriberInitExt;
+use tracing_subscriber::{Layer, fmt};
+pub use writer::flush;
+
+use crate::settings::LogFormat;
+
+/// Starts logging to stderr. `filter` is the value of `RUST_LOG`, and `default` applies where it is silent.
+pub fn start(format: LogFormat, filter: Option<&String>, default: Level) -> Result<(), String> {
+    let targets = filter.map_or(Ok(Targets::new()), |filter| filter.trim().parse());
+    let mut targets: Targets = targets.map_err(|error| format!("RUST_LOG: {error}"))?;
+    if targets.default_level().is_none() {
+        targets = targets.with_default(default);
+    }
+    let layer = fmt::layer().with_writer(writer::start).with_target(false);
+    let layer = if format == LogFormat::Text || (format == LogFormat::Auto && std::io::stderr().is_terminal()) {
+        layer.boxed()
+    } else {
+        layer.json().flatten_event(true).with_current_span(false).with_span_list(false).boxed()
+    };
+    // Libraries log whole messages, arguments and all, so no filter can turn them on.
+    let ours = filter_fn(|metadata| metadata.target().starts_with("toolgate"));
+    tracing_subscriber::registry().with(layer).with(targets).with(ours).try_init().map_err(|e| e.to_string())?;
+
+    // A panic's message may quote its input.
+    std::panic::set_hook(Box::new(|panic| {
+        tracing::error!(location = panic.location().map(tracing::field::display), "panic");
+    }));
+    Ok(())
+}

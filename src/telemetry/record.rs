@@ -1,0 +1,146 @@
+//! One request's log line. Each layer adds what it learns, and the line is written when the last one lets go, so a
+//! streamed reply or an abandoned call is logged when it really ends.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Outcome {
+    #[default]
+    Ok,
+    ToolError,
+    /// A JSON-RPC error.
+    Error,
+    UnknownTool,
+    RateLimited,
+    Overloaded,
+    Timeout,
+    Cancelled,
+    Panic,
+    /// An HTTP refusal, by its cause.
+    Refused(&'static str),
+}
+
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::ToolError => "tool_error",
+            Self::Error => "error",
+            Self::UnknownTool => "unknown_tool",
+            Self::RateLimited => "rate_limited",
+            Self::Overloaded => "overloaded",
+            Self::Timeout => "timeout",
+            Self::Cancelled => "cancelled",
+            Self::Panic => "panic",
+            Self::Refused(cause) => cause,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+struct Fields {
+    caller: Option<Arc<str>>,
+    method: Option<String>,
+    tool: Option<String>,
+    status: Option<u16>,
+    outcome: Outcome,
+    probe: bool,
+}
+
+#[derive(Debug)]
+pub struct Record {
+    pub id: String,
+    pub client: Option<IpAddr>,
+    /// `POST /mcp`, or a transport's name.
+    route: String,
+    started: Instant,
+    fields: Mutex<Fields>,
+    /// The request that this one is a part of, which gives it its id and status.
+    whole: Option<Arc<Record>>,
+}
+
+/// A caller chooses these texts, so their length is bounded here.
+fn clip(text: &str) -> String {
+    text[..text.floor_char_boundary(128)].to_owned()
+}
+
+impl Record {
+    pub fn new(route: &str, client: Option<IpAddr>) -> Arc<Self> {
+        let id = hex::encode(rand::random::<[u8; 8]>());
+        Arc::new(Self {
+            id,
+            client,
+            route: clip(route),
+            started: Instant::now(),
+            fields: Mutex::default(),
+            whole: None,
+        })
+    }
+
+    /// A line of its own for one call among several in this request.
+    pub fn part(self: &Arc<Self>) -> Arc<Self> {
+        Arc::new(Self {
+            id: self.id.clone(),
+            client: self.client,
+            route: self.route.clone(),
+            started: Instant::now(),
+            fields: Mutex::new(Fields { caller: self.fields.lock().caller.clone(), ..Fields::default() }),
+            whole: Some(self.clone()),
+        })
+    }
+
+    pub fn set_caller(&self, name: &Arc<str>) {
+        self.fields.lock().caller = Some(name.clone());
+    }
+
+    pub fn set_method(&self, method: &str, tool: Option<&str>) {
+        let mut fields = self.fields.lock();
+        (fields.method, fields.tool) = (Some(clip(method)), tool.map(clip));
+    }
+
+    pub fn set_status(&self, status: u16) {
+        self.fields.lock().status = Some(status);
+    }
+
+    pub fn set_outcome(&self, outcome: Outcome) {
+        self.fields.lock().outcome = outcome;
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        self.fields.lock().outcome
+    }
+
+    /// Logs under `toolgate::probe`, so that an operator can filter it out.
+    pub fn set_probe(&self) {
+        self.fields.lock().probe = true;
+    }
+}
+
+impl Drop for Record {
+    fn drop(&mut self) {
+        let fields = self.fields.get_mut();
+        let status = fields.status.or_else(|| self.whole.as_ref()?.fields.lock().status);
+        macro_rules! line {
+            ($target:literal) => {
+                tracing::info!(
+                    target: $target,
+                    request_id = self.id,
+                    client = self.client.map(display),
+                    caller = fields.caller.as_deref(),
+                    route = self.route,
+                    method = fields.method,
+                    tool = fields.tool,
+                    status,
+                    outcome = fields.outcome.name(),
+                    duration_ms = self.started.elapsed().as_micros() as f64 / 1000.0,
+                    "request"
+                )
+            };
+        }
+        if fields.probe { line!("toolgate::probe") } else { line!("toolgate::request") }
+    }
+}

@@ -1,0 +1,29 @@
+//! The built-in tools. `docs/adding-a-tool.md` shows how to write one.
+
+mod arguments;
+mod registry;
+mod schema;
+mod tool;
+
+pub use registry::Registry;
+pub use tool::{Context, Output, Progress, ProgressSender, Reach, Services, Tool, ToolError};
+
+/// Declares each tool's module and registers it, in the order in which clients list them.
+macro_rules! built_in {
+    ($($module:ident::$tool:ident,)*) => {
+        $(mod $module;)*
+
+        impl Registry {
+            pub fn built_in(services: Services) -> Self {
+                Self::new(services)$(.with($module::$tool))*
+            }
+        }
+    };
+}
+
+built_in! {
+    calculator::Calculator,
+    chat::Chat,
+    search::Search,
+    huggingface::HuggingFace,
+}

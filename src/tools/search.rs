@@ -1,0 +1,50 @@
+use rmcp::model::JsonObject;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use validator::Validate;
+
+use super::{Context, Output, Reach, Tool, ToolError, schema};
+use crate::web::search::{Hit, Provider};
+
+pub struct Search;
+
+#[derive(Deserialize, JsonSchema, Validate)]
+pub struct Input {
+    /// What to search for.
+    #[validate(length(min = 1, max = 1000))]
+    query: String,
+    /// How many results to return; 5 if left out.
+    #[validate(range(min = 1, max = 20))]
+    limit: Option<usize>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Answer {
+    results: Vec<Hit>,
+    provider: &'static str,
+}
+
+impl Tool for Search {
+    const NAME: &str = "search";
+    const TITLE: &str = "Web search";
+    const DESCRIPTION: &str = "Search the web, and get a title, URL and snippet for each result. Use it for current \
+                               facts, or to find a page whose address you do not know.";
+    const REACH: Reach = Reach::Web;
+
+    type Input = Input;
+
+    async fn call(&self, input: Input, context: &Context<'_>) -> Result<Output, ToolError> {
+        let query = input.query.trim();
+        if query.is_empty() {
+            return Err("Invalid argument `query`: expected some words to search for".into());
+        }
+        let settings = &context.services.settings.search;
+        let provider = Provider::choose(settings);
+        let results = provider.search(settings, query, input.limit.unwrap_or(5)).await?;
+        Output::json(&Answer { results, provider: provider.name() })
+    }
+
+    fn output_schema() -> Option<JsonObject> {
+        Some(schema::of::<Answer>())
+    }
+}

@@ -1,0 +1,95 @@
+//! What a tool is, and what it is given.
+
+use rmcp::model::JsonObject;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use tokio::sync::mpsc;
+use validator::Validate;
+
+use crate::settings::Settings;
+
+pub trait Tool: Send + Sync + 'static {
+    const NAME: &str;
+    const TITLE: &str;
+    /// Tells a model when to use the tool.
+    const DESCRIPTION: &str;
+    const REACH: Reach;
+
+    /// The arguments. Doc comments and `validate` bounds show in the published schema.
+    type Input: DeserializeOwned + JsonSchema + Validate + Send;
+
+    /// The future is dropped when the call is cancelled or its time is up.
+    fn call(&self, input: Self::Input, context: &Context<'_>)
+    -> impl Future<Output = Result<Output, ToolError>> + Send;
+
+    /// A tool that has one must answer with structured content.
+    fn output_schema() -> Option<JsonObject> {
+        None
+    }
+}
+
+/// What a tool touches, which becomes its annotations. No built-in tool changes anything.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    /// Only this process and its files.
+    Local,
+    /// Sites and services outside.
+    Web,
+    /// An outside model, where each call may cost money and answer differently.
+    Model,
+}
+
+/// What tools share for the life of the process.
+pub struct Services {
+    pub settings: Settings,
+}
+
+impl Services {
+    pub fn new(settings: &Settings) -> Self {
+        Self { settings: settings.clone() }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Progress {
+    pub progress: f64,
+    pub total: Option<f64>,
+    pub message: Option<String>,
+}
+
+pub type ProgressSender = mpsc::Sender<Progress>;
+
+pub struct Context<'a> {
+    pub services: &'a Services,
+}
+
+/// A tool's answer. The text holds all of it, since some clients read nothing else.
+#[derive(Debug)]
+pub struct Output {
+    pub text: String,
+    pub structured: Option<Value>,
+}
+
+impl Output {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { text: text.into(), structured: None }
+    }
+
+    /// The same JSON as text and as structured content.
+    pub fn json(answer: &impl Serialize) -> Result<Self, ToolError> {
+        let value = serde_json::to_value(answer)?;
+        Ok(Self { text: value.to_string(), structured: Some(value) })
+    }
+}
+
+/// A sentence that a model can act on.
+#[derive(Debug, PartialEq)]
+pub struct ToolError(pub String);
+
+impl<E: std::fmt::Display> From<E> for ToolError {
+    fn from(error: E) -> Self {
+        Self(error.to_string())
+    }
+}

@@ -1,0 +1,3 @@
+//! Reading the web.
+
+pub mod search;

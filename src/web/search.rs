@@ -1,0 +1,152 @@
+//! Web search through Serper, Brave, Tavily or SearXNG.
+
+use std::time::Duration;
+
+use reqwest::RequestBuilder;
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::outbound::{self, BodyError};
+use crate::settings::{Endpoint, Search, SearchProvider};
+
+const TIMEOUT: Duration = Duration::from_secs(15);
+const MAX_REPLY_BYTES: usize = 4 << 20;
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Hit {
+    pub title: String,
+    pub url: String,
+    pub snippet: String,
+}
+
+#[derive(Clone, Copy)]
+pub enum Provider<'a> {
+    Serper(&'a str),
+    Brave(&'a str),
+    /// With no key, Tavily's keyless mode.
+    Tavily(Option<&'a str>),
+    Searxng(&'a Endpoint),
+}
+
+impl<'a> Provider<'a> {
+    pub fn choose(settings: &'a Search) -> Self {
+        let serper = settings.serper_api_key.get().map(Self::Serper);
+        let brave = settings.brave_api_key.get().map(Self::Brave);
+        let tavily = settings.tavily_api_key.get().map(|key| Self::Tavily(Some(key)));
+        let searxng = settings.searxng_url.as_ref().map(Self::Searxng);
+        let chosen = match settings.provider {
+            SearchProvider::Auto => serper.or(brave).or(tavily).or(searxng),
+            SearchProvider::Serper => serper,
+            SearchProvider::Brave => brave,
+            SearchProvider::Tavily => tavily,
+            SearchProvider::Searxng => searxng.or(settings.base_url.as_ref().map(Self::Searxng)),
+        };
+        chosen.unwrap_or(Self::Tavily(None))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Serper(_) => "serper",
+            Self::Brave(_) => "brave",
+            Self::Tavily(_) => "tavily",
+            Self::Searxng(_) => "searxng",
+        }
+    }
+
+    /// The error is a sentence for the caller.
+    pub async fn search(self, settings: &Search, query: &str, limit: usize) -> Result<Vec<Hit>, String> {
+        let failed = |why: String| format!("Search failed: {} {why}", self.name());
+        let broken = |error: BodyError| match error {
+            BodyError::Broken(error) if error.is_timeout() => failed(format!("timed out after {TIMEOUT:?}")),
+            error => failed(format!("could not be reached: {error}")),
+        };
+        let request = self.request(settings, query, limit).map_err(failed)?;
+        let response = request.timeout(TIMEOUT).send().await.map_err(|error| broken(error.into()))?;
+        let (status, wait) = (response.status(), outbound::retry_after_secs(&response));
+        let body = outbound::read_body(response, MAX_REPLY_BYTES).await.map_err(broken)?;
+        let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
+        if !status.is_success() {
+            return Err(failed(self.explain(status.as_u16(), &reply, wait)));
+        }
+        self.hits(&reply, limit).map_err(|why| failed(why.into()))
+    }
+
+    fn request(self, settings: &Search, query: &str, limit: usize) -> Result<RequestBuilder, String> {
+        let client = outbound::client()?;
+        let url = |usual: &Endpoint, path: &str| settings.base_url.as_ref().unwrap_or(usual).join(path);
+        Ok(match self {
+            Self::Serper(key) => client
+                .post(url(&Endpoint::built_in("https://google.serper.dev"), "search"))
+                .header("X-API-KEY", key)
+                // Free accounts may not combine `site:` with more than ten results.
+                .json(&json!({ "q": query, "num": if query.contains("site:") { limit.min(10) } else { limit } })),
+            Self::Brave(_) if query.chars().count() > 400 || query.split_whitespace().count() > 50 => {
+                return Err("takes a query of at most 400 characters and 50 words. Shorten it".into());
+            }
+            Self::Brave(key) => client
+                .get(url(&Endpoint::built_in("https://api.search.brave.com"), "res/v1/web/search"))
+                .header("X-Subscription-Token", key)
+                .header("Accept", "application/json")
+                .query(&[("q", query), ("count", &limit.to_string()), ("text_decorations", "false")]),
+            Self::Tavily(key) => {
+                let request = client
+                    .post(url(&Endpoint::built_in("https://api.tavily.com"), "search"))
+                    .json(&json!({ "query": query, "max_results": limit }));
+                match key {
+                    Some(key) => request.bearer_auth(key),
+                    None => request.header("X-Tavily-Access-Mode", "keyless"),
+                }
+            }
+            Self::Searxng(base) => client.get(url(base, "search")).query(&[("q", query), ("format", "json")]),
+        })
+    }
+
+    fn hits(self, reply: &Value, limit: usize) -> Result<Vec<Hit>, &'static str> {
+        if !reply.is_object() {
+            return Err("sent a reply that is not JSON");
+        }
+        let (list, url, snippet) = match self {
+            Self::Serper(_) => (&reply["organic"], "link", "snippet"),
+            Self::Brave(_) => (&reply["web"]["results"], "url", "description"),
+            Self::Tavily(_) | Self::Searxng(_) => (&reply["results"], "url", "content"),
+        };
+        let hit = |item: &Value| {
+            let text = |key: &str| outbound::excerpt(item[key].as_str().unwrap_or_default(), 1000);
+            Some(Hit { title: text("title"), url: item[url].as_str()?.to_owned(), snippet: text(snippet) })
+        };
+        let hits: Vec<Hit> = list.as_array().into_iter().flatten().filter_map(hit).take(limit).collect();
+        if hits.is_empty() && reply["unresponsive_engines"].get(0).is_some() {
+            return Err("got no answer from its search engines. Try again later");
+        }
+        Ok(hits)
+    }
+
+    /// In our own words: a provider's text may quote the key, or invite a model to sign up and pay.
+    fn explain(self, status: u16, reply: &Value, wait: Option<u64>) -> String {
+        let error = &reply["error"];
+        let wait = wait.or(error["retry_after_seconds"].as_u64());
+        let wait = wait.map_or_else(|| "later".to_owned(), |seconds| format!("in {seconds} seconds"));
+        let why = match (self, status) {
+            (Self::Serper(_), 401 | 403) => "refused the key. Check SERPER_API_KEY".into(),
+            (Self::Serper(_), 400) => {
+                "refused the query: the account is out of credits, or its plan allows no search operators".into()
+            }
+            (Self::Brave(_), _) if matches!(status, 401 | 403) || error["code"] == "SUBSCRIPTION_TOKEN_INVALID" => {
+                "refused the key. Check BRAVE_API_KEY".into()
+            }
+            (Self::Tavily(None), 401 | 403 | 429 | 432 | 433) => format!(
+                "has reached its limit for keyless use. Try again {wait}, or ask the operator to set TAVILY_API_KEY \
+                 or another provider's key"
+            ),
+            (Self::Tavily(_), 401 | 403) => "refused the key. Check TAVILY_API_KEY".into(),
+            (Self::Tavily(_), 432 | 433) => "says that the account's quota is used up".into(),
+            (Self::Searxng(_), 403) => "does not serve JSON. Add json to search.formats in its settings.yml".into(),
+            (_, 429) => format!("has reached its rate limit. Try again {wait}"),
+            (_, 400 | 422) => "refused the query. Try a simpler one".into(),
+            (_, 300..400) => "answered with a redirect, which is not followed. Check its URL".into(),
+            _ => "answered with an error".into(),
+        };
+        format!("{why} (HTTP {status})")
+    }
+}

@@ -1,0 +1,16 @@
+//! Drives the built binary over real sockets and pipes. Everything it talks to is started here, on loopback.
+
+#![expect(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
+
+mod access;
+mod calls;
+mod clients;
+mod huggingface;
+mod lifecycle;
+mod logging;
+mod refusals;
+mod search;
+mod settings;
+mod sse;
+mod stdio;
+mod support;
