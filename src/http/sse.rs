@@ -20,7 +20,9 @@ use crate::mcp::{Handler, Session, Visit, message};
 
 /// The open streams by session id, each with the name of the caller that opened it.
 #[derive(Default)]
-pub struct Streams(Mutex<HashMap<String, (Arc<str>, Arc<Session>)>>);
+pub struct Streams(Mutex<HashMap<String, Owned>>);
+
+type Owned = (Arc<str>, Arc<Session>);
 
 /// Dropping it, as a disconnect does, ends the session and its calls.
 struct Open {

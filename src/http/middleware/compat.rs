@@ -94,7 +94,8 @@ pub(in crate::http) async fn streamable(
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(JSON));
     headers.entry(header::HOST).or_insert(HeaderValue::from_static("localhost"));
     headers.remove("mcp-session-id");
-    if payload.json["method"] == "initialize" {
+    let names_version = payload.json["params"]["_meta"].get("io.modelcontextprotocol/protocolVersion").is_some();
+    if payload.json["method"] == "initialize" && !names_version {
         // No version has been agreed yet, whatever the header says.
         headers.remove(VERSION);
     }

@@ -85,7 +85,7 @@ impl Setup {
         })
         .await;
         let port: u16 = line.split("/mcp").next().unwrap().rsplit(':').next().unwrap().parse().unwrap();
-        App { url: format!("http://127.0.0.1:{port}"), port, process, setup: self }
+        App { url: format!("http://127.0.0.1:{port}"), port, process, _setup: self }
     }
 }
 
@@ -132,7 +132,7 @@ pub struct App {
     pub url: String,
     pub port: u16,
     pub process: Process,
-    pub setup: Setup,
+    _setup: Setup,
 }
 
 impl App {

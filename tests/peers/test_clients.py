@@ -1,0 +1,56 @@
+"""Real clients, the conformance suite and the Inspector against the built-in tools."""
+
+import json
+import re
+
+import pytest
+from support import BINARY, CLIENTS, NODE_BIN, SUM, drive, run, text
+
+REVISIONS = {"python-2025": "2025-03-26", "python": "2026-07-28", "typescript": "2025-11-25"}
+
+
+@pytest.mark.parametrize("transport", ["http", "sse", "stdio"])
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_real_client_lists_and_calls(toolgate, client, transport):
+    if transport == "stdio":
+        target = [BINARY, "--transport", "stdio"]
+    else:
+        target = toolgate().url + {"http": "/mcp", "sse": "/sse"}[transport]
+    revision, listed, result = drive(client, transport, target, ["list_tools"], ["call_tool", "calculator", SUM])
+    assert revision == REVISIONS[client]
+    assert {"calculator", "chat", "search", "huggingface"} <= {tool["name"] for tool in listed["tools"]}
+    assert text(result) == "Result = 5"
+
+
+@pytest.mark.parametrize(
+    "scenario",
+    [
+        "server-initialize",
+        "ping",
+        "tools-list",
+        "dns-rebinding-protection",
+        "server-sse-multiple-streams",
+        "http-header-validation",
+        "server-stateless",
+    ],
+)
+def test_conformance(toolgate, tmp_path, scenario):
+    url = toolgate(ACCESS_TOKEN="").url + "/mcp"
+    options = ["--url", url, "--scenario", scenario, "-o", tmp_path]
+    if scenario == "server-sse-multiple-streams":
+        # On older revisions it stops at a server that gives no session id.
+        options += ["--spec-version", "2026-07-28"]
+    done = run(NODE_BIN / "conformance", "server", *options, check=False)
+    checks = json.loads(next(tmp_path.glob("*/checks.json")).read_text())
+    failed = [f"{check['name']}: {check.get('errorMessage')}" for check in checks if check["status"] == "FAILURE"]
+    # Some checks call tools named test_*, which only the suite's own server has.
+    assert [line for line in failed if not re.search("Not testable.*'test_", line)] == []
+    assert any(check["status"] == "SUCCESS" for check in checks), [done.stderr, checks]
+
+
+def test_the_inspector_finds_nothing(toolgate, tmp_path):
+    url = toolgate(ACCESS_TOKEN="").url + "/mcp"
+    options = ["--transport", "http", "--method", "tools/list", "--strict"]
+    done = run(NODE_BIN / "mcp-inspector", "--cli", url, *options, HOME=tmp_path)
+    assert json.loads(done.stdout)["tools"][0]["name"] == "calculator"
+    assert done.stderr == ""

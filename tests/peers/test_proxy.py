@@ -1,0 +1,52 @@
+"""The shipped proxy configuration under real Caddy, and the compose file."""
+
+import json
+import os
+import shutil
+
+import httpx
+import pytest
+from support import ROOT, SUM, call, drive, run, text
+
+
+@pytest.mark.parametrize("prefix", ["", "/tools"])
+def test_both_transports_work_through_the_proxy(toolgate, proxy, prefix):
+    url = proxy(toolgate(), prefix=prefix).url + prefix
+    for client, transport, path in [
+        ("python", "http", "/mcp"),
+        ("python-2025", "sse", "/sse"),
+        ("typescript", "sse", "/sse"),
+    ]:
+        _, result = drive(client, transport, url + path, ["call_tool", "calculator", SUM])
+        assert text(result) == "Result = 5"
+
+
+def test_limits_follow_the_real_clients_address(toolgate, proxy):
+    gateway = toolgate(
+        ACCESS_TOKEN="", TOOLGATE__SERVER__TRUSTED_PROXIES="127.0.0.1", TOOLGATE__RATE_LIMIT__PER_MINUTE=1
+    )
+    url = proxy(gateway, prefix="/tools").url + "/tools/mcp"
+
+    def status(address, claimed):
+        with httpx.Client(transport=httpx.HTTPTransport(local_address=address)) as client:
+            return client.post(url, json=call("calculator", SUM), headers={"X-Forwarded-For": claimed}).status_code
+
+    assert [status("127.0.0.2", "203.0.113.1"), status("127.0.0.2", "203.0.113.2")] == [200, 429]
+    assert status("127.0.0.3", "203.0.113.1") == 200
+
+
+def compose(tmp_path, *options):
+    """The compose file as Docker reads it, in a folder with no .env."""
+    shutil.copy(ROOT / "docker-compose.yml", tmp_path)
+    command = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
+    done = run(*command, *options, "config", "--format", "json", cwd=tmp_path, HOME=os.path.expanduser("~"))
+    return json.loads(done.stdout)["services"]
+
+
+def test_compose_publishes_only_the_proxy_on_loopback(tmp_path):
+    services = compose(tmp_path)
+    published = [
+        (name, port["host_ip"], port["published"]) for name in services for port in services[name].get("ports", [])
+    ]
+    assert published == [("proxy", "127.0.0.1", "8000")]
+    assert services["gateway"]["stop_grace_period"] == "40s"
