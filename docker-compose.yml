@@ -19,6 +19,7 @@ services:
       TOOLGATE__SERVER__TRUSTED_PROXIES: 10.0.0.0/8,172.16.0.0/12,192.168.0.0/16
     volumes:
       - ./config:/app/config:ro
+      - ./data/inbox:/app/data/inbox:ro
     # Longer than server.shutdown_delay_secs and server.shutdown_grace_secs together.
     stop_grace_period: 40s
 

@@ -1,16 +1,18 @@
 //! A request moves one way, and a module imports only from those to its right:
 //!
 //! ```text
-//! cli ─▶ stdio ─▶ http ─▶ mcp ─▶ gateway ─▶ tools ─▶ web, llm
+//! cli ─▶ stdio ─▶ http ─▶ mcp ─▶ gateway ─▶ tools ─▶ web, llm, text, files
 //!                                           limits
 //! ```
 //!
-//! `settings`, `caller`, `telemetry` and `outbound` are leaves that anyone may import.
+//! `settings`, `caller`, `telemetry`, `cpu` and `outbound` are leaves that anyone may import.
 //!
 //! Errors are typed inside. `http::refusal` turns them into responses, and only `cli` uses `anyhow`.
 
 mod caller;
 mod cli;
+mod cpu;
+mod files;
 mod gateway;
 mod http;
 mod limits;
@@ -20,6 +22,7 @@ mod outbound;
 mod settings;
 mod stdio;
 mod telemetry;
+mod text;
 mod tools;
 mod web;
 

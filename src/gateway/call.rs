@@ -3,9 +3,10 @@
 use std::num::NonZeroU32;
 use std::panic::AssertUnwindSafe;
 
-use futures_util::FutureExt;
+use futures_util::{FutureExt, TryFutureExt};
 use rmcp::model::{CallToolResult, ErrorCode, ErrorData, JsonObject};
 use serde::Serialize;
+use tokio::time::Instant;
 
 use super::{Gateway, Snapshot};
 use crate::caller::Caller;
@@ -23,7 +24,6 @@ const REVOKED: ErrorCode = ErrorCode(401);
 pub struct Call {
     pub name: String,
     pub arguments: JsonObject,
-    #[expect(dead_code, reason = "no built-in tool reports progress")]
     pub progress: Option<ProgressSender>,
 }
 
@@ -57,26 +57,57 @@ impl Gateway {
             let error = ErrorData::invalid_params(format!("Unknown tool: {}", excerpt(name, 128)), None);
             return Err(Failure::Protocol(Outcome::UnknownTool, error));
         };
-        let _slot = self.admit(&snapshot).map_err(|error| Failure::Protocol(Outcome::Overloaded, error))?;
         self.check_rate(&snapshot, caller, name).await?;
 
-        let seconds = settings.tools.timeout_secs;
-        let context = Context { services: &self.registry.services };
-        let work = AssertUnwindSafe(tool.call(call.arguments, &context)).catch_unwind();
+        let deadline = Instant::now() + secs(settings.tools.timeout_secs);
+        let context = Context { services: &self.registry.services, deadline, progress: call.progress };
+        let work = tool.call(call.arguments, &context).map(Ok);
+        self.supervise(&snapshot, caller, record, &format!("Tool {name}"), work).await
+    }
+
+    /// The same limits around a request that is not a tool call, where every failure is a JSON-RPC error.
+    pub(super) async fn guard<T: Serialize>(
+        &self,
+        snapshot: &Snapshot,
+        caller: &Caller,
+        record: &Record,
+        work: impl Future<Output = Result<T, ErrorData>>,
+    ) -> Result<T, ErrorData> {
+        record.set_outcome(Outcome::Cancelled);
+        let work = work.map_err(|error| Failure::Protocol(Outcome::Error, error));
+        let (outcome, reply) = match self.supervise(snapshot, caller, record, "The request", work).await {
+            Ok(result) => (Outcome::Ok, Ok(result)),
+            Err(Failure::Tool(outcome, message)) => (outcome, Err(ErrorData::internal_error(message, None))),
+            Err(Failure::Protocol(outcome, error)) => (outcome, Err(error)),
+        };
+        record.set_outcome(outcome);
+        reply
+    }
+
+    async fn supervise<T: Serialize>(
+        &self,
+        snapshot: &Snapshot,
+        caller: &Caller,
+        record: &Record,
+        subject: &str,
+        work: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        let _slot = self.admit(snapshot).map_err(|error| Failure::Protocol(Outcome::Overloaded, error))?;
+        let seconds = snapshot.settings.tools.timeout_secs;
         let result = tokio::select! {
             biased;
-            result = work => result.map_err(|_| {
-                Failure::Tool(Outcome::Panic, format!("Tool {name} failed with an internal error (request {})", record.id))
-            })?,
+            result = AssertUnwindSafe(work).catch_unwind() => result.map_err(|_| {
+                Failure::Tool(Outcome::Panic, format!("{subject} failed with an internal error (request {})", record.id))
+            })??,
             () = tokio::time::sleep(secs(seconds)) => {
-                let message = format!("Tool {name} timed out after {seconds} seconds (tools.timeout_secs)");
+                let message = format!("{subject} timed out after {seconds} seconds (tools.timeout_secs)");
                 return Err(Failure::Tool(Outcome::Timeout, message));
             }
             () = caller.revoked.cancelled() => {
                 return Err(Failure::Protocol(Outcome::Cancelled, ErrorData::new(REVOKED, "The key was revoked", None)));
             }
         };
-        check_size(&result, &snapshot).map_err(|message| Failure::Tool(Outcome::ToolError, message))?;
+        check_size(&result, snapshot).map_err(|message| Failure::Tool(Outcome::ToolError, message))?;
         Ok(result)
     }
 

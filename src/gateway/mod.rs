@@ -1,6 +1,7 @@
 //! Lists and calls tools for a caller, whatever the transport.
 
 mod call;
+mod content;
 mod keys;
 
 use std::sync::Arc;

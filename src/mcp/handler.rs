@@ -4,12 +4,15 @@ use std::sync::Arc;
 
 use axum::http::request::Parts;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CustomRequest, CustomResult, ErrorCode, ErrorData, Implementation,
-    ListToolsResult, MetaObject, PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CustomRequest, CustomResult, ErrorCode, ErrorData, GetPromptRequestParams,
+    GetPromptResponse, GetPromptResult, Implementation, ListPromptsResult, ListResourcesResult, ListToolsResult,
+    MetaObject, PaginatedRequestParams, ProgressNotificationParam, ReadResourceRequestParams, ReadResourceResponse,
+    ReadResourceResult, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::{RoleServer, ServerHandler};
-use serde_json::json;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::Visit;
@@ -34,7 +37,7 @@ pub struct Handler {
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        let capabilities = ServerCapabilities::builder().enable_tools().build();
+        let capabilities = ServerCapabilities::builder().enable_prompts().enable_resources().enable_tools().build();
         ServerConfig::new(capabilities).with_server_info(Implementation::new(NAME, VERSION))
     }
 
@@ -51,6 +54,32 @@ impl ServerHandler for Handler {
         let mut result = attend(&context, work).await?;
         sign(&mut result.meta, &context);
         Ok(result.into())
+    }
+
+    async fn list_resources(
+        &self,
+        page: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> Reply<ListResourcesResult> {
+        let Visit { caller, record, .. } = visit(&context)?;
+        let work = |_| self.gateway.list_resources(caller, record, page.and_then(|page| page.cursor));
+        typed(attend(&context, work).await?, &context)
+    }
+
+    async fn read_resource(&self, request: ReadResourceRequestParams, context: Context) -> Reply<ReadResourceResponse> {
+        let Visit { caller, record, .. } = visit(&context)?;
+        let result = attend(&context, |_| self.gateway.read_resource(caller, record, request.uri)).await?;
+        typed::<ReadResourceResult>(result, &context).map(Into::into)
+    }
+
+    async fn list_prompts(&self, _: Option<PaginatedRequestParams>, context: Context) -> Reply<ListPromptsResult> {
+        typed(self.gateway.list_prompts(&visit(&context)?.caller).await, &context)
+    }
+
+    async fn get_prompt(&self, request: GetPromptRequestParams, context: Context) -> Reply<GetPromptResponse> {
+        let Visit { caller, record, .. } = visit(&context)?;
+        let work = |_| self.gateway.get_prompt(caller, record, request.name, request.arguments.unwrap_or_default());
+        typed::<GetPromptResult>(attend(&context, work).await?, &context).map(Into::into)
     }
 
     async fn on_custom_request(&self, request: CustomRequest, context: Context) -> Reply<CustomResult> {
@@ -71,6 +100,16 @@ fn sign(meta: &mut Option<MetaObject>, context: &Context) {
         let server = json!({ "name": NAME, "version": VERSION });
         meta.get_or_insert_default().insert("io.modelcontextprotocol/serverInfo".into(), server);
     }
+}
+
+/// The gateway's JSON as rmcp's type, signed.
+fn typed<T: DeserializeOwned>(mut result: Value, context: &Context) -> Reply<T> {
+    if let Some(fields) = result.as_object_mut() {
+        let mut meta = fields.shift_remove("_meta").and_then(|meta| serde_json::from_value(meta).ok());
+        sign(&mut meta, context);
+        fields.extend(meta.map(|meta| ("_meta".into(), json!(meta))));
+    }
+    serde_json::from_value(result).map_err(|_| ErrorData::internal_error("The result is not valid MCP", None))
 }
 
 /// Runs `work` until the client cancels, and sends its progress, in order and before the result.

@@ -47,6 +47,10 @@ impl Endpoint {
         Self(Url::parse(url).expect("a valid URL"))
     }
 
+    pub fn url(&self) -> &Url {
+        &self.0
+    }
+
     pub fn is(&self, url: &str) -> bool {
         self.0.as_str().trim_end_matches('/') == url
     }

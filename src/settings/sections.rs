@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use ipnet::IpNet;
@@ -25,6 +26,10 @@ pub struct Settings {
     #[validate(nested)]
     pub huggingface: HuggingFace,
     pub search: Search,
+    #[validate(nested)]
+    pub fetch: Fetch,
+    pub docs: Docs,
+    pub files: Files,
 }
 
 impl Settings {
@@ -207,4 +212,33 @@ pub enum SearchProvider {
     Brave,
     Tavily,
     Searxng,
+}
+
+#[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, Validate)]
+#[serde(default, deny_unknown_fields)]
+pub struct Fetch {
+    pub allow_networks: Vec<Network>,
+    #[default = 10_485_760]
+    #[validate(range(min = 1))]
+    pub max_bytes: usize,
+    #[default = 30]
+    #[validate(range(min = 1))]
+    pub timeout_secs: u32,
+    #[default = true]
+    pub respect_robots: bool,
+    #[default = 33_554_432]
+    pub cache_bytes: u64,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Docs {
+    pub libraries: BTreeMap<String, Endpoint>,
+}
+
+#[derive(Clone, Debug, SmartDefault, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Files {
+    #[default(vec!["data/inbox".into()])]
+    pub roots: Vec<PathBuf>,
 }

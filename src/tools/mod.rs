@@ -1,10 +1,12 @@
 //! The built-in tools. `docs/adding-a-tool.md` shows how to write one.
 
 mod arguments;
+mod prompts;
 mod registry;
 mod schema;
 mod tool;
 
+pub use prompts::{PROMPTS, Prompt};
 pub use registry::Registry;
 pub use tool::{Context, Output, Progress, ProgressSender, Reach, Services, Tool, ToolError};
 
@@ -26,4 +28,12 @@ built_in! {
     chat::Chat,
     search::Search,
     huggingface::HuggingFace,
+    fetch::Fetch,
+    search_site::SearchSite,
+    get_docs::GetDocs,
+    sentiment_analysis::SentimentAnalysis,
+    text_summarizer::TextSummarizer,
+    inbox_status::InboxStatus,
+    file_sha256::FileSha256,
+    find_duplicates::FindDuplicates,
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use rmcp::model::{self, CallToolResult, ContentBlock, JsonObject, ToolAnnotations};
 
-use super::{Context, Output, Reach, Services, Tool, ToolError, arguments, schema};
+use super::{Context, Output, Reach, Services, Tool, ToolError, arguments};
 
 pub struct Registry {
     pub services: Services,
@@ -35,7 +35,8 @@ impl Registry {
     }
 
     pub fn with<T: Tool>(mut self, tool: T) -> Self {
-        let mut definition = model::Tool::new(T::NAME, T::DESCRIPTION, Arc::new(schema::of::<T::Input>()));
+        let mut definition =
+            model::Tool::new(T::NAME, T::DESCRIPTION, Arc::new(T::input_schema(&self.services.settings)));
         definition.title = Some(T::TITLE.into());
         definition.output_schema = T::output_schema().map(Arc::new);
         definition.annotations = Some(

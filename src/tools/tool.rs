@@ -8,7 +8,9 @@ use serde_json::Value;
 use tokio::sync::mpsc;
 use validator::Validate;
 
+use crate::files::Roots;
 use crate::settings::Settings;
+use crate::web::Web;
 
 pub trait Tool: Send + Sync + 'static {
     const NAME: &str;
@@ -23,6 +25,11 @@ pub trait Tool: Send + Sync + 'static {
     /// The future is dropped when the call is cancelled or its time is up.
     fn call(&self, input: Self::Input, context: &Context<'_>)
     -> impl Future<Output = Result<Output, ToolError>> + Send;
+
+    /// For a schema that depends on the settings.
+    fn input_schema(_: &Settings) -> JsonObject {
+        super::schema::of::<Self::Input>()
+    }
 
     /// A tool that has one must answer with structured content.
     fn output_schema() -> Option<JsonObject> {
@@ -44,11 +51,13 @@ pub enum Reach {
 /// What tools share for the life of the process.
 pub struct Services {
     pub settings: Settings,
+    pub web: Web,
+    pub roots: Roots,
 }
 
 impl Services {
     pub fn new(settings: &Settings) -> Self {
-        Self { settings: settings.clone() }
+        Self { settings: settings.clone(), web: Web::new(&settings.fetch), roots: Roots::new(&settings.files.roots) }
     }
 }
 
@@ -63,6 +72,22 @@ pub type ProgressSender = mpsc::Sender<Progress>;
 
 pub struct Context<'a> {
     pub services: &'a Services,
+    /// When the call will be cut off.
+    pub deadline: tokio::time::Instant,
+    pub progress: Option<ProgressSender>,
+}
+
+impl Context<'_> {
+    /// Tells a client that asked for it how far the call has come. `done` must grow from one report to the next.
+    pub fn report(&self, done: usize, total: usize, message: impl ToString) {
+        if let Some(sender) = &self.progress {
+            let _ = sender.try_send(Progress {
+                progress: done as f64,
+                total: Some(total as f64),
+                message: Some(message.to_string()),
+            });
+        }
+    }
 }
 
 /// A tool's answer. The text holds all of it, since some clients read nothing else.

@@ -6,6 +6,7 @@ use reqwest::RequestBuilder;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
+use url::Url;
 
 use crate::outbound::{self, BodyError};
 use crate::settings::{Endpoint, Search, SearchProvider};
@@ -45,6 +46,12 @@ impl<'a> Provider<'a> {
         chosen.unwrap_or(Self::Tavily(None))
     }
 
+    /// `None` where the operator has set nothing up, and `choose` would fall back to keyless Tavily.
+    pub fn configured(settings: &'a Search) -> Option<Self> {
+        let is_chosen = settings.provider == SearchProvider::Tavily;
+        Some(Self::choose(settings)).filter(|provider| is_chosen || !matches!(provider, Self::Tavily(None)))
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Serper(_) => "serper",
@@ -56,12 +63,26 @@ impl<'a> Provider<'a> {
 
     /// The error is a sentence for the caller.
     pub async fn search(self, settings: &Search, query: &str, limit: usize) -> Result<Vec<Hit>, String> {
+        self.ask(settings, query, limit, None).await
+    }
+
+    pub async fn search_site(self, settings: &Search, query: &str, site: &Url) -> Result<Vec<Hit>, String> {
+        let host = site.host_str().unwrap_or_default();
+        match self {
+            Self::Tavily(_) => self.ask(settings, query, 10, Some(host)).await,
+            _ => {
+                self.ask(settings, &format!("site:{host}{} {query}", site.path().trim_end_matches('/')), 10, None).await
+            }
+        }
+    }
+
+    async fn ask(self, settings: &Search, query: &str, limit: usize, domain: Option<&str>) -> Result<Vec<Hit>, String> {
         let failed = |why: String| format!("Search failed: {} {why}", self.name());
         let broken = |error: BodyError| match error {
             BodyError::Broken(error) if error.is_timeout() => failed(format!("timed out after {TIMEOUT:?}")),
             error => failed(format!("could not be reached: {error}")),
         };
-        let request = self.request(settings, query, limit).map_err(failed)?;
+        let request = self.request(settings, query, limit, domain).map_err(failed)?;
         let response = request.timeout(TIMEOUT).send().await.map_err(|error| broken(error.into()))?;
         let (status, wait) = (response.status(), outbound::retry_after_secs(&response));
         let body = outbound::read_body(response, MAX_REPLY_BYTES).await.map_err(broken)?;
@@ -72,7 +93,13 @@ impl<'a> Provider<'a> {
         self.hits(&reply, limit).map_err(|why| failed(why.into()))
     }
 
-    fn request(self, settings: &Search, query: &str, limit: usize) -> Result<RequestBuilder, String> {
+    fn request(
+        self,
+        settings: &Search,
+        query: &str,
+        limit: usize,
+        domain: Option<&str>,
+    ) -> Result<RequestBuilder, String> {
         let client = outbound::client()?;
         let url = |usual: &Endpoint, path: &str| settings.base_url.as_ref().unwrap_or(usual).join(path);
         Ok(match self {
@@ -90,9 +117,11 @@ impl<'a> Provider<'a> {
                 .header("Accept", "application/json")
                 .query(&[("q", query), ("count", &limit.to_string()), ("text_decorations", "false")]),
             Self::Tavily(key) => {
-                let request = client
-                    .post(url(&Endpoint::built_in("https://api.tavily.com"), "search"))
-                    .json(&json!({ "query": query, "max_results": limit }));
+                let mut body = json!({ "query": query, "max_results": limit });
+                if let Some(domain) = domain {
+                    body["include_domains"] = json!([domain]);
+                }
+                let request = client.post(url(&Endpoint::built_in("https://api.tavily.com"), "search")).json(&body);
                 match key {
                     Some(key) => request.bearer_auth(key),
                     None => request.header("X-Tavily-Access-Mode", "keyless"),

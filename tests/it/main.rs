@@ -5,12 +5,16 @@
 mod access;
 mod calls;
 mod clients;
+mod fetch;
+mod files;
 mod huggingface;
 mod lifecycle;
 mod logging;
 mod refusals;
+mod research;
 mod search;
 mod settings;
 mod sse;
 mod stdio;
 mod support;
+mod text;

@@ -1,10 +1,12 @@
 mod app;
+mod site;
 mod streams;
 
 use std::time::Duration;
 
 pub use app::{App, Setup};
 pub use serde_json::{Value, json};
+pub use site::{Site, html, redirect, typed};
 pub use streams::{Events, Stdio, raw};
 pub use wiremock::matchers::{self, any, path};
 pub use wiremock::{Mock, MockServer, ResponseTemplate};

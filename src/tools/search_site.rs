@@ -1,0 +1,39 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+use validator::Validate;
+
+use super::{Context, Output, Reach, Tool, ToolError};
+use crate::web;
+use crate::web::site::{DEFAULT_PAGES, Research, Scope};
+
+pub struct SearchSite;
+
+#[derive(Deserialize, JsonSchema, Validate)]
+pub struct Input {
+    /// The page to start from, such as the site's home page or table of contents.
+    #[validate(length(min = 1, max = 8192))]
+    url: String,
+    /// What to find, in the words that the site would use.
+    #[validate(length(min = 1, max = 1000))]
+    query: String,
+    /// The most pages to read; 12 if left out.
+    #[validate(range(min = 1, max = 50))]
+    max_pages: Option<usize>,
+}
+
+impl Tool for SearchSite {
+    const NAME: &str = "search_site";
+    const TITLE: &str = "Search a site";
+    const DESCRIPTION: &str = "Follow a site's links from a starting URL, and get the passages that best answer a \
+                               query, each with its URL. Use it when you know the site but not the page.";
+    const REACH: Reach = Reach::Web;
+
+    type Input = Input;
+
+    async fn call(&self, input: Input, context: &Context<'_>) -> Result<Output, ToolError> {
+        let report = |done, total, url: &url::Url| context.report(done, total, url);
+        let mut research = Research::new(&context.services.web, &input.query, context.deadline, &report)?;
+        research.crawl(&web::parse_url(&input.url)?, Scope::Site, input.max_pages.unwrap_or(DEFAULT_PAGES)).await;
+        Ok(Output::text(research.answer()?))
+    }
+}

@@ -1,0 +1,54 @@
+use rmcp::model::JsonObject;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use validator::Validate;
+
+use super::{Context, Output, Reach, Tool, ToolError, schema};
+use crate::cpu::{self, Lane};
+use crate::text::sentiment;
+
+pub struct SentimentAnalysis;
+
+#[derive(Deserialize, JsonSchema, Validate)]
+pub struct Input {
+    /// English text.
+    text: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Answer {
+    /// From -1, negative, to 1, positive.
+    polarity: f64,
+    /// From 0, objective, to 1, subjective.
+    subjectivity: f64,
+    /// positive, negative or neutral.
+    assessment: &'static str,
+}
+
+impl Tool for SentimentAnalysis {
+    const NAME: &str = "sentiment_analysis";
+    const TITLE: &str = "Sentiment";
+    const DESCRIPTION: &str = "Score the polarity and subjectivity of English text from a word list. Use it for a \
+                               quick, repeatable measure of reviews or messages. It misses sarcasm and other languages.";
+    const REACH: Reach = Reach::Local;
+
+    type Input = Input;
+
+    async fn call(&self, input: Input, _: &Context<'_>) -> Result<Output, ToolError> {
+        let (polarity, subjectivity) = cpu::run(Lane::Computing, move |_| sentiment::score(&input.text)).await;
+        let assessment = match polarity {
+            ..-1e-9 => "negative",
+            ..=1e-9 => "neutral",
+            _ => "positive",
+        };
+        Output::json(&Answer {
+            polarity: sentiment::round(polarity),
+            subjectivity: sentiment::round(subjectivity),
+            assessment,
+        })
+    }
+
+    fn output_schema() -> Option<JsonObject> {
+        Some(schema::of::<Answer>())
+    }
+}

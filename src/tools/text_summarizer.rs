@@ -1,0 +1,37 @@
+use schemars::JsonSchema;
+use serde::Deserialize;
+use validator::Validate;
+
+use super::{Context, Output, Reach, Tool, ToolError};
+use crate::cpu::{self, Lane};
+use crate::text::summary;
+
+pub struct TextSummarizer;
+
+#[derive(Deserialize, JsonSchema, Validate)]
+pub struct Input {
+    /// The prose to summarise.
+    #[validate(length(min = 1))]
+    text: String,
+    /// How many sentences to keep; 3 if left out.
+    #[validate(range(min = 1, max = 100))]
+    sentences: Option<usize>,
+}
+
+impl Tool for TextSummarizer {
+    const NAME: &str = "text_summarizer";
+    const TITLE: &str = "Extractive summary";
+    const DESCRIPTION: &str = "Pick a text's most central sentences, word for word and in their order. Use it to skim \
+                               long prose. It uses no model, so it neither rewrites nor answers questions.";
+    const REACH: Reach = Reach::Local;
+
+    type Input = Input;
+
+    async fn call(&self, input: Input, _: &Context<'_>) -> Result<Output, ToolError> {
+        if input.text.trim().is_empty() {
+            return Err("Invalid argument `text`: expected some text to summarise".into());
+        }
+        let work = move |_: &_| summary::join(&summary::central(&input.text, input.sentences.unwrap_or(3)));
+        Ok(Output::text(cpu::run(Lane::Computing, work).await))
+    }
+}

@@ -1,0 +1,103 @@
+//! Keeps downloads on public addresses. A URL is checked before each request, and a name when it is resolved, so the
+//! address that was checked is the one that is connected to.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::sync::{Arc, LazyLock};
+
+use http_acl::HttpAcl;
+use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use url::{Host, Url};
+
+use crate::outbound::excerpt;
+use crate::settings::Network;
+
+pub const MAX_URL_BYTES: usize = 8192;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0} is not a public address. The operator can allow it in fetch.allow_networks")]
+pub struct NotPublic(String);
+
+#[derive(Clone)]
+pub struct Guard(pub Arc<[Network]>);
+
+impl Guard {
+    fn allows(&self, address: IpAddr) -> bool {
+        is_public(address) || Network::any_contains(&self.0, address)
+    }
+
+    pub fn check(&self, url: &Url) -> Result<(), String> {
+        if !matches!(url.scheme(), "http" | "https") {
+            return Err(format!("only http and https URLs can be fetched, not {}", excerpt(url.scheme(), 30)));
+        }
+        if url.as_str().len() > MAX_URL_BYTES {
+            return Err(format!("the URL is longer than {MAX_URL_BYTES} bytes"));
+        }
+        let address: IpAddr = match url.host() {
+            Some(Host::Ipv4(address)) => address.into(),
+            Some(Host::Ipv6(address)) => address.into(),
+            _ => return Ok(()),
+        };
+        if self.allows(address) { Ok(()) } else { Err(NotPublic(address.to_string()).to_string()) }
+    }
+}
+
+impl Resolve for Guard {
+    fn resolve(&self, name: Name) -> Resolving {
+        let guard = self.clone();
+        Box::pin(async move {
+            let found = tokio::net::lookup_host((name.as_str(), 0)).await;
+            let found = found.map_err(|_| format!("the name {} was not found", name.as_str()))?;
+            let allowed: Vec<SocketAddr> = found.filter(|socket| guard.allows(socket.ip())).collect();
+            if allowed.is_empty() {
+                return Err(NotPublic(name.as_str().into()).into());
+            }
+            Ok(Box::new(allowed.into_iter()) as Addrs)
+        })
+    }
+}
+
+fn is_public(address: IpAddr) -> bool {
+    static GLOBAL: LazyLock<HttpAcl> = LazyLock::new(|| HttpAcl::builder().ip_acl_default(true).build());
+    // Azure serves each machine's own metadata from this public address.
+    const AZURE_HOST: Ipv4Addr = Ipv4Addr::new(168, 63, 129, 16);
+    let inner = |high: u16, low: u16| is_public(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into());
+    match address.to_canonical() {
+        IpAddr::V4(v4) => !v4.is_multicast() && v4 != AZURE_HOST && GLOBAL.is_ip_allowed(&v4.into()).is_allowed(),
+        IpAddr::V6(v6) => match v6.segments() {
+            // NAT64 and 6to4 carry an IPv4 address.
+            [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => inner(high, low),
+            [0x2000..0x4000, ..] => GLOBAL.is_ip_allowed(&v6.into()).is_allowed(),
+            _ => false,
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn passes(host: &str, networks: &[&str]) -> bool {
+        let guard = Guard(networks.iter().map(|text| text.to_string().try_into().unwrap()).collect());
+        guard.check(&format!("http://{host}/").parse().unwrap()).is_ok()
+    }
+
+    #[test]
+    fn only_public_addresses_pass() {
+        let refused = "127.0.0.1 127.1 2130706433 0x7f.1 017700000001 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 \
+            169.254.169.254 100.100.100.200 168.63.129.16 192.0.0.192 198.18.0.1 203.0.113.1 224.0.0.1 240.0.0.1 \
+            255.255.255.255 [::] [::1] [::ffff:10.0.0.1] [::10.0.0.1] [::ffff:0:10.0.0.1] [64:ff9b::a9fe:a9fe] \
+            [64:ff9b:1::1] [2002:7f00:1::] [2001::1] [2001:db8::1] [fd00:ec2::254] [fe80::1] [fec0::1] [ff0e::1]";
+        for host in refused.split(' ') {
+            assert!(!passes(host, &[]), "{host}");
+        }
+        for host in "8.8.8.8 172.32.0.1 [2606:4700::1111] [::ffff:8.8.8.8] [64:ff9b::808:808]".split(' ') {
+            assert!(passes(host, &[]), "{host}");
+        }
+    }
+
+    #[test]
+    fn an_allowed_network_opens_only_itself() {
+        let allowed = ["10.1.0.0/16"];
+        assert!(passes("10.1.2.3", &allowed) && passes("[::ffff:10.1.2.3]", &allowed) && !passes("10.2.0.1", &allowed));
+    }
+}

@@ -1,0 +1,136 @@
+//! A downloaded page as text, with its outline and its links.
+
+use std::collections::{HashMap, HashSet};
+
+use percent_encoding::percent_decode_str;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use crate::outbound::excerpt;
+
+const MAX_LINKS: usize = 20_000;
+const MAX_LINK_BYTES: usize = 2048;
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    #[default]
+    Main,
+    Page,
+    Raw,
+}
+
+pub struct Page {
+    /// After redirects.
+    pub url: Url,
+    pub title: String,
+    pub is_html: bool,
+    pub body: Body,
+    /// In the page's order, from the whole of it.
+    pub links: Vec<Link>,
+}
+
+#[derive(Default)]
+pub struct Body {
+    pub text: String,
+    pub sections: Vec<Section>,
+    /// The byte at which the line of each id starts.
+    pub anchors: HashMap<String, usize>,
+}
+
+/// What stands under a heading or an API signature, up to the next.
+pub struct Section {
+    pub start: usize,
+    /// 1 to 6 for a heading, and more for a signature.
+    pub level: usize,
+    pub heading: String,
+    pub anchor: Option<String>,
+}
+
+#[derive(Clone, Serialize, JsonSchema)]
+pub struct Link {
+    pub text: String,
+    pub url: String,
+    #[serde(skip)]
+    pub is_navigation: bool,
+}
+
+impl Page {
+    pub fn plain(url: &Url, text: String) -> Self {
+        let body = Body { text, ..Body::default() };
+        Self { url: url.clone(), title: String::new(), is_html: false, body, links: Vec::new() }
+    }
+
+    /// The byte at which a URL's fragment starts.
+    pub fn find(&self, fragment: &str) -> Option<usize> {
+        let (name, body) = (percent_decode_str(fragment).decode_utf8_lossy(), &self.body);
+        let by_heading = || body.sections.iter().find(|section| slug(&section.heading) == slug(&name));
+        let by_id = body.anchors.get(&*name).or_else(|| body.anchors.get(fragment));
+        by_id.copied().or_else(|| Some(by_heading()?.start))
+    }
+
+    pub fn bytes(&self) -> usize {
+        const EACH: usize = 100;
+        let links = self.links.iter().map(|link| EACH + link.text.len() + link.url.len());
+        let sections = self.body.sections.iter().map(|section| 2 * EACH + section.heading.len());
+        let anchors = self.body.anchors.keys().map(|id| EACH + id.len());
+        10 * EACH + self.body.text.capacity() + links.chain(sections).chain(anchors).sum::<usize>()
+    }
+}
+
+/// The id that Markdown renderers give a heading.
+pub fn slug(heading: &str) -> String {
+    heading.to_lowercase().replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && !matches!(c, '-' | '_'), "")
+}
+
+/// A link's absolute http or https target.
+pub fn resolve(base: &Url, href: &str) -> Option<Url> {
+    base.join(href).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.as_str().len() <= MAX_LINK_BYTES)
+}
+
+pub fn without_fragment(url: &str) -> &str {
+    url.split_once('#').map_or(url, |(page, _)| page)
+}
+
+/// Gathers unique, labelled links to other pages.
+pub struct Links<'a> {
+    own: &'a Url,
+    seen: HashSet<String>,
+    labelled: Vec<Link>,
+    bare: Vec<(Url, bool)>,
+}
+
+impl<'a> Links<'a> {
+    pub fn new(own: &'a Url) -> Self {
+        Self { own, seen: HashSet::new(), labelled: Vec::new(), bare: Vec::new() }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.labelled.len() + self.bare.len() >= MAX_LINKS
+    }
+
+    pub fn add(&mut self, url: Url, label: &str, is_navigation: bool) {
+        if self.is_full() || without_fragment(url.as_str()) == without_fragment(self.own.as_str()) {
+            return;
+        }
+        let text = excerpt(label, 160);
+        if !text.contains(char::is_alphanumeric) {
+            self.bare.push((url, is_navigation));
+        } else if self.seen.insert(url.to_string()) {
+            self.labelled.push(Link { text, url: url.into(), is_navigation });
+        }
+    }
+
+    /// A link that no anchor labelled is named by the end of its path.
+    pub fn finish(mut self) -> Vec<Link> {
+        for (url, is_navigation) in self.bare {
+            let name = url.path().rsplit('/').find(|part| !part.is_empty()).or(url.host_str()).unwrap_or_default();
+            let text = excerpt(&percent_decode_str(name).decode_utf8_lossy(), 160);
+            if self.seen.insert(url.to_string()) {
+                self.labelled.push(Link { text, url: url.into(), is_navigation });
+            }
+        }
+        self.labelled
+    }
+}
