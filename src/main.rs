@@ -9,8 +9,10 @@
 //!
 //! Errors are typed inside. `http::refusal` turns them into responses, and only `cli` uses `anyhow`.
 
+mod agent;
 mod caller;
 mod cli;
+mod client;
 mod cpu;
 mod files;
 mod gateway;
@@ -19,6 +21,7 @@ mod limits;
 mod llm;
 mod mcp;
 mod outbound;
+mod progress;
 mod settings;
 mod stdio;
 mod telemetry;

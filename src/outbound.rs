@@ -46,6 +46,12 @@ pub async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>, 
     Ok(body)
 }
 
+/// Where a response redirects to.
+pub fn redirect(response: &Response) -> Option<url::Url> {
+    let location = response.headers().get(header::LOCATION).filter(|_| response.status().is_redirection())?;
+    response.url().join(&String::from_utf8_lossy(location.as_bytes())).ok()
+}
+
 pub fn retry_after_secs(response: &Response) -> Option<u64> {
     response.headers().get(header::RETRY_AFTER)?.to_str().ok()?.trim().parse().ok()
 }

@@ -2,7 +2,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::{Listen, Setup, print, serve};
+use super::terminal::print;
+use super::{Listen, Setup, serve};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -3,7 +3,8 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::{Setup, print};
+use super::Setup;
+use super::terminal::print;
 use crate::outbound;
 
 pub(super) async fn run(Setup { settings, .. }: Setup) -> Result<ExitCode> {

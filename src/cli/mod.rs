@@ -1,10 +1,14 @@
 //! The command line. Results go to stdout, and everything else to stderr.
 
+mod call;
+mod chat;
 mod check;
+mod connect;
+mod doctor;
 mod health;
 mod serve;
-
-use std::io::Write;
+mod terminal;
+mod tools;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -40,6 +44,14 @@ enum Command {
     Health(Listen),
     /// Validate the settings and print those in force, without their secrets
     Check(check::Args),
+    /// List a server's tools
+    Tools(tools::Args),
+    /// Call a tool
+    Call(call::Args),
+    /// Let a model answer with a server's tools
+    Chat(chat::Args),
+    /// Say why a client can or cannot use a URL
+    Doctor(doctor::Args),
 }
 
 #[derive(clap::Args)]
@@ -66,7 +78,12 @@ impl Listen {
 /// What every command starts from.
 struct Setup {
     settings: Settings,
+    /// Those of `.env` and the environment.
+    variables: Variables,
 }
+
+/// The shell's status for a command that Ctrl-C ended.
+const INTERRUPTED: u8 = 130;
 
 /// A mistake in the command or its settings, which exits with 2. Any other error exits with 1.
 fn usage(mistake: impl Into<String>) -> anyhow::Error {
@@ -78,7 +95,7 @@ impl Cli {
         let outcome = self.dispatch();
         telemetry::flush();
         outcome.unwrap_or_else(|error| {
-            let _ = writeln!(std::io::stderr(), "{error:#}");
+            terminal::note(format_args!("{error:#}"));
             ExitCode::from(if error.is::<SettingsError>() { 2 } else { 1 })
         })
     }
@@ -89,13 +106,17 @@ impl Cli {
         let level = if serves { Level::INFO } else { Level::WARN };
         telemetry::start(settings.log.format, variables.get("RUST_LOG"), level).map_err(usage)?;
 
-        let setup = Setup { settings };
+        let setup = Setup { settings, variables };
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
         let outcome = runtime.block_on(async {
             match self.command {
                 None | Some(Command::Serve(_)) => serve::run(setup).await,
                 Some(Command::Health(_)) => health::run(setup).await,
                 Some(Command::Check(_)) => check::run(setup),
+                Some(Command::Tools(args)) => until_signal(true, tools::run(setup, args)).await,
+                Some(Command::Call(args)) => until_signal(true, call::run(setup, args)).await,
+                Some(Command::Chat(args)) => until_signal(!args.prompt.is_empty(), chat::run(setup, args)).await,
+                Some(Command::Doctor(args)) => doctor::run(setup, args).await,
             }
         });
         runtime.shutdown_timeout(std::time::Duration::from_millis(200));
@@ -115,12 +136,19 @@ impl Cli {
     }
 }
 
-/// Writes a result to stdout. A reader that has seen enough, as `head` does, is no failure.
-fn print(text: impl std::fmt::Display) -> Result<()> {
-    match writeln!(std::io::stdout(), "{text}") {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
+/// A child has its own process group, which no signal to ours reaches. Dropping the command ends it.
+async fn until_signal(obeys_ctrl_c: bool, command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
+    let (mut terminate, mut hang_up) = (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    tokio::select! {
+        outcome = command => return outcome,
+        _ = terminate.recv() => {}
+        _ = hang_up.recv() => {}
+        _ = interrupt.recv(), if obeys_ctrl_c => {}
     }
+    // Long enough for the cancellation to be sent.
+    tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+    Ok(INTERRUPTED.into())
 }
 
 /// Two tokens: one fires at the first SIGTERM or Ctrl-C, and the other at a further Ctrl-C.

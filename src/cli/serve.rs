@@ -36,6 +36,9 @@ async fn serve(gateway: Arc<Gateway>, stop: CancellationToken) -> Result<()> {
     let url = url_to_paste(listener.local_addr()?);
     let token = if settings.needs_token() { "a bearer token is needed" } else { "no token is needed" };
     tracing::info!("toolgate is serving at {url} ({token})");
+    if settings.console.enabled {
+        tracing::info!("the console is at {}console/", url.trim_end_matches("mcp"));
+    }
     http::serve(listener, gateway, stop).await;
     Ok(())
 }

@@ -12,9 +12,10 @@ use super::{Gateway, Snapshot};
 use crate::caller::Caller;
 use crate::limits::{Bucket, Held};
 use crate::outbound::excerpt;
+use crate::progress::ProgressSender;
 use crate::settings::secs;
 use crate::telemetry::{Outcome, Record};
-use crate::tools::{Context, ProgressSender, ToolError};
+use crate::tools::{Context, ToolError};
 
 /// Our own error codes are the matching HTTP statuses, which lie outside JSON-RPC's reserved range.
 const OVERLOADED: ErrorCode = ErrorCode(503);
@@ -111,7 +112,24 @@ impl Gateway {
         Ok(result)
     }
 
-    fn admit(&self, snapshot: &Snapshot) -> Result<Held, ErrorData> {
+    /// Spends from the caller's request limit. A refusal is the seconds to wait, and a sentence.
+    pub async fn spend(&self, snapshot: &Snapshot, caller: &Caller, cost: NonZeroU32) -> Result<(), (u64, String)> {
+        let settings = &snapshot.settings.rate_limit;
+        let per_minute = caller.grant.per_minute.unwrap_or(settings.per_minute);
+        let Some(bucket) = Bucket::new("", per_minute, settings.burst) else { return Ok(()) };
+        self.limits.check(&caller.name, bucket, cost).await.map_err(|exceeded| {
+            let (wait, burst) = (exceeded.wait_secs(), bucket.burst);
+            let setting =
+                if caller.grant.per_minute.is_some() { "the key's per_minute" } else { "rate_limit.per_minute" };
+            let message = format!(
+                "Rate limit exceeded: {per_minute} requests a minute ({setting}), at most {burst} at once \
+                 (rate_limit.burst). Try again in {wait} seconds"
+            );
+            (wait, message)
+        })
+    }
+
+    pub fn admit(&self, snapshot: &Snapshot) -> Result<Held, ErrorData> {
         let limit = snapshot.settings.server.max_in_flight;
         self.in_flight.take(1, limit).ok_or_else(|| {
             let message = format!("The server is busy with {limit} calls (server.max_in_flight). Try again shortly");

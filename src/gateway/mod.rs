@@ -30,7 +30,7 @@ impl Snapshot {
 pub struct Gateway {
     snapshot: ArcSwap<Snapshot>,
     registry: Registry,
-    pub limits: Limits,
+    limits: Limits,
     in_flight: Slots,
 }
 

@@ -1,6 +1,7 @@
 //! The HTTP service: its routes, and the order of its layers.
 
 mod connections;
+mod console;
 mod listener;
 mod middleware;
 mod refusal;
@@ -41,8 +42,16 @@ fn router(app: Arc<App>) -> Router {
         .route("/messages", messages.clone())
         .route("/messages/", messages.clone())
         .route("/sse/messages", messages)
+        .route("/console/api/session", get(console::session))
+        .route("/console/api/chat", post(console::chat::turn))
         .method_not_allowed_fallback(wrong_method)
         .route_layer(ServiceBuilder::new().layer(from_fn(auth::layer)).layer(from_fn(rate_limit::layer)));
+
+    let open = Router::new()
+        .route("/console", get(console::redirect))
+        .route("/console/", get(console::asset))
+        .route("/console/{name}", get(console::asset))
+        .method_not_allowed_fallback(wrong_method);
 
     let probes = Router::new()
         .route("/", get("MCP Server Running"))
@@ -56,6 +65,7 @@ fn router(app: Arc<App>) -> Router {
         .layer(from_fn_with_state(app, logging::layer))
         .layer(CatchPanicLayer::custom(|_| Refusal::internal().into_response()));
     guarded
+        .merge(open)
         .fallback(Refusal::no_route())
         .layer(ServiceBuilder::new().layer(from_fn(origin::layer)).layer(origin::cors()))
         .merge(probes)

@@ -13,19 +13,15 @@ use rmcp::service::RequestContext;
 use rmcp::{RoleServer, ServerHandler};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
 
 use super::Visit;
 use crate::gateway::{Call, Gateway};
 use crate::outbound::excerpt;
+use crate::progress::{self, Progress, ProgressSender};
 use crate::telemetry::Outcome;
-use crate::tools::{Progress, ProgressSender};
 
 const NAME: &str = env!("CARGO_PKG_NAME");
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-
-/// Progress beyond this many unsent reports is dropped, so that a slow client holds up no one else.
-const PROGRESS_BACKLOG: usize = 256;
 
 type Context = RequestContext<RoleServer>;
 type Reply<T> = Result<T, ErrorData>;
@@ -121,7 +117,7 @@ where
         .meta
         .get_progress_token()
         .map(|token| {
-            let (sender, receiver) = mpsc::channel::<Progress>(PROGRESS_BACKLOG);
+            let (sender, receiver) = progress::channel();
             (sender, (token, receiver))
         })
         .unzip();

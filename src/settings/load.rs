@@ -12,7 +12,7 @@ pub type Variables = BTreeMap<String, String>;
 const PREFIX: &str = "TOOLGATE__";
 
 /// Of two names for one key, the later wins, and the `TOOLGATE__` form wins over both.
-const SHORT_NAMES: [(&str, &str); 9] = [
+const SHORT_NAMES: [(&str, &str); 12] = [
     ("PORT", "server.port"),
     ("MCP_TRANSPORT", "server.transport"),
     ("ACCESS_TOKEN", "auth.access_token"),
@@ -22,6 +22,9 @@ const SHORT_NAMES: [(&str, &str); 9] = [
     ("BRAVE_API_KEY", "search.brave_api_key"),
     ("TAVILY_API_KEY", "search.tavily_api_key"),
     ("SEARXNG_URL", "search.searxng_url"),
+    ("OPENAI_BASE_URL", "agent.base_url"),
+    ("OPENAI_API_KEY", "agent.api_key"),
+    ("OPENAI_MODEL", "agent.model"),
 ];
 
 /// Where settings come from.

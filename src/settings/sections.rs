@@ -30,6 +30,9 @@ pub struct Settings {
     pub fetch: Fetch,
     pub docs: Docs,
     pub files: Files,
+    #[validate(nested)]
+    pub agent: Agent,
+    pub console: Console,
 }
 
 impl Settings {
@@ -241,4 +244,36 @@ pub struct Docs {
 pub struct Files {
     #[default(vec!["data/inbox".into()])]
     pub roots: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, Validate)]
+#[serde(default, deny_unknown_fields)]
+pub struct Agent {
+    pub base_url: Option<Endpoint>,
+    pub api_key: Secret,
+    pub model: String,
+    pub reasoning_effort: String,
+    #[default = 12]
+    #[validate(range(min = 1))]
+    pub max_steps: u32,
+    #[default = 120]
+    #[validate(range(min = 1))]
+    pub timeout_secs: u32,
+}
+
+#[derive(Clone, Debug, SmartDefault, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Console {
+    #[default = true]
+    pub enabled: bool,
+    pub chat: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum UrlTransport {
+    #[default]
+    Auto,
+    Http,
+    Sse,
 }

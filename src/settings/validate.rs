@@ -3,7 +3,7 @@
 use url::Url;
 use validator::{Validate, ValidationErrors, ValidationErrorsKind};
 
-use super::{SearchProvider, Secret, Settings, SettingsError};
+use super::{SearchProvider, Secret, Settings, SettingsError, Transport};
 
 pub fn check(settings: &Settings) -> Result<(), SettingsError> {
     let mut mistakes = Vec::new();
@@ -22,6 +22,15 @@ pub fn check(settings: &Settings) -> Result<(), SettingsError> {
         mistakes.push(format!("server.allowed_hosts: {host:?} is not a host name, such as mcp.example.com"));
     }
     mistakes.extend(unsendable("auth.access_token (ACCESS_TOKEN)", &settings.auth.access_token));
+
+    let is_open =
+        !settings.needs_token() && !settings.server.is_loopback() && settings.server.transport == Transport::Http;
+    if is_open && !settings.auth.allow_anonymous && settings.console.enabled && settings.console.chat {
+        let host = &settings.server.host;
+        mistakes.push(format!(
+            "anyone who can reach {host} could use console.chat. Set ACCESS_TOKEN, or auth.allow_anonymous"
+        ));
+    }
 
     let search = &settings.search;
     let missing = match search.provider {

@@ -1,14 +1,16 @@
 //! The built-in tools. `docs/adding-a-tool.md` shows how to write one.
 
 mod arguments;
+mod names;
 mod prompts;
 mod registry;
 mod schema;
 mod tool;
 
+pub use names::portable_name;
 pub use prompts::{PROMPTS, Prompt};
 pub use registry::Registry;
-pub use tool::{Context, Output, Progress, ProgressSender, Reach, Services, Tool, ToolError};
+pub use tool::{Context, Output, Reach, Services, Tool, ToolError};
 
 /// Declares each tool's module and registers it, in the order in which clients list them.
 macro_rules! built_in {

@@ -2,13 +2,13 @@
 
 use rmcp::model::JsonObject;
 use schemars::JsonSchema;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tokio::sync::mpsc;
 use validator::Validate;
 
 use crate::files::Roots;
+use crate::progress::{Progress, ProgressSender};
 use crate::settings::Settings;
 use crate::web::Web;
 
@@ -60,15 +60,6 @@ impl Services {
         Self { settings: settings.clone(), web: Web::new(&settings.fetch), roots: Roots::new(&settings.files.roots) }
     }
 }
-
-#[derive(Clone, Debug, Deserialize)]
-pub struct Progress {
-    pub progress: f64,
-    pub total: Option<f64>,
-    pub message: Option<String>,
-}
-
-pub type ProgressSender = mpsc::Sender<Progress>;
 
 pub struct Context<'a> {
     pub services: &'a Services,

@@ -10,7 +10,7 @@ use url::Url;
 use super::guard::Guard;
 use super::robots::{self, Robots};
 use crate::limits::{Held, Slots};
-use crate::outbound::{self, cause, excerpt};
+use crate::outbound::{self, cause, excerpt, redirect};
 use crate::settings::{Fetch, secs};
 
 const MAX_REDIRECTS: usize = 10;
@@ -136,11 +136,6 @@ impl Downloader {
         };
         self.robots.try_get_with(page.origin().ascii_serialization(), load).await.map_err(Arc::unwrap_or_clone)
     }
-}
-
-fn redirect(response: &Response) -> Option<Url> {
-    let location = response.headers().get(header::LOCATION).filter(|_| response.status().is_redirection())?;
-    response.url().join(&String::from_utf8_lossy(location.as_bytes())).ok()
 }
 
 /// A malformed parameter does not hide the type.

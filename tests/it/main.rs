@@ -3,8 +3,12 @@
 #![expect(clippy::unwrap_used, clippy::expect_used, clippy::panic, reason = "a test fails by panicking")]
 
 mod access;
+mod agent;
 mod calls;
 mod clients;
+mod commands;
+mod console;
+mod doctor;
 mod fetch;
 mod files;
 mod huggingface;

@@ -20,6 +20,12 @@ CLIENTS = {
     "python": [PYTHON, HERE / "clients/python.py"],
     "typescript": ["node", HERE / "clients/typescript.js"],
 }
+SERVERS = {
+    "python-2025": [PYTHON_2025, HERE / "servers/python.py"],
+    "python": [PYTHON, HERE / "servers/python.py"],
+    "typescript": ["node", HERE / "servers/typescript.js"],
+}
+PATHS = {"streamable-http": "/mcp", "sse": "/sse"}
 # No proxy or key of the machine is passed on, and search points nowhere.
 ENVIRONMENT = {"PATH": os.environ["PATH"], "TOOLGATE__SEARCH__BASE_URL": "http://127.0.0.1:1"}
 

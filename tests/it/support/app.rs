@@ -26,7 +26,9 @@ pub struct Finished {
 
 impl Setup {
     pub fn new() -> Self {
-        Self { folder: TempDir::new().unwrap(), environment: BTreeMap::new() }.set("search.base_url", NOWHERE)
+        Self { folder: TempDir::new().unwrap(), environment: BTreeMap::new() }
+            .set("search.base_url", NOWHERE)
+            .env("PATH", std::env::var("PATH").unwrap())
     }
 
     pub fn env(mut self, name: &str, value: impl ToString) -> Self {

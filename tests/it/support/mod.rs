@@ -1,10 +1,12 @@
 mod app;
+mod peer;
 mod site;
 mod streams;
 
 use std::time::Duration;
 
-pub use app::{App, Setup};
+pub use app::{App, Process, Setup};
+pub use peer::{Peer, is_running, tool};
 pub use serde_json::{Value, json};
 pub use site::{Site, html, redirect, typed};
 pub use streams::{Events, Stdio, raw};

@@ -1,0 +1,95 @@
+use std::io::IsTerminal;
+use std::process::ExitCode;
+
+use anyhow::{Error, Result};
+use rustyline::config::Behavior;
+use rustyline::error::ReadlineError;
+use rustyline::{Config, DefaultEditor};
+use tokio::signal::ctrl_c;
+
+use super::terminal::{note, print};
+use super::{INTERRUPTED, Setup, connect, usage};
+use crate::agent::{Agent, Step, ToolSource};
+use crate::outbound::excerpt;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// What to ask. Without it, a conversation starts, which `quit` ends
+    pub(super) prompt: Vec<String>,
+    /// The model [default: OPENAI_MODEL]
+    #[arg(long)]
+    model: Option<String>,
+    #[command(flatten)]
+    server: connect::Args,
+}
+
+pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
+    let agent = Agent::new(&setup.settings, args.model.as_deref()).map_err(usage)?;
+    let source = tokio::select! {
+        source = args.server.open(&setup) => source?,
+        _ = ctrl_c() => return Ok(INTERRUPTED.into()),
+    };
+    let outcome = if args.prompt.is_empty() {
+        converse(&agent, &source).await
+    } else {
+        agent.turn(&source, &mut Vec::new(), &args.prompt.join(" "), &show).await.map_err(Error::msg).and_then(print)
+    };
+    source.close().await;
+    outcome.map(|()| ExitCode::SUCCESS)
+}
+
+fn show(step: Step) {
+    match step {
+        Step::Call { tool, arguments, .. } => {
+            note(format_args!("→ {} {}", excerpt(tool, 100), excerpt(arguments, 200)))
+        }
+        Step::Result { tool, text, failed: true, .. } => {
+            note(format_args!("✗ {}: {}", excerpt(tool, 100), excerpt(text, 200)))
+        }
+        Step::Result { .. } => {}
+        Step::Note { text } => note(text),
+    }
+}
+
+async fn converse(agent: &Agent, source: &ToolSource) -> Result<()> {
+    let mut editor = None;
+    if std::io::stdin().is_terminal() {
+        // The prompt goes to the terminal itself, so stdout holds only answers.
+        let config = Config::builder().behavior(Behavior::PreferTerm).auto_add_history(true).build();
+        editor = Some(DefaultEditor::with_config(config)?);
+        note(format_args!("Talking to {}. Ctrl-C stops a turn, and quit ends the conversation.", agent.model.name));
+    }
+    let mut conversation = Vec::new();
+    loop {
+        let is_typed = editor.is_some();
+        let reading = tokio::task::spawn_blocking(move || (read_line(editor.as_mut()), editor));
+        let line;
+        (line, editor) = tokio::select! {
+            read = reading => read?,
+            _ = ctrl_c(), if !is_typed => return Ok(()),
+        };
+        let Some(line) = line? else { return Ok(()) };
+        match line.trim_start_matches('\u{feff}').trim() {
+            "" => {}
+            word if word.eq_ignore_ascii_case("quit") || word.eq_ignore_ascii_case("exit") => return Ok(()),
+            prompt => tokio::select! {
+                answer = agent.turn(source, &mut conversation, prompt, &show) => match answer {
+                    Ok(answer) => print(answer)?,
+                    Err(why) => note(why),
+                },
+                _ = ctrl_c() => note("Stopped."),
+            },
+        }
+    }
+}
+
+/// `None` at the end of the input.
+fn read_line(editor: Option<&mut DefaultEditor>) -> Result<Option<String>> {
+    let Some(editor) = editor else { return Ok(std::io::stdin().lines().next().transpose()?) };
+    match editor.readline("> ") {
+        Ok(line) => Ok(Some(line)),
+        Err(ReadlineError::Interrupted) => Ok(Some(String::new())),
+        Err(ReadlineError::Eof) => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}

@@ -1,0 +1,106 @@
+//! The name and the connection.
+
+use std::net::SocketAddr;
+use std::path::Path;
+
+use tokio::net::{TcpStream, lookup_host};
+use tokio::time::timeout;
+use url::Url;
+
+use super::{Checked, PATIENCE, fail, ok};
+use crate::settings::is_loopback;
+
+const FROM_A_CONTAINER: &str = "Use host.docker.internal, or the other container's service name, and have the server \
+                                listen on 0.0.0.0.";
+
+fn is_in_container() -> bool {
+    ["/.dockerenv", "/run/.containerenv"].iter().any(|path| Path::new(path).exists())
+        || ["container", "KUBERNETES_SERVICE_HOST"].iter().any(|name| std::env::var_os(name).is_some())
+}
+
+pub async fn check(url: &Url) -> Checked {
+    let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(80));
+    let addresses: Vec<SocketAddr> = match timeout(PATIENCE, lookup_host((host.trim_matches(['[', ']']), port))).await {
+        Ok(Ok(found)) => found.collect(),
+        _ => return unknown_name(host),
+    };
+    ok(
+        "name",
+        format_args!(
+            "{host} is {}",
+            addresses.iter().map(|found| found.ip().to_string()).collect::<Vec<_>>().join(", ")
+        ),
+    );
+
+    let seen = match timeout(PATIENCE, TcpStream::connect(addresses.as_slice())).await {
+        Ok(Ok(_)) if is_loopback(host) => {
+            ok(
+                "connection",
+                format_args!("port {port} is open; a client in a container or on another machine needs another name"),
+            );
+            return Ok(());
+        }
+        Ok(Ok(_)) => {
+            ok("connection", format_args!("port {port} is open"));
+            return Ok(());
+        }
+        Ok(Err(error)) => format!("port {port}: {error}"),
+        Err(_) => {
+            return fail(
+                "connection",
+                format_args!("port {port} does not answer"),
+                "A firewall drops the connection, or the machine is down.",
+                "Open the port, or check the address.",
+            );
+        }
+    };
+    match (is_loopback(host), is_in_container()) {
+        (true, true) => fail(
+            "connection",
+            seen,
+            format_args!(
+                "This is a container, where {host} means the container itself, and nothing in it listens on port {port}."
+            ),
+            format_args!("{FROM_A_CONTAINER} If the server is meant to run in this one, start it or check the port."),
+        ),
+        (true, false) => fail(
+            "connection",
+            seen,
+            format_args!("Nothing listens on port {port}."),
+            format_args!(
+                "Start the server, or check the port. In a container, {host} is the container itself. {FROM_A_CONTAINER}"
+            ),
+        ),
+        (false, _) => fail(
+            "connection",
+            seen,
+            format_args!("Nothing listens on port {port} there, or the server listens only on its own loopback."),
+            "Start the server with --host 0.0.0.0, and publish the port if it runs in a container.",
+        ),
+    }
+}
+
+fn unknown_name(host: &str) -> Checked {
+    let (cause, fix) = if host == "host.docker.internal" {
+        (
+            "That name exists only in containers, and on Linux only when asked for.",
+            "Start the container with --add-host host.docker.internal:host-gateway. Outside one, use localhost.",
+        )
+    } else {
+        (
+            "The name is misspelt, or known only on another network.",
+            "Check it. A Compose or Kubernetes service name works only inside its network.",
+        )
+    };
+    fail("name", format_args!("{host} was not found"), cause, fix)
+}
+
+#[cfg(test)]
+mod tests {
+    /// A lookup that fails would leave loopback, so this diagnosis is tested alone.
+    #[test]
+    fn dockers_own_name_gets_its_own_advice() {
+        let fix = |host| super::unknown_name(host).err().unwrap().fix;
+        assert!(fix("host.docker.internal").contains("--add-host") && fix("gateway").contains("service name"));
+    }
+}

@@ -1,0 +1,39 @@
+//! Writing to the terminal. Everything passes through here, since much of it is another party's text.
+
+use std::fmt::Display;
+use std::io::{ErrorKind, Write};
+
+use anyhow::Result;
+use serde_json::Value;
+
+/// Control codes, and the marks that reorder text.
+fn is_unsafe(c: char) -> bool {
+    (c.is_control() && !matches!(c, '\n' | '\t')) || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Shows each as JSON would escape it, so that JSON stays valid and means the same.
+pub fn clean(text: impl Display) -> String {
+    let text = text.to_string().replace("\r\n", "\n");
+    let mut cleaned = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_unsafe(c) { cleaned += &format!("\\u{:04x}", u32::from(c)) } else { cleaned.push(c) }
+    }
+    cleaned
+}
+
+/// Writes a result to stdout. A reader that has seen enough, as `head` does, is no failure.
+pub fn print(text: impl Display) -> Result<()> {
+    match writeln!(std::io::stdout(), "{}", clean(text)) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    }
+}
+
+pub fn print_json(json: &Value) -> Result<()> {
+    print(format_args!("{json:#}"))
+}
+
+/// Writes to stderr.
+pub fn note(text: impl Display) {
+    let _ = writeln!(std::io::stderr(), "{}", clean(text));
+}

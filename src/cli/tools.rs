@@ -1,0 +1,45 @@
+use std::process::ExitCode;
+
+use anyhow::{Error, Result};
+use serde_json::{Value, json};
+
+use super::terminal::{note, print, print_json};
+use super::{Setup, connect};
+use crate::outbound::excerpt;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    server: connect::Args,
+    /// Print the definitions as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
+    let source = args.server.open(&setup).await?;
+    let tools = source.tools().await;
+    source.close().await;
+    match tools.map_err(Error::msg)? {
+        tools if args.json => print_json(&json!({ "tools": tools }))?,
+        tools if tools.is_empty() => note("The server has no tools."),
+        tools => print(tools.iter().map(describe).collect::<Vec<_>>().join("\n"))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn describe(tool: &Value) -> String {
+    let schema = &tool["inputSchema"];
+    let is_required =
+        |name: &String| schema["required"].as_array().is_some_and(|required| required.contains(&json!(name)));
+    let names = schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
+    let arguments: Vec<String> =
+        names.map(|name| format!("{name}{}", if is_required(name) { "" } else { "?" })).collect();
+    let line = |text: Option<&str>| excerpt(text.unwrap_or_default(), 300);
+    format!(
+        "{}({})\n    {}",
+        line(tool["name"].as_str()),
+        line(Some(&arguments.join(", "))),
+        line(tool["description"].as_str())
+    )
+}
