@@ -9,13 +9,20 @@ use tokio_util::sync::CancellationToken;
 #[derive(Debug, Default)]
 pub struct Grant {
     pub tools: Vec<String>,
+    /// Whose resources and prompts: `files` for our own, or an upstream's name.
+    pub resources: Vec<String>,
+    pub admin: bool,
     /// Replaces `rate_limit.per_minute`.
     pub per_minute: Option<u32>,
 }
 
 impl Grant {
     pub fn everything() -> Self {
-        Self { tools: vec!["*".into()], per_minute: None }
+        Self { tools: vec!["*".into()], resources: vec!["*".into()], admin: true, per_minute: None }
+    }
+
+    pub fn allows_source(&self, name: &str) -> bool {
+        matches_any(&self.resources, name)
     }
 
     pub fn allows_tool(&self, name: &str) -> bool {

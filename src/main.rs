@@ -1,11 +1,11 @@
 //! A request moves one way, and a module imports only from those to its right:
 //!
 //! ```text
-//! cli ─▶ stdio ─▶ http ─▶ mcp ─▶ gateway ─▶ tools ─▶ web, llm, text, files
-//!                                           limits
+//! cli ─▶ stdio ─▶ http ─▶ mcp   ─▶ gateway ─▶ upstream ─▶ tools  ─▶ web, files, llm ─▶ text, limits
+//!                         agent                           client
 //! ```
 //!
-//! `settings`, `caller`, `telemetry`, `cpu` and `outbound` are leaves that anyone may import.
+//! `settings`, `caller`, `telemetry`, `progress`, `cpu` and `outbound` are leaves that anyone may import.
 //!
 //! Errors are typed inside. `http::refusal` turns them into responses, and only `cli` uses `anyhow`.
 
@@ -27,6 +27,7 @@ mod stdio;
 mod telemetry;
 mod text;
 mod tools;
+mod upstream;
 mod web;
 
 use std::process::ExitCode;

@@ -18,8 +18,8 @@ use crate::telemetry::Record;
 /// Returns at the end of stdin or on `stop`, once the calls in flight have been answered or the grace time is over.
 pub async fn serve(gateway: Arc<Gateway>, stop: CancellationToken) {
     let limits = gateway.snapshot().settings.server.clone();
+    let ended = gateway.closing.clone();
     let (session, mut output) = Session::start(Handler { gateway });
-    let ended = stop.child_token();
     let answered = CancellationToken::new();
 
     let read = async {
@@ -54,7 +54,7 @@ pub async fn serve(gateway: Arc<Gateway>, stop: CancellationToken) {
         }
     };
     let grace = async {
-        ended.cancelled().await;
+        stop.run_until_cancelled(ended.cancelled()).await;
         tokio::time::sleep(secs(limits.shutdown_grace_secs)).await;
     };
     tokio::select! { () = read => {}, () = write => {}, () = grace => {} }

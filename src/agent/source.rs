@@ -86,10 +86,11 @@ impl ToolSource {
         Ok(result)
     }
 
+    /// Ends every child, the gateway's too, so it is only for a source that has its gateway to itself.
     pub async fn close(&self) {
         match self {
             Self::Server { client, .. } => client.close().await,
-            Self::Gateway { .. } => {}
+            Self::Gateway { gateway, .. } => gateway.upstreams.shut_down().await,
         }
     }
 }

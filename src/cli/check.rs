@@ -4,17 +4,39 @@ use anyhow::Result;
 
 use super::terminal::print;
 use super::{Listen, Setup, serve};
+use crate::gateway::Gateway;
+use crate::upstream::{Phase, Status};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     pub(super) listen: Listen,
+    /// Also start or connect to each upstream, and fail if one does not work
+    #[arg(long)]
+    upstreams: bool,
 }
 
-pub(super) fn run(Setup { settings, .. }: Setup) -> Result<ExitCode> {
+pub(super) async fn run(Setup { settings, .. }: Setup, args: Args) -> Result<ExitCode> {
     for warning in serve::warnings(&settings) {
         tracing::warn!("{warning}");
     }
     print(toml::to_string(&settings)?.trim_end())?;
-    Ok(ExitCode::SUCCESS)
+    if !args.upstreams {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let upstreams = Gateway::new(settings).upstreams.clone();
+    upstreams.probed().await;
+    let statuses = upstreams.statuses();
+    upstreams.shut_down().await;
+    // As comments, so that the output is still a settings file.
+    print("")?;
+    for Status { name, state, tools, last_error, problems } in &statuses {
+        match state {
+            Phase::Ready => print(format_args!("# upstream {name:?}: ready, with {tools} tools"))?,
+            _ => print(format_args!("# upstream {name:?}: down: {}", last_error.as_deref().unwrap_or_default()))?,
+        }
+        problems.iter().try_for_each(|problem| print(format_args!("#   {problem}")))?;
+    }
+    let is_sound = statuses.iter().all(|status| status.state == Phase::Ready && status.problems.is_empty());
+    Ok(if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

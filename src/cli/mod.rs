@@ -6,6 +6,7 @@ mod check;
 mod connect;
 mod doctor;
 mod health;
+mod key;
 mod serve;
 mod terminal;
 mod tools;
@@ -34,6 +35,9 @@ pub struct Cli {
     /// A file of variables [default: .env, if it exists]
     #[arg(long, global = true, value_name = "FILE", help_heading = "Settings")]
     env_file: Option<PathBuf>,
+    /// Servers to put behind this one, in the JSON file of Claude Desktop, Cursor, Cline or VS Code
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Settings")]
+    mcp_config: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -44,6 +48,8 @@ enum Command {
     Health(Listen),
     /// Validate the settings and print those in force, without their secrets
     Check(check::Args),
+    /// Print a new token, and its block for the settings file
+    Key(key::Args),
     /// List a server's tools
     Tools(tools::Args),
     /// Call a tool
@@ -80,6 +86,7 @@ struct Setup {
     settings: Settings,
     /// Those of `.env` and the environment.
     variables: Variables,
+    sources: Sources,
 }
 
 /// The shell's status for a command that Ctrl-C ended.
@@ -101,18 +108,22 @@ impl Cli {
     }
 
     fn dispatch(self) -> Result<ExitCode> {
-        let (settings, variables) = self.sources().load()?;
+        let sources = self.sources();
+        // A key may be what the settings lack.
+        let (settings, variables) =
+            if matches!(self.command, Some(Command::Key(_))) { Default::default() } else { sources.load()? };
         let serves = matches!(self.command, None | Some(Command::Serve(_)));
         let level = if serves { Level::INFO } else { Level::WARN };
         telemetry::start(settings.log.format, variables.get("RUST_LOG"), level).map_err(usage)?;
 
-        let setup = Setup { settings, variables };
+        let setup = Setup { settings, variables, sources };
         let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
         let outcome = runtime.block_on(async {
             match self.command {
                 None | Some(Command::Serve(_)) => serve::run(setup).await,
                 Some(Command::Health(_)) => health::run(setup).await,
-                Some(Command::Check(_)) => check::run(setup),
+                Some(Command::Check(args)) => until_signal(true, check::run(setup, args)).await,
+                Some(Command::Key(args)) => key::run(&args),
                 Some(Command::Tools(args)) => until_signal(true, tools::run(setup, args)).await,
                 Some(Command::Call(args)) => until_signal(true, call::run(setup, args)).await,
                 Some(Command::Chat(args)) => until_signal(!args.prompt.is_empty(), chat::run(setup, args)).await,
@@ -130,6 +141,7 @@ impl Cli {
         {
             flags.extend(listen.flags());
         }
+        flags.extend(self.mcp_config.clone().map(|path| ("server.mcp_config".into(), path)));
         let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
         let environment = std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
         Sources { config: self.config.clone(), env_file: self.env_file.clone(), environment, flags }

@@ -186,10 +186,8 @@ async fn read(name: String, stdout: ChildStdout, board: Arc<Switchboard>, outbox
         }) {
             Some(message) => {
                 if let Some(reply) = board.receive(message) {
-                    if let Err(mpsc::error::TrySendError::Full(reply)) = outbox.try_send(line(&reply)) {
-                        // Waiting here for ever could deadlock with a child that waits for us to read.
-                        let _ = outbox.send_timeout(reply, Duration::from_secs(1)).await;
-                    }
+                    // Waiting here for ever could deadlock with a child that waits for us to read.
+                    let _ = outbox.send_timeout(line(&reply), Duration::from_secs(1)).await;
                 }
             }
             None => {

@@ -57,6 +57,7 @@ pub struct Client {
     board: Arc<Switchboard>,
     pub revision: String,
     pub capabilities: Value,
+    is_fragile: bool,
 }
 
 impl Drop for Client {
@@ -100,7 +101,11 @@ impl Client {
             Target::Url(remote, UrlTransport::Sse) => Link::Legacy(legacy::Legacy::open(remote, board.clone()).await?),
             Target::Url(remote, _) => Link::Streamable(streamable::Streamable::new(remote, board.clone())),
         };
-        Ok(Self { link: Arc::new(link), board, revision: String::new(), capabilities: Value::Null })
+        Ok(Self::over(link, board))
+    }
+
+    fn over(link: Link, board: Arc<Switchboard>) -> Self {
+        Self { link: Arc::new(link), board, revision: String::new(), capabilities: Value::Null, is_fragile: false }
     }
 
     /// The handshake goes first, since a method that they do not know makes some old servers exit.
@@ -110,8 +115,7 @@ impl Client {
             Ok(()) if self.revision == LAST_HANDSHAKE => {
                 if let Link::Streamable(link) = &*self.link {
                     let board = Arc::new(Switchboard::new(self.board.max_bytes));
-                    let link = Arc::new(Link::Streamable(link.sibling(board.clone())));
-                    let mut newer = Self { link, board, revision: String::new(), capabilities: Value::Null };
+                    let mut newer = Self::over(Link::Streamable(link.sibling(board.clone())), board);
                     if let Ok(Ok(())) = timeout(Duration::from_secs(2), newer.greet(MODERN)).await {
                         std::mem::replace(self, newer).close().await;
                     }
@@ -146,6 +150,7 @@ impl Client {
             self.link.send(&json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })).await?;
             hello
         };
+        self.is_fragile = is_fragile(&hello);
         self.capabilities = hello.get_mut("capabilities").map(Value::take).unwrap_or_default();
         Ok(())
     }
@@ -158,8 +163,11 @@ impl Client {
         progress: Option<ProgressSender>,
     ) -> Result<Value, Error> {
         let (id, answer) = self.board.expect(progress.clone())?;
-        let mut pending =
-            Pending { client: self, id, tells_server: !matches!(method, "initialize" | "server/discover") };
+        let mut pending = Pending {
+            client: self,
+            id,
+            tells_server: !self.is_fragile && !matches!(method, "initialize" | "server/discover"),
+        };
         if progress.is_some() {
             params["_meta"]["progressToken"] = id.into();
         }
@@ -251,16 +259,14 @@ impl Client {
 
     /// Ends the session, or the child and its process group.
     pub async fn close(&self) {
-        // Python servers of mid-2025 die if a session ends while they read its last message. A ping waits that out.
-        if matches!(&*self.link, Link::Streamable(link) if link.has_session()) && self.revision.as_str() <= REVISIONS[1]
-        {
-            let _ = timeout(Duration::from_secs(1), self.request("ping", json!({}), None)).await;
-        }
         self.board.close(Error::Lost("the connection was closed".into()));
         match &*self.link {
             Link::Child(link) => link.gone().await,
-            Link::Legacy(_) => {}
-            Link::Streamable(link) => drop(timeout(Duration::from_secs(1), link.end_session()).await),
+            // Ending a session is optional, and takes a Python server of mid-2025 down for all its clients.
+            Link::Streamable(link) if self.revision.as_str() > REVISIONS[1] => {
+                drop(timeout(Duration::from_secs(1), link.end_session()).await)
+            }
+            _ => {}
         }
     }
 }
@@ -269,6 +275,16 @@ impl Client {
 pub fn hello(revision: &str) -> Value {
     let us = json!({ "name": env!("CARGO_PKG_NAME"), "version": env!("CARGO_PKG_VERSION") });
     json!({ "protocolVersion": revision, "capabilities": {}, "clientInfo": us })
+}
+
+/// The Python SDK from 1.3.0 to 1.12.2 stops serving all its clients when one cancels a call. It is known by giving its
+/// own version as the server's, beside an empty `experimental`.
+fn is_fragile(hello: &Value) -> bool {
+    let version = hello["serverInfo"]["version"].as_str().unwrap_or_default().split('.');
+    let version: Vec<u32> = version.map_while(|part| part.parse().ok()).collect();
+    (vec![1, 3, 0]..=vec![1, 12, 2]).contains(&version)
+        && hello["capabilities"]["experimental"] == json!({})
+        && hello["protocolVersion"].as_str().is_some_and(|revision| revision < LAST_HANDSHAKE)
 }
 
 struct Pending<'a> {

@@ -137,12 +137,8 @@ impl Streamable {
         self.read_stream(response, None).await
     }
 
-    pub fn has_session(&self) -> bool {
-        self.state.lock().1.contains_key(SESSION)
-    }
-
     pub async fn end_session(&self) {
-        if self.has_session() {
+        if self.state.lock().1.contains_key(SESSION) {
             let _ = self.request(Method::DELETE, None, HeaderMap::new()).await;
         }
     }

@@ -1,38 +1,37 @@
-//! What every tool call needs: scope, limits, a time limit, a caught panic, and its outcome in the log.
+//! Finds a tool in the caller's scope, and calls it.
 
 use std::num::NonZeroU32;
-use std::panic::AssertUnwindSafe;
 
-use futures_util::{FutureExt, TryFutureExt};
-use rmcp::model::{CallToolResult, ErrorCode, ErrorData, JsonObject};
-use serde::Serialize;
+use futures_util::FutureExt;
+use rmcp::model::{CallToolResult, ErrorData, JsonObject};
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use super::guard::{Failure, Guard};
 use super::{Gateway, Snapshot};
-use crate::caller::Caller;
-use crate::limits::{Bucket, Held};
+use crate::caller::{Caller, matches};
+use crate::limits::Bucket;
 use crate::outbound::excerpt;
 use crate::progress::ProgressSender;
 use crate::settings::secs;
 use crate::telemetry::{Outcome, Record};
 use crate::tools::{Context, ToolError};
+use crate::upstream::{self, Catalog};
 
-/// Our own error codes are the matching HTTP statuses, which lie outside JSON-RPC's reserved range.
-const OVERLOADED: ErrorCode = ErrorCode(503);
-const REVOKED: ErrorCode = ErrorCode(401);
-
+/// A request for a tool or a prompt, or for a resource, whose `name` is its URI.
 #[derive(Default)]
 pub struct Call {
     pub name: String,
     pub arguments: JsonObject,
+    /// What the client put in `_meta` for the server that does the work.
+    pub meta: JsonObject,
     pub progress: Option<ProgressSender>,
 }
 
-/// Why a call gave no result of its own.
-enum Failure {
-    /// The model is told, and can try something else.
-    Tool(Outcome, String),
-    Protocol(Outcome, ErrorData),
+/// An upstream's parameters.
+pub(super) fn params(key: &str, original: &str, arguments: Option<JsonObject>, meta: JsonObject) -> Value {
+    let meta = (!meta.is_empty()).then(|| ("_meta", meta.into()));
+    [(key, json!(original))].into_iter().chain(arguments.map(|given| ("arguments", given.into()))).chain(meta).collect()
 }
 
 impl Gateway {
@@ -43,102 +42,55 @@ impl Gateway {
             Ok(result) if result.is_error == Some(true) => (Outcome::ToolError, Ok(result)),
             Ok(result) => (Outcome::Ok, Ok(result)),
             Err(Failure::Tool(outcome, message)) => (outcome, Ok(ToolError(message).into_result())),
-            Err(Failure::Protocol(outcome, error)) => (outcome, Err(error)),
+            Err(Failure::Protocol(outcome, error)) => (outcome, Err(*error)),
         };
         record.set_outcome(outcome);
         reply
     }
 
     async fn run(&self, caller: &Caller, record: &Record, call: Call) -> Result<CallToolResult, Failure> {
-        let snapshot = self.snapshot();
-        let Snapshot { settings, .. } = &*snapshot;
-        let name = call.name.as_str();
-        // A tool outside the caller's scope looks the same as one that does not exist.
-        let Some(tool) = self.registry.find(name).filter(|_| snapshot.offers(caller, name)) else {
+        let (snapshot, name) = (&*self.snapshot(), call.name.as_str());
+        let (guard, subject) = (Guard { gateway: self, snapshot, caller, record }, ["Tool ", name].concat());
+        let unknown = || {
             let error = ErrorData::invalid_params(format!("Unknown tool: {}", excerpt(name, 128)), None);
-            return Err(Failure::Protocol(Outcome::UnknownTool, error));
+            Failure::Protocol(Outcome::UnknownTool, error.into())
         };
-        self.check_rate(&snapshot, caller, name).await?;
+        // A tool outside the caller's scope looks the same as one that does not exist.
+        if !caller.grant.allows_tool(name) {
+            return Err(unknown());
+        }
+        if let Some(tool) = snapshot.registry.find(name).filter(|_| snapshot.is_enabled(name)) {
+            self.check_rate(snapshot, caller, name).await?;
+            let deadline = Instant::now() + secs(snapshot.settings.tools.timeout_secs);
+            let context = Context { services: &snapshot.registry.services, deadline, progress: call.progress };
+            return guard.run(&subject, None, tool.call(call.arguments, &context).map(Ok)).await;
+        }
 
-        let deadline = Instant::now() + secs(settings.tools.timeout_secs);
-        let context = Context { services: &self.registry.services, deadline, progress: call.progress };
-        let work = tool.call(call.arguments, &context).map(Ok);
-        self.supervise(&snapshot, caller, record, &format!("Tool {name}"), work).await
-    }
-
-    /// The same limits around a request that is not a tool call, where every failure is a JSON-RPC error.
-    pub(super) async fn guard<T: Serialize>(
-        &self,
-        snapshot: &Snapshot,
-        caller: &Caller,
-        record: &Record,
-        work: impl Future<Output = Result<T, ErrorData>>,
-    ) -> Result<T, ErrorData> {
-        record.set_outcome(Outcome::Cancelled);
-        let work = work.map_err(|error| Failure::Protocol(Outcome::Error, error));
-        let (outcome, reply) = match self.supervise(snapshot, caller, record, "The request", work).await {
-            Ok(result) => (Outcome::Ok, Ok(result)),
-            Err(Failure::Tool(outcome, message)) => (outcome, Err(ErrorData::internal_error(message, None))),
-            Err(Failure::Protocol(outcome, error)) => (outcome, Err(error)),
+        let find = |catalog: &Catalog| {
+            catalog.tools.iter().find(|listed| listed.key == name).map(|listed| listed.route.clone())
         };
-        record.set_outcome(outcome);
-        reply
-    }
-
-    async fn supervise<T: Serialize>(
-        &self,
-        snapshot: &Snapshot,
-        caller: &Caller,
-        record: &Record,
-        subject: &str,
-        work: impl Future<Output = Result<T, Failure>>,
-    ) -> Result<T, Failure> {
-        let _slot = self.admit(snapshot).map_err(|error| Failure::Protocol(Outcome::Overloaded, error))?;
-        let seconds = snapshot.settings.tools.timeout_secs;
-        let result = tokio::select! {
-            biased;
-            result = AssertUnwindSafe(work).catch_unwind() => result.map_err(|_| {
-                Failure::Tool(Outcome::Panic, format!("{subject} failed with an internal error (request {})", record.id))
-            })??,
-            () = tokio::time::sleep(secs(seconds)) => {
-                let message = format!("{subject} timed out after {seconds} seconds (tools.timeout_secs)");
-                return Err(Failure::Tool(Outcome::Timeout, message));
-            }
-            () = caller.revoked.cancelled() => {
-                return Err(Failure::Protocol(Outcome::Cancelled, ErrorData::new(REVOKED, "The key was revoked", None)));
-            }
+        let route = match find(&self.upstreams.catalog()) {
+            Some(route) => route,
+            None => find(&*Box::pin(self.upstreams.settled()).await).ok_or_else(unknown)?,
         };
-        check_size(&result, snapshot).map_err(|message| Failure::Tool(Outcome::ToolError, message))?;
-        Ok(result)
-    }
-
-    /// Spends from the caller's request limit. A refusal is the seconds to wait, and a sentence.
-    pub async fn spend(&self, snapshot: &Snapshot, caller: &Caller, cost: NonZeroU32) -> Result<(), (u64, String)> {
-        let settings = &snapshot.settings.rate_limit;
-        let per_minute = caller.grant.per_minute.unwrap_or(settings.per_minute);
-        let Some(bucket) = Bucket::new("", per_minute, settings.burst) else { return Ok(()) };
-        self.limits.check(&caller.name, bucket, cost).await.map_err(|exceeded| {
-            let (wait, burst) = (exceeded.wait_secs(), bucket.burst);
-            let setting =
-                if caller.grant.per_minute.is_some() { "the key's per_minute" } else { "rate_limit.per_minute" };
-            let message = format!(
-                "Rate limit exceeded: {per_minute} requests a minute ({setting}), at most {burst} at once \
-                 (rate_limit.burst). Try again in {wait} seconds"
-            );
-            (wait, message)
-        })
-    }
-
-    pub fn admit(&self, snapshot: &Snapshot) -> Result<Held, ErrorData> {
-        let limit = snapshot.settings.server.max_in_flight;
-        self.in_flight.take(1, limit).ok_or_else(|| {
-            let message = format!("The server is busy with {limit} calls (server.max_in_flight). Try again shortly");
-            ErrorData::new(OVERLOADED, message, None)
-        })
+        let _counted = route.member.server.calls.token();
+        self.check_rate(snapshot, caller, name).await?;
+        let params = params("name", &route.original, Some(call.arguments), call.meta);
+        let result = Box::pin(guard.forward(&subject, &route.member, "tools/call", params, call.progress)).await?;
+        let invalid = || format!("Upstream {} failed: its result is not valid MCP", route.member.server.name);
+        upstream::tool_result(result).ok_or_else(|| Failure::Tool(Outcome::UpstreamError, invalid()))
     }
 
     async fn check_rate(&self, snapshot: &Snapshot, caller: &Caller, tool: &str) -> Result<(), Failure> {
-        let per_minute = snapshot.settings.rate_limit.tools.get(tool).copied().unwrap_or(0);
+        let limits = &snapshot.settings.rate_limit.tools;
+        let by_pattern = || {
+            limits
+                .iter()
+                .filter(|(pattern, _)| matches(pattern, tool))
+                .max_by_key(|(pattern, _)| pattern.len())
+                .map(|(_, limit)| limit)
+        };
+        let per_minute = limits.get(tool).or_else(by_pattern).copied().unwrap_or(0);
         let Some(bucket) = Bucket::new(tool, per_minute, per_minute) else { return Ok(()) };
         self.limits.check(&caller.name, bucket, NonZeroU32::MIN).await.map_err(|exceeded| {
             let wait = exceeded.wait_secs();
@@ -150,27 +102,8 @@ impl Gateway {
     }
 }
 
-fn check_size(result: &impl Serialize, snapshot: &Snapshot) -> Result<(), String> {
-    struct Room(usize);
-    impl std::io::Write for Room {
-        fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-            self.0 = self.0.checked_sub(bytes.len()).ok_or(std::io::ErrorKind::FileTooLarge)?;
-            Ok(bytes.len())
-        }
-
-        fn flush(&mut self) -> std::io::Result<()> {
-            Ok(())
-        }
-    }
-    let limit = snapshot.settings.server.max_result_bytes;
-    serde_json::to_writer(Room(limit), result)
-        .map_err(|_| format!("The result is larger than {limit} bytes (server.max_result_bytes). Ask for less"))
-}
-
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
     use crate::settings::Settings;
     use crate::tools::{Output, Reach, Registry, Services, Tool};
@@ -201,7 +134,7 @@ mod tests {
         let mut settings = Settings::default();
         settings.server.max_in_flight = 1;
         let registry = Registry::new(Services::new(&settings)).with(Faulty);
-        let gateway = Gateway::with_registry(settings, registry);
+        let gateway = Gateway::with_snapshot(Snapshot { settings, keys: Default::default(), registry });
         let record = Record::new("test", None);
         let call = async |fail: bool| {
             let arguments = serde_json::from_value(json!({ "fail": fail })).unwrap();

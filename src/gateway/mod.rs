@@ -1,48 +1,93 @@
-//! Lists and calls tools for a caller, whatever the transport.
+//! Lists and calls tools, resources and prompts for a caller, whatever their source and the transport.
 
 mod call;
 mod content;
+mod guard;
 mod keys;
 
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 pub use call::Call;
+use keys::Keys;
 use rmcp::model::Tool;
+use tokio_util::sync::CancellationToken;
 
 use crate::caller::{Caller, matches_any};
 use crate::limits::{Limits, Slots};
 use crate::settings::Settings;
-use crate::tools::{Registry, Services};
+use crate::tools::{PROMPTS, Prompt, Registry, Services};
+use crate::upstream::Upstreams;
 
 /// What one request sees of the settings, from its start to its end.
 pub struct Snapshot {
     pub settings: Settings,
-    pub keys: keys::Keys,
+    pub keys: Keys,
+    registry: Registry,
 }
 
 impl Snapshot {
-    fn offers(&self, caller: &Caller, tool: &str) -> bool {
-        caller.grant.allows_tool(tool) && !matches_any(&self.settings.tools.disabled, tool)
+    fn new(settings: Settings, keys_before: &Keys) -> Self {
+        Self {
+            keys: Keys::new(&settings, keys_before),
+            registry: Registry::built_in(Services::new(&settings)),
+            settings,
+        }
+    }
+
+    fn is_enabled(&self, tool: &str) -> bool {
+        !matches_any(&self.settings.tools.disabled, tool)
+    }
+
+    fn tools(&self) -> impl Iterator<Item = &Tool> {
+        self.registry.definitions().filter(|tool| self.is_enabled(&tool.name))
+    }
+
+    fn prompts(&self) -> impl Iterator<Item = &'static Prompt> {
+        PROMPTS.iter().filter(|prompt| self.is_enabled(prompt.tool))
     }
 }
 
 pub struct Gateway {
     snapshot: ArcSwap<Snapshot>,
-    registry: Registry,
+    pub upstreams: Arc<Upstreams>,
     limits: Limits,
     in_flight: Slots,
+    /// Streams that stay open with no call running.
+    pub streams: Slots,
+    /// No more requests will come, so those streams should end.
+    pub closing: CancellationToken,
 }
 
 impl Gateway {
+    /// Starts the upstreams, without waiting for them.
     pub fn new(settings: Settings) -> Arc<Self> {
-        let registry = Registry::built_in(Services::new(&settings));
-        Self::with_registry(settings, registry)
+        Self::with_snapshot(Snapshot::new(settings, &Keys::default()))
     }
 
-    fn with_registry(settings: Settings, registry: Registry) -> Arc<Self> {
-        let snapshot = ArcSwap::from_pointee(Snapshot { keys: keys::Keys::new(&settings), settings });
-        Arc::new(Self { snapshot, registry, limits: Limits::default(), in_flight: Slots::default() })
+    fn with_snapshot(snapshot: Snapshot) -> Arc<Self> {
+        let (upstreams, limits, in_flight, streams, closing) = Default::default();
+        let gateway =
+            Self { snapshot: ArcSwap::from_pointee(snapshot), upstreams, limits, in_flight, streams, closing };
+        gateway.apply();
+        Arc::new(gateway)
+    }
+
+    fn apply(&self) {
+        let snapshot = self.snapshot();
+        let (tools, prompts) =
+            (snapshot.tools().map(|tool| tool.name.to_string()), snapshot.prompts().map(|prompt| prompt.name.into()));
+        self.upstreams.apply(&snapshot.settings, tools.collect(), prompts.collect());
+    }
+
+    /// Calls in flight finish under the old settings, unless their key is gone.
+    pub fn reload(&self, settings: Settings) {
+        let old = self.snapshot();
+        let new = Arc::new(Snapshot::new(settings, &old.keys));
+        self.snapshot.store(new.clone());
+        old.keys.revoke_all_but(&new.keys);
+        self.apply();
+        self.upstreams.changed.send_replace(());
     }
 
     pub fn snapshot(&self) -> Arc<Snapshot> {
@@ -50,7 +95,8 @@ impl Gateway {
     }
 
     pub async fn list_tools(&self, caller: &Caller) -> Vec<Tool> {
-        let snapshot = self.snapshot();
-        self.registry.definitions().filter(|tool| snapshot.offers(caller, &tool.name)).cloned().collect()
+        let (catalog, snapshot) = (self.upstreams.settled().await, self.snapshot());
+        let all = snapshot.tools().chain(catalog.tools.iter().map(|listed| &listed.definition));
+        all.filter(|tool| caller.grant.allows_tool(&tool.name)).cloned().collect()
     }
 }

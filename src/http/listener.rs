@@ -53,14 +53,13 @@ pub async fn bind(settings: &Server) -> io::Result<TcpListener> {
 /// Serves until `stop`, then drains.
 pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>, stop: CancellationToken) {
     let settings = gateway.snapshot().settings.server.clone();
-    let closing = CancellationToken::new();
+    let closing = gateway.closing.clone();
     let app = Arc::new(App {
         streamable: streamable::service(Handler { gateway: gateway.clone() }),
         gateway,
         streams: Default::default(),
         body_memory: Default::default(),
         draining: stop.clone(),
-        closing: closing.clone(),
     });
     let acceptor = Arc::new(Acceptor {
         router: router(app.clone()).with_state(()),
@@ -140,7 +139,7 @@ impl Acceptor {
     }
 
     async fn converse(&self, mut stream: TcpStream, peer: Peer, activity: &Arc<Activity>) {
-        let closing = self.app.closing.child_token();
+        let closing = self.app.gateway.closing.child_token();
         // hyper's buffers are made only for a connection that says something.
         tokio::select! {
             _ = stream.readable() => {}
@@ -175,7 +174,8 @@ impl Acceptor {
             sleep(Duration::from_millis(500)).await;
             let settings = &self.app.gateway.snapshot().settings.server;
             // Once the listener has closed, half a request is not worth the wait.
-            let read_timeout = secs(if self.app.closing.is_cancelled() { 2 } else { settings.read_timeout_secs });
+            let read_timeout =
+                secs(if self.app.gateway.closing.is_cancelled() { 2 } else { settings.read_timeout_secs });
             self.connections.close_expired(read_timeout, secs(settings.idle_timeout_secs));
         }
     }

@@ -43,6 +43,7 @@ fn router(app: Arc<App>) -> Router {
         .route("/messages/", messages.clone())
         .route("/sse/messages", messages)
         .route("/console/api/session", get(console::session))
+        .route("/console/api/upstreams", get(console::upstreams))
         .route("/console/api/chat", post(console::chat::turn))
         .method_not_allowed_fallback(wrong_method)
         .route_layer(ServiceBuilder::new().layer(from_fn(auth::layer)).layer(from_fn(rate_limit::layer)));
@@ -79,8 +80,6 @@ struct App {
     body_memory: Slots,
     /// A shutdown has begun.
     draining: CancellationToken,
-    /// The listener has closed.
-    closing: CancellationToken,
 }
 
 /// What every layer may know about its request. The logging layer makes it.

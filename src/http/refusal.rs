@@ -6,6 +6,7 @@ use axum::response::{IntoResponse, Response};
 use rmcp::model::ErrorCode;
 use serde_json::Value;
 
+use crate::caller::Caller;
 use crate::mcp::message::{self, Invalid};
 use crate::telemetry::Outcome;
 
@@ -55,6 +56,17 @@ impl Refusal {
             "internal",
             "Internal error. The log has it under this X-Request-Id",
         )
+    }
+
+    pub fn unless_admin(caller: &Caller) -> Result<(), Self> {
+        let refuse = || {
+            Self::new(
+                StatusCode::FORBIDDEN,
+                "not_admin",
+                "This needs ACCESS_TOKEN, or a key or scope with admin = true",
+            )
+        };
+        caller.grant.admin.then_some(()).ok_or_else(refuse)
     }
 
     pub fn no_route() -> Self {

@@ -31,6 +31,7 @@ struct Open {
     caller: Caller,
     session: Arc<Session>,
     lines: mpsc::Receiver<String>,
+    _slot: crate::limits::Held,
 }
 
 impl Drop for Open {
@@ -42,7 +43,7 @@ impl Drop for Open {
 impl Open {
     async fn next(mut self) -> Option<(Event, Self)> {
         let drained = async {
-            self.app.closing.cancelled().await;
+            self.app.gateway.closing.cancelled().await;
             self.session.settled().await;
         };
         let line = tokio::select! {
@@ -58,18 +59,17 @@ impl Open {
 pub async fn open(Extension(exchange): Current, Extension(caller): Extension<Caller>) -> Result<Response, Refusal> {
     let (app, limit) = (exchange.app.clone(), exchange.snapshot.settings.server.max_streams);
     let id = hex::encode(rand::random::<[u8; 16]>());
-    let mut streams = exchange.app.streams.0.lock();
-    if streams.len() >= limit {
-        return Err(Refusal::busy("streams", &format!("{limit} streams are open (server.max_streams)")));
-    }
+    let full = || Refusal::busy("streams", &format!("{limit} streams are open (server.max_streams)"));
+    let _slot = app.gateway.streams.take(1, limit).ok_or_else(full)?;
     let (session, lines) = Session::start(Handler { gateway: app.gateway.clone() });
     let session = Arc::new(session);
-    streams.insert(id.clone(), (caller.name.clone(), session.clone()));
-    drop(streams);
+    app.streams.0.lock().insert(id.clone(), (caller.name.clone(), session.clone()));
 
     // Relative, so that it keeps a proxy's path prefix.
     let endpoint = Event::default().event("endpoint").data(format!("messages?session_id={id}"));
-    Ok(respond(stream::iter([endpoint]).chain(stream::unfold(Open { app, id, caller, session, lines }, Open::next))))
+    Ok(respond(
+        stream::iter([endpoint]).chain(stream::unfold(Open { app, id, caller, session, lines, _slot }, Open::next)),
+    ))
 }
 
 /// A stream of events that proxies neither buffer nor take for idle.

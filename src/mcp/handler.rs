@@ -5,11 +5,12 @@ use std::sync::Arc;
 use axum::http::request::Parts;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CustomRequest, CustomResult, ErrorCode, ErrorData, GetPromptRequestParams,
-    GetPromptResponse, GetPromptResult, Implementation, ListPromptsResult, ListResourcesResult, ListToolsResult,
-    MetaObject, PaginatedRequestParams, ProgressNotificationParam, ReadResourceRequestParams, ReadResourceResponse,
-    ReadResourceResult, ServerCapabilities, ServerConfig,
+    GetPromptResponse, GetPromptResult, Implementation, JsonObject, ListPromptsResult, ListResourceTemplatesResult,
+    ListResourcesResult, ListToolsResult, MetaObject, PaginatedRequestParams, ProgressNotificationParam,
+    ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, ServerCapabilities, ServerConfig,
+    SubscriptionFilter,
 };
-use rmcp::service::RequestContext;
+use rmcp::service::{RequestContext, SubscriptionContext};
 use rmcp::{RoleServer, ServerHandler};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -17,7 +18,7 @@ use serde_json::{Value, json};
 use super::Visit;
 use crate::gateway::{Call, Gateway};
 use crate::outbound::excerpt;
-use crate::progress::{self, Progress, ProgressSender};
+use crate::progress::{self, Progress};
 use crate::telemetry::Outcome;
 
 const NAME: &str = env!("CARGO_PKG_NAME");
@@ -33,7 +34,14 @@ pub struct Handler {
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
-        let capabilities = ServerCapabilities::builder().enable_prompts().enable_resources().enable_tools().build();
+        let capabilities = ServerCapabilities::builder()
+            .enable_prompts()
+            .enable_prompts_list_changed()
+            .enable_resources()
+            .enable_resources_list_changed()
+            .enable_tools()
+            .enable_tool_list_changed()
+            .build();
         ServerConfig::new(capabilities).with_server_info(Implementation::new(NAME, VERSION))
     }
 
@@ -45,9 +53,8 @@ impl ServerHandler for Handler {
 
     async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Reply<CallToolResponse> {
         let Visit { caller, record, .. } = visit(&context)?;
-        let (name, arguments) = (request.name.into_owned(), request.arguments.unwrap_or_default());
-        let work = |progress| self.gateway.call_tool(caller, record, Call { name, arguments, progress });
-        let mut result = attend(&context, work).await?;
+        let work = |call| self.gateway.call_tool(caller, record, call);
+        let mut result = attend(&context, request.name.into_owned(), request.arguments, work).await?;
         sign(&mut result.meta, &context);
         Ok(result.into())
     }
@@ -59,12 +66,21 @@ impl ServerHandler for Handler {
     ) -> Reply<ListResourcesResult> {
         let Visit { caller, record, .. } = visit(&context)?;
         let work = |_| self.gateway.list_resources(caller, record, page.and_then(|page| page.cursor));
-        typed(attend(&context, work).await?, &context)
+        typed(attend(&context, String::new(), None, work).await?, &context)
+    }
+
+    async fn list_resource_templates(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> Reply<ListResourceTemplatesResult> {
+        typed(self.gateway.list_templates(&visit(&context)?.caller).await, &context)
     }
 
     async fn read_resource(&self, request: ReadResourceRequestParams, context: Context) -> Reply<ReadResourceResponse> {
         let Visit { caller, record, .. } = visit(&context)?;
-        let result = attend(&context, |_| self.gateway.read_resource(caller, record, request.uri)).await?;
+        let result =
+            attend(&context, request.uri, None, |call| self.gateway.read_resource(caller, record, call)).await?;
         typed::<ReadResourceResult>(result, &context).map(Into::into)
     }
 
@@ -74,8 +90,42 @@ impl ServerHandler for Handler {
 
     async fn get_prompt(&self, request: GetPromptRequestParams, context: Context) -> Reply<GetPromptResponse> {
         let Visit { caller, record, .. } = visit(&context)?;
-        let work = |_| self.gateway.get_prompt(caller, record, request.name, request.arguments.unwrap_or_default());
-        typed::<GetPromptResult>(attend(&context, work).await?, &context).map(Into::into)
+        let work = |call| self.gateway.get_prompt(caller, record, call);
+        typed::<GetPromptResult>(attend(&context, request.name, request.arguments, work).await?, &context)
+            .map(Into::into)
+    }
+
+    fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
+        Some(requested.clone())
+    }
+
+    async fn listen(&self, subscription: SubscriptionContext) -> Reply<()> {
+        let (gateway, caller) = (&self.gateway, &visit(subscription.request_context())?.caller);
+        let limit = gateway.snapshot().settings.server.max_streams;
+        let full = || {
+            ErrorData::new(
+                ErrorCode(503),
+                format!("The server is busy: {limit} streams are open (server.max_streams)"),
+                None,
+            )
+        };
+        let (_slot, mut changes) =
+            (gateway.streams.take(1, limit).ok_or_else(full)?, gateway.upstreams.changed.subscribe());
+        let tell = async {
+            while changes.changed().await.is_ok() {
+                // Each is refused unless the client asked for it.
+                let _ = subscription.sink().notify_tool_list_changed().await;
+                let _ = subscription.sink().notify_prompt_list_changed().await;
+                let _ = subscription.sink().notify_resource_list_changed().await;
+            }
+        };
+        tokio::select! {
+            () = tell => {}
+            () = subscription.cancelled() => {}
+            () = caller.revoked.cancelled() => {}
+            () = gateway.closing.cancelled() => {}
+        }
+        Ok(())
     }
 
     async fn on_custom_request(&self, request: CustomRequest, context: Context) -> Reply<CustomResult> {
@@ -109,7 +159,12 @@ fn typed<T: DeserializeOwned>(mut result: Value, context: &Context) -> Reply<T> 
 }
 
 /// Runs `work` until the client cancels, and sends its progress, in order and before the result.
-async fn attend<T, F>(context: &Context, work: impl FnOnce(Option<ProgressSender>) -> F) -> Reply<T>
+async fn attend<T, F>(
+    context: &Context,
+    name: String,
+    arguments: Option<JsonObject>,
+    work: impl FnOnce(Call) -> F,
+) -> Reply<T>
 where
     F: Future<Output = Reply<T>>,
 {
@@ -130,7 +185,17 @@ where
             let _ = context.peer.notify_progress(report).await;
         }
     };
-    let work = Box::pin(work(sender));
+    let is_for_this_hop = |key: &str| {
+        let key = key.strip_prefix("io.modelcontextprotocol/").unwrap_or(if key == "progressToken" { key } else { "" });
+        matches!(key, "progressToken" | "protocolVersion" | "clientCapabilities" | "clientInfo" | "logLevel")
+    };
+    let meta = context
+        .meta
+        .iter()
+        .filter(|(key, _)| !is_for_this_hop(key))
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect();
+    let work = Box::pin(work(Call { name, arguments: arguments.unwrap_or_default(), meta, progress: sender }));
     tokio::select! {
         biased;
         (reply, ()) = async { tokio::join!(work, forward) } => reply,

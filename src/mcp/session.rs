@@ -14,9 +14,9 @@ use rmcp::model::{
 use rmcp::service::{RunningService, serve_directly};
 use rmcp::transport::Transport;
 use serde::Deserialize;
-use serde_json::Value;
-use tokio::sync::{mpsc, oneshot};
-use tokio_util::task::TaskTracker;
+use serde_json::{Value, json};
+use tokio::sync::{Notify, mpsc, oneshot, watch};
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::message::{self, Invalid};
 use super::{Handler, Visit};
@@ -33,16 +33,20 @@ pub struct Session {
     lines: mpsc::Sender<String>,
     owed: Owed,
     replies: TaskTracker,
+    greeted: Arc<Notify>,
+    _announcer: AbortOnDropHandle<()>,
     _running: RunningService<RoleServer, Handler>,
 }
 
 impl Session {
     pub fn start(handler: Handler) -> (Self, mpsc::Receiver<String>) {
         let ((inbox, messages), (lines, output)) = (mpsc::channel(BACKLOG), mpsc::channel(BACKLOG));
-        let owed = Owed::default();
+        let (owed, greeted) = (Owed::default(), Arc::new(Notify::new()));
+        let announce = announce_changes(greeted.clone(), handler.gateway.upstreams.changed.subscribe(), lines.clone());
+        let _announcer = AbortOnDropHandle::new(tokio::spawn(announce));
         // With no enforced handshake, a client may probe with one revision and carry on with another.
         let running = serve_directly(handler, Channels { messages, lines: lines.clone(), owed: owed.clone() }, None);
-        (Self { inbox, lines, owed, replies: TaskTracker::new(), _running: running }, output)
+        (Self { inbox, lines, owed, replies: TaskTracker::new(), greeted, _announcer, _running: running }, output)
     }
 
     /// Takes a message or a batch, whose reply comes later as one line.
@@ -106,6 +110,9 @@ impl Session {
                 }
             },
             JsonRpcMessage::Notification(notification) => {
+                if let ClientNotification::InitializedNotification(_) = &notification.notification {
+                    self.greeted.notify_one();
+                }
                 if let ClientNotification::CancelledNotification(cancelled) = &notification.notification
                     && let Some(id) = &cancelled.params.request_id
                 {
@@ -116,6 +123,19 @@ impl Session {
         }
         let _ = self.inbox.send(message).await;
         receiver
+    }
+}
+
+/// A client that has shaken hands is told unasked. One of 2026-07-28 subscribes instead.
+async fn announce_changes(greeted: Arc<Notify>, mut changes: watch::Receiver<()>, lines: mpsc::Sender<String>) {
+    greeted.notified().await;
+    changes.mark_unchanged();
+    while changes.changed().await.is_ok() {
+        for list in ["tools", "prompts", "resources"] {
+            let _ = lines
+                .send(json!({ "jsonrpc": "2.0", "method": format!("notifications/{list}/list_changed") }).to_string())
+                .await;
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use config::{Config, ConfigError, Environment, File, FileFormat};
 
-use super::{Settings, SettingsError, dotenv, lenient, validate};
+use super::{Settings, SettingsError, Upstream, dotenv, lenient, mcp_config, validate};
 
 pub type Variables = BTreeMap<String, String>;
 
@@ -40,6 +40,37 @@ pub struct Sources {
 impl Sources {
     /// The settings in force, and the variables of `.env` and the environment together.
     pub fn load(&self) -> Result<(Settings, Variables), SettingsError> {
+        let (settings, variables, mistakes) = self.gather()?;
+        validate::check(&settings, mistakes)?;
+        Ok((settings, variables))
+    }
+
+    /// The settings as they are now, but for what a `running` server cannot change.
+    pub fn reload(&self, running: &Settings) -> Result<Settings, SettingsError> {
+        let (mut settings, _, mistakes) = self.gather()?;
+        let fixed = |settings: &Settings| {
+            let server = &settings.server;
+            (server.host.clone(), server.port, server.transport, server.max_connections, settings.log.format)
+        };
+        if fixed(&settings) != fixed(running) {
+            settings.notes.push(
+                "server.host, port, transport and max_connections, and log.format, change only at a restart".into(),
+            );
+            let server = &mut settings.server;
+            (server.host, server.port, server.transport, server.max_connections, settings.log.format) = fixed(running);
+        }
+        if running.needs_token() && !settings.needs_token() {
+            settings.auth.stays_on = true;
+            settings
+                .notes
+                .push("no key is left, so every request is refused: a reload never turns authentication off".into());
+        }
+        validate::check(&settings, mistakes)?;
+        Ok(settings)
+    }
+
+    /// Also gives the mistakes that did not stop the reading.
+    fn gather(&self) -> Result<(Settings, Variables, Vec<String>), SettingsError> {
         let mut environment = self.environment.clone();
         environment.retain(|_, value| !value.trim().is_empty());
         let from_environment = keys(&environment);
@@ -62,14 +93,32 @@ impl Sources {
             builder = builder.add_source(read_toml(&path)?);
         }
         for layer in [keys(&variables), from_environment, self.flags.clone()] {
+            // A variable's name has lost its case, which these need.
+            let is_table = |key: &&String| {
+                key.starts_with("upstreams.") && matches!(key.split('.').nth(2), Some("env" | "headers"))
+            };
+            if let Some(key) = layer.keys().find(is_table) {
+                return Err(format!(
+                    "{key}: an upstream's env and headers come only from a file. Write ${{NAME}} there"
+                )
+                .into());
+            }
             builder = builder.add_source(Environment::default().source(Some(layer.into_iter().collect())));
         }
         let tree = builder.build().and_then(Config::try_deserialize).map_err(|error| error.to_string())?;
         variables.extend(environment);
 
-        let settings = lenient::read(tree).map_err(SettingsError)?;
-        validate::check(&settings)?;
-        Ok((settings, variables))
+        let mut settings: Settings = lenient::read(tree).map_err(SettingsError)?;
+        let resolve = |(name, upstream): (&String, &mut Upstream)| {
+            upstream.resolve(&variables).err().map(|why| format!("upstreams.{name}: {why}"))
+        };
+        let mut mistakes: Vec<String> = settings.upstreams.iter_mut().filter_map(resolve).collect();
+        if let Some(path) =
+            Some(PathBuf::from(settings.server.mcp_config.trim())).filter(|path| !path.as_os_str().is_empty())
+        {
+            mistakes.extend(mcp_config::add(&path, &mut settings, &variables).err().into_iter().flatten());
+        }
+        Ok((settings, variables, mistakes))
     }
 }
 
@@ -82,7 +131,7 @@ fn keys(variables: &Variables) -> Variables {
     short.chain(long).collect()
 }
 
-fn read(path: &Path) -> Result<String, String> {
+pub(super) fn read(path: &Path) -> Result<String, String> {
     let text = std::fs::read_to_string(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

@@ -1,15 +1,20 @@
 //! Typed settings, and loading them.
 
+mod access;
 mod dotenv;
 mod lenient;
 mod load;
+mod mcp_config;
 mod secret;
 mod sections;
+mod upstream;
 mod validate;
 
+pub use access::{Auth, Key, is_plain_name};
 pub use load::{Sources, Variables};
 pub use secret::{Endpoint, Secret};
 pub use sections::*;
+pub use upstream::{Launch, Upstream, UrlTransport};
 
 /// Every mistake found in the settings, a line each.
 #[derive(Debug, thiserror::Error)]

@@ -6,7 +6,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
 use url::Url;
 
-const HIDDEN: &str = "(hidden)";
+pub const HIDDEN: &str = "(hidden)";
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "String")]
@@ -16,6 +16,10 @@ impl Secret {
     /// The secret without surrounding space, unless it is blank.
     pub fn get(&self) -> Option<&str> {
         Some(self.0.expose_secret().trim()).filter(|text| !text.is_empty())
+    }
+
+    pub fn exactly(&self) -> &str {
+        self.0.expose_secret()
     }
 
     /// `text` without this secret, for a service's error message that may quote it.

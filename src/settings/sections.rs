@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 use validator::Validate;
 
-use super::{Endpoint, Secret};
+use super::{Auth, Endpoint, Key, Secret, Upstream};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, Validate)]
 #[serde(default, deny_unknown_fields)]
@@ -19,6 +19,7 @@ pub struct Settings {
     pub server: Server,
     pub log: Log,
     pub auth: Auth,
+    pub keys: BTreeMap<String, Key>,
     #[validate(nested)]
     pub rate_limit: RateLimit,
     #[validate(nested)]
@@ -33,11 +34,15 @@ pub struct Settings {
     #[validate(nested)]
     pub agent: Agent,
     pub console: Console,
+    pub upstreams: BTreeMap<String, Upstream>,
+    /// What loading has to say that is no mistake.
+    #[serde(skip)]
+    pub notes: Vec<String>,
 }
 
 impl Settings {
     pub fn needs_token(&self) -> bool {
-        self.auth.access_token.get().is_some()
+        self.auth.access_token.get().is_some() || !self.keys.is_empty() || self.auth.stays_on
     }
 }
 
@@ -88,6 +93,7 @@ pub struct Server {
     pub shutdown_delay_secs: u32,
     #[default = 25]
     pub shutdown_grace_secs: u32,
+    pub mcp_config: String,
 }
 
 impl Server {
@@ -147,13 +153,6 @@ pub enum LogFormat {
     Auto,
     Text,
     Json,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Auth {
-    pub access_token: Secret,
-    pub allow_anonymous: bool,
 }
 
 #[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, Validate)]
@@ -267,13 +266,4 @@ pub struct Console {
     #[default = true]
     pub enabled: bool,
     pub chat: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum UrlTransport {
-    #[default]
-    Auto,
-    Http,
-    Sse,
 }

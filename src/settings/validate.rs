@@ -1,12 +1,14 @@
 //! Rules that a value's type does not express.
 
+use std::collections::HashMap;
+
+use sha2::{Digest, Sha256};
 use url::Url;
 use validator::{Validate, ValidationErrors, ValidationErrorsKind};
 
 use super::{SearchProvider, Secret, Settings, SettingsError, Transport};
 
-pub fn check(settings: &Settings) -> Result<(), SettingsError> {
-    let mut mistakes = Vec::new();
+pub fn check(settings: &Settings, mut mistakes: Vec<String>) -> Result<(), SettingsError> {
     if let Err(errors) = settings.validate() {
         out_of_range("", &errors, &mut mistakes);
     }
@@ -23,13 +25,17 @@ pub fn check(settings: &Settings) -> Result<(), SettingsError> {
     }
     mistakes.extend(unsendable("auth.access_token (ACCESS_TOKEN)", &settings.auth.access_token));
 
+    check_keys(settings, &mut mistakes);
     let is_open =
         !settings.needs_token() && !settings.server.is_loopback() && settings.server.transport == Transport::Http;
-    if is_open && !settings.auth.allow_anonymous && settings.console.enabled && settings.console.chat {
+    let costly = [
+        (settings.console.enabled && settings.console.chat, "console.chat"),
+        (settings.upstreams.values().any(|upstream| !upstream.disabled), "the upstreams"),
+    ];
+    for (_, what) in costly.iter().filter(|(is_on, _)| *is_on && is_open && !settings.auth.allow_anonymous) {
         let host = &settings.server.host;
-        mistakes.push(format!(
-            "anyone who can reach {host} could use console.chat. Set ACCESS_TOKEN, or auth.allow_anonymous"
-        ));
+        mistakes
+            .push(format!("anyone who can reach {host} could use {what}. Set ACCESS_TOKEN, or auth.allow_anonymous"));
     }
 
     let search = &settings.search;
@@ -43,6 +49,28 @@ pub fn check(settings: &Settings) -> Result<(), SettingsError> {
 
     mistakes.sort();
     if mistakes.is_empty() { Ok(()) } else { Err(SettingsError(mistakes)) }
+}
+
+fn check_keys(settings: &Settings, mistakes: &mut Vec<String>) {
+    let default =
+        settings.auth.access_token.get().map(|token| (Sha256::digest(token).into(), "ACCESS_TOKEN".to_owned()));
+    let mut owners: HashMap<[u8; 32], String> = default.into_iter().collect();
+    for (name, key) in &settings.keys {
+        let at = format!("keys.{name}");
+        match key.hash() {
+            Ok(hash) => mistakes
+                .extend(owners.insert(hash, at.clone()).map(|other| format!("{at}: it has the same token as {other}"))),
+            Err(why) => mistakes.push(format!("{at}: {why}")),
+        }
+        mistakes.extend(unsendable(&at, &key.token));
+        if name == "default" && settings.auth.access_token.get().is_some() {
+            mistakes.push(format!("{at}: ACCESS_TOKEN has that name"));
+        }
+        if key.resources.iter().any(|source| source == "files") && settings.upstreams.contains_key("files") {
+            mistakes
+                .push(format!("{at}.resources: \"files\" means toolgate's own, so rename the upstream of that name"));
+        }
+    }
 }
 
 /// A token that no client could put in a header would lock everyone out.

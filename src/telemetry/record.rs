@@ -15,6 +15,8 @@ pub enum Outcome {
     /// A JSON-RPC error.
     Error,
     UnknownTool,
+    /// The upstream gave no answer that could be passed on.
+    UpstreamError,
     RateLimited,
     Overloaded,
     Timeout,
@@ -31,6 +33,7 @@ impl Outcome {
             Self::ToolError => "tool_error",
             Self::Error => "error",
             Self::UnknownTool => "unknown_tool",
+            Self::UpstreamError => "upstream_error",
             Self::RateLimited => "rate_limited",
             Self::Overloaded => "overloaded",
             Self::Timeout => "timeout",

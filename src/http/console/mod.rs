@@ -27,7 +27,8 @@ const ASSETS: &[(&str, &str)] = &assets![
     "form.js",
     "tools.js",
     "connect.js",
-    "chat.js"
+    "chat.js",
+    "upstreams.js"
 ];
 
 fn enabled(exchange: &Exchange) -> Result<(), Refusal> {
@@ -64,7 +65,17 @@ pub async fn session(
     Ok(Json(json!({
         "version": env!("CARGO_PKG_VERSION"),
         "caller": caller.name,
+        "admin": caller.grant.admin,
         "needs_token": settings.needs_token(),
         "chat_is_off": chat::agent(settings).err(),
     })))
+}
+
+pub async fn upstreams(
+    Extension(exchange): Current,
+    Extension(caller): Extension<Caller>,
+) -> Result<Response, Refusal> {
+    enabled(&exchange)?;
+    Refusal::unless_admin(&caller)?;
+    Ok(Json(exchange.app.gateway.upstreams.statuses()).into_response())
 }

@@ -87,7 +87,7 @@ impl Setup {
         })
         .await;
         let port: u16 = line.split("/mcp").next().unwrap().rsplit(':').next().unwrap().parse().unwrap();
-        App { url: format!("http://127.0.0.1:{port}"), port, process, _setup: self }
+        App { url: format!("http://127.0.0.1:{port}"), port, process, setup: self }
     }
 }
 
@@ -134,10 +134,29 @@ pub struct App {
     pub url: String,
     pub port: u16,
     pub process: Process,
-    _setup: Setup,
+    pub setup: Setup,
 }
 
 impl App {
+    /// Rewrites the settings file, sends SIGHUP, and waits until that has been dealt with.
+    pub async fn reload(&self, toml: impl AsRef<[u8]>) {
+        let count = || {
+            self.process.log().matches("were reloaded").count() + self.process.log().matches("reload failed").count()
+        };
+        let before = count();
+        self.setup.write("config/toolgate.toml", toml);
+        self.process.signal(Signal::HUP);
+        eventually("the reload", async || (count() > before).then_some(())).await;
+    }
+
+    /// The names, or URIs, that a token finds in `tools`, `prompts` or `resources`.
+    pub async fn listed(&self, token: &str, kind: &str) -> Vec<String> {
+        let reply =
+            self.reply(self.post_as(token, &super::request(1, &format!("{kind}/list"), serde_json::json!({})))).await;
+        let items = reply["result"][kind].as_array().unwrap().iter();
+        items.map(|item| item.get("uri").unwrap_or(&item["name"]).as_str().unwrap().to_owned()).collect()
+    }
+
     /// A request with no headers of ours.
     pub fn bare(&self, method: Method, path: &str) -> RequestBuilder {
         // Each test has its own runtime, so connections cannot be pooled between them.

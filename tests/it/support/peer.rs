@@ -76,6 +76,15 @@ impl Peer {
         peer
     }
 
+    /// Its table in the settings, as a child that first runs the shell commands `before`.
+    pub fn as_child(&self, name: &str, before: &str) -> String {
+        format!("[upstreams.{name}]\ncommand = 'bash'\nargs = ['-c', '''{before}\n{}''']\n", self.script)
+    }
+
+    pub fn as_url(&self, name: &str) -> String {
+        format!("[upstreams.{name}]\nurl = '{}'\n", self.url)
+    }
+
     pub fn sent(&self, method: &str) -> Vec<Value> {
         self.memory.lock().messages.iter().filter(|message| message["method"] == method).cloned().collect()
     }

@@ -59,8 +59,12 @@ assert.deepEqual(JSON.parse(await clipboard()).mcpServers.toolgate, {
 });
 await shot("connect");
 
+await open("Upstreams");
+await page.getByRole("row", { name: /broken down 0 cannot start/ }).waitFor();
+await shot("upstreams");
+
 await page.setViewportSize({ width: 360, height: 720 });
-for (const name of ["Connect", "Chat", "Tools"]) {
+for (const name of ["Upstreams", "Connect", "Chat", "Tools"]) {
   await open(name);
   assert.ok(await page.evaluate("document.documentElement.scrollWidth <= 360"), `${name} is too wide`);
 }

@@ -1,5 +1,6 @@
 """A server on whichever Python SDK runs it. Arguments: stdio, sse or streamable-http, and a port."""
 
+import asyncio
 import sys
 from importlib.metadata import version
 
@@ -18,6 +19,7 @@ else:
 async def repeat(text: str, times: int, context: Context) -> str:
     """Repeat a text."""
     await context.report_progress(1, 2)
+    await asyncio.sleep(600 if text == "wait" else 0)
     return text * times
 
 

@@ -4,6 +4,7 @@ import { chatPage } from "./chat.js";
 import { connectPage } from "./connect.js";
 import { byId, messageOf } from "./dom.js";
 import { toolsPage } from "./tools.js";
+import { upstreamsPage } from "./upstreams.js";
 
 const field = /** @type {HTMLInputElement} */ (byId("token"));
 
@@ -17,6 +18,7 @@ function route(showTool) {
     byId(`${link.hash.slice(1)}-page`).hidden = link !== current;
   }
   if (current === links[0]) showTool(tool);
+  if (current === byId("upstreams-link")) upstreamsPage(byId("upstreams-page"));
 }
 
 async function start() {
@@ -27,6 +29,7 @@ async function start() {
     const showTool = await toolsPage(byId("tools-page"));
     chatPage(byId("chat-page"), session.chat_is_off);
     connectPage(byId("connect-page"));
+    byId("upstreams-link").hidden = !session.admin;
     byId("caller").textContent = `${session.caller} · v${session.version}`;
     [byId("sign-in").hidden, byId("pages").hidden, byId("sign-out").hidden] = [true, false, !session.needs_token];
     window.onhashchange = () => route(showTool);

@@ -1,0 +1,46 @@
+//! Who may call: `[auth]` and `[keys]`.
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::Secret;
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Auth {
+    pub access_token: Secret,
+    pub allow_anonymous: bool,
+    /// Authentication was on before a reload, so it stays on even with no key left.
+    #[serde(skip)]
+    pub stays_on: bool,
+}
+
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Key {
+    #[serde(default)]
+    pub token_sha256: Secret,
+    #[serde(default)]
+    pub token: Secret,
+    pub tools: Vec<String>,
+    #[serde(default)]
+    pub resources: Vec<String>,
+    #[serde(default)]
+    pub admin: bool,
+    pub per_minute: Option<u32>,
+}
+
+impl Key {
+    pub fn hash(&self) -> Result<[u8; 32], &'static str> {
+        match (self.token_sha256.get(), self.token.get()) {
+            (Some(digits), None) => hex::FromHex::from_hex(digits).map_err(|_| "token_sha256 must be 64 hex digits"),
+            (None, Some(token)) => Ok(Sha256::digest(token).into()),
+            _ => Err("give exactly one of token_sha256 and token. `toolgate key NAME` makes a key"),
+        }
+    }
+}
+
+/// For a name that stands in logs, TOML headers and URIs as it is.
+pub fn is_plain_name(name: &str) -> bool {
+    (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'))
+}
