@@ -1,8 +1,8 @@
 # `docker compose up` serves http://localhost:8000/mcp. Settings come from .env and config/toolgate.toml.
+# `docker compose --profile replicas up balancer` serves http://localhost:8001/mcp from two replicas and Redis.
 services:
-  gateway:
+  gateway: &gateway
     build: .
-    image: toolgate
     init: true
     restart: unless-stopped
     read_only: true
@@ -11,7 +11,7 @@ services:
     env_file:
       - path: .env
         required: false
-    environment:
+    environment: &listening
       TOOLGATE__SERVER__HOST: 0.0.0.0
       TOOLGATE__SERVER__PORT: "8000"
       TOOLGATE__SERVER__TRANSPORT: http
@@ -23,12 +23,11 @@ services:
     # Longer than server.shutdown_delay_secs and server.shutdown_grace_secs together.
     stop_grace_period: 40s
 
-  proxy:
+  proxy: &proxy
     image: docker.io/library/caddy:2-alpine
     restart: unless-stopped
     depends_on:
-      gateway:
-        condition: service_healthy
+      gateway: { condition: service_healthy }
     ports:
       - "127.0.0.1:${PORT:-8000}:8000"
     environment:
@@ -36,3 +35,37 @@ services:
     volumes:
       - ./config/Caddyfile:/etc/caddy/Caddyfile:ro
     stop_grace_period: 40s
+
+  replica-a: &replica
+    <<: *gateway
+    profiles: [replicas]
+    depends_on: [redis]
+    environment: &sharing
+      <<: *listening
+      TOOLGATE__SERVER__REPLICA_NAME: a
+      TOOLGATE__SERVER__SHUTDOWN_DELAY_SECS: "5"
+      TOOLGATE__RATE_LIMIT__REDIS_URL: redis://redis:6379
+
+  replica-b:
+    <<: *replica
+    environment:
+      <<: *sharing
+      TOOLGATE__SERVER__REPLICA_NAME: b
+
+  redis:
+    image: docker.io/library/redis:7-alpine
+    profiles: [replicas]
+    restart: unless-stopped
+    # It holds only counts that expire within a minute.
+    command: ["redis-server", "--save", ""]
+
+  balancer:
+    <<: *proxy
+    profiles: [replicas]
+    depends_on:
+      replica-a: { condition: service_healthy }
+      replica-b: { condition: service_healthy }
+    ports:
+      - "127.0.0.1:8001:8000"
+    volumes:
+      - ./config/Caddyfile.replicas:/etc/caddy/Caddyfile:ro

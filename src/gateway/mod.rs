@@ -77,6 +77,7 @@ impl Gateway {
         let snapshot = self.snapshot();
         let (tools, prompts) =
             (snapshot.tools().map(|tool| tool.name.to_string()), snapshot.prompts().map(|prompt| prompt.name.into()));
+        self.limits.share_through(snapshot.settings.rate_limit.redis_url.get());
         self.upstreams.apply(&snapshot.settings, tools.collect(), prompts.collect());
     }
 

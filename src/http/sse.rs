@@ -66,7 +66,9 @@ pub async fn open(Extension(exchange): Current, Extension(caller): Extension<Cal
     app.streams.0.lock().insert(id.clone(), (caller.name.clone(), session.clone()));
 
     // Relative, so that it keeps a proxy's path prefix.
-    let endpoint = Event::default().event("endpoint").data(format!("messages?session_id={id}"));
+    let replica = &exchange.snapshot.settings.server.replica_name;
+    let affinity = if replica.is_empty() { String::new() } else { format!("&replica={replica}") };
+    let endpoint = Event::default().event("endpoint").data(format!("messages?session_id={id}{affinity}"));
     Ok(respond(
         stream::iter([endpoint]).chain(stream::unfold(Open { app, id, caller, session, lines, _slot }, Open::next)),
     ))
@@ -87,7 +89,7 @@ pub async fn post(Extension(exchange): Current, request: Request) -> Result<Resp
         .find(|(name, _)| name == "session_id")
         .and_then(|(_, id)| exchange.app.streams.0.lock().get(&*id).cloned());
     let Some((_, session)) = stream.filter(|(owner, _)| *owner == visit.caller.name) else {
-        let text = "This caller has no open stream with that session_id. Open GET /sse again";
+        let text = "This caller has no open stream with that session_id. Open GET /sse again. Replicas need affinity for this transport";
         return Err(Refusal::new(StatusCode::NOT_FOUND, "no_session", text).with_id(message::id(&payload.json)));
     };
     session.submit(payload.json, visit).await;

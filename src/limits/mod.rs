@@ -1,11 +1,14 @@
 //! How often a caller may ask, and how much may be held at once.
 
 mod memory;
+mod shared;
 mod slots;
 
 use std::num::NonZeroU32;
+use std::sync::Arc;
 use std::time::Duration;
 
+use arc_swap::ArcSwapOption;
 pub use slots::{Held, Slots};
 
 /// One rate limit, which each caller has to itself.
@@ -38,11 +41,22 @@ impl Exceeded {
 #[derive(Default)]
 pub struct Limits {
     memory: memory::Limiters,
+    shared: ArcSwapOption<shared::Shared>,
 }
 
 impl Limits {
+    pub fn share_through(&self, redis_url: Option<&str>) {
+        if self.shared.load().as_ref().map(|shared| shared.url.as_str()) != redis_url {
+            self.shared.store(redis_url.map(|url| Arc::new(shared::Shared::new(url))));
+        }
+    }
     /// Spends `cost` from the caller's bucket, or spends nothing and says how long to wait.
     pub async fn check(&self, caller: &str, bucket: Bucket<'_>, cost: NonZeroU32) -> Result<(), Exceeded> {
+        if let Some(shared) = self.shared.load_full()
+            && let Some(answer) = Box::pin(shared.check(caller, bucket, cost)).await
+        {
+            return answer;
+        }
         self.memory.check(caller, bucket, cost)
     }
 }

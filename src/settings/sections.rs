@@ -93,6 +93,7 @@ pub struct Server {
     pub shutdown_delay_secs: u32,
     #[default = 25]
     pub shutdown_grace_secs: u32,
+    pub replica_name: String,
     pub mcp_config: String,
 }
 
@@ -163,6 +164,7 @@ pub struct RateLimit {
     #[default = 200]
     #[validate(range(min = 1))]
     pub burst: u32,
+    pub redis_url: Secret,
     pub tools: BTreeMap<String, u32>,
 }
 

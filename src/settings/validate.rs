@@ -25,6 +25,14 @@ pub fn check(settings: &Settings, mut mistakes: Vec<String>) -> Result<(), Setti
     }
     mistakes.extend(unsendable("auth.access_token (ACCESS_TOKEN)", &settings.auth.access_token));
 
+    if settings.rate_limit.redis_url.get().is_some_and(|url| redis::Client::open(url).is_err()) {
+        mistakes.push(
+            "rate_limit.redis_url: expected a URL such as redis://host:6379 or rediss://user:password@host".into(),
+        );
+    }
+    if !settings.server.replica_name.is_empty() && !super::is_plain_name(&settings.server.replica_name) {
+        mistakes.push("server.replica_name: expected up to 64 letters, digits, _ and -".into());
+    }
     check_keys(settings, &mut mistakes);
     let is_open =
         !settings.needs_token() && !settings.server.is_loopback() && settings.server.transport == Transport::Http;

@@ -16,6 +16,7 @@ mod keys;
 mod lifecycle;
 mod logging;
 mod mcp_config;
+mod overload;
 mod refusals;
 mod research;
 mod search;

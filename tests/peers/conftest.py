@@ -27,13 +27,16 @@ def toolgate(start):
 def proxy(start, tmp_path):
     """Caddy with a shipped configuration, changed only to listen on loopback."""
 
-    def proxy(*gateways, prefix="", name="Caddyfile"):
+    def proxy(*gateways, prefix=""):
+        name = "Caddyfile" if len(gateways) == 1 else "Caddyfile.replicas"
         config = tmp_path / "Caddyfile"
         config.write_text(
             (ROOT / "config" / name).read_text().replace("admin off", "admin off\n\tdefault_bind 127.0.0.1")
         )
         upstreams = " ".join(f"127.0.0.1:{gateway.port}" for gateway in gateways)
         environment = {"PROXY_ADDRESS": ":{port}", "PROXY_UPSTREAMS": upstreams, "PROXY_PREFIX": prefix}
+        if len(gateways) == 2:
+            environment["PROXY_REPLICA_A"], environment["PROXY_REPLICA_B"] = upstreams.split()
         return start("caddy", "run", "--config", config, **environment)
 
     return proxy

@@ -50,3 +50,13 @@ def test_compose_publishes_only_the_proxy_on_loopback(tmp_path):
     ]
     assert published == [("proxy", "127.0.0.1", "8000")]
     assert services["gateway"]["stop_grace_period"] == "40s"
+
+
+def test_the_replicas_profile_shares_limits_and_drains(tmp_path):
+    services = compose(tmp_path, "--profile", "replicas")
+    for name in "ab":
+        environment = services[f"replica-{name}"]["environment"]
+        assert environment["TOOLGATE__SERVER__REPLICA_NAME"] == name
+        assert environment["TOOLGATE__SERVER__SHUTDOWN_DELAY_SECS"] == "5"
+        assert environment["TOOLGATE__RATE_LIMIT__REDIS_URL"] == "redis://redis:6379"
+    assert [port["host_ip"] for service in services.values() for port in service.get("ports", [])] == ["127.0.0.1"] * 2

@@ -1,0 +1,80 @@
+"""Starts a server on loopback, and reads what it costs from /proc."""
+
+import json
+import os
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BINARY = str(Path(os.environ.get("TOOLGATE_BINARY", ROOT / "target/release/toolgate")).resolve())
+TOKEN = "a-token-of-some-length"
+SUM = {"a": 2, "b": 3, "operation": "add"}
+
+
+def call(name: str, arguments: Mapping[str, object]) -> bytes:
+    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
+    return json.dumps(message, separators=(",", ":")).encode()
+
+
+def post(body: bytes) -> bytes:
+    head = (
+        f"POST /mcp HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\nContent-Type: application/json\r\n"
+        f"Accept: application/json, text/event-stream\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n"
+    )
+    return head.encode() + body
+
+
+def ask(port: int, request: bytes) -> bytes:
+    with socket.create_connection(("127.0.0.1", port), timeout=30) as connection:
+        connection.sendall(request)
+        return b"".join(iter(lambda: connection.recv(65536), b""))
+
+
+@dataclass
+class Running:
+    pid: int
+    port: int
+    seconds_to_start: float
+
+    def megabytes(self, field: str = "VmHWM") -> float:
+        """Resident memory: VmHWM at its peak, VmRSS now."""
+        return int(Path(f"/proc/{self.pid}/status").read_text().split(f"{field}:")[1].split()[0]) * 1024 / 1e6
+
+    def cpu_seconds(self) -> float:
+        """User and system time, without that of any child."""
+        fields = Path(f"/proc/{self.pid}/stat").read_text().rsplit(")", 1)[1].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+@contextmanager
+def serving(command: Sequence[str], environment: Mapping[str, str], tool: str = "calculator") -> Iterator[Running]:
+    """Runs a server, with its log in a file, from its first right answer on. PORT and "{port}" give it its port."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        port = listener.getsockname()[1]
+    full = {"PATH": os.environ["PATH"], "PORT": str(port), **environment}
+    arguments = [part.replace("{port}", str(port)) for part in command]
+    with tempfile.TemporaryDirectory() as folder, open(Path(folder) / "log", "w+") as log:
+        began = time.perf_counter()
+        process = subprocess.Popen(arguments, env=full, cwd=folder, stdout=log, stderr=log)
+        try:
+            while not answers(port, tool):
+                if process.poll() is not None or time.perf_counter() - began > 60:
+                    raise SystemExit(f"{arguments} did not answer:\n{Path(log.name).read_text()[-2000:]}")
+                time.sleep(0.001)
+            yield Running(process.pid, port, time.perf_counter() - began)
+        finally:
+            process.kill()
+            process.wait()
+
+
+def answers(port: int, tool: str) -> bool:
+    try:
+        return b"Result = 5" in ask(port, post(call(tool, SUM)))
+    except OSError:
+        return False
