@@ -2,12 +2,13 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,18 +23,33 @@ def call(name: str, arguments: Mapping[str, object]) -> bytes:
     return json.dumps(message, separators=(",", ":")).encode()
 
 
-def post(body: bytes) -> bytes:
+def post(body: bytes, more_headers: str = "") -> bytes:
     head = (
-        f"POST /mcp HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\nContent-Type: application/json\r\n"
+        f"POST /mcp HTTP/1.1\r\nHost: localhost:80\r\nAuthorization: Bearer {TOKEN}\r\n"
+        f"Content-Type: application/json\r\n{more_headers}"
         f"Accept: application/json, text/event-stream\r\nContent-Length: {len(body)}\r\nConnection: close\r\n\r\n"
     )
     return head.encode() + body
 
 
-def ask(port: int, request: bytes) -> bytes:
+def ask(port: int, request: bytes, wanted: bytes) -> bytes | None:
+    """The reply as far as `wanted`, if it has that."""
     with socket.create_connection(("127.0.0.1", port), timeout=30) as connection:
         connection.sendall(request)
-        return b"".join(iter(lambda: connection.recv(65536), b""))
+        reply = b""
+        while wanted not in reply and (part := connection.recv(65536)):
+            reply += part
+        return reply if wanted in reply else None
+
+
+def open_session(port: int) -> str:
+    """Shakes hands, and returns the session's header line."""
+    params = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
+    hello = json.dumps({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params})
+    reply = (ask(port, post(hello.encode()), b"serverInfo") or b"").decode()
+    header = next(line + "\r\n" for line in reply.splitlines() if line.lower().startswith("mcp-session-id"))
+    ask(port, post(b'{"jsonrpc":"2.0","method":"notifications/initialized"}', header), b" 202 ")
+    return header
 
 
 @dataclass
@@ -53,7 +69,7 @@ class Running:
 
 
 @contextmanager
-def serving(command: Sequence[str], environment: Mapping[str, str], tool: str = "calculator") -> Iterator[Running]:
+def serving(command: Sequence[str], environment: Mapping[str, str], with_session: bool = False) -> Iterator[Running]:
     """Runs a server, with its log in a file, from its first right answer on. PORT and "{port}" give it its port."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
@@ -61,20 +77,22 @@ def serving(command: Sequence[str], environment: Mapping[str, str], tool: str = 
     arguments = [part.replace("{port}", str(port)) for part in command]
     with tempfile.TemporaryDirectory() as folder, open(Path(folder) / "log", "w+") as log:
         began = time.perf_counter()
-        process = subprocess.Popen(arguments, env=full, cwd=folder, stdout=log, stderr=log)
+        process = subprocess.Popen(arguments, env=full, cwd=folder, stdout=log, stderr=log, start_new_session=True)
         try:
-            while not answers(port, tool):
+            while not answers(port, with_session):
                 if process.poll() is not None or time.perf_counter() - began > 60:
                     raise SystemExit(f"{arguments} did not answer:\n{Path(log.name).read_text()[-2000:]}")
                 time.sleep(0.001)
             yield Running(process.pid, port, time.perf_counter() - began)
         finally:
-            process.kill()
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
             process.wait()
 
 
-def answers(port: int, tool: str) -> bool:
+def answers(port: int, with_session: bool = False) -> bool:
     try:
-        return b"Result = 5" in ask(port, post(call(tool, SUM)))
+        request = post(call("calculator", SUM), open_session(port) if with_session else "")
+        return ask(port, request, b"Result = 5") is not None
     except OSError:
         return False

@@ -64,7 +64,7 @@ def slowest_health(port: int, done: Event) -> float:
     slowest = 0.0
     while not done.wait(0.05):
         began = time.perf_counter()
-        if b'"ok"' not in ask(port, HEALTH):
+        if not ask(port, HEALTH, b'"ok"'):
             raise SystemExit("/health did not answer")
         slowest = max(slowest, time.perf_counter() - began)
     return slowest
@@ -94,7 +94,7 @@ async def main() -> None:
             seen = ", ".join(f"{count:,} × {reply}" for reply, count in sorted(replies.items()))
             print(f"| {name} | {peaks[-1]:.0f} MB | {health.result() * 1000:.0f} ms | {seen} |", flush=True)
             await asyncio.sleep(0.5)
-            if not answers(server.port, "calculator"):
+            if not answers(server.port):
                 raise SystemExit("it did not recover")
     if max(peaks) >= LIMIT_MB:
         raise SystemExit(f"a peak passed {LIMIT_MB} MB")

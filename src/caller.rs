@@ -32,7 +32,7 @@ impl Grant {
 
 #[derive(Clone, Debug)]
 pub struct Caller {
-    /// What limits count and logs name: `key:NAME`, `ip:ADDRESS` or `local`.
+    /// What limits count and logs name: `key:NAME`, `oauth:SUBJECT`, `ip:ADDRESS` or `local`.
     pub name: Arc<str>,
     pub grant: Arc<Grant>,
     /// Fires when the caller's credential stops being valid.

@@ -20,6 +20,7 @@ mod http;
 mod limits;
 mod llm;
 mod mcp;
+mod oauth;
 mod outbound;
 mod progress;
 mod settings;
@@ -33,6 +34,9 @@ mod web;
 use std::process::ExitCode;
 
 use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     cli::Cli::parse().run()

@@ -94,12 +94,12 @@ pub fn warnings(settings: &Settings) -> Vec<String> {
             warnings.push(format!("{name} is under 16 characters, and could be guessed"));
         }
     }
-    for (name, key) in &settings.keys {
-        let is_known = |source: &&String| {
-            matches(source, "files") || settings.upstreams.keys().any(|upstream| matches(source, upstream))
-        };
-        let unknown = key.resources.iter().filter(|source| !is_known(source));
-        warnings.extend(unknown.map(|source| format!("keys.{name}.resources: there is no upstream named {source:?}")));
+    let is_known =
+        |source: &str| matches(source, "files") || settings.upstreams.keys().any(|name| matches(source, name));
+    let unknown = settings.resource_grants().filter(|(_, source)| !is_known(source));
+    warnings.extend(unknown.map(|(at, source)| format!("{at}: there is no upstream named {source:?}")));
+    if settings.oauth.as_ref().is_some_and(|oauth| oauth.scopes.is_empty()) {
+        warnings.push("oauth.scopes is empty, so every OAuth token gets 403".into());
     }
     warnings
 }

@@ -60,6 +60,7 @@ impl Gateway {
             return Err(unknown());
         }
         if let Some(tool) = snapshot.registry.find(name).filter(|_| snapshot.is_enabled(name)) {
+            record.set_tool_is_listed();
             self.check_rate(snapshot, caller, name).await?;
             let deadline = Instant::now() + secs(snapshot.settings.tools.timeout_secs);
             let context = Context { services: &snapshot.registry.services, deadline, progress: call.progress };
@@ -73,6 +74,7 @@ impl Gateway {
             Some(route) => route,
             None => find(&*Box::pin(self.upstreams.settled()).await).ok_or_else(unknown)?,
         };
+        record.set_tool_is_listed();
         let _counted = route.member.server.calls.token();
         self.check_rate(snapshot, caller, name).await?;
         let params = params("name", &route.original, Some(call.arguments), call.meta);

@@ -6,6 +6,7 @@ use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
 
 use crate::caller::{Caller, Grant, address_name};
+use crate::oauth::Verifier;
 use crate::settings::Settings;
 
 #[derive(Default)]
@@ -13,6 +14,7 @@ pub struct Keys {
     by_hash: Vec<([u8; 32], Caller)>,
     /// Present only while authentication is off.
     anonymous: Option<Caller>,
+    pub oauth: Option<Verifier>,
 }
 
 impl Keys {
@@ -39,8 +41,9 @@ impl Keys {
             }
             (hash, caller)
         };
+        let oauth = settings.oauth.as_ref().map(|oauth| Verifier::new(oauth, before.oauth.as_ref()));
         let anonymous = (!settings.needs_token()).then(|| before.anonymous.clone().unwrap_or_else(Caller::local));
-        Self { by_hash: default.into_iter().chain(named).map(entry).collect(), anonymous }
+        Self { by_hash: default.into_iter().chain(named).map(entry).collect(), anonymous, oauth }
     }
 
     fn same(&self, hash: &[u8; 32], caller: &Caller) -> Option<&Caller> {
@@ -49,6 +52,11 @@ impl Keys {
 
     /// Stops the calls and streams of every key that is not among the `current` ones.
     pub fn revoke_all_but(&self, current: &Self) {
+        if let Some(old) =
+            self.oauth.as_ref().filter(|old| !current.oauth.as_ref().is_some_and(|new| new.continues(old)))
+        {
+            old.revoked.cancel();
+        }
         let gone =
             self.by_hash.iter().filter(|(hash, caller)| current.same(hash, caller).is_none()).map(|(_, caller)| caller);
         gone.chain(self.anonymous.iter().filter(|_| current.anonymous.is_none()))

@@ -52,7 +52,7 @@ pub struct Gateway {
     snapshot: ArcSwap<Snapshot>,
     pub upstreams: Arc<Upstreams>,
     limits: Limits,
-    in_flight: Slots,
+    pub in_flight: Slots,
     /// Streams that stay open with no call running.
     pub streams: Slots,
     /// No more requests will come, so those streams should end.

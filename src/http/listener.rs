@@ -133,18 +133,21 @@ impl Acceptor {
         }
         let (this, activity) = (self.clone(), self.connections.add());
         self.tasks.spawn(async move {
-            activity.close.run_until_cancelled(this.converse(stream, Peer { address, crowded }, &activity)).await;
+            let serve = async {
+                // hyper's buffers, and the larger future, are made only for a connection that says something.
+                let (closing, mut first) = (this.app.gateway.closing.child_token(), [0]);
+                tokio::select! {
+                    peeked = stream.peek(&mut first) => if !matches!(peeked, Ok(1)) { return },
+                    () = closing.cancelled().then(|()| sleep(FIRST_BYTES)) => return,
+                }
+                Box::pin(this.converse(stream, Peer { address, crowded }, &activity, closing)).await;
+            };
+            activity.close.run_until_cancelled(serve).await;
             this.connections.remove(&activity);
         });
     }
 
-    async fn converse(&self, mut stream: TcpStream, peer: Peer, activity: &Arc<Activity>) {
-        let closing = self.app.gateway.closing.child_token();
-        // hyper's buffers are made only for a connection that says something.
-        tokio::select! {
-            _ = stream.readable() => {}
-            () = closing.cancelled().then(|()| sleep(FIRST_BYTES)) => return,
-        }
+    async fn converse(&self, mut stream: TcpStream, peer: Peer, activity: &Arc<Activity>, closing: CancellationToken) {
         let _ = stream.set_nodelay(true);
         let service = hyper::service::service_fn(|mut request: Request<Incoming>| {
             request.extensions_mut().insert(peer);

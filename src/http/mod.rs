@@ -1,7 +1,9 @@
 //! The HTTP service: its routes, and the order of its layers.
 
+mod about;
 mod connections;
 mod console;
+mod direct;
 mod listener;
 mod middleware;
 mod refusal;
@@ -11,9 +13,9 @@ mod streamable;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::http::{Method, StatusCode};
+use axum::http::Method;
 use axum::middleware::{from_fn, from_fn_with_state};
-use axum::response::{IntoResponse, Response};
+use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 pub use listener::{bind, serve};
@@ -27,6 +29,7 @@ use tower_http::catch_panic::CatchPanicLayer;
 
 use crate::gateway::{Gateway, Snapshot};
 use crate::limits::Slots;
+use crate::oauth::METADATA_PATH;
 use crate::telemetry::Record;
 
 fn router(app: Arc<App>) -> Router {
@@ -42,6 +45,7 @@ fn router(app: Arc<App>) -> Router {
         .route("/messages", messages.clone())
         .route("/messages/", messages.clone())
         .route("/sse/messages", messages)
+        .route("/metrics", get(about::metrics))
         .route("/console/api/session", get(console::session))
         .route("/console/api/upstreams", get(console::upstreams))
         .route("/console/api/chat", post(console::chat::turn))
@@ -49,6 +53,8 @@ fn router(app: Arc<App>) -> Router {
         .route_layer(ServiceBuilder::new().layer(from_fn(auth::layer)).layer(from_fn(rate_limit::layer)));
 
     let open = Router::new()
+        .route(METADATA_PATH, get(about::oauth_metadata))
+        .route(&format!("{METADATA_PATH}/{{*resource}}"), get(about::oauth_metadata))
         .route("/console", get(console::redirect))
         .route("/console/", get(console::asset))
         .route("/console/{name}", get(console::asset))
@@ -57,7 +63,7 @@ fn router(app: Arc<App>) -> Router {
     let probes = Router::new()
         .route("/", get("MCP Server Running"))
         .route("/health", get(Json(json!({ "status": "ok" }))))
-        .route("/ready", get(ready))
+        .route("/ready", get(about::ready))
         .route_layer(from_fn(logging::probe))
         .method_not_allowed_fallback(wrong_method);
 
@@ -93,14 +99,6 @@ struct Exchange {
 }
 
 type Current = Extension<Arc<Exchange>>;
-
-async fn ready(Extension(exchange): Current) -> Response {
-    if exchange.app.draining.is_cancelled() {
-        (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "status": "draining" }))).into_response()
-    } else {
-        Json(json!({ "status": "ready" })).into_response()
-    }
-}
 
 async fn wrong_method(method: Method) -> Refusal {
     Refusal::wrong_method(&method)

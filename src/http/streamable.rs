@@ -12,7 +12,7 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 
 use super::middleware::body::Payload;
-use super::{Current, Refusal};
+use super::{Current, Refusal, direct};
 use crate::mcp::{Handler, Visit, message};
 use crate::telemetry::Outcome;
 
@@ -30,13 +30,18 @@ pub fn service(handler: Handler) -> Service {
 
 pub async fn post(Extension(exchange): Current, request: Request) -> Result<Response, Refusal> {
     let (mut parts, _) = request.into_parts();
-    let Payload { json, bytes } = parts.extensions.remove().ok_or_else(Refusal::internal)?;
-    let record = parts.extensions.get::<Visit>().ok_or_else(Refusal::internal)?.record.clone();
-    let (id, bytes) = (message::id(&json).clone(), bytes.unwrap_or_else(|| json.to_string().into()));
-    drop(json);
+    let Payload { mut json, bytes } = parts.extensions.remove().ok_or_else(Refusal::internal)?;
+    let visit = parts.extensions.get::<Visit>().ok_or_else(Refusal::internal)?;
+    let (id, record) = (message::id(&json).clone(), visit.record.clone());
 
-    let mut response =
-        exchange.app.streamable.handle(Request::from_parts(parts, Full::new(bytes))).await.map(Body::new);
+    let mut response = if let Some(plain) = direct::plain(&parts.headers, &mut json) {
+        drop((json, bytes));
+        direct::answer(exchange.app.gateway.clone(), visit.clone(), plain).await
+    } else {
+        let bytes = bytes.unwrap_or_else(|| json.to_string().into());
+        drop(json);
+        Box::pin(exchange.app.streamable.handle(Request::from_parts(parts, Full::new(bytes)))).await.map(Body::new)
+    };
     let status = response.status();
     if record.outcome() == Outcome::Overloaded {
         *response.status_mut() = StatusCode::SERVICE_UNAVAILABLE;

@@ -6,19 +6,18 @@ use axum::http::request::Parts;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CustomRequest, CustomResult, ErrorCode, ErrorData, GetPromptRequestParams,
     GetPromptResponse, GetPromptResult, Implementation, JsonObject, ListPromptsResult, ListResourceTemplatesResult,
-    ListResourcesResult, ListToolsResult, MetaObject, PaginatedRequestParams, ProgressNotificationParam,
-    ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, ServerCapabilities, ServerConfig,
-    SubscriptionFilter,
+    ListResourcesResult, ListToolsResult, MetaObject, PaginatedRequestParams, ReadResourceRequestParams,
+    ReadResourceResponse, ReadResourceResult, ServerCapabilities, ServerConfig, SubscriptionFilter,
 };
 use rmcp::service::{RequestContext, SubscriptionContext};
 use rmcp::{RoleServer, ServerHandler};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::Visit;
+use super::{Visit, meta};
 use crate::gateway::{Call, Gateway};
 use crate::outbound::excerpt;
-use crate::progress::{self, Progress};
+use crate::progress;
 use crate::telemetry::Outcome;
 
 const NAME: &str = env!("CARGO_PKG_NAME");
@@ -140,11 +139,9 @@ fn visit(context: &Context) -> Reply<&Visit> {
     context.extensions.get().or_else(over_http).ok_or_else(|| ErrorData::internal_error("Internal error", None))
 }
 
-/// From 2026-07-28 on there is no handshake, so each result names the server.
-fn sign(meta: &mut Option<MetaObject>, context: &Context) {
-    if context.meta.contains_key("io.modelcontextprotocol/protocolVersion") {
-        let server = json!({ "name": NAME, "version": VERSION });
-        meta.get_or_insert_default().insert("io.modelcontextprotocol/serverInfo".into(), server);
+fn sign(result_meta: &mut Option<MetaObject>, context: &Context) {
+    if context.meta.contains_key(meta::VERSION) {
+        meta::sign(result_meta);
     }
 }
 
@@ -178,23 +175,12 @@ where
         .unzip();
     let forward = async {
         let Some((token, mut receiver)) = reports else { return };
-        while let Some(Progress { progress, total, message }) = receiver.recv().await {
-            let mut report = ProgressNotificationParam::new(token.clone(), progress);
-            (report.total, report.message) = (total, message);
+        while let Some(report) = receiver.recv().await {
             // A client that has gone is noticed below.
-            let _ = context.peer.notify_progress(report).await;
+            let _ = context.peer.notify_progress(meta::report(&token, report)).await;
         }
     };
-    let is_for_this_hop = |key: &str| {
-        let key = key.strip_prefix("io.modelcontextprotocol/").unwrap_or(if key == "progressToken" { key } else { "" });
-        matches!(key, "progressToken" | "protocolVersion" | "clientCapabilities" | "clientInfo" | "logLevel")
-    };
-    let meta = context
-        .meta
-        .iter()
-        .filter(|(key, _)| !is_for_this_hop(key))
-        .map(|(key, value)| (key.clone(), value.clone()))
-        .collect();
+    let meta = meta::passed_on(&context.meta);
     let work = Box::pin(work(Call { name, arguments: arguments.unwrap_or_default(), meta, progress: sender }));
     tokio::select! {
         biased;

@@ -2,6 +2,7 @@
 
 mod handler;
 pub mod message;
+pub mod meta;
 mod session;
 
 use std::sync::Arc;

@@ -1,9 +1,11 @@
-//! Who may call: `[auth]` and `[keys]`.
+//! Who may call: `[auth]`, `[keys]` and `[oauth]`.
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::Secret;
+use super::{Endpoint, Secret};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -38,6 +40,32 @@ impl Key {
             _ => Err("give exactly one of token_sha256 and token. `toolgate key NAME` makes a key"),
         }
     }
+}
+
+/// The issuer and the resource stay text, since tokens and clients compare them letter for letter.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct OAuth {
+    pub issuer: String,
+    pub resource: String,
+    audience: Option<String>,
+    pub jwks_url: Option<Endpoint>,
+    #[serde(default)]
+    pub scopes: BTreeMap<String, Scope>,
+}
+
+impl OAuth {
+    pub fn audience(&self) -> &str {
+        self.audience.as_ref().filter(|audience| !audience.is_empty()).unwrap_or(&self.resource)
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Scope {
+    pub tools: Vec<String>,
+    pub resources: Vec<String>,
+    pub admin: bool,
 }
 
 /// For a name that stands in logs, TOML headers and URIs as it is.

@@ -10,7 +10,7 @@ mod sections;
 mod upstream;
 mod validate;
 
-pub use access::{Auth, Key, is_plain_name};
+pub use access::{Auth, Key, OAuth, is_plain_name};
 pub use load::{Sources, Variables};
 pub use secret::{Endpoint, Secret};
 pub use sections::*;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 use validator::Validate;
 
-use super::{Auth, Endpoint, Key, Secret, Upstream};
+use super::{Auth, Endpoint, Key, OAuth, Secret, Upstream};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, Validate)]
 #[serde(default, deny_unknown_fields)]
@@ -20,6 +20,7 @@ pub struct Settings {
     pub log: Log,
     pub auth: Auth,
     pub keys: BTreeMap<String, Key>,
+    pub oauth: Option<OAuth>,
     #[validate(nested)]
     pub rate_limit: RateLimit,
     #[validate(nested)]
@@ -41,8 +42,16 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Each key's and scope's `resources`, with where it is set.
+    pub fn resource_grants(&self) -> impl Iterator<Item = (String, &String)> {
+        let keys = self.keys.iter().map(|(name, key)| (format!("keys.{name}.resources"), &key.resources));
+        let scopes = self.oauth.iter().flat_map(|oauth| &oauth.scopes);
+        let all = keys.chain(scopes.map(|(name, scope)| (format!("oauth.scopes.{name}.resources"), &scope.resources)));
+        all.flat_map(|(at, sources)| sources.iter().map(move |source| (at.clone(), source)))
+    }
+
     pub fn needs_token(&self) -> bool {
-        self.auth.access_token.get().is_some() || !self.keys.is_empty() || self.auth.stays_on
+        self.auth.access_token.get().is_some() || !self.keys.is_empty() || self.oauth.is_some() || self.auth.stays_on
     }
 }
 

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 use url::Url;
 use validator::{Validate, ValidationErrors, ValidationErrorsKind};
 
-use super::{SearchProvider, Secret, Settings, SettingsError, Transport};
+use super::{Endpoint, OAuth, SearchProvider, Secret, Settings, SettingsError, Transport};
 
 pub fn check(settings: &Settings, mut mistakes: Vec<String>) -> Result<(), SettingsError> {
     if let Err(errors) = settings.validate() {
@@ -34,6 +34,7 @@ pub fn check(settings: &Settings, mut mistakes: Vec<String>) -> Result<(), Setti
         mistakes.push("server.replica_name: expected up to 64 letters, digits, _ and -".into());
     }
     check_keys(settings, &mut mistakes);
+    settings.oauth.iter().for_each(|oauth| check_oauth(oauth, &mut mistakes));
     let is_open =
         !settings.needs_token() && !settings.server.is_loopback() && settings.server.transport == Transport::Http;
     let costly = [
@@ -74,11 +75,26 @@ fn check_keys(settings: &Settings, mistakes: &mut Vec<String>) {
         if name == "default" && settings.auth.access_token.get().is_some() {
             mistakes.push(format!("{at}: ACCESS_TOKEN has that name"));
         }
-        if key.resources.iter().any(|source| source == "files") && settings.upstreams.contains_key("files") {
-            mistakes
-                .push(format!("{at}.resources: \"files\" means toolgate's own, so rename the upstream of that name"));
+    }
+    for (at, _) in
+        settings.resource_grants().filter(|(_, source)| *source == "files" && settings.upstreams.contains_key("files"))
+    {
+        mistakes.push(format!("{at}: \"files\" means toolgate's own, so rename the upstream of that name"));
+    }
+}
+
+fn check_oauth(oauth: &OAuth, mistakes: &mut Vec<String>) {
+    // These go between the quotes of a challenge.
+    let is_quotable =
+        |text: &str| !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte));
+    for (key, url) in [("issuer", &oauth.issuer), ("resource", &oauth.resource)] {
+        if !is_quotable(url) || url.contains(['?', '#', '@']) || Endpoint::try_from(url.clone()).is_err() {
+            mistakes.push(format!("oauth.{key}: expected an http or https URL with no credentials, query or fragment"));
         }
     }
+    let bad_scopes = oauth.scopes.keys().filter(|name| !is_quotable(name));
+    mistakes
+        .extend(bad_scopes.map(|name| format!("oauth.scopes: {name:?} is not a scope, which has no spaces or quotes")));
 }
 
 /// A token that no client could put in a header would lock everyone out.

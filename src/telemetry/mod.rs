@@ -1,5 +1,6 @@
-//! The log.
+//! The log and the metrics.
 
+pub mod metrics;
 mod record;
 mod writer;
 

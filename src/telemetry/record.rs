@@ -7,6 +7,8 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
+use super::metrics;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Outcome {
     #[default]
@@ -52,6 +54,7 @@ struct Fields {
     status: Option<u16>,
     outcome: Outcome,
     probe: bool,
+    tool_is_listed: bool,
 }
 
 #[derive(Debug)]
@@ -117,6 +120,11 @@ impl Record {
         self.fields.lock().outcome
     }
 
+    /// The tool's name is one of ours, so it may be a label.
+    pub fn set_tool_is_listed(&self) {
+        self.fields.lock().tool_is_listed = true;
+    }
+
     /// Logs under `toolgate::probe`, so that an operator can filter it out.
     pub fn set_probe(&self) {
         self.fields.lock().probe = true;
@@ -126,6 +134,13 @@ impl Record {
 impl Drop for Record {
     fn drop(&mut self) {
         let fields = self.fields.get_mut();
+        let took = self.started.elapsed();
+        fields.status.into_iter().for_each(|status| metrics::count_request(&self.route, status));
+        metrics::count_refusal(fields.outcome);
+        if fields.tool_is_listed || fields.outcome == Outcome::UnknownTool {
+            metrics::count_call(fields.tool.as_deref().filter(|_| fields.tool_is_listed), fields.outcome, took);
+        }
+
         let status = fields.status.or_else(|| self.whole.as_ref()?.fields.lock().status);
         macro_rules! line {
             ($target:literal) => {
@@ -139,7 +154,7 @@ impl Drop for Record {
                     tool = fields.tool,
                     status,
                     outcome = fields.outcome.name(),
-                    duration_ms = self.started.elapsed().as_micros() as f64 / 1000.0,
+                    duration_ms = took.as_micros() as f64 / 1000.0,
                     "request"
                 )
             };

@@ -66,3 +66,59 @@ async fn a_result_past_its_limit_is_a_tool_error() {
     assert_has(tool_error(&app.rpc(&generate(1)).await), "server.max_result_bytes");
     assert_has(app.rpc(&json!((0..20).map(sum).collect::<Vec<_>>())).await.to_string(), "server.max_result_bytes");
 }
+
+#[tokio::test]
+async fn a_direct_answer_is_the_one_that_rmcp_would_give() {
+    let peer = Peer::start().await;
+    let app = Setup::new().config(peer.as_url("up")).set("rate_limit.per_minute", 0).start().await;
+    let mut calls = vec![
+        sum(1),
+        call(2, "calculator", json!({})),
+        call(3, "absent", json!({})),
+        call(4, "up__count", json!({ "steps": 2, "text": "x" })),
+    ];
+    calls.push(call(
+        5,
+        "up__reply",
+        json!({ "result": { "content": [], "structuredContent": [1], "_meta": { "a": 1 } } }),
+    ));
+    calls.extend(
+        [-32601, -32021, -32002]
+            .map(|code| call(6, "up__reply", json!({ "error": { "code": code, "message": "No" } }))),
+    );
+    let modern = |capabilities: Value| json!({ "io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": capabilities });
+    for mut message in calls {
+        for meta in [
+            json!({}),
+            json!({ "progressToken": "p" }),
+            json!({ "progressToken": [] }),
+            modern(json!({})),
+            modern(json!(7)),
+        ] {
+            message["params"]["_meta"] = meta;
+            // A parameter that no one knows sends a call to rmcp.
+            let mut detour = message.clone();
+            detour["params"]["unknown"] = json!(1);
+            let own = message["params"]["name"].as_str().unwrap();
+            for (version, name) in
+                [("2025-11-25", "other"), ("2026-07-28", own), ("2026-07-28", "other"), ("1999-01-01", own)]
+            {
+                let reply = async |message| {
+                    let request = app
+                        .post(message)
+                        .header("mcp-protocol-version", version)
+                        .header("mcp-method", "tools/call")
+                        .header("mcp-name", name);
+                    let response =
+                        request.header("accept", "application/json, text/event-stream").send().await.unwrap();
+                    let (status, kind, body) =
+                        (response.status(), response.headers()["content-type"].clone(), response.text().await.unwrap());
+                    let messages =
+                        body.lines().filter_map(|line| serde_json::from_str(line.trim_start_matches("data:")).ok());
+                    (status, kind, messages.collect::<Vec<Value>>())
+                };
+                assert_eq!(reply(&message).await, reply(&detour).await, "{version} {name} {message}");
+            }
+        }
+    }
+}

@@ -57,3 +57,21 @@ async fn the_grace_time_ends_a_call_that_hangs() {
     assert_eq!(app.process.exit_code().await, Some(0));
     assert!(pending.await.unwrap().is_err());
 }
+
+#[tokio::test]
+async fn during_the_delay_ready_is_503_and_calls_are_still_served() {
+    let app = Setup::new().set("server.shutdown_delay_secs", 600).start().await;
+    assert_eq!(app.status(app.get("/ready")).await, 200);
+    app.process.signal(Signal::TERM);
+    eventually("/ready to turn", async || (app.status(app.get("/ready")).await == 503).then_some(())).await;
+    assert_eq!((app.status(app.get("/health")).await, text(&app.rpc(&sum(1)).await)), (200, "Result = 5".into()));
+}
+
+#[tokio::test]
+async fn a_subscription_does_not_hold_up_the_exit() {
+    let mut app = Setup::new().set("server.shutdown_grace_secs", 600).start().await;
+    let listen = request(1, "subscriptions/listen", json!({ "notifications": { "toolsListChanged": true } }));
+    let _events = Events::of(app.post_modern(listen).header("accept", "application/json, text/event-stream")).await;
+    app.process.signal(Signal::TERM);
+    assert_eq!(app.process.exit_code().await, Some(0));
+}

@@ -16,6 +16,8 @@ mod keys;
 mod lifecycle;
 mod logging;
 mod mcp_config;
+mod metrics;
+mod oauth;
 mod overload;
 mod refusals;
 mod research;

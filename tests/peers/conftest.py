@@ -27,7 +27,7 @@ def toolgate(start):
 def proxy(start, tmp_path):
     """Caddy with a shipped configuration, changed only to listen on loopback."""
 
-    def proxy(*gateways, prefix=""):
+    def proxy(*gateways, prefix="", port=None):
         name = "Caddyfile" if len(gateways) == 1 else "Caddyfile.replicas"
         config = tmp_path / "Caddyfile"
         config.write_text(
@@ -37,6 +37,6 @@ def proxy(start, tmp_path):
         environment = {"PROXY_ADDRESS": ":{port}", "PROXY_UPSTREAMS": upstreams, "PROXY_PREFIX": prefix}
         if len(gateways) == 2:
             environment["PROXY_REPLICA_A"], environment["PROXY_REPLICA_B"] = upstreams.split()
-        return start("caddy", "run", "--config", config, **environment)
+        return start("caddy", "run", "--config", config, port=port, **environment)
 
     return proxy

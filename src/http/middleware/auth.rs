@@ -11,12 +11,13 @@ use axum::response::Response;
 use super::rate_limit;
 use crate::caller::{Caller, Grant, address_name};
 use crate::http::{Current, Exchange, Refusal};
+use crate::oauth::Rejection;
 
 pub async fn layer(Extension(exchange): Current, mut request: Request, next: Next) -> Result<Response, Refusal> {
-    let keys = &exchange.snapshot.keys;
-    let token = bearer(request.headers());
-    let Some(caller) = keys.anonymous(exchange.address).or_else(|| keys.find(token?)) else {
-        return Err(refuse(&exchange, token.is_some()).await);
+    let (keys, token) = (&exchange.snapshot.keys, bearer(request.headers()));
+    let caller = match keys.anonymous(exchange.address).or_else(|| keys.find(token?)) {
+        Some(caller) => caller,
+        None => Box::pin(by_oauth(&exchange, token)).await?,
     };
     exchange.record.set_caller(&caller.name);
     request.extensions_mut().insert(caller);
@@ -29,21 +30,45 @@ fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
 }
 
 /// A failure spends its address's budget, which no valid token draws on.
-async fn refuse(exchange: &Exchange, has_token: bool) -> Refusal {
+async fn by_oauth(exchange: &Exchange, token: Option<&[u8]>) -> Result<Caller, Refusal> {
+    let oauth = exchange.snapshot.keys.oauth.as_ref();
+    let rejection = match (token, oauth) {
+        (Some(token), Some(oauth)) => match oauth.verify(token).await {
+            Ok(caller) => return Ok(caller),
+            Err(rejection) => Some(rejection),
+        },
+        (Some(_), None) => Some(Rejection::Invalid("it must match ACCESS_TOKEN or a key")),
+        (None, _) => None,
+    };
     let stranger = Caller::new(address_name(exchange.address), Grant::default());
     exchange.record.set_caller(&stranger.name);
-    if let Err(refusal) = rate_limit::spend(exchange, &stranger, NonZeroU32::MIN).await {
-        return refusal;
-    }
-    let (cause, message, challenge) = if has_token {
-        ("wrong_token", "The token is not valid. It must match ACCESS_TOKEN or a key", "Bearer error=\"invalid_token\"")
-    } else {
-        (
-            "no_token",
-            "No token was sent. Send the header Authorization: Bearer TOKEN, with ACCESS_TOKEN or a key",
-            "Bearer",
-        )
+    rate_limit::spend(exchange, &stranger, NonZeroU32::MIN).await?;
+
+    let unauthorized = |cause, message: &str| Refusal::new(StatusCode::UNAUTHORIZED, cause, message);
+    let (refusal, error) = match rejection {
+        None => {
+            let message = "No token was sent. Send the header Authorization: Bearer TOKEN, with ACCESS_TOKEN or a key";
+            (unauthorized("no_token", message), None)
+        }
+        Some(Rejection::Invalid(why)) => (
+            unauthorized("wrong_token", &format!("The token is not valid: {why}")),
+            Some("error=\"invalid_token\"".into()),
+        ),
+        Some(Rejection::NoScope(name)) => {
+            exchange.record.set_caller(&name);
+            let scopes = oauth.map(|oauth| oauth.scopes().join(" ")).unwrap_or_default();
+            let message = format!("insufficient_scope: the token has none of the scopes in oauth.scopes: {scopes}");
+            (
+                Refusal::new(StatusCode::FORBIDDEN, "insufficient_scope", message),
+                Some(format!("error=\"insufficient_scope\", scope=\"{scopes}\"")),
+            )
+        }
+        Some(Rejection::NoKeys) => {
+            return Err(Refusal::busy("issuer_down", "the keys of oauth.issuer cannot be fetched"));
+        }
     };
-    Refusal::new(StatusCode::UNAUTHORIZED, cause, message)
-        .with_header(header::WWW_AUTHENTICATE, HeaderValue::from_static(challenge))
+    let parameters: Vec<String> =
+        error.into_iter().chain(oauth.map(|oauth| format!("resource_metadata=\"{}\"", oauth.metadata_url()))).collect();
+    let challenge = HeaderValue::from_str(format!("Bearer {}", parameters.join(", ")).trim_end());
+    Err(refusal.with_header(header::WWW_AUTHENTICATE, challenge.unwrap_or(HeaderValue::from_static("Bearer"))))
 }

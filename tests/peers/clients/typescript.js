@@ -1,4 +1,5 @@
 // A client on the TypeScript SDK. support.drive explains its arguments.
+import { ClientCredentialsProvider } from "@modelcontextprotocol/sdk/client/auth-extensions.js";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { SSEClientTransport } from "@modelcontextprotocol/sdk/client/sse.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
@@ -10,6 +11,11 @@ const transport = {
   stdio: () => new StdioClientTransport({ command: target[0], args: target.slice(1) }),
   sse: () => new SSEClientTransport(new URL(target), options),
   http: () => new StreamableHTTPClientTransport(new URL(target), options),
+  // It is told no issuer, so it must find one from the server's 401.
+  oauth: () => {
+    const authProvider = new ClientCredentialsProvider({ clientId: "robot", clientSecret: "secret" });
+    return new StreamableHTTPClientTransport(new URL(target), { authProvider });
+  },
 }[kind]();
 
 const results = [];

@@ -1,0 +1,143 @@
+"""The same calculator call against each server, which has one core while the load has another."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from statistics import median
+
+import chart
+from harness import BINARY, ROOT, SUM, TOKEN, Running, call, open_session, serving
+
+ROUNDS, WARM_SECONDS, SECONDS, CONNECTIONS = 3, 4, 6, 32
+SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
+PEERS = ROOT / "benches/peers"
+CHILD = [BINARY, "--transport", "stdio"]
+NEVER = str(2**32 - 1)
+GUARDED = {"ACCESS_TOKEN": TOKEN, "TOOLGATE__RATE_LIMIT__PER_MINUTE": NEVER, "TOOLGATE__RATE_LIMIT__BURST": NEVER}
+HEADERS = {
+    "Authorization": f"Bearer {TOKEN}",
+    "Content-Type": "application/json",
+    "Accept": "application/json, text/event-stream",
+    "MCP-Protocol-Version": "2025-11-25",
+}
+
+
+@dataclass
+class Contender:
+    name: str
+    command: list[str]
+    environment: dict[str, str] = field(default_factory=dict)
+    body: bytes = call("calculator", SUM)
+    headers: dict[str, str] = field(default_factory=dict)
+    with_session: bool = False
+
+
+TOOLGATE = Contender("toolgate", [BINARY], GUARDED)
+MODERN_BODY = TOOLGATE.body.replace(
+    b'"name"',
+    b'"_meta":{"progressToken":1,"io.modelcontextprotocol/protocolVersion":"2026-07-28",'
+    b'"io.modelcontextprotocol/clientCapabilities":{}},"name"',
+)
+MODERN_HEADERS = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": "tools/call", "Mcp-Name": "calculator"}
+EXPRESS = ["node", str(PEERS / "express.js")]
+UPSTREAM = {
+    "TOOLGATE__TOOLS__DISABLED": "*",
+    "TOOLGATE__SERVER__MCP_CONFIG": str(ROOT / "target/bench-upstream.json"),
+}
+MCP_PROXY = ["node", str(PEERS / "node_modules/.bin/mcp-proxy"), "--host", "127.0.0.1", "--port", "{port}"]
+SERVERS = [
+    TOOLGATE,
+    Contender("toolgate, 2026-07-28", [BINARY], GUARDED, MODERN_BODY, MODERN_HEADERS),
+    Contender("bare rmcp", [str(ROOT / "target/release/examples/bare-rmcp")]),
+    Contender("Express, stateless", EXPRESS, {"NODE_ENV": "production"}),
+    Contender("Express, one session", EXPRESS, {"NODE_ENV": "production"}, with_session=True),
+    Contender("Python SDK", [sys.executable, str(PEERS / "python_sdk.py")]),
+    Contender("toolgate, to a stdio server", [BINARY], GUARDED | UPSTREAM),
+    Contender("mcp-proxy, to the same", [*MCP_PROXY, "--server", "stream", "--no-eventStore", "--", *CHILD], with_session=True),
+]
+
+
+def pinned(command: list[str]) -> list[str]:
+    return ["taskset", "-c", str(SERVER_CORE), *command]
+
+
+def load(server: Running, contender: Contender, seconds: int) -> dict[str, int]:
+    headers = "".join(f"{name}: {value}\r\n" for name, value in (HEADERS | contender.headers).items())
+    headers += open_session(server.port) if contender.with_session else ""
+    options = ["-t1", f"-c{CONNECTIONS}", f"-d{seconds}", "--timeout", "30", "-s", str(ROOT / "benches/load.lua")]
+    environment = os.environ | {"BODY": contender.body.decode(), "HEADERS": headers}
+    output = subprocess.check_output(["wrk", *options, f"http://127.0.0.1:{server.port}/mcp"], env=environment)
+    figures: dict[str, int] = json.loads(output.splitlines()[-1])
+    if figures["failed"] or not figures["calls"]:
+        raise SystemExit(f"wrong or missing answers: {figures}")
+    return figures
+
+
+def measure(contender: Contender) -> list[float]:
+    with serving(pinned(contender.command), contender.environment, contender.with_session) as server:
+        load(server, contender, WARM_SECONDS)
+        before = server.cpu_seconds()
+        run = load(server, contender, SECONDS)
+        cpu_micros = (server.cpu_seconds() - before) * 1e6 / run["calls"]
+        rate, start_ms = run["calls"] * 1e6 / run["micros"], server.seconds_to_start * 1e3
+        return [rate, cpu_micros, run["p50"] / 1e3, run["p99"] / 1e3, server.megabytes(), start_ms]
+
+
+def side_by_side() -> None:
+    rounds = [[measure(contender) for contender in SERVERS] for _ in range(ROUNDS)]
+    print("| Server | Calls a second | CPU a call | p50 | p99 | Peak memory | Start |\n" + "|---" * 7 + "|")
+    costs = {}
+    for contender, results in zip(SERVERS, zip(*rounds, strict=True), strict=True):
+        rate, cpu, p50, p99, memory, start = map(median, zip(*results, strict=True))
+        costs[contender.name] = cpu
+        figures = f"{rate:,.0f} | {cpu:,.0f} µs | {p50:.1f} ms | {p99:.1f} ms | {memory:.0f} MB | {start:,.0f} ms"
+        print(f"| {contender.name} | {figures} |", flush=True)
+    (ROOT / "target/benchmark.svg").write_text(chart.bars("CPU a call, in µs (less is better)", costs))
+
+
+def over_a_million_calls() -> None:
+    with serving(pinned(TOOLGATE.command), TOOLGATE.environment) as server:
+        calls, samples = 0, []
+        while calls < 1_000_000:
+            calls += load(server, TOOLGATE, 4)["calls"]
+            samples.append(f"{server.megabytes('VmRSS'):.1f} MB after {calls:,}")
+        print("\nMemory:", "; ".join(samples))
+
+
+def median_millis(exchange: Callable[[], bytes]) -> float:
+    times = []
+    for _ in range(5000):
+        began = time.perf_counter()
+        if b"Result = 5" not in exchange():
+            raise SystemExit("a wrong answer")
+        times.append(time.perf_counter() - began)
+    return median(times) * 1e3
+
+
+def added_latency() -> None:
+    """One call at a time: straight down the child's pipes, and through the gateway."""
+    ours, theirs = socket.socketpair()
+    with subprocess.Popen(pinned(CHILD), stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=subprocess.DEVNULL), ours:
+        direct = median_millis(lambda: ours.recv(65536) if ours.send(TOOLGATE.body + b"\n") else b"")
+    head = "".join(f"{name}: {value}\r\n" for name, value in HEADERS.items())
+    request = f"POST /mcp HTTP/1.1\r\nHost: localhost\r\n{head}Content-Length: {len(TOOLGATE.body)}\r\n\r\n".encode()
+    with (
+        serving(pinned([BINARY]), GUARDED | UPSTREAM) as server,
+        socket.create_connection(("127.0.0.1", server.port)) as web,
+    ):
+        through = median_millis(lambda: web.recv(65536) if web.send(request + TOOLGATE.body) else b"")
+    print(f"\nMedian stdio call: {direct:.2f} ms direct, {through:.2f} ms through toolgate")
+
+
+if __name__ == "__main__":
+    os.sched_setaffinity(0, {LOAD_CORE})
+    with open(UPSTREAM["TOOLGATE__SERVER__MCP_CONFIG"], "w") as file:
+        json.dump({"mcpServers": {"child": {"command": CHILD[0], "args": CHILD[1:], "prefix": ""}}}, file)
+    side_by_side()
+    over_a_million_calls()
+    added_latency()

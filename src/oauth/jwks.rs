@@ -1,0 +1,143 @@
+//! The issuer's public keys: cached, and fetched again when a token needs one that we lack.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwapOption;
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use jsonwebtoken::jwk::Jwk;
+use jsonwebtoken::{DecodingKey, Header};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::sync::{Mutex, OwnedMutexGuard};
+use url::Url;
+
+use crate::outbound::{self, cause};
+use crate::settings::{Endpoint, OAuth};
+
+/// A key that the issuer has withdrawn works for about this long.
+const MAX_AGE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(5);
+/// However many tokens name unknown keys: three fetches at once, then one every five seconds.
+const FETCHES: Quota =
+    Quota::per_minute(NonZeroU32::MIN.saturating_add(11)).allow_burst(NonZeroU32::MIN.saturating_add(2));
+
+pub struct KeySet {
+    /// Each with its JWK.
+    keys: Vec<(Value, DecodingKey)>,
+    fetched: Instant,
+}
+
+impl KeySet {
+    pub fn fitting(&self, header: &Header) -> impl Iterator<Item = &DecodingKey> {
+        let fits = |(jwk, key): &&(Value, DecodingKey)| {
+            key.family() == header.alg.family()
+                && header.kid.as_ref().is_none_or(|id| jwk["kid"] == *id)
+                && jwk.get("alg").is_none_or(|only| *only == json!(header.alg))
+        };
+        self.keys.iter().filter(fits).map(|(_, key)| key)
+    }
+}
+
+pub struct Jwks {
+    issuer: String,
+    keys: ArcSwapOption<KeySet>,
+    /// Where they are, once that is known. Whoever holds the lock is fetching.
+    url: Arc<Mutex<Option<Url>>>,
+    budget: DefaultDirectRateLimiter,
+}
+
+impl Jwks {
+    pub fn new(settings: &OAuth) -> Arc<Self> {
+        let url = Arc::new(Mutex::new(settings.jwks_url.as_ref().map(|url| url.url().clone())));
+        Arc::new(Self {
+            issuer: settings.issuer.clone(),
+            keys: ArcSwapOption::empty(),
+            url,
+            budget: RateLimiter::direct(FETCHES),
+        })
+    }
+
+    /// Old keys still serve while new ones are fetched, and while the issuer is down.
+    pub fn current(self: &Arc<Self>) -> Option<Arc<KeySet>> {
+        let keys = self.keys.load_full()?;
+        if keys.fetched.elapsed() > MAX_AGE
+            && let Ok(turn) = self.url.clone().try_lock_owned()
+            && self.budget.check().is_ok()
+        {
+            tokio::spawn(self.clone().refresh(turn));
+        }
+        Some(keys)
+    }
+
+    /// The newest keys that can be had. Requests that come during a fetch share it.
+    pub async fn newer_than(self: &Arc<Self>, seen: Option<Arc<KeySet>>) -> Option<Arc<KeySet>> {
+        match self.url.clone().try_lock_owned() {
+            Ok(turn) => {
+                let is_unchanged = self.keys.load().as_ref().map(Arc::as_ptr) == seen.as_ref().map(Arc::as_ptr);
+                if is_unchanged && self.budget.check().is_ok() {
+                    // In a task of its own, so that a client's disconnect does not waste the fetch.
+                    let _ = tokio::spawn(self.clone().refresh(turn)).await;
+                }
+            }
+            Err(_) => drop(self.url.lock().await),
+        }
+        self.keys.load_full()
+    }
+
+    async fn refresh(self: Arc<Self>, mut url: OwnedMutexGuard<Option<Url>>) {
+        match tokio::time::timeout(TIMEOUT, self.fetch(&mut url)).await.unwrap_or_else(|_| Err("it timed out".into())) {
+            Ok(keys) => self.keys.store(Some(Arc::new(KeySet { keys, fetched: Instant::now() }))),
+            Err(error) => tracing::warn!(error, "the OAuth issuer's keys could not be fetched"),
+        }
+    }
+
+    async fn fetch(&self, url: &mut Option<Url>) -> Result<Vec<(Value, DecodingKey)>, String> {
+        let url = match url {
+            Some(known) => known,
+            None => url.insert(self.discover().await?),
+        };
+        // One key of a kind that we do not know must not cost us the others.
+        let read = |jwk: &Value| Some((jwk.clone(), DecodingKey::from_jwk(&Jwk::deserialize(jwk).ok()?).ok()?));
+        let set = get(url).await?;
+        let listed = set["keys"].as_array().ok_or("the reply is not a JWKS")?;
+        Ok(listed.iter().filter(|jwk| jwk["use"] != "enc").filter_map(read).take(100).collect())
+    }
+
+    /// OpenID Connect's place, then RFC 8414's.
+    async fn discover(&self) -> Result<Url, String> {
+        let issuer = Endpoint::try_from(self.issuer.clone())?;
+        let mut inserted = issuer.url().clone();
+        inserted
+            .set_path(&format!("/.well-known/oauth-authorization-server{}", issuer.url().path().trim_end_matches('/')));
+        let mut problem = String::new();
+        for place in [issuer.join(".well-known/openid-configuration"), inserted] {
+            match get(&place).await {
+                Ok(found) if found["issuer"] != self.issuer => {
+                    return Err(format!(
+                        "the issuer calls itself {}; oauth.issuer must be exactly that",
+                        found["issuer"]
+                    ));
+                }
+                Ok(found) => {
+                    return found["jwks_uri"]
+                        .as_str()
+                        .and_then(|url| url.parse().ok())
+                        .ok_or_else(|| "it has no jwks_uri".into());
+                }
+                Err(why) => problem = why,
+            }
+        }
+        Err(format!("its metadata was not found ({problem}). Check oauth.issuer, or set oauth.jwks_url"))
+    }
+}
+
+async fn get(url: &Url) -> Result<Value, String> {
+    let response = outbound::client()?.get(url.clone()).send().await.map_err(|error| cause(&error))?;
+    if !response.status().is_success() {
+        return Err(format!("HTTP {}", response.status()));
+    }
+    let body = outbound::read_body(response, 1 << 20).await.map_err(|error| error.to_string())?;
+    serde_json::from_slice(&body).map_err(|_| "the reply is not JSON".into())
+}

@@ -1,0 +1,93 @@
+//! Prometheus metrics. Every label is one of our own words or a listed tool's name, never a caller's text.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
+
+use super::Outcome;
+
+const ROUTES: [&str; 9] = ["mcp", "sse", "messages", "console", "metrics", "health", "ready", ".well-known", ""];
+const SECONDS: [f64; 11] = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 60.0];
+/// An upstream may keep inventing tools.
+const MAX_TOOLS: usize = 500;
+
+struct Metrics {
+    requests: IntCounterVec,
+    refusals: IntCounterVec,
+    calls: IntCounterVec,
+    latency: HistogramVec,
+    tools: Mutex<HashSet<String>>,
+}
+
+static METRICS: LazyLock<Option<Metrics>> = LazyLock::new(|| {
+    let counter = |name: &str, help: &str, labels: &[&str]| IntCounterVec::new(Opts::new(name, help), labels).ok();
+    let latency =
+        HistogramOpts::new("toolgate_tool_call_duration_seconds", "How long tool calls took.").buckets(SECONDS.into());
+    Some(Metrics {
+        requests: counter("toolgate_requests_total", "HTTP requests.", &["route", "status"])?,
+        refusals: counter("toolgate_refusals_total", "Requests and calls that were refused.", &["cause"])?,
+        calls: counter("toolgate_tool_calls_total", "Tool calls.", &["tool", "outcome"])?,
+        latency: HistogramVec::new(latency, &["tool", "outcome"]).ok()?,
+        tools: Mutex::default(),
+    })
+});
+
+/// `route` is a method and a path.
+pub(super) fn count_request(route: &str, status: u16) {
+    let first = route.split('/').nth(1).filter(|first| ROUTES.contains(first));
+    if let (Some(metrics), Ok(status)) = (&*METRICS, axum::http::StatusCode::from_u16(status)) {
+        let route = first.map_or("other".into(), |first| ["/", first].concat());
+        metrics.requests.with_label_values(&[&route, status.as_str()]).inc();
+    }
+}
+
+pub(super) fn count_refusal(outcome: Outcome) {
+    if let (Some(metrics), Outcome::Refused(_) | Outcome::Overloaded | Outcome::RateLimited) = (&*METRICS, outcome) {
+        metrics.refusals.with_label_values(&[outcome.name()]).inc();
+    }
+}
+
+/// `tool` is `None` for a name that the caller made up.
+pub(super) fn count_call(tool: Option<&str>, outcome: Outcome, took: Duration) {
+    let Some(metrics) = &*METRICS else { return };
+    let has_room = |tool: &&str| {
+        let mut seen = metrics.tools.lock();
+        seen.contains(*tool) || (seen.len() < MAX_TOOLS && seen.insert((*tool).into()))
+    };
+    let labels = [tool.filter(has_room).unwrap_or("(other)"), outcome.name()];
+    metrics.calls.with_label_values(&labels).inc();
+    metrics.latency.with_label_values(&labels).observe(took.as_secs_f64());
+}
+
+/// What is true at the moment of a scrape.
+pub struct Now {
+    pub calls: usize,
+    pub streams: usize,
+    /// Each upstream, and whether it is ready.
+    pub upstreams: Vec<(String, bool)>,
+}
+
+pub fn render(now: &Now) -> Option<String> {
+    let (metrics, registry) = (METRICS.as_ref()?, Registry::new());
+    for counter in [&metrics.requests, &metrics.refusals, &metrics.calls] {
+        registry.register(Box::new(counter.clone())).ok()?;
+    }
+    registry.register(Box::new(metrics.latency.clone())).ok()?;
+    let gauge = |name: &str, help: &str, labels: &[&str]| {
+        IntGaugeVec::new(Opts::new(name, help), labels)
+            .ok()
+            .filter(|gauge| registry.register(Box::new(gauge.clone())).is_ok())
+    };
+    gauge("toolgate_calls_in_flight", "Calls that are running.", &[])?
+        .with_label_values::<&str>(&[])
+        .set(now.calls as i64);
+    gauge("toolgate_open_streams", "Legacy SSE streams and subscriptions.", &[])?
+        .with_label_values::<&str>(&[])
+        .set(now.streams as i64);
+    let up = gauge("toolgate_upstream_up", "1 while the upstream is ready, else 0.", &["upstream"])?;
+    now.upstreams.iter().for_each(|(name, is_ready)| up.with_label_values(&[name]).set((*is_ready).into()));
+    TextEncoder::new().encode_to_string(&registry.gather()).ok()
+}
