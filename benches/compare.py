@@ -13,7 +13,7 @@ from statistics import median
 import chart
 from harness import BINARY, ROOT, SUM, TOKEN, Running, call, open_session, serving
 
-ROUNDS, WARM_SECONDS, SECONDS, CONNECTIONS = 3, 4, 6, 32
+ROUNDS, WARM_SECONDS, SECONDS, CONNECTIONS = 5, 4, 4, 32
 SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
 PEERS = ROOT / "benches/peers"
 CHILD = [BINARY, "--transport", "stdio"]
@@ -54,7 +54,8 @@ SERVERS = [
     TOOLGATE,
     Contender("toolgate, 2026-07-28", [BINARY], GUARDED, MODERN_BODY, MODERN_HEADERS),
     Contender("bare rmcp", [str(ROOT / "target/release/examples/bare-rmcp")]),
-    Contender("Express, stateless", EXPRESS, {"NODE_ENV": "production"}),
+    Contender("Express, SDK defaults", EXPRESS, {"NODE_ENV": "production", "UNTUNED": "1"}),
+    Contender("Express, tuned", EXPRESS, {"NODE_ENV": "production"}),
     Contender("Express, one session", EXPRESS, {"NODE_ENV": "production"}, with_session=True),
     Contender("Python SDK", [sys.executable, str(PEERS / "python_sdk.py")]),
     Contender("toolgate, to a stdio server", [BINARY], GUARDED | UPSTREAM),

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! cli ─▶ stdio ─▶ http ─▶ mcp   ─▶ gateway ─▶ upstream ─▶ tools  ─▶ web, files, llm ─▶ text, limits
-//!                         agent                           client
+//!                         agent               oauth       client
 //! ```
 //!
 //! `settings`, `caller`, `telemetry`, `progress`, `cpu` and `outbound` are leaves that anyone may import.

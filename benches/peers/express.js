@@ -7,8 +7,8 @@ import { AjvJsonSchemaValidator } from "@modelcontextprotocol/sdk/validation/ajv
 import express from "express";
 import { z } from "zod";
 
-// Made once, since the default is to build them again for every server.
-const jsonSchemaValidator = new AjvJsonSchemaValidator();
+// Made once. With UNTUNED set, each server builds its own, as it does by default.
+const jsonSchemaValidator = process.env.UNTUNED ? undefined : new AjvJsonSchemaValidator();
 const inputSchema = z.object({ a: z.number(), b: z.number(), operation: z.enum(["add", "subtract", "multiply", "divide"]) });
 
 function calculator({ a, b, operation }) {
