@@ -1,7 +1,10 @@
+use std::time::Duration;
+
 use axum::body::Body;
 use axum::routing::get;
 use futures_util::{StreamExt, stream};
-use tokio::net::TcpListener;
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 use crate::support::*;
 
@@ -21,6 +24,26 @@ async fn streaming(first: &'static str) -> String {
     let url = format!("http://{}/tools/sse", listener.local_addr().unwrap());
     tokio::spawn(axum::serve(listener, router).into_future());
     url
+}
+
+/// A server that shakes hands at `revision`, and answers `method` with `broken`.
+async fn failing_at(method: &'static str, revision: &'static str, broken: ResponseTemplate) -> MockServer {
+    answering(move |request: &wiremock::Request| {
+        let Ok(message) = request.body_json::<Value>() else { return ResponseTemplate::new(405) };
+        if message["method"] == method {
+            return broken.clone();
+        } else if message["id"].is_null() {
+            return ResponseTemplate::new(202);
+        }
+        let result =
+            json!({ "protocolVersion": revision, "supportedVersions": ["2026-07-28"], "capabilities": { "tools": {} } });
+        ResponseTemplate::new(200).set_body_json(json!({ "jsonrpc": "2.0", "id": message["id"], "result": result }))
+    })
+    .await
+}
+
+fn late() -> ResponseTemplate {
+    ResponseTemplate::new(200).set_delay(PATIENCE)
 }
 
 #[tokio::test]
@@ -55,6 +78,39 @@ async fn localhost_seen_from_a_container_is_named() {
 }
 
 #[tokio::test]
+async fn an_unknown_name_is_named() {
+    // No DNS query can hold a label this long, so the lookup fails without one.
+    assert_has(diagnosis(&format!("http://{}/mcp", "x".repeat(64)), "", "name").await, "misspelt");
+}
+
+#[tokio::test]
+async fn a_port_that_drops_connections_is_named() {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let listener = socket.listen(1).unwrap();
+    let address = listener.local_addr().unwrap();
+    // Once its queue is full, the kernel drops new connections as a firewall does.
+    let mut queued = Vec::new();
+    while let Ok(Ok(stream)) = tokio::time::timeout(Duration::from_secs(1), TcpStream::connect(address)).await {
+        queued.push(stream);
+    }
+    assert_has(diagnosis(&format!("http://{address}/mcp"), "", "connection").await, "A firewall drops");
+}
+
+#[tokio::test]
+async fn a_port_that_speaks_neither_http_nor_tls_is_named() {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(async move {
+        while let Ok((mut stream, _)) = listener.accept().await {
+            let _ = stream.write_all(b"SSH-2.0\r\n").await;
+        }
+    });
+    assert_has(diagnosis(&format!("http://{address}"), "", "TLS").await, "something other than HTTP");
+    assert_has(diagnosis(&format!("https://{address}"), "", "TLS").await, "The TLS handshake failed");
+}
+
+#[tokio::test]
 async fn a_refused_host_is_named() {
     let app = Setup::new().with_token().set("server.allowed_hosts", "mcp.example.com").start().await;
     assert_has(diagnosis(&format!("{}/mcp", app.url), TOKEN, "host").await, "allowed_hosts");
@@ -67,16 +123,22 @@ async fn a_refused_host_is_named() {
 }
 
 #[tokio::test]
-async fn bad_redirects_and_a_dead_backend_are_named() {
+async fn bad_redirects_and_refusals_are_named() {
     let moved = |status, to: &str| ResponseTemplate::new(status).insert_header("location", to);
     for (response, step, part) in [
         (moved(301, "/other"), "redirects", "turn a POST into a GET"),
         (moved(307, NOWHERE), "redirects", "another origin"),
         (moved(307, "/"), "redirects", "loop"),
         (ResponseTemplate::new(502), "request", "cannot reach the server behind it"),
+        (ResponseTemplate::new(500), "request", "The server failed"),
+        (ResponseTemplate::new(429), "request", "A rate limit is used up"),
+        (ResponseTemplate::new(404), "path", "No MCP server answers at this path"),
+        (ResponseTemplate::new(403), "token", "lacks a scope"),
+        (ResponseTemplate::new(400).set_body_string("Plain HTTP was sent to an HTTPS port"), "TLS", "expects TLS"),
+        (late(), "request", "The server hangs"),
     ] {
         let server = answering(response).await;
-        assert_has(diagnosis(&server.uri(), "", step).await, part);
+        assert_has(diagnosis(&server.uri(), TOKEN, step).await, part);
     }
 }
 
@@ -90,6 +152,24 @@ async fn a_buffered_stream_is_named() {
 async fn an_endpoint_that_lost_its_prefix_is_named() {
     let url = streaming("event: endpoint\ndata: /messages/?session_id=1\n\n").await;
     assert_has(diagnosis(&url, "", "endpoint").await, "lost the path prefix /tools");
+}
+
+#[tokio::test]
+async fn an_endpoint_on_another_origin_is_named() {
+    let url = streaming("event: endpoint\ndata: http://127.0.0.1:1/messages\n\n").await;
+    assert_has(diagnosis(&url, "", "endpoint").await, "on another origin");
+}
+
+#[tokio::test]
+async fn a_failure_after_the_first_answer_is_named() {
+    for (method, revision, broken, step, part) in [
+        ("server/discover", "1999-01-01", ResponseTemplate::new(400), "revisions", "completes no revision's handshake"),
+        ("subscriptions/listen", "2025-11-25", late(), "stream", "proxy_buffering off"),
+        ("tools/list", "2025-06-18", ResponseTemplate::new(500), "tools", "cannot list its tools"),
+    ] {
+        let server = failing_at(method, revision, broken).await;
+        assert_has(diagnosis(&server.uri(), "", step).await, part);
+    }
 }
 
 #[tokio::test]

@@ -97,7 +97,7 @@ fn unknown_name(host: &str) -> Checked {
 
 #[cfg(test)]
 mod tests {
-    /// A lookup that fails would leave loopback, so this diagnosis is tested alone.
+    /// A lookup of this name would leave loopback, so its diagnosis is tested alone.
     #[test]
     fn dockers_own_name_gets_its_own_advice() {
         let fix = |host| super::unknown_name(host).err().unwrap().fix;

@@ -1,0 +1,44 @@
+"""TLS to a real proxy and a real Redis, under an authority that the test makes."""
+
+import pytest
+from support import BINARY, TOKEN, eventually, run
+
+
+@pytest.fixture
+def files(tmp_path):
+    """The authority's certificate, then the server's certificate and key."""
+    new = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-noenc"]
+    run(*new, "-subj", "/CN=authority", "-keyout", "ca.key", "-out", "ca.pem", cwd=tmp_path)
+    signed = ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:false"]
+    named = ["-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost"]
+    run(*new, *signed, *named, "-keyout", "server.key", "-out", "server.pem", cwd=tmp_path)
+    return [str(tmp_path / name) for name in ("ca.pem", "server.pem", "server.key")]
+
+
+def test_doctor_tells_a_trusted_certificate_from_others(start, toolgate, tmp_path, files):
+    authority, certificate, key = files
+    (tmp_path / "Caddyfile").write_text(
+        "{\n admin off\n auto_https off\n default_bind 127.0.0.1\n}\n"
+        f":{{$PORT}} {{\n tls {certificate} {key}\n reverse_proxy 127.0.0.1:{toolgate().port}\n}}\n"
+    )
+    port = start("caddy", "run", PORT="{port}").port
+
+    def doctor(origin, **environment):
+        url = f"{origin}:{port}/mcp"
+        return run(BINARY, "doctor", url, "--token", TOKEN, cwd=tmp_path, check=False, **environment).stdout
+
+    assert "Clients can use this URL" in doctor("https://localhost", SSL_CERT_FILE=authority)
+    assert "self-signed, expired or for another name" in doctor("https://localhost")
+    assert "self-signed, expired or for another name" in doctor("https://127.0.0.1", SSL_CERT_FILE=authority)
+    assert "The port expects TLS" in doctor("http://localhost")
+
+
+def test_redis_is_reached_over_tls_with_a_password(start, toolgate, files):
+    authority, certificate, key = files
+    tls = ["--tls-port", "{port}", "--tls-cert-file", certificate, "--tls-key-file", key, "--tls-auth-clients", "no"]
+    redis = start("redis-server", "--bind", "127.0.0.1", "--port", "0", "--save", "", "--requirepass", "s3cret", *tls)
+    shared = {"TOOLGATE__RATE_LIMIT__REDIS_URL": f"rediss://:s3cret@localhost:{redis.port}"}
+    trusting, wary = toolgate(**shared, SSL_CERT_FILE=authority), toolgate(**shared)
+    eventually(lambda: "shared through Redis" in trusting.log(), "Redis")
+    eventually(lambda: "certificate" in wary.log(), "the certificate to be refused")
+    assert "s3cret" not in trusting.log() + wary.log()
