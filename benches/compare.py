@@ -59,7 +59,9 @@ SERVERS = [
     Contender("Express, one session", EXPRESS, {"NODE_ENV": "production"}, with_session=True),
     Contender("Python SDK", [sys.executable, str(PEERS / "python_sdk.py")]),
     Contender("toolgate, to a stdio server", [BINARY], GUARDED | UPSTREAM),
-    Contender("mcp-proxy, to the same", [*MCP_PROXY, "--server", "stream", "--no-eventStore", "--", *CHILD], with_session=True),
+    Contender(
+        "mcp-proxy, to the same", [*MCP_PROXY, "--server", "stream", "--no-eventStore", "--", *CHILD], with_session=True
+    ),
 ]
 
 
@@ -123,7 +125,10 @@ def median_millis(exchange: Callable[[], bytes]) -> float:
 def added_latency() -> None:
     """One call at a time: straight down the child's pipes, and through the gateway."""
     ours, theirs = socket.socketpair()
-    with subprocess.Popen(pinned(CHILD), stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=subprocess.DEVNULL), ours:
+    with (
+        subprocess.Popen(pinned(CHILD), stdin=theirs.fileno(), stdout=theirs.fileno(), stderr=subprocess.DEVNULL),
+        ours,
+    ):
         direct = median_millis(lambda: ours.recv(65536) if ours.send(TOOLGATE.body + b"\n") else b"")
     head = "".join(f"{name}: {value}\r\n" for name, value in HEADERS.items())
     request = f"POST /mcp HTTP/1.1\r\nHost: localhost\r\n{head}Content-Length: {len(TOOLGATE.body)}\r\n\r\n".encode()
