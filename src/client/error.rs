@@ -29,6 +29,11 @@ pub enum Error {
 }
 
 impl Error {
+    /// A failure of some other message, as it bears on a request that the server already has, and may have run.
+    pub(super) fn in_mid_call(self) -> Self {
+        if matches!(self, Self::Unreachable(_) | Self::Forgotten) { Self::Lost(self.to_string()) } else { self }
+    }
+
     pub(super) fn may_be_another_transport(&self) -> bool {
         matches!(self, Self::Status { status: 400 | 404 | 405 | 406 | 415, .. } | Self::NotMcp(_))
     }

@@ -106,7 +106,7 @@ impl Streamable {
         loop {
             while let Some(event) = events.try_next().await? {
                 if let Some(reply) = http::message(&event).and_then(|message| self.board.receive(message)) {
-                    self.request(Method::POST, Some(&reply), HeaderMap::new()).await?;
+                    self.request(Method::POST, Some(&reply), HeaderMap::new()).await.map_err(Error::in_mid_call)?;
                 }
                 (last_event, pause) = (event.id.or(last_event), event.retry.unwrap_or(pause));
                 if id.is_some_and(|id| !self.board.is_waiting(id)) {

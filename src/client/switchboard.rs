@@ -99,7 +99,7 @@ impl Switchboard {
         let mut state = self.state.lock();
         let why = state.why_closed.get_or_insert(why).clone();
         for (_, (sender, _)) in state.waiting.drain() {
-            let _ = sender.send(Err(why.clone()));
+            let _ = sender.send(Err(why.clone().in_mid_call()));
         }
         self.closed.cancel();
     }

@@ -50,6 +50,7 @@ impl Limits {
             self.shared.store(redis_url.map(|url| Arc::new(shared::Shared::new(url))));
         }
     }
+
     /// Spends `cost` from the caller's bucket, or spends nothing and says how long to wait.
     pub async fn check(&self, caller: &str, bucket: Bucket<'_>, cost: NonZeroU32) -> Result<(), Exceeded> {
         if let Some(shared) = self.shared.load_full()

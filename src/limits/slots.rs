@@ -18,6 +18,7 @@ impl Slots {
     pub fn used(&self) -> usize {
         self.0.load(Relaxed)
     }
+
     pub fn take(&self, count: usize, limit: usize) -> Option<Held> {
         let mut held = Held { slots: self.clone(), count: 0 };
         held.grow_to(count, limit).then_some(held)

@@ -27,15 +27,42 @@ async fn a_killed_child_fails_its_call_and_is_restarted() {
     assert_has(statuses(&app).await[0]["last_error"].to_string(), "SIGKILL");
 }
 
+/// A peer and a gateway before it, on each of the two HTTP transports.
+async fn over_both_transports(check: impl AsyncFn(Peer, App)) {
+    for path in ["/mcp", "/sse"] {
+        let peer = Peer::start().await;
+        let app = Setup::new().config(peer.as_url("up").replace("/mcp", path)).start().await;
+        check(peer, app).await;
+    }
+}
+
 #[tokio::test]
 async fn a_forgotten_session_is_opened_again_and_the_call_runs_once() {
+    over_both_transports(async |peer, app| {
+        text(&app.call("up__echo", json!({})).await);
+        peer.memory.lock().sessions.clear();
+        text(&app.call("up__echo", json!({})).await);
+        assert_eq!((peer.sent("initialize").len(), peer.sent("tools/call").len()), (2, 2));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_session_forgotten_in_mid_call_does_not_run_the_call_again() {
+    over_both_transports(async |peer, app| {
+        let message = tool_error(&app.call("up__ask", json!({ "forget": true })).await);
+        assert_eq!(peer.sent("tools/call").len(), 1);
+        assert_has(message, "was not sent again");
+        assert_eq!(text(&app.call("up__echo", json!({})).await), "{}");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_upstreams_http_error_is_a_tool_error() {
     let peer = Peer::start().await;
+    peer.memory.lock().is_busy = true;
     let app = Setup::new().config(peer.as_url("up")).start().await;
-    text(&app.call("up__echo", json!({})).await);
-    peer.memory.lock().sessions.clear();
-    text(&app.call("up__echo", json!({})).await);
-    assert_eq!((peer.sent("initialize").len(), peer.sent("tools/call").len()), (2, 2));
-    peer.memory.lock().is_down = true;
     assert_has(tool_error(&app.call("up__echo", json!({})).await), "HTTP 503");
 }
 

@@ -3,15 +3,17 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::extract::{Path, State};
 use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::sse::Event;
 use axum::response::{IntoResponse, Response, Sse};
-use futures_util::StreamExt;
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use futures_util::{Stream, StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpListener;
-use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_stream::wrappers::UnboundedReceiverStream;
 
 use super::{Value, eventually, json};
@@ -24,8 +26,8 @@ pub struct Memory {
     pub headers: Vec<HeaderMap>,
     pub tools: Vec<Value>,
     pub sessions: Vec<String>,
-    /// While set, HTTP gets 503.
-    pub is_down: bool,
+    /// While set, a tool call over HTTP gets 503.
+    pub is_busy: bool,
     streams: Vec<Out>,
 }
 
@@ -55,7 +57,8 @@ impl Peer {
                 pipe.local_addr().unwrap().port()
             ),
         };
-        tokio::spawn(axum::serve(web, axum::Router::new().fallback(over_http).with_state(peer.clone())).into_future());
+        let routes = Router::new().route("/sse", get(open_legacy)).route("/messages/{stream}", post(over_legacy));
+        tokio::spawn(axum::serve(web, routes.fallback(over_http).with_state(peer.clone())).into_future());
         let this = peer.clone();
         tokio::spawn(async move {
             while let Ok((stream, _)) = pipe.accept().await {
@@ -140,6 +143,9 @@ impl Peer {
                 said(arguments["text"].as_str().unwrap().repeat(arguments["times"].as_u64().unwrap_or(1) as usize))
             }
             ("tools/call", "ask") => {
+                if arguments["forget"] == true {
+                    self.memory.lock().sessions.clear();
+                }
                 let _ =
                     out.send(json!({ "jsonrpc": "2.0", "id": "s1", "method": "sampling/createMessage", "params": {} }));
                 loop {
@@ -171,7 +177,7 @@ async fn over_http(State(peer): State<Peer>, method: Method, headers: HeaderMap,
     let mut memory = peer.memory.lock();
     memory.headers.push(headers.clone());
     let mut session = headers.get("mcp-session-id").map(|id| id.to_str().unwrap().to_owned()).unwrap_or_default();
-    if memory.is_down {
+    if memory.is_busy && message["method"] == "tools/call" {
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
     } else if message["method"] == "initialize" {
         session = memory.headers.len().to_string();
@@ -191,9 +197,29 @@ async fn over_http(State(peer): State<Peer>, method: Method, headers: HeaderMap,
             return StatusCode::ACCEPTED.into_response();
         }
     }
-    let events = UnboundedReceiverStream::new(outgoing)
-        .map(|message| Ok::<_, Infallible>(Event::default().data(message.to_string())));
-    ([("mcp-session-id", session)], Sse::new(events)).into_response()
+    ([("mcp-session-id", session)], Sse::new(events(outgoing))).into_response()
+}
+
+fn events(outgoing: UnboundedReceiver<Value>) -> impl Stream<Item = Result<Event, Infallible>> {
+    UnboundedReceiverStream::new(outgoing).map(|message| Ok(Event::default().data(message.to_string())))
+}
+
+async fn open_legacy(State(peer): State<Peer>) -> Response {
+    let (mut memory, (out, outgoing)) = (peer.memory.lock(), unbounded_channel());
+    let session = memory.streams.len().to_string();
+    let endpoint = Event::default().event("endpoint").data(format!("messages/{session}"));
+    memory.streams.push(out);
+    memory.sessions.push(session);
+    Sse::new(stream::iter([Ok(endpoint)]).chain(events(outgoing))).into_response()
+}
+
+async fn over_legacy(State(peer): State<Peer>, Path(stream): Path<usize>, Json(message): Json<Value>) -> StatusCode {
+    if !peer.memory.lock().sessions.contains(&stream.to_string()) {
+        return StatusCode::NOT_FOUND;
+    }
+    let out = peer.memory.lock().streams[stream].clone();
+    peer.take(message, out);
+    StatusCode::ACCEPTED
 }
 
 /// Whether the process whose id is in this file still runs. A zombie does not.
