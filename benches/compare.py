@@ -7,13 +7,15 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
-from statistics import median
+from statistics import median, quantiles
 
 import chart
 from harness import BINARY, ROOT, SUM, TOKEN, Running, call, open_session, serving
 
-ROUNDS, WARM_SECONDS, SECONDS, CONNECTIONS = 5, 4, 4, 32
+# A virtual machine's speed drifts from second to second, so the rounds are short and many.
+ROUNDS, SECONDS, WARM_SECONDS, STARTS, CONNECTIONS = 21, 2, 8, 5, 32
 SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
 PEERS = ROOT / "benches/peers"
 CHILD = [BINARY, "--transport", "stdio"]
@@ -81,30 +83,48 @@ def load(server: Running, contender: Contender, seconds: int) -> dict[str, int]:
     return figures
 
 
-def measure(contender: Contender) -> list[float]:
-    with serving(pinned(contender.command), contender.environment, contender.with_session) as server:
-        load(server, contender, WARM_SECONDS)
-        before = server.cpu_seconds()
-        run = load(server, contender, SECONDS)
-        cpu_micros = (server.cpu_seconds() - before) * 1e6 / run["calls"]
-        rate, start_ms = run["calls"] * 1e6 / run["micros"], server.seconds_to_start * 1e3
-        return [rate, cpu_micros, run["p50"] / 1e3, run["p99"] / 1e3, server.megabytes(), start_ms]
+def start(contender: Contender) -> AbstractContextManager[Running]:
+    return serving(pinned(contender.command), contender.environment, contender.with_session)
+
+
+def millis_to_start(contender: Contender) -> float:
+    with start(contender) as server:
+        return server.seconds_to_start * 1e3
+
+
+def measure(server: Running, contender: Contender) -> list[float]:
+    before = server.cpu_seconds()
+    run = load(server, contender, SECONDS)
+    cpu_micros = (server.cpu_seconds() - before) * 1e6 / run["calls"]
+    return [cpu_micros, run["calls"] * 1e6 / run["micros"], run["p50"] / 1e3, run["p99"] / 1e3]
 
 
 def side_by_side() -> None:
-    rounds = [[measure(contender) for contender in SERVERS] for _ in range(ROUNDS)]
-    print("| Server | Calls a second | CPU a call | p50 | p99 | Peak memory | Start |\n" + "|---" * 7 + "|")
+    starts = [[millis_to_start(contender) for contender in SERVERS] for _ in range(STARTS)]
+    with ExitStack() as stack:
+        running = [(stack.enter_context(start(contender)), contender) for contender in SERVERS]
+        for server, contender in running:
+            load(server, contender, WARM_SECONDS)
+        rounds = [[measure(server, contender) for server, contender in running] for _ in range(ROUNDS)]
+        peaks = [server.megabytes() for server, _ in running]
+
+    print("| Server | Calls a second | CPU a call | Times toolgate's | p50 | p99 | Peak memory | Start |")
+    print("|---" * 8 + "|")
     costs = {}
-    for contender, results in zip(SERVERS, zip(*rounds, strict=True), strict=True):
-        rate, cpu, p50, p99, memory, start = map(median, zip(*results, strict=True))
+    for at, contender in enumerate(SERVERS):
+        cpu, rate, p50, p99 = map(median, zip(*(results[at] for results in rounds), strict=True))
+        low, times, high = quantiles(results[at][0] / results[0][0] for results in rounds)
         costs[contender.name] = cpu
-        figures = f"{rate:,.0f} | {cpu:,.0f} µs | {p50:.1f} ms | {p99:.1f} ms | {memory:.0f} MB | {start:,.0f} ms"
-        print(f"| {contender.name} | {figures} |", flush=True)
+        print(
+            f"| {contender.name} | {rate:,.0f} | {cpu:,.0f} µs | {times:.2f} ({low:.2f} to {high:.2f}) | {p50:.1f} ms "
+            f"| {p99:.1f} ms | {peaks[at]:.0f} MB | {median(millis[at] for millis in starts):,.0f} ms |",
+            flush=True,
+        )
     (ROOT / "target/benchmark.svg").write_text(chart.bars("CPU a call, in µs (less is better)", costs))
 
 
 def over_a_million_calls() -> None:
-    with serving(pinned(TOOLGATE.command), TOOLGATE.environment) as server:
+    with start(TOOLGATE) as server:
         calls, samples = 0, []
         while calls < 1_000_000:
             calls += load(server, TOOLGATE, 4)["calls"]
