@@ -10,6 +10,7 @@ mod key;
 mod serve;
 mod terminal;
 mod tools;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 

@@ -1,5 +1,6 @@
 //! The protocol, on top of rmcp.
 
+pub mod batch;
 mod handler;
 pub mod message;
 pub mod meta;

@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry;
 use std::io;
 use std::sync::Arc;
 
-use futures_util::future::join_all;
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use rmcp::RoleServer;
 use rmcp::model::{
@@ -18,8 +18,10 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
+use super::batch::gather;
 use super::message::{self, Invalid};
 use super::{Handler, Visit};
+use crate::gateway::Gateway;
 use crate::telemetry::{Outcome, Record};
 
 const BACKLOG: usize = 16;
@@ -29,6 +31,7 @@ type Owed = Arc<Mutex<HashMap<RequestId, oneshot::Sender<String>>>>;
 
 /// Dropping it cancels its calls.
 pub struct Session {
+    gateway: Arc<Gateway>,
     inbox: mpsc::Sender<Box<ClientJsonRpcMessage>>,
     lines: mpsc::Sender<String>,
     owed: Owed,
@@ -41,32 +44,31 @@ pub struct Session {
 impl Session {
     pub fn start(handler: Handler) -> (Self, mpsc::Receiver<String>) {
         let ((inbox, messages), (lines, output)) = (mpsc::channel(BACKLOG), mpsc::channel(BACKLOG));
-        let (owed, greeted) = (Owed::default(), Arc::new(Notify::new()));
-        let announce = announce_changes(greeted.clone(), handler.gateway.upstreams.changed.subscribe(), lines.clone());
+        let (gateway, owed, greeted) = (handler.gateway.clone(), Owed::default(), Arc::new(Notify::new()));
+        let announce = announce_changes(greeted.clone(), gateway.upstreams.changed.subscribe(), lines.clone());
         let _announcer = AbortOnDropHandle::new(tokio::spawn(announce));
         // With no enforced handshake, a client may probe with one revision and carry on with another.
-        let running = serve_directly(handler, Channels { messages, lines: lines.clone(), owed: owed.clone() }, None);
-        (Self { inbox, lines, owed, replies: TaskTracker::new(), greeted, _announcer, _running: running }, output)
+        let _running = serve_directly(handler, Channels { messages, lines: lines.clone(), owed: owed.clone() }, None);
+        (Self { gateway, inbox, lines, owed, replies: TaskTracker::new(), greeted, _announcer, _running }, output)
     }
 
     /// Takes a message or a batch, whose reply comes later as one line.
     pub async fn submit(&self, json: Value, visit: Visit) {
-        let is_batch = json.is_array();
-        let mut pending = Vec::new();
-        if let Value::Array(batch) = json {
+        // A notification or a cancelled request has no reply.
+        let reply = if let Value::Array(batch) = json {
+            let mut members = Vec::new();
             for member in batch {
-                pending.push(self.dispatch(&member, visit.member(&member)).await);
+                let reply = self.dispatch(&member, visit.member(&member)).await;
+                members.push((message::id(&member).clone(), reply.map(Result::unwrap_or_default)));
             }
+            gather(members, self.gateway.snapshot().settings.server.max_result_bytes).left_future()
         } else {
-            pending.push(self.dispatch(&json, visit).await);
-        }
+            self.dispatch(&json, visit).await.map(Result::ok).right_future()
+        };
         let lines = self.lines.clone();
         self.replies.spawn(async move {
-            // A notification or a cancelled request has no reply.
-            let replies: Vec<String> = join_all(pending).await.into_iter().flatten().collect();
-            if !replies.is_empty() {
-                let joined = replies.join(",");
-                let _ = lines.send(if is_batch { format!("[{joined}]") } else { joined }).await;
+            if let Some(line) = reply.await {
+                let _ = lines.send(line).await;
             }
         });
     }

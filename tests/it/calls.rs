@@ -64,7 +64,24 @@ async fn a_result_past_its_limit_is_a_tool_error() {
     let model = answering(completion(&"x".repeat(2000))).await;
     let app = Setup::new().set("huggingface.base_url", model.uri()).set("server.max_result_bytes", 1000).start().await;
     assert_has(tool_error(&app.rpc(&generate(1)).await), "server.max_result_bytes");
-    assert_has(app.rpc(&json!((0..20).map(sum).collect::<Vec<_>>())).await.to_string(), "server.max_result_bytes");
+}
+
+#[tokio::test]
+async fn a_batch_shares_one_result_limit_on_every_transport() {
+    let setup = || Setup::new().set("server.max_result_bytes", 1000);
+    let (app, piped) = (setup().start().await, setup());
+    let batch = json!((0..20).map(sum).collect::<Vec<_>>());
+    for replies in [
+        app.rpc(&batch).await,
+        Events::session(&app, TOKEN).await.ask(&app, TOKEN, &batch).await,
+        Stdio::start(&piped, &["--transport", "stdio"]).ask(&batch).await,
+    ] {
+        let replies = replies.as_array().unwrap();
+        assert!(replies.iter().map(|reply| reply["id"].as_u64().unwrap()).eq(0..20));
+        let (answered, refused): (Vec<_>, Vec<_>) = replies.iter().partition(|reply| reply["error"].is_null());
+        assert!((900..=1000).contains(&answered.iter().map(|reply| reply.to_string().len()).sum::<usize>()));
+        assert_has(refused[0].to_string(), "server.max_result_bytes");
+    }
 }
 
 #[tokio::test]

@@ -8,15 +8,12 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use futures_util::StreamExt;
-use futures_util::stream::FuturesUnordered;
-use rmcp::model::ErrorCode;
 use serde_json::{Value, json};
 
 use super::body::Payload;
 use crate::http::{Current, Refusal};
-use crate::mcp::Visit;
-use crate::mcp::message::{self, error_reply};
+use crate::mcp::batch::gather;
+use crate::mcp::{Visit, message};
 use crate::telemetry::Outcome;
 
 const JSON: &str = "application/json";
@@ -128,10 +125,9 @@ async fn batch(parts: Parts, members: Vec<Value>, next: Next, limit: usize) -> R
         return Err(Refusal::new(StatusCode::BAD_REQUEST, "malformed", "This revision has no batches"));
     }
     let visit = parts.extensions.get::<Visit>().ok_or_else(Refusal::internal)?;
-    let run = |(index, mut json): (usize, Value)| {
+    let run = |mut json: Value| {
         let (mut parts, next, visit) = (parts.clone(), next.clone(), visit.member(&json));
-        async move {
-            let id = message::id(&json).clone();
+        (message::id(&json).clone(), async move {
             let record = visit.record.clone();
             let response = match message::check_one(&json) {
                 Ok(()) => {
@@ -145,25 +141,13 @@ async fn batch(parts: Parts, members: Vec<Value>, next: Next, limit: usize) -> R
             if let Some(outcome) = response.extensions().get::<Outcome>() {
                 record.set_outcome(*outcome);
             }
-            (index, id, bytes_of(response).await)
-        }
+            String::from_utf8_lossy(&bytes_of(response).await).into_owned()
+        })
     };
-    let mut running: FuturesUnordered<_> = members.into_iter().enumerate().map(run).collect();
-    let (mut replies, mut room) = (Vec::new(), limit);
-    while let Some((index, id, mut reply)) = running.next().await {
-        if reply.len() > room {
-            let message = format!("The batch's results pass {limit} bytes (server.max_result_bytes)");
-            reply = error_reply(&id, ErrorCode(413), &message).to_string().into();
-        }
-        room = room.saturating_sub(reply.len());
-        replies.extend((!reply.is_empty()).then_some((index, reply)));
-    }
-    if replies.is_empty() {
-        return Ok(StatusCode::ACCEPTED.into_response());
-    }
-    replies.sort_by_key(|(index, _)| *index);
-    let joined = replies.iter().map(|(_, reply)| &reply[..]).collect::<Vec<_>>().join(&b',');
-    Ok(([(header::CONTENT_TYPE, JSON)], [b"[", &joined[..], b"]"].concat()).into_response())
+    Ok(match gather(members.into_iter().map(run).collect(), limit).await {
+        Some(replies) => ([(header::CONTENT_TYPE, JSON)], replies).into_response(),
+        None => StatusCode::ACCEPTED.into_response(),
+    })
 }
 
 /// The body of one of our own replies. A stream has no place in a batch, and is dropped.
