@@ -54,7 +54,11 @@ pub async fn check(url: &Url) -> Checked {
             );
         }
     };
-    match (is_loopback(host), is_in_container()) {
+    nothing_listens(host, port, is_in_container(), &seen)
+}
+
+fn nothing_listens(host: &str, port: u16, in_container: bool, seen: &str) -> Checked {
+    match (is_loopback(host), in_container) {
         (true, true) => fail(
             "connection",
             seen,
@@ -102,5 +106,13 @@ mod tests {
     fn dockers_own_name_gets_its_own_advice() {
         let fix = |host| super::unknown_name(host).err().unwrap().fix;
         assert!(fix("host.docker.internal").contains("--add-host") && fix("gateway").contains("service name"));
+    }
+
+    #[test]
+    fn a_closed_port_gets_the_advice_for_where_it_was_seen_from() {
+        let fix = |host, in_container| super::nothing_listens(host, 1, in_container, "").err().unwrap().fix;
+        assert!(fix("localhost", true).starts_with("Use host.docker.internal"));
+        assert!(fix("localhost", false).starts_with("Start the server, or check the port"));
+        assert!(fix("gateway", true).contains("--host 0.0.0.0") && fix("gateway", false).contains("--host 0.0.0.0"));
     }
 }
