@@ -51,6 +51,7 @@ UPSTREAM = {
     "TOOLGATE__TOOLS__DISABLED": "*",
     "TOOLGATE__SERVER__MCP_CONFIG": str(ROOT / "target/bench-upstream.json"),
 }
+GATEWAY = Contender("toolgate, to a stdio server", [BINARY], GUARDED | UPSTREAM)
 MCP_PROXY = ["node", str(PEERS / "node_modules/.bin/mcp-proxy"), "--host", "127.0.0.1", "--port", "{port}"]
 SERVERS = [
     TOOLGATE,
@@ -60,7 +61,7 @@ SERVERS = [
     Contender("Express, tuned", EXPRESS, {"NODE_ENV": "production"}),
     Contender("Express, one session", EXPRESS, {"NODE_ENV": "production"}, with_session=True),
     Contender("Python SDK", [sys.executable, str(PEERS / "python_sdk.py")]),
-    Contender("toolgate, to a stdio server", [BINARY], GUARDED | UPSTREAM),
+    GATEWAY,
     Contender(
         "mcp-proxy, to the same", [*MCP_PROXY, "--server", "stream", "--no-eventStore", "--", *CHILD], with_session=True
     ),
@@ -152,10 +153,7 @@ def added_latency() -> None:
         direct = median_millis(lambda: ours.recv(65536) if ours.send(TOOLGATE.body + b"\n") else b"")
     head = "".join(f"{name}: {value}\r\n" for name, value in HEADERS.items())
     request = f"POST /mcp HTTP/1.1\r\nHost: localhost\r\n{head}Content-Length: {len(TOOLGATE.body)}\r\n\r\n".encode()
-    with (
-        serving(pinned([BINARY]), GUARDED | UPSTREAM) as server,
-        socket.create_connection(("127.0.0.1", server.port)) as web,
-    ):
+    with start(GATEWAY) as server, socket.create_connection(("127.0.0.1", server.port)) as web:
         through = median_millis(lambda: web.recv(65536) if web.send(request + TOOLGATE.body) else b"")
     print(f"\nMedian stdio call: {direct:.2f} ms direct, {through:.2f} ms through toolgate")
 
