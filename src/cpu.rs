@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 
 static COMPUTING: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 8))));
@@ -25,15 +26,37 @@ pub async fn run<T: Send + 'static>(lane: Lane, work: impl FnOnce(&CancellationT
         Lane::Hashing => &HASHING,
         Lane::Reading => &READING,
     };
-    let (turn, abandoned) = (queue.acquire().await, CancellationToken::new());
+    let abandoned = CancellationToken::new();
     let _on_drop = abandoned.clone().drop_guard();
-    let job = tokio::task::spawn_blocking(move || {
-        let _turn = turn;
-        work(&abandoned)
-    });
-    match job.await.map_err(|error| error.try_into_panic()) {
+    // A task of its own waits for the turn. A future that is kept but not polled would be handed one, and never use it.
+    let job = AbortOnDropHandle::new(tokio::spawn(async move {
+        let turn = queue.acquire().await;
+        tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            work(&abandoned)
+        })
+        .await
+    }));
+    match job.await.flatten().map_err(|error| error.try_into_panic()) {
         Ok(value) => value,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         Err(Err(_runtime_is_stopping)) => std::future::pending().await,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn jobs_that_nobody_polls_hold_up_no_other() {
+        let mut parked: Vec<_> = (0..50).map(|_| Box::pin(run(Lane::Computing, |_| ()))).collect();
+        parked.iter_mut().for_each(|job| _ = job.now_or_never());
+        let answer = tokio::time::timeout(Duration::from_secs(30), run(Lane::Computing, |_| 7)).await;
+        assert_eq!(answer, Ok(7));
     }
 }

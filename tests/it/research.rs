@@ -133,3 +133,15 @@ async fn libraries_are_listed_in_the_schema_and_the_error() {
     let names = tool["inputSchema"]["properties"]["library"]["enum"].as_array().unwrap();
     assert!(names.len() == 9 && names.contains(&json!("own")));
 }
+
+#[tokio::test]
+async fn thirty_searches_at_once_all_finish() {
+    let links: String = (0..30).map(|number| format!("<a href=p{number}>Retry {number}</a>")).collect();
+    let page = format!("{ANSWER}{links}{}", "<p>Filler that takes a while to convert.</p>".repeat(100));
+    let site = Site(answering(html(page)).await);
+    let app = Setup::fetching().start().await;
+    let search = |number| app.call("search_site", json!({ "url": site.url(&format!("/{number}/")), "query": "retry" }));
+    for reply in futures_util::future::join_all((0..30).map(search)).await {
+        assert_has(text(&reply), "seven times");
+    }
+}
