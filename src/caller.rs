@@ -3,14 +3,17 @@
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
 
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-/// What a caller may use.
+use crate::settings::{Patterns, ToolName};
+
+/// What a caller may use: whatever any one of its lists allows. A key has one list, and a token one for each scope.
 #[derive(Debug, Default)]
 pub struct Grant {
-    pub tools: Vec<String>,
+    pub tools: Vec<Patterns>,
     /// Whose resources and prompts: `files` for our own, or an upstream's name.
-    pub resources: Vec<String>,
+    pub resources: Vec<Patterns>,
     pub admin: bool,
     /// Replaces `rate_limit.per_minute`.
     pub per_minute: Option<u32>,
@@ -18,15 +21,15 @@ pub struct Grant {
 
 impl Grant {
     pub fn everything() -> Self {
-        Self { tools: vec!["*".into()], resources: vec!["*".into()], admin: true, per_minute: None }
+        Self { tools: vec![Patterns::all()], resources: vec![Patterns::all()], admin: true, per_minute: None }
     }
 
     pub fn allows_source(&self, name: &str) -> bool {
-        matches_any(&self.resources, name)
+        self.resources.iter().any(|list| list.grants(name.into()))
     }
 
-    pub fn allows_tool(&self, name: &str) -> bool {
-        matches_any(&self.tools, name)
+    pub fn allows_tool(&self, name: ToolName) -> bool {
+        self.tools.iter().any(|list| list.grants(name))
     }
 }
 
@@ -37,11 +40,21 @@ pub struct Caller {
     pub grant: Arc<Grant>,
     /// Fires when the caller's credential stops being valid.
     pub revoked: CancellationToken,
+    /// When the caller's token runs out. That ends its streams, while a call that has begun may finish.
+    pub expires: Option<Instant>,
 }
 
 impl Caller {
     pub fn new(name: impl Into<Arc<str>>, grant: Grant) -> Self {
-        Self { name: name.into(), grant: Arc::new(grant), revoked: CancellationToken::new() }
+        Self { name: name.into(), grant: Arc::new(grant), revoked: CancellationToken::new(), expires: None }
+    }
+
+    /// Waits until the caller's credential is revoked or runs out.
+    pub async fn lapsed(&self) {
+        match self.expires {
+            Some(expiry) => drop(tokio::time::timeout_at(expiry, self.revoked.cancelled()).await),
+            None => self.revoked.cancelled().await,
+        }
     }
 
     /// The person who started this process.
@@ -58,39 +71,9 @@ pub fn address_name(address: IpAddr) -> Arc<str> {
     }
 }
 
-pub fn matches_any(patterns: &[String], name: &str) -> bool {
-    patterns.iter().any(|pattern| matches(pattern, name))
-}
-
-/// Whether `name` fits `pattern`, in which `*` is the only wildcard.
-pub fn matches(pattern: &str, name: &str) -> bool {
-    let Some((head, rest)) = pattern.split_once('*') else { return pattern == name };
-    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let inner = name.strip_prefix(head).and_then(|name| name.strip_suffix(tail));
-    inner.and_then(|inner| middle.split('*').try_fold(inner, |left, part| Some(left.split_once(part)?.1))).is_some()
-}
-
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
-
-    fn by_definition(pattern: &[u8], name: &[u8]) -> bool {
-        match pattern {
-            [] => name.is_empty(),
-            [b'*', rest @ ..] => (0..=name.len()).any(|skip| by_definition(rest, &name[skip..])),
-            [first, rest @ ..] => name.first() == Some(first) && by_definition(rest, &name[1..]),
-        }
-    }
-
-    proptest! {
-        #![proptest_config(crate::seeded())]
-        #[test]
-        fn patterns_match_by_their_definition(pattern in "[ab*]{0,6}", name in "[ab]{0,6}") {
-            prop_assert_eq!(matches(&pattern, &name), by_definition(pattern.as_bytes(), name.as_bytes()));
-        }
-    }
 
     #[test]
     fn ipv6_counts_by_its_prefix() {

@@ -51,7 +51,7 @@ impl Server<'_> {
 
         let error = &reply["error"];
         let said = [error, &error["message"], &reply["message"], &reply["detail"]].into_iter().find_map(Value::as_str);
-        let quote = |text: &str| outbound::excerpt(&self.key.scrub(text), 300);
+        let quote = |text: &str| outbound::quote(text, 300);
         if !status.is_success() {
             let text = String::from_utf8_lossy(&bytes);
             let plain = Some(text.trim()).filter(|text| !text.is_empty() && !text.starts_with(['<', '{']));

@@ -61,6 +61,11 @@ pub fn cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }
 
+/// Another party's error as one line of at most `limit` characters, without any secret of ours that it repeats.
+pub fn quote(text: &str, limit: usize) -> String {
+    excerpt(&crate::settings::scrub(text), limit)
+}
+
 /// Another party's text as one line of at most `limit` characters.
 pub fn excerpt(text: &str, limit: usize) -> String {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control()).filter(|word| !word.is_empty());

@@ -17,17 +17,16 @@ use crate::telemetry::Record;
 
 /// Returns at the end of stdin or on `stop`, once the calls in flight have been answered or the grace time is over.
 pub async fn serve(gateway: Arc<Gateway>, stop: CancellationToken) {
-    let limits = gateway.snapshot().settings.server.clone();
     let ended = gateway.closing.clone();
-    let (session, mut output) = Session::start(Handler { gateway });
+    let (session, mut output) = Session::start(Handler { gateway: gateway.clone() });
     let answered = CancellationToken::new();
 
     let read = async {
-        let (mut input, caller) = (read_lines(limits.max_body_bytes), Caller::local());
+        let (mut input, caller) = (read_lines(gateway.clone()), Caller::local());
         while let Some(Some(line)) = stop.run_until_cancelled(input.recv()).await {
             let record = Record::new("stdio", None);
             record.set_caller(&caller.name);
-            match parse(&line, &limits) {
+            match parse(&line, &gateway.snapshot().settings.server) {
                 Ok(json) => {
                     message::describe(&json, &record);
                     session.submit(json, Visit { caller: caller.clone(), record, memory: None }).await;
@@ -55,7 +54,7 @@ pub async fn serve(gateway: Arc<Gateway>, stop: CancellationToken) {
     };
     let grace = async {
         stop.run_until_cancelled(ended.cancelled()).await;
-        tokio::time::sleep(secs(limits.shutdown_grace_secs)).await;
+        tokio::time::sleep(secs(gateway.snapshot().settings.server.shutdown_grace_secs)).await;
     };
     tokio::select! { () = read => {}, () = write => {}, () = grace => {} }
 }
@@ -64,20 +63,24 @@ fn parse(line: &[u8], limits: &Server) -> Result<serde_json::Value, Invalid> {
     if line.len() > limits.max_body_bytes {
         return Err(Invalid::TooManyBytes(limits.max_body_bytes));
     }
-    message::count_values(line, limits)?;
+    let values = message::count_values(line, limits)?;
     let mut json = message::parse_json(compat::without_bom(line))?;
+    message::count_with_text_arguments(&json, values, limits)?;
     message::check(&json, limits)?;
     compat::mend(&mut json);
     Ok(json)
 }
 
-/// A line over `limit` is cut to one byte more. A plain thread reads, since a pending read must not block the exit.
-fn read_lines(limit: usize) -> mpsc::Receiver<Vec<u8>> {
+/// A line over the limit is cut to one byte more. A plain thread reads, since a pending read must not block the exit.
+fn read_lines(gateway: Arc<Gateway>) -> mpsc::Receiver<Vec<u8>> {
     let (sender, receiver) = mpsc::channel(1);
     std::thread::spawn(move || {
         let mut stdin = std::io::stdin().lock();
         let mut line = Vec::new();
-        while stdin.by_ref().take((limit as u64).saturating_add(1)).read_until(b'\n', &mut line).is_ok_and(|n| n > 0) {
+        while stdin.fill_buf().is_ok()
+            && let limit = gateway.snapshot().settings.server.max_body_bytes
+            && stdin.by_ref().take((limit as u64).saturating_add(1)).read_until(b'\n', &mut line).is_ok_and(|n| n > 0)
+        {
             if line.pop_if(|last| *last == b'\n').is_none() && line.len() > limit {
                 let _ = stdin.skip_until(b'\n');
             }

@@ -3,8 +3,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::terminal::print;
-use super::{Listen, Setup, serve};
-use crate::gateway::Gateway;
+use super::{Listen, Setup};
+use crate::gateway::{Gateway, settings_warnings};
+use crate::settings::scrub;
 use crate::upstream::{Phase, Status};
 
 #[derive(clap::Args)]
@@ -17,15 +18,18 @@ pub struct Args {
 }
 
 pub(super) async fn run(Setup { settings, .. }: Setup, args: Args) -> Result<ExitCode> {
-    for warning in serve::warnings(&settings) {
+    for warning in settings_warnings(&settings) {
         tracing::warn!("{warning}");
     }
     print(toml::to_string(&settings)?.trim_end())?;
     if !args.upstreams {
         return Ok(ExitCode::SUCCESS);
     }
-    let upstreams = Gateway::new(settings).upstreams.clone();
+    let left_out = settings.left_out.clone();
+    let gateway = Gateway::new(settings);
+    let upstreams = &gateway.upstreams;
     upstreams.probed().await;
+    gateway.catalog_warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
     let statuses = upstreams.statuses();
     upstreams.shut_down().await;
     // As comments, so that the output is still a settings file.
@@ -37,6 +41,10 @@ pub(super) async fn run(Setup { settings, .. }: Setup, args: Args) -> Result<Exi
         }
         problems.iter().try_for_each(|problem| print(format_args!("#   {problem}")))?;
     }
-    let is_sound = statuses.iter().all(|status| status.state == Phase::Ready && status.problems.is_empty());
+    for (name, why) in &left_out {
+        print(format_args!("# upstream {name:?}: left out: {}", scrub(why)))?;
+    }
+    let is_sound =
+        left_out.is_empty() && statuses.iter().all(|status| status.state == Phase::Ready && status.problems.is_empty());
     Ok(if is_sound { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

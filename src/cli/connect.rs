@@ -5,12 +5,15 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use url::Url;
 
+use super::terminal::note;
 use super::{Setup, usage};
 use crate::agent::ToolSource;
 use crate::caller::Caller;
-use crate::client::{Client, Error, Program, Remote, Target};
+use crate::client::{Client, Error, Program, Remote, SizeLimit, Target};
 use crate::gateway::Gateway;
 use crate::settings::{Endpoint, UrlTransport};
+
+const OUR_TOKENS: [&str; 4] = ["ACCESS_TOKEN", "ACCESS_TOKEN_FILE", "TOOLGATE_TOKEN", "TOOLGATE_TOKEN_FILE"];
 
 #[derive(clap::Args)]
 #[group(id = "server")]
@@ -38,6 +41,9 @@ pub(super) fn remote(url: &str, token: Option<&String>, setup: &Setup) -> Result
 
 impl Args {
     pub(super) async fn open(&self, setup: &Setup) -> Result<ToolSource> {
+        if self.token.is_some() && self.url.is_none() {
+            note("Warning: --token has no effect without --url");
+        }
         let target = match (&self.url, &self.command) {
             (Some(url), _) => Target::Url(remote(url, self.token.as_ref(), setup)?, UrlTransport::Auto),
             (_, Some(command)) => Target::Command(program(command)?),
@@ -50,9 +56,12 @@ impl Args {
             }
         };
         let patience = Duration::from_secs(self.timeout.into());
-        let connected =
-            Client::connect(&target, patience.min(Duration::from_secs(30)), setup.settings.server.max_result_bytes)
-                .await;
+        let connected = Client::connect(
+            &target,
+            patience.min(Duration::from_secs(30)),
+            SizeLimit::new(setup.settings.server.max_result_bytes),
+        )
+        .await;
         let client = connected.map_err(|error| {
             let advice = match (&error, &target) {
                 (Error::Status { status: 401, .. }, _) => "\nGive the token with --token or TOOLGATE_TOKEN.",
@@ -69,6 +78,6 @@ impl Args {
 fn program(line: &str) -> Result<Program> {
     let mut words = shlex::split(line).ok_or_else(|| usage("--command has a quote that is not closed"))?.into_iter();
     let command = words.next().ok_or_else(|| usage("--command is empty"))?;
-    let env = std::env::vars_os().filter(|(name, _)| name != "ACCESS_TOKEN" && name != "TOOLGATE_TOKEN").collect();
+    let env = std::env::vars_os().filter(|(name, _)| !OUR_TOKENS.iter().any(|ours| name == ours)).collect();
     Ok(Program { name: command.clone(), command, args: words.collect(), env, cwd: None })
 }

@@ -7,6 +7,8 @@ mod connect;
 mod doctor;
 mod health;
 mod key;
+mod reload;
+mod running;
 mod serve;
 mod terminal;
 mod tools;
@@ -20,7 +22,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 use tracing::Level;
 
-use crate::settings::{Settings, SettingsError, Sources, Variables};
+use crate::settings::{Settings, SettingsError, Sources, Variables, scrub};
 use crate::telemetry;
 
 #[derive(Parser)]
@@ -47,6 +49,8 @@ enum Command {
     Serve(Listen),
     /// Exit with 0 if the server that these settings describe answers /health
     Health(Listen),
+    /// Have the server that these settings describe reread them
+    Reload(reload::Args),
     /// Validate the settings and print those in force, without their secrets
     Check(check::Args),
     /// Print a new token, and its block for the settings file
@@ -103,16 +107,18 @@ impl Cli {
         let outcome = self.dispatch();
         telemetry::flush();
         outcome.unwrap_or_else(|error| {
-            terminal::note(format_args!("{error:#}"));
+            terminal::note(scrub(&format!("{error:#}")));
             ExitCode::from(if error.is::<SettingsError>() { 2 } else { 1 })
         })
     }
 
     fn dispatch(self) -> Result<ExitCode> {
         let sources = self.sources();
-        // A key may be what the settings lack.
-        let (settings, variables) =
-            if matches!(self.command, Some(Command::Key(_))) { Default::default() } else { sources.load()? };
+        let (settings, variables) = match self.command {
+            // These must work while the settings have a mistake.
+            Some(Command::Key(_) | Command::Health(_) | Command::Reload(_)) => Default::default(),
+            _ => sources.load()?,
+        };
         let serves = matches!(self.command, None | Some(Command::Serve(_)));
         let level = if serves { Level::INFO } else { Level::WARN };
         telemetry::start(settings.log.format, variables.get("RUST_LOG"), level).map_err(usage)?;
@@ -122,7 +128,8 @@ impl Cli {
         let outcome = runtime.block_on(async {
             match self.command {
                 None | Some(Command::Serve(_)) => serve::run(setup).await,
-                Some(Command::Health(_)) => health::run(setup).await,
+                Some(Command::Health(_)) => health::run(setup.sources.locate()?).await,
+                Some(Command::Reload(args)) => reload::run(setup.sources.locate()?, args).await,
                 Some(Command::Check(args)) => until_signal(true, check::run(setup, args)).await,
                 Some(Command::Key(args)) => key::run(&args),
                 Some(Command::Tools(args)) => until_signal(true, tools::run(setup, args)).await,
@@ -137,8 +144,12 @@ impl Cli {
 
     fn sources(&self) -> Sources {
         let mut flags: Variables = self.listen.flags().collect();
-        if let Some(Command::Serve(listen) | Command::Health(listen) | Command::Check(check::Args { listen, .. })) =
-            &self.command
+        if let Some(
+            Command::Serve(listen)
+            | Command::Health(listen)
+            | Command::Reload(reload::Args { listen, .. })
+            | Command::Check(check::Args { listen, .. }),
+        ) = &self.command
         {
             flags.extend(listen.flags());
         }

@@ -1,15 +1,15 @@
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::{Setup, stop_signals};
-use crate::caller::matches;
-use crate::gateway::Gateway;
-use crate::settings::{Settings, Sources, Transport};
+use crate::gateway::{Gateway, Reloader, settings_warnings};
+use crate::settings::{Settings, Transport};
 use crate::{http, stdio};
 
 pub(super) async fn run(Setup { settings, sources, .. }: Setup) -> Result<ExitCode> {
@@ -18,20 +18,22 @@ pub(super) async fn run(Setup { settings, sources, .. }: Setup) -> Result<ExitCo
         Transport::Http => Some(listen(&settings).await?),
         Transport::Stdio => None,
     };
-    for warning in warnings(&settings) {
+    for warning in settings_warnings(&settings) {
         tracing::warn!("{warning}");
     }
     announce(listener.as_ref(), &settings)?;
     let gateway = Gateway::new(settings);
+    let reloader = Arc::new(Reloader::new(gateway.clone(), sources));
     let serve = async {
         match listener {
-            Some(listener) => http::serve(listener, gateway.clone(), stop).await,
+            Some(listener) => http::serve(listener, gateway.clone(), reloader.clone(), stop).await,
             None => stdio::serve(gateway.clone(), stop).await,
         }
     };
     tokio::select! {
         () = serve => gateway.upstreams.shut_down().await,
-        () = reload_on(hang_ups, &sources, &gateway) => {}
+        () = reload_on(hang_ups, &reloader) => {}
+        () = warn_of_unmatched_patterns(&gateway) => {}
         () = stop_now.cancelled() => {}
     }
     Ok(ExitCode::SUCCESS)
@@ -59,20 +61,29 @@ fn announce(listener: Option<&TcpListener>, settings: &Settings) -> Result<()> {
     Ok(())
 }
 
-async fn reload_on(mut hang_ups: Signal, sources: &Sources, gateway: &Gateway) {
+async fn reload_on(mut hang_ups: Signal, reloader: &Reloader) {
     while hang_ups.recv().await.is_some() {
-        match sources.reload(&gateway.snapshot().settings) {
-            Ok(settings) => {
-                warnings(&settings).iter().for_each(|warning| tracing::warn!("{warning}"));
-                gateway.reload(settings);
-                tracing::info!("the settings were reloaded");
-            }
-            Err(mistakes) => {
-                tracing::error!(error = mistakes.to_string(), "the reload failed; the old settings stay in force")
-            }
-        }
+        // The log has the outcome.
+        let _ = reloader.reload().await;
     }
     std::future::pending().await
+}
+
+/// Logs each pattern that the upstreams' lists show to match nothing, once for as long as that holds.
+async fn warn_of_unmatched_patterns(gateway: &Gateway) {
+    let mut changes = gateway.upstreams.changed.subscribe();
+    let mut logged = Vec::new();
+    loop {
+        gateway.upstreams.probed().await;
+        let warnings = gateway.catalog_warnings();
+        for warning in warnings.iter().filter(|warning| !logged.contains(*warning)) {
+            tracing::warn!("{warning}");
+        }
+        logged = warnings;
+        let _ = changes.changed().await;
+        // An upstream announces its first lists a moment before it counts as ready.
+        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
+    }
 }
 
 fn url_to_paste(address: SocketAddr) -> String {
@@ -81,25 +92,4 @@ fn url_to_paste(address: SocketAddr) -> String {
     } else {
         format!("http://{address}/mcp")
     }
-}
-
-pub fn warnings(settings: &Settings) -> Vec<String> {
-    let mut warnings = settings.notes.clone();
-    if !settings.needs_token() && !settings.server.is_loopback() && settings.server.transport == Transport::Http {
-        warnings.push(format!("anyone who can reach {} may use every tool; set ACCESS_TOKEN", settings.server.host));
-    }
-    let named = settings.keys.iter().map(|(name, key)| (format!("keys.{name}.token"), &key.token));
-    for (name, token) in named.chain([("ACCESS_TOKEN".into(), &settings.auth.access_token)]) {
-        if token.get().is_some_and(|token| token.len() < 16) {
-            warnings.push(format!("{name} is under 16 characters, and could be guessed"));
-        }
-    }
-    let is_known =
-        |source: &str| matches(source, "files") || settings.upstreams.keys().any(|name| matches(source, name));
-    let unknown = settings.resource_grants().filter(|(_, source)| !is_known(source));
-    warnings.extend(unknown.map(|(at, source)| format!("{at}: there is no upstream named {source:?}")));
-    if settings.oauth.as_ref().is_some_and(|oauth| oauth.scopes.is_empty()) {
-        warnings.push("oauth.scopes is empty, so every OAuth token gets 403".into());
-    }
-    warnings
 }

@@ -10,15 +10,19 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
 use serde_json::Value;
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, BufReader};
+use tokio::process::{ChildStderr, ChildStdout, Command};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::Error;
+use super::outbox::{self, Outgoing};
 use super::switchboard::Switchboard;
-use crate::outbound::excerpt;
+use crate::outbound::{excerpt, quote};
+
+/// A line of stderr is scrubbed whole, so that no secret is cut in two. The rest of a longer one is dropped.
+const MAX_STDERR_LINE: usize = 1 << 20;
 
 #[derive(Clone)]
 pub struct Program {
@@ -34,7 +38,7 @@ pub struct Program {
 type LastLines = Arc<Mutex<VecDeque<String>>>;
 
 pub struct Child {
-    outbox: mpsc::Sender<String>,
+    outbox: mpsc::Sender<Outgoing>,
     stderr: LastLines,
     gone: CancellationToken,
 }
@@ -75,7 +79,7 @@ impl Child {
             let moment = Duration::from_millis(200);
             tokio::select! {
                 () = board.closed.cancelled() => {}
-                () = write(stdin, lines) => {}
+                () = outbox::write_all(stdin, lines, board.clone()) => {}
                 _ = &mut reading => {}
                 _ = process.wait() => {}
             }
@@ -121,14 +125,9 @@ impl Child {
     }
 }
 
-fn line(message: &Value) -> String {
-    serde_json::to_string(message).unwrap_or_default() + "\n"
-}
-
-async fn write(mut stdin: ChildStdin, mut lines: mpsc::Receiver<String>) {
-    while let Some(line) = lines.recv().await
-        && stdin.write_all(line.as_bytes()).await.is_ok()
-    {}
+fn line(message: &Value) -> Outgoing {
+    let request = message["id"].as_u64().filter(|_| message["method"].is_string());
+    Outgoing { request, line: serde_json::to_string(message).unwrap_or_default() + "\n" }
 }
 
 /// The next line, or its next `limit` bytes.
@@ -147,9 +146,10 @@ async fn pace(lines: &mut u64) {
 
 async fn log(name: String, stderr: ChildStderr, last: LastLines) {
     let (mut reader, mut count) = (BufReader::new(stderr), 0);
-    while let Some(part) = next_part(&mut reader, 4096).await {
-        let line = excerpt(&String::from_utf8_lossy(&part), 4096);
-        if !line.is_empty() {
+    let mut is_line_start = true;
+    while let Some(part) = next_part(&mut reader, MAX_STDERR_LINE).await {
+        let line = quote(&String::from_utf8_lossy(&part), 4096);
+        if std::mem::replace(&mut is_line_start, part.ends_with(b"\n")) && !line.is_empty() {
             tracing::info!(target: "toolgate::upstream", upstream = name, line, "stderr");
             let mut last = last.lock();
             if last.len() == 3 {
@@ -161,9 +161,14 @@ async fn log(name: String, stderr: ChildStderr, last: LastLines) {
     }
 }
 
-async fn read(name: String, stdout: ChildStdout, board: Arc<Switchboard>, outbox: mpsc::Sender<String>) {
-    let (mut reader, mut junk, limit) = (BufReader::with_capacity(64 << 10, stdout), 0, board.max_message());
-    while let Some(part) = next_part(&mut reader, limit).await {
+async fn read(name: String, stdout: ChildStdout, board: Arc<Switchboard>, outbox: mpsc::Sender<Outgoing>) {
+    let mut reader = BufReader::with_capacity(64 << 10, stdout);
+    let mut junk = 0;
+    // The limit is read once a message has begun, since a reload may change it during the wait.
+    while reader.fill_buf().await.is_ok()
+        && let limit = board.max_message()
+        && let Some(part) = next_part(&mut reader, limit).await
+    {
         if part.len() == limit && !part.ends_with(b"\n") {
             let mut ends = [part[..200].to_vec(), part[limit - 200..].to_vec()];
             drop(part);
@@ -174,7 +179,7 @@ async fn read(name: String, stdout: ChildStdout, board: Arc<Switchboard>, outbox
                 pace(&mut junk).await;
             }
             if let Some(id) = id_of_long_reply(&ends[0], &ends[1]) {
-                board.answer(id, Err(Error::TooLarge(board.max_bytes)));
+                board.answer(id, Err(Error::TooLarge(board.size_limit.get())));
             }
             continue;
         }

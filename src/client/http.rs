@@ -13,7 +13,7 @@ use url::Url;
 
 use super::Error;
 use super::switchboard::Switchboard;
-use crate::outbound::{self, cause, excerpt};
+use crate::outbound::{self, cause, quote};
 use crate::settings::is_loopback;
 
 pub const EVENT_STREAM: &str = "text/event-stream";
@@ -72,6 +72,11 @@ impl Remote {
     }
 }
 
+/// A request that any live session takes.
+pub fn session_probe() -> Value {
+    serde_json::json!({ "jsonrpc": "2.0", "id": "session-probe", "method": "ping" })
+}
+
 pub fn lost(error: &(dyn std::error::Error + 'static)) -> Error {
     Error::Lost(format!("the connection broke: {}", cause(error)))
 }
@@ -92,14 +97,19 @@ pub async fn refusal(response: Response) -> (Error, Value) {
     let moved = moved.map(|url| format!("it redirects to {}{}", url.origin().ascii_serialization(), url.path()));
     let plain = Some(text.trim()).filter(|text| !text.is_empty() && !text.starts_with('<'));
     let said = moved.as_deref().or(json["error"]["message"].as_str()).or(plain).or(status.canonical_reason());
-    (Error::Status { status: status.as_u16(), message: excerpt(said.unwrap_or_default(), 300) }, json)
+    (Error::Status { status: status.as_u16(), message: quote(said.unwrap_or_default(), 300) }, json)
 }
 
 pub type Events = BoxStream<'static, Result<Sse, Error>>;
 
 /// The events of a stream, each within the switchboard's size limit.
 pub fn events(response: Response, board: &Switchboard) -> Events {
-    let (limit, reported_limit) = (board.max_message(), board.max_bytes);
+    let size_limit = board.size_limit.clone();
+    let is_too_large = {
+        let size_limit = size_limit.clone();
+        move |size: usize| size > size_limit.get().saturating_add(64 << 10)
+    };
+    let has_grown_too_large = is_too_large.clone();
     let unfinished = Arc::new(AtomicUsize::new(0));
     let counter = unfinished.clone();
     let bytes = response.bytes_stream().map(move |chunk| {
@@ -107,11 +117,17 @@ pub fn events(response: Response, board: &Switchboard) -> Events {
         // A keep-alive comment is never part of an event.
         let size =
             if chunk.starts_with(b":") && chunk.len() < 100 && counter.load(Relaxed) == 0 { 0 } else { chunk.len() };
-        if counter.fetch_add(size, Relaxed) > limit { Err(std::io::Error::other("too large")) } else { Ok(chunk) }
+        if has_grown_too_large(counter.fetch_add(size, Relaxed)) {
+            Err(std::io::Error::other("too large"))
+        } else {
+            Ok(chunk)
+        }
     });
     let events = SseByteStream::new(bytes).map_err({
         let unfinished = unfinished.clone();
-        move |error| if unfinished.load(Relaxed) > limit { Error::TooLarge(reported_limit) } else { lost(&error) }
+        move |error| {
+            if is_too_large(unfinished.load(Relaxed)) { Error::TooLarge(size_limit.get()) } else { lost(&error) }
+        }
     });
     events.inspect_ok(move |_| unfinished.store(0, Relaxed)).boxed()
 }

@@ -10,7 +10,7 @@ use url::Url;
 use super::Error;
 use super::http::{self, EVENT_STREAM, Remote};
 use super::switchboard::Switchboard;
-use crate::outbound::excerpt;
+use crate::outbound::quote;
 
 #[derive(Clone)]
 pub struct Legacy {
@@ -38,7 +38,7 @@ impl Legacy {
         let elsewhere = || {
             Error::NotMcp(format!(
                 "its stream names an endpoint on another origin, {}",
-                excerpt(named.split('?').next().unwrap_or_default(), 100)
+                quote(named.split('?').next().unwrap_or_default(), 100)
             ))
         };
         let link = Self { remote: remote.clone(), endpoint: endpoint.ok_or_else(elsewhere)? };

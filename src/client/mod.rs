@@ -7,6 +7,7 @@ mod child;
 mod error;
 mod http;
 mod legacy;
+mod outbox;
 mod streamable;
 mod switchboard;
 
@@ -17,6 +18,7 @@ pub use child::Program;
 pub use error::Error;
 pub use http::Remote;
 use serde_json::{Value, json};
+pub use switchboard::SizeLimit;
 use switchboard::Switchboard;
 use tokio::time::timeout;
 
@@ -67,10 +69,10 @@ impl Drop for Client {
 }
 
 impl Client {
-    /// Finds the transport and the revision. No message from the server may pass `max_bytes`.
-    pub async fn connect(target: &Target, patience: Duration, max_bytes: usize) -> Result<Self, Error> {
+    /// Finds the transport and the revision. No message from the server may pass `size_limit`.
+    pub async fn connect(target: &Target, patience: Duration, size_limit: SizeLimit) -> Result<Self, Error> {
         let attempt = async |target: &Target| {
-            let mut client = Self::open(target, max_bytes).await?;
+            let mut client = Self::open(target, size_limit.clone()).await?;
             match client.negotiate().await {
                 Ok(()) => Ok(client),
                 Err(error) => Err(client.with_last_words(error)),
@@ -94,8 +96,8 @@ impl Client {
     }
 
     /// A connection on which nothing has been said yet.
-    pub async fn open(target: &Target, max_bytes: usize) -> Result<Self, Error> {
-        let board = Arc::new(Switchboard::new(max_bytes));
+    pub async fn open(target: &Target, size_limit: SizeLimit) -> Result<Self, Error> {
+        let board = Arc::new(Switchboard::new(size_limit));
         let link = match target {
             Target::Command(program) => Link::Child(child::Child::start(program, board.clone())?),
             Target::Url(remote, UrlTransport::Sse) => Link::Legacy(legacy::Legacy::open(remote, board.clone()).await?),
@@ -114,7 +116,7 @@ impl Client {
             // Over HTTP the newest revision is worth having: it has no session to lose.
             Ok(()) if self.revision == LAST_HANDSHAKE => {
                 if let Link::Streamable(link) = &*self.link {
-                    let board = Arc::new(Switchboard::new(self.board.max_bytes));
+                    let board = Arc::new(Switchboard::new(self.board.size_limit.clone()));
                     let mut newer = Self::over(Link::Streamable(link.sibling(board.clone())), board);
                     if let Ok(Ok(())) = timeout(Duration::from_secs(2), newer.greet(MODERN)).await {
                         std::mem::replace(self, newer).close().await;
@@ -181,6 +183,9 @@ impl Client {
         }
         let mut message = json!({ "jsonrpc": "2.0", "id": id, "method": method });
         message["params"] = params;
+        if !matches!(*self.link, Link::Child(_)) {
+            self.board.mark_sent(id);
+        }
         let result = tokio::select! {
             biased;
             answer = answer => answer.unwrap_or_else(|_| Err(Error::Lost("the connection was closed".into()))),

@@ -47,7 +47,8 @@ impl Streamable {
             .extend(HeaderValue::from_str(revision).map(|value| (HeaderName::from_static(VERSION), value)));
     }
 
-    async fn request(&self, method: Method, message: Option<&Value>, more: HeaderMap) -> Result<Response, Error> {
+    /// Sends a request in the session, and returns the response whatever its status.
+    async fn exchange(&self, method: Method, message: Option<&Value>, more: HeaderMap) -> Result<Response, Error> {
         let (url, mut headers) = self.state.lock().clone();
         let accept = if message.is_some() { "application/json, text/event-stream" } else { EVENT_STREAM };
         headers.insert(header::ACCEPT, HeaderValue::from_static(accept));
@@ -55,7 +56,17 @@ impl Streamable {
         let finish = |request: reqwest::RequestBuilder| {
             message.into_iter().fold(request.headers(headers.clone()), |request, body| request.json(body))
         };
-        let response = self.remote.send(method, &url, finish).await?;
+        self.remote.send(method, &url, finish).await
+    }
+
+    /// Whether a ping is refused too, which shows that a refusal was about the session and not about one call.
+    async fn is_forgotten(&self, status: u16) -> bool {
+        let response = self.exchange(Method::POST, Some(&http::session_probe()), HeaderMap::new()).await;
+        response.is_ok_and(|response| response.status() == status)
+    }
+
+    async fn request(&self, method: Method, message: Option<&Value>, more: HeaderMap) -> Result<Response, Error> {
+        let response = self.exchange(method, message, more).await?;
         if response.status().is_success() {
             let mut state = self.state.lock();
             state.0 = response.url().clone();
@@ -70,14 +81,20 @@ impl Streamable {
         let (error, body) = http::refusal(response).await;
         let is_answer = message.and_then(|message| message.get("id")).is_some_and(|id| *id == body["id"])
             && body["error"].is_object();
-        let is_about_the_call =
-            !headers.contains_key(SESSION) || matches!(body["error"]["code"].as_i64(), Some(-32602..=-32601));
-        Err(match status {
-            400 | 404 if is_answer && is_about_the_call => rpc_error(&body["error"]),
-            // The specification says 404, and many servers say 400.
-            400 | 404 if headers.contains_key(SESSION) && message.is_some() => Error::Forgotten,
-            _ => error,
-        })
+        if !matches!(status, 400 | 404) {
+            return Err(error);
+        }
+        // The specification says 404 for a forgotten session, and many servers say 400. Either may also be the outcome of
+        // a call that ran, which must not be sent again.
+        let said = error.to_string().to_lowercase();
+        let may_be_forgotten = message.is_some()
+            && self.state.lock().1.contains_key(SESSION)
+            && (!is_answer || said.contains("session") || said.contains("not initialized"));
+        let is_plain_404 = status == 404 && !is_answer;
+        if may_be_forgotten && (is_plain_404 || self.is_forgotten(status).await) {
+            return Err(Error::Forgotten);
+        }
+        Err(if is_answer { rpc_error(&body["error"]) } else { error })
     }
 
     pub async fn send(&self, message: &Value) -> Result<(), Error> {
@@ -89,7 +106,7 @@ impl Streamable {
             return Ok(());
         }
         let body = outbound::read_body(response, self.board.max_message()).await.map_err(|error| match error {
-            BodyError::TooLarge(_) => Error::TooLarge(self.board.max_bytes),
+            BodyError::TooLarge(_) => Error::TooLarge(self.board.size_limit.get()),
             BodyError::Broken(error) => http::lost(&error),
         })?;
         let reply: Value = serde_json::from_slice(&body).unwrap_or_default();

@@ -9,11 +9,11 @@ use tokio::time::Instant;
 
 use super::guard::{Failure, Guard};
 use super::{Gateway, Snapshot};
-use crate::caller::{Caller, matches};
+use crate::caller::Caller;
 use crate::limits::Bucket;
 use crate::outbound::excerpt;
 use crate::progress::ProgressSender;
-use crate::settings::secs;
+use crate::settings::{matches, scrub, scrub_json, secs};
 use crate::telemetry::{Outcome, Record};
 use crate::tools::{Context, ToolError};
 use crate::upstream::{self, Catalog};
@@ -34,14 +34,21 @@ pub(super) fn params(key: &str, original: &str, arguments: Option<JsonObject>, m
     [(key, json!(original))].into_iter().chain(arguments.map(|given| ("arguments", given.into()))).chain(meta).collect()
 }
 
+/// A tool's error may repeat a credential that it was given.
+fn scrubbed(result: CallToolResult) -> CallToolResult {
+    let mut json = json!(result);
+    scrub_json(&mut json);
+    serde_json::from_value(json).unwrap_or_else(|error| ToolError::from(error).into_result())
+}
+
 impl Gateway {
     /// Dropping the future cancels the call.
     pub async fn call_tool(&self, caller: &Caller, record: &Record, call: Call) -> Result<CallToolResult, ErrorData> {
         record.set_outcome(Outcome::Cancelled);
         let (outcome, reply) = match self.run(caller, record, call).await {
-            Ok(result) if result.is_error == Some(true) => (Outcome::ToolError, Ok(result)),
+            Ok(result) if result.is_error == Some(true) => (Outcome::ToolError, Ok(scrubbed(result))),
             Ok(result) => (Outcome::Ok, Ok(result)),
-            Err(Failure::Tool(outcome, message)) => (outcome, Ok(ToolError(message).into_result())),
+            Err(Failure::Tool(outcome, message)) => (outcome, Ok(ToolError(scrub(&message).into()).into_result())),
             Err(Failure::Protocol(outcome, error)) => (outcome, Err(*error)),
         };
         record.set_outcome(outcome);
@@ -56,7 +63,7 @@ impl Gateway {
             Failure::Protocol(Outcome::UnknownTool, error.into())
         };
         // A tool outside the caller's scope looks the same as one that does not exist.
-        if !caller.grant.allows_tool(name) {
+        if !caller.grant.allows_tool(name.into()) {
             return Err(unknown());
         }
         if let Some(tool) = snapshot.registry.find(name).filter(|_| snapshot.is_enabled(name)) {
@@ -68,7 +75,8 @@ impl Gateway {
         }
 
         let find = |catalog: &Catalog| {
-            catalog.tools.iter().find(|listed| listed.key == name).map(|listed| listed.route.clone())
+            let listed = catalog.tools.iter().find(|listed| listed.key == name)?;
+            caller.grant.allows_tool(listed.name()).then(|| listed.route.clone())
         };
         let route = match find(&self.upstreams.catalog()) {
             Some(route) => route,

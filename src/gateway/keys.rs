@@ -27,8 +27,8 @@ impl Keys {
             .map(|token| ("default", Sha256::digest(token).into(), Grant::everything()));
         let named = settings.keys.iter().filter_map(|(name, key)| {
             let grant = Grant {
-                tools: key.tools.clone(),
-                resources: key.resources.clone(),
+                tools: vec![key.tools.clone()],
+                resources: vec![key.resources.clone()],
                 admin: key.admin,
                 per_minute: key.per_minute,
             };

@@ -4,20 +4,24 @@ mod call;
 mod content;
 mod guard;
 mod keys;
+mod reload;
+mod warnings;
 
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 pub use call::Call;
 use keys::Keys;
+pub use reload::Reloader;
 use rmcp::model::Tool;
 use tokio_util::sync::CancellationToken;
+pub use warnings::settings_warnings;
 
-use crate::caller::{Caller, matches_any};
+use crate::caller::Caller;
 use crate::limits::{Limits, Slots};
 use crate::settings::Settings;
 use crate::tools::{PROMPTS, Prompt, Registry, Services};
-use crate::upstream::Upstreams;
+use crate::upstream::{Reserved, Upstreams};
 
 /// What one request sees of the settings, from its start to its end.
 pub struct Snapshot {
@@ -36,7 +40,7 @@ impl Snapshot {
     }
 
     fn is_enabled(&self, tool: &str) -> bool {
-        !matches_any(&self.settings.tools.disabled, tool)
+        !self.settings.tools.disabled.disables(tool.into())
     }
 
     fn tools(&self) -> impl Iterator<Item = &Tool> {
@@ -75,14 +79,19 @@ impl Gateway {
 
     fn apply(&self) {
         let snapshot = self.snapshot();
-        let (tools, prompts) =
-            (snapshot.tools().map(|tool| tool.name.to_string()), snapshot.prompts().map(|prompt| prompt.name.into()));
+        let built_in: Vec<&str> = snapshot.registry.definitions().map(|tool| &*tool.name).collect();
+        let reserved = Reserved {
+            tools: snapshot.tools().map(|tool| tool.name.to_string()).collect(),
+            prompts: snapshot.prompts().map(|prompt| prompt.name.into()).collect(),
+            prefixes: Reserved::default_prefixes(&snapshot.settings),
+            disabled: snapshot.settings.tools.disabled.beyond(&built_in),
+        };
         self.limits.share_through(snapshot.settings.rate_limit.redis_url.get());
-        self.upstreams.apply(&snapshot.settings, tools.collect(), prompts.collect());
+        self.upstreams.apply(&snapshot.settings, reserved);
     }
 
     /// Calls in flight finish under the old settings, unless their key is gone.
-    pub fn reload(&self, settings: Settings) {
+    fn reload(&self, settings: Settings) {
         let old = self.snapshot();
         let new = Arc::new(Snapshot::new(settings, &old.keys));
         self.snapshot.store(new.clone());
@@ -97,7 +106,8 @@ impl Gateway {
 
     pub async fn list_tools(&self, caller: &Caller) -> Vec<Tool> {
         let (catalog, snapshot) = (self.upstreams.settled().await, self.snapshot());
-        let all = snapshot.tools().chain(catalog.tools.iter().map(|listed| &listed.definition));
-        all.filter(|tool| caller.grant.allows_tool(&tool.name)).cloned().collect()
+        let ours = snapshot.tools().filter(|tool| caller.grant.allows_tool((&*tool.name).into()));
+        let theirs = catalog.tools.iter().filter(|listed| caller.grant.allows_tool(listed.name()));
+        ours.chain(theirs.map(|listed| &listed.definition)).cloned().collect()
     }
 }

@@ -25,7 +25,7 @@ use tower::ServiceExt;
 
 use super::connections::{Activity, Busy, Connections, Watched};
 use super::{App, router, streamable};
-use crate::gateway::Gateway;
+use crate::gateway::{Gateway, Reloader};
 use crate::mcp::Handler;
 use crate::settings::{Server, secs};
 
@@ -51,12 +51,14 @@ pub async fn bind(settings: &Server) -> io::Result<TcpListener> {
 }
 
 /// Serves until `stop`, then drains.
-pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>, stop: CancellationToken) {
-    let settings = gateway.snapshot().settings.server.clone();
+pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>, reloader: Arc<Reloader>, stop: CancellationToken) {
+    // A reload may change the shutdown times, so each is read when it begins.
+    let settings = || gateway.snapshot().settings.server.clone();
     let closing = gateway.closing.clone();
     let app = Arc::new(App {
         streamable: streamable::service(Handler { gateway: gateway.clone() }),
-        gateway,
+        gateway: gateway.clone(),
+        reloader,
         streams: Default::default(),
         body_memory: Default::default(),
         draining: stop.clone(),
@@ -65,14 +67,14 @@ pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>, stop: Cancellat
         router: router(app.clone()).with_state(()),
         connections: Connections::default(),
         tasks: TaskTracker::new(),
-        limit: connection_limit(settings.max_connections),
+        limit: connection_limit(settings().max_connections),
         app,
     });
     let sweeper = tokio::spawn(acceptor.clone().sweep());
 
     let delay = async {
         stop.cancelled().await;
-        sleep(secs(settings.shutdown_delay_secs)).await;
+        sleep(secs(settings().shutdown_delay_secs)).await;
     };
     tokio::select! { () = acceptor.accept(&listener) => {}, () = delay => {} }
     // Closing the listener would reset the connections that wait in its queue.
@@ -83,7 +85,7 @@ pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>, stop: Cancellat
 
     closing.cancel();
     acceptor.tasks.close();
-    if timeout(secs(settings.shutdown_grace_secs), acceptor.tasks.wait()).await.is_err() {
+    if timeout(secs(settings().shutdown_grace_secs), acceptor.tasks.wait()).await.is_err() {
         tracing::warn!(connections = acceptor.tasks.len(), "server.shutdown_grace_secs is over; cutting what is left");
     }
     sweeper.abort();

@@ -1,6 +1,7 @@
 //! The HTTP service: its routes, and the order of its layers.
 
 mod about;
+mod admin;
 mod connections;
 mod console;
 mod direct;
@@ -27,10 +28,13 @@ use tokio_util::sync::CancellationToken;
 use tower::ServiceBuilder;
 use tower_http::catch_panic::CatchPanicLayer;
 
-use crate::gateway::{Gateway, Snapshot};
+use crate::gateway::{Gateway, Reloader, Snapshot};
 use crate::limits::Slots;
 use crate::oauth::METADATA_PATH;
 use crate::telemetry::Record;
+
+/// Where `toolgate reload` sends its request.
+pub const RELOAD_PATH: &str = "/admin/reload";
 
 fn router(app: Arc<App>) -> Router {
     let reads_message = ServiceBuilder::new().layer(from_fn(body::layer)).layer(from_fn(compat::message));
@@ -46,6 +50,7 @@ fn router(app: Arc<App>) -> Router {
         .route("/messages/", messages.clone())
         .route("/sse/messages", messages)
         .route("/metrics", get(about::metrics))
+        .route(RELOAD_PATH, post(admin::reload))
         .route("/console/api/session", get(console::session))
         .route("/console/api/upstreams", get(console::upstreams))
         .route("/console/api/chat", post(console::chat::turn))
@@ -81,6 +86,7 @@ fn router(app: Arc<App>) -> Router {
 
 struct App {
     gateway: Arc<Gateway>,
+    reloader: Arc<Reloader>,
     streamable: streamable::Service,
     streams: sse::Streams,
     body_memory: Slots,

@@ -48,7 +48,7 @@ impl Open {
         };
         let line = tokio::select! {
             biased;
-            () = self.caller.revoked.cancelled() => None,
+            () = self.caller.lapsed() => None,
             line = self.lines.recv() => line,
             () = drained => None,
         };

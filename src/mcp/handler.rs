@@ -121,7 +121,7 @@ impl ServerHandler for Handler {
         tokio::select! {
             () = tell => {}
             () = subscription.cancelled() => {}
-            () = caller.revoked.cancelled() => {}
+            () = caller.lapsed() => {}
             () = gateway.closing.cancelled() => {}
         }
         Ok(())

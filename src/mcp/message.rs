@@ -66,6 +66,16 @@ pub fn count_values(bytes: &[u8], limits: &Server) -> Result<usize, Invalid> {
     if values > limits.max_json_values { Err(Invalid::TooManyValues(limits.max_json_values)) } else { Ok(values) }
 }
 
+/// The values of a message or batch that had `values`, once its arguments that were sent as JSON text are read too.
+pub fn count_with_text_arguments(json: &Value, values: usize, limits: &Server) -> Result<usize, Invalid> {
+    let messages = json.as_array().map_or(std::slice::from_ref(json), Vec::as_slice);
+    let mut total = values;
+    for text in messages.iter().filter_map(|message| message["params"]["arguments"].as_str()) {
+        total += count_values(text.as_bytes(), limits)? - 1;
+    }
+    if total > limits.max_json_values { Err(Invalid::TooManyValues(limits.max_json_values)) } else { Ok(total) }
+}
+
 pub fn parse_json(bytes: &[u8]) -> Result<Value, Invalid> {
     serde_json::from_slice(bytes).map_err(|error| Invalid::NotJson(error.to_string()))
 }

@@ -3,11 +3,13 @@
 mod jwks;
 
 use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
 
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{AlgorithmFamily, Validation, decode, decode_header};
 use jwks::{Jwks, KeySet};
 use serde_json::{Value, json};
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::caller::{Caller, Grant};
@@ -93,12 +95,14 @@ impl Verifier {
             .filter_map(|name| self.settings.scopes.get(name))
         {
             let grant = grant.get_or_insert_default();
-            grant.tools.extend_from_slice(&scope.tools);
-            grant.resources.extend_from_slice(&scope.resources);
+            grant.tools.push(scope.tools.clone());
+            grant.resources.push(scope.resources.clone());
             grant.admin |= scope.admin;
         }
         match grant {
-            Some(grant) => Ok(Caller { name, grant: Arc::new(grant), revoked: self.revoked.clone() }),
+            Some(grant) => {
+                Ok(Caller { name, grant: Arc::new(grant), revoked: self.revoked.clone(), expires: expiry(claims) })
+            }
             None => Err(Rejection::NoScope(name)),
         }
     }
@@ -126,6 +130,13 @@ impl Verifier {
             .map_or((resource, ""), |base| (base, "/mcp"));
         format!("{base}{METADATA_PATH}{end}")
     }
+}
+
+/// The moment from which the token would be refused.
+fn expiry(claims: &Value) -> Option<Instant> {
+    let now = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64();
+    let seconds_left = claims["exp"].as_f64().unwrap_or(now) + LEEWAY_SECS as f64 - now;
+    Instant::now().checked_add(Duration::try_from_secs_f64(seconds_left.max(0.0)).ok()?)
 }
 
 fn reason(error: &ErrorKind) -> &'static str {

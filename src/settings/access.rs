@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Endpoint, Secret};
+use super::{Endpoint, Patterns, Secret};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -24,9 +24,9 @@ pub struct Key {
     pub token_sha256: Secret,
     #[serde(default)]
     pub token: Secret,
-    pub tools: Vec<String>,
+    pub tools: Patterns,
     #[serde(default)]
-    pub resources: Vec<String>,
+    pub resources: Patterns,
     #[serde(default)]
     pub admin: bool,
     pub per_minute: Option<u32>,
@@ -63,8 +63,8 @@ impl OAuth {
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scope {
-    pub tools: Vec<String>,
-    pub resources: Vec<String>,
+    pub tools: Patterns,
+    pub resources: Patterns,
     pub admin: bool,
 }
 

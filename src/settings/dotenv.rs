@@ -13,7 +13,8 @@ pub fn parse(text: &str) -> Result<Variables, String> {
     let mut variables = Variables::new();
     for entry in dotenvy::from_read_iter(text.as_bytes()) {
         let (name, value) = entry.map_err(|error| describe(&error, &text))?;
-        if name != "ACCESS_TOKEN" && value.contains("ACCESS_TOKEN=") {
+        let holds_token = ["ACCESS_TOKEN=", "ACCESS_TOKEN_FILE="].iter().any(|line| value.contains(line));
+        if name != "ACCESS_TOKEN" && holds_token {
             return Err(format!("the value of {name} runs on into ACCESS_TOKEN; check its quotes and line end"));
         }
         if !value.trim().is_empty() {
@@ -28,8 +29,8 @@ fn check_secret(line: &str) -> Result<(), String> {
     let Some((name, value)) = line.strip_prefix("export ").unwrap_or(line).split_once('=') else { return Ok(()) };
     let (name, value) = (name.trim(), value.trim());
     let upper = name.to_ascii_uppercase();
-    if upper == "ACCESS_TOKEN" && name != upper {
-        return Err(format!("write {name} in capitals, as ACCESS_TOKEN"));
+    if matches!(upper.as_str(), "ACCESS_TOKEN" | "ACCESS_TOKEN_FILE") && name != upper {
+        return Err(format!("write {name} in capitals, as {upper}"));
     }
     let is_name = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
     let is_secret = is_name && !upper.ends_with("PATH") && SECRET_WORDS.iter().any(|word| upper.contains(word));

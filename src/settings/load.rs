@@ -1,31 +1,12 @@
 //! Layers the sources: defaults, the TOML file, `.env`, the environment, flags.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use config::{Config, ConfigError, Environment, File, FileFormat};
+use config::{Config, Environment};
+use serde_json::Value;
 
-use super::{Settings, SettingsError, Upstream, dotenv, lenient, mcp_config, validate};
-
-pub type Variables = BTreeMap<String, String>;
-
-const PREFIX: &str = "TOOLGATE__";
-
-/// Of two names for one key, the later wins, and the `TOOLGATE__` form wins over both.
-const SHORT_NAMES: [(&str, &str); 12] = [
-    ("PORT", "server.port"),
-    ("MCP_TRANSPORT", "server.transport"),
-    ("ACCESS_TOKEN", "auth.access_token"),
-    ("HUGGINGFACE_API_TOKEN", "huggingface.token"),
-    ("HF_TOKEN", "huggingface.token"),
-    ("SERPER_API_KEY", "search.serper_api_key"),
-    ("BRAVE_API_KEY", "search.brave_api_key"),
-    ("TAVILY_API_KEY", "search.tavily_api_key"),
-    ("SEARXNG_URL", "search.searxng_url"),
-    ("OPENAI_BASE_URL", "agent.base_url"),
-    ("OPENAI_API_KEY", "agent.api_key"),
-    ("OPENAI_MODEL", "agent.model"),
-];
+use super::variables::{self, Layers};
+use super::{Settings, SettingsError, Transport, Variables, dotenv, editor, expand, file, lenient, unused, validate};
 
 /// Where settings come from.
 #[derive(Clone, Default)]
@@ -37,116 +18,149 @@ pub struct Sources {
     pub flags: Variables,
 }
 
+/// The settings before the rules that span several of them have been checked.
+struct Unchecked {
+    settings: Settings,
+    variables: Variables,
+    /// The mistakes that did not stop the reading.
+    mistakes: Vec<String>,
+}
+
 impl Sources {
     /// The settings in force, and the variables of `.env` and the environment together.
     pub fn load(&self) -> Result<(Settings, Variables), SettingsError> {
-        let (settings, variables, mistakes) = self.gather()?;
-        validate::check(&settings, mistakes)?;
-        Ok((settings, variables))
+        self.gather()?.check()
     }
 
     /// The settings as they are now, but for what a `running` server cannot change.
     pub fn reload(&self, running: &Settings) -> Result<Settings, SettingsError> {
-        let (mut settings, _, mistakes) = self.gather()?;
-        let fixed = |settings: &Settings| {
-            let server = &settings.server;
-            (server.host.clone(), server.port, server.transport, server.max_connections, settings.log.format)
-        };
-        if fixed(&settings) != fixed(running) {
-            settings.notes.push(
-                "server.host, port, transport and max_connections, and log.format, change only at a restart".into(),
-            );
-            let server = &mut settings.server;
-            (server.host, server.port, server.transport, server.max_connections, settings.log.format) = fixed(running);
+        let mut unchecked = self.gather()?;
+        keep_what_needs_a_restart(&mut unchecked.settings, running);
+        if running.needs_token() && !unchecked.settings.needs_token() {
+            unchecked.settings.auth.stays_on = true;
+            let note = "no key is left, so every request is refused: a reload never turns authentication off";
+            unchecked.settings.notes.push(note.into());
         }
-        if running.needs_token() && !settings.needs_token() {
-            settings.auth.stays_on = true;
-            settings
-                .notes
-                .push("no key is left, so every request is refused: a reload never turns authentication off".into());
-        }
-        validate::check(&settings, mistakes)?;
-        Ok(settings)
+        Ok(unchecked.check()?.0)
     }
 
-    /// Also gives the mistakes that did not stop the reading.
-    fn gather(&self) -> Result<(Settings, Variables, Vec<String>), SettingsError> {
-        let mut environment = self.environment.clone();
-        environment.retain(|_, value| !value.trim().is_empty());
-        let from_environment = keys(&environment);
-
-        // An editor starts a stdio server inside whatever project is open, whose files are not ours to obey.
-        let transport = self.flags.get("server.transport").or(from_environment.get("server.transport"));
-        let discover = !transport.is_some_and(|transport| transport.trim().eq_ignore_ascii_case("stdio"));
-        let choose = |named: &Option<PathBuf>, usual: &str| {
-            // A Python virtual environment is often a folder named `.env`.
-            let usual = PathBuf::from(usual);
-            named.clone().or((discover && usual.symlink_metadata().is_ok() && !usual.is_dir()).then_some(usual))
-        };
-
-        let mut variables = match choose(&self.env_file, ".env") {
-            Some(path) => dotenv::parse(&read(&path)?).map_err(|problem| format!("{}: {problem}", path.display()))?,
+    fn gather(&self) -> Result<Unchecked, SettingsError> {
+        let dotenv = match self.env_file_path() {
+            Some(path) => dotenv::parse(&file::read(&path)?).map_err(|why| format!("{}: {why}", path.display()))?,
             None => Variables::new(),
         };
-        let mut builder = Config::builder();
-        if let Some(path) = choose(&self.config, "config/toolgate.toml") {
-            builder = builder.add_source(read_toml(&path)?);
+        let toml = match self.config_path() {
+            Some(path) => file::parse_toml(&file::read(&path)?).map_err(|why| format!("{}: {why}", path.display()))?,
+            None => Config::default(),
+        };
+        let mut layers = self.layers(dotenv);
+        let mistakes = layers.read_secret_files();
+        if !mistakes.is_empty() {
+            return Err(SettingsError(mistakes));
         }
-        for layer in [keys(&variables), from_environment, self.flags.clone()] {
-            // A variable's name has lost its case, which these need.
-            let is_table = |key: &&String| {
+        let variables = layers.merged();
+        let mut tree = self.merge(toml, &layers)?;
+        expand::expand_tree(&mut tree, &variables).map_err(SettingsError)?;
+        let mut settings: Settings = lenient::read(tree).map_err(SettingsError)?;
+        let mistakes = resolve_upstreams(&mut settings, &variables);
+        Ok(Unchecked { settings, variables, mistakes })
+    }
+
+    /// The variables of `.env` beside those of the environment, in which a blank value counts as unset.
+    pub(super) fn layers(&self, dotenv: Variables) -> Layers {
+        let mut environment = self.environment.clone();
+        environment.retain(|_, value| !value.trim().is_empty());
+        Layers::new(dotenv, environment)
+    }
+
+    /// Lays the variables and the flags over the file.
+    pub(super) fn merge(&self, toml: Config, layers: &Layers) -> Result<Value, String> {
+        let mut builder = Config::builder().add_source(toml);
+        for layer in layers.settings().into_iter().chain([self.flags.clone()]) {
+            // A variable's name has lost its case, which these tables need.
+            let is_in_table = |key: &&String| {
                 key.starts_with("upstreams.") && matches!(key.split('.').nth(2), Some("env" | "headers"))
             };
-            if let Some(key) = layer.keys().find(is_table) {
+            if let Some(key) = layer.keys().find(is_in_table) {
                 return Err(format!(
                     "{key}: an upstream's env and headers come only from a file. Write ${{NAME}} there"
-                )
-                .into());
+                ));
             }
             builder = builder.add_source(Environment::default().source(Some(layer.into_iter().collect())));
         }
-        let tree = builder.build().and_then(Config::try_deserialize).map_err(|error| error.to_string())?;
-        variables.extend(environment);
+        builder.build().and_then(Config::try_deserialize).map_err(|error| error.to_string())
+    }
 
-        let mut settings: Settings = lenient::read(tree).map_err(SettingsError)?;
-        let resolve = |(name, upstream): (&String, &mut Upstream)| {
-            upstream.resolve(&variables).err().map(|why| format!("upstreams.{name}: {why}"))
-        };
-        let mut mistakes: Vec<String> = settings.upstreams.iter_mut().filter_map(resolve).collect();
-        if let Some(path) =
-            Some(PathBuf::from(settings.server.mcp_config.trim())).filter(|path| !path.as_os_str().is_empty())
-        {
-            mistakes.extend(mcp_config::add(&path, &mut settings, &variables).err().into_iter().flatten());
-        }
-        Ok((settings, variables, mistakes))
+    pub(super) fn config_path(&self) -> Option<PathBuf> {
+        self.config.clone().or_else(|| self.discover("config/toolgate.toml"))
+    }
+
+    pub(super) fn env_file_path(&self) -> Option<PathBuf> {
+        self.env_file.clone().or_else(|| self.discover(".env"))
+    }
+
+    /// A file in its usual place. An editor starts a stdio server inside whatever project is open, and that project's
+    /// files are not ours to obey.
+    fn discover(&self, usual: &str) -> Option<PathBuf> {
+        let mut chosen = variables::by_key(&self.environment);
+        chosen.extend(self.flags.clone());
+        let is_stdio = chosen.get("server.transport").is_some_and(|name| name.trim().eq_ignore_ascii_case("stdio"));
+        let path = PathBuf::from(usual);
+        // A Python virtual environment is often a folder named `.env`.
+        let is_there = path.symlink_metadata().is_ok() && !path.is_dir();
+        (is_there && !is_stdio).then_some(path)
     }
 }
 
-/// The variables that are settings, by their keys.
-fn keys(variables: &Variables) -> Variables {
-    let short = SHORT_NAMES.iter().filter_map(|(name, key)| Some(((*key).to_owned(), variables.get(*name)?.clone())));
-    let long = variables.iter().filter_map(|(name, value)| {
-        Some((name.strip_prefix(PREFIX)?.to_lowercase().replace("__", "."), value.clone()))
-    });
-    short.chain(long).collect()
-}
-
-pub(super) fn read(path: &Path) -> Result<String, String> {
-    let text = std::fs::read_to_string(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
-}
-
-fn read_toml(path: &Path) -> Result<Config, String> {
-    let text = read(path)?;
-    Config::builder().add_source(File::from_str(&text, FileFormat::Toml)).build().map_err(|error| {
-        // The parser's own rendering quotes the line, which may hold a secret.
-        if let ConfigError::FileParse { cause, .. } = &error
-            && let Some(cause) = cause.downcast_ref::<toml::de::Error>()
-        {
-            let before = text.bytes().take(cause.span().map_or(0, |span| span.start));
-            let line = 1 + before.filter(|&byte| byte == b'\n').count();
-            return format!("{}: line {line} is not valid TOML: {}", path.display(), cause.message());
+impl Unchecked {
+    fn check(mut self) -> Result<(Settings, Variables), SettingsError> {
+        let settings = &mut self.settings;
+        let is_open = !settings.needs_token() && settings.server.transport == Transport::Http;
+        for near_miss in variables::near_misses(&self.variables) {
+            if near_miss.is_access_token && is_open && !settings.auth.allow_anonymous {
+                let advice = near_miss.advice;
+                self.mistakes.push(format!("{advice}. To serve with no token, set auth.allow_anonymous"));
+            } else {
+                settings.notes.push(near_miss.advice);
+            }
         }
-        format!("{} is not valid TOML", path.display())
-    })
+        validate::check(settings, self.mistakes)?;
+        settings.notes.extend(unused::warnings(settings));
+        Ok((self.settings, self.variables))
+    }
+}
+
+/// Adds an editor's servers, and works out how to reach every upstream. Returns the mistakes.
+fn resolve_upstreams(settings: &mut Settings, variables: &Variables) -> Vec<String> {
+    let mut mistakes = Vec::new();
+    for (name, upstream) in &mut settings.upstreams {
+        if let Err(why) = upstream.resolve(variables) {
+            mistakes.push(format!("upstreams.{name}: {why}"));
+        }
+    }
+    let editors_file = settings.server.mcp_config.trim().to_owned();
+    if !editors_file.is_empty() {
+        mistakes.extend(editor::add_servers(Path::new(&editors_file), settings, variables).err());
+    }
+    for launch in settings.upstreams.values_mut().filter_map(|upstream| upstream.launch.as_mut()) {
+        launch.remember_secrets();
+        launch.inherit_network(variables);
+    }
+    mistakes
+}
+
+fn keep_what_needs_a_restart(settings: &mut Settings, running: &Settings) {
+    fn keep<T: Clone + PartialEq>(key: &str, wanted: &mut T, running: &T) -> Option<String> {
+        let wanted = std::mem::replace(wanted, running.clone());
+        (wanted != *running).then(|| format!("{key} changes only at a restart"))
+    }
+    let server = &mut settings.server;
+    let notes = [
+        keep("server.host", &mut server.host, &running.server.host),
+        keep("server.port", &mut server.port, &running.server.port),
+        keep("server.transport", &mut server.transport, &running.server.transport),
+        keep("server.max_connections", &mut server.max_connections, &running.server.max_connections),
+        keep("log.format", &mut settings.log.format, &running.log.format),
+    ];
+    settings.notes.extend(notes.into_iter().flatten());
 }

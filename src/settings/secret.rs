@@ -6,8 +6,9 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
 use url::Url;
 
-pub const HIDDEN: &str = "(hidden)";
+use super::scrub::{self, HIDDEN};
 
+/// A text that cannot be printed. Making one has it scrubbed from whatever we pass on.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "String")]
 pub struct Secret(SecretString);
@@ -17,19 +18,11 @@ impl Secret {
     pub fn get(&self) -> Option<&str> {
         Some(self.0.expose_secret().trim()).filter(|text| !text.is_empty())
     }
-
-    pub fn exactly(&self) -> &str {
-        self.0.expose_secret()
-    }
-
-    /// `text` without this secret, for a service's error message that may quote it.
-    pub fn scrub(&self, text: &str) -> String {
-        self.get().map_or_else(|| text.to_owned(), |secret| text.replace(secret, HIDDEN))
-    }
 }
 
 impl From<String> for Secret {
     fn from(text: String) -> Self {
+        scrub::remember(&text);
         Self(text.into())
     }
 }
@@ -71,6 +64,7 @@ impl TryFrom<String> for Endpoint {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
+        scrub::remember_url(&text);
         let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         url.map(Self).ok_or("expected a URL that starts with http:// or https://")
     }

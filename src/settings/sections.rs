@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 use validator::Validate;
 
-use super::{Auth, Endpoint, Key, OAuth, Secret, Upstream};
+use super::{Auth, Endpoint, Key, OAuth, Patterns, Secret, Upstream};
 
 #[derive(Clone, Debug, Default, Deserialize, Serialize, Validate)]
 #[serde(default, deny_unknown_fields)]
@@ -39,15 +39,33 @@ pub struct Settings {
     /// What loading has to say that is no mistake.
     #[serde(skip)]
     pub notes: Vec<String>,
+    /// The servers in an editor's file that cannot be used, each with the reason.
+    #[serde(skip)]
+    pub left_out: BTreeMap<String, String>,
+}
+
+/// What a key or an OAuth scope may use.
+pub struct GrantLists<'a> {
+    /// Where it is set, such as `keys.reports`.
+    pub key: String,
+    pub tools: &'a Patterns,
+    pub resources: &'a Patterns,
 }
 
 impl Settings {
-    /// Each key's and scope's `resources`, with where it is set.
-    pub fn resource_grants(&self) -> impl Iterator<Item = (String, &String)> {
-        let keys = self.keys.iter().map(|(name, key)| (format!("keys.{name}.resources"), &key.resources));
-        let scopes = self.oauth.iter().flat_map(|oauth| &oauth.scopes);
-        let all = keys.chain(scopes.map(|(name, scope)| (format!("oauth.scopes.{name}.resources"), &scope.resources)));
-        all.flat_map(|(at, sources)| sources.iter().map(move |source| (at.clone(), source)))
+    /// The lists of every key and scope.
+    pub fn grants(&self) -> impl Iterator<Item = GrantLists<'_>> {
+        let keys = self.keys.iter().map(|(name, key)| GrantLists {
+            key: format!("keys.{name}"),
+            tools: &key.tools,
+            resources: &key.resources,
+        });
+        let scopes = self.oauth.iter().flat_map(|oauth| &oauth.scopes).map(|(name, scope)| GrantLists {
+            key: format!("oauth.scopes.{name}"),
+            tools: &scope.tools,
+            resources: &scope.resources,
+        });
+        keys.chain(scopes)
     }
 
     pub fn needs_token(&self) -> bool {
@@ -180,7 +198,7 @@ pub struct RateLimit {
 #[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, Validate)]
 #[serde(default, deny_unknown_fields)]
 pub struct Tools {
-    pub disabled: Vec<String>,
+    pub disabled: Patterns,
     #[default = 60]
     #[validate(range(min = 1))]
     pub timeout_secs: u32,

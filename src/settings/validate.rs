@@ -20,7 +20,7 @@ pub fn check(settings: &Settings, mut mistakes: Vec<String>) -> Result<(), Setti
             mistakes.push(format!("server.allowed_origins: {origin:?} is not an origin, such as https://example.com"));
         }
     }
-    for host in settings.server.allowed_hosts.iter().filter(|host| host.contains('/')) {
+    for host in settings.server.allowed_hosts.iter().filter(|host| host.contains(['/', '!'])) {
         mistakes.push(format!("server.allowed_hosts: {host:?} is not a host name, such as mcp.example.com"));
     }
     mistakes.extend(unsendable("auth.access_token (ACCESS_TOKEN)", &settings.auth.access_token));
@@ -33,7 +33,11 @@ pub fn check(settings: &Settings, mut mistakes: Vec<String>) -> Result<(), Setti
     if !settings.server.replica_name.is_empty() && !super::is_plain_name(&settings.server.replica_name) {
         mistakes.push("server.replica_name: expected up to 64 letters, digits, _ and -".into());
     }
+    for pattern in settings.rate_limit.tools.keys().filter(|pattern| pattern.starts_with('!')) {
+        mistakes.push(format!("rate_limit.tools: {pattern:?} cannot leave a tool out. Give that tool the limit 0"));
+    }
     check_keys(settings, &mut mistakes);
+    check_disabled_upstreams(settings, &mut mistakes);
     settings.oauth.iter().for_each(|oauth| check_oauth(oauth, &mut mistakes));
     let is_open =
         !settings.needs_token() && !settings.server.is_loopback() && settings.server.transport == Transport::Http;
@@ -76,10 +80,26 @@ fn check_keys(settings: &Settings, mistakes: &mut Vec<String>) {
             mistakes.push(format!("{at}: ACCESS_TOKEN has that name"));
         }
     }
-    for (at, _) in
-        settings.resource_grants().filter(|(_, source)| *source == "files" && settings.upstreams.contains_key("files"))
-    {
-        mistakes.push(format!("{at}: \"files\" means toolgate's own, so rename the upstream of that name"));
+    for grant in settings.grants().filter(|_| settings.upstreams.contains_key("files")) {
+        if grant.resources.included().any(|source| source == "files") {
+            let at = grant.key;
+            mistakes
+                .push(format!("{at}.resources: \"files\" means toolgate's own, so rename the upstream of that name"));
+        }
+    }
+}
+
+/// A variable's name has no capitals or hyphens, so one that is meant to disable an upstream can miss it.
+fn check_disabled_upstreams(settings: &Settings, mistakes: &mut Vec<String>) {
+    let as_variable = |name: &str| name.to_lowercase().replace(['-', ' ', '.'], "_");
+    for (name, upstream) in &settings.upstreams {
+        if !upstream.disabled || upstream.command.is_some() || upstream.url.is_some() {
+            continue;
+        }
+        let running = settings.upstreams.iter().filter(|(_, other)| !other.disabled);
+        for (other, _) in running.filter(|(other, _)| as_variable(other) == as_variable(name)) {
+            mistakes.push(format!("upstreams.{name}.disabled does not reach {other:?}. Disable that one in its file"));
+        }
     }
 }
 

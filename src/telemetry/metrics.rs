@@ -2,14 +2,16 @@
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
 
 use super::Outcome;
 
-const ROUTES: [&str; 9] = ["mcp", "sse", "messages", "console", "metrics", "health", "ready", ".well-known", ""];
+const ROUTES: [&str; 10] =
+    ["admin", "mcp", "sse", "messages", "console", "metrics", "health", "ready", ".well-known", ""];
 const SECONDS: [f64; 11] = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 60.0];
 /// An upstream may keep inventing tools.
 const MAX_TOOLS: usize = 500;
@@ -62,6 +64,17 @@ pub(super) fn count_call(tool: Option<&str>, outcome: Outcome, took: Duration) {
     metrics.latency.with_label_values(&labels).observe(took.as_secs_f64());
 }
 
+static LAST_RELOAD_SUCCEEDED: AtomicBool = AtomicBool::new(true);
+static SETTINGS_TAKEN_AT: AtomicU64 = AtomicU64::new(0);
+
+/// Notes whether the settings were taken, at the start or at a reload.
+pub fn set_reload_outcome(succeeded: bool) {
+    LAST_RELOAD_SUCCEEDED.store(succeeded, Relaxed);
+    if succeeded {
+        SETTINGS_TAKEN_AT.store(UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(), Relaxed);
+    }
+}
+
 /// What is true at the moment of a scrape.
 pub struct Now {
     pub calls: usize,
@@ -81,12 +94,23 @@ pub fn render(now: &Now) -> Option<String> {
             .ok()
             .filter(|gauge| registry.register(Box::new(gauge.clone())).is_ok())
     };
-    gauge("toolgate_calls_in_flight", "Calls that are running.", &[])?
-        .with_label_values::<&str>(&[])
-        .set(now.calls as i64);
-    gauge("toolgate_open_streams", "Legacy SSE streams and subscriptions.", &[])?
-        .with_label_values::<&str>(&[])
-        .set(now.streams as i64);
+    let single_values = [
+        ("toolgate_calls_in_flight", "Calls that are running.", now.calls as i64),
+        ("toolgate_open_streams", "Legacy SSE streams and subscriptions.", now.streams as i64),
+        (
+            "toolgate_last_reload_successful",
+            "0 if the last reload was refused, else 1.",
+            LAST_RELOAD_SUCCEEDED.load(Relaxed).into(),
+        ),
+        (
+            "toolgate_last_reload_success_timestamp_seconds",
+            "When the settings in force were read.",
+            SETTINGS_TAKEN_AT.load(Relaxed) as i64,
+        ),
+    ];
+    for (name, help, value) in single_values {
+        gauge(name, help, &[])?.with_label_values::<&str>(&[]).set(value);
+    }
     let up = gauge("toolgate_upstream_up", "1 while the upstream is ready, else 0.", &["upstream"])?;
     now.upstreams.iter().for_each(|(name, is_ready)| up.with_label_values(&[name]).set((*is_ready).into()));
     TextEncoder::new().encode_to_string(&registry.gather()).ok()

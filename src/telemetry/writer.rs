@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
+use crate::settings::scrub;
+
 const CAPACITY: usize = 2 << 20;
 const GATHER: Duration = Duration::from_millis(5);
 
@@ -57,7 +59,7 @@ fn write_forever() {
         drop(queue);
 
         // With stderr closed there is nowhere to report that.
-        let _ = io::stderr().write_all(&batch);
+        let _ = io::stderr().write_all(scrub(&String::from_utf8_lossy(&batch)).as_bytes());
         batch.clear();
         if dropped > 0 {
             tracing::warn!(dropped, "log lines were dropped because stderr was not read in time");

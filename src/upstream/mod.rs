@@ -9,7 +9,7 @@ pub mod uris;
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-pub use catalog::{Catalog, Listed, Member, Route};
+pub use catalog::{Catalog, Listed, Member, Reserved, Route, prefix_of};
 pub use mend::tool_result;
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -19,16 +19,18 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::client::SizeLimit;
 use crate::settings::Settings;
 use crate::tools::portable_name;
 
 #[derive(Default)]
 pub struct Upstreams {
     /// The upstreams in force, and the names that our own tools and prompts have taken.
-    members: Mutex<(Vec<Arc<Member>>, catalog::Reserved)>,
+    members: Mutex<(Vec<Arc<Member>>, Reserved)>,
     catalog: ArcSwap<Catalog>,
     /// Fires when what a client would list has changed.
     pub changed: watch::Sender<()>,
+    size_limit: SizeLimit,
     supervisors: TaskTracker,
     stopping: CancellationToken,
 }
@@ -46,26 +48,29 @@ pub struct Status {
 
 impl Upstreams {
     /// Starts what is new, and retires what is gone once its calls have ended. The rest keeps running.
-    pub fn apply(self: &Arc<Self>, settings: &Settings, tools: Vec<String>, prompts: Vec<String>) {
+    pub fn apply(self: &Arc<Self>, settings: &Settings, reserved: Reserved) {
         let mut members = self.members.lock();
         let old = std::mem::take(&mut members.0);
-        members.1 = catalog::Reserved { tools, prompts };
+        members.1 = reserved;
+        self.size_limit.set(settings.server.max_result_bytes);
         for (name, upstream) in &settings.upstreams {
             let Some(launch) = &upstream.launch else { continue };
             let before = old.iter().map(|member| &member.server).find(|server| server.name == *name);
             let server = before.filter(|server| server.launch == *launch).cloned().unwrap_or_else(|| {
                 let server = Arc::new(Server::new(name, launch, before.map(Arc::as_ref)));
-                self.supervisors.spawn(supervisor::run(
-                    server.clone(),
-                    self.clone(),
-                    settings.server.max_result_bytes,
-                    upstream.timeout_secs,
-                ));
+                self.supervisors.spawn(supervisor::run(server.clone(), self.clone(), upstream.timeout_secs));
                 server
             });
-            let prefix = upstream.prefix.clone().unwrap_or_else(|| portable_name(name) + "__");
+            let prefix = prefix_of(name, upstream);
             let (tools, timeout_secs) = (upstream.tools.clone(), upstream.timeout_secs);
-            members.0.push(Arc::new(Member { server, host: portable_name(name), prefix, tools, timeout_secs }));
+            members.0.push(Arc::new(Member {
+                server,
+                host: portable_name(name),
+                prefix,
+                has_default_prefix: upstream.prefix.is_none(),
+                tools,
+                timeout_secs,
+            }));
         }
         let gone: Vec<_> =
             old.iter().filter(|old| !members.0.iter().any(|new| Arc::ptr_eq(&new.server, &old.server))).collect();

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::client::{Client, Error};
+use crate::outbound::quote;
 use crate::progress::ProgressSender;
 use crate::settings::Launch;
 
@@ -124,7 +125,7 @@ impl Server {
         self.state.send_if_modified(|state| {
             let was_current = state.client.take_if(|current| Arc::ptr_eq(current, client)).is_some();
             if was_current {
-                (state.phase, state.last_error) = (Phase::Down, Some(why.to_string()));
+                (state.phase, state.last_error) = (Phase::Down, Some(quote(&why.to_string(), 1000)));
             }
             was_current
         });

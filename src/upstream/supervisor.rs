@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::Upstreams;
 use super::server::{Lists, Phase, Server};
 use crate::client::{Client, Error, Program, Remote, Target};
-use crate::outbound::excerpt;
+use crate::outbound::quote;
 use crate::settings::{Launch, secs};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -18,7 +18,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const STEADY: Duration = Duration::from_secs(10);
 /// Not every server announces its changes.
 const POLL: Duration = Duration::from_secs(30);
-/// All that a child inherits.
+/// What a child inherits, beside the proxy and certificate variables in its `Launch`.
 const INHERITED: [&str; 10] = ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "LANG", "LC_ALL", "TZ", "TMPDIR"];
 
 struct Supervisor {
@@ -27,7 +27,7 @@ struct Supervisor {
     patience: Duration,
 }
 
-pub async fn run(server: Arc<Server>, upstreams: Arc<Upstreams>, max_bytes: usize, timeout_secs: u32) {
+pub async fn run(server: Arc<Server>, upstreams: Arc<Upstreams>, timeout_secs: u32) {
     let supervisor =
         Supervisor { server: server.clone(), upstreams: upstreams.clone(), patience: secs(timeout_secs.max(30)) };
     let drained = async {
@@ -39,7 +39,7 @@ pub async fn run(server: Arc<Server>, upstreams: Arc<Upstreams>, max_bytes: usiz
     };
     let mut latest = None;
     tokio::select! {
-        () = supervisor.keep_connected(max_bytes, &mut latest) => {}
+        () = supervisor.keep_connected(&mut latest) => {}
         () = drained => {}
         () = upstreams.stopping.cancelled() => {}
     }
@@ -60,13 +60,15 @@ fn target(server: &Server) -> Target {
 }
 
 impl Supervisor {
-    async fn keep_connected(&self, max_bytes: usize, latest: &mut Option<Arc<Client>>) {
+    async fn keep_connected(&self, latest: &mut Option<Arc<Client>>) {
         let (server, target) = (&self.server, target(&self.server));
         let (mut pause, mut last_logged) = (FIRST_PAUSE, String::new());
         loop {
             let began = Instant::now();
             let connect = async {
-                let client = latest.insert(Arc::new(Client::connect(&target, self.patience, max_bytes).await?));
+                let client = latest.insert(Arc::new(
+                    Client::connect(&target, self.patience, self.upstreams.size_limit.clone()).await?,
+                ));
                 self.refresh(client).await.map(|()| client.clone())
             };
             let (why, failed) = match connect.await {
@@ -83,7 +85,7 @@ impl Supervisor {
                 }
                 Err(error) => (error.to_string(), 1),
             };
-            let why = excerpt(&why, 1000);
+            let why = quote(&why, 1000);
             if why != last_logged {
                 tracing::warn!(upstream = server.name, error = why, "the upstream is down; trying again");
                 last_logged.clone_from(&why);
@@ -145,7 +147,7 @@ impl Supervisor {
                 @ (Error::Unreachable(_) | Error::Forgotten | Error::Status { status: 401 | 403 | 502..=504, .. }),
             ) => return Err(error),
             Err(error) => {
-                self.server.state.send_modify(|state| state.last_error = Some(excerpt(&error.to_string(), 1000)))
+                self.server.state.send_modify(|state| state.last_error = Some(quote(&error.to_string(), 1000)))
             }
             Ok(()) => {}
         }
@@ -164,7 +166,7 @@ impl Supervisor {
                 Err(error @ (Error::Rpc(_) | Error::NotMcp(_) | Error::TooLarge(_))) if capability != "tools" => {
                     self.server
                         .state
-                        .send_modify(|state| state.last_error = Some(excerpt(&format!("{method}: {error}"), 1000)));
+                        .send_modify(|state| state.last_error = Some(quote(&format!("{method}: {error}"), 1000)));
                     Ok(Vec::new())
                 }
                 listed => listed,

@@ -9,6 +9,12 @@ pub fn public(member: &Member, original: &str) -> String {
     if member.prefix.is_empty() { original.into() } else { format!("toolgate://{}/{original}", member.host) }
 }
 
+/// The other upstream under whose name a public URI falls.
+pub fn other_owner<'a>(members: &'a [std::sync::Arc<Member>], lister: &Member, uri: &str) -> Option<&'a str> {
+    let mut others = members.iter().filter(|other| lister.prefix.is_empty() && !other.prefix.is_empty());
+    others.find(|other| uri.starts_with(&public(other, ""))).map(|other| other.server.name.as_str())
+}
+
 /// Rewrites the links and embedded resources in a result of any kind.
 pub fn rewrite(member: &Member, result: &mut Value) {
     let rename = |holder: &mut Value| {

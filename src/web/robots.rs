@@ -4,7 +4,7 @@
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
-use crate::caller::matches;
+use crate::settings::matches;
 
 pub const MAX_BYTES: usize = 500 << 10;
 const AGENT: &str = env!("CARGO_PKG_NAME");

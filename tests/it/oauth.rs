@@ -161,3 +161,14 @@ async fn cached_keys_outlive_the_issuer_and_with_none_it_is_503() {
     let cold = Setup::new().set("oauth.issuer", NOWHERE).set("oauth.resource", RESOURCE).start().await;
     assert_has(refusal(cold.post_as(&token, &sum(1)).send().await.unwrap(), 503).await, "oauth.issuer");
 }
+
+#[tokio::test]
+async fn streams_end_when_their_token_expires() {
+    let (issuer, app) = Issuer::start().await;
+    let token = issuer.token(json!({ "exp": get_current_timestamp() }));
+    let mut legacy = Events::session(&app, &token).await;
+    let listen = request(1, "subscriptions/listen", json!({ "notifications": { "toolsListChanged": true } }));
+    let mut subscription = Events::of(app.post_modern_as(&token, listen)).await;
+    assert_eq!(legacy.data().await, None);
+    while subscription.data().await.is_some() {}
+}

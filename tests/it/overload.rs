@@ -143,3 +143,17 @@ async fn with_no_redis_there_it_limits_by_itself() {
         "rate_limit.redis_url",
     );
 }
+
+#[tokio::test]
+async fn arguments_sent_as_text_count_as_values() {
+    let setup = || Setup::new().set("server.max_json_values", 100);
+    let with_values = |count| call(1, "chat", json!({ "message": "m", "more": vec![0; count] }).to_string().into());
+    let app = setup().start().await;
+    text(&app.rpc(&with_values(60)).await);
+    for message in [with_values(100), json!([with_values(60), with_values(60)])] {
+        assert_has(refusal(app.post(&message).send().await.unwrap(), 413).await, "server.max_json_values");
+    }
+    let stdio_setup = setup();
+    let mut stdio = Stdio::start(&stdio_setup, &["--transport", "stdio"]);
+    assert_has(stdio.ask(with_values(100)).await.to_string(), "server.max_json_values");
+}

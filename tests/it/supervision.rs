@@ -127,3 +127,41 @@ async fn no_process_is_left_after_any_orderly_exit() {
     assert_has(checked.run(&["check", "--upstreams"]).await.stdout, "# upstream \"up\": ready, with 5 tools");
     assert_gone(&checked).await;
 }
+
+#[tokio::test]
+async fn a_400_is_sent_again_only_if_the_session_is_gone() {
+    let peer = Peer::start().await;
+    let app = Setup::new().config(peer.as_url("u")).start().await;
+    let refusals = [
+        json!({ "http_status": 400, "error": { "code": -32000, "message": "Card declined" } }),
+        json!({ "http_status": 404, "error": { "code": -32000, "message": "Card declined" } }),
+        json!({ "http_status": 400, "error": { "code": -32000, "message": "Card declined in this checkout session" } }),
+        json!({ "http_status": 400, "id": null, "error": { "code": -32000, "message": "Card declined" } }),
+    ];
+    for (calls, refusal) in (1..).zip(refusals) {
+        assert_has(app.call("u__echo", refusal).await.to_string(), "Card declined");
+        assert_eq!(peer.sent("tools/call").len(), calls);
+    }
+    peer.memory.lock().forgets_with_400 = true;
+    peer.memory.lock().sessions.clear();
+    assert_eq!(text(&app.call("u__echo", json!({})).await), "{}");
+}
+
+#[tokio::test]
+async fn calls_that_time_out_while_a_child_does_not_read_are_never_sent() {
+    let peer = Peer::start().await;
+    let app = Setup::new().config(peer.as_child("u", "echo $$ >pid") + "timeout_secs = 1").start().await;
+    text(&app.call("u__echo", json!({})).await);
+    let group = std::fs::read_to_string(app.setup.path("pid")).unwrap().trim().parse().unwrap();
+    let signal = |signal| rustix::process::kill_process_group(rustix::process::Pid::from_raw(group).unwrap(), signal);
+    signal(rustix::process::Signal::STOP).unwrap();
+    // Nothing shows that the child has stopped until this one is in the pipe.
+    tool_error(&app.call("u__echo", json!({})).await);
+    for reply in futures_util::future::join_all((0..100).map(|_| app.call("u__echo", json!({ "late": true })))).await {
+        assert_has(tool_error(&reply), "timed out");
+    }
+    signal(rustix::process::Signal::CONT).unwrap();
+    text(&app.call("u__echo", json!({})).await);
+    assert_lacks(json!(peer.sent("tools/call")).to_string(), "late");
+    assert_eq!(peer.sent("notifications/cancelled").len(), 1);
+}

@@ -16,7 +16,8 @@ pub async fn check(remote: Remote, transport: UrlTransport, max_bytes: usize) ->
             line("-", revision, "not tried on a server this old");
             continue;
         }
-        let mut client = match timeout(PATIENCE, Client::open(&target, max_bytes)).await {
+        let mut client = match timeout(PATIENCE, Client::open(&target, crate::client::SizeLimit::new(max_bytes))).await
+        {
             Ok(Ok(client)) => client,
             Ok(Err(error)) => {
                 let fix = "Have the server name its endpoint relatively, or by the public URL.";

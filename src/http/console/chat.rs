@@ -62,12 +62,15 @@ pub(in crate::http) async fn turn(
     // A turn makes a bounded number of events. It runs as part of the reply, so a disconnect stops it.
     let (sender, events) = mpsc::unbounded_channel();
     let work = async move {
-        let (_held, revoked) = ((slot, memory), caller.revoked.clone());
-        let source = ToolSource::Gateway { gateway, caller, request: Some(record.clone()) };
+        let _held = (slot, memory);
+        let source = ToolSource::Gateway { gateway, caller: caller.clone(), request: Some(record.clone()) };
         let show = |step: Step| drop(sender.send(json!(step)));
         record.set_outcome(Outcome::Cancelled);
-        let answer = revoked.run_until_cancelled(agent.turn(&source, &mut messages, &prompt, &show)).await;
-        let (outcome, last) = match answer.unwrap_or_else(|| Err("The key was revoked.".into())) {
+        let answer = tokio::select! {
+            answer = agent.turn(&source, &mut messages, &prompt, &show) => answer,
+            () = caller.lapsed() => Err("The key was revoked, or the token has expired.".into()),
+        };
+        let (outcome, last) = match answer {
             Ok(text) => (Outcome::Ok, json!({ "type": "answer", "text": text, "messages": messages })),
             Err(text) => (Outcome::Error, json!({ "type": "error", "text": text })),
         };

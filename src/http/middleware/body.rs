@@ -86,8 +86,11 @@ pub async fn read(exchange: &Exchange, mut body: Body) -> Result<(Payload, Held)
         Refusal::new(StatusCode::REQUEST_TIMEOUT, "slow_body", message)
     })??;
 
-    charge(bytes.len() * COPIES + message::count_values(&bytes, limits)? * BYTES_PER_VALUE)?;
+    let values = message::count_values(&bytes, limits)?;
+    charge(bytes.len() * COPIES + values * BYTES_PER_VALUE)?;
     let bytes = Bytes::from(bytes);
     let bytes = bytes.slice_ref(compat::without_bom(&bytes));
-    Ok((Payload { json: message::parse_json(&bytes)?, bytes: Some(bytes) }, memory))
+    let json = message::parse_json(&bytes)?;
+    charge(bytes.len() * COPIES + message::count_with_text_arguments(&json, values, limits)? * BYTES_PER_VALUE)?;
+    Ok((Payload { json, bytes: Some(bytes) }, memory))
 }

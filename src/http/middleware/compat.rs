@@ -51,7 +51,6 @@ pub fn mend(json: &mut Value) -> bool {
     // A model API hands its client the arguments as JSON text, and some clients pass that on.
     if let Some(arguments) = params.get_mut("arguments")
         && let Some(text) = arguments.as_str()
-        && message::count_values(text.as_bytes(), &crate::settings::Server::default()).is_ok()
         && let Ok(object @ Value::Object(_)) = serde_json::from_str(if text.is_empty() { "{}" } else { text })
     {
         (*arguments, changed) = (object, true);

@@ -14,10 +14,9 @@ use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 use url::Url;
 
 use super::logging::REQUEST_ID;
-use crate::caller::matches;
-use crate::http::{Current, Exchange, Refusal};
+use crate::http::{Current, Exchange, RELOAD_PATH, Refusal};
 use crate::outbound::excerpt;
-use crate::settings::{Settings, is_loopback};
+use crate::settings::{Settings, is_loopback, matches};
 
 pub async fn layer(Extension(exchange): Current, request: Request, next: Next) -> Result<Response, Refusal> {
     let settings = &exchange.snapshot.settings;
@@ -25,7 +24,9 @@ pub async fn layer(Extension(exchange): Current, request: Request, next: Next) -
         return Err(Refusal::busy("connections", "every connection is in use (server.max_connections)"));
     }
     let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
-    if !host_passes(host, settings) {
+    // `toolgate reload` comes by the server's own address, which `allowed_hosts` need not list.
+    let is_local_reload = request.uri().path() == RELOAD_PATH && is_local(host);
+    if !host_passes(host, settings) && !is_local_reload {
         let or_token = if settings.server.allowed_hosts.is_empty() { ", or set ACCESS_TOKEN" } else { "" };
         let message = format!("Host {:?} is not allowed. Add it to server.allowed_hosts{or_token}", excerpt(host, 100));
         return Err(Refusal::new(StatusCode::FORBIDDEN, "host", message));
@@ -58,11 +59,16 @@ fn host_passes(host: &str, settings: &Settings) -> bool {
     }
     let Ok(authority) = host.to_ascii_lowercase().parse::<Authority>() else { return false };
     let name = authority.host().trim_end_matches('.');
-    let is_local =
-        matches!(name, "localhost" | "host.docker.internal") || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
     let mut patterns = listed.iter().map(|pattern| pattern.to_ascii_lowercase());
-    (is_local && !settings.needs_token())
+    (is_local(host) && !settings.needs_token())
         || patterns.any(|pattern| matches(&pattern, name) || pattern == authority.as_str())
+}
+
+/// Whether the host is one that no outside name server can point elsewhere.
+fn is_local(host: &str) -> bool {
+    let Ok(authority) = host.to_ascii_lowercase().parse::<Authority>() else { return false };
+    let name = authority.host().trim_end_matches('.');
+    matches!(name, "localhost" | "host.docker.internal") || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
 }
 
 /// Loopback, or the host that the request was sent to.

@@ -180,10 +180,14 @@ impl App {
     }
 
     /// As a client of revision 2026-07-28 sends it.
-    pub fn post_modern(&self, mut message: Value) -> RequestBuilder {
+    pub fn post_modern(&self, message: Value) -> RequestBuilder {
+        self.post_modern_as(TOKEN, message)
+    }
+
+    pub fn post_modern_as(&self, token: &str, mut message: Value) -> RequestBuilder {
         message["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"] = "2026-07-28".into();
         message["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"] = serde_json::json!({});
-        let request = self.post(&message).header("MCP-Protocol-Version", "2026-07-28");
+        let request = self.post_as(token, &message).header("MCP-Protocol-Version", "2026-07-28");
         let request = request.header("Mcp-Method", message["method"].as_str().unwrap());
         request.header("Mcp-Name", message["params"]["name"].as_str().unwrap_or_default())
     }

@@ -28,6 +28,8 @@ pub struct Memory {
     pub sessions: Vec<String>,
     /// While set, a tool call over HTTP gets 503.
     pub is_busy: bool,
+    /// While set, an unknown session gets 400 and an error, as from the TypeScript SDK's examples.
+    pub forgets_with_400: bool,
     streams: Vec<Out>,
 }
 
@@ -183,9 +185,22 @@ async fn over_http(State(peer): State<Peer>, method: Method, headers: HeaderMap,
         session = memory.headers.len().to_string();
         memory.sessions.push(session.clone());
     } else if !memory.sessions.contains(&session) {
-        return StatusCode::NOT_FOUND.into_response();
+        let error = json!({ "code": -32000, "message": "Bad Request: No valid session ID provided" });
+        let reply = Json(json!({ "jsonrpc": "2.0", "id": message["id"], "error": error }));
+        let is_400 = memory.forgets_with_400;
+        return if is_400 {
+            (StatusCode::BAD_REQUEST, reply).into_response()
+        } else {
+            StatusCode::NOT_FOUND.into_response()
+        };
     }
-    if method == Method::DELETE {
+    if let Some(status) = message["params"]["arguments"]["http_status"].as_u64() {
+        memory.messages.push(message.clone());
+        let arguments = &message["params"]["arguments"];
+        let id = arguments.get("id").unwrap_or(&message["id"]);
+        let reply = json!({ "jsonrpc": "2.0", "id": id, "error": arguments["error"] });
+        return (StatusCode::from_u16(status as u16).unwrap(), Json(reply)).into_response();
+    } else if method == Method::DELETE {
         memory.sessions.retain(|open| *open != session);
         return StatusCode::OK.into_response();
     } else if method == Method::GET {

@@ -1,0 +1,47 @@
+//! `toolgate reload`: asks the running server to reread its settings.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use reqwest::{Method, StatusCode};
+use serde_json::Value;
+
+use super::terminal::{note, print};
+use super::{Listen, running};
+use crate::http::RELOAD_PATH;
+use crate::settings::{Location, Transport};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    pub(super) listen: Listen,
+    /// An admin's token [default: TOOLGATE_TOKEN, else ACCESS_TOKEN]
+    #[arg(long)]
+    token: Option<String>,
+}
+
+pub(super) async fn run(location: Location, args: Args) -> Result<ExitCode> {
+    ensure!(location.server.transport == Transport::Http, "A server on stdio has no address. Send it SIGHUP instead.");
+    let given = args.token.as_ref().or(location.variables.get("TOOLGATE_TOKEN"));
+    let token = given.map(String::as_str).or(location.access_token.get());
+    let response = running::ask(&location.server, Method::POST, RELOAD_PATH, token, Duration::from_secs(30)).await?;
+    let status = response.status();
+    let reply: Value = response.json().await.unwrap_or_default();
+    let said = reply["error"]["message"].as_str().unwrap_or("It does not answer as toolgate does");
+
+    match status {
+        StatusCode::OK if reply["status"] == "reloaded" => {}
+        StatusCode::UNPROCESSABLE_ENTITY => bail!("{said}"),
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => bail!(
+            "The settings were not taken. {said}\n\
+             Give --token an admin's token that the server has now, from before any change, or send the server SIGHUP."
+        ),
+        _ => bail!("The settings were not taken: the server answered {status}. {said}"),
+    }
+    for warning in reply["warnings"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+        note(format_args!("Warning: {warning}"));
+    }
+    print("The settings were reloaded.")?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,203 @@
+//! Turns one editor's entry into an upstream. A restriction that cannot be applied leaves the entry out.
+
+use std::path::Path;
+
+use serde_json::{Map, Value};
+
+use super::folder::Project;
+use super::json::Entry;
+use crate::settings::expand::{Expander, escape};
+use crate::settings::{Launch, Patterns, Upstream, Variables, dotenv, file, lenient, matches};
+
+/// These steer only the editor that wrote the file.
+const EDITORS_OWN: [&str; 12] = [
+    "autoapprove",
+    "alwaysallow",
+    "description",
+    "name",
+    "gallery",
+    "version",
+    "dev",
+    "trust",
+    "source",
+    "settings",
+    "metadata",
+    "sandbox",
+];
+
+/// An entry's keys, gathered under our names.
+#[derive(Default)]
+struct Draft {
+    settings: Map<String, Value>,
+    env_file: Option<String>,
+    /// Each list names the only tools to keep.
+    kept: Vec<Vec<String>>,
+    excluded: Vec<String>,
+}
+
+/// Reads an entry, or says why it is left out and what to do. `notes` gets a sentence for each key that is not used.
+pub fn read(
+    entry: Entry,
+    project: &Project,
+    variables: &Variables,
+    notes: &mut Vec<String>,
+) -> Result<Upstream, String> {
+    if entry.has_namesake {
+        return Err(format!("{:?} is given twice. Rename or remove one", entry.name));
+    }
+    let Value::Object(fields) = entry.value else { return Err("expected an object with a command or a url".into()) };
+    let is_off = |key: &str, off: bool| fields.get(key).is_some_and(|value| lenient::read(value.clone()) == Ok(off));
+    let is_disabled = is_off("disabled", true) || is_off("enabled", false);
+
+    let mut draft = Draft::default();
+    let mut gather = || {
+        for (key, value) in &fields {
+            let is_used = draft.take(key, value.clone(), notes)?;
+            if is_used && entry.ambiguous_keys.contains(key) {
+                return Err(format!("{key}, or a key in it, is given twice. Remove one"));
+            }
+        }
+        draft.to_upstream()
+    };
+    let gathered = gather();
+    if is_disabled {
+        notes.clear();
+        let mut upstream = gathered.unwrap_or_default();
+        upstream.disabled = true;
+        upstream.command = upstream.command.or_else(|| upstream.url.is_none().then(String::new));
+        return Ok(upstream);
+    }
+    let mut upstream = gathered?;
+    upstream.resolve(variables)?;
+    if let Some(Launch::Command { command, args, env, cwd }) = &mut upstream.launch {
+        if let Some(folder) = project.folder_for(command, args, cwd.as_deref()) {
+            upstream.cwd = Some(escape(&folder.to_string_lossy()));
+            *cwd = Some(folder);
+        }
+        if let Some(path) = &draft.env_file {
+            let mut from_file = read_env_file(path, project, variables).map_err(|why| format!("envFile: {why}"))?;
+            from_file.append(env);
+            *env = from_file;
+        }
+    } else if draft.env_file.is_some() {
+        notes.push("envFile has no effect on a url".into());
+    }
+    Ok(upstream)
+}
+
+fn read_env_file(path: &str, project: &Project, variables: &Variables) -> Result<Variables, String> {
+    let path = Expander::for_setting(variables).expand(path)?;
+    dotenv::parse(&file::read(&project.find(Path::new(&path)))?)
+}
+
+impl Draft {
+    /// Takes one key, and says whether it means anything to us.
+    fn take(&mut self, key: &str, value: Value, notes: &mut Vec<String>) -> Result<bool, String> {
+        let spelling = key.to_lowercase().replace(['_', '-'], "");
+        match (spelling.as_str(), value) {
+            // Cline nests the whole connection, and Zed the command.
+            ("transport" | "command", Value::Object(nested)) => {
+                for (inner, value) in nested {
+                    self.take(if inner == "path" { "command" } else { &inner }, value, notes)?;
+                }
+            }
+            ("command", Value::Array(words)) => {
+                let mut words = words.into_iter();
+                self.set("command", words.next().unwrap_or_default());
+                self.set("args", words.collect());
+            }
+            ("args", args @ Value::Array(_)) => self.set("args", args),
+            ("args", _) => return Err("args must be a list, such as [\"server.js\"]".into()),
+            ("command" | "env" | "cwd" | "url" | "headers" | "disabled" | "prefix", value) => {
+                self.set(&spelling, value)
+            }
+            ("environment", value @ Value::Object(_)) => self.set("env", value),
+            ("serverurl" | "httpurl", value) => self.set("url", value),
+            ("timeoutsecs", value) => self.set("timeout_secs", value),
+            ("enabled", value) => _ = lenient::read::<bool>(value).map_err(|_| "enabled must be true or false")?,
+            ("type" | "transport" | "transporttype", Value::String(kind)) => self.take_transport(key, &kind)?,
+            ("timeout", Value::String(text)) if let Ok(number @ 1.0..) = text.parse::<f64>() => {
+                // Cline counts seconds, up to an hour. The others count milliseconds, from a second.
+                let seconds = if number > 3600.0 { number / 1000.0 } else { number };
+                self.settings.entry("timeout_secs").or_insert((seconds as u32).into());
+            }
+            ("envfile", Value::String(path)) => self.env_file = Some(path),
+            ("envfile", _) => return Err("envFile must be one path".into()),
+            ("tools" | "includetools" | "enabledtools" | "allowedtools", value) => {
+                self.kept.push(tool_names(key, value)?)
+            }
+            ("excludetools" | "excludedtools" | "disabledtools" | "deniedtools" | "blockedtools", value) => {
+                self.excluded.extend(tool_names(key, value)?);
+            }
+            ("sandboxenabled", value) if lenient::read(value.clone()) != Ok(false) => {
+                return Err(format!(
+                    "{key} asks for a sandbox, and toolgate has none. Start it in a container, or remove {key} to run it unconfined"
+                ));
+            }
+            ("sandboxenabled", _) => {}
+            (editors_own, _) if EDITORS_OWN.contains(&editors_own) => return Ok(false),
+            ("type" | "transport" | "transporttype" | "timeout", _) => {
+                notes.push(format!("{key} has a value that is not understood, and is ignored"));
+                return Ok(false);
+            }
+            _ => {
+                notes.push(format!("{key} is not known, and is ignored"));
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    fn set(&mut self, key: &str, value: Value) {
+        self.settings.insert(key.into(), value);
+    }
+
+    fn take_transport(&mut self, key: &str, kind: &str) -> Result<(), String> {
+        match kind.trim().to_lowercase().as_str() {
+            "sse" => self.set("transport", "sse".into()),
+            "" | "auto" | "stdio" | "local" | "remote" | "url" => {}
+            // An editor's "http" may mean either HTTP transport.
+            kind if kind.contains("http") || kind.contains("streamable") => {}
+            _ => return Err(format!("its {key} is not one that toolgate speaks. Use stdio, http or sse")),
+        }
+        Ok(())
+    }
+
+    fn to_upstream(&self) -> Result<Upstream, String> {
+        let mut settings = self.settings.clone();
+        // Some editors write every key, whichever kind the server is.
+        settings.retain(|key, value| key == "prefix" || *value != "");
+        let mut upstream: Upstream = lenient::read(settings.into()).map_err(|mistakes| mistakes.join("; "))?;
+        upstream.tools = self.tools();
+        Ok(upstream)
+    }
+
+    /// The tools that every list keeps, and none leaves out.
+    fn tools(&self) -> Patterns {
+        let mut included = vec!["*".to_owned()];
+        let mut excluded = self.excluded.clone();
+        for list in self.kept.iter().cloned().map(Patterns::from) {
+            excluded.extend(list.excluded().map(str::to_owned));
+            if list.only_excludes() {
+                continue;
+            }
+            // A pattern that another matches as plain text is the narrower of the two.
+            let pairs = included.iter().flat_map(|ours| list.included().map(move |theirs| (ours.as_str(), theirs)));
+            let narrower = pairs.filter_map(|(ours, theirs)| {
+                if matches(ours, theirs) { Some(theirs) } else { matches(theirs, ours).then_some(ours) }
+            });
+            included = narrower.map(str::to_owned).collect();
+        }
+        if !included.is_empty() {
+            included.extend(excluded.iter().map(|name| format!("!{name}")));
+        }
+        included.into()
+    }
+}
+
+/// Gemini CLI may write a name as `name(arguments)`.
+fn tool_names(key: &str, value: Value) -> Result<Vec<String>, String> {
+    let names: Vec<String> =
+        lenient::read(value).map_err(|_| format!("{key} must be a list of tools' names, such as [\"search\"]"))?;
+    Ok(names.iter().map(|name| name.split('(').next().unwrap_or(name).to_owned()).collect())
+}

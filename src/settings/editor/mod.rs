@@ -1,0 +1,62 @@
+//! Reads the servers in an editor's file as `[upstreams]`. One odd entry is left out, and costs the others nothing.
+
+mod entry;
+mod folder;
+mod json;
+
+use std::path::Path;
+
+use super::{Launch, Settings, Transport, Upstream, Variables, file, is_loopback};
+use folder::Project;
+
+/// Adds the file's servers to `settings`. It fails only if the file as a whole cannot be read.
+pub fn add_servers(path: &Path, settings: &mut Settings, variables: &Variables) -> Result<(), String> {
+    let file_name = path.display();
+    let parsed = json::parse(&file::read(path)?).map_err(|why| format!("{file_name}: {why}"))?;
+    let project = Project::of(path);
+    let mut variables = variables.clone();
+    variables.extend(project.variables());
+    variables.extend(parsed.input_defaults);
+
+    for entry in parsed.entries {
+        let name = entry.name.clone();
+        let mut notes = Vec::new();
+        let upstream = if settings.upstreams.contains_key(&name) {
+            Err("it is also in [upstreams], which wins. Rename one of them".into())
+        } else {
+            entry::read(entry, &project, &variables, &mut notes)
+        };
+        match upstream {
+            Ok(upstream) if is_this_gateway(&upstream, path, settings) => {
+                settings.notes.push(format!("{file_name}: {name} is this gateway itself, and is left out"));
+            }
+            Ok(upstream) => {
+                settings.notes.extend(notes.iter().map(|note| format!("{file_name}: {name}.{note}")));
+                settings.upstreams.insert(name, upstream);
+            }
+            Err(why) => {
+                settings.notes.push(format!("{file_name}: {name} is left out: {why}"));
+                settings.left_out.insert(name, why);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// An editor's file often lists toolgate too, which would then start or list itself without end.
+fn is_this_gateway(upstream: &Upstream, file: &Path, settings: &Settings) -> bool {
+    match &upstream.launch {
+        Some(Launch::Command { args, cwd, .. }) => {
+            let joined = args.iter().filter_map(|arg| arg.strip_prefix("--mcp-config="));
+            let apart = args.windows(2).filter(|pair| pair[0] == "--mcp-config").map(|pair| pair[1].as_str());
+            let folder = cwd.clone().unwrap_or_default();
+            joined.chain(apart).any(|named| folder.join(named).canonicalize().ok() == file.canonicalize().ok())
+        }
+        Some(Launch::Url { url, .. }) => {
+            settings.server.transport == Transport::Http
+                && url.url().host_str().is_some_and(is_loopback)
+                && url.url().port() == Some(settings.server.port)
+        }
+        None => false,
+    }
+}

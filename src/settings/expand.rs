@@ -1,0 +1,235 @@
+//! Fills in `${NAME}` and `${file:PATH}`.
+
+use std::path::Path;
+
+use serde_json::{Map, Value};
+
+use super::variables::is_our_own;
+use super::{Variables, file, lenient, scrub};
+
+/// An upstream fills these in when it is resolved, and keeps them as written, so that `check` shows no value.
+const LAUNCH_KEYS: [&str; 6] = ["command", "args", "env", "cwd", "url", "headers"];
+const NOT_CLOSED: &str = "a ${ is not closed. Write $${ for those two characters";
+
+/// Fills in references. `$${` stands for `${`, and any other `$` for itself. No value is expanded a second time.
+#[derive(Clone, Copy)]
+pub struct Expander<'a> {
+    variables: &'a Variables,
+    /// The text is bound for an upstream, which may repeat it in an error.
+    is_for_upstream: bool,
+}
+
+impl<'a> Expander<'a> {
+    /// For one of toolgate's own settings.
+    pub fn for_setting(variables: &'a Variables) -> Self {
+        Self { variables, is_for_upstream: false }
+    }
+
+    /// For what an upstream is given. Each value that may be a secret is remembered as one.
+    pub fn for_upstream(variables: &'a Variables) -> Self {
+        Self { variables, is_for_upstream: true }
+    }
+
+    /// `text` with its references filled in.
+    pub fn expand(self, mut text: &str) -> Result<String, String> {
+        let mut filled = String::new();
+        while let Some((before, after)) = text.split_once("${") {
+            filled += before;
+            text = after;
+            if before.ends_with('$') {
+                filled.push('{');
+                continue;
+            }
+            match self.split_reference(after) {
+                Some((reference, rest)) => {
+                    filled += &self.value_of(reference)?;
+                    text = rest;
+                }
+                // A generated password may hold these two characters.
+                None if !self.is_for_upstream && !filled.is_empty() => filled += "${",
+                None => return Err(NOT_CLOSED.into()),
+            }
+        }
+        Ok(filled + text)
+    }
+
+    /// Splits the text after a `${` at the brace that closes it.
+    fn split_reference(self, text: &str) -> Option<(&str, &str)> {
+        let mut depth = 1_usize;
+        for (at, character) in text.char_indices() {
+            match character {
+                '{' if text[..at].ends_with('$') => depth += 1,
+                '}' if depth == 1 => return Some((&text[..at], &text[at + 1..])),
+                '}' => depth -= 1,
+                _ => {}
+            }
+        }
+        None
+    }
+
+    fn value_of(self, reference: &str) -> Result<String, String> {
+        if let Some(path) = reference.strip_prefix("file:") {
+            let value = file::read_value(Path::new(self.expand(path)?.trim()))?;
+            if self.is_for_upstream {
+                scrub::remember(&value);
+            }
+            return Ok(value);
+        }
+        let reference = reference.strip_prefix("env:").unwrap_or(reference);
+        let (name, default) = match reference.split_once(":-") {
+            Some((name, default)) => (name, Some(default)),
+            None => (reference, None),
+        };
+        if let Some(value) = self.variable(name) {
+            if self.is_for_upstream {
+                scrub::remember_if_secret(name, value);
+            }
+            return Ok(value.to_owned());
+        }
+        match default {
+            Some(default) => self.expand(default),
+            None => Err(self.missing(name)),
+        }
+    }
+
+    fn variable(self, name: &str) -> Option<&'a str> {
+        let get = |name: &str| self.variables.get(name).map(String::as_str);
+        match name {
+            "/" | "pathSeparator" => Some(std::path::MAIN_SEPARATOR_STR),
+            "userHome" => get("HOME"),
+            // An input's default, if it has one, is kept under the whole reference.
+            _ => input_variables(name).iter().find_map(|variable| get(variable)).or_else(|| get(name)),
+        }
+    }
+
+    fn missing(self, name: &str) -> String {
+        let is_name =
+            name.len() <= 64 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.:".contains(&byte));
+        match input_variables(name).first() {
+            Some(variable) => format!("${{{name}}} asks VS Code for input. Set the variable {variable}"),
+            None if name.starts_with("input:") => {
+                format!("${{{name}}} would hand over one of toolgate's own variables. Give the input another id")
+            }
+            None if is_name => format!("the variable {name} is not set"),
+            // It may be a part of a password.
+            None => "a ${…} names no variable. Write $${ for those two characters".into(),
+        }
+    }
+}
+
+/// The variables that stand for VS Code's `input:ID`: `api-key` is `API_KEY`, and `apiKey` is `API_KEY` or `APIKEY`.
+fn input_variables(reference: &str) -> Vec<String> {
+    let Some(id) = reference.strip_prefix("input:") else { return Vec::new() };
+    let plain = id.replace(|character: char| !character.is_ascii_alphanumeric(), "_");
+    let mut words_apart = String::new();
+    for character in plain.chars() {
+        if character.is_ascii_uppercase() && words_apart.ends_with(|last: char| last.is_ascii_lowercase()) {
+            words_apart.push('_');
+        }
+        words_apart.push(character);
+    }
+    let names = [words_apart, plain].map(|name| name.to_ascii_uppercase());
+    names.into_iter().filter(|name| !is_our_own(name)).collect()
+}
+
+/// Expands every text in the merged settings, or names each key that cannot be expanded.
+pub fn expand_tree(tree: &mut Value, variables: &Variables) -> Result<(), Vec<String>> {
+    let mut walk = Walk { expander: Expander::for_setting(variables), mistakes: Vec::new() };
+    let is_token_set = |tree: &Value| tree["auth"]["access_token"].as_str().is_some_and(|text| !text.trim().is_empty());
+    let had_token = is_token_set(tree);
+    for (section, value) in tree.as_object_mut().into_iter().flatten() {
+        match value {
+            Value::Object(upstreams) if section == "upstreams" => {
+                let tables = upstreams.iter_mut().filter_map(|(name, table)| Some((name, table.as_object_mut()?)));
+                tables.for_each(|(name, table)| walk.upstream(name, table));
+            }
+            _ => walk.value(section, value),
+        }
+    }
+    if had_token && !is_token_set(tree) {
+        walk.mistakes.push("auth.access_token: it expands to nothing, which would leave the server open".into());
+    }
+    if walk.mistakes.is_empty() { Ok(()) } else { Err(walk.mistakes) }
+}
+
+struct Walk<'a> {
+    expander: Expander<'a>,
+    mistakes: Vec<String>,
+}
+
+impl Walk<'_> {
+    fn value(&mut self, key: &str, value: &mut Value) {
+        match value {
+            Value::String(text) => match self.expander.expand(text) {
+                Ok(expanded) => *text = expanded,
+                Err(why) => self.mistakes.push(format!("{key}: {why}")),
+            },
+            Value::Array(items) => items.iter_mut().for_each(|item| self.value(key, item)),
+            Value::Object(table) => {
+                table.iter_mut().for_each(|(name, item)| self.value(&format!("{key}.{name}"), item))
+            }
+            _ => {}
+        }
+    }
+
+    /// A disabled upstream needs none of its variables.
+    fn upstream(&mut self, name: &str, table: &mut Map<String, Value>) {
+        let mut is_disabled = false;
+        if let Some(disabled) = table.get_mut("disabled") {
+            self.value(&format!("upstreams.{name}.disabled"), disabled);
+            is_disabled = lenient::read(disabled.clone()) == Ok(true);
+        }
+        table.retain(|key, value| {
+            if key == "disabled" || LAUNCH_KEYS.contains(&key.as_str()) {
+                return true;
+            }
+            let known_mistakes = self.mistakes.len();
+            self.value(&format!("upstreams.{name}.{key}"), value);
+            !is_disabled || self.mistakes.split_off(known_mistakes).is_empty()
+        });
+    }
+}
+
+/// The text that expands to exactly `value`.
+pub fn escape(value: &str) -> String {
+    value.replace("${", "$${")
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn expand(text: &str) -> Result<String, String> {
+        let variables = [("A", "${B}"), ("API_KEY", "k"), ("ACCESS_TOKEN", "ours")];
+        let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        Expander::for_setting(&variables).expand(text)
+    }
+
+    #[test]
+    fn variables_are_filled_in_once() {
+        assert_eq!(expand("${A} ${env:A} ${B:-b} ${B:-${A}} $A $${A}").unwrap(), "${B} ${B} b ${B} $A ${A}");
+        assert_eq!(expand("${B}").unwrap_err(), "the variable B is not set");
+    }
+
+    #[test]
+    fn an_input_takes_its_variable_but_never_our_token() {
+        assert_eq!(expand("${input:api_key}${/}${input:api-key}${/}${input:apiKey}").unwrap(), "k/k/k");
+        assert!(expand("${input:access_token}").unwrap_err().contains("toolgate's own"));
+    }
+
+    #[test]
+    fn an_open_reference_is_text_only_inside_a_value() {
+        assert_eq!(expand("pa${ss").unwrap(), "pa${ss");
+        assert_eq!(expand("${ADMIN").unwrap_err(), NOT_CLOSED);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn escaped_text_comes_back_as_it_was(text in "[a${}:é-]{0,12}") {
+            prop_assert_eq!(expand(&escape(&text)), Ok(text));
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! Lists of names, in which `*` is the only wildcard and `!` leaves names out.
+
+use serde::{Deserialize, Serialize};
+
+/// A list of patterns. One that starts with `!` leaves its matches out, wherever it stands in the list.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(from = "Vec<String>")]
+pub struct Patterns(Vec<String>);
+
+/// The names by which a pattern may know a tool.
+#[derive(Clone, Copy)]
+pub struct ToolName<'a> {
+    /// What clients see.
+    pub public: &'a str,
+    /// The prefix and the upstream's own name, before any character was replaced or cut. Only a pattern that takes a
+    /// tool away matches this, so that it holds under either spelling.
+    pub spelled_out: &'a str,
+}
+
+impl<'a> From<&'a str> for ToolName<'a> {
+    fn from(name: &'a str) -> Self {
+        Self { public: name, spelled_out: name }
+    }
+}
+
+impl ToolName<'_> {
+    /// Whether the pattern matches either spelling.
+    pub fn fits(&self, pattern: &str) -> bool {
+        matches(pattern, self.public) || matches(pattern, self.spelled_out)
+    }
+}
+
+impl From<Vec<String>> for Patterns {
+    fn from(patterns: Vec<String>) -> Self {
+        let trim = |pattern: &String| match pattern.trim().strip_prefix('!') {
+            Some(excluded) => format!("!{}", excluded.trim_start()),
+            None => pattern.trim().to_owned(),
+        };
+        Self(patterns.iter().map(trim).collect())
+    }
+}
+
+impl Patterns {
+    /// The list that matches every name.
+    pub fn all() -> Self {
+        Self(vec!["*".into()])
+    }
+
+    /// The patterns with no `!`.
+    pub fn included(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str).filter(|pattern| !pattern.starts_with('!'))
+    }
+
+    /// The patterns with a `!`, given without it.
+    pub fn excluded(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|pattern| pattern.strip_prefix('!'))
+    }
+
+    /// Whether the list has patterns, and each of them leaves names out.
+    pub fn only_excludes(&self) -> bool {
+        !self.0.is_empty() && self.included().next().is_none()
+    }
+
+    /// Whether the list, as a grant, allows the name. Leaving names out never grants the rest.
+    pub fn grants(&self, name: ToolName) -> bool {
+        self.included().any(|pattern| matches(pattern, name.public))
+            && !self.excluded().any(|pattern| name.fits(pattern))
+    }
+
+    /// Whether the list, as `tools.disabled`, turns the tool off.
+    pub fn disables(&self, name: ToolName) -> bool {
+        (self.only_excludes() || self.included().any(|pattern| name.fits(pattern)))
+            && !self.excluded().any(|pattern| matches(pattern, name.public))
+    }
+
+    /// The list without its patterns that pick any of `names`.
+    pub fn beyond(&self, names: &[&str]) -> Self {
+        let mut rest = self.clone();
+        rest.0.retain(|pattern| pattern.starts_with('!') || !names.iter().any(|name| matches(pattern, name)));
+        if rest.only_excludes() && !self.only_excludes() { Self::default() } else { rest }
+    }
+}
+
+/// Whether `name` fits `pattern`, in which `*` is the only wildcard.
+pub fn matches(pattern: &str, name: &str) -> bool {
+    let Some((head, rest)) = pattern.split_once('*') else { return pattern == name };
+    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let Some(mut unmatched) = name.strip_prefix(head).and_then(|name| name.strip_suffix(tail)) else { return false };
+    for part in middle.split('*') {
+        match unmatched.split_once(part) {
+            Some((_, after)) => unmatched = after,
+            None => return false,
+        }
+    }
+    true
+}
+
+/// Whether some name that starts with `prefix` could fit `pattern`.
+pub fn may_match_under(pattern: &str, prefix: &str) -> bool {
+    match pattern.split_once('*') {
+        Some((head, _)) => head.starts_with(prefix) || prefix.starts_with(head),
+        None => pattern.starts_with(prefix),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn by_definition(pattern: &[u8], name: &[u8]) -> bool {
+        match pattern {
+            [] => name.is_empty(),
+            [b'*', rest @ ..] => (0..=name.len()).any(|skip| by_definition(rest, &name[skip..])),
+            [first, rest @ ..] => name.first() == Some(first) && by_definition(rest, &name[1..]),
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn patterns_match_by_their_definition(pattern in "[ab*]{0,6}", name in "[ab]{0,6}") {
+            prop_assert_eq!(matches(&pattern, &name), by_definition(pattern.as_bytes(), name.as_bytes()));
+        }
+
+        #[test]
+        fn a_match_is_foreseen_from_any_prefix(pattern in "[ab*]{0,4}", prefix in "[ab]{0,2}", rest in "[ab]{0,2}") {
+            let name = format!("{prefix}{rest}");
+            prop_assert!(!matches(&pattern, &name) || may_match_under(&pattern, &prefix));
+        }
+
+        #[test]
+        fn the_order_of_a_list_does_not_matter(list in prop::collection::vec("!?[ab*]{1,3}", 0..4), name in "[ab]{1,3}") {
+            let reversed = Patterns::from(list.iter().rev().cloned().collect::<Vec<_>>());
+            let name = ToolName::from(name.as_str());
+            prop_assert_eq!(Patterns::from(list).grants(name), reversed.grants(name));
+        }
+    }
+}

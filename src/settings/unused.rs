@@ -1,0 +1,103 @@
+//! Warns of settings that are valid, but cannot do what they seem to say.
+
+use super::{Files, Launch, Secret, Settings, Transport, UrlTransport, matches};
+
+const GUESSABLE_LENGTH: usize = 16;
+
+/// A sentence for each such setting. The gateway looks at patterns of tools, since it alone knows the tools.
+pub fn warnings(settings: &Settings) -> Vec<String> {
+    let mut warnings = Vec::new();
+    check_access(settings, &mut warnings);
+    check_tokens(settings, &mut warnings);
+    check_resource_grants(settings, &mut warnings);
+    check_upstreams(settings, &mut warnings);
+    if settings.console.chat && !settings.console.enabled {
+        warnings.push("console.chat has no effect while console.enabled is false".into());
+    }
+    if settings.files.roots != Files::default().roots {
+        for root in settings.files.roots.iter().filter(|root| !root.is_dir()) {
+            warnings.push(format!("files.roots: {} is not a folder", root.display()));
+        }
+    }
+    warnings
+}
+
+fn check_access(settings: &Settings, warnings: &mut Vec<String>) {
+    let server = &settings.server;
+    if server.transport == Transport::Stdio {
+        if !settings.keys.is_empty() || settings.oauth.is_some() {
+            warnings.push("keys and oauth do not apply on stdio, whose one client may use everything".into());
+        }
+        return;
+    }
+    if !settings.needs_token() && !server.is_loopback() {
+        warnings.push(format!("anyone who can reach {} may use every tool; set ACCESS_TOKEN", server.host));
+    }
+    if settings.needs_token() && settings.auth.allow_anonymous {
+        warnings.push("auth.allow_anonymous has no effect while there is a token, a key or oauth".into());
+    }
+    if settings.oauth.as_ref().is_some_and(|oauth| oauth.scopes.is_empty()) {
+        warnings.push("oauth.scopes is empty, so every OAuth token gets 403".into());
+    }
+    for origin in server.allowed_origins.iter().filter(|origin| *origin != "*" && origin.contains('*')) {
+        warnings.push(format!("server.allowed_origins: {origin:?} matches nothing, since * must stand alone"));
+    }
+}
+
+fn check_tokens(settings: &Settings, warnings: &mut Vec<String>) {
+    let mut check = |name: &str, token: &Secret| {
+        let Some(token) = token.get() else { return };
+        if token.len() < GUESSABLE_LENGTH {
+            warnings.push(format!("{name} is under {GUESSABLE_LENGTH} characters, and could be guessed"));
+        }
+        if ['"', '\''].iter().any(|&quote| token.starts_with(quote) && token.ends_with(quote)) {
+            warnings.push(format!("{name} starts and ends with a quote, which clients must send as a part of it"));
+        }
+        if token
+            .strip_prefix('$')
+            .is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_'))
+        {
+            warnings.push(format!("{name} is taken as it is written. A variable needs braces: ${{NAME}}"));
+        }
+    };
+    check("ACCESS_TOKEN", &settings.auth.access_token);
+    for (name, key) in &settings.keys {
+        check(&format!("keys.{name}.token"), &key.token);
+    }
+}
+
+fn check_resource_grants(settings: &Settings, warnings: &mut Vec<String>) {
+    let is_known =
+        |source: &&str| matches(source, "files") || settings.upstreams.keys().any(|name| matches(source, name));
+    for grant in settings.grants() {
+        let sources = grant.resources.included().chain(grant.resources.excluded());
+        for source in sources.filter(|source| !is_known(source)) {
+            warnings.push(format!("{}.resources: there is no upstream named {source:?}", grant.key));
+        }
+        for (list, patterns) in [("tools", grant.tools), ("resources", grant.resources)] {
+            if patterns.only_excludes() {
+                warnings.push(format!(
+                    "{}.{list} grants nothing, as it only leaves out. Add \"*\" for the rest",
+                    grant.key
+                ));
+            }
+        }
+    }
+}
+
+fn check_upstreams(settings: &Settings, warnings: &mut Vec<String>) {
+    for (name, upstream) in &settings.upstreams {
+        match upstream.launch {
+            Some(Launch::Command { .. }) if upstream.transport != UrlTransport::Auto => {
+                warnings.push(format!("upstreams.{name}.transport has no effect on a command"));
+            }
+            Some(Launch::Url { .. }) if upstream.cwd.is_some() => {
+                warnings.push(format!("upstreams.{name}.cwd has no effect on a url"));
+            }
+            None if upstream.command.is_none() && upstream.url.is_none() => {
+                warnings.push(format!("upstreams.{name}.disabled turns nothing off: no upstream has that name"));
+            }
+            _ => {}
+        }
+    }
+}

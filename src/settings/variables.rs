@@ -1,0 +1,152 @@
+//! Which variables are settings: the short names, their `_FILE` forms and `TOOLGATE__SECTION__KEY`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::expand::escape;
+use super::file;
+
+/// Values by name.
+pub type Variables = BTreeMap<String, String>;
+
+const PREFIX: &str = "TOOLGATE__";
+
+/// Of two names for one key, the later wins, and the `TOOLGATE__` form wins over both.
+const SHORT_NAMES: [(&str, &str); 12] = [
+    ("PORT", "server.port"),
+    ("MCP_TRANSPORT", "server.transport"),
+    ("ACCESS_TOKEN", "auth.access_token"),
+    ("HUGGINGFACE_API_TOKEN", "huggingface.token"),
+    ("HF_TOKEN", "huggingface.token"),
+    ("SERPER_API_KEY", "search.serper_api_key"),
+    ("BRAVE_API_KEY", "search.brave_api_key"),
+    ("TAVILY_API_KEY", "search.tavily_api_key"),
+    ("SEARXNG_URL", "search.searxng_url"),
+    ("OPENAI_BASE_URL", "agent.base_url"),
+    ("OPENAI_API_KEY", "agent.api_key"),
+    ("OPENAI_MODEL", "agent.model"),
+];
+
+/// The variables of `.env` and of the environment, which wins.
+pub struct Layers {
+    dotenv: Variables,
+    environment: Variables,
+    /// The variables whose values came from a `_FILE`, and so hold no references.
+    from_files: Vec<&'static str>,
+}
+
+impl Layers {
+    pub fn new(dotenv: Variables, environment: Variables) -> Self {
+        Self { dotenv, environment, from_files: Vec::new() }
+    }
+
+    /// Sets each secret that has a `NAME_FILE` variable, and returns the mistakes.
+    pub fn read_secret_files(&mut self) -> Vec<String> {
+        let secrets = SHORT_NAMES.iter().map(|(name, _)| *name).chain(["TOOLGATE_TOKEN"]);
+        let secrets = secrets.filter(|name| ["_TOKEN", "_KEY", "_URL"].iter().any(|end| name.ends_with(end)));
+        secrets.filter_map(|name| self.read_secret_file(name).err()).collect()
+    }
+
+    fn read_secret_file(&mut self, name: &'static str) -> Result<(), String> {
+        let file_name = format!("{name}_FILE");
+        let is_set_directly = self.environment.contains_key(name) || self.dotenv.contains_key(name);
+        let layer = if self.environment.contains_key(&file_name) { &mut self.environment } else { &mut self.dotenv };
+        let Some(path) = layer.get(&file_name) else { return Ok(()) };
+        if is_set_directly {
+            return Err(format!("{name} and {file_name} are both set. Keep one of them"));
+        }
+        let value = file::read_value(Path::new(path.trim())).map_err(|why| format!("{file_name}: {why}"))?;
+        layer.insert(name.into(), value);
+        self.from_files.push(name);
+        Ok(())
+    }
+
+    /// The settings that each layer holds, by key, with the weaker layer first.
+    pub fn settings(&self) -> [Variables; 2] {
+        [&self.dotenv, &self.environment].map(|layer| {
+            let mut layer = layer.clone();
+            for (_, value) in layer.iter_mut().filter(|(name, _)| self.from_files.contains(&name.as_str())) {
+                *value = escape(value);
+            }
+            by_key(&layer)
+        })
+    }
+
+    /// Both layers as one.
+    pub fn merged(&self) -> Variables {
+        self.dotenv.clone().into_iter().chain(self.environment.clone()).collect()
+    }
+}
+
+/// The variables that are settings, by their keys.
+pub fn by_key(variables: &Variables) -> Variables {
+    let short = SHORT_NAMES.iter().filter_map(|(name, key)| Some(((*key).to_owned(), variables.get(*name)?.clone())));
+    let long = variables.iter().filter_map(|(name, value)| {
+        let key = name.strip_prefix(PREFIX)?.to_lowercase().replace("__", ".");
+        Some((key, value.clone()))
+    });
+    short.chain(long).collect()
+}
+
+/// Whether a variable holds toolgate's own token or one of its settings.
+pub fn is_our_own(name: &str) -> bool {
+    name.starts_with("ACCESS_TOKEN") || name.starts_with("TOOLGATE_")
+}
+
+/// A variable that toolgate does not read, but that looks meant for it.
+pub struct NearMiss {
+    /// Says what to write instead.
+    pub advice: String,
+    pub is_access_token: bool,
+}
+
+/// The variables that look like settings, and are not.
+pub fn near_misses(variables: &Variables) -> Vec<NearMiss> {
+    let near_miss = |(name, value): (&String, &String)| {
+        let meant = meant_as(name).filter(|meant| meant != name)?;
+        // Kubernetes makes such variables for a service that is named toolgate.
+        if value.starts_with("tcp://") || name.contains("_SERVICE_") {
+            return None;
+        }
+        Some(NearMiss {
+            advice: format!("the variable {name} is not read. The setting's name is {meant}"),
+            is_access_token: meant.starts_with("ACCESS_TOKEN"),
+        })
+    };
+    variables.iter().filter_map(near_miss).collect()
+}
+
+fn meant_as(name: &str) -> Option<String> {
+    const SECTIONS: [&str; 15] = [
+        "SERVER",
+        "LOG",
+        "AUTH",
+        "KEYS",
+        "OAUTH",
+        "RATE_LIMIT",
+        "TOOLS",
+        "HUGGINGFACE",
+        "SEARCH",
+        "FETCH",
+        "DOCS",
+        "FILES",
+        "AGENT",
+        "CONSOLE",
+        "UPSTREAMS",
+    ];
+    if name.starts_with(PREFIX) {
+        return None;
+    }
+    let upper = name.to_ascii_uppercase();
+    let letters = upper.replace(|character: char| !character.is_ascii_alphanumeric(), "");
+    match letters.trim_start_matches("TOOLGATE").trim_start_matches("AUTH") {
+        "ACCESSTOKEN" | "ACESSTOKEN" | "ACCESTOKEN" | "ACCESSTOKENS" => return Some("ACCESS_TOKEN".into()),
+        "ACCESSTOKENFILE" | "ACCESSTOKENPATH" => return Some("ACCESS_TOKEN_FILE".into()),
+        _ => {}
+    }
+    let rest = upper.strip_prefix("TOOLGATE_")?.trim_start_matches('_');
+    SECTIONS.iter().find_map(|section| {
+        let key = rest.strip_prefix(section)?.strip_prefix('_')?.trim_start_matches('_');
+        Some(format!("{PREFIX}{section}__{key}"))
+    })
+}
