@@ -10,25 +10,22 @@
 //! Errors are typed inside. `http::refusal` turns them into responses, and only `cli` uses `anyhow`.
 
 mod agent;
-mod caller;
+mod auth;
 mod cli;
 mod client;
-mod cpu;
 mod files;
 mod gateway;
-mod http;
 mod limits;
 mod llm;
-mod mcp;
-mod oauth;
 mod outbound;
-mod progress;
+mod protocol;
+mod server;
 mod settings;
-mod stdio;
+mod sources;
 mod telemetry;
 mod text;
 mod tools;
-mod upstream;
+mod transport;
 mod web;
 
 use std::process::ExitCode;

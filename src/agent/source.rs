@@ -7,10 +7,10 @@ use std::time::Duration;
 use rmcp::model::JsonObject;
 use serde_json::{Value, json};
 
-use crate::caller::Caller;
+use crate::auth::Caller;
 use crate::client::{self, Client};
 use crate::gateway::{Call, Gateway};
-use crate::progress::ProgressSender;
+use crate::protocol::progress::ProgressSender;
 use crate::telemetry::{Outcome, Record};
 
 pub enum ToolSource {

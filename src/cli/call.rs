@@ -10,7 +10,7 @@ use super::terminal::{clean, note, print, print_json};
 use super::{Setup, connect, usage};
 use crate::agent::{ToolSource, result_text};
 use crate::outbound::excerpt;
-use crate::progress::{self, Progress};
+use crate::protocol::progress::{self, Progress};
 
 #[derive(clap::Args)]
 pub struct Args {

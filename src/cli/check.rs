@@ -6,7 +6,7 @@ use super::terminal::print;
 use super::{Listen, Setup};
 use crate::gateway::{Gateway, settings_warnings};
 use crate::settings::scrub;
-use crate::upstream::{Phase, Status};
+use crate::sources::mcp::{Phase, Status};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -8,7 +8,7 @@ use url::Url;
 use super::terminal::note;
 use super::{Setup, usage};
 use crate::agent::ToolSource;
-use crate::caller::Caller;
+use crate::auth::Caller;
 use crate::client::{Client, Error, Program, Remote, SizeLimit, Target};
 use crate::gateway::Gateway;
 use crate::settings::{Endpoint, UrlTransport};

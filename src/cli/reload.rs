@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::terminal::{note, print};
 use super::{Listen, running};
-use crate::http::RELOAD_PATH;
 use crate::settings::{Location, Transport};
+use crate::transport::http::RELOAD_PATH;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -10,7 +10,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::{Setup, stop_signals};
 use crate::gateway::{Gateway, Reloader, settings_warnings};
 use crate::settings::{Settings, Transport};
-use crate::{http, stdio};
+use crate::transport::{http, stdio};
 
 pub(super) async fn run(Setup { settings, sources, .. }: Setup) -> Result<ExitCode> {
     let ((stop, stop_now), hang_ups) = (stop_signals()?, signal(SignalKind::hangup())?);

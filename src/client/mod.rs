@@ -22,7 +22,7 @@ pub use switchboard::SizeLimit;
 use switchboard::Switchboard;
 use tokio::time::timeout;
 
-use crate::progress::ProgressSender;
+use crate::protocol::progress::ProgressSender;
 use crate::settings::UrlTransport;
 
 /// Oldest first. The last has no handshake.

@@ -11,7 +11,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::Error;
-use crate::progress::ProgressSender;
+use crate::protocol::progress::ProgressSender;
 use crate::settings::{scrub, scrub_json};
 
 type Answer = Result<Value, Error>;

@@ -9,14 +9,14 @@ use tokio::time::Instant;
 
 use super::guard::{Failure, Guard};
 use super::{Gateway, Snapshot};
-use crate::caller::Caller;
+use crate::auth::Caller;
 use crate::limits::Bucket;
 use crate::outbound::excerpt;
-use crate::progress::ProgressSender;
+use crate::protocol::progress::ProgressSender;
 use crate::settings::{matches, scrub, scrub_json, secs};
+use crate::sources::mcp::{self as upstream, Catalog};
 use crate::telemetry::{Outcome, Record};
 use crate::tools::{Context, ToolError};
-use crate::upstream::{self, Catalog};
 
 /// A request for a tool or a prompt, or for a resource, whose `name` is its URI.
 #[derive(Default)]

@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 use super::call::params;
 use super::guard::{Failure, Guard};
 use super::{Call, Gateway, Snapshot};
-use crate::caller::Caller;
-use crate::cpu::{self, Lane};
+use crate::auth::Caller;
 use crate::files::resources;
+use crate::limits::cpu::{self, Lane};
 use crate::outbound::excerpt;
+use crate::sources::mcp::{Listed, Route};
 use crate::telemetry::{Outcome, Record};
 use crate::tools::Prompt;
-use crate::upstream::{Listed, Route};
 
 type Reply = Result<Value, ErrorData>;
 

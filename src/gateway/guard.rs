@@ -9,13 +9,13 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{Gateway, Snapshot};
-use crate::caller::Caller;
+use crate::auth::Caller;
 use crate::client;
 use crate::limits::{Bucket, Held};
-use crate::progress::ProgressSender;
+use crate::protocol::progress::ProgressSender;
 use crate::settings::secs;
+use crate::sources::mcp::{Member, uris};
 use crate::telemetry::{Outcome, Record};
-use crate::upstream::{Member, uris};
 
 /// Our own error codes are the matching HTTP statuses, which lie outside JSON-RPC's reserved range.
 const OVERLOADED: ErrorCode = ErrorCode(503);

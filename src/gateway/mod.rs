@@ -3,7 +3,6 @@
 mod call;
 mod content;
 mod guard;
-mod keys;
 mod reload;
 mod warnings;
 
@@ -11,17 +10,16 @@ use std::sync::Arc;
 
 use arc_swap::ArcSwap;
 pub use call::Call;
-use keys::Keys;
 pub use reload::Reloader;
 use rmcp::model::Tool;
 use tokio_util::sync::CancellationToken;
 pub use warnings::settings_warnings;
 
-use crate::caller::Caller;
+use crate::auth::{Caller, Keys};
 use crate::limits::{Limits, Slots};
 use crate::settings::Settings;
+use crate::sources::mcp::{Reserved, Upstreams};
 use crate::tools::{PROMPTS, Prompt, Registry, Services};
-use crate::upstream::{Reserved, Upstreams};
 
 /// What one request sees of the settings, from its start to its end.
 pub struct Snapshot {

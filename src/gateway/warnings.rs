@@ -2,8 +2,8 @@
 
 use super::{Gateway, Snapshot};
 use crate::settings::{Patterns, Settings, ToolName, matches, may_match_under};
+use crate::sources::mcp::{Catalog, Phase, prefix_of};
 use crate::tools::portable_name;
-use crate::upstream::{Catalog, Phase, prefix_of};
 
 /// The tools that a pattern could match, as far as they are known.
 #[derive(Default)]

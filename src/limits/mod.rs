@@ -1,5 +1,6 @@
 //! How often a caller may ask, and how much may be held at once.
 
+pub mod cpu;
 mod memory;
 mod shared;
 mod slots;

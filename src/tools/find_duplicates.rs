@@ -3,7 +3,7 @@ use serde::Deserialize;
 use validator::Validate;
 
 use super::{Context, Output, Reach, Tool, ToolError};
-use crate::cpu::{self, Lane};
+use crate::limits::cpu::{self, Lane};
 use crate::files::digest::{self, Matches, Wanted};
 use crate::files::{Kind, MAX_LISTED};
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use validator::Validate;
 
 use super::{Context, Output, Reach, Tool, ToolError, schema};
-use crate::cpu::{self, Lane};
+use crate::limits::cpu::{self, Lane};
 use crate::text::sentiment;
 
 pub struct SentimentAnalysis;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use validator::Validate;
 
 use crate::files::Roots;
-use crate::progress::{Progress, ProgressSender};
+use crate::protocol::progress::{Progress, ProgressSender};
 use crate::settings::Settings;
 use crate::web::Web;
 

@@ -18,7 +18,7 @@ use moka::future::Cache;
 pub use page::{Link, Mode, Page, without_fragment};
 use url::Url;
 
-use crate::cpu::{self, Lane};
+use crate::limits::cpu::{self, Lane};
 use crate::outbound::excerpt;
 use crate::settings::Fetch;
 

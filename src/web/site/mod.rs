@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout_at};
 use url::Url;
 
 use super::{Mode, Page, Web};
-use crate::cpu::{self, Lane};
+use crate::limits::cpu::{self, Lane};
 use crate::text::terms::Query;
 
 pub const DEFAULT_PAGES: usize = 12;

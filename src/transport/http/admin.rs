@@ -1,0 +1,23 @@
+//! What an admin may ask of the running server.
+
+use axum::http::StatusCode;
+use axum::{Extension, Json};
+use serde_json::{Value, json};
+
+use super::{Current, Refusal};
+use crate::auth::Caller;
+
+/// Rereads the settings, and says whether they were taken.
+pub async fn reload(
+    Extension(exchange): Current,
+    Extension(caller): Extension<Caller>,
+) -> Result<Json<Value>, Refusal> {
+    Refusal::unless_admin(&caller)?;
+    match exchange.app.reloader.reload().await {
+        Ok(warnings) => Ok(Json(json!({ "status": "reloaded", "warnings": warnings }))),
+        Err(mistakes) => {
+            let message = format!("The settings were not taken, and the old ones stay in force:\n{mistakes}");
+            Err(Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, "bad_settings", message))
+        }
+    }
+}

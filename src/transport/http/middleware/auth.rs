@@ -1,0 +1,74 @@
+//! Bearer authentication, which makes the request's `Caller`.
+
+use std::num::NonZeroU32;
+
+use axum::Extension;
+use axum::extract::Request;
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::Response;
+
+use super::rate_limit;
+use crate::auth::Rejection;
+use crate::auth::{Caller, Grant, address_name};
+use crate::transport::http::{Current, Exchange, Refusal};
+
+pub async fn layer(Extension(exchange): Current, mut request: Request, next: Next) -> Result<Response, Refusal> {
+    let (keys, token) = (&exchange.snapshot.keys, bearer(request.headers()));
+    let caller = match keys.anonymous(exchange.address).or_else(|| keys.find(token?)) {
+        Some(caller) => caller,
+        None => Box::pin(by_oauth(&exchange, token)).await?,
+    };
+    exchange.record.set_caller(&caller.name);
+    request.extensions_mut().insert(caller);
+    Ok(next.run(request).await)
+}
+
+fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.as_bytes().split_at_checked("Bearer ".len())?;
+    scheme.eq_ignore_ascii_case(b"Bearer ").then_some(token.trim_ascii())
+}
+
+/// A failure spends its address's budget, which no valid token draws on.
+async fn by_oauth(exchange: &Exchange, token: Option<&[u8]>) -> Result<Caller, Refusal> {
+    let oauth = exchange.snapshot.keys.oauth.as_ref();
+    let rejection = match (token, oauth) {
+        (Some(token), Some(oauth)) => match oauth.verify(token).await {
+            Ok(caller) => return Ok(caller),
+            Err(rejection) => Some(rejection),
+        },
+        (Some(_), None) => Some(Rejection::Invalid("it must match ACCESS_TOKEN or a key")),
+        (None, _) => None,
+    };
+    let stranger = Caller::new(address_name(exchange.address), Grant::default());
+    exchange.record.set_caller(&stranger.name);
+    rate_limit::spend(exchange, &stranger, NonZeroU32::MIN).await?;
+
+    let unauthorized = |cause, message: &str| Refusal::new(StatusCode::UNAUTHORIZED, cause, message);
+    let (refusal, error) = match rejection {
+        None => {
+            let message = "No token was sent. Send the header Authorization: Bearer TOKEN, with ACCESS_TOKEN or a key";
+            (unauthorized("no_token", message), None)
+        }
+        Some(Rejection::Invalid(why)) => (
+            unauthorized("wrong_token", &format!("The token is not valid: {why}")),
+            Some("error=\"invalid_token\"".into()),
+        ),
+        Some(Rejection::NoScope(name)) => {
+            exchange.record.set_caller(&name);
+            let scopes = oauth.map(|oauth| oauth.scopes().join(" ")).unwrap_or_default();
+            let message = format!("insufficient_scope: the token has none of the scopes in oauth.scopes: {scopes}");
+            (
+                Refusal::new(StatusCode::FORBIDDEN, "insufficient_scope", message),
+                Some(format!("error=\"insufficient_scope\", scope=\"{scopes}\"")),
+            )
+        }
+        Some(Rejection::NoKeys) => {
+            return Err(Refusal::busy("issuer_down", "the keys of oauth.issuer cannot be fetched"));
+        }
+    };
+    let parameters: Vec<String> =
+        error.into_iter().chain(oauth.map(|oauth| format!("resource_metadata=\"{}\"", oauth.metadata_url()))).collect();
+    let challenge = HeaderValue::from_str(format!("Bearer {}", parameters.join(", ")).trim_end());
+    Err(refusal.with_header(header::WWW_AUTHENTICATE, challenge.unwrap_or(HeaderValue::from_static("Bearer"))))
+}

@@ -1,0 +1,70 @@
+//! Finds the client's address, and opens the request's log line.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+
+use axum::Extension;
+use axum::extract::{Request, State};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
+use axum::middleware::Next;
+use axum::response::Response;
+
+use crate::settings::Network;
+use crate::telemetry::{Outcome, Record};
+use crate::transport::http::listener::Peer;
+use crate::transport::http::{App, Current, Exchange};
+
+pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+
+/// The status that nginx made usual for a client that left before its answer.
+const CLIENT_LEFT: u16 = 499;
+
+pub async fn layer(
+    State(app): State<Arc<App>>,
+    Extension(peer): Extension<Peer>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let snapshot = app.gateway.snapshot();
+    let address = client_address(peer.address, request.headers(), &snapshot.settings.server.trusted_proxies);
+    // The query is left out: people put tokens there.
+    let record = Record::new(&[request.method().as_str(), request.uri().path()].join(" "), Some(address));
+    record.set_status(CLIENT_LEFT);
+    let exchange = Arc::new(Exchange { app, snapshot, record, address, crowded: peer.crowded });
+    request.extensions_mut().insert(exchange.clone());
+
+    let mut response = next.run(request).await;
+    exchange.record.set_status(response.status().as_u16());
+    if let Some(outcome) = response.extensions().get::<Outcome>() {
+        exchange.record.set_outcome(*outcome);
+    }
+    if let Ok(id) = HeaderValue::from_str(&exchange.record.id) {
+        response.headers_mut().insert(REQUEST_ID, id);
+    }
+    // A proxy then holds no pooled connection that could be closed under its next request.
+    if peer.crowded || exchange.app.draining.is_cancelled() {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
+}
+
+pub async fn probe(Extension(exchange): Current, request: Request, next: Next) -> Response {
+    exchange.record.set_probe();
+    next.run(request).await
+}
+
+/// Walks `X-Forwarded-For` from the right, for as long as the hop that wrote it is a trusted proxy.
+fn client_address(peer: IpAddr, headers: &HeaderMap, trusted: &[Network]) -> IpAddr {
+    let lines = headers.get_all("x-forwarded-for").into_iter().rev();
+    let mut hops = lines.flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b',')).map(|hop| {
+        let hop = std::str::from_utf8(hop).ok()?.trim();
+        hop.parse().or_else(|_| hop.parse::<SocketAddr>().map(|socket| socket.ip())).ok()
+    });
+    let mut address = peer;
+    while Network::any_contains(trusted, address)
+        && let Some(Some(hop)) = hops.next()
+    {
+        address = hop;
+    }
+    address.to_canonical()
+}

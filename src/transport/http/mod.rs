@@ -1,0 +1,111 @@
+//! The HTTP service: its routes, and the order of its layers.
+
+mod about;
+mod admin;
+mod connections;
+mod console;
+mod direct;
+mod listener;
+mod middleware;
+mod refusal;
+mod sse;
+mod streamable;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::http::Method;
+use axum::middleware::{from_fn, from_fn_with_state};
+use axum::response::IntoResponse;
+use axum::routing::{get, post};
+use axum::{Extension, Json, Router};
+pub use listener::{bind, serve};
+pub use middleware::compat;
+use middleware::{auth, body, logging, origin, rate_limit};
+use refusal::Refusal;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+use tower::ServiceBuilder;
+use tower_http::catch_panic::CatchPanicLayer;
+
+use crate::auth::METADATA_PATH;
+use crate::gateway::{Gateway, Reloader, Snapshot};
+use crate::limits::Slots;
+use crate::telemetry::Record;
+
+/// Where `toolgate reload` sends its request.
+pub const RELOAD_PATH: &str = "/admin/reload";
+
+fn router(app: Arc<App>) -> Router {
+    let reads_message = ServiceBuilder::new().layer(from_fn(body::layer)).layer(from_fn(compat::message));
+    let mcp = post(streamable::post).route_layer(reads_message.clone().layer(from_fn(compat::streamable)));
+    let messages = post(sse::post).route_layer(reads_message);
+
+    let guarded = Router::new()
+        .route("/mcp", mcp.clone())
+        .route("/mcp/", mcp)
+        .route("/sse", get(sse::open))
+        .route("/sse/", get(sse::open))
+        .route("/messages", messages.clone())
+        .route("/messages/", messages.clone())
+        .route("/sse/messages", messages)
+        .route("/metrics", get(about::metrics))
+        .route(RELOAD_PATH, post(admin::reload))
+        .route("/console/api/session", get(console::session))
+        .route("/console/api/upstreams", get(console::upstreams))
+        .route("/console/api/chat", post(console::chat::turn))
+        .method_not_allowed_fallback(wrong_method)
+        .route_layer(ServiceBuilder::new().layer(from_fn(auth::layer)).layer(from_fn(rate_limit::layer)));
+
+    let open = Router::new()
+        .route(METADATA_PATH, get(about::oauth_metadata))
+        .route(&format!("{METADATA_PATH}/{{*resource}}"), get(about::oauth_metadata))
+        .route("/console", get(console::redirect))
+        .route("/console/", get(console::asset))
+        .route("/console/{name}", get(console::asset))
+        .method_not_allowed_fallback(wrong_method);
+
+    let probes = Router::new()
+        .route("/", get("MCP Server Running"))
+        .route("/health", get(Json(json!({ "status": "ok" }))))
+        .route("/ready", get(about::ready))
+        .route_layer(from_fn(logging::probe))
+        .method_not_allowed_fallback(wrong_method);
+
+    // From the outside in: log; Host and Origin; CORS; token; request limit; body; client quirks; rmcp.
+    let outermost = ServiceBuilder::new()
+        .layer(from_fn_with_state(app, logging::layer))
+        .layer(CatchPanicLayer::custom(|_| Refusal::internal().into_response()));
+    guarded
+        .merge(open)
+        .fallback(Refusal::no_route())
+        .layer(ServiceBuilder::new().layer(from_fn(origin::layer)).layer(origin::cors()))
+        .merge(probes)
+        .layer(outermost)
+}
+
+struct App {
+    gateway: Arc<Gateway>,
+    reloader: Arc<Reloader>,
+    streamable: streamable::Service,
+    streams: sse::Streams,
+    body_memory: Slots,
+    /// A shutdown has begun.
+    draining: CancellationToken,
+}
+
+/// What every layer may know about its request. The logging layer makes it.
+struct Exchange {
+    app: Arc<App>,
+    snapshot: Arc<Snapshot>,
+    record: Arc<Record>,
+    address: IpAddr,
+    /// The connection is over `server.max_connections`, and was let in for a probe's sake.
+    crowded: bool,
+}
+
+type Current = Extension<Arc<Exchange>>;
+
+async fn wrong_method(method: Method) -> Refusal {
+    Refusal::wrong_method(&method)
+}
