@@ -9,7 +9,11 @@ const STUB_BYTES: usize = 300;
 
 fn cut(text: &str, limit: usize) -> String {
     let end = text.floor_char_boundary(limit);
-    if end == text.len() { text.into() } else { format!("{}\n[The rest of this result was left out]", &text[..end]) }
+    if end == text.len() {
+        text.into()
+    } else {
+        format!("{}\n[The rest of this result was left out]", &text[..end])
+    }
 }
 
 /// One of `count` results in a step, within its share of the room.
@@ -21,10 +25,18 @@ pub fn clip(result: &str, count: usize) -> String {
 pub fn bound(messages: &mut Vec<Value>) {
     let size = |message: &Value| message.to_string().len();
     let mut total: usize = messages.iter().map(size).sum();
-    let newest = messages.iter().rposition(|message| message["role"] != "tool").unwrap_or(0);
-    for message in messages[..newest].iter_mut().filter(|message| message["role"] == "tool") {
+    let newest = messages
+        .iter()
+        .rposition(|message| message["role"] != "tool")
+        .unwrap_or(0);
+    for message in messages[..newest]
+        .iter_mut()
+        .filter(|message| message["role"] == "tool")
+    {
         if total > MAX_BYTES
-            && let Some(text) = message["content"].as_str().filter(|text| text.len() > 2 * STUB_BYTES)
+            && let Some(text) = message["content"]
+                .as_str()
+                .filter(|text| text.len() > 2 * STUB_BYTES)
         {
             total -= size(message);
             message["content"] = cut(text, STUB_BYTES).into();
@@ -32,9 +44,15 @@ pub fn bound(messages: &mut Vec<Value>) {
         }
     }
     while total > MAX_BYTES
-        && let Some(next) = messages.iter().skip(1).position(|message| message["role"] == "user")
+        && let Some(next) = messages
+            .iter()
+            .skip(1)
+            .position(|message| message["role"] == "user")
     {
-        total -= messages.drain(..=next).map(|message| size(&message)).sum::<usize>();
+        total -= messages
+            .drain(..=next)
+            .map(|message| size(&message))
+            .sum::<usize>();
     }
 }
 

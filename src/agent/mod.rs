@@ -25,9 +25,20 @@ const INSTRUCTIONS: &str = "You are a careful assistant with tools. Use them for
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum Step<'a> {
-    Call { id: &'a str, tool: &'a str, arguments: &'a str },
-    Result { id: &'a str, tool: &'a str, text: &'a str, failed: bool },
-    Note { text: &'a str },
+    Call {
+        id: &'a str,
+        tool: &'a str,
+        arguments: &'a str,
+    },
+    Result {
+        id: &'a str,
+        tool: &'a str,
+        text: &'a str,
+        failed: bool,
+    },
+    Note {
+        text: &'a str,
+    },
 }
 
 pub struct Agent {
@@ -45,7 +56,10 @@ struct Request {
 
 impl Agent {
     pub fn new(settings: &Settings, model: Option<&str>) -> Result<Self, String> {
-        Ok(Self { model: Model::new(settings, model)?, max_steps: settings.agent.max_steps })
+        Ok(Self {
+            model: Model::new(settings, model)?,
+            max_steps: settings.agent.max_steps,
+        })
     }
 
     /// Answers `prompt`. The conversation changes only when the turn succeeds, so a failed or dropped one leaves it valid.
@@ -61,13 +75,26 @@ impl Agent {
         messages.push(json!({ "role": "user", "content": prompt }));
         for step in 1..=self.max_steps {
             history::bound(&mut messages);
-            let sent = [&[json!({ "role": "system", "content": INSTRUCTIONS })], messages.as_slice()].concat();
-            let choice = self.model.reply(&sent, &offered, |text| show(Step::Note { text: &text })).await?;
+            let sent = [
+                &[json!({ "role": "system", "content": INSTRUCTIONS })],
+                messages.as_slice(),
+            ]
+            .concat();
+            let choice = self
+                .model
+                .reply(&sent, &offered, |text| show(Step::Note { text: &text }))
+                .await?;
             let text = llm::text(&choice);
-            let mut calls: Vec<Value> = choice["message"]["tool_calls"].as_array().cloned().unwrap_or_default();
+            let mut calls: Vec<Value> = choice["message"]["tool_calls"]
+                .as_array()
+                .cloned()
+                .unwrap_or_default();
             calls.retain(|call| call["function"].is_object());
             if calls.is_empty() && text.trim().is_empty() {
-                return Err(format!("The model gave no answer (finish_reason: {}).", choice["finish_reason"]));
+                return Err(format!(
+                    "The model gave no answer (finish_reason: {}).",
+                    choice["finish_reason"]
+                ));
             } else if calls.is_empty() {
                 messages.push(json!({ "role": "assistant", "content": text }));
                 history::bound(&mut messages);
@@ -81,17 +108,27 @@ impl Agent {
             let requests: Vec<Request> = calls.iter_mut().map(read_call).collect();
             let mut said = json!({ "role": "assistant", "content": text, "tool_calls": calls });
             // Some reasoning models refuse to go on without their own reasoning.
-            for key in
-                ["reasoning_content", "reasoning_details"].into_iter().filter(|key| !choice["message"][key].is_null())
+            for key in ["reasoning_content", "reasoning_details"]
+                .into_iter()
+                .filter(|key| !choice["message"][key].is_null())
             {
                 said[key] = choice["message"][key].clone();
             }
             messages.push(said);
             let count = requests.len();
-            messages
-                .extend(join_all(requests.into_iter().map(|request| run(source, &names, request, count, show))).await);
+            messages.extend(
+                join_all(
+                    requests
+                        .into_iter()
+                        .map(|request| run(source, &names, request, count, show)),
+                )
+                .await,
+            );
         }
-        Err(format!("The model had no answer after {} steps (agent.max_steps).", self.max_steps))
+        Err(format!(
+            "The model had no answer after {} steps (agent.max_steps).",
+            self.max_steps
+        ))
     }
 }
 
@@ -102,9 +139,16 @@ fn offer(tools: Vec<Value>) -> (Vec<(String, String)>, Vec<Value>) {
         let mut parameters = tool["inputSchema"].as_object().cloned().unwrap_or_default();
         parameters.entry("type").or_insert(json!("object"));
         parameters.entry("properties").or_insert(json!({}));
-        let (name, description) = (portable_name(real), tool["description"].as_str().unwrap_or_default());
-        let function = json!({ "name": name, "description": description, "parameters": parameters });
-        Some(((name, real.to_owned()), json!({ "type": "function", "function": function })))
+        let (name, description) = (
+            portable_name(real),
+            tool["description"].as_str().unwrap_or_default(),
+        );
+        let function =
+            json!({ "name": name, "description": description, "parameters": parameters });
+        Some((
+            (name, real.to_owned()),
+            json!({ "type": "function", "function": function }),
+        ))
     };
     tools.into_iter().filter_map(describe).unzip()
 }
@@ -112,7 +156,10 @@ fn offer(tools: Vec<Value>) -> (Vec<(String, String)>, Vec<Value>) {
 /// Also mends the call in place, since servers refuse a history that holds a malformed one.
 fn read_call(call: &mut Value) -> Request {
     let id = call["id"].as_str().filter(|id| !id.is_empty());
-    let id = id.map_or_else(|| format!("{:09}", rand::random_range(0..1_000_000_000)), str::to_owned);
+    let id = id.map_or_else(
+        || format!("{:09}", rand::random_range(0..1_000_000_000)),
+        str::to_owned,
+    );
     let function = &call["function"];
     let name = function["name"].as_str().unwrap_or_default().to_owned();
     let written = match &function["arguments"] {
@@ -124,9 +171,13 @@ fn read_call(call: &mut Value) -> Request {
         format!("The arguments are not a valid JSON object ({error}). Call the tool again. You sent: {written}")
     });
     (call["id"], call["type"]) = (json!(id), json!("function"));
-    call["function"] =
-        json!({ "name": portable_name(&name), "arguments": if arguments.is_ok() { &written } else { "{}" } });
-    Request { id, name, written, arguments }
+    call["function"] = json!({ "name": portable_name(&name), "arguments": if arguments.is_ok() { &written } else { "{}" } });
+    Request {
+        id,
+        name,
+        written,
+        arguments,
+    }
 }
 
 async fn run(
@@ -136,19 +187,41 @@ async fn run(
     count: usize,
     show: &(dyn Fn(Step) + Sync),
 ) -> Value {
-    let Request { id, name, written, arguments } = request;
-    show(Step::Call { id: &id, tool: &name, arguments: &written });
-    let result = match (names.iter().find(|(offered, _)| *offered == name), arguments) {
+    let Request {
+        id,
+        name,
+        written,
+        arguments,
+    } = request;
+    show(Step::Call {
+        id: &id,
+        tool: &name,
+        arguments: &written,
+    });
+    let result = match (
+        names.iter().find(|(offered, _)| *offered == name),
+        arguments,
+    ) {
         (Some((_, real)), Ok(arguments)) => source.call(real, arguments, None).await,
         (Some(_), Err(why)) => Err(why),
         (None, _) => {
             let known: Vec<&str> = names.iter().map(|(offered, _)| offered.as_str()).collect();
-            Err(format!("Unknown tool: {name}. The tools are: {}", known.join(", ")))
+            Err(format!(
+                "Unknown tool: {name}. The tools are: {}",
+                known.join(", ")
+            ))
         }
     };
-    let (text, failed) =
-        result.map_or_else(|why| (why, true), |result| (result_text(&result), result["isError"] == true));
+    let (text, failed) = result.map_or_else(
+        |why| (why, true),
+        |result| (result_text(&result), result["isError"] == true),
+    );
     let text = history::clip(&text, count);
-    show(Step::Result { id: &id, tool: &name, text: &text, failed });
+    show(Step::Result {
+        id: &id,
+        tool: &name,
+        text: &text,
+        failed,
+    });
     json!({ "role": "tool", "tool_call_id": id, "content": if failed { format!("Error: {text}") } else { text } })
 }

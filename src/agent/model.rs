@@ -25,7 +25,10 @@ impl Model {
     /// The error says what to set.
     pub fn new(settings: &Settings, name: Option<&str>) -> Result<Self, String> {
         let (agent, hub) = (&settings.agent, &settings.huggingface);
-        let own = agent.base_url.clone().or(agent.api_key.get().map(|_| Endpoint::built_in(OPENAI)));
+        let own = agent
+            .base_url
+            .clone()
+            .or(agent.api_key.get().map(|_| Endpoint::built_in(OPENAI)));
         let (base_url, key, key_variable) = match own {
             Some(base_url) => (base_url, agent.api_key.clone(), "OPENAI_API_KEY"),
             None => (hub.base_url.clone(), hub.token.clone(), "HF_TOKEN"),
@@ -41,7 +44,9 @@ impl Model {
             .flatten()
             .map(str::trim)
             .find(|name| !name.is_empty());
-        let name = name.ok_or("No model is named: set OPENAI_MODEL, or pass --model.")?.into();
+        let name = name
+            .ok_or("No model is named: set OPENAI_MODEL, or pass --model.")?
+            .into();
         Ok(Self {
             name,
             base_url,
@@ -53,7 +58,12 @@ impl Model {
     }
 
     /// The reply's first choice. `waiting` is told of each retry.
-    pub async fn reply(&self, messages: &[Value], tools: &[Value], waiting: impl Fn(String)) -> Result<Value, String> {
+    pub async fn reply(
+        &self,
+        messages: &[Value],
+        tools: &[Value],
+        waiting: impl Fn(String),
+    ) -> Result<Value, String> {
         let mut body = json!({ "model": self.name, "messages": messages });
         if !tools.is_empty() {
             body["tools"] = tools.into();
@@ -61,7 +71,11 @@ impl Model {
         if !self.reasoning_effort.is_empty() {
             body["reasoning_effort"] = self.reasoning_effort.as_str().into();
         }
-        let server = Server { base_url: &self.base_url, key: &self.key, timeout: secs(self.timeout_secs) };
+        let server = Server {
+            base_url: &self.base_url,
+            key: &self.key,
+            timeout: secs(self.timeout_secs),
+        };
         let mut retries = 0;
         loop {
             let refused = match server.complete("chat/completions", &body).await {
@@ -75,19 +89,35 @@ impl Model {
                 }
                 Err(LlmError::Other(why)) => return Err(format!("The model failed: {why}")),
             };
-            let wait = refused.retry_after_secs.map_or(Duration::from_millis(500 << retries), Duration::from_secs);
-            let may_pass = matches!(refused.status, 408 | 429 | 500..) && !is_out_of_credits(&refused);
+            let wait = refused
+                .retry_after_secs
+                .map_or(Duration::from_millis(500 << retries), Duration::from_secs);
+            let may_pass =
+                matches!(refused.status, 408 | 429 | 500..) && !is_out_of_credits(&refused);
             if !may_pass || retries == RETRIES || wait > LONGEST_WAIT {
                 return Err(self.explain(&refused));
             }
-            waiting(format!("The model server answered {}; trying again in {wait:?}", refused.status));
+            waiting(format!(
+                "The model server answered {}; trying again in {wait:?}",
+                refused.status
+            ));
             tokio::time::sleep(wait).await;
             retries += 1;
         }
     }
 
     fn explain(&self, refused: &Refused) -> String {
-        let (Self { name, base_url, key_variable, .. }, Refused { status, message, .. }) = (self, refused);
+        let (
+            Self {
+                name,
+                base_url,
+                key_variable,
+                ..
+            },
+            Refused {
+                status, message, ..
+            },
+        ) = (self, refused);
         match status {
             _ if is_out_of_credits(refused) => format!(
                 "The account at {base_url} is out of credits: add some, or set OPENAI_BASE_URL to another server."
@@ -103,7 +133,9 @@ impl Model {
                 )
             }
             429 => {
-                let wait = refused.retry_after_secs.map_or("later".into(), |seconds| format!("in {seconds} seconds"));
+                let wait = refused
+                    .retry_after_secs
+                    .map_or("later".into(), |seconds| format!("in {seconds} seconds"));
                 format!("The model server's rate limit is reached (429): try again {wait}.")
             }
             _ => format!("The model server answered {status}: {message}"),

@@ -26,13 +26,17 @@ pub enum ToolSource {
     },
 }
 
-async fn within<T>(patience: Duration, work: impl Future<Output = Result<T, client::Error>>) -> Result<T, String> {
-    tokio::time::timeout(patience, work).await.unwrap_or(Err(client::Error::Timeout(patience))).map_err(|error| {
-        match error {
+async fn within<T>(
+    patience: Duration,
+    work: impl Future<Output = Result<T, client::Error>>,
+) -> Result<T, String> {
+    tokio::time::timeout(patience, work)
+        .await
+        .unwrap_or(Err(client::Error::Timeout(patience)))
+        .map_err(|error| match error {
             client::Error::Rpc(_) => error.to_string(),
             _ => format!("The server failed: {error}"),
-        }
-    })
+        })
 }
 
 impl ToolSource {
@@ -41,15 +45,22 @@ impl ToolSource {
             Self::Server { client, patience } => {
                 within(*patience, async {
                     match client.list("tools/list", "tools").await {
-                        Err(client::Error::Rpc(_)) if client.capabilities["tools"].is_null() => Ok(Vec::new()),
+                        Err(client::Error::Rpc(_)) if client.capabilities["tools"].is_null() => {
+                            Ok(Vec::new())
+                        }
                         listed => listed,
                     }
                 })
                 .await
             }
-            Self::Gateway { gateway, caller, .. } => {
-                Ok(gateway.list_tools(caller).await.iter().map(|tool| json!(tool)).collect())
-            }
+            Self::Gateway {
+                gateway, caller, ..
+            } => Ok(gateway
+                .list_tools(caller)
+                .await
+                .iter()
+                .map(|tool| json!(tool))
+                .collect()),
         }
     }
 
@@ -64,25 +75,48 @@ impl ToolSource {
             Self::Server { client, patience } => {
                 return within(
                     *patience,
-                    client.request("tools/call", json!({ "name": name, "arguments": arguments }), progress),
+                    client.request(
+                        "tools/call",
+                        json!({ "name": name, "arguments": arguments }),
+                        progress,
+                    ),
                 )
                 .await;
             }
-            Self::Gateway { gateway, caller, request } => (gateway, caller, request),
+            Self::Gateway {
+                gateway,
+                caller,
+                request,
+            } => (gateway, caller, request),
         };
-        let record = request.as_ref().map_or_else(|| Record::new("command", None), Record::part);
+        let record = request
+            .as_ref()
+            .map_or_else(|| Record::new("command", None), Record::part);
         record.set_method("tools/call", Some(name));
         if request.is_some()
-            && let Err((_, message)) = gateway.spend(&gateway.snapshot(), caller, NonZeroU32::MIN).await
+            && let Err((_, message)) = gateway
+                .spend(&gateway.snapshot(), caller, NonZeroU32::MIN)
+                .await
         {
             record.set_outcome(Outcome::RateLimited);
             return Err(message);
         }
         let result = gateway
-            .call_tool(caller, &record, Call { name: name.into(), arguments, progress, ..Call::default() })
+            .call_tool(
+                caller,
+                &record,
+                Call {
+                    name: name.into(),
+                    arguments,
+                    progress,
+                    ..Call::default()
+                },
+            )
             .await;
         let mut result = json!(result.map_err(|error| error.message)?);
-        result.as_object_mut().map(|fields| fields.shift_remove("resultType"));
+        result
+            .as_object_mut()
+            .map(|fields| fields.shift_remove("resultType"));
         Ok(result)
     }
 
@@ -99,10 +133,18 @@ impl ToolSource {
 pub fn result_text(result: &Value) -> String {
     let block = |block: &Value| {
         let field = |name: &str| block[name].as_str().or(block["resource"][name].as_str());
-        let about = [field("type"), field("mimeType"), field("uri")].into_iter().flatten().collect::<Vec<_>>();
+        let about = [field("type"), field("mimeType"), field("uri")]
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>();
         field("text").map_or_else(|| format!("[{}]", about.join(" ")), str::to_owned)
     };
-    let blocks: Vec<String> = result["content"].as_array().into_iter().flatten().map(block).collect();
+    let blocks: Vec<String> = result["content"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .map(block)
+        .collect();
     match result.get("structuredContent") {
         Some(structured) if blocks.is_empty() => structured.to_string(),
         _ => blocks.join("\n"),

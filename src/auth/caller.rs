@@ -21,7 +21,12 @@ pub struct Grant {
 
 impl Grant {
     pub fn everything() -> Self {
-        Self { tools: vec![Patterns::all()], resources: vec![Patterns::all()], admin: true, per_minute: None }
+        Self {
+            tools: vec![Patterns::all()],
+            resources: vec![Patterns::all()],
+            admin: true,
+            per_minute: None,
+        }
     }
 
     pub fn allows_source(&self, name: &str) -> bool {
@@ -46,7 +51,12 @@ pub struct Caller {
 
 impl Caller {
     pub fn new(name: impl Into<Arc<str>>, grant: Grant) -> Self {
-        Self { name: name.into(), grant: Arc::new(grant), revoked: CancellationToken::new(), expires: None }
+        Self {
+            name: name.into(),
+            grant: Arc::new(grant),
+            revoked: CancellationToken::new(),
+            expires: None,
+        }
     }
 
     /// Waits until the caller's credential is revoked or runs out.
@@ -66,7 +76,9 @@ impl Caller {
 /// An address as a caller's name. One IPv6 subscriber holds a whole /64, so that is what counts.
 pub fn address_name(address: IpAddr) -> Arc<str> {
     match address.to_canonical() {
-        IpAddr::V6(v6) if !v6.is_loopback() => format!("ip:{}/64", Ipv6Addr::from(u128::from(v6) >> 64 << 64)).into(),
+        IpAddr::V6(v6) if !v6.is_loopback() => {
+            format!("ip:{}/64", Ipv6Addr::from(u128::from(v6) >> 64 << 64)).into()
+        }
         other => format!("ip:{other}").into(),
     }
 }

@@ -20,8 +20,8 @@ use crate::settings::{Endpoint, OAuth};
 const MAX_AGE: Duration = Duration::from_secs(300);
 const TIMEOUT: Duration = Duration::from_secs(5);
 /// However many tokens name unknown keys: three fetches at once, then one every five seconds.
-const FETCHES: Quota =
-    Quota::per_minute(NonZeroU32::MIN.saturating_add(11)).allow_burst(NonZeroU32::MIN.saturating_add(2));
+const FETCHES: Quota = Quota::per_minute(NonZeroU32::MIN.saturating_add(11))
+    .allow_burst(NonZeroU32::MIN.saturating_add(2));
 
 pub struct KeySet {
     /// Each with its JWK.
@@ -50,7 +50,9 @@ pub struct Jwks {
 
 impl Jwks {
     pub fn new(settings: &OAuth) -> Arc<Self> {
-        let url = Arc::new(Mutex::new(settings.jwks_url.as_ref().map(|url| url.url().clone())));
+        let url = Arc::new(Mutex::new(
+            settings.jwks_url.as_ref().map(|url| url.url().clone()),
+        ));
         Arc::new(Self {
             issuer: settings.issuer.clone(),
             keys: ArcSwapOption::empty(),
@@ -75,7 +77,8 @@ impl Jwks {
     pub async fn newer_than(self: &Arc<Self>, seen: Option<Arc<KeySet>>) -> Option<Arc<KeySet>> {
         match self.url.clone().try_lock_owned() {
             Ok(turn) => {
-                let is_unchanged = self.keys.load().as_ref().map(Arc::as_ptr) == seen.as_ref().map(Arc::as_ptr);
+                let is_unchanged =
+                    self.keys.load().as_ref().map(Arc::as_ptr) == seen.as_ref().map(Arc::as_ptr);
                 if is_unchanged && self.budget.check().is_ok() {
                     // In a task of its own, so that a client's disconnect does not waste the fetch.
                     let _ = tokio::spawn(self.clone().refresh(turn)).await;
@@ -87,8 +90,14 @@ impl Jwks {
     }
 
     async fn refresh(self: Arc<Self>, mut url: OwnedMutexGuard<Option<Url>>) {
-        match tokio::time::timeout(TIMEOUT, self.fetch(&mut url)).await.unwrap_or_else(|_| Err("it timed out".into())) {
-            Ok(keys) => self.keys.store(Some(Arc::new(KeySet { keys, fetched: Instant::now() }))),
+        match tokio::time::timeout(TIMEOUT, self.fetch(&mut url))
+            .await
+            .unwrap_or_else(|_| Err("it timed out".into()))
+        {
+            Ok(keys) => self.keys.store(Some(Arc::new(KeySet {
+                keys,
+                fetched: Instant::now(),
+            }))),
             Err(error) => tracing::warn!(error, "the OAuth issuer's keys could not be fetched"),
         }
     }
@@ -99,18 +108,30 @@ impl Jwks {
             None => url.insert(self.discover().await?),
         };
         // One key of a kind that we do not know must not cost us the others.
-        let read = |jwk: &Value| Some((jwk.clone(), DecodingKey::from_jwk(&Jwk::deserialize(jwk).ok()?).ok()?));
+        let read = |jwk: &Value| {
+            Some((
+                jwk.clone(),
+                DecodingKey::from_jwk(&Jwk::deserialize(jwk).ok()?).ok()?,
+            ))
+        };
         let set = get(url).await?;
         let listed = set["keys"].as_array().ok_or("the reply is not a JWKS")?;
-        Ok(listed.iter().filter(|jwk| jwk["use"] != "enc").filter_map(read).take(100).collect())
+        Ok(listed
+            .iter()
+            .filter(|jwk| jwk["use"] != "enc")
+            .filter_map(read)
+            .take(100)
+            .collect())
     }
 
     /// OpenID Connect's place, then RFC 8414's.
     async fn discover(&self) -> Result<Url, String> {
         let issuer = Endpoint::try_from(self.issuer.clone())?;
         let mut inserted = issuer.url().clone();
-        inserted
-            .set_path(&format!("/.well-known/oauth-authorization-server{}", issuer.url().path().trim_end_matches('/')));
+        inserted.set_path(&format!(
+            "/.well-known/oauth-authorization-server{}",
+            issuer.url().path().trim_end_matches('/')
+        ));
         let mut problem = String::new();
         for place in [issuer.join(".well-known/openid-configuration"), inserted] {
             match get(&place).await {
@@ -129,15 +150,23 @@ impl Jwks {
                 Err(why) => problem = why,
             }
         }
-        Err(format!("its metadata was not found ({problem}). Check oauth.issuer, or set oauth.jwks_url"))
+        Err(format!(
+            "its metadata was not found ({problem}). Check oauth.issuer, or set oauth.jwks_url"
+        ))
     }
 }
 
 async fn get(url: &Url) -> Result<Value, String> {
-    let response = outbound::client()?.get(url.clone()).send().await.map_err(|error| cause(&error))?;
+    let response = outbound::client()?
+        .get(url.clone())
+        .send()
+        .await
+        .map_err(|error| cause(&error))?;
     if !response.status().is_success() {
         return Err(format!("HTTP {}", response.status()));
     }
-    let body = outbound::read_body(response, 1 << 20).await.map_err(|error| error.to_string())?;
+    let body = outbound::read_body(response, 1 << 20)
+        .await
+        .map_err(|error| error.to_string())?;
     serde_json::from_slice(&body).map_err(|_| "the reply is not JSON".into())
 }

@@ -37,11 +37,24 @@ const UNKNOWN_KEY: &str = "no key of the issuer's has signed it";
 
 impl Verifier {
     pub fn new(settings: &OAuth, before: Option<&Self>) -> Self {
-        let trust =
-            |settings: &OAuth| (settings.issuer.clone(), settings.jwks_url.clone(), settings.audience().to_owned());
+        let trust = |settings: &OAuth| {
+            (
+                settings.issuer.clone(),
+                settings.jwks_url.clone(),
+                settings.audience().to_owned(),
+            )
+        };
         match before.filter(|before| trust(&before.settings) == trust(settings)) {
-            Some(same) => Self { settings: settings.clone(), jwks: same.jwks.clone(), revoked: same.revoked.clone() },
-            None => Self { settings: settings.clone(), jwks: Jwks::new(settings), revoked: CancellationToken::new() },
+            Some(same) => Self {
+                settings: settings.clone(),
+                jwks: same.jwks.clone(),
+                revoked: same.revoked.clone(),
+            },
+            None => Self {
+                settings: settings.clone(),
+                jwks: Jwks::new(settings),
+                revoked: CancellationToken::new(),
+            },
         }
     }
 
@@ -50,10 +63,13 @@ impl Verifier {
     }
 
     pub async fn verify(&self, token: &[u8]) -> Result<Caller, Rejection> {
-        let header = decode_header(token).map_err(|_| Rejection::Invalid("it is neither a key nor a signed JWT"))?;
+        let header = decode_header(token)
+            .map_err(|_| Rejection::Invalid("it is neither a key nor a signed JWT"))?;
         // With a shared secret, a public key could stand in as the secret.
         if header.alg.family() == AlgorithmFamily::Hmac {
-            return Err(Rejection::Invalid("it is not signed with a public-key algorithm"));
+            return Err(Rejection::Invalid(
+                "it is not signed with a public-key algorithm",
+            ));
         }
         let mut rules = Validation::new(header.alg);
         rules.set_required_spec_claims(&["iss", "aud", "exp"]);
@@ -61,31 +77,43 @@ impl Verifier {
         rules.set_audience(&[self.settings.audience()]);
         (rules.leeway, rules.validate_nbf) = (LEEWAY_SECS, true);
         let check = |keys: &KeySet| {
-            let mut verdicts = keys
-                .fitting(&header)
-                .map(|key| decode::<Value>(token, key, &rules).map_err(|error| reason(error.kind())));
-            verdicts.find(|verdict| verdict.as_ref().err() != Some(&UNKNOWN_KEY)).unwrap_or(Err(UNKNOWN_KEY))
+            let mut verdicts = keys.fitting(&header).map(|key| {
+                decode::<Value>(token, key, &rules).map_err(|error| reason(error.kind()))
+            });
+            verdicts
+                .find(|verdict| verdict.as_ref().err() != Some(&UNKNOWN_KEY))
+                .unwrap_or(Err(UNKNOWN_KEY))
         };
 
         let keys = self.jwks.current();
         let verdict = match keys.as_deref().map(check) {
-            None | Some(Err(UNKNOWN_KEY)) => check(&*self.jwks.newer_than(keys).await.ok_or(Rejection::NoKeys)?),
+            None | Some(Err(UNKNOWN_KEY)) => {
+                check(&*self.jwks.newer_than(keys).await.ok_or(Rejection::NoKeys)?)
+            }
             Some(verdict) => verdict,
         };
         self.caller(&verdict.map_err(Rejection::Invalid)?.claims)
     }
 
     fn caller(&self, claims: &Value) -> Result<Caller, Rejection> {
-        let subject =
-            ["sub", "client_id"].iter().find_map(|name| claims[name].as_str().filter(|text| !text.is_empty()));
+        let subject = ["sub", "client_id"]
+            .iter()
+            .find_map(|name| claims[name].as_str().filter(|text| !text.is_empty()));
         let subject = subject.filter(|subject| subject.len() <= MAX_SUBJECT_BYTES);
-        let name: Arc<str> =
-            format!("oauth:{}", subject.ok_or(Rejection::Invalid("it has no subject of up to 256 bytes"))?).into();
+        let name: Arc<str> = format!(
+            "oauth:{}",
+            subject.ok_or(Rejection::Invalid("it has no subject of up to 256 bytes"))?
+        )
+        .into();
 
         // Issuers write `scope` or `scp`, as text or as a list.
         let written = [&claims["scope"], &claims["scp"]]
             .into_iter()
-            .flat_map(|claim| claim.as_array().map_or(std::slice::from_ref(claim), Vec::as_slice));
+            .flat_map(|claim| {
+                claim
+                    .as_array()
+                    .map_or(std::slice::from_ref(claim), Vec::as_slice)
+            });
         let mut grant = None::<Grant>;
         for scope in written
             .filter_map(Value::as_str)
@@ -98,9 +126,12 @@ impl Verifier {
             grant.admin |= scope.admin;
         }
         match grant {
-            Some(grant) => {
-                Ok(Caller { name, grant: Arc::new(grant), revoked: self.revoked.clone(), expires: expiry(claims) })
-            }
+            Some(grant) => Ok(Caller {
+                name,
+                grant: Arc::new(grant),
+                revoked: self.revoked.clone(),
+                expires: expiry(claims),
+            }),
             None => Err(Rejection::NoScope(name)),
         }
     }
@@ -143,7 +174,9 @@ fn reason(error: &ErrorKind) -> &'static str {
         ErrorKind::ImmatureSignature => "it is not valid yet",
         ErrorKind::InvalidIssuer => "it is from another issuer (oauth.issuer)",
         ErrorKind::InvalidAudience => "it is meant for another audience (oauth.audience)",
-        ErrorKind::MissingRequiredClaim(_) | ErrorKind::InvalidClaimFormat(_) => "it lacks a valid iss, aud or exp",
+        ErrorKind::MissingRequiredClaim(_) | ErrorKind::InvalidClaimFormat(_) => {
+            "it lacks a valid iss, aud or exp"
+        }
         _ => UNKNOWN_KEY,
     }
 }

@@ -37,16 +37,29 @@ pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
         (false, true) => note(result_text(&result)),
         (false, false) => print(result_text(&result))?,
     }
-    Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    Ok(if failed {
+        ExitCode::FAILURE
+    } else {
+        ExitCode::SUCCESS
+    })
 }
 
 async fn call(source: &ToolSource, args: &Args) -> Result<Value> {
     let tools = source.tools().await.map_err(Error::msg)?;
-    let schema = tools.iter().find(|tool| tool["name"] == args.tool).map_or(&Value::Null, |tool| &tool["inputSchema"]);
+    let schema = tools
+        .iter()
+        .find(|tool| tool["name"] == args.tool)
+        .map_or(&Value::Null, |tool| &tool["inputSchema"]);
     let arguments = read_arguments(&args.arguments, schema).map_err(usage)?;
-    if let Some(known) = schema["properties"].as_object().filter(|_| schema.get("additionalProperties").is_none()) {
+    if let Some(known) = schema["properties"]
+        .as_object()
+        .filter(|_| schema.get("additionalProperties").is_none())
+    {
         for name in arguments.keys().filter(|name| !known.contains_key(*name)) {
-            note(format_args!("Warning: {} has no argument named {name}", args.tool));
+            note(format_args!(
+                "Warning: {} has no argument named {name}",
+                args.tool
+            ));
         }
     }
 
@@ -56,9 +69,17 @@ async fn call(source: &ToolSource, args: &Args) -> Result<Value> {
     let show = async {
         tokio::time::sleep(Duration::from_millis(300)).await;
         spinner.enable_steady_tick(Duration::from_millis(100));
-        while let Some(Progress { progress, total, message }) = reports.recv().await {
+        while let Some(Progress {
+            progress,
+            total,
+            message,
+        }) = reports.recv().await
+        {
             let total = total.map(|total| format!("/{total}")).unwrap_or_default();
-            spinner.set_message(clean(format_args!("{progress}{total} {}", excerpt(&message.unwrap_or_default(), 60))));
+            spinner.set_message(clean(format_args!(
+                "{progress}{total} {}",
+                excerpt(&message.unwrap_or_default(), 60)
+            )));
         }
         std::future::pending().await
     };
@@ -74,18 +95,22 @@ fn read_arguments(given: &[String], schema: &Value) -> Result<JsonObject, String
     if let [json] = given
         && json.trim_start().starts_with(['{', '['])
     {
-        return serde_json::from_str(json).map_err(|error| format!("ARGS is not a JSON object: {error}"));
+        return serde_json::from_str(json)
+            .map_err(|error| format!("ARGS is not a JSON object: {error}"));
     }
     let mut arguments = JsonObject::new();
     for pair in given {
-        let (name, text) =
-            pair.split_once('=').ok_or_else(|| format!("Expected name=value or one JSON object, not {pair:?}"))?;
+        let (name, text) = pair
+            .split_once('=')
+            .ok_or_else(|| format!("Expected name=value or one JSON object, not {pair:?}"))?;
         let mut types = Vec::new();
         collect_types(&schema["properties"][name], schema, 6, &mut types);
-        let value =
-            typed(text, &types).ok_or_else(|| format!("Argument {name} takes {}, not {text:?}", types.join(" or ")))?;
+        let value = typed(text, &types)
+            .ok_or_else(|| format!("Argument {name} takes {}, not {text:?}", types.join(" or ")))?;
         if arguments.insert(name.into(), value).is_some() {
-            return Err(format!("Argument {name} is given twice. Write a list as JSON: {name}='[1,2]'"));
+            return Err(format!(
+                "Argument {name} is given twice. Write a list as JSON: {name}='[1,2]'"
+            ));
         }
     }
     Ok(arguments)
@@ -109,15 +134,25 @@ fn collect_types<'a>(schema: &'a Value, root: &'a Value, depth: usize, types: &m
     let own = items("type")
         .chain([&schema["type"]])
         .filter_map(Value::as_str)
-        .chain(items("enum").chain(schema.get("const")).map(|value| -> &str { type_of(value) }));
+        .chain(
+            items("enum")
+                .chain(schema.get("const"))
+                .map(|value| -> &str { type_of(value) }),
+        );
     for kind in own {
         if !types.contains(&kind) {
             types.push(kind);
         }
     }
-    let referred = schema["$ref"].as_str().and_then(|target| root.pointer(target.strip_prefix('#')?));
-    for inner in
-        items("anyOf").chain(items("oneOf")).chain(items("allOf")).chain(referred).take(8).filter(|_| depth > 0)
+    let referred = schema["$ref"]
+        .as_str()
+        .and_then(|target| root.pointer(target.strip_prefix('#')?));
+    for inner in items("anyOf")
+        .chain(items("oneOf"))
+        .chain(items("allOf"))
+        .chain(referred)
+        .take(8)
+        .filter(|_| depth > 0)
     {
         collect_types(inner, root, depth - 1, types);
     }
@@ -127,11 +162,21 @@ fn collect_types<'a>(schema: &'a Value, root: &'a Value, depth: usize, types: &m
 fn typed(text: &str, types: &[&str]) -> Option<Value> {
     let json = || serde_json::from_str::<Value>(text).ok();
     let read = |kind: &&str| match *kind {
-        "integer" => text.trim().parse::<i64>().map(Value::from).ok().or_else(|| json().filter(Value::is_u64)),
+        "integer" => text
+            .trim()
+            .parse::<i64>()
+            .map(Value::from)
+            .ok()
+            .or_else(|| json().filter(Value::is_u64)),
         "number" => json()
             .filter(Value::is_number)
             .or_else(|| serde_json::Number::from_f64(text.trim().parse().ok()?).map(Value::from)),
-        "boolean" => text.trim().to_lowercase().parse::<bool>().ok().map(Value::from),
+        "boolean" => text
+            .trim()
+            .to_lowercase()
+            .parse::<bool>()
+            .ok()
+            .map(Value::from),
         kind => json().filter(|value| type_of(value) == kind),
     };
     match types {
@@ -161,11 +206,25 @@ mod tests {
             },
         });
         let read = |line: &str| {
-            read_arguments(&line.split(' ').map(String::from).collect::<Vec<_>>(), &schema).map(Value::from)
+            read_arguments(
+                &line.split(' ').map(String::from).collect::<Vec<_>>(),
+                &schema,
+            )
+            .map(Value::from)
         };
         let expected = json!({ "text": "007", "count": 7, "loop": "a=b", "ratio": -0.5, "loud": true, "list": [1] });
-        assert_eq!(read("text=007 count=007 loop=a=b ratio=-.5 loud=True list=[1]"), Ok(expected));
-        assert_eq!(read("count=1.5"), Err("Argument count takes integer, not \"1.5\"".into()));
-        assert!(["ratio=inf", "text", "text=a text=b", "{", "[]"].iter().all(|line| read(line).is_err()));
+        assert_eq!(
+            read("text=007 count=007 loop=a=b ratio=-.5 loud=True list=[1]"),
+            Ok(expected)
+        );
+        assert_eq!(
+            read("count=1.5"),
+            Err("Argument count takes integer, not \"1.5\"".into())
+        );
+        assert!(
+            ["ratio=inf", "text", "text=a text=b", "{", "[]"]
+                .iter()
+                .all(|line| read(line).is_err())
+        );
     }
 }

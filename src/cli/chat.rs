@@ -32,7 +32,11 @@ pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
     let outcome = if args.prompt.is_empty() {
         converse(&agent, &source).await
     } else {
-        agent.turn(&source, &mut Vec::new(), &args.prompt.join(" "), &show).await.map_err(Error::msg).and_then(print)
+        agent
+            .turn(&source, &mut Vec::new(), &args.prompt.join(" "), &show)
+            .await
+            .map_err(Error::msg)
+            .and_then(print)
     };
     source.close().await;
     outcome.map(|()| ExitCode::SUCCESS)
@@ -40,12 +44,23 @@ pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
 
 fn show(step: Step) {
     match step {
-        Step::Call { tool, arguments, .. } => {
-            note(format_args!("→ {} {}", excerpt(tool, 100), excerpt(arguments, 200)))
-        }
-        Step::Result { tool, text, failed: true, .. } => {
-            note(format_args!("✗ {}: {}", excerpt(tool, 100), excerpt(text, 200)))
-        }
+        Step::Call {
+            tool, arguments, ..
+        } => note(format_args!(
+            "→ {} {}",
+            excerpt(tool, 100),
+            excerpt(arguments, 200)
+        )),
+        Step::Result {
+            tool,
+            text,
+            failed: true,
+            ..
+        } => note(format_args!(
+            "✗ {}: {}",
+            excerpt(tool, 100),
+            excerpt(text, 200)
+        )),
         Step::Result { .. } => {}
         Step::Note { text } => note(text),
     }
@@ -55,9 +70,15 @@ async fn converse(agent: &Agent, source: &ToolSource) -> Result<()> {
     let mut editor = None;
     if std::io::stdin().is_terminal() {
         // The prompt goes to the terminal itself, so stdout holds only answers.
-        let config = Config::builder().behavior(Behavior::PreferTerm).auto_add_history(true).build();
+        let config = Config::builder()
+            .behavior(Behavior::PreferTerm)
+            .auto_add_history(true)
+            .build();
         editor = Some(DefaultEditor::with_config(config)?);
-        note(format_args!("Talking to {}. Ctrl-C stops a turn, and quit ends the conversation.", agent.model.name));
+        note(format_args!(
+            "Talking to {}. Ctrl-C stops a turn, and quit ends the conversation.",
+            agent.model.name
+        ));
     }
     let mut conversation = Vec::new();
     loop {
@@ -71,7 +92,9 @@ async fn converse(agent: &Agent, source: &ToolSource) -> Result<()> {
         let Some(line) = line? else { return Ok(()) };
         match line.trim_start_matches('\u{feff}').trim() {
             "" => {}
-            word if word.eq_ignore_ascii_case("quit") || word.eq_ignore_ascii_case("exit") => return Ok(()),
+            word if word.eq_ignore_ascii_case("quit") || word.eq_ignore_ascii_case("exit") => {
+                return Ok(());
+            }
             prompt => tokio::select! {
                 answer = agent.turn(source, &mut conversation, prompt, &show) => match answer {
                     Ok(answer) => print(answer)?,
@@ -85,7 +108,9 @@ async fn converse(agent: &Agent, source: &ToolSource) -> Result<()> {
 
 /// `None` at the end of the input.
 fn read_line(editor: Option<&mut DefaultEditor>) -> Result<Option<String>> {
-    let Some(editor) = editor else { return Ok(std::io::stdin().lines().next().transpose()?) };
+    let Some(editor) = editor else {
+        return Ok(std::io::stdin().lines().next().transpose()?);
+    };
     match editor.readline("> ") {
         Ok(line) => Ok(Some(line)),
         Err(ReadlineError::Interrupted) => Ok(Some(String::new())),

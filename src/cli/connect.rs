@@ -13,7 +13,12 @@ use crate::client::{Client, Error, Program, Remote, SizeLimit, Target};
 use crate::gateway::Gateway;
 use crate::settings::{Endpoint, UrlTransport};
 
-const OUR_TOKENS: [&str; 4] = ["ACCESS_TOKEN", "ACCESS_TOKEN_FILE", "TOOLGATE_TOKEN", "TOOLGATE_TOKEN_FILE"];
+const OUR_TOKENS: [&str; 4] = [
+    "ACCESS_TOKEN",
+    "ACCESS_TOKEN_FILE",
+    "TOOLGATE_TOKEN",
+    "TOOLGATE_TOKEN_FILE",
+];
 
 #[derive(clap::Args)]
 #[group(id = "server")]
@@ -34,9 +39,17 @@ pub struct Args {
 
 /// `ACCESS_TOKEN` is this server's own secret, and never goes to a URL.
 pub(super) fn remote(url: &str, token: Option<&String>, setup: &Setup) -> Result<Remote> {
-    let url: Url =
-        Endpoint::try_from(url.to_owned()).map_err(|why| usage(format!("The URL is not valid: {why}")))?.url().clone();
-    Remote::new(url, token.or(setup.variables.get("TOOLGATE_TOKEN")).map(String::as_str)).map_err(usage)
+    let url: Url = Endpoint::try_from(url.to_owned())
+        .map_err(|why| usage(format!("The URL is not valid: {why}")))?
+        .url()
+        .clone();
+    Remote::new(
+        url,
+        token
+            .or(setup.variables.get("TOOLGATE_TOKEN"))
+            .map(String::as_str),
+    )
+    .map_err(usage)
 }
 
 impl Args {
@@ -45,7 +58,9 @@ impl Args {
             note("Warning: --token has no effect without --url");
         }
         let target = match (&self.url, &self.command) {
-            (Some(url), _) => Target::Url(remote(url, self.token.as_ref(), setup)?, UrlTransport::Auto),
+            (Some(url), _) => {
+                Target::Url(remote(url, self.token.as_ref(), setup)?, UrlTransport::Auto)
+            }
             (_, Some(command)) => Target::Command(program(command)?),
             _ => {
                 return Ok(ToolSource::Gateway {
@@ -64,7 +79,9 @@ impl Args {
         .await;
         let client = connected.map_err(|error| {
             let advice = match (&error, &target) {
-                (Error::Status { status: 401, .. }, _) => "\nGive the token with --token or TOOLGATE_TOKEN.",
+                (Error::Status { status: 401, .. }, _) => {
+                    "\nGive the token with --token or TOOLGATE_TOKEN."
+                }
                 (_, Target::Url(..)) => "\n`toolgate doctor URL` may say why.",
                 _ => "",
             };
@@ -76,8 +93,18 @@ impl Args {
 
 /// It gets the shell's environment, as any command that the user starts does, but for our own two tokens.
 fn program(line: &str) -> Result<Program> {
-    let mut words = shlex::split(line).ok_or_else(|| usage("--command has a quote that is not closed"))?.into_iter();
+    let mut words = shlex::split(line)
+        .ok_or_else(|| usage("--command has a quote that is not closed"))?
+        .into_iter();
     let command = words.next().ok_or_else(|| usage("--command is empty"))?;
-    let env = std::env::vars_os().filter(|(name, _)| !OUR_TOKENS.iter().any(|ours| name == ours)).collect();
-    Ok(Program { name: command.clone(), command, args: words.collect(), env, cwd: None })
+    let env = std::env::vars_os()
+        .filter(|(name, _)| !OUR_TOKENS.iter().any(|ours| name == ours))
+        .collect();
+    Ok(Program {
+        name: command.clone(),
+        command,
+        args: words.collect(),
+        env,
+        cwd: None,
+    })
 }

@@ -11,8 +11,20 @@ use super::terminal::print;
 use crate::settings::Location;
 
 pub(super) async fn run(location: Location) -> Result<ExitCode> {
-    let response = running::ask(&location.server, Method::GET, "/health", None, Duration::from_secs(3)).await?;
-    ensure!(response.status().is_success(), "{} answered {}", response.url(), response.status());
+    let response = running::ask(
+        &location.server,
+        Method::GET,
+        "/health",
+        None,
+        Duration::from_secs(3),
+    )
+    .await?;
+    ensure!(
+        response.status().is_success(),
+        "{} answered {}",
+        response.url(),
+        response.status()
+    );
     print("ok")?;
     Ok(ExitCode::SUCCESS)
 }

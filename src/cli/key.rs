@@ -13,13 +13,20 @@ pub struct Args {
     /// What the log will call this key
     name: String,
     /// The tools that it may use, with commas between; * is a wildcard, and !PATTERN leaves tools out
-    #[arg(long, value_delimiter = ',', default_value = "*", value_name = "PATTERNS")]
+    #[arg(
+        long,
+        value_delimiter = ',',
+        default_value = "*",
+        value_name = "PATTERNS"
+    )]
     tools: Vec<String>,
 }
 
 pub(super) fn run(Args { name, tools }: &Args) -> Result<ExitCode> {
     if !is_plain_name(name) || name == "default" {
-        return Err(usage("A key's name is up to 64 letters, digits, _ and -, and is not \"default\""));
+        return Err(usage(
+            "A key's name is up to 64 letters, digits, _ and -, and is not \"default\"",
+        ));
     }
     let token = format!("tg_{}", hex::encode(rand::random::<[u8; 24]>()));
     note(

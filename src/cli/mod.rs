@@ -81,8 +81,14 @@ struct Listen {
 impl Listen {
     fn flags(&self) -> impl Iterator<Item = (String, String)> {
         let port = self.port.map(|port| port.to_string());
-        let flags = [("host", self.host.clone()), ("port", port), ("transport", self.transport.clone())];
-        flags.into_iter().filter_map(|(key, value)| Some((format!("server.{key}"), value?)))
+        let flags = [
+            ("host", self.host.clone()),
+            ("port", port),
+            ("transport", self.transport.clone()),
+        ];
+        flags
+            .into_iter()
+            .filter_map(|(key, value)| Some((format!("server.{key}"), value?)))
     }
 }
 
@@ -123,8 +129,14 @@ impl Cli {
         let level = if serves { Level::INFO } else { Level::WARN };
         telemetry::start(settings.log.format, variables.get("RUST_LOG"), level).map_err(usage)?;
 
-        let setup = Setup { settings, variables, sources };
-        let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+        let setup = Setup {
+            settings,
+            variables,
+            sources,
+        };
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .enable_all()
+            .build()?;
         let outcome = runtime.block_on(async {
             match self.command {
                 None | Some(Command::Serve(_)) => serve::run(setup).await,
@@ -134,7 +146,9 @@ impl Cli {
                 Some(Command::Key(args)) => key::run(&args),
                 Some(Command::Tools(args)) => until_signal(true, tools::run(setup, args)).await,
                 Some(Command::Call(args)) => until_signal(true, call::run(setup, args)).await,
-                Some(Command::Chat(args)) => until_signal(!args.prompt.is_empty(), chat::run(setup, args)).await,
+                Some(Command::Chat(args)) => {
+                    until_signal(!args.prompt.is_empty(), chat::run(setup, args)).await
+                }
                 Some(Command::Doctor(args)) => doctor::run(setup, args).await,
             }
         });
@@ -153,16 +167,33 @@ impl Cli {
         {
             flags.extend(listen.flags());
         }
-        flags.extend(self.mcp_config.clone().map(|path| ("server.mcp_config".into(), path)));
+        flags.extend(
+            self.mcp_config
+                .clone()
+                .map(|path| ("server.mcp_config".into(), path)),
+        );
         let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-        let environment = std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
-        Sources { config: self.config.clone(), env_file: self.env_file.clone(), environment, flags }
+        let environment = std::env::vars_os()
+            .map(|(name, value)| (text(name), text(value)))
+            .collect();
+        Sources {
+            config: self.config.clone(),
+            env_file: self.env_file.clone(),
+            environment,
+            flags,
+        }
     }
 }
 
 /// A child has its own process group, which no signal to ours reaches. Dropping the command ends it.
-async fn until_signal(obeys_ctrl_c: bool, command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
-    let (mut terminate, mut hang_up) = (signal(SignalKind::terminate())?, signal(SignalKind::hangup())?);
+async fn until_signal(
+    obeys_ctrl_c: bool,
+    command: impl Future<Output = Result<ExitCode>>,
+) -> Result<ExitCode> {
+    let (mut terminate, mut hang_up) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::hangup())?,
+    );
     let mut interrupt = signal(SignalKind::interrupt())?;
     tokio::select! {
         outcome = command => return outcome,
@@ -177,7 +208,10 @@ async fn until_signal(obeys_ctrl_c: bool, command: impl Future<Output = Result<E
 
 /// Two tokens: one fires at the first SIGTERM or Ctrl-C, and the other at a further Ctrl-C.
 fn stop_signals() -> Result<(CancellationToken, CancellationToken)> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
     let tokens = (CancellationToken::new(), CancellationToken::new());
     let (stop, stop_now) = tokens.clone();
     tokio::spawn(async move {

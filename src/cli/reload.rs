@@ -22,13 +22,28 @@ pub struct Args {
 }
 
 pub(super) async fn run(location: Location, args: Args) -> Result<ExitCode> {
-    ensure!(location.server.transport == Transport::Http, "A server on stdio has no address. Send it SIGHUP instead.");
-    let given = args.token.as_ref().or(location.variables.get("TOOLGATE_TOKEN"));
+    ensure!(
+        location.server.transport == Transport::Http,
+        "A server on stdio has no address. Send it SIGHUP instead."
+    );
+    let given = args
+        .token
+        .as_ref()
+        .or(location.variables.get("TOOLGATE_TOKEN"));
     let token = given.map(String::as_str).or(location.access_token.get());
-    let response = running::ask(&location.server, Method::POST, RELOAD_PATH, token, Duration::from_secs(30)).await?;
+    let response = running::ask(
+        &location.server,
+        Method::POST,
+        RELOAD_PATH,
+        token,
+        Duration::from_secs(30),
+    )
+    .await?;
     let status = response.status();
     let reply: Value = response.json().await.unwrap_or_default();
-    let said = reply["error"]["message"].as_str().unwrap_or("It does not answer as toolgate does");
+    let said = reply["error"]["message"]
+        .as_str()
+        .unwrap_or("It does not answer as toolgate does");
 
     match status {
         StatusCode::OK if reply["status"] == "reloaded" => {}
@@ -39,7 +54,12 @@ pub(super) async fn run(location: Location, args: Args) -> Result<ExitCode> {
         ),
         _ => bail!("The settings were not taken: the server answered {status}. {said}"),
     }
-    for warning in reply["warnings"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+    for warning in reply["warnings"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
+    {
         note(format_args!("Warning: {warning}"));
     }
     print("The settings were reloaded.")?;

@@ -23,10 +23,17 @@ pub async fn ask(
         host => host.to_owned(),
     };
     let url = format!("http://{host}:{}{path}", server.port);
-    let client = outbound::builder().no_proxy().tls_certs_only([]).timeout(timeout).build()?;
+    let client = outbound::builder()
+        .no_proxy()
+        .tls_certs_only([])
+        .timeout(timeout)
+        .build()?;
     let mut request = client.request(method, &url);
     if let Some(token) = token {
         request = request.bearer_auth(token.trim().trim_start_matches("Bearer "));
     }
-    request.send().await.map_err(|error| anyhow!("No answer from {url}: {}", outbound::cause(&error)))
+    request
+        .send()
+        .await
+        .map_err(|error| anyhow!("No answer from {url}: {}", outbound::cause(&error)))
 }

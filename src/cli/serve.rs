@@ -12,7 +12,11 @@ use crate::gateway::{Gateway, Reloader, settings_warnings};
 use crate::settings::{Settings, Transport};
 use crate::transport::{http, stdio};
 
-pub(super) async fn run(Setup { settings, sources, .. }: Setup) -> Result<ExitCode> {
+pub(super) async fn run(
+    Setup {
+        settings, sources, ..
+    }: Setup,
+) -> Result<ExitCode> {
     let ((stop, stop_now), hang_ups) = (stop_signals()?, signal(SignalKind::hangup())?);
     let listener = match settings.server.transport {
         Transport::Http => Some(listen(&settings).await?),
@@ -41,10 +45,14 @@ pub(super) async fn run(Setup { settings, sources, .. }: Setup) -> Result<ExitCo
 
 async fn listen(settings: &Settings) -> Result<TcpListener> {
     let (host, port) = (&settings.server.host, settings.server.port);
-    http::bind(&settings.server).await.map_err(|error| match error.kind() {
-        ErrorKind::AddrInUse => anyhow!("Port {port} on {host} is already in use; choose another with --port or PORT."),
-        _ => anyhow!("Cannot listen on {host}, port {port}: {error}"),
-    })
+    http::bind(&settings.server)
+        .await
+        .map_err(|error| match error.kind() {
+            ErrorKind::AddrInUse => anyhow!(
+                "Port {port} on {host} is already in use; choose another with --port or PORT."
+            ),
+            _ => anyhow!("Cannot listen on {host}, port {port}: {error}"),
+        })
 }
 
 fn announce(listener: Option<&TcpListener>, settings: &Settings) -> Result<()> {
@@ -53,7 +61,11 @@ fn announce(listener: Option<&TcpListener>, settings: &Settings) -> Result<()> {
         return Ok(());
     };
     let url = url_to_paste(listener.local_addr()?);
-    let token = if settings.needs_token() { "a bearer token is needed" } else { "no token is needed" };
+    let token = if settings.needs_token() {
+        "a bearer token is needed"
+    } else {
+        "no token is needed"
+    };
     tracing::info!("toolgate is serving at {url} ({token})");
     if settings.console.enabled {
         tracing::info!("the console is at {}console/", url.trim_end_matches("mcp"));

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 /// Control codes, and the marks that reorder text.
 fn is_unsafe(c: char) -> bool {
-    (c.is_control() && !matches!(c, '\n' | '\t')) || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    (c.is_control() && !matches!(c, '\n' | '\t'))
+        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Shows each as JSON would escape it, so that JSON stays valid and means the same.
@@ -16,7 +17,11 @@ pub fn clean(text: impl Display) -> String {
     let text = text.to_string().replace("\r\n", "\n");
     let mut cleaned = String::with_capacity(text.len());
     for c in text.chars() {
-        if is_unsafe(c) { cleaned += &format!("\\u{:04x}", u32::from(c)) } else { cleaned.push(c) }
+        if is_unsafe(c) {
+            cleaned += &format!("\\u{:04x}", u32::from(c))
+        } else {
+            cleaned.push(c)
+        }
     }
     cleaned
 }

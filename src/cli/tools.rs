@@ -30,11 +30,18 @@ pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
 
 fn describe(tool: &Value) -> String {
     let schema = &tool["inputSchema"];
-    let is_required =
-        |name: &String| schema["required"].as_array().is_some_and(|required| required.contains(&json!(name)));
-    let names = schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
-    let arguments: Vec<String> =
-        names.map(|name| format!("{name}{}", if is_required(name) { "" } else { "?" })).collect();
+    let is_required = |name: &String| {
+        schema["required"]
+            .as_array()
+            .is_some_and(|required| required.contains(&json!(name)))
+    };
+    let names = schema["properties"]
+        .as_object()
+        .into_iter()
+        .flat_map(|properties| properties.keys());
+    let arguments: Vec<String> = names
+        .map(|name| format!("{name}{}", if is_required(name) { "" } else { "?" }))
+        .collect();
     let line = |text: Option<&str>| excerpt(text.unwrap_or_default(), 300);
     format!(
         "{}({})\n    {}",

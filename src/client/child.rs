@@ -54,24 +54,45 @@ impl Drop for Group {
 
 impl Child {
     pub fn start(program: &Program, board: Arc<Switchboard>) -> Result<Self, Error> {
-        let cannot =
-            |why: &dyn std::fmt::Display| Error::Unreachable(format!("cannot start {}: {why}", program.command));
+        let cannot = |why: &dyn std::fmt::Display| {
+            Error::Unreachable(format!("cannot start {}: {why}", program.command))
+        };
         let mut command = Command::new(&program.command);
-        command.args(&program.args).env_clear().envs(&program.env).process_group(0);
+        command
+            .args(&program.args)
+            .env_clear()
+            .envs(&program.env)
+            .process_group(0);
         if let Some(folder) = &program.cwd {
-            folder.is_dir().then(|| command.current_dir(folder)).ok_or_else(|| cannot(&"its cwd is not a folder"))?;
+            folder
+                .is_dir()
+                .then(|| command.current_dir(folder))
+                .ok_or_else(|| cannot(&"its cwd is not a folder"))?;
         }
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         let mut process = command.spawn().map_err(|error| cannot(&error))?;
-        let group = process.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)).map(Group);
-        let (Some(group), Some(stdin), Some(stdout), Some(stderr)) =
-            (group, process.stdin.take(), process.stdout.take(), process.stderr.take())
-        else {
+        let group = process
+            .id()
+            .and_then(|id| Pid::from_raw(id.try_into().ok()?))
+            .map(Group);
+        let (Some(group), Some(stdin), Some(stdout), Some(stderr)) = (
+            group,
+            process.stdin.take(),
+            process.stdout.take(),
+            process.stderr.take(),
+        ) else {
             return Err(cannot(&"it has no pipes"));
         };
 
         let (outbox, lines) = mpsc::channel(64);
-        let child = Self { outbox: outbox.clone(), stderr: LastLines::default(), gone: CancellationToken::new() };
+        let child = Self {
+            outbox: outbox.clone(),
+            stderr: LastLines::default(),
+            gone: CancellationToken::new(),
+        };
         let mut logging = tokio::spawn(log(program.name.clone(), stderr, child.stderr.clone()));
         let mut reading = tokio::spawn(read(program.name.clone(), stdout, board.clone(), outbox));
         let gone = child.gone.clone().drop_guard();
@@ -117,7 +138,11 @@ impl Child {
 
     pub fn last_words(&self) -> String {
         let lines = Vec::from(self.stderr.lock().clone());
-        if lines.is_empty() { String::new() } else { format!(". Its stderr ends: {}", lines.join(" | ")) }
+        if lines.is_empty() {
+            String::new()
+        } else {
+            format!(". Its stderr ends: {}", lines.join(" | "))
+        }
     }
 
     pub async fn gone(&self) {
@@ -126,14 +151,28 @@ impl Child {
 }
 
 fn line(message: &Value) -> Outgoing {
-    let request = message["id"].as_u64().filter(|_| message["method"].is_string());
-    Outgoing { request, line: serde_json::to_string(message).unwrap_or_default() + "\n" }
+    let request = message["id"]
+        .as_u64()
+        .filter(|_| message["method"].is_string());
+    Outgoing {
+        request,
+        line: serde_json::to_string(message).unwrap_or_default() + "\n",
+    }
 }
 
 /// The next line, or its next `limit` bytes.
-async fn next_part(reader: &mut BufReader<impl AsyncRead + Unpin>, limit: usize) -> Option<Vec<u8>> {
+async fn next_part(
+    reader: &mut BufReader<impl AsyncRead + Unpin>,
+    limit: usize,
+) -> Option<Vec<u8>> {
     let mut part = Vec::new();
-    reader.take(limit as u64).read_until(b'\n', &mut part).await.ok().filter(|&count| count > 0).map(|_| part)
+    reader
+        .take(limit as u64)
+        .read_until(b'\n', &mut part)
+        .await
+        .ok()
+        .filter(|&count| count > 0)
+        .map(|_| part)
 }
 
 /// A child that writes without end then costs little, since its pipe fills.
@@ -161,7 +200,12 @@ async fn log(name: String, stderr: ChildStderr, last: LastLines) {
     }
 }
 
-async fn read(name: String, stdout: ChildStdout, board: Arc<Switchboard>, outbox: mpsc::Sender<Outgoing>) {
+async fn read(
+    name: String,
+    stdout: ChildStdout,
+    board: Arc<Switchboard>,
+    outbox: mpsc::Sender<Outgoing>,
+) {
     let mut reader = BufReader::with_capacity(64 << 10, stdout);
     let mut junk = 0;
     // The limit is read once a message has begun, since a reload may change it during the wait.
@@ -173,7 +217,9 @@ async fn read(name: String, stdout: ChildStdout, board: Arc<Switchboard>, outbox
             let mut ends = [part[..200].to_vec(), part[limit - 200..].to_vec()];
             drop(part);
             while !ends[1].ends_with(b"\n") {
-                let Some(more) = next_part(&mut reader, 64 << 10).await else { return };
+                let Some(more) = next_part(&mut reader, 64 << 10).await else {
+                    return;
+                };
                 ends[1].drain(..ends[1].len().saturating_sub(200));
                 ends[1].extend(more);
                 pace(&mut junk).await;
@@ -187,17 +233,24 @@ async fn read(name: String, stdout: ChildStdout, board: Arc<Switchboard>, outbox
         let text = String::from_utf8_lossy(&part);
         let starts = [Some(0), text.find("{\"jsonrpc\""), text.find('{')];
         match starts.into_iter().find_map(|start| {
-            serde_json::from_str(&text[start?..]).ok().filter(|json: &Value| json["jsonrpc"] == "2.0")
+            serde_json::from_str(&text[start?..])
+                .ok()
+                .filter(|json: &Value| json["jsonrpc"] == "2.0")
         }) {
             Some(message) => {
                 if let Some(reply) = board.receive(message) {
                     // Waiting here for ever could deadlock with a child that waits for us to read.
-                    let _ = outbox.send_timeout(line(&reply), Duration::from_secs(1)).await;
+                    let _ = outbox
+                        .send_timeout(line(&reply), Duration::from_secs(1))
+                        .await;
                 }
             }
             None => {
                 if junk == 0 {
-                    tracing::warn!(upstream = name, "it writes lines to stdout that are not MCP; they are ignored");
+                    tracing::warn!(
+                        upstream = name,
+                        "it writes lines to stdout that are not MCP; they are ignored"
+                    );
                 }
                 pace(&mut junk).await;
             }
@@ -208,6 +261,15 @@ async fn read(name: String, stdout: ChildStdout, board: Arc<Switchboard>, outbox
 /// SDKs write a reply's id either before its result or last of all.
 fn id_of_long_reply(head: &[u8], tail: &[u8]) -> Option<u64> {
     let (head, tail) = (String::from_utf8_lossy(head), String::from_utf8_lossy(tail));
-    let (_, after) = head.split("\"result\"").next()?.split_once("\"id\"").or_else(|| tail.rsplit_once("\"id\""))?;
-    after.trim_start_matches([':', ' ']).split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
+    let (_, after) = head
+        .split("\"result\"")
+        .next()?
+        .split_once("\"id\"")
+        .or_else(|| tail.rsplit_once("\"id\""))?;
+    after
+        .trim_start_matches([':', ' '])
+        .split(|c: char| !c.is_ascii_digit())
+        .next()?
+        .parse()
+        .ok()
 }

@@ -24,17 +24,29 @@ pub enum Error {
     Timeout(Duration),
     #[error("its reply is larger than {0} bytes (server.max_result_bytes)")]
     TooLarge(usize),
-    #[error("it asks for more input (input_required), and toolgate offers no sampling, elicitation or roots")]
+    #[error(
+        "it asks for more input (input_required), and toolgate offers no sampling, elicitation or roots"
+    )]
     NeedsInput,
 }
 
 impl Error {
     /// A failure of some other message, as it bears on a request that the server already has, and may have run.
     pub(super) fn in_mid_call(self) -> Self {
-        if matches!(self, Self::Unreachable(_) | Self::Forgotten) { Self::Lost(self.to_string()) } else { self }
+        if matches!(self, Self::Unreachable(_) | Self::Forgotten) {
+            Self::Lost(self.to_string())
+        } else {
+            self
+        }
     }
 
     pub(super) fn may_be_another_transport(&self) -> bool {
-        matches!(self, Self::Status { status: 400 | 404 | 405 | 406 | 415, .. } | Self::NotMcp(_))
+        matches!(
+            self,
+            Self::Status {
+                status: 400 | 404 | 405 | 406 | 415,
+                ..
+            } | Self::NotMcp(_)
+        )
     }
 }

@@ -20,8 +20,11 @@ pub struct Legacy {
 
 impl Legacy {
     pub async fn open(remote: &Remote, board: Arc<Switchboard>) -> Result<Self, Error> {
-        let response =
-            remote.send(Method::GET, &remote.url, |request| request.header(header::ACCEPT, EVENT_STREAM)).await?;
+        let response = remote
+            .send(Method::GET, &remote.url, |request| {
+                request.header(header::ACCEPT, EVENT_STREAM)
+            })
+            .await?;
         if !response.status().is_success() {
             return Err(http::refusal(response).await.0);
         } else if !http::is_stream(&response) {
@@ -29,25 +32,36 @@ impl Legacy {
         }
         let (base, mut events) = (response.url().clone(), http::events(response, &board));
         let named = loop {
-            let event = events.try_next().await?.ok_or_else(|| Error::NotMcp("its stream names no endpoint".into()))?;
+            let event = events
+                .try_next()
+                .await?
+                .ok_or_else(|| Error::NotMcp("its stream names no endpoint".into()))?;
             if event.event.as_deref() == Some("endpoint") {
                 break event.data.unwrap_or_default();
             }
         };
-        let endpoint = base.join(named.trim()).ok().filter(|endpoint| endpoint.origin() == base.origin());
+        let endpoint = base
+            .join(named.trim())
+            .ok()
+            .filter(|endpoint| endpoint.origin() == base.origin());
         let elsewhere = || {
             Error::NotMcp(format!(
                 "its stream names an endpoint on another origin, {}",
                 quote(named.split('?').next().unwrap_or_default(), 100)
             ))
         };
-        let link = Self { remote: remote.clone(), endpoint: endpoint.ok_or_else(elsewhere)? };
+        let link = Self {
+            remote: remote.clone(),
+            endpoint: endpoint.ok_or_else(elsewhere)?,
+        };
 
         let replies = link.clone();
         tokio::spawn(async move {
             let read = async {
                 while let Some(event) = events.next().await {
-                    if let Some(reply) = http::message(&event?).and_then(|message| board.receive(message)) {
+                    if let Some(reply) =
+                        http::message(&event?).and_then(|message| board.receive(message))
+                    {
                         replies.send(&reply).await?;
                     }
                 }
@@ -61,7 +75,12 @@ impl Legacy {
     }
 
     pub async fn send(&self, message: &Value) -> Result<(), Error> {
-        let response = self.remote.send(Method::POST, &self.endpoint, |request| request.json(message)).await?;
+        let response = self
+            .remote
+            .send(Method::POST, &self.endpoint, |request| {
+                request.json(message)
+            })
+            .await?;
         if response.status() == 404 && message["method"] != "initialize" {
             return Err(Error::Forgotten);
         }

@@ -26,7 +26,13 @@ use crate::protocol::progress::ProgressSender;
 use crate::settings::UrlTransport;
 
 /// Oldest first. The last has no handshake.
-pub const REVISIONS: [&str; 5] = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", "2026-07-28"];
+pub const REVISIONS: [&str; 5] = [
+    "2024-11-05",
+    "2025-03-26",
+    "2025-06-18",
+    "2025-11-25",
+    "2026-07-28",
+];
 const LAST_HANDSHAKE: &str = REVISIONS[3];
 pub const MODERN: &str = REVISIONS[4];
 const MAX_LISTED: usize = 10_000;
@@ -64,13 +70,18 @@ pub struct Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        self.board.close(Error::Lost("the connection was closed".into()));
+        self.board
+            .close(Error::Lost("the connection was closed".into()));
     }
 }
 
 impl Client {
     /// Finds the transport and the revision. No message from the server may pass `size_limit`.
-    pub async fn connect(target: &Target, patience: Duration, size_limit: SizeLimit) -> Result<Self, Error> {
+    pub async fn connect(
+        target: &Target,
+        patience: Duration,
+        size_limit: SizeLimit,
+    ) -> Result<Self, Error> {
         let attempt = async |target: &Target| {
             let mut client = Self::open(target, size_limit.clone()).await?;
             match client.negotiate().await {
@@ -79,20 +90,30 @@ impl Client {
             }
         };
         let find = async {
-            let Target::Url(remote, UrlTransport::Auto) = target else { return attempt(target).await };
-            let mut order =
-                [UrlTransport::Http, UrlTransport::Sse].map(|transport| Target::Url(remote.clone(), transport));
+            let Target::Url(remote, UrlTransport::Auto) = target else {
+                return attempt(target).await;
+            };
+            let mut order = [UrlTransport::Http, UrlTransport::Sse]
+                .map(|transport| Target::Url(remote.clone(), transport));
             if remote.url.path().trim_end_matches('/').ends_with("/sse") {
                 order.reverse();
             }
             match attempt(&order[0]).await {
-                Err(first) if first.may_be_another_transport() => attempt(&order[1])
-                    .await
-                    .map_err(|second| if second.may_be_another_transport() { first } else { second }),
+                Err(first) if first.may_be_another_transport() => {
+                    attempt(&order[1]).await.map_err(|second| {
+                        if second.may_be_another_transport() {
+                            first
+                        } else {
+                            second
+                        }
+                    })
+                }
                 done => done,
             }
         };
-        timeout(patience, Box::pin(find)).await.map_err(|_| Error::Timeout(patience))?
+        timeout(patience, Box::pin(find))
+            .await
+            .map_err(|_| Error::Timeout(patience))?
     }
 
     /// A connection on which nothing has been said yet.
@@ -100,14 +121,24 @@ impl Client {
         let board = Arc::new(Switchboard::new(size_limit));
         let link = match target {
             Target::Command(program) => Link::Child(child::Child::start(program, board.clone())?),
-            Target::Url(remote, UrlTransport::Sse) => Link::Legacy(legacy::Legacy::open(remote, board.clone()).await?),
-            Target::Url(remote, _) => Link::Streamable(streamable::Streamable::new(remote, board.clone())),
+            Target::Url(remote, UrlTransport::Sse) => {
+                Link::Legacy(legacy::Legacy::open(remote, board.clone()).await?)
+            }
+            Target::Url(remote, _) => {
+                Link::Streamable(streamable::Streamable::new(remote, board.clone()))
+            }
         };
         Ok(Self::over(link, board))
     }
 
     fn over(link: Link, board: Arc<Switchboard>) -> Self {
-        Self { link: Arc::new(link), board, revision: String::new(), capabilities: Value::Null, is_fragile: false }
+        Self {
+            link: Arc::new(link),
+            board,
+            revision: String::new(),
+            capabilities: Value::Null,
+            is_fragile: false,
+        }
     }
 
     /// The handshake goes first, since a method that they do not know makes some old servers exit.
@@ -117,14 +148,17 @@ impl Client {
             Ok(()) if self.revision == LAST_HANDSHAKE => {
                 if let Link::Streamable(link) = &*self.link {
                     let board = Arc::new(Switchboard::new(self.board.size_limit.clone()));
-                    let mut newer = Self::over(Link::Streamable(link.sibling(board.clone())), board);
+                    let mut newer =
+                        Self::over(Link::Streamable(link.sibling(board.clone())), board);
                     if let Ok(Ok(())) = timeout(Duration::from_secs(2), newer.greet(MODERN)).await {
                         std::mem::replace(self, newer).close().await;
                     }
                 }
                 Ok(())
             }
-            Err(refused) if matches!(refused, Error::Rpc(_)) || refused.may_be_another_transport() => {
+            Err(refused)
+                if matches!(refused, Error::Rpc(_)) || refused.may_be_another_transport() =>
+            {
                 self.greet(MODERN).await.map_err(|_| refused)
             }
             done => done,
@@ -136,7 +170,10 @@ impl Client {
         self.revision = revision.into();
         let mut hello = if revision == MODERN {
             let found = self.request("server/discover", json!({}), None).await?;
-            if !found["supportedVersions"].as_array().is_some_and(|all| all.contains(&json!(MODERN))) {
+            if !found["supportedVersions"]
+                .as_array()
+                .is_some_and(|all| all.contains(&json!(MODERN)))
+            {
                 return Err(Error::NotMcp(format!("it does not list revision {MODERN}")));
             }
             found
@@ -145,15 +182,22 @@ impl Client {
             let agreed = hello["protocolVersion"]
                 .as_str()
                 .filter(|agreed| REVISIONS.contains(agreed) || agreed.starts_with("2024-"));
-            self.revision = agreed.ok_or_else(|| Error::NotMcp("it names no revision that we know".into()))?.into();
+            self.revision = agreed
+                .ok_or_else(|| Error::NotMcp("it names no revision that we know".into()))?
+                .into();
             if let Link::Streamable(link) = &*self.link {
                 link.agree(&self.revision);
             }
-            self.link.send(&json!({ "jsonrpc": "2.0", "method": "notifications/initialized" })).await?;
+            self.link
+                .send(&json!({ "jsonrpc": "2.0", "method": "notifications/initialized" }))
+                .await?;
             hello
         };
         self.is_fragile = is_fragile(&hello);
-        self.capabilities = hello.get_mut("capabilities").map(Value::take).unwrap_or_default();
+        self.capabilities = hello
+            .get_mut("capabilities")
+            .map(Value::take)
+            .unwrap_or_default();
         Ok(())
     }
 
@@ -193,7 +237,9 @@ impl Client {
         };
         pending.tells_server = false;
         match result? {
-            result if !result.is_object() => Err(Error::NotMcp("its result is not an object".into())),
+            result if !result.is_object() => {
+                Err(Error::NotMcp("its result is not an object".into()))
+            }
             result if result["resultType"] == "input_required" => Err(Error::NeedsInput),
             result => Ok(result),
         }
@@ -203,7 +249,9 @@ impl Client {
     pub async fn list(&self, method: &str, key: &str) -> Result<Vec<Value>, Error> {
         let (mut items, mut cursors) = (Vec::new(), Vec::new());
         loop {
-            let params = cursors.last().map_or_else(|| json!({}), |cursor| json!({ "cursor": cursor }));
+            let params = cursors
+                .last()
+                .map_or_else(|| json!({}), |cursor| json!({ "cursor": cursor }));
             let mut page = self.request(method, params, None).await?;
             let Value::Array(found) = page[key].take() else {
                 return Err(Error::NotMcp(format!("its list has no {key}")));
@@ -211,7 +259,9 @@ impl Client {
             items.extend(found.into_iter().filter(Value::is_object));
             match page["nextCursor"].take() {
                 _ if items.len() > MAX_LISTED => {
-                    return Err(Error::NotMcp(format!("it lists more than {MAX_LISTED} {key}")));
+                    return Err(Error::NotMcp(format!(
+                        "it lists more than {MAX_LISTED} {key}"
+                    )));
                 }
                 cursor if cursor.is_null() || cursor == "" => break,
                 cursor if cursors.contains(&cursor) || cursors.len() >= MAX_LISTED => {
@@ -231,7 +281,13 @@ impl Client {
     pub async fn listen(&self) -> Result<(), Error> {
         if self.revision == MODERN {
             let wanted = json!({ "toolsListChanged": true, "promptsListChanged": true, "resourcesListChanged": true });
-            self.request("subscriptions/listen", json!({ "notifications": wanted }), None).await.map(drop)
+            self.request(
+                "subscriptions/listen",
+                json!({ "notifications": wanted }),
+                None,
+            )
+            .await
+            .map(drop)
         } else if let Link::Streamable(link) = &*self.link {
             link.listen().await
         } else {
@@ -252,19 +308,26 @@ impl Client {
 
     /// Where a legacy SSE server takes its messages.
     pub fn legacy_endpoint(&self) -> Option<&url::Url> {
-        if let Link::Legacy(link) = &*self.link { Some(&link.endpoint) } else { None }
+        if let Link::Legacy(link) = &*self.link {
+            Some(&link.endpoint)
+        } else {
+            None
+        }
     }
 
     fn with_last_words(&self, error: Error) -> Error {
         match (&*self.link, error) {
-            (Link::Child(child), Error::Lost(why) | Error::Unreachable(why)) => Error::Lost(why + &child.last_words()),
+            (Link::Child(child), Error::Lost(why) | Error::Unreachable(why)) => {
+                Error::Lost(why + &child.last_words())
+            }
             (_, error) => error,
         }
     }
 
     /// Ends the session, or the child and its process group.
     pub async fn close(&self) {
-        self.board.close(Error::Lost("the connection was closed".into()));
+        self.board
+            .close(Error::Lost("the connection was closed".into()));
         match &*self.link {
             Link::Child(link) => link.gone().await,
             // Ending a session is optional, and takes a Python server of mid-2025 down for all its clients.
@@ -285,11 +348,16 @@ pub fn hello(revision: &str) -> Value {
 /// The Python SDK from 1.3.0 to 1.12.2 stops serving all its clients when one cancels a call. It is known by giving its
 /// own version as the server's, beside an empty `experimental`.
 fn is_fragile(hello: &Value) -> bool {
-    let version = hello["serverInfo"]["version"].as_str().unwrap_or_default().split('.');
+    let version = hello["serverInfo"]["version"]
+        .as_str()
+        .unwrap_or_default()
+        .split('.');
     let version: Vec<u32> = version.map_while(|part| part.parse().ok()).collect();
     (vec![1, 3, 0]..=vec![1, 12, 2]).contains(&version)
         && hello["capabilities"]["experimental"] == json!({})
-        && hello["protocolVersion"].as_str().is_some_and(|revision| revision < LAST_HANDSHAKE)
+        && hello["protocolVersion"]
+            .as_str()
+            .is_some_and(|revision| revision < LAST_HANDSHAKE)
 }
 
 struct Pending<'a> {
@@ -302,8 +370,7 @@ impl Drop for Pending<'_> {
     fn drop(&mut self) {
         if self.client.board.forget(self.id) && self.tells_server {
             let link = self.client.link.clone();
-            let notice =
-                json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": self.id } });
+            let notice = json!({ "jsonrpc": "2.0", "method": "notifications/cancelled", "params": { "requestId": self.id } });
             tokio::spawn(async move { timeout(Duration::from_secs(5), link.send(&notice)).await });
         }
     }

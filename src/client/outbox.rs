@@ -24,7 +24,11 @@ pub struct Outgoing {
 }
 
 /// Returns when the child closes its stdin.
-pub async fn write_all(mut stdin: ChildStdin, mut queue: mpsc::Receiver<Outgoing>, board: Arc<Switchboard>) {
+pub async fn write_all(
+    mut stdin: ChildStdin,
+    mut queue: mpsc::Receiver<Outgoing>,
+    board: Arc<Switchboard>,
+) {
     while let Some(first) = queue.recv().await {
         until_drained(&stdin).await;
         let mut batch = String::new();
@@ -33,7 +37,11 @@ pub async fn write_all(mut stdin: ChildStdin, mut queue: mpsc::Receiver<Outgoing
             if message.request.is_none_or(|id| board.mark_sent(id)) {
                 batch += &message.line;
             }
-            next = if batch.len() < BATCH_BYTES { queue.try_recv().ok() } else { None };
+            next = if batch.len() < BATCH_BYTES {
+                queue.try_recv().ok()
+            } else {
+                None
+            };
         }
         if stdin.write_all(batch.as_bytes()).await.is_err() {
             return;

@@ -32,7 +32,12 @@ pub struct Streamable {
 impl Streamable {
     pub fn new(remote: &Remote, board: Arc<Switchboard>) -> Self {
         let state = Mutex::new((remote.url.clone(), HeaderMap::new()));
-        Self { remote: remote.clone(), board, state, mirrored: Mutex::default() }
+        Self {
+            remote: remote.clone(),
+            board,
+            state,
+            mirrored: Mutex::default(),
+        }
     }
 
     /// The same server, with no session.
@@ -41,45 +46,69 @@ impl Streamable {
     }
 
     pub fn agree(&self, revision: &str) {
-        self.state
-            .lock()
-            .1
-            .extend(HeaderValue::from_str(revision).map(|value| (HeaderName::from_static(VERSION), value)));
+        self.state.lock().1.extend(
+            HeaderValue::from_str(revision).map(|value| (HeaderName::from_static(VERSION), value)),
+        );
     }
 
     /// Sends a request in the session, and returns the response whatever its status.
-    async fn exchange(&self, method: Method, message: Option<&Value>, more: HeaderMap) -> Result<Response, Error> {
+    async fn exchange(
+        &self,
+        method: Method,
+        message: Option<&Value>,
+        more: HeaderMap,
+    ) -> Result<Response, Error> {
         let (url, mut headers) = self.state.lock().clone();
-        let accept = if message.is_some() { "application/json, text/event-stream" } else { EVENT_STREAM };
+        let accept = if message.is_some() {
+            "application/json, text/event-stream"
+        } else {
+            EVENT_STREAM
+        };
         headers.insert(header::ACCEPT, HeaderValue::from_static(accept));
         headers.extend(more);
         let finish = |request: reqwest::RequestBuilder| {
-            message.into_iter().fold(request.headers(headers.clone()), |request, body| request.json(body))
+            message
+                .into_iter()
+                .fold(request.headers(headers.clone()), |request, body| {
+                    request.json(body)
+                })
         };
         self.remote.send(method, &url, finish).await
     }
 
     /// Whether a ping is refused too, which shows that a refusal was about the session and not about one call.
     async fn is_forgotten(&self, status: u16) -> bool {
-        let response = self.exchange(Method::POST, Some(&http::session_probe()), HeaderMap::new()).await;
+        let response = self
+            .exchange(Method::POST, Some(&http::session_probe()), HeaderMap::new())
+            .await;
         response.is_ok_and(|response| response.status() == status)
     }
 
-    async fn request(&self, method: Method, message: Option<&Value>, more: HeaderMap) -> Result<Response, Error> {
+    async fn request(
+        &self,
+        method: Method,
+        message: Option<&Value>,
+        more: HeaderMap,
+    ) -> Result<Response, Error> {
         let response = self.exchange(method, message, more).await?;
         if response.status().is_success() {
             let mut state = self.state.lock();
             state.0 = response.url().clone();
             if message.is_some_and(|message| message["method"] == "initialize") {
-                state
-                    .1
-                    .extend(response.headers().get(SESSION).map(|id| (HeaderName::from_static(SESSION), id.clone())));
+                state.1.extend(
+                    response
+                        .headers()
+                        .get(SESSION)
+                        .map(|id| (HeaderName::from_static(SESSION), id.clone())),
+                );
             }
             return Ok(response);
         }
         let status = response.status().as_u16();
         let (error, body) = http::refusal(response).await;
-        let is_answer = message.and_then(|message| message.get("id")).is_some_and(|id| *id == body["id"])
+        let is_answer = message
+            .and_then(|message| message.get("id"))
+            .is_some_and(|id| *id == body["id"])
             && body["error"].is_object();
         if !matches!(status, 400 | 404) {
             return Err(error);
@@ -94,36 +123,58 @@ impl Streamable {
         if may_be_forgotten && (is_plain_404 || self.is_forgotten(status).await) {
             return Err(Error::Forgotten);
         }
-        Err(if is_answer { rpc_error(&body["error"]) } else { error })
+        Err(if is_answer {
+            rpc_error(&body["error"])
+        } else {
+            error
+        })
     }
 
     pub async fn send(&self, message: &Value) -> Result<(), Error> {
-        let response = self.request(Method::POST, Some(message), self.modern_headers(message)).await?;
-        let Some(id) = message["id"].as_u64().filter(|_| message["method"].is_string()) else { return Ok(()) };
+        let response = self
+            .request(Method::POST, Some(message), self.modern_headers(message))
+            .await?;
+        let Some(id) = message["id"]
+            .as_u64()
+            .filter(|_| message["method"].is_string())
+        else {
+            return Ok(());
+        };
         if http::is_stream(&response) {
             return self.read_stream(response, Some(id)).await;
         } else if response.status() == 202 {
             return Ok(());
         }
-        let body = outbound::read_body(response, self.board.max_message()).await.map_err(|error| match error {
-            BodyError::TooLarge(_) => Error::TooLarge(self.board.size_limit.get()),
-            BodyError::Broken(error) => http::lost(&error),
-        })?;
+        let body = outbound::read_body(response, self.board.max_message())
+            .await
+            .map_err(|error| match error {
+                BodyError::TooLarge(_) => Error::TooLarge(self.board.size_limit.get()),
+                BodyError::Broken(error) => http::lost(&error),
+            })?;
         let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
         if reply["jsonrpc"] == "2.0" && reply["id"].is_null() && reply["error"].is_object() {
             return Err(rpc_error(&reply["error"]));
         }
         let _ = self.board.receive(reply);
-        if self.board.is_waiting(id) { Err(Error::NotMcp("its reply is not JSON-RPC".into())) } else { Ok(()) }
+        if self.board.is_waiting(id) {
+            Err(Error::NotMcp("its reply is not JSON-RPC".into()))
+        } else {
+            Ok(())
+        }
     }
 
     /// Reads until request `id` is answered, or with none, to the end.
     async fn read_stream(&self, response: Response, id: Option<u64>) -> Result<(), Error> {
-        let (mut events, mut last_event, mut pause) = (http::events(response, &self.board), None, 500);
+        let (mut events, mut last_event, mut pause) =
+            (http::events(response, &self.board), None, 500);
         loop {
             while let Some(event) = events.try_next().await? {
-                if let Some(reply) = http::message(&event).and_then(|message| self.board.receive(message)) {
-                    self.request(Method::POST, Some(&reply), HeaderMap::new()).await.map_err(Error::in_mid_call)?;
+                if let Some(reply) =
+                    http::message(&event).and_then(|message| self.board.receive(message))
+                {
+                    self.request(Method::POST, Some(&reply), HeaderMap::new())
+                        .await
+                        .map_err(Error::in_mid_call)?;
                 }
                 (last_event, pause) = (event.id.or(last_event), event.retry.unwrap_or(pause));
                 if id.is_some_and(|id| !self.board.is_waiting(id)) {
@@ -140,8 +191,14 @@ impl Streamable {
                 .and_then(|last| HeaderValue::from_str(last).ok())
                 .ok_or_else(ended)?;
             tokio::time::sleep(Duration::from_millis(pause.max(50))).await;
-            let headers = HeaderMap::from_iter([(HeaderName::from_static("last-event-id"), resume)]);
-            events = http::events(self.request(Method::GET, None, headers).await.map_err(|_| ended())?, &self.board);
+            let headers =
+                HeaderMap::from_iter([(HeaderName::from_static("last-event-id"), resume)]);
+            events = http::events(
+                self.request(Method::GET, None, headers)
+                    .await
+                    .map_err(|_| ended())?,
+                &self.board,
+            );
         }
     }
 
@@ -164,8 +221,9 @@ impl Streamable {
         fn find(schema: &Value, at: &str, found: &mut Vec<(String, HeaderName)>) {
             for (name, property) in schema["properties"].as_object().into_iter().flatten() {
                 let pointer = format!("{at}/{}", name.replace('~', "~0").replace('/', "~1"));
-                let header =
-                    property["x-mcp-header"].as_str().and_then(|header| format!("mcp-param-{header}").parse().ok());
+                let header = property["x-mcp-header"]
+                    .as_str()
+                    .and_then(|header| format!("mcp-param-{header}").parse().ok());
                 found.extend(header.map(|header| (pointer.clone(), header)));
                 find(property, &pointer, found);
             }
@@ -185,7 +243,11 @@ impl Streamable {
             return HeaderMap::new();
         };
         let name = params.get("name").unwrap_or(&params["uri"]);
-        let fixed = [(VERSION, version), ("mcp-method", &message["method"]), ("mcp-name", name)];
+        let fixed = [
+            (VERSION, version),
+            ("mcp-method", &message["method"]),
+            ("mcp-name", name),
+        ];
         let mirrored = self.mirrored.lock();
         let arguments = name
             .as_str()
@@ -193,10 +255,15 @@ impl Streamable {
             .filter(|_| message["method"] == "tools/call")
             .into_iter()
             .flatten();
-        let arguments =
-            arguments.filter_map(|(pointer, header)| Some((header.clone(), params["arguments"].pointer(pointer)?)));
-        let all = fixed.into_iter().map(|(name, value)| (HeaderName::from_static(name), value)).chain(arguments);
-        all.filter_map(|(name, value)| Some((name, header_value(value)?))).collect()
+        let arguments = arguments.filter_map(|(pointer, header)| {
+            Some((header.clone(), params["arguments"].pointer(pointer)?))
+        });
+        let all = fixed
+            .into_iter()
+            .map(|(name, value)| (HeaderName::from_static(name), value))
+            .chain(arguments);
+        all.filter_map(|(name, value)| Some((name, header_value(value)?)))
+            .collect()
     }
 }
 
@@ -206,7 +273,14 @@ fn header_value(value: &Value) -> Option<HeaderValue> {
         Value::Number(_) | Value::Bool(_) => value.to_string(),
         _ => return None,
     };
-    let is_plain =
-        text.bytes().all(|byte| (0x20..0x7f).contains(&byte)) && text.trim() == text && !text.starts_with("=?base64?");
-    (if is_plain { text } else { format!("=?base64?{}?=", BASE64_STANDARD.encode(text)) }).parse().ok()
+    let is_plain = text.bytes().all(|byte| (0x20..0x7f).contains(&byte))
+        && text.trim() == text
+        && !text.starts_with("=?base64?");
+    (if is_plain {
+        text
+    } else {
+        format!("=?base64?{}?=", BASE64_STANDARD.encode(text))
+    })
+    .parse()
+    .ok()
 }

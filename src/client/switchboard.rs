@@ -57,7 +57,10 @@ pub struct Switchboard {
 
 impl Switchboard {
     pub fn new(size_limit: SizeLimit) -> Self {
-        Self { size_limit, ..Self::default() }
+        Self {
+            size_limit,
+            ..Self::default()
+        }
     }
 
     /// The most to read of one message, which wraps its result in a little more.
@@ -66,14 +69,24 @@ impl Switchboard {
     }
 
     /// A new request's id, which is its progress token too, and where its answer will come.
-    pub fn expect(&self, progress: Option<ProgressSender>) -> Result<(u64, oneshot::Receiver<Answer>), Error> {
+    pub fn expect(
+        &self,
+        progress: Option<ProgressSender>,
+    ) -> Result<(u64, oneshot::Receiver<Answer>), Error> {
         let (mut state, (sender, receiver)) = (self.state.lock(), oneshot::channel());
         if let Some(why) = &state.why_closed {
             return Err(Error::Unreachable(why.to_string()));
         }
         state.last_id += 1;
         let id = state.last_id;
-        state.waiting.insert(id, Waiting { answer: sender, progress, is_sent: false });
+        state.waiting.insert(
+            id,
+            Waiting {
+                answer: sender,
+                progress,
+                is_sent: false,
+            },
+        );
         Ok((id, receiver))
     }
 
@@ -83,12 +96,21 @@ impl Switchboard {
 
     /// Notes that a request is about to leave. Returns false if nobody waits for it any more, so that it must not.
     pub fn mark_sent(&self, id: u64) -> bool {
-        self.state.lock().waiting.get_mut(&id).map(|waiting| waiting.is_sent = true).is_some()
+        self.state
+            .lock()
+            .waiting
+            .get_mut(&id)
+            .map(|waiting| waiting.is_sent = true)
+            .is_some()
     }
 
     /// Returns whether the server has it, and has not answered.
     pub fn forget(&self, id: u64) -> bool {
-        self.state.lock().waiting.remove(&id).is_some_and(|waiting| waiting.is_sent)
+        self.state
+            .lock()
+            .waiting
+            .remove(&id)
+            .is_some_and(|waiting| waiting.is_sent)
     }
 
     pub fn answer(&self, id: u64, answer: Answer) {
@@ -102,13 +124,18 @@ impl Switchboard {
     pub fn receive(&self, mut message: Value) -> Option<Value> {
         let number = |id: &Value| id.as_u64().or_else(|| id.as_str()?.parse().ok());
         match (message["method"].as_str(), message.get("id")) {
-            (Some("ping"), Some(id)) => return Some(json!({ "jsonrpc": "2.0", "id": id, "result": {} })),
+            (Some("ping"), Some(id)) => {
+                return Some(json!({ "jsonrpc": "2.0", "id": id, "result": {} }));
+            }
             (Some(_), Some(id)) => {
                 let error = json!({ "code": -32601, "message": "toolgate offers no sampling, elicitation or roots" });
                 return Some(json!({ "jsonrpc": "2.0", "id": id, "error": error }));
             }
             (Some("notifications/progress"), None) => {
-                let (id, report) = (number(&message["params"]["progressToken"])?, message["params"].take());
+                let (id, report) = (
+                    number(&message["params"]["progressToken"])?,
+                    message["params"].take(),
+                );
                 let _ = self
                     .state
                     .lock()
@@ -118,7 +145,9 @@ impl Switchboard {
                     .as_ref()?
                     .try_send(serde_json::from_value(report).ok()?);
             }
-            (Some(method), None) if method.ends_with("/list_changed") || method.ends_with("/acknowledged") => {
+            (Some(method), None)
+                if method.ends_with("/list_changed") || method.ends_with("/acknowledged") =>
+            {
                 self.changed.notify_one();
             }
             (None, Some(id)) => {
@@ -145,14 +174,26 @@ impl Switchboard {
 
     pub async fn ended(&self) -> Error {
         self.closed.cancelled().await;
-        self.state.lock().why_closed.clone().unwrap_or(Error::Forgotten)
+        self.state
+            .lock()
+            .why_closed
+            .clone()
+            .unwrap_or(Error::Forgotten)
     }
 }
 
 pub fn rpc_error(error: &Value) -> Error {
-    let code =
-        error["code"].as_i64().and_then(|code| code.try_into().ok()).map_or(ErrorCode::INTERNAL_ERROR, ErrorCode);
-    let message = scrub(error["message"].as_str().or(error.as_str()).unwrap_or("no message")).into_owned();
+    let code = error["code"]
+        .as_i64()
+        .and_then(|code| code.try_into().ok())
+        .map_or(ErrorCode::INTERNAL_ERROR, ErrorCode);
+    let message = scrub(
+        error["message"]
+            .as_str()
+            .or(error.as_str())
+            .unwrap_or("no message"),
+    )
+    .into_owned();
     let mut data = error.get("data").cloned();
     data.iter_mut().for_each(scrub_json);
     Error::Rpc(Box::new(ErrorData::new(code, message, data)))

@@ -33,7 +33,11 @@ pub struct Matches {
     pub unreadable: usize,
 }
 
-pub fn duplicates(roots: &Roots, wanted: &Wanted, stop: &CancellationToken) -> Result<Matches, String> {
+pub fn duplicates(
+    roots: &Roots,
+    wanted: &Wanted,
+    stop: &CancellationToken,
+) -> Result<Matches, String> {
     // Roots may overlap, and a file is no duplicate of itself.
     let (mut seen, mut size, mut hash) = (HashSet::new(), None, None);
     match wanted {

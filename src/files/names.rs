@@ -33,21 +33,32 @@ fn same_letters(a: &str, b: &str) -> bool {
 
 /// The entry of `dir` that `given` stands for: as `shown` prints it, as it is, or with its accents composed otherwise.
 pub fn on_disk(dir: &Dir, given: &OsStr) -> Option<OsString> {
-    let as_it_is = dir.symlink_metadata(given).is_ok().then(|| given.to_owned());
+    let as_it_is = dir
+        .symlink_metadata(given)
+        .is_ok()
+        .then(|| given.to_owned());
     let text = given.to_string_lossy();
     if !text.contains('\\') && (as_it_is.is_some() || text.is_ascii()) {
         return as_it_is;
     }
     let names = dir.entries().ok()?.flatten().map(|entry| entry.file_name());
-    names.filter(|name| same_letters(&shown(Path::new(name)), &text)).min().or(as_it_is)
+    names
+        .filter(|name| same_letters(&shown(Path::new(name)), &text))
+        .min()
+        .or(as_it_is)
 }
 
 pub fn strip_prefix(path: &Path, prefix: &Path) -> Option<PathBuf> {
     let mut parts = path.iter();
     let mut is_next = |wanted: &OsStr| {
-        parts.next().is_some_and(|part| same_letters(&part.to_string_lossy(), &wanted.to_string_lossy()))
+        parts
+            .next()
+            .is_some_and(|part| same_letters(&part.to_string_lossy(), &wanted.to_string_lossy()))
     };
-    prefix.iter().all(&mut is_next).then(|| parts.as_path().to_owned())
+    prefix
+        .iter()
+        .all(&mut is_next)
+        .then(|| parts.as_path().to_owned())
 }
 
 #[cfg(test)]

@@ -19,7 +19,11 @@ fn media_type(path: &Path) -> Option<&'static str> {
 /// A page of the list, and where the next starts.
 pub fn list(roots: &Roots, skip: usize, stop: &CancellationToken) -> (Vec<Value>, Option<usize>) {
     let roots_found = roots.all().unwrap_or_default();
-    let mut files = roots_found.into_iter().flat_map(|root| root.walk(stop)).flatten().skip(skip);
+    let mut files = roots_found
+        .into_iter()
+        .flat_map(|root| root.walk(stop))
+        .flatten()
+        .skip(skip);
     let page = files.by_ref().take(MAX_LISTED).filter_map(|file| {
         let (path, size) = (file.real_path(), file.size().ok()?);
         let mut resource = json!({ "uri": Url::from_file_path(&path).ok()?, "name": file.label(roots), "size": size });
@@ -31,15 +35,28 @@ pub fn list(roots: &Roots, skip: usize, stop: &CancellationToken) -> (Vec<Value>
 
 /// `Ok(None)` if the URI names no file under the roots.
 pub fn read(roots: &Roots, uri: &str) -> Result<Option<Value>, String> {
-    let path = Url::parse(uri).ok().filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok());
-    let Some(file) = path.and_then(|path| roots.find(&shown(&path), Kind::File).ok()) else { return Ok(None) };
+    let path = Url::parse(uri)
+        .ok()
+        .filter(|url| url.scheme() == "file")
+        .and_then(|url| url.to_file_path().ok());
+    let Some(file) = path.and_then(|path| roots.find(&shown(&path), Kind::File).ok()) else {
+        return Ok(None);
+    };
     let mut bytes = Vec::new();
-    let read = file.open().and_then(|open| open.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+    let read = file
+        .open()
+        .and_then(|open| open.take(MAX_BYTES + 1).read_to_end(&mut bytes));
     if read.map_err(|error| file.unreadable(&error))? as u64 > MAX_BYTES {
-        return Err(format!("{} is larger than {MAX_BYTES} bytes, the limit for a resource", file.name()));
+        return Err(format!(
+            "{} is larger than {MAX_BYTES} bytes, the limit for a resource",
+            file.name()
+        ));
     }
     let kind = media_type(&file.real_path());
-    let content = match std::str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0')) {
+    let content = match std::str::from_utf8(&bytes)
+        .ok()
+        .filter(|text| !text.contains('\0'))
+    {
         Some(text) => json!({ "uri": uri, "mimeType": kind.unwrap_or("text/plain"), "text": text }),
         None => {
             json!({ "uri": uri, "mimeType": kind.unwrap_or("application/octet-stream"), "blob": BASE64_STANDARD.encode(bytes) })

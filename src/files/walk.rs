@@ -23,17 +23,25 @@ impl Entry {
             if kind.is_file() {
                 found.push((name, None));
             } else if !kind.is_dir() {
-                let target = self.child(&name).filter(|target| target.kind() == Some(Kind::File));
+                let target = self
+                    .child(&name)
+                    .filter(|target| target.kind() == Some(Kind::File));
                 found.extend(target.map(|target| (name, Some(target.inner))));
             }
         }
         found.sort_unstable();
         let left_out = found.len().saturating_sub(limit);
         let files = found.into_iter().take(limit).filter_map(|(name, target)| {
-            let file = Self { root: self.root.clone(), inner: target.unwrap_or_else(|| self.inner.join(&name)) };
+            let file = Self {
+                root: self.root.clone(),
+                inner: target.unwrap_or_else(|| self.inner.join(&name)),
+            };
             Some((shown(Path::new(&name)), file.size().ok()?))
         });
-        Ok(Listing { files: files.collect(), left_out })
+        Ok(Listing {
+            files: files.collect(),
+            left_out,
+        })
     }
 
     /// Every regular file beneath this folder, in a fixed order; an `Err` is a folder that could not be read. Symlinks
@@ -43,7 +51,10 @@ impl Entry {
         std::iter::from_fn(move || {
             while !stop.is_cancelled() {
                 let (inner, kind) = pending.pop()?;
-                let here = Self { root: root.clone(), inner };
+                let here = Self {
+                    root: root.clone(),
+                    inner,
+                };
                 if kind == Kind::File {
                     return Some(Ok(here));
                 }
@@ -54,10 +65,14 @@ impl Entry {
                 let first = pending.len();
                 pending.extend(items.filter_map(|item| {
                     let kind = item.file_type().ok()?;
-                    let kind = kind.is_file().then_some(Kind::File).or(kind.is_dir().then_some(Kind::Directory))?;
+                    let kind = kind
+                        .is_file()
+                        .then_some(Kind::File)
+                        .or(kind.is_dir().then_some(Kind::Directory))?;
                     Some((here.inner.join(item.file_name()), kind))
                 }));
-                pending[first..].sort_unstable_by(|(a, _), (b, _)| b.as_os_str().cmp(a.as_os_str()));
+                pending[first..]
+                    .sort_unstable_by(|(a, _), (b, _)| b.as_os_str().cmp(a.as_os_str()));
             }
             None
         })

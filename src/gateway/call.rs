@@ -29,9 +29,18 @@ pub struct Call {
 }
 
 /// An upstream's parameters.
-pub(super) fn params(key: &str, original: &str, arguments: Option<JsonObject>, meta: JsonObject) -> Value {
+pub(super) fn params(
+    key: &str,
+    original: &str,
+    arguments: Option<JsonObject>,
+    meta: JsonObject,
+) -> Value {
     let meta = (!meta.is_empty()).then(|| ("_meta", meta.into()));
-    [(key, json!(original))].into_iter().chain(arguments.map(|given| ("arguments", given.into()))).chain(meta).collect()
+    [(key, json!(original))]
+        .into_iter()
+        .chain(arguments.map(|given| ("arguments", given.into())))
+        .chain(meta)
+        .collect()
 }
 
 /// A tool's error may repeat a credential that it was given.
@@ -43,40 +52,76 @@ fn scrubbed(result: CallToolResult) -> CallToolResult {
 
 impl Gateway {
     /// Dropping the future cancels the call.
-    pub async fn call_tool(&self, caller: &Caller, record: &Record, call: Call) -> Result<CallToolResult, ErrorData> {
+    pub async fn call_tool(
+        &self,
+        caller: &Caller,
+        record: &Record,
+        call: Call,
+    ) -> Result<CallToolResult, ErrorData> {
         record.set_outcome(Outcome::Cancelled);
         let (outcome, reply) = match self.run(caller, record, call).await {
-            Ok(result) if result.is_error == Some(true) => (Outcome::ToolError, Ok(scrubbed(result))),
+            Ok(result) if result.is_error == Some(true) => {
+                (Outcome::ToolError, Ok(scrubbed(result)))
+            }
             Ok(result) => (Outcome::Ok, Ok(result)),
-            Err(Failure::Tool(outcome, message)) => (outcome, Ok(ToolError(scrub(&message).into()).into_result())),
+            Err(Failure::Tool(outcome, message)) => {
+                (outcome, Ok(ToolError(scrub(&message).into()).into_result()))
+            }
             Err(Failure::Protocol(outcome, error)) => (outcome, Err(*error)),
         };
         record.set_outcome(outcome);
         reply
     }
 
-    async fn run(&self, caller: &Caller, record: &Record, call: Call) -> Result<CallToolResult, Failure> {
+    async fn run(
+        &self,
+        caller: &Caller,
+        record: &Record,
+        call: Call,
+    ) -> Result<CallToolResult, Failure> {
         let (snapshot, name) = (&*self.snapshot(), call.name.as_str());
-        let (guard, subject) = (Guard { gateway: self, snapshot, caller, record }, ["Tool ", name].concat());
+        let (guard, subject) = (
+            Guard {
+                gateway: self,
+                snapshot,
+                caller,
+                record,
+            },
+            ["Tool ", name].concat(),
+        );
         let unknown = || {
-            let error = ErrorData::invalid_params(format!("Unknown tool: {}", excerpt(name, 128)), None);
+            let error =
+                ErrorData::invalid_params(format!("Unknown tool: {}", excerpt(name, 128)), None);
             Failure::Protocol(Outcome::UnknownTool, error.into())
         };
         // A tool outside the caller's scope looks the same as one that does not exist.
         if !caller.grant.allows_tool(name.into()) {
             return Err(unknown());
         }
-        if let Some(tool) = snapshot.registry.find(name).filter(|_| snapshot.is_enabled(name)) {
+        if let Some(tool) = snapshot
+            .registry
+            .find(name)
+            .filter(|_| snapshot.is_enabled(name))
+        {
             record.set_tool_is_listed();
             self.check_rate(snapshot, caller, name).await?;
             let deadline = Instant::now() + secs(snapshot.settings.tools.timeout_secs);
-            let context = Context { services: &snapshot.registry.services, deadline, progress: call.progress };
-            return guard.run(&subject, None, tool.call(call.arguments, &context).map(Ok)).await;
+            let context = Context {
+                services: &snapshot.registry.services,
+                deadline,
+                progress: call.progress,
+            };
+            return guard
+                .run(&subject, None, tool.call(call.arguments, &context).map(Ok))
+                .await;
         }
 
         let find = |catalog: &Catalog| {
             let listed = catalog.tools.iter().find(|listed| listed.key == name)?;
-            caller.grant.allows_tool(listed.name()).then(|| listed.route.clone())
+            caller
+                .grant
+                .allows_tool(listed.name())
+                .then(|| listed.route.clone())
         };
         let route = match find(&self.upstreams.catalog()) {
             Some(route) => route,
@@ -86,12 +131,25 @@ impl Gateway {
         let _counted = route.member.server.calls.token();
         self.check_rate(snapshot, caller, name).await?;
         let params = params("name", &route.original, Some(call.arguments), call.meta);
-        let result = Box::pin(guard.forward(&subject, &route.member, "tools/call", params, call.progress)).await?;
-        let invalid = || format!("Upstream {} failed: its result is not valid MCP", route.member.server.name);
-        upstream::tool_result(result).ok_or_else(|| Failure::Tool(Outcome::UpstreamError, invalid()))
+        let result =
+            Box::pin(guard.forward(&subject, &route.member, "tools/call", params, call.progress))
+                .await?;
+        let invalid = || {
+            format!(
+                "Upstream {} failed: its result is not valid MCP",
+                route.member.server.name
+            )
+        };
+        upstream::tool_result(result)
+            .ok_or_else(|| Failure::Tool(Outcome::UpstreamError, invalid()))
     }
 
-    async fn check_rate(&self, snapshot: &Snapshot, caller: &Caller, tool: &str) -> Result<(), Failure> {
+    async fn check_rate(
+        &self,
+        snapshot: &Snapshot,
+        caller: &Caller,
+        tool: &str,
+    ) -> Result<(), Failure> {
         let limits = &snapshot.settings.rate_limit.tools;
         let by_pattern = || {
             limits
@@ -101,7 +159,9 @@ impl Gateway {
                 .map(|(_, limit)| limit)
         };
         let per_minute = limits.get(tool).or_else(by_pattern).copied().unwrap_or(0);
-        let Some(bucket) = Bucket::new(tool, per_minute, per_minute) else { return Ok(()) };
+        let Some(bucket) = Bucket::new(tool, per_minute, per_minute) else {
+            return Ok(());
+        };
         self.limits.check(&caller.name, bucket, NonZeroU32::MIN).await.map_err(|exceeded| {
             let wait = exceeded.wait_secs();
             let message = format!(
@@ -144,16 +204,35 @@ mod tests {
         let mut settings = Settings::default();
         settings.server.max_in_flight = 1;
         let registry = Registry::new(Services::new(&settings)).with(Faulty);
-        let gateway = Gateway::with_snapshot(Snapshot { settings, keys: Default::default(), registry });
+        let gateway = Gateway::with_snapshot(Snapshot {
+            settings,
+            keys: Default::default(),
+            registry,
+        });
         let record = Record::new("test", None);
         let call = async |fail: bool| {
             let arguments = serde_json::from_value(json!({ "fail": fail })).unwrap();
-            let call = Call { name: "faulty".into(), arguments, ..Call::default() };
-            json!(gateway.call_tool(&Caller::local(), &record, call).await.unwrap())
+            let call = Call {
+                name: "faulty".into(),
+                arguments,
+                ..Call::default()
+            };
+            json!(
+                gateway
+                    .call_tool(&Caller::local(), &record, call)
+                    .await
+                    .unwrap()
+            )
         };
         let failed = call(true).await;
-        assert_eq!((&failed["isError"], record.outcome()), (&json!(true), Outcome::Panic));
-        let expected = format!("Tool faulty failed with an internal error (request {})", record.id);
+        assert_eq!(
+            (&failed["isError"], record.outcome()),
+            (&json!(true), Outcome::Panic)
+        );
+        let expected = format!(
+            "Tool faulty failed with an internal error (request {})",
+            record.id
+        );
         assert_eq!(failed["content"][0]["text"], expected);
         assert_eq!(call(false).await["content"][0]["text"], "fine");
     }

@@ -50,9 +50,13 @@ impl Guard<'_> {
         upstream: Option<&Member>,
         work: impl Future<Output = Result<T, Failure>>,
     ) -> Result<T, Failure> {
-        let _slot =
-            self.gateway.admit(self.snapshot).map_err(|error| Failure::Protocol(Outcome::Overloaded, error.into()))?;
-        let seconds = upstream.map_or(self.snapshot.settings.tools.timeout_secs, |member| member.timeout_secs);
+        let _slot = self
+            .gateway
+            .admit(self.snapshot)
+            .map_err(|error| Failure::Protocol(Outcome::Overloaded, error.into()))?;
+        let seconds = upstream.map_or(self.snapshot.settings.tools.timeout_secs, |member| {
+            member.timeout_secs
+        });
         let result = tokio::select! {
             biased;
             result = AssertUnwindSafe(work).catch_unwind() => result.map_err(|_| {
@@ -66,7 +70,8 @@ impl Guard<'_> {
                 return Err(Failure::Protocol(Outcome::Cancelled, ErrorData::new(REVOKED, "The key was revoked", None).into()));
             }
         };
-        check_size(&result, self.snapshot).map_err(|message| Failure::Tool(Outcome::ToolError, message))?;
+        check_size(&result, self.snapshot)
+            .map_err(|message| Failure::Tool(Outcome::ToolError, message))?;
         Ok(result)
     }
 
@@ -89,16 +94,22 @@ impl Guard<'_> {
                 );
                 Failure::Tool(Outcome::UpstreamError, message)
             }
-            error => Failure::Tool(Outcome::UpstreamError, format!("Upstream {} failed: {error}", server.name)),
+            error => Failure::Tool(
+                Outcome::UpstreamError,
+                format!("Upstream {} failed: {error}", server.name),
+            ),
         };
-        let work = Box::pin(server.request(method, params, progress)).map(|answer| answer.map_err(failed));
+        let work =
+            Box::pin(server.request(method, params, progress)).map(|answer| answer.map_err(failed));
         let mut result = self.run(subject, Some(member), work).await?;
         uris::rewrite(member, &mut result);
         // These describe the upstream's own hop. What is filtered by caller must not be cached as public.
         if let Some(fields) = result.as_object_mut() {
             fields.retain(|key, _| !matches!(key.as_str(), "resultType" | "ttlMs" | "cacheScope"));
             if let Some(Value::Object(meta)) = fields.get_mut("_meta")
-                && meta.shift_remove("io.modelcontextprotocol/serverInfo").is_some()
+                && meta
+                    .shift_remove("io.modelcontextprotocol/serverInfo")
+                    .is_some()
                 && meta.is_empty()
             {
                 fields.shift_remove("_meta");
@@ -110,10 +121,17 @@ impl Guard<'_> {
 
 impl Gateway {
     /// Spends from the caller's request limit. A refusal is the seconds to wait, and a sentence.
-    pub async fn spend(&self, snapshot: &Snapshot, caller: &Caller, cost: NonZeroU32) -> Result<(), (u64, String)> {
+    pub async fn spend(
+        &self,
+        snapshot: &Snapshot,
+        caller: &Caller,
+        cost: NonZeroU32,
+    ) -> Result<(), (u64, String)> {
         let settings = &snapshot.settings.rate_limit;
         let per_minute = caller.grant.per_minute.unwrap_or(settings.per_minute);
-        let Some(bucket) = Bucket::new("", per_minute, settings.burst) else { return Ok(()) };
+        let Some(bucket) = Bucket::new("", per_minute, settings.burst) else {
+            return Ok(());
+        };
         self.limits.check(&caller.name, bucket, cost).await.map_err(|exceeded| {
             let (wait, burst) = (exceeded.wait_secs(), bucket.burst);
             let setting =
@@ -129,7 +147,9 @@ impl Gateway {
     pub fn admit(&self, snapshot: &Snapshot) -> Result<Held, ErrorData> {
         let limit = snapshot.settings.server.max_in_flight;
         self.in_flight.take(1, limit).ok_or_else(|| {
-            let message = format!("The server is busy with {limit} calls (server.max_in_flight). Try again shortly");
+            let message = format!(
+                "The server is busy with {limit} calls (server.max_in_flight). Try again shortly"
+            );
             ErrorData::new(OVERLOADED, message, None)
         })
     }
@@ -139,7 +159,10 @@ fn check_size(result: &impl Serialize, snapshot: &Snapshot) -> Result<(), String
     struct Room(usize);
     impl std::io::Write for Room {
         fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-            self.0 = self.0.checked_sub(bytes.len()).ok_or(std::io::ErrorKind::FileTooLarge)?;
+            self.0 = self
+                .0
+                .checked_sub(bytes.len())
+                .ok_or(std::io::ErrorKind::FileTooLarge)?;
             Ok(bytes.len())
         }
 
@@ -148,6 +171,7 @@ fn check_size(result: &impl Serialize, snapshot: &Snapshot) -> Result<(), String
         }
     }
     let limit = snapshot.settings.server.max_result_bytes;
-    serde_json::to_writer(Room(limit), result)
-        .map_err(|_| format!("The result is larger than {limit} bytes (server.max_result_bytes). Ask for less"))
+    serde_json::to_writer(Room(limit), result).map_err(|_| {
+        format!("The result is larger than {limit} bytes (server.max_result_bytes). Ask for less")
+    })
 }

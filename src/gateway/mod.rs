@@ -42,7 +42,9 @@ impl Snapshot {
     }
 
     fn tools(&self) -> impl Iterator<Item = &Tool> {
-        self.registry.definitions().filter(|tool| self.is_enabled(&tool.name))
+        self.registry
+            .definitions()
+            .filter(|tool| self.is_enabled(&tool.name))
     }
 
     fn prompts(&self) -> impl Iterator<Item = &'static Prompt> {
@@ -69,22 +71,36 @@ impl Gateway {
 
     fn with_snapshot(snapshot: Snapshot) -> Arc<Self> {
         let (upstreams, limits, in_flight, streams, closing) = Default::default();
-        let gateway =
-            Self { snapshot: ArcSwap::from_pointee(snapshot), upstreams, limits, in_flight, streams, closing };
+        let gateway = Self {
+            snapshot: ArcSwap::from_pointee(snapshot),
+            upstreams,
+            limits,
+            in_flight,
+            streams,
+            closing,
+        };
         gateway.apply();
         Arc::new(gateway)
     }
 
     fn apply(&self) {
         let snapshot = self.snapshot();
-        let built_in: Vec<&str> = snapshot.registry.definitions().map(|tool| &*tool.name).collect();
+        let built_in: Vec<&str> = snapshot
+            .registry
+            .definitions()
+            .map(|tool| &*tool.name)
+            .collect();
         let reserved = Reserved {
             tools: snapshot.tools().map(|tool| tool.name.to_string()).collect(),
-            prompts: snapshot.prompts().map(|prompt| prompt.name.into()).collect(),
+            prompts: snapshot
+                .prompts()
+                .map(|prompt| prompt.name.into())
+                .collect(),
             prefixes: Reserved::default_prefixes(&snapshot.settings),
             disabled: snapshot.settings.tools.disabled.beyond(&built_in),
         };
-        self.limits.share_through(snapshot.settings.rate_limit.redis_url.get());
+        self.limits
+            .share_through(snapshot.settings.rate_limit.redis_url.get());
         self.upstreams.apply(&snapshot.settings, reserved);
     }
 
@@ -104,8 +120,15 @@ impl Gateway {
 
     pub async fn list_tools(&self, caller: &Caller) -> Vec<Tool> {
         let (catalog, snapshot) = (self.upstreams.settled().await, self.snapshot());
-        let ours = snapshot.tools().filter(|tool| caller.grant.allows_tool((&*tool.name).into()));
-        let theirs = catalog.tools.iter().filter(|listed| caller.grant.allows_tool(listed.name()));
-        ours.chain(theirs.map(|listed| &listed.definition)).cloned().collect()
+        let ours = snapshot
+            .tools()
+            .filter(|tool| caller.grant.allows_tool((&*tool.name).into()));
+        let theirs = catalog
+            .tools
+            .iter()
+            .filter(|listed| caller.grant.allows_tool(listed.name()));
+        ours.chain(theirs.map(|listed| &listed.definition))
+            .cloned()
+            .collect()
     }
 }

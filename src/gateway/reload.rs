@@ -18,7 +18,10 @@ pub struct Reloader {
 impl Reloader {
     pub fn new(gateway: Arc<Gateway>, sources: Sources) -> Self {
         metrics::set_reload_outcome(true);
-        Self { gateway, sources: Arc::new(Mutex::new(sources)) }
+        Self {
+            gateway,
+            sources: Arc::new(Mutex::new(sources)),
+        }
     }
 
     /// Puts the new settings in force and returns their warnings, or changes nothing and returns their mistakes.
@@ -27,24 +30,32 @@ impl Reloader {
         let sources = self.sources.clone().lock_owned().await;
         // Reading files blocks. The task also runs to its end if the client that asked goes away.
         let reloading = tokio::task::spawn_blocking(move || reload_from(&sources, &gateway));
-        reloading.await.unwrap_or_else(|_| Err("the reload failed with an internal error".to_owned().into()))
+        reloading
+            .await
+            .unwrap_or_else(|_| Err("the reload failed with an internal error".to_owned().into()))
     }
 }
 
 fn reload_from(sources: &Sources, gateway: &Gateway) -> Result<Vec<String>, SettingsError> {
-    let scrub_all = |lines: Vec<String>| lines.iter().map(|line| scrub(line).into_owned()).collect();
+    let scrub_all =
+        |lines: Vec<String>| lines.iter().map(|line| scrub(line).into_owned()).collect();
     let reread = sources.reload(&gateway.snapshot().settings);
     metrics::set_reload_outcome(reread.is_ok());
     match reread {
         Ok(settings) => {
             let warnings = settings_warnings(&settings);
-            warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+            warnings
+                .iter()
+                .for_each(|warning| tracing::warn!("{warning}"));
             gateway.reload(settings);
             tracing::info!("the settings were reloaded");
             Ok(scrub_all(warnings))
         }
         Err(mistakes) => {
-            tracing::error!(error = mistakes.to_string(), "the reload failed; the old settings stay in force");
+            tracing::error!(
+                error = mistakes.to_string(),
+                "the reload failed; the old settings stay in force"
+            );
             Err(SettingsError(scrub_all(mistakes.0)))
         }
     }

@@ -6,8 +6,9 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-static COMPUTING: LazyLock<Semaphore> =
-    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 8))));
+static COMPUTING: LazyLock<Semaphore> = LazyLock::new(|| {
+    Semaphore::new(std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 8)))
+});
 static HASHING: Semaphore = Semaphore::const_new(4);
 static READING: Semaphore = Semaphore::const_new(8);
 
@@ -20,7 +21,10 @@ pub enum Lane {
 }
 
 /// The token that `work` gets fires when this future is dropped. A panic in `work` continues in the caller.
-pub async fn run<T: Send + 'static>(lane: Lane, work: impl FnOnce(&CancellationToken) -> T + Send + 'static) -> T {
+pub async fn run<T: Send + 'static>(
+    lane: Lane,
+    work: impl FnOnce(&CancellationToken) -> T + Send + 'static,
+) -> T {
     let queue = match lane {
         Lane::Computing => &COMPUTING,
         Lane::Hashing => &HASHING,
@@ -54,9 +58,12 @@ mod tests {
 
     #[tokio::test]
     async fn jobs_that_nobody_polls_hold_up_no_other() {
-        let mut parked: Vec<_> = (0..50).map(|_| Box::pin(run(Lane::Computing, |_| ()))).collect();
+        let mut parked: Vec<_> = (0..50)
+            .map(|_| Box::pin(run(Lane::Computing, |_| ())))
+            .collect();
         parked.iter_mut().for_each(|job| _ = job.now_or_never());
-        let answer = tokio::time::timeout(Duration::from_secs(30), run(Lane::Computing, |_| 7)).await;
+        let answer =
+            tokio::time::timeout(Duration::from_secs(30), run(Lane::Computing, |_| 7)).await;
         assert_eq!(answer, Ok(7));
     }
 }

@@ -38,7 +38,12 @@ struct Kind {
 
 impl Limiters {
     /// Spends `cost` from the caller's bucket, or spends nothing and says how long to wait.
-    pub fn check(&self, caller: &str, bucket: Bucket<'_>, cost: NonZeroU32) -> Result<(), Exceeded> {
+    pub fn check(
+        &self,
+        caller: &str,
+        bucket: Bucket<'_>,
+        cost: NonZeroU32,
+    ) -> Result<(), Exceeded> {
         let mut state = self.0.lock();
         state.checks = (state.checks + 1) % SWEEP_EVERY;
         if state.checks == 0 {
@@ -47,15 +52,23 @@ impl Limiters {
                 !limiter.is_empty()
             });
         }
-        let kind = Kind { per_minute: bucket.per_minute, burst: bucket.burst, is_address: caller.starts_with("ip:") };
+        let kind = Kind {
+            per_minute: bucket.per_minute,
+            burst: bucket.burst,
+            is_address: caller.starts_with("ip:"),
+        };
         let limiter = state.by_kind.entry(kind).or_insert_with(|| {
             let quota = Quota::per_minute(bucket.per_minute).allow_burst(bucket.burst);
             RateLimiter::new(quota, BoundedStore::default(), DefaultClock::default())
         });
         match limiter.check_key_n(&[bucket.name, caller].join(" "), cost) {
             Ok(Ok(())) => Ok(()),
-            Ok(Err(until)) => Err(Exceeded { wait: until.wait_time_from(limiter.clock().now()) }),
-            Err(_more_than_the_burst) => Err(Exceeded { wait: Duration::from_secs(60) }),
+            Ok(Err(until)) => Err(Exceeded {
+                wait: until.wait_time_from(limiter.clock().now()),
+            }),
+            Err(_more_than_the_burst) => Err(Exceeded {
+                wait: Duration::from_secs(60),
+            }),
         }
     }
 }
@@ -128,6 +141,13 @@ mod tests {
         assert!(!is_allowed("key:spent") && !is_allowed("ip:spent"));
         assert!(is_allowed("key:new"));
         let most = MAX_KEYS + OVERFLOW_BUCKETS as usize;
-        assert!(limiters.0.lock().by_kind.values().all(|limiter| limiter.len() <= most));
+        assert!(
+            limiters
+                .0
+                .lock()
+                .by_kind
+                .values()
+                .all(|limiter| limiter.len() <= most)
+        );
     }
 }

@@ -24,7 +24,11 @@ pub struct Bucket<'a> {
 impl<'a> Bucket<'a> {
     /// `None` when a rate of 0 turns the limit off.
     pub fn new(name: &'a str, per_minute: u32, burst: u32) -> Option<Self> {
-        Some(Self { name, per_minute: NonZeroU32::new(per_minute)?, burst: NonZeroU32::new(burst.min(per_minute))? })
+        Some(Self {
+            name,
+            per_minute: NonZeroU32::new(per_minute)?,
+            burst: NonZeroU32::new(burst.min(per_minute))?,
+        })
     }
 }
 
@@ -47,13 +51,25 @@ pub struct Limits {
 
 impl Limits {
     pub fn share_through(&self, redis_url: Option<&str>) {
-        if self.shared.load().as_ref().map(|shared| shared.url.as_str()) != redis_url {
-            self.shared.store(redis_url.map(|url| Arc::new(shared::Shared::new(url))));
+        if self
+            .shared
+            .load()
+            .as_ref()
+            .map(|shared| shared.url.as_str())
+            != redis_url
+        {
+            self.shared
+                .store(redis_url.map(|url| Arc::new(shared::Shared::new(url))));
         }
     }
 
     /// Spends `cost` from the caller's bucket, or spends nothing and says how long to wait.
-    pub async fn check(&self, caller: &str, bucket: Bucket<'_>, cost: NonZeroU32) -> Result<(), Exceeded> {
+    pub async fn check(
+        &self,
+        caller: &str,
+        bucket: Bucket<'_>,
+        cost: NonZeroU32,
+    ) -> Result<(), Exceeded> {
         if let Some(shared) = self.shared.load_full()
             && let Some(answer) = Box::pin(shared.check(caller, bucket, cost)).await
         {

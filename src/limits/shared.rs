@@ -48,16 +48,29 @@ impl Shared {
     }
 
     /// `None` while Redis gives no answer.
-    pub async fn check(&self, caller: &str, bucket: Bucket<'_>, cost: NonZeroU32) -> Option<Result<(), Exceeded>> {
+    pub async fn check(
+        &self,
+        caller: &str,
+        bucket: Bucket<'_>,
+        cost: NonZeroU32,
+    ) -> Option<Result<(), Exceeded>> {
         let mut link = self.link.subscribe();
-        let mut connection =
-            match &*timeout(PATIENCE, link.wait_for(|link| !matches!(link, Link::Starting))).await.ok()?.ok()? {
-                Link::Up(connection) => connection.clone(),
-                _ => return None,
-            };
+        let mut connection = match &*timeout(
+            PATIENCE,
+            link.wait_for(|link| !matches!(link, Link::Starting)),
+        )
+        .await
+        .ok()?
+        .ok()?
+        {
+            Link::Up(connection) => connection.clone(),
+            _ => return None,
+        };
         match spend(&mut connection, caller, bucket, cost).await {
             Ok(0) => Some(Ok(())),
-            Ok(wait) => Some(Err(Exceeded { wait: Duration::from_micros(wait) })),
+            Ok(wait) => Some(Err(Exceeded {
+                wait: Duration::from_micros(wait),
+            })),
             Err(error) => {
                 // A failure on an older connection says nothing of the one in use now.
                 if !link.has_changed().unwrap_or(true) {
@@ -75,7 +88,11 @@ async fn spend(
     bucket: Bucket<'_>,
     cost: NonZeroU32,
 ) -> RedisResult<u64> {
-    let Bucket { name, per_minute, burst } = bucket;
+    let Bucket {
+        name,
+        per_minute,
+        burst,
+    } = bucket;
     // With the quota in the key, a changed limit starts afresh, as it does in memory.
     let key = format!("toolgate:{per_minute}:{burst}:{name}:{caller}");
     // The script is short, so sending it each time saves ever being told that Redis has lost it.
@@ -92,11 +109,20 @@ async fn spend(
 
 /// Runs the script once, since a Redis that answers may still refuse to write.
 async fn connect(url: &str) -> RedisResult<MultiplexedConnection> {
-    let config =
-        AsyncConnectionConfig::new().set_connection_timeout(Some(2 * RETRY)).set_response_timeout(Some(PATIENCE));
-    let mut connection = Client::open(url)?.get_multiplexed_async_connection_with_config(&config).await?;
-    let plenty = Bucket { name: "", per_minute: NonZeroU32::MAX, burst: NonZeroU32::MAX };
-    spend(&mut connection, "probe", plenty, NonZeroU32::MIN).await.map(|_| connection)
+    let config = AsyncConnectionConfig::new()
+        .set_connection_timeout(Some(2 * RETRY))
+        .set_response_timeout(Some(PATIENCE));
+    let mut connection = Client::open(url)?
+        .get_multiplexed_async_connection_with_config(&config)
+        .await?;
+    let plenty = Bucket {
+        name: "",
+        per_minute: NonZeroU32::MAX,
+        burst: NonZeroU32::MAX,
+    };
+    spend(&mut connection, "probe", plenty, NonZeroU32::MIN)
+        .await
+        .map(|_| connection)
 }
 
 async fn keep_connected(url: String, link: Arc<watch::Sender<Link>>) {
@@ -107,7 +133,12 @@ async fn keep_connected(url: String, link: Arc<watch::Sender<Link>>) {
                 link.send_replace(Link::Up(connection));
                 tracing::info!("rate limits are shared through Redis");
                 has_said = false;
-                match link.subscribe().wait_for(|link| matches!(link, Link::Down(_))).await.as_deref() {
+                match link
+                    .subscribe()
+                    .wait_for(|link| matches!(link, Link::Down(_)))
+                    .await
+                    .as_deref()
+                {
                     Ok(Link::Down(why)) => why.clone(),
                     _ => return,
                 }
@@ -118,7 +149,10 @@ async fn keep_connected(url: String, link: Arc<watch::Sender<Link>>) {
             }
         };
         if !std::mem::replace(&mut has_said, true) {
-            tracing::warn!(error = why, "Redis is down or slow; this replica limits by itself until it is back");
+            tracing::warn!(
+                error = why,
+                "Redis is down or slow; this replica limits by itself until it is back"
+            );
         }
         sleep(RETRY).await;
     }

@@ -20,7 +20,10 @@ impl Slots {
     }
 
     pub fn take(&self, count: usize, limit: usize) -> Option<Held> {
-        let mut held = Held { slots: self.clone(), count: 0 };
+        let mut held = Held {
+            slots: self.clone(),
+            count: 0,
+        };
         held.grow_to(count, limit).then_some(held)
     }
 }

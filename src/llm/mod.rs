@@ -40,27 +40,56 @@ impl Server<'_> {
     /// Posts to `chat/completions` or `completions`, and returns the reply's first choice.
     pub async fn complete(&self, route: &str, body: &Value) -> Result<Value, LlmError> {
         let client = outbound::client().map_err(LlmError::Other)?;
-        let mut request = client.post(self.base_url.join(route)).timeout(self.timeout).json(body);
+        let mut request = client
+            .post(self.base_url.join(route))
+            .timeout(self.timeout)
+            .json(body);
         if let Some(key) = self.key.get() {
             request = request.bearer_auth(key);
         }
-        let response = request.send().await.map_err(|error| self.broken(error.into()))?;
+        let response = request
+            .send()
+            .await
+            .map_err(|error| self.broken(error.into()))?;
         let (status, retry_after_secs) = (response.status(), outbound::retry_after_secs(&response));
-        let bytes = outbound::read_body(response, MAX_REPLY_BYTES).await.map_err(|error| self.broken(error))?;
+        let bytes = outbound::read_body(response, MAX_REPLY_BYTES)
+            .await
+            .map_err(|error| self.broken(error))?;
         let mut reply: Value = serde_json::from_slice(&bytes).unwrap_or_default();
 
         let error = &reply["error"];
-        let said = [error, &error["message"], &reply["message"], &reply["detail"]].into_iter().find_map(Value::as_str);
+        let said = [
+            error,
+            &error["message"],
+            &reply["message"],
+            &reply["detail"],
+        ]
+        .into_iter()
+        .find_map(Value::as_str);
         let quote = |text: &str| outbound::quote(text, 300);
         if !status.is_success() {
             let text = String::from_utf8_lossy(&bytes);
-            let plain = Some(text.trim()).filter(|text| !text.is_empty() && !text.starts_with(['<', '{']));
-            let message = quote(said.or(plain).or(status.canonical_reason()).unwrap_or_default());
+            let plain =
+                Some(text.trim()).filter(|text| !text.is_empty() && !text.starts_with(['<', '{']));
+            let message = quote(
+                said.or(plain)
+                    .or(status.canonical_reason())
+                    .unwrap_or_default(),
+            );
             let code = error["code"].as_str().unwrap_or_default().to_owned();
-            return Err(LlmError::Refused(Refused { status: status.as_u16(), code, message, retry_after_secs }));
+            return Err(LlmError::Refused(Refused {
+                status: status.as_u16(),
+                code,
+                message,
+                retry_after_secs,
+            }));
         }
         let problem = quote(said.unwrap_or("the reply is not a completion"));
-        reply.pointer_mut("/choices/0").map(Value::take).filter(Value::is_object).ok_or(LlmError::Other(problem))
+        reply
+            .pointer_mut("/choices/0")
+            .map(Value::take)
+            .filter(Value::is_object)
+            .ok_or(LlmError::Other(problem))
     }
 
     fn broken(&self, error: BodyError) -> LlmError {
@@ -74,7 +103,14 @@ impl Server<'_> {
 /// A choice's text, from either route. It is empty when the model wrote none.
 pub fn text(choice: &Value) -> String {
     match &choice["message"]["content"] {
-        Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect(),
-        content => content.as_str().or(choice["text"].as_str()).unwrap_or_default().to_owned(),
+        Value::Array(parts) => parts
+            .iter()
+            .filter_map(|part| part["text"].as_str())
+            .collect(),
+        content => content
+            .as_str()
+            .or(choice["text"].as_str())
+            .unwrap_or_default()
+            .to_owned(),
     }
 }

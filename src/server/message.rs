@@ -27,17 +27,28 @@ pub enum Invalid {
 
 impl Invalid {
     pub fn is_too_large(&self) -> bool {
-        matches!(self, Self::TooManyBytes(_) | Self::TooManyValues(_) | Self::TooManyMessages(_))
+        matches!(
+            self,
+            Self::TooManyBytes(_) | Self::TooManyValues(_) | Self::TooManyMessages(_)
+        )
     }
 
     pub fn cause(&self) -> &'static str {
-        if self.is_too_large() { "too_large" } else { "malformed" }
+        if self.is_too_large() {
+            "too_large"
+        } else {
+            "malformed"
+        }
     }
 
     pub fn reply(&self) -> Value {
         match self {
-            Self::NotJsonRpc { id, .. } => error_reply(id, ErrorCode::INVALID_REQUEST, &self.to_string()),
-            _ if self.is_too_large() => error_reply(&Value::Null, ErrorCode(413), &self.to_string()),
+            Self::NotJsonRpc { id, .. } => {
+                error_reply(id, ErrorCode::INVALID_REQUEST, &self.to_string())
+            }
+            _ if self.is_too_large() => {
+                error_reply(&Value::Null, ErrorCode(413), &self.to_string())
+            }
             _ => error_reply(&Value::Null, ErrorCode::PARSE_ERROR, &self.to_string()),
         }
     }
@@ -57,23 +68,41 @@ pub fn count_values(bytes: &[u8], limits: &Server) -> Result<usize, Invalid> {
         } else if !byte.is_ascii_whitespace() {
             values += usize::from(byte == b',' || (just_opened && !matches!(byte, b']' | b'}')));
             (in_string, just_opened) = (byte == b'"', matches!(byte, b'[' | b'{'));
-            depth = (depth + usize::from(just_opened)).saturating_sub(usize::from(matches!(byte, b']' | b'}')));
+            depth = (depth + usize::from(just_opened))
+                .saturating_sub(usize::from(matches!(byte, b']' | b'}')));
             if depth >= MAX_DEPTH {
                 return Err(Invalid::TooDeep);
             }
         }
     }
-    if values > limits.max_json_values { Err(Invalid::TooManyValues(limits.max_json_values)) } else { Ok(values) }
+    if values > limits.max_json_values {
+        Err(Invalid::TooManyValues(limits.max_json_values))
+    } else {
+        Ok(values)
+    }
 }
 
 /// The values of a message or batch that had `values`, once its arguments that were sent as JSON text are read too.
-pub fn count_with_text_arguments(json: &Value, values: usize, limits: &Server) -> Result<usize, Invalid> {
-    let messages = json.as_array().map_or(std::slice::from_ref(json), Vec::as_slice);
+pub fn count_with_text_arguments(
+    json: &Value,
+    values: usize,
+    limits: &Server,
+) -> Result<usize, Invalid> {
+    let messages = json
+        .as_array()
+        .map_or(std::slice::from_ref(json), Vec::as_slice);
     let mut total = values;
-    for text in messages.iter().filter_map(|message| message["params"]["arguments"].as_str()) {
+    for text in messages
+        .iter()
+        .filter_map(|message| message["params"]["arguments"].as_str())
+    {
         total += count_values(text.as_bytes(), limits)? - 1;
     }
-    if total > limits.max_json_values { Err(Invalid::TooManyValues(limits.max_json_values)) } else { Ok(total) }
+    if total > limits.max_json_values {
+        Err(Invalid::TooManyValues(limits.max_json_values))
+    } else {
+        Ok(total)
+    }
 }
 
 pub fn parse_json(bytes: &[u8]) -> Result<Value, Invalid> {
@@ -83,9 +112,14 @@ pub fn parse_json(bytes: &[u8]) -> Result<Value, Invalid> {
 /// Checks one message, or a batch as a whole. A batch's members are checked one by one, as each gets its own reply.
 pub fn check(json: &Value, limits: &Server) -> Result<(), Invalid> {
     match json {
-        Value::Array(batch) if batch.len() > limits.max_batch => Err(Invalid::TooManyMessages(limits.max_batch)),
+        Value::Array(batch) if batch.len() > limits.max_batch => {
+            Err(Invalid::TooManyMessages(limits.max_batch))
+        }
         Value::Array(batch) if batch.iter().any(Value::is_object) => Ok(()),
-        Value::Array(_) => Err(Invalid::NotJsonRpc { problem: "the batch holds no message", id: Value::Null }),
+        Value::Array(_) => Err(Invalid::NotJsonRpc {
+            problem: "the batch holds no message",
+            id: Value::Null,
+        }),
         message => check_one(message),
     }
 }
@@ -98,24 +132,42 @@ pub fn check_one(message: &Value) -> Result<(), Invalid> {
         "\"method\" must be a string"
     } else if message.get("id").is_some() && id(message).is_null() {
         "\"id\" must be a string or an integer"
-    } else if !matches!(message["params"], Value::Null | Value::Object(_) | Value::Array(_)) {
+    } else if !matches!(
+        message["params"],
+        Value::Null | Value::Object(_) | Value::Array(_)
+    ) {
         "\"params\" must be an object"
     } else {
         return Ok(());
     };
-    Err(Invalid::NotJsonRpc { problem, id: id(message).clone() })
+    Err(Invalid::NotJsonRpc {
+        problem,
+        id: id(message).clone(),
+    })
 }
 
 /// The id to answer with, or null.
 pub fn id(message: &Value) -> &Value {
-    message.get("id").filter(|id| id.is_string() || id.is_i64()).unwrap_or(&Value::Null)
+    message
+        .get("id")
+        .filter(|id| id.is_string() || id.is_i64())
+        .unwrap_or(&Value::Null)
 }
 
 /// Puts the method and the tool in the log. They come from the body: older revisions do not check the headers.
 pub fn describe(message: &Value, record: &Record) {
-    let method = if message.is_array() { Some("batch") } else { message["method"].as_str() };
+    let method = if message.is_array() {
+        Some("batch")
+    } else {
+        message["method"].as_str()
+    };
     if let Some(method) = method {
-        record.set_method(method, message["params"]["name"].as_str().filter(|_| method == "tools/call"));
+        record.set_method(
+            method,
+            message["params"]["name"]
+                .as_str()
+                .filter(|_| method == "tools/call"),
+        );
     }
 }
 
@@ -127,10 +179,17 @@ mod tests {
 
     fn any_json() -> impl Strategy<Value = Value> {
         let text = || r#"[a,:"\\\[\]{} ]{0,6}"#;
-        let leaf = prop_oneof![Just(Value::Null), any::<i32>().prop_map(Value::from), text().prop_map(Value::from)];
+        let leaf = prop_oneof![
+            Just(Value::Null),
+            any::<i32>().prop_map(Value::from),
+            text().prop_map(Value::from)
+        ];
         leaf.prop_recursive(4, 40, 5, move |inner| {
             let entries = prop::collection::vec((text(), inner.clone()), 0..5);
-            prop_oneof![prop::collection::vec(inner, 0..5).prop_map(Value::from), entries.prop_map(Value::from_iter)]
+            prop_oneof![
+                prop::collection::vec(inner, 0..5).prop_map(Value::from),
+                entries.prop_map(Value::from_iter)
+            ]
         })
     }
 
@@ -156,7 +215,10 @@ mod tests {
     fn the_depth_limit_is_the_parsers() {
         for depth in [MAX_DEPTH - 1, MAX_DEPTH] {
             let text = "[".repeat(depth) + &"]".repeat(depth);
-            assert_eq!(count_values(text.as_bytes(), &Server::default()).is_ok(), parse_json(text.as_bytes()).is_ok());
+            assert_eq!(
+                count_values(text.as_bytes(), &Server::default()).is_ok(),
+                parse_json(text.as_bytes()).is_ok()
+            );
         }
     }
 }

@@ -29,6 +29,10 @@ impl Visit {
     pub fn member(&self, message: &serde_json::Value) -> Self {
         let record = self.record.part();
         message::describe(message, &record);
-        Self { caller: self.caller.clone(), record, memory: self.memory.clone() }
+        Self {
+            caller: self.caller.clone(),
+            record,
+            memory: self.memory.clone(),
+        }
     }
 }

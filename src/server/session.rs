@@ -9,7 +9,8 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 use rmcp::RoleServer;
 use rmcp::model::{
-    ClientJsonRpcMessage, ClientNotification, GetExtensions, JsonRpcMessage, RequestId, ServerJsonRpcMessage,
+    ClientJsonRpcMessage, ClientNotification, GetExtensions, JsonRpcMessage, RequestId,
+    ServerJsonRpcMessage,
 };
 use rmcp::service::{RunningService, serve_directly};
 use rmcp::transport::Transport;
@@ -44,12 +45,40 @@ pub struct Session {
 impl Session {
     pub fn start(handler: Handler) -> (Self, mpsc::Receiver<String>) {
         let ((inbox, messages), (lines, output)) = (mpsc::channel(BACKLOG), mpsc::channel(BACKLOG));
-        let (gateway, owed, greeted) = (handler.gateway.clone(), Owed::default(), Arc::new(Notify::new()));
-        let announce = announce_changes(greeted.clone(), gateway.upstreams.changed.subscribe(), lines.clone());
+        let (gateway, owed, greeted) = (
+            handler.gateway.clone(),
+            Owed::default(),
+            Arc::new(Notify::new()),
+        );
+        let announce = announce_changes(
+            greeted.clone(),
+            gateway.upstreams.changed.subscribe(),
+            lines.clone(),
+        );
         let _announcer = AbortOnDropHandle::new(tokio::spawn(announce));
         // With no enforced handshake, a client may probe with one revision and carry on with another.
-        let _running = serve_directly(handler, Channels { messages, lines: lines.clone(), owed: owed.clone() }, None);
-        (Self { gateway, inbox, lines, owed, replies: TaskTracker::new(), greeted, _announcer, _running }, output)
+        let _running = serve_directly(
+            handler,
+            Channels {
+                messages,
+                lines: lines.clone(),
+                owed: owed.clone(),
+            },
+            None,
+        );
+        (
+            Self {
+                gateway,
+                inbox,
+                lines,
+                owed,
+                replies: TaskTracker::new(),
+                greeted,
+                _announcer,
+                _running,
+            },
+            output,
+        )
     }
 
     /// Takes a message or a batch, whose reply comes later as one line.
@@ -59,11 +88,21 @@ impl Session {
             let mut members = Vec::new();
             for member in batch {
                 let reply = self.dispatch(&member, visit.member(&member)).await;
-                members.push((message::id(&member).clone(), reply.map(Result::unwrap_or_default)));
+                members.push((
+                    message::id(&member).clone(),
+                    reply.map(Result::unwrap_or_default),
+                ));
             }
-            gather(members, self.gateway.snapshot().settings.server.max_result_bytes).left_future()
+            gather(
+                members,
+                self.gateway.snapshot().settings.server.max_result_bytes,
+            )
+            .left_future()
         } else {
-            self.dispatch(&json, visit).await.map(Result::ok).right_future()
+            self.dispatch(&json, visit)
+                .await
+                .map(Result::ok)
+                .right_future()
         };
         let lines = self.lines.clone();
         self.replies.spawn(async move {
@@ -90,9 +129,14 @@ impl Session {
             visit.record.set_outcome(Outcome::Refused(invalid.cause()));
             let _ = reply.send(invalid.reply().to_string());
         };
-        let invalid = |problem| Invalid::NotJsonRpc { problem, id: message::id(json).clone() };
-        let typed =
-            || ClientJsonRpcMessage::deserialize(json).map_err(|_| invalid("its parameters have the wrong shape"));
+        let invalid = |problem| Invalid::NotJsonRpc {
+            problem,
+            id: message::id(json).clone(),
+        };
+        let typed = || {
+            ClientJsonRpcMessage::deserialize(json)
+                .map_err(|_| invalid("its parameters have the wrong shape"))
+        };
         let mut message = match message::check_one(json).and_then(|()| typed()) {
             Ok(message) => Box::new(message),
             Err(invalid) => {
@@ -103,7 +147,10 @@ impl Session {
         match &mut *message {
             JsonRpcMessage::Request(request) => match self.owed.lock().entry(request.id.clone()) {
                 Entry::Occupied(_) => {
-                    refuse(reply, invalid("another request with this id is still running"));
+                    refuse(
+                        reply,
+                        invalid("another request with this id is still running"),
+                    );
                     return receiver;
                 }
                 Entry::Vacant(entry) => {
@@ -115,7 +162,8 @@ impl Session {
                 if let ClientNotification::InitializedNotification(_) = &notification.notification {
                     self.greeted.notify_one();
                 }
-                if let ClientNotification::CancelledNotification(cancelled) = &notification.notification
+                if let ClientNotification::CancelledNotification(cancelled) =
+                    &notification.notification
                     && let Some(id) = &cancelled.params.request_id
                 {
                     self.owed.lock().remove(id);
@@ -129,7 +177,11 @@ impl Session {
 }
 
 /// A client that has shaken hands is told unasked. One of 2026-07-28 subscribes instead.
-async fn announce_changes(greeted: Arc<Notify>, mut changes: watch::Receiver<()>, lines: mpsc::Sender<String>) {
+async fn announce_changes(
+    greeted: Arc<Notify>,
+    mut changes: watch::Receiver<()>,
+    lines: mpsc::Sender<String>,
+) {
     greeted.notified().await;
     changes.mark_unchanged();
     while changes.changed().await.is_ok() {
@@ -150,7 +202,10 @@ struct Channels {
 impl Transport<RoleServer> for Channels {
     type Error = io::Error;
 
-    fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
+    fn send(
+        &mut self,
+        message: ServerJsonRpcMessage,
+    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
         let answers = match &message {
             JsonRpcMessage::Response(response) => Some(&response.id),
             JsonRpcMessage::Error(error) => error.id.as_ref(),
@@ -162,7 +217,10 @@ impl Transport<RoleServer> for Channels {
             match reply {
                 Some(Some(reply)) => drop(reply.send(line?)),
                 Some(None) => {}
-                None => lines.send(line?).await.map_err(|_| io::ErrorKind::BrokenPipe)?,
+                None => lines
+                    .send(line?)
+                    .await
+                    .map_err(|_| io::ErrorKind::BrokenPipe)?,
             }
             Ok(())
         }

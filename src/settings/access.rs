@@ -35,7 +35,9 @@ pub struct Key {
 impl Key {
     pub fn hash(&self) -> Result<[u8; 32], &'static str> {
         match (self.token_sha256.get(), self.token.get()) {
-            (Some(digits), None) => hex::FromHex::from_hex(digits).map_err(|_| "token_sha256 must be 64 hex digits"),
+            (Some(digits), None) => {
+                hex::FromHex::from_hex(digits).map_err(|_| "token_sha256 must be 64 hex digits")
+            }
             (None, Some(token)) => Ok(Sha256::digest(token).into()),
             _ => Err("give exactly one of token_sha256 and token. `toolgate key NAME` makes a key"),
         }
@@ -56,7 +58,10 @@ pub struct OAuth {
 
 impl OAuth {
     pub fn audience(&self) -> &str {
-        self.audience.as_ref().filter(|audience| !audience.is_empty()).unwrap_or(&self.resource)
+        self.audience
+            .as_ref()
+            .filter(|audience| !audience.is_empty())
+            .unwrap_or(&self.resource)
     }
 }
 
@@ -70,5 +75,8 @@ pub struct Scope {
 
 /// For a name that stands in logs, TOML headers and URIs as it is.
 pub fn is_plain_name(name: &str) -> bool {
-    (1..=64).contains(&name.len()) && name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'))
+    (1..=64).contains(&name.len())
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'))
 }

@@ -2,7 +2,15 @@
 
 use super::Variables;
 
-const SECRET_WORDS: [&str; 7] = ["TOKEN", "KEY", "SECRET", "PASS", "CREDENTIAL", "_PAT", "REDIS_URL"];
+const SECRET_WORDS: [&str; 7] = [
+    "TOKEN",
+    "KEY",
+    "SECRET",
+    "PASS",
+    "CREDENTIAL",
+    "_PAT",
+    "REDIS_URL",
+];
 
 /// No message quotes a line, since it may hold a secret.
 pub fn parse(text: &str) -> Result<Variables, String> {
@@ -13,9 +21,13 @@ pub fn parse(text: &str) -> Result<Variables, String> {
     let mut variables = Variables::new();
     for entry in dotenvy::from_read_iter(text.as_bytes()) {
         let (name, value) = entry.map_err(|error| describe(&error, &text))?;
-        let holds_token = ["ACCESS_TOKEN=", "ACCESS_TOKEN_FILE="].iter().any(|line| value.contains(line));
+        let holds_token = ["ACCESS_TOKEN=", "ACCESS_TOKEN_FILE="]
+            .iter()
+            .any(|line| value.contains(line));
         if name != "ACCESS_TOKEN" && holds_token {
-            return Err(format!("the value of {name} runs on into ACCESS_TOKEN; check its quotes and line end"));
+            return Err(format!(
+                "the value of {name} runs on into ACCESS_TOKEN; check its quotes and line end"
+            ));
         }
         if !value.trim().is_empty() {
             variables.insert(name, value);
@@ -26,21 +38,28 @@ pub fn parse(text: &str) -> Result<Variables, String> {
 
 fn check_secret(line: &str) -> Result<(), String> {
     let line = line.trim();
-    let Some((name, value)) = line.strip_prefix("export ").unwrap_or(line).split_once('=') else { return Ok(()) };
+    let Some((name, value)) = line.strip_prefix("export ").unwrap_or(line).split_once('=') else {
+        return Ok(());
+    };
     let (name, value) = (name.trim(), value.trim());
     let upper = name.to_ascii_uppercase();
     if matches!(upper.as_str(), "ACCESS_TOKEN" | "ACCESS_TOKEN_FILE") && name != upper {
         return Err(format!("write {name} in capitals, as {upper}"));
     }
-    let is_name = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    let is_secret = is_name && !upper.ends_with("PATH") && SECRET_WORDS.iter().any(|word| upper.contains(word));
+    let is_name = name
+        .bytes()
+        .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    let is_secret =
+        is_name && !upper.ends_with("PATH") && SECRET_WORDS.iter().any(|word| upper.contains(word));
     if !is_secret || value.starts_with('\'') {
         return Ok(());
     }
     let end = if value.starts_with('"') { "\" #" } else { " #" };
     let before_comment = value.split_once(end).map_or(value, |(value, _)| value);
     if value.starts_with('#') || before_comment.replace("\\$", "").contains('$') {
-        return Err(format!("a $ or a leading # would change {name}; put its value in single quotes: {name}='…'"));
+        return Err(format!(
+            "a $ or a leading # would change {name}; put its value in single quotes: {name}='…'"
+        ));
     }
     Ok(())
 }
@@ -49,11 +68,15 @@ fn describe(error: &dotenvy::Error, text: &str) -> String {
     let place = match error {
         dotenvy::Error::LineParse(part, _) => {
             let part = part.lines().next().unwrap_or_default();
-            text.lines().position(|line| !line.trim_start().starts_with('#') && line.contains(part))
+            text.lines()
+                .position(|line| !line.trim_start().starts_with('#') && line.contains(part))
         }
         _ => None,
     };
-    let line = place.map_or_else(|| "a line".to_owned(), |index| format!("line {}", index + 1));
+    let line = place.map_or_else(
+        || "a line".to_owned(),
+        |index| format!("line {}", index + 1),
+    );
     format!("{line} is not NAME=value; put a value with spaces or quotes in single quotes")
 }
 
@@ -78,16 +101,29 @@ mod tests {
 
     #[test]
     fn a_secret_that_would_change_is_refused_unquoted() {
-        for value in ["$ecret", "#hunter", "pa$hunter", "\"pa$hunter\"", " #hunter"] {
+        for value in [
+            "$ecret",
+            "#hunter",
+            "pa$hunter",
+            "\"pa$hunter\"",
+            " #hunter",
+        ] {
             let message = parse(&format!("PORT=1\nACCESS_TOKEN={value}")).unwrap_err();
-            assert!(message.starts_with("line 2") && message.contains("single quotes"), "{message}");
+            assert!(
+                message.starts_with("line 2") && message.contains("single quotes"),
+                "{message}"
+            );
             assert!(!message.contains("hunter"), "{message}");
         }
     }
 
     #[test]
     fn a_token_cannot_vanish_into_another_value() {
-        assert!(parse("A='x\nACCESS_TOKEN=abc\nB=y'\n").unwrap_err().contains("runs on"));
+        assert!(
+            parse("A='x\nACCESS_TOKEN=abc\nB=y'\n")
+                .unwrap_err()
+                .contains("runs on")
+        );
         assert!(parse("access_token=abc").unwrap_err().contains("capitals"));
     }
 

@@ -22,12 +22,18 @@ pub struct Expander<'a> {
 impl<'a> Expander<'a> {
     /// For one of toolgate's own settings.
     pub fn for_setting(variables: &'a Variables) -> Self {
-        Self { variables, is_for_upstream: false }
+        Self {
+            variables,
+            is_for_upstream: false,
+        }
     }
 
     /// For what an upstream is given. Each value that may be a secret is remembered as one.
     pub fn for_upstream(variables: &'a Variables) -> Self {
-        Self { variables, is_for_upstream: true }
+        Self {
+            variables,
+            is_for_upstream: true,
+        }
     }
 
     /// `text` with its references filled in.
@@ -98,17 +104,26 @@ impl<'a> Expander<'a> {
             "/" | "pathSeparator" => Some(std::path::MAIN_SEPARATOR_STR),
             "userHome" => get("HOME"),
             // An input's default, if it has one, is kept under the whole reference.
-            _ => input_variables(name).iter().find_map(|variable| get(variable)).or_else(|| get(name)),
+            _ => input_variables(name)
+                .iter()
+                .find_map(|variable| get(variable))
+                .or_else(|| get(name)),
         }
     }
 
     fn missing(self, name: &str) -> String {
-        let is_name =
-            name.len() <= 64 && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.:".contains(&byte));
+        let is_name = name.len() <= 64
+            && name
+                .bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || b"_-.:".contains(&byte));
         match input_variables(name).first() {
-            Some(variable) => format!("${{{name}}} asks VS Code for input. Set the variable {variable}"),
+            Some(variable) => {
+                format!("${{{name}}} asks VS Code for input. Set the variable {variable}")
+            }
             None if name.starts_with("input:") => {
-                format!("${{{name}}} would hand over one of toolgate's own variables. Give the input another id")
+                format!(
+                    "${{{name}}} would hand over one of toolgate's own variables. Give the input another id"
+                )
             }
             None if is_name => format!("the variable {name} is not set"),
             // It may be a part of a password.
@@ -119,11 +134,15 @@ impl<'a> Expander<'a> {
 
 /// The variables that stand for VS Code's `input:ID`: `api-key` is `API_KEY`, and `apiKey` is `API_KEY` or `APIKEY`.
 fn input_variables(reference: &str) -> Vec<String> {
-    let Some(id) = reference.strip_prefix("input:") else { return Vec::new() };
+    let Some(id) = reference.strip_prefix("input:") else {
+        return Vec::new();
+    };
     let plain = id.replace(|character: char| !character.is_ascii_alphanumeric(), "_");
     let mut words_apart = String::new();
     for character in plain.chars() {
-        if character.is_ascii_uppercase() && words_apart.ends_with(|last: char| last.is_ascii_lowercase()) {
+        if character.is_ascii_uppercase()
+            && words_apart.ends_with(|last: char| last.is_ascii_lowercase())
+        {
             words_apart.push('_');
         }
         words_apart.push(character);
@@ -134,22 +153,37 @@ fn input_variables(reference: &str) -> Vec<String> {
 
 /// Expands every text in the merged settings, or names each key that cannot be expanded.
 pub fn expand_tree(tree: &mut Value, variables: &Variables) -> Result<(), Vec<String>> {
-    let mut walk = Walk { expander: Expander::for_setting(variables), mistakes: Vec::new() };
-    let is_token_set = |tree: &Value| tree["auth"]["access_token"].as_str().is_some_and(|text| !text.trim().is_empty());
+    let mut walk = Walk {
+        expander: Expander::for_setting(variables),
+        mistakes: Vec::new(),
+    };
+    let is_token_set = |tree: &Value| {
+        tree["auth"]["access_token"]
+            .as_str()
+            .is_some_and(|text| !text.trim().is_empty())
+    };
     let had_token = is_token_set(tree);
     for (section, value) in tree.as_object_mut().into_iter().flatten() {
         match value {
             Value::Object(upstreams) if section == "upstreams" => {
-                let tables = upstreams.iter_mut().filter_map(|(name, table)| Some((name, table.as_object_mut()?)));
+                let tables = upstreams
+                    .iter_mut()
+                    .filter_map(|(name, table)| Some((name, table.as_object_mut()?)));
                 tables.for_each(|(name, table)| walk.upstream(name, table));
             }
             _ => walk.value(section, value),
         }
     }
     if had_token && !is_token_set(tree) {
-        walk.mistakes.push("auth.access_token: it expands to nothing, which would leave the server open".into());
+        walk.mistakes.push(
+            "auth.access_token: it expands to nothing, which would leave the server open".into(),
+        );
     }
-    if walk.mistakes.is_empty() { Ok(()) } else { Err(walk.mistakes) }
+    if walk.mistakes.is_empty() {
+        Ok(())
+    } else {
+        Err(walk.mistakes)
+    }
 }
 
 struct Walk<'a> {
@@ -165,9 +199,9 @@ impl Walk<'_> {
                 Err(why) => self.mistakes.push(format!("{key}: {why}")),
             },
             Value::Array(items) => items.iter_mut().for_each(|item| self.value(key, item)),
-            Value::Object(table) => {
-                table.iter_mut().for_each(|(name, item)| self.value(&format!("{key}.{name}"), item))
-            }
+            Value::Object(table) => table
+                .iter_mut()
+                .for_each(|(name, item)| self.value(&format!("{key}.{name}"), item)),
             _ => {}
         }
     }
@@ -203,20 +237,33 @@ mod tests {
 
     fn expand(text: &str) -> Result<String, String> {
         let variables = [("A", "${B}"), ("API_KEY", "k"), ("ACCESS_TOKEN", "ours")];
-        let variables = variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        let variables = variables
+            .into_iter()
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect();
         Expander::for_setting(&variables).expand(text)
     }
 
     #[test]
     fn variables_are_filled_in_once() {
-        assert_eq!(expand("${A} ${env:A} ${B:-b} ${B:-${A}} $A $${A}").unwrap(), "${B} ${B} b ${B} $A ${A}");
+        assert_eq!(
+            expand("${A} ${env:A} ${B:-b} ${B:-${A}} $A $${A}").unwrap(),
+            "${B} ${B} b ${B} $A ${A}"
+        );
         assert_eq!(expand("${B}").unwrap_err(), "the variable B is not set");
     }
 
     #[test]
     fn an_input_takes_its_variable_but_never_our_token() {
-        assert_eq!(expand("${input:api_key}${/}${input:api-key}${/}${input:apiKey}").unwrap(), "k/k/k");
-        assert!(expand("${input:access_token}").unwrap_err().contains("toolgate's own"));
+        assert_eq!(
+            expand("${input:api_key}${/}${input:api-key}${/}${input:apiKey}").unwrap(),
+            "k/k/k"
+        );
+        assert!(
+            expand("${input:access_token}")
+                .unwrap_err()
+                .contains("toolgate's own")
+        );
     }
 
     #[test]

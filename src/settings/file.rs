@@ -27,7 +27,9 @@ fn read_up_to(path: &Path, limit: u64) -> Result<String, String> {
     let cannot_read = |error: std::io::Error| format!("cannot read {}: {error}", path.display());
     let file = std::fs::File::open(path).map_err(cannot_read)?;
     let mut text = String::new();
-    file.take(limit.saturating_add(1)).read_to_string(&mut text).map_err(cannot_read)?;
+    file.take(limit.saturating_add(1))
+        .read_to_string(&mut text)
+        .map_err(cannot_read)?;
     if text.len() as u64 > limit {
         return Err(format!("{} is larger than {limit} bytes", path.display()));
     }
@@ -44,16 +46,26 @@ pub struct TomlError {
 
 /// Reads TOML as one layer of the settings.
 pub fn parse_toml(text: &str) -> Result<Config, TomlError> {
-    let parsed = Config::builder().add_source(File::from_str(text, FileFormat::Toml)).build();
+    let parsed = Config::builder()
+        .add_source(File::from_str(text, FileFormat::Toml))
+        .build();
     parsed.map_err(|error| {
         let cause = match &error {
             ConfigError::FileParse { cause, .. } => cause.downcast_ref::<toml::de::Error>(),
             _ => None,
         };
-        let offset = cause.and_then(toml::de::Error::span).map_or(0, |span| span.start);
+        let offset = cause
+            .and_then(toml::de::Error::span)
+            .map_or(0, |span| span.start);
         TomlError {
-            line: 1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count(),
-            reason: cause.map_or("it cannot be read", toml::de::Error::message).to_owned(),
+            line: 1 + text
+                .bytes()
+                .take(offset)
+                .filter(|&byte| byte == b'\n')
+                .count(),
+            reason: cause
+                .map_or("it cannot be read", toml::de::Error::message)
+                .to_owned(),
         }
     })
 }

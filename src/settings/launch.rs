@@ -40,8 +40,17 @@ const NETWORK_VARIABLES: [&str; 26] = [
 /// A program to start, or a URL to connect to.
 #[derive(Clone, PartialEq)]
 pub enum Launch {
-    Command { command: String, args: Vec<String>, env: Variables, cwd: Option<PathBuf> },
-    Url { url: Endpoint, headers: HeaderMap, transport: UrlTransport },
+    Command {
+        command: String,
+        args: Vec<String>,
+        env: Variables,
+        cwd: Option<PathBuf>,
+    },
+    Url {
+        url: Endpoint,
+        headers: HeaderMap,
+        transport: UrlTransport,
+    },
 }
 
 impl std::fmt::Debug for Launch {
@@ -53,14 +62,20 @@ impl std::fmt::Debug for Launch {
 impl Launch {
     /// Gives a child the proxy and certificate variables that its own `env` does not set.
     pub(super) fn inherit_network(&mut self, variables: &Variables) {
-        let Self::Command { env, .. } = self else { return };
+        let Self::Command { env, .. } = self else {
+            return;
+        };
         let is_inherited = |name: &str| {
-            NETWORK_VARIABLES.iter().any(|known| known.eq_ignore_ascii_case(name))
+            NETWORK_VARIABLES
+                .iter()
+                .any(|known| known.eq_ignore_ascii_case(name))
                 && !env.keys().any(|own| own.eq_ignore_ascii_case(name))
         };
         let mut inherited = variables.clone();
         inherited.retain(|name, _| is_inherited(name));
-        inherited.values().for_each(|value| scrub::remember_url(value));
+        inherited
+            .values()
+            .for_each(|value| scrub::remember_url(value));
         env.extend(inherited);
     }
 
@@ -68,20 +83,29 @@ impl Launch {
     pub(super) fn remember_secrets(&self) {
         match self {
             Self::Command { args, env, .. } => {
-                let own = env.iter().filter(|(name, _)| !NETWORK_VARIABLES.contains(&&*name.to_ascii_uppercase()));
+                let own = env
+                    .iter()
+                    .filter(|(name, _)| !NETWORK_VARIABLES.contains(&&*name.to_ascii_uppercase()));
                 own.for_each(|(name, value)| scrub::remember_if_secret(name, value));
-                env.values().chain(args).for_each(|value| scrub::remember_url(value));
+                env.values()
+                    .chain(args)
+                    .for_each(|value| scrub::remember_url(value));
                 for (name, value) in secret_arguments(args).flatten() {
                     scrub::remember_if_secret(name, value);
                     // As in `--header "Authorization: Bearer TOKEN"`.
-                    if let Some((header, value)) = value.split_once(':').filter(|_| !value.contains("://")) {
+                    if let Some((header, value)) =
+                        value.split_once(':').filter(|_| !value.contains("://"))
+                    {
                         scrub::remember_if_secret(header, value);
                     }
                 }
             }
             Self::Url { headers, .. } => {
                 for (name, value) in headers {
-                    scrub::remember_if_secret(name.as_str(), &String::from_utf8_lossy(value.as_bytes()));
+                    scrub::remember_if_secret(
+                        name.as_str(),
+                        &String::from_utf8_lossy(value.as_bytes()),
+                    );
                 }
             }
         }
@@ -90,11 +114,16 @@ impl Launch {
 
 /// For each argument that holds a secret, as in `TOKEN=value` or `--api-key value`: the name and the value.
 pub(super) fn secret_arguments(args: &[String]) -> impl Iterator<Item = Option<(&str, &str)>> {
-    let is_secret = |name: &str| scrub::names_a_secret(name) || name.to_lowercase().contains("header");
+    let is_secret =
+        |name: &str| scrub::names_a_secret(name) || name.to_lowercase().contains("header");
     let previous = [""].into_iter().chain(args.iter().map(String::as_str));
-    args.iter().zip(previous).map(move |(arg, previous)| match arg.split_once('=') {
-        _ if previous.starts_with('-') && !previous.contains('=') && is_secret(previous) => Some((previous, &**arg)),
-        Some((name, value)) if is_secret(name) && !name.contains("://") => Some((name, value)),
-        _ => None,
-    })
+    args.iter()
+        .zip(previous)
+        .map(move |(arg, previous)| match arg.split_once('=') {
+            _ if previous.starts_with('-') && !previous.contains('=') && is_secret(previous) => {
+                Some((previous, &**arg))
+            }
+            Some((name, value)) if is_secret(name) && !name.contains("://") => Some((name, value)),
+            _ => None,
+        })
 }

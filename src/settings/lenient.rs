@@ -16,7 +16,10 @@ pub fn read<T: DeserializeOwned>(mut tree: Value) -> Result<T, Vec<String>> {
             Ok(value) if mistakes.is_empty() => return Ok(value),
             Ok(_) => return Err(mistakes),
             Err(error) => {
-                let message = error.inner().to_string().replace("unknown field", "unknown setting");
+                let message = error
+                    .inner()
+                    .to_string()
+                    .replace("unknown field", "unknown setting");
                 mistakes.push(format!("{}: {message}", error.path()));
                 if remove(&mut tree, error.path()).is_none() {
                     return Err(mistakes);
@@ -27,10 +30,20 @@ pub fn read<T: DeserializeOwned>(mut tree: Value) -> Result<T, Vec<String>> {
 }
 
 fn remove(tree: &mut Value, path: &serde_path_to_error::Path) -> Option<Value> {
-    let keys = path.iter().map_while(|segment| if let Segment::Map { key } = segment { Some(key) } else { None });
+    let keys = path.iter().map_while(|segment| {
+        if let Segment::Map { key } = segment {
+            Some(key)
+        } else {
+            None
+        }
+    });
     let keys: Vec<&String> = keys.collect();
     let (last, parents) = keys.split_last()?;
-    parents.iter().try_fold(tree, |tree, key| tree.get_mut(key))?.as_object_mut()?.shift_remove(*last)
+    parents
+        .iter()
+        .try_fold(tree, |tree, key| tree.get_mut(key))?
+        .as_object_mut()?
+        .shift_remove(*last)
 }
 
 struct Lenient(Value);
@@ -46,7 +59,10 @@ impl Lenient {
     }
 
     fn number<T: std::str::FromStr>(self, expected: &str) -> Result<T, Error> {
-        self.text().ok().and_then(|text| text.trim().parse().ok()).ok_or_else(|| Error::custom(expected))
+        self.text()
+            .ok()
+            .and_then(|text| text.trim().parse().ok())
+            .ok_or_else(|| Error::custom(expected))
     }
 }
 
@@ -68,7 +84,13 @@ impl<'de> Deserializer<'de> for Lenient {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.text().unwrap_or_default().trim().to_ascii_lowercase().as_str() {
+        match self
+            .text()
+            .unwrap_or_default()
+            .trim()
+            .to_ascii_lowercase()
+            .as_str()
+        {
             "true" | "yes" | "on" | "1" => visitor.visit_bool(true),
             "false" | "no" | "off" | "0" => visitor.visit_bool(false),
             _ => Err(Error::custom("expected true or false")),
@@ -88,36 +110,69 @@ impl<'de> Deserializer<'de> for Lenient {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        if self.0.is_null() { visitor.visit_none() } else { visitor.visit_some(self) }
+        if self.0.is_null() {
+            visitor.visit_none()
+        } else {
+            visitor.visit_some(self)
+        }
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         let items = match self.0 {
             Value::Array(items) => items,
-            Value::String(text) => text.split(',').map(str::trim).filter(|s| !s.is_empty()).map(Value::from).collect(),
+            Value::String(text) => text
+                .split(',')
+                .map(str::trim)
+                .filter(|s| !s.is_empty())
+                .map(Value::from)
+                .collect(),
             _ => return Err(Error::custom("expected a list")),
         };
         visitor.visit_seq(SeqDeserializer::new(items.into_iter().map(Lenient)))
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let Value::Object(entries) = self.0 else { return Err(Error::custom("expected a table of settings")) };
-        visitor.visit_map(MapDeserializer::new(entries.into_iter().map(|(key, value)| (key, Lenient(value)))))
+        let Value::Object(entries) = self.0 else {
+            return Err(Error::custom("expected a table of settings"));
+        };
+        visitor.visit_map(MapDeserializer::new(
+            entries
+                .into_iter()
+                .map(|(key, value)| (key, Lenient(value))),
+        ))
     }
 
-    fn deserialize_struct<V: Visitor<'de>>(mut self, _: &str, fields: Names, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_struct<V: Visitor<'de>>(
+        mut self,
+        _: &str,
+        fields: Names,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         if let Value::Object(entries) = &mut self.0 {
             // `base_url = ""` means unset. An empty `prefix` is a value of its own.
-            entries.retain(|key, value| !(key.ends_with("_url") && *value == "" && fields.contains(&key.as_str())));
+            entries.retain(|key, value| {
+                !(key.ends_with("_url") && *value == "" && fields.contains(&key.as_str()))
+            });
         }
         self.deserialize_map(visitor)
     }
 
-    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, variants: Names, visitor: V) -> Result<V::Value, Error> {
+    fn deserialize_enum<V: Visitor<'de>>(
+        self,
+        _: &str,
+        variants: Names,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
         let text = self.text().unwrap_or_default();
-        match variants.iter().find(|variant| variant.eq_ignore_ascii_case(text.trim())) {
+        match variants
+            .iter()
+            .find(|variant| variant.eq_ignore_ascii_case(text.trim()))
+        {
             Some(variant) => visitor.visit_enum(variant.into_deserializer()),
-            None => Err(Error::custom(format!("expected one of {}", variants.join(", ")))),
+            None => Err(Error::custom(format!(
+                "expected one of {}",
+                variants.join(", ")
+            ))),
         }
     }
 

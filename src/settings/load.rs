@@ -6,7 +6,10 @@ use config::{Config, Environment};
 use serde_json::Value;
 
 use super::variables::{self, Layers};
-use super::{Settings, SettingsError, Transport, Variables, dotenv, editor, expand, file, lenient, unused, validate};
+use super::{
+    Settings, SettingsError, Transport, Variables, dotenv, editor, expand, file, lenient, unused,
+    validate,
+};
 
 /// Where settings come from.
 #[derive(Clone, Default)]
@@ -46,11 +49,13 @@ impl Sources {
 
     fn gather(&self) -> Result<Unchecked, SettingsError> {
         let dotenv = match self.env_file_path() {
-            Some(path) => dotenv::parse(&file::read(&path)?).map_err(|why| format!("{}: {why}", path.display()))?,
+            Some(path) => dotenv::parse(&file::read(&path)?)
+                .map_err(|why| format!("{}: {why}", path.display()))?,
             None => Variables::new(),
         };
         let toml = match self.config_path() {
-            Some(path) => file::parse_toml(&file::read(&path)?).map_err(|why| format!("{}: {why}", path.display()))?,
+            Some(path) => file::parse_toml(&file::read(&path)?)
+                .map_err(|why| format!("{}: {why}", path.display()))?,
             None => Config::default(),
         };
         let mut layers = self.layers(dotenv);
@@ -63,7 +68,11 @@ impl Sources {
         expand::expand_tree(&mut tree, &variables).map_err(SettingsError)?;
         let mut settings: Settings = lenient::read(tree).map_err(SettingsError)?;
         let mistakes = resolve_upstreams(&mut settings, &variables);
-        Ok(Unchecked { settings, variables, mistakes })
+        Ok(Unchecked {
+            settings,
+            variables,
+            mistakes,
+        })
     }
 
     /// The variables of `.env` beside those of the environment, in which a blank value counts as unset.
@@ -79,20 +88,27 @@ impl Sources {
         for layer in layers.settings().into_iter().chain([self.flags.clone()]) {
             // A variable's name has lost its case, which these tables need.
             let is_in_table = |key: &&String| {
-                key.starts_with("upstreams.") && matches!(key.split('.').nth(2), Some("env" | "headers"))
+                key.starts_with("upstreams.")
+                    && matches!(key.split('.').nth(2), Some("env" | "headers"))
             };
             if let Some(key) = layer.keys().find(is_in_table) {
                 return Err(format!(
                     "{key}: an upstream's env and headers come only from a file. Write ${{NAME}} there"
                 ));
             }
-            builder = builder.add_source(Environment::default().source(Some(layer.into_iter().collect())));
+            builder = builder
+                .add_source(Environment::default().source(Some(layer.into_iter().collect())));
         }
-        builder.build().and_then(Config::try_deserialize).map_err(|error| error.to_string())
+        builder
+            .build()
+            .and_then(Config::try_deserialize)
+            .map_err(|error| error.to_string())
     }
 
     pub(super) fn config_path(&self) -> Option<PathBuf> {
-        self.config.clone().or_else(|| self.discover("config/toolgate.toml"))
+        self.config
+            .clone()
+            .or_else(|| self.discover("config/toolgate.toml"))
     }
 
     pub(super) fn env_file_path(&self) -> Option<PathBuf> {
@@ -104,7 +120,9 @@ impl Sources {
     fn discover(&self, usual: &str) -> Option<PathBuf> {
         let mut chosen = variables::by_key(&self.environment);
         chosen.extend(self.flags.clone());
-        let is_stdio = chosen.get("server.transport").is_some_and(|name| name.trim().eq_ignore_ascii_case("stdio"));
+        let is_stdio = chosen
+            .get("server.transport")
+            .is_some_and(|name| name.trim().eq_ignore_ascii_case("stdio"));
         let path = PathBuf::from(usual);
         // A Python virtual environment is often a folder named `.env`.
         let is_there = path.symlink_metadata().is_ok() && !path.is_dir();
@@ -119,7 +137,9 @@ impl Unchecked {
         for near_miss in variables::near_misses(&self.variables) {
             if near_miss.is_access_token && is_open && !settings.auth.allow_anonymous {
                 let advice = near_miss.advice;
-                self.mistakes.push(format!("{advice}. To serve with no token, set auth.allow_anonymous"));
+                self.mistakes.push(format!(
+                    "{advice}. To serve with no token, set auth.allow_anonymous"
+                ));
             } else {
                 settings.notes.push(near_miss.advice);
             }
@@ -142,7 +162,11 @@ fn resolve_upstreams(settings: &mut Settings, variables: &Variables) -> Vec<Stri
     if !editors_file.is_empty() {
         mistakes.extend(editor::add_servers(Path::new(&editors_file), settings, variables).err());
     }
-    for launch in settings.upstreams.values_mut().filter_map(|upstream| upstream.launch.as_mut()) {
+    for launch in settings
+        .upstreams
+        .values_mut()
+        .filter_map(|upstream| upstream.launch.as_mut())
+    {
         launch.remember_secrets();
         launch.inherit_network(variables);
     }
@@ -158,8 +182,16 @@ fn keep_what_needs_a_restart(settings: &mut Settings, running: &Settings) {
     let notes = [
         keep("server.host", &mut server.host, &running.server.host),
         keep("server.port", &mut server.port, &running.server.port),
-        keep("server.transport", &mut server.transport, &running.server.transport),
-        keep("server.max_connections", &mut server.max_connections, &running.server.max_connections),
+        keep(
+            "server.transport",
+            &mut server.transport,
+            &running.server.transport,
+        ),
+        keep(
+            "server.max_connections",
+            &mut server.max_connections,
+            &running.server.max_connections,
+        ),
         keep("log.format", &mut settings.log.format, &running.log.format),
     ];
     settings.notes.extend(notes.into_iter().flatten());

@@ -24,8 +24,14 @@ pub struct Location {
 impl Sources {
     /// Reads only what it takes to reach the server, and passes over mistakes in the rest.
     pub fn locate(&self) -> Result<Location, SettingsError> {
-        let dotenv = self.env_file_path().map(|path| file::read(&path)).transpose()?;
-        let toml = self.config_path().map(|path| file::read(&path)).transpose()?;
+        let dotenv = self
+            .env_file_path()
+            .map(|path| file::read(&path))
+            .transpose()?;
+        let toml = self
+            .config_path()
+            .map(|path| file::read(&path))
+            .transpose()?;
         let mut layers = self.layers(salvage_dotenv(&dotenv.unwrap_or_default()));
         let _mistakes = layers.read_secret_files();
         let variables = layers.merged();
@@ -35,11 +41,19 @@ impl Sources {
         let server = Server {
             host: read(&tree, "server", "host", &variables)?.unwrap_or(defaults.host),
             port: read(&tree, "server", "port", &variables)?.unwrap_or(defaults.port),
-            transport: read(&tree, "server", "transport", &variables)?.unwrap_or(defaults.transport),
+            transport: read(&tree, "server", "transport", &variables)?
+                .unwrap_or(defaults.transport),
             ..defaults
         };
-        let access_token = read(&tree, "auth", "access_token", &variables).ok().flatten().unwrap_or_default();
-        Ok(Location { server, access_token, variables })
+        let access_token = read(&tree, "auth", "access_token", &variables)
+            .ok()
+            .flatten()
+            .unwrap_or_default();
+        Ok(Location {
+            server,
+            access_token,
+            variables,
+        })
     }
 }
 
@@ -51,7 +65,10 @@ fn read<T: DeserializeOwned>(
 ) -> Result<Option<T>, String> {
     let mistake = |why: String| format!("{section}.{key}: {}", why.trim_start_matches(".: "));
     let value = match &tree[section][key] {
-        Value::String(text) => Expander::for_setting(variables).expand(text).map_err(mistake)?.into(),
+        Value::String(text) => Expander::for_setting(variables)
+            .expand(text)
+            .map_err(mistake)?
+            .into(),
         other => other.clone(),
     };
     lenient::read(value).map_err(|whys| mistake(whys.concat()))

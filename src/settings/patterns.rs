@@ -19,7 +19,10 @@ pub struct ToolName<'a> {
 
 impl<'a> From<&'a str> for ToolName<'a> {
     fn from(name: &'a str) -> Self {
-        Self { public: name, spelled_out: name }
+        Self {
+            public: name,
+            spelled_out: name,
+        }
     }
 }
 
@@ -48,12 +51,17 @@ impl Patterns {
 
     /// The patterns with no `!`.
     pub fn included(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(String::as_str).filter(|pattern| !pattern.starts_with('!'))
+        self.0
+            .iter()
+            .map(String::as_str)
+            .filter(|pattern| !pattern.starts_with('!'))
     }
 
     /// The patterns with a `!`, given without it.
     pub fn excluded(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter_map(|pattern| pattern.strip_prefix('!'))
+        self.0
+            .iter()
+            .filter_map(|pattern| pattern.strip_prefix('!'))
     }
 
     /// Whether the list has patterns, and each of them leaves names out.
@@ -76,16 +84,29 @@ impl Patterns {
     /// The list without its patterns that pick any of `names`.
     pub fn beyond(&self, names: &[&str]) -> Self {
         let mut rest = self.clone();
-        rest.0.retain(|pattern| pattern.starts_with('!') || !names.iter().any(|name| matches(pattern, name)));
-        if rest.only_excludes() && !self.only_excludes() { Self::default() } else { rest }
+        rest.0.retain(|pattern| {
+            pattern.starts_with('!') || !names.iter().any(|name| matches(pattern, name))
+        });
+        if rest.only_excludes() && !self.only_excludes() {
+            Self::default()
+        } else {
+            rest
+        }
     }
 }
 
 /// Whether `name` fits `pattern`, in which `*` is the only wildcard.
 pub fn matches(pattern: &str, name: &str) -> bool {
-    let Some((head, rest)) = pattern.split_once('*') else { return pattern == name };
+    let Some((head, rest)) = pattern.split_once('*') else {
+        return pattern == name;
+    };
     let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let Some(mut unmatched) = name.strip_prefix(head).and_then(|name| name.strip_suffix(tail)) else { return false };
+    let Some(mut unmatched) = name
+        .strip_prefix(head)
+        .and_then(|name| name.strip_suffix(tail))
+    else {
+        return false;
+    };
     for part in middle.split('*') {
         match unmatched.split_once(part) {
             Some((_, after)) => unmatched = after,

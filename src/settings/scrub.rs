@@ -24,11 +24,19 @@ const MIN_LENGTH: usize = 8;
 /// A part of a URL's path this long is taken for a token, as in a webhook's URL.
 const TOKEN_IN_PATH: usize = 24;
 
-const SECRET_WORDS: [&str; 7] = ["TOKEN", "KEY", "SECRET", "PASS", "CREDENTIAL", "AUTH", "COOKIE"];
+const SECRET_WORDS: [&str; 7] = [
+    "TOKEN",
+    "KEY",
+    "SECRET",
+    "PASS",
+    "CREDENTIAL",
+    "AUTH",
+    "COOKIE",
+];
 /// A name that ends in one of these words says where or what, and an error that names its value is worth reading.
 const PLAIN_ENDINGS: [&str; 22] = [
-    "PATH", "DIR", "FILE", "FOLDER", "HOME", "ROOT", "HOST", "PORT", "ENV", "LEVEL", "LOG", "MODE", "USER", "NAME",
-    "MODEL", "REGION", "VERSION", "TYPE", "TZ", "LANG", "ACCEPT", "AGENT",
+    "PATH", "DIR", "FILE", "FOLDER", "HOME", "ROOT", "HOST", "PORT", "ENV", "LEVEL", "LOG", "MODE",
+    "USER", "NAME", "MODEL", "REGION", "VERSION", "TYPE", "TZ", "LANG", "ACCEPT", "AGENT",
 ];
 
 struct Secrets {
@@ -37,7 +45,10 @@ struct Secrets {
     finder: Option<Arc<AhoCorasick>>,
 }
 
-static SECRETS: Mutex<Secrets> = Mutex::new(Secrets { spellings: BTreeSet::new(), finder: None });
+static SECRETS: Mutex<Secrets> = Mutex::new(Secrets {
+    spellings: BTreeSet::new(),
+    finder: None,
+});
 
 /// Remembers a secret, in each spelling in which another program may repeat it.
 pub fn remember(secret: &str) {
@@ -47,11 +58,20 @@ pub fn remember(secret: &str) {
     }
     let lines = secret.lines().map(str::trim);
     let mut secrets = SECRETS.lock();
-    for text in lines.chain([secret]).filter(|text| text.len() >= MIN_LENGTH) {
+    for text in lines
+        .chain([secret])
+        .filter(|text| text.len() >= MIN_LENGTH)
+    {
         let in_json = Value::from(text).to_string();
         let in_json = &in_json[1..in_json.len() - 1];
         let in_query: String = url::form_urlencoded::byte_serialize(text.as_bytes()).collect();
-        let spellings = [text, in_json, &in_json.replace('/', "\\/"), &in_query, &in_query.replace('+', "%20")];
+        let spellings = [
+            text,
+            in_json,
+            &in_json.replace('/', "\\/"),
+            &in_query,
+            &in_query.replace('+', "%20"),
+        ];
         for spelling in spellings {
             if secrets.spellings.insert(spelling.to_owned()) {
                 secrets.finder = None;
@@ -62,18 +82,27 @@ pub fn remember(secret: &str) {
 
 /// Remembers the credentials that a URL holds.
 pub fn remember_url(text: &str) {
-    let Ok(url) = Url::parse(text.trim()) else { return };
+    let Ok(url) = Url::parse(text.trim()) else {
+        return;
+    };
     let decode = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
     let user = decode(url.username());
     let password = url.password().map(decode);
     if !user.is_empty() || password.is_some() {
-        remember(&BASE64_STANDARD.encode(format!("{user}:{}", password.as_deref().unwrap_or_default())));
+        remember(&BASE64_STANDARD.encode(format!(
+            "{user}:{}",
+            password.as_deref().unwrap_or_default()
+        )));
     }
     // With no password, the user's name is the credential.
     remember(&password.unwrap_or(user));
     remember(url.password().unwrap_or_default());
-    url.query_pairs().for_each(|(name, value)| remember_if_secret(&name, &value));
-    url.path().split('/').filter(|part| part.len() >= TOKEN_IN_PATH).for_each(remember);
+    url.query_pairs()
+        .for_each(|(name, value)| remember_if_secret(&name, &value));
+    url.path()
+        .split('/')
+        .filter(|part| part.len() >= TOKEN_IN_PATH)
+        .for_each(remember);
 }
 
 /// Remembers the value of a variable, header or argument, unless its name or its form shows that it is no secret.
@@ -83,10 +112,13 @@ pub fn remember_if_secret(name: &str, value: &str) {
     if value.contains("://") && Url::parse(value).is_ok() {
         return remember_url(value);
     }
-    let is_place =
-        value == "localhost" || value.parse::<IpAddr>().is_ok() || (value.contains('/') && Path::new(value).exists());
+    let is_place = value == "localhost"
+        || value.parse::<IpAddr>().is_ok()
+        || (value.contains('/') && Path::new(value).exists());
     let last_word = name.rsplit(['_', '-']).next().unwrap_or_default();
-    let is_plain = PLAIN_ENDINGS.contains(&last_word) || name.ends_with("PATH") || name.starts_with("WORKSPACE");
+    let is_plain = PLAIN_ENDINGS.contains(&last_word)
+        || name.ends_with("PATH")
+        || name.starts_with("WORKSPACE");
     if is_plain || (is_place && !names_a_secret(&name)) {
         return;
     }
@@ -107,16 +139,26 @@ pub fn names_a_secret(name: &str) -> bool {
 fn finder() -> Option<Arc<AhoCorasick>> {
     let mut secrets = SECRETS.lock();
     if secrets.finder.is_none() && !secrets.spellings.is_empty() {
-        let built = AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(&secrets.spellings);
-        secrets.finder = built.or_else(|_| AhoCorasick::new(&secrets.spellings)).ok().map(Arc::new);
+        let built = AhoCorasick::builder()
+            .kind(Some(AhoCorasickKind::ContiguousNFA))
+            .build(&secrets.spellings);
+        secrets.finder = built
+            .or_else(|_| AhoCorasick::new(&secrets.spellings))
+            .ok()
+            .map(Arc::new);
     }
     secrets.finder.clone()
 }
 
 /// `text` without any configured secret. Scrub a text before cutting it, since half a secret is not recognised.
 pub fn scrub(text: &str) -> Cow<'_, str> {
-    let Some(finder) = finder().filter(|finder| finder.is_match(text)) else { return text.into() };
-    let mut found: Vec<_> = finder.find_overlapping_iter(text).map(|secret| secret.range()).collect();
+    let Some(finder) = finder().filter(|finder| finder.is_match(text)) else {
+        return text.into();
+    };
+    let mut found: Vec<_> = finder
+        .find_overlapping_iter(text)
+        .map(|secret| secret.range())
+        .collect();
     found.sort_by_key(|secret| secret.start);
     let mut scrubbed = String::new();
     let mut done = 0;
@@ -150,7 +192,13 @@ mod tests {
     fn a_secret_is_hidden_in_each_spelling() {
         remember_if_secret("Authorization", "Token s3cret/\"one\"");
         remember_url("postgres://me:p%40ssw0rd-two@db/x?key=s3cret-three&sslmode=disable");
-        for text in ["s3cret/\"one\"", r#"s3cret\/\"one\""#, "s3cret%2F%22one%22", "p@ssw0rd-two", "s3cret-three"] {
+        for text in [
+            "s3cret/\"one\"",
+            r#"s3cret\/\"one\""#,
+            "s3cret%2F%22one%22",
+            "p@ssw0rd-two",
+            "s3cret-three",
+        ] {
             assert_eq!(scrub(&format!("<{text}>")), "<(hidden)>");
         }
     }

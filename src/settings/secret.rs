@@ -39,7 +39,10 @@ impl Serialize for Secret {
 pub struct Endpoint(Url);
 
 impl Endpoint {
-    #[expect(clippy::expect_used, reason = "only literals in the source get here, never input")]
+    #[expect(
+        clippy::expect_used,
+        reason = "only literals in the source get here, never input"
+    )]
     pub fn built_in(url: &'static str) -> Self {
         Self(Url::parse(url).expect("a valid URL"))
     }
@@ -65,8 +68,11 @@ impl TryFrom<String> for Endpoint {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         scrub::remember_url(&text);
-        let url = Url::parse(text.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        url.map(Self).ok_or("expected a URL that starts with http:// or https://")
+        let url = Url::parse(text.trim())
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
+        url.map(Self)
+            .ok_or("expected a URL that starts with http:// or https://")
     }
 }
 

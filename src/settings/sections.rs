@@ -60,16 +60,23 @@ impl Settings {
             tools: &key.tools,
             resources: &key.resources,
         });
-        let scopes = self.oauth.iter().flat_map(|oauth| &oauth.scopes).map(|(name, scope)| GrantLists {
-            key: format!("oauth.scopes.{name}"),
-            tools: &scope.tools,
-            resources: &scope.resources,
-        });
+        let scopes = self
+            .oauth
+            .iter()
+            .flat_map(|oauth| &oauth.scopes)
+            .map(|(name, scope)| GrantLists {
+                key: format!("oauth.scopes.{name}"),
+                tools: &scope.tools,
+                resources: &scope.resources,
+            });
         keys.chain(scopes)
     }
 
     pub fn needs_token(&self) -> bool {
-        self.auth.access_token.get().is_some() || !self.keys.is_empty() || self.oauth.is_some() || self.auth.stays_on
+        self.auth.access_token.get().is_some()
+            || !self.keys.is_empty()
+            || self.oauth.is_some()
+            || self.auth.stays_on
     }
 }
 
@@ -137,7 +144,8 @@ impl Server {
 
 pub fn is_loopback(host: &str) -> bool {
     let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-    host.eq_ignore_ascii_case("localhost") || address.is_ok_and(|address| address.to_canonical().is_loopback())
+    host.eq_ignore_ascii_case("localhost")
+        || address.is_ok_and(|address| address.to_canonical().is_loopback())
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
@@ -155,7 +163,9 @@ pub struct Network(IpNet);
 
 impl Network {
     pub fn any_contains(networks: &[Self], address: IpAddr) -> bool {
-        networks.iter().any(|network| network.0.contains(&address.to_canonical()))
+        networks
+            .iter()
+            .any(|network| network.0.contains(&address.to_canonical()))
     }
 }
 
@@ -163,8 +173,12 @@ impl TryFrom<String> for Network {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-        network.map(Self).map_err(|_| "expected an address or a CIDR block, such as 10.0.0.0/8")
+        let network = text
+            .parse()
+            .or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
+        network
+            .map(Self)
+            .map_err(|_| "expected an address or a CIDR block, such as 10.0.0.0/8")
     }
 }
 

@@ -26,21 +26,38 @@ fn check_access(settings: &Settings, warnings: &mut Vec<String>) {
     let server = &settings.server;
     if server.transport == Transport::Stdio {
         if !settings.keys.is_empty() || settings.oauth.is_some() {
-            warnings.push("keys and oauth do not apply on stdio, whose one client may use everything".into());
+            warnings.push(
+                "keys and oauth do not apply on stdio, whose one client may use everything".into(),
+            );
         }
         return;
     }
     if !settings.needs_token() && !server.is_loopback() {
-        warnings.push(format!("anyone who can reach {} may use every tool; set ACCESS_TOKEN", server.host));
+        warnings.push(format!(
+            "anyone who can reach {} may use every tool; set ACCESS_TOKEN",
+            server.host
+        ));
     }
     if settings.needs_token() && settings.auth.allow_anonymous {
-        warnings.push("auth.allow_anonymous has no effect while there is a token, a key or oauth".into());
+        warnings.push(
+            "auth.allow_anonymous has no effect while there is a token, a key or oauth".into(),
+        );
     }
-    if settings.oauth.as_ref().is_some_and(|oauth| oauth.scopes.is_empty()) {
+    if settings
+        .oauth
+        .as_ref()
+        .is_some_and(|oauth| oauth.scopes.is_empty())
+    {
         warnings.push("oauth.scopes is empty, so every OAuth token gets 403".into());
     }
-    for origin in server.allowed_origins.iter().filter(|origin| *origin != "*" && origin.contains('*')) {
-        warnings.push(format!("server.allowed_origins: {origin:?} matches nothing, since * must stand alone"));
+    for origin in server
+        .allowed_origins
+        .iter()
+        .filter(|origin| *origin != "*" && origin.contains('*'))
+    {
+        warnings.push(format!(
+            "server.allowed_origins: {origin:?} matches nothing, since * must stand alone"
+        ));
     }
 }
 
@@ -48,16 +65,25 @@ fn check_tokens(settings: &Settings, warnings: &mut Vec<String>) {
     let mut check = |name: &str, token: &Secret| {
         let Some(token) = token.get() else { return };
         if token.len() < GUESSABLE_LENGTH {
-            warnings.push(format!("{name} is under {GUESSABLE_LENGTH} characters, and could be guessed"));
+            warnings.push(format!(
+                "{name} is under {GUESSABLE_LENGTH} characters, and could be guessed"
+            ));
         }
-        if ['"', '\''].iter().any(|&quote| token.starts_with(quote) && token.ends_with(quote)) {
-            warnings.push(format!("{name} starts and ends with a quote, which clients must send as a part of it"));
-        }
-        if token
-            .strip_prefix('$')
-            .is_some_and(|rest| rest.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_'))
+        if ['"', '\'']
+            .iter()
+            .any(|&quote| token.starts_with(quote) && token.ends_with(quote))
         {
-            warnings.push(format!("{name} is taken as it is written. A variable needs braces: ${{NAME}}"));
+            warnings.push(format!(
+                "{name} starts and ends with a quote, which clients must send as a part of it"
+            ));
+        }
+        if token.strip_prefix('$').is_some_and(|rest| {
+            rest.bytes()
+                .all(|byte| byte.is_ascii_uppercase() || byte == b'_')
+        }) {
+            warnings.push(format!(
+                "{name} is taken as it is written. A variable needs braces: ${{NAME}}"
+            ));
         }
     };
     check("ACCESS_TOKEN", &settings.auth.access_token);
@@ -67,12 +93,16 @@ fn check_tokens(settings: &Settings, warnings: &mut Vec<String>) {
 }
 
 fn check_resource_grants(settings: &Settings, warnings: &mut Vec<String>) {
-    let is_known =
-        |source: &&str| matches(source, "files") || settings.upstreams.keys().any(|name| matches(source, name));
+    let is_known = |source: &&str| {
+        matches(source, "files") || settings.upstreams.keys().any(|name| matches(source, name))
+    };
     for grant in settings.grants() {
         let sources = grant.resources.included().chain(grant.resources.excluded());
         for source in sources.filter(|source| !is_known(source)) {
-            warnings.push(format!("{}.resources: there is no upstream named {source:?}", grant.key));
+            warnings.push(format!(
+                "{}.resources: there is no upstream named {source:?}",
+                grant.key
+            ));
         }
         for (list, patterns) in [("tools", grant.tools), ("resources", grant.resources)] {
             if patterns.only_excludes() {
@@ -89,13 +119,17 @@ fn check_upstreams(settings: &Settings, warnings: &mut Vec<String>) {
     for (name, upstream) in &settings.upstreams {
         match upstream.launch {
             Some(Launch::Command { .. }) if upstream.transport != UrlTransport::Auto => {
-                warnings.push(format!("upstreams.{name}.transport has no effect on a command"));
+                warnings.push(format!(
+                    "upstreams.{name}.transport has no effect on a command"
+                ));
             }
             Some(Launch::Url { .. }) if upstream.cwd.is_some() => {
                 warnings.push(format!("upstreams.{name}.cwd has no effect on a url"));
             }
             None if upstream.command.is_none() && upstream.url.is_none() => {
-                warnings.push(format!("upstreams.{name}.disabled turns nothing off: no upstream has that name"));
+                warnings.push(format!(
+                    "upstreams.{name}.disabled turns nothing off: no upstream has that name"
+                ));
             }
             _ => {}
         }

@@ -64,11 +64,21 @@ impl Upstream {
         if self.timeout_secs == 0 {
             return Err("timeout_secs must be at least 1".into());
         }
-        if self.prefix.as_ref().is_some_and(|prefix| !prefix.is_empty() && !is_plain_name(prefix)) {
-            return Err("a prefix may hold only letters, digits, _ and -, since clients refuse other names".into());
+        if self
+            .prefix
+            .as_ref()
+            .is_some_and(|prefix| !prefix.is_empty() && !is_plain_name(prefix))
+        {
+            return Err(
+                "a prefix may hold only letters, digits, _ and -, since clients refuse other names"
+                    .into(),
+            );
         }
         let expander = Expander::for_upstream(variables);
-        let launch = match (filled(&self.command, expander)?, filled(&self.url, expander)?) {
+        let launch = match (
+            filled(&self.command, expander)?,
+            filled(&self.url, expander)?,
+        ) {
             (Some(command), None) => self.as_command(command, expander)?,
             (None, Some(url)) => self.as_url(url, expander)?,
             _ => return Err("give exactly one of command and url".into()),
@@ -82,12 +92,24 @@ impl Upstream {
             return Err("headers go with a url; a command takes env".into());
         }
         // Cursor and Cline accept a whole command line there.
-        let is_command_line = self.args.is_empty() && command.contains(' ') && !Path::new(&command).exists();
-        let words = if is_command_line { shlex::split(&command) } else { Some(vec![command]) };
+        let is_command_line =
+            self.args.is_empty() && command.contains(' ') && !Path::new(&command).exists();
+        let words = if is_command_line {
+            shlex::split(&command)
+        } else {
+            Some(vec![command])
+        };
         let mut words = words.into_iter().flatten();
-        let command = words.next().ok_or("command has a quote that is not closed")?;
-        let args = words.map(Ok).chain(self.args.iter().map(|arg| expander.expand(arg)));
-        let env = self.env.iter().map(|(name, value)| Ok((name.clone(), expander.expand(value)?)));
+        let command = words
+            .next()
+            .ok_or("command has a quote that is not closed")?;
+        let args = words
+            .map(Ok)
+            .chain(self.args.iter().map(|arg| expander.expand(arg)));
+        let env = self
+            .env
+            .iter()
+            .map(|(name, value)| Ok((name.clone(), expander.expand(value)?)));
         Ok(Launch::Command {
             command,
             args: args.collect::<Result<_, _>>()?,
@@ -104,24 +126,35 @@ impl Upstream {
         for (name, value) in &self.headers {
             let value = HeaderValue::from_str(expander.expand(value)?.trim());
             let (Ok(name), Ok(value)) = (name.parse::<HeaderName>(), value) else {
-                return Err(format!("the header {name:?} holds a character that HTTP does not allow"));
+                return Err(format!(
+                    "the header {name:?} holds a character that HTTP does not allow"
+                ));
             };
             headers.append(name, value);
         }
         let url = url.try_into().map_err(|why| format!("url: {why}"))?;
-        Ok(Launch::Url { url, headers, transport: self.transport })
+        Ok(Launch::Url {
+            url,
+            headers,
+            transport: self.transport,
+        })
     }
 }
 
 /// A field with its variables filled in, unless it is blank.
 fn filled(field: &Option<String>, expander: Expander) -> Result<Option<String>, String> {
-    let text = field.as_deref().map(str::trim).filter(|text| !text.is_empty());
+    let text = field
+        .as_deref()
+        .map(str::trim)
+        .filter(|text| !text.is_empty());
     text.map(|text| expander.expand(text)).transpose()
 }
 
 /// Hides what stands before a URL's `@`, and its query.
 fn shown_url(text: &str) -> String {
-    let Some((scheme, rest)) = text.split_once("://") else { return text.into() };
+    let Some((scheme, rest)) = text.split_once("://") else {
+        return text.into();
+    };
     let rest = match rest.rsplit_once('@') {
         Some((_, place)) => format!("{HIDDEN}@{place}"),
         None => rest.into(),
@@ -140,25 +173,43 @@ fn shown_arguments(args: &[String]) -> Vec<String> {
     args.iter().zip(secret_arguments(args)).map(show).collect()
 }
 
-fn without_credentials<S: Serializer>(url: &Option<String>, serializer: S) -> Result<S::Ok, S::Error> {
+fn without_credentials<S: Serializer>(
+    url: &Option<String>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     url.as_deref().map(shown_url).serialize(serializer)
 }
 
-fn without_secret_arguments<S: Serializer>(args: &[String], serializer: S) -> Result<S::Ok, S::Error> {
+fn without_secret_arguments<S: Serializer>(
+    args: &[String],
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     shown_arguments(args).serialize(serializer)
 }
 
 /// A command may be a whole command line.
-fn without_secret_words<S: Serializer>(command: &Option<String>, serializer: S) -> Result<S::Ok, S::Error> {
+fn without_secret_words<S: Serializer>(
+    command: &Option<String>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     let show = |line: &String| {
         let words = shlex::split(line).unwrap_or_default();
         let shown = shown_arguments(&words);
-        if shown == words { line.clone() } else { shown.join(" ") }
+        if shown == words {
+            line.clone()
+        } else {
+            shown.join(" ")
+        }
     };
     command.as_ref().map(show).serialize(serializer)
 }
 
-fn without_values<S: Serializer>(table: &BTreeMap<String, String>, serializer: S) -> Result<S::Ok, S::Error> {
-    let shown = table.iter().map(|(name, value)| (name, if value.trim().is_empty() { "" } else { HIDDEN }));
+fn without_values<S: Serializer>(
+    table: &BTreeMap<String, String>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    let shown = table
+        .iter()
+        .map(|(name, value)| (name, if value.trim().is_empty() { "" } else { HIDDEN }));
     serializer.collect_map(shown)
 }

@@ -37,25 +37,47 @@ pub struct Layers {
 
 impl Layers {
     pub fn new(dotenv: Variables, environment: Variables) -> Self {
-        Self { dotenv, environment, from_files: Vec::new() }
+        Self {
+            dotenv,
+            environment,
+            from_files: Vec::new(),
+        }
     }
 
     /// Sets each secret that has a `NAME_FILE` variable, and returns the mistakes.
     pub fn read_secret_files(&mut self) -> Vec<String> {
-        let secrets = SHORT_NAMES.iter().map(|(name, _)| *name).chain(["TOOLGATE_TOKEN"]);
-        let secrets = secrets.filter(|name| ["_TOKEN", "_KEY", "_URL"].iter().any(|end| name.ends_with(end)));
-        secrets.filter_map(|name| self.read_secret_file(name).err()).collect()
+        let secrets = SHORT_NAMES
+            .iter()
+            .map(|(name, _)| *name)
+            .chain(["TOOLGATE_TOKEN"]);
+        let secrets = secrets.filter(|name| {
+            ["_TOKEN", "_KEY", "_URL"]
+                .iter()
+                .any(|end| name.ends_with(end))
+        });
+        secrets
+            .filter_map(|name| self.read_secret_file(name).err())
+            .collect()
     }
 
     fn read_secret_file(&mut self, name: &'static str) -> Result<(), String> {
         let file_name = format!("{name}_FILE");
         let is_set_directly = self.environment.contains_key(name) || self.dotenv.contains_key(name);
-        let layer = if self.environment.contains_key(&file_name) { &mut self.environment } else { &mut self.dotenv };
-        let Some(path) = layer.get(&file_name) else { return Ok(()) };
+        let layer = if self.environment.contains_key(&file_name) {
+            &mut self.environment
+        } else {
+            &mut self.dotenv
+        };
+        let Some(path) = layer.get(&file_name) else {
+            return Ok(());
+        };
         if is_set_directly {
-            return Err(format!("{name} and {file_name} are both set. Keep one of them"));
+            return Err(format!(
+                "{name} and {file_name} are both set. Keep one of them"
+            ));
         }
-        let value = file::read_value(Path::new(path.trim())).map_err(|why| format!("{file_name}: {why}"))?;
+        let value = file::read_value(Path::new(path.trim()))
+            .map_err(|why| format!("{file_name}: {why}"))?;
         layer.insert(name.into(), value);
         self.from_files.push(name);
         Ok(())
@@ -65,7 +87,10 @@ impl Layers {
     pub fn settings(&self) -> [Variables; 2] {
         [&self.dotenv, &self.environment].map(|layer| {
             let mut layer = layer.clone();
-            for (_, value) in layer.iter_mut().filter(|(name, _)| self.from_files.contains(&name.as_str())) {
+            for (_, value) in layer
+                .iter_mut()
+                .filter(|(name, _)| self.from_files.contains(&name.as_str()))
+            {
                 *value = escape(value);
             }
             by_key(&layer)
@@ -74,13 +99,19 @@ impl Layers {
 
     /// Both layers as one.
     pub fn merged(&self) -> Variables {
-        self.dotenv.clone().into_iter().chain(self.environment.clone()).collect()
+        self.dotenv
+            .clone()
+            .into_iter()
+            .chain(self.environment.clone())
+            .collect()
     }
 }
 
 /// The variables that are settings, by their keys.
 pub fn by_key(variables: &Variables) -> Variables {
-    let short = SHORT_NAMES.iter().filter_map(|(name, key)| Some(((*key).to_owned(), variables.get(*name)?.clone())));
+    let short = SHORT_NAMES
+        .iter()
+        .filter_map(|(name, key)| Some(((*key).to_owned(), variables.get(*name)?.clone())));
     let long = variables.iter().filter_map(|(name, value)| {
         let key = name.strip_prefix(PREFIX)?.to_lowercase().replace("__", ".");
         Some((key, value.clone()))
@@ -139,14 +170,22 @@ fn meant_as(name: &str) -> Option<String> {
     }
     let upper = name.to_ascii_uppercase();
     let letters = upper.replace(|character: char| !character.is_ascii_alphanumeric(), "");
-    match letters.trim_start_matches("TOOLGATE").trim_start_matches("AUTH") {
-        "ACCESSTOKEN" | "ACESSTOKEN" | "ACCESTOKEN" | "ACCESSTOKENS" => return Some("ACCESS_TOKEN".into()),
+    match letters
+        .trim_start_matches("TOOLGATE")
+        .trim_start_matches("AUTH")
+    {
+        "ACCESSTOKEN" | "ACESSTOKEN" | "ACCESTOKEN" | "ACCESSTOKENS" => {
+            return Some("ACCESS_TOKEN".into());
+        }
         "ACCESSTOKENFILE" | "ACCESSTOKENPATH" => return Some("ACCESS_TOKEN_FILE".into()),
         _ => {}
     }
     let rest = upper.strip_prefix("TOOLGATE_")?.trim_start_matches('_');
     SECTIONS.iter().find_map(|section| {
-        let key = rest.strip_prefix(section)?.strip_prefix('_')?.trim_start_matches('_');
+        let key = rest
+            .strip_prefix(section)?
+            .strip_prefix('_')?
+            .trim_start_matches('_');
         Some(format!("{PREFIX}{section}__{key}"))
     })
 }

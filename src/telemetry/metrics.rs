@@ -6,13 +6,27 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, UNIX_EPOCH};
 
 use parking_lot::Mutex;
-use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder};
+use prometheus::{
+    HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder,
+};
 
 use super::Outcome;
 
-const ROUTES: [&str; 10] =
-    ["admin", "mcp", "sse", "messages", "console", "metrics", "health", "ready", ".well-known", ""];
-const SECONDS: [f64; 11] = [0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 60.0];
+const ROUTES: [&str; 10] = [
+    "admin",
+    "mcp",
+    "sse",
+    "messages",
+    "console",
+    "metrics",
+    "health",
+    "ready",
+    ".well-known",
+    "",
+];
+const SECONDS: [f64; 11] = [
+    0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 60.0,
+];
 /// An upstream may keep inventing tools.
 const MAX_TOOLS: usize = 500;
 
@@ -25,13 +39,30 @@ struct Metrics {
 }
 
 static METRICS: LazyLock<Option<Metrics>> = LazyLock::new(|| {
-    let counter = |name: &str, help: &str, labels: &[&str]| IntCounterVec::new(Opts::new(name, help), labels).ok();
-    let latency =
-        HistogramOpts::new("toolgate_tool_call_duration_seconds", "How long tool calls took.").buckets(SECONDS.into());
+    let counter = |name: &str, help: &str, labels: &[&str]| {
+        IntCounterVec::new(Opts::new(name, help), labels).ok()
+    };
+    let latency = HistogramOpts::new(
+        "toolgate_tool_call_duration_seconds",
+        "How long tool calls took.",
+    )
+    .buckets(SECONDS.into());
     Some(Metrics {
-        requests: counter("toolgate_requests_total", "HTTP requests.", &["route", "status"])?,
-        refusals: counter("toolgate_refusals_total", "Requests and calls that were refused.", &["cause"])?,
-        calls: counter("toolgate_tool_calls_total", "Tool calls.", &["tool", "outcome"])?,
+        requests: counter(
+            "toolgate_requests_total",
+            "HTTP requests.",
+            &["route", "status"],
+        )?,
+        refusals: counter(
+            "toolgate_refusals_total",
+            "Requests and calls that were refused.",
+            &["cause"],
+        )?,
+        calls: counter(
+            "toolgate_tool_calls_total",
+            "Tool calls.",
+            &["tool", "outcome"],
+        )?,
         latency: HistogramVec::new(latency, &["tool", "outcome"]).ok()?,
         tools: Mutex::default(),
     })
@@ -39,15 +70,23 @@ static METRICS: LazyLock<Option<Metrics>> = LazyLock::new(|| {
 
 /// `route` is a method and a path.
 pub(super) fn count_request(route: &str, status: u16) {
-    let first = route.split('/').nth(1).filter(|first| ROUTES.contains(first));
+    let first = route
+        .split('/')
+        .nth(1)
+        .filter(|first| ROUTES.contains(first));
     if let (Some(metrics), Ok(status)) = (&*METRICS, axum::http::StatusCode::from_u16(status)) {
         let route = first.map_or("other".into(), |first| ["/", first].concat());
-        metrics.requests.with_label_values(&[&route, status.as_str()]).inc();
+        metrics
+            .requests
+            .with_label_values(&[&route, status.as_str()])
+            .inc();
     }
 }
 
 pub(super) fn count_refusal(outcome: Outcome) {
-    if let (Some(metrics), Outcome::Refused(_) | Outcome::Overloaded | Outcome::RateLimited) = (&*METRICS, outcome) {
+    if let (Some(metrics), Outcome::Refused(_) | Outcome::Overloaded | Outcome::RateLimited) =
+        (&*METRICS, outcome)
+    {
         metrics.refusals.with_label_values(&[outcome.name()]).inc();
     }
 }
@@ -61,7 +100,10 @@ pub(super) fn count_call(tool: Option<&str>, outcome: Outcome, took: Duration) {
     };
     let labels = [tool.filter(has_room).unwrap_or("(other)"), outcome.name()];
     metrics.calls.with_label_values(&labels).inc();
-    metrics.latency.with_label_values(&labels).observe(took.as_secs_f64());
+    metrics
+        .latency
+        .with_label_values(&labels)
+        .observe(took.as_secs_f64());
 }
 
 static LAST_RELOAD_SUCCEEDED: AtomicBool = AtomicBool::new(true);
@@ -95,8 +137,16 @@ pub fn render(now: &Now) -> Option<String> {
             .filter(|gauge| registry.register(Box::new(gauge.clone())).is_ok())
     };
     let single_values = [
-        ("toolgate_calls_in_flight", "Calls that are running.", now.calls as i64),
-        ("toolgate_open_streams", "Legacy SSE streams and subscriptions.", now.streams as i64),
+        (
+            "toolgate_calls_in_flight",
+            "Calls that are running.",
+            now.calls as i64,
+        ),
+        (
+            "toolgate_open_streams",
+            "Legacy SSE streams and subscriptions.",
+            now.streams as i64,
+        ),
         (
             "toolgate_last_reload_successful",
             "0 if the last reload was refused, else 1.",
@@ -109,9 +159,17 @@ pub fn render(now: &Now) -> Option<String> {
         ),
     ];
     for (name, help, value) in single_values {
-        gauge(name, help, &[])?.with_label_values::<&str>(&[]).set(value);
+        gauge(name, help, &[])?
+            .with_label_values::<&str>(&[])
+            .set(value);
     }
-    let up = gauge("toolgate_upstream_up", "1 while the upstream is ready, else 0.", &["upstream"])?;
-    now.upstreams.iter().for_each(|(name, is_ready)| up.with_label_values(&[name]).set((*is_ready).into()));
+    let up = gauge(
+        "toolgate_upstream_up",
+        "1 while the upstream is ready, else 0.",
+        &["upstream"],
+    )?;
+    now.upstreams
+        .iter()
+        .for_each(|(name, is_ready)| up.with_label_values(&[name]).set((*is_ready).into()));
     TextEncoder::new().encode_to_string(&registry.gather()).ok()
 }

@@ -24,18 +24,33 @@ pub fn start(format: LogFormat, filter: Option<&String>, default: Level) -> Resu
         targets = targets.with_default(default);
     }
     let layer = fmt::layer().with_writer(writer::start).with_target(false);
-    let layer = if format == LogFormat::Text || (format == LogFormat::Auto && std::io::stderr().is_terminal()) {
+    let layer = if format == LogFormat::Text
+        || (format == LogFormat::Auto && std::io::stderr().is_terminal())
+    {
         layer.boxed()
     } else {
-        layer.json().flatten_event(true).with_current_span(false).with_span_list(false).boxed()
+        layer
+            .json()
+            .flatten_event(true)
+            .with_current_span(false)
+            .with_span_list(false)
+            .boxed()
     };
     // Libraries log whole messages, arguments and all, so no filter can turn them on.
     let ours = filter_fn(|metadata| metadata.target().starts_with("toolgate"));
-    tracing_subscriber::registry().with(layer).with(targets).with(ours).try_init().map_err(|e| e.to_string())?;
+    tracing_subscriber::registry()
+        .with(layer)
+        .with(targets)
+        .with(ours)
+        .try_init()
+        .map_err(|e| e.to_string())?;
 
     // A panic's message may quote its input.
     std::panic::set_hook(Box::new(|panic| {
-        tracing::error!(location = panic.location().map(tracing::field::display), "panic");
+        tracing::error!(
+            location = panic.location().map(tracing::field::display),
+            "panic"
+        );
     }));
     Ok(())
 }

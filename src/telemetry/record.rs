@@ -94,7 +94,10 @@ impl Record {
             client: self.client,
             route: self.route.clone(),
             started: Instant::now(),
-            fields: Mutex::new(Fields { caller: self.fields.lock().caller.clone(), ..Fields::default() }),
+            fields: Mutex::new(Fields {
+                caller: self.fields.lock().caller.clone(),
+                ..Fields::default()
+            }),
             whole: Some(self.clone()),
         })
     }
@@ -135,13 +138,22 @@ impl Drop for Record {
     fn drop(&mut self) {
         let fields = self.fields.get_mut();
         let took = self.started.elapsed();
-        fields.status.into_iter().for_each(|status| metrics::count_request(&self.route, status));
+        fields
+            .status
+            .into_iter()
+            .for_each(|status| metrics::count_request(&self.route, status));
         metrics::count_refusal(fields.outcome);
         if fields.tool_is_listed || fields.outcome == Outcome::UnknownTool {
-            metrics::count_call(fields.tool.as_deref().filter(|_| fields.tool_is_listed), fields.outcome, took);
+            metrics::count_call(
+                fields.tool.as_deref().filter(|_| fields.tool_is_listed),
+                fields.outcome,
+                took,
+            );
         }
 
-        let status = fields.status.or_else(|| self.whole.as_ref()?.fields.lock().status);
+        let status = fields
+            .status
+            .or_else(|| self.whole.as_ref()?.fields.lock().status);
         macro_rules! line {
             ($target:literal) => {
                 tracing::info!(
@@ -159,6 +171,10 @@ impl Drop for Record {
                 )
             };
         }
-        if fields.probe { line!("toolgate::probe") } else { line!("toolgate::request") }
+        if fields.probe {
+            line!("toolgate::probe")
+        } else {
+            line!("toolgate::request")
+        }
     }
 }

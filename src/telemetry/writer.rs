@@ -19,7 +19,11 @@ struct Queue {
     writing: bool,
 }
 
-static QUEUE: Mutex<Queue> = Mutex::new(Queue { bytes: Vec::new(), dropped: 0, writing: false });
+static QUEUE: Mutex<Queue> = Mutex::new(Queue {
+    bytes: Vec::new(),
+    dropped: 0,
+    writing: false,
+});
 static FILLED: Condvar = Condvar::new();
 static WRITTEN: Condvar = Condvar::new();
 
@@ -62,7 +66,10 @@ fn write_forever() {
         let _ = io::stderr().write_all(scrub(&String::from_utf8_lossy(&batch)).as_bytes());
         batch.clear();
         if dropped > 0 {
-            tracing::warn!(dropped, "log lines were dropped because stderr was not read in time");
+            tracing::warn!(
+                dropped,
+                "log lines were dropped because stderr was not read in time"
+            );
         }
         QUEUE.lock().writing = false;
         WRITTEN.notify_all();

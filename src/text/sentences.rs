@@ -21,7 +21,11 @@ pub fn split(text: &str) -> Vec<&str> {
         if c != '\n' && !is_stop(c) {
             continue;
         }
-        while c != '\n' && chars.next_if(|(_, c)| is_stop(*c) || "\"'”’»)]」』）".contains(*c)).is_some() {}
+        while c != '\n'
+            && chars
+                .next_if(|(_, c)| is_stop(*c) || "\"'”’»)]」』）".contains(*c))
+                .is_some()
+        {}
         let end = chars.peek().map_or(text.len(), |(end, _)| *end);
         let (before, after) = (&text[start..at], &text[end..]);
         let ends = match c {
@@ -40,7 +44,8 @@ pub fn split(text: &str) -> Vec<&str> {
 }
 
 fn is_in(list: &str, word: &str) -> bool {
-    list.split(' ').any(|entry| entry.eq_ignore_ascii_case(word))
+    list.split(' ')
+        .any(|entry| entry.eq_ignore_ascii_case(word))
 }
 
 /// A blank line, a heading or a list item does; a line that was only wrapped does not.
@@ -51,7 +56,8 @@ fn line_ends_sentence(before: &str, after: &str) -> bool {
     next.starts_with(['\n', '#', '•', '|'])
         || next.starts_with("- ")
         || next.starts_with("* ")
-        || (numbered.len() + 2 >= next.len() && (numbered.starts_with(". ") || numbered.starts_with(") ")))
+        || (numbered.len() + 2 >= next.len()
+            && (numbered.starts_with(". ") || numbered.starts_with(") ")))
         || line.starts_with('#')
         || (line.len() < 40 && !line.ends_with(',') && next.starts_with(char::is_uppercase))
         || line.ends_with(|c| ('\u{e00}'..='\u{eff}').contains(&c))
@@ -61,17 +67,30 @@ fn stop_ends_sentence(before: &str, stop: char, after: &str) -> bool {
     if !after.starts_with(char::is_whitespace) {
         return after.starts_with(is_unspaced) && (stop != '.' || before.ends_with(is_unspaced));
     }
-    let next = after.trim_start().trim_start_matches(['"', '“', '‘', '(', '\'']);
-    let next_word = next.split(|c: char| !c.is_alphanumeric()).next().unwrap_or_default();
-    let word = before.rsplit(|c: char| c.is_whitespace() || "(\"“".contains(c)).next().unwrap_or_default();
+    let next = after
+        .trim_start()
+        .trim_start_matches(['"', '“', '‘', '(', '\'']);
+    let next_word = next
+        .split(|c: char| !c.is_alphanumeric())
+        .next()
+        .unwrap_or_default();
+    let word = before
+        .rsplit(|c: char| c.is_whitespace() || "(\"“".contains(c))
+        .next()
+        .unwrap_or_default();
     // Text typed all in lower case still has sentences.
-    let is_lower = next_word.starts_with(char::is_lowercase) && !next_word.contains(char::is_uppercase);
+    let is_lower =
+        next_word.starts_with(char::is_lowercase) && !next_word.contains(char::is_uppercase);
     if stop != '.' {
-        return !is_lower || (stop != '…' && !before.trim_start().starts_with(|c: char| !c.is_lowercase()));
+        return !is_lower
+            || (stop != '…' && !before.trim_start().starts_with(|c: char| !c.is_lowercase()));
     }
-    let is_initials = word.split('.').all(|part| part.chars().count() == 1 && part.starts_with(char::is_alphabetic));
-    let is_list_number =
-        word.len() <= 2 && word.bytes().all(|byte| byte.is_ascii_digit()) && before.trim_start() == word;
+    let is_initials = word
+        .split('.')
+        .all(|part| part.chars().count() == 1 && part.starts_with(char::is_alphabetic));
+    let is_list_number = word.len() <= 2
+        && word.bytes().all(|byte| byte.is_ascii_digit())
+        && before.trim_start() == word;
     if is_in(LEADING, word)
         || is_list_number
         || (is_in(NUMBERED, word) && next.starts_with(|c: char| c.is_ascii_digit()))
@@ -102,7 +121,10 @@ mod tests {
             "it was late.| we left.",
             "यह पहला है।| यह दूसरा है।",
         ] {
-            assert_eq!(split(&expected.replace('|', "")), expected.split('|').map(str::trim).collect::<Vec<_>>());
+            assert_eq!(
+                split(&expected.replace('|', "")),
+                expected.split('|').map(str::trim).collect::<Vec<_>>()
+            );
         }
     }
 

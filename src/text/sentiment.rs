@@ -20,15 +20,32 @@ static LEXICON: LazyLock<HashMap<&str, (Word, bool)>> = LazyLock::new(|| {
         let mut cells = line.split('\t');
         let word = cells.next()?;
         let mut number = || cells.next()?.parse::<f64>().ok();
-        Some((word, (Word { polarity: number()?, subjectivity: number()?, intensity: number()? }, number()? == 1.0)))
+        Some((
+            word,
+            (
+                Word {
+                    polarity: number()?,
+                    subjectivity: number()?,
+                    intensity: number()?,
+                },
+                number()? == 1.0,
+            ),
+        ))
     };
-    include_str!("lexicon.tsv").lines().filter_map(entry).collect()
+    include_str!("lexicon.tsv")
+        .lines()
+        .filter_map(entry)
+        .collect()
 });
 
 static FACES: LazyLock<HashMap<String, f64>> = LazyLock::new(|| {
-    let faces =
-        tokens::EMOTICONS.iter().flat_map(|(value, faces)| faces.split(' ').map(|face| (face.to_lowercase(), *value)));
-    faces.filter(|(face, _)| !face.chars().all(char::is_alphabetic)).chain([("(!)".into(), 0.0)]).collect()
+    let faces = tokens::EMOTICONS
+        .iter()
+        .flat_map(|(value, faces)| faces.split(' ').map(|face| (face.to_lowercase(), *value)));
+    faces
+        .filter(|(face, _)| !face.chars().all(char::is_alphabetic))
+        .chain([("(!)".into(), 0.0)])
+        .collect()
 });
 
 /// Polarity, from -1 to 1, and subjectivity, from 0 to 1.
@@ -41,8 +58,15 @@ pub fn score(text: &str) -> (f64, f64) {
         if let Some((&known, &(word, modifies))) = LEXICON.get_key_value(token.as_str()) {
             match opinions.last_mut().filter(|_| modifier.is_some()) {
                 Some((last, _)) => {
-                    let (polarity, subjectivity) = (word.polarity * last.intensity, word.subjectivity * last.intensity);
-                    *last = Word { polarity: clamp(polarity), subjectivity: clamp(subjectivity), ..word };
+                    let (polarity, subjectivity) = (
+                        word.polarity * last.intensity,
+                        word.subjectivity * last.intensity,
+                    );
+                    *last = Word {
+                        polarity: clamp(polarity),
+                        subjectivity: clamp(subjectivity),
+                        ..word
+                    };
                 }
                 None => opinions.push((word, false)),
             }
@@ -67,11 +91,24 @@ pub fn score(text: &str) -> (f64, f64) {
         {
             last.polarity = clamp(last.polarity * 1.25);
         }
-        opinions
-            .extend(FACES.get(token).map(|&polarity| (Word { polarity, subjectivity: 1.0, intensity: 1.0 }, false)));
+        opinions.extend(FACES.get(token).map(|&polarity| {
+            (
+                Word {
+                    polarity,
+                    subjectivity: 1.0,
+                    intensity: 1.0,
+                },
+                false,
+            )
+        }));
     }
-    let mean = |value: fn(&(Word, bool)) -> f64| opinions.iter().map(value).sum::<f64>() / opinions.len().max(1) as f64;
-    (mean(|(word, negated)| word.polarity * if *negated { -0.5 } else { 1.0 }), mean(|(word, _)| word.subjectivity))
+    let mean = |value: fn(&(Word, bool)) -> f64| {
+        opinions.iter().map(value).sum::<f64>() / opinions.len().max(1) as f64
+    };
+    (
+        mean(|(word, negated)| word.polarity * if *negated { -0.5 } else { 1.0 }),
+        mean(|(word, _)| word.subjectivity),
+    )
 }
 
 /// To two places, from the exact binary value, as Python rounds. Adding zero turns -0 into 0.

@@ -20,9 +20,15 @@ pub fn central(text: &str, count: usize) -> Vec<&str> {
     }
     let (vectors, terms) = vectors(&sentences);
     let mut whole = vec![0.0; terms];
-    vectors.iter().flatten().for_each(|(&term, weight)| whole[term] += weight);
+    vectors
+        .iter()
+        .flatten()
+        .for_each(|(&term, weight)| whole[term] += weight);
     let centrality = |(index, vector): (usize, &Vector)| {
-        let shared: f64 = vector.iter().map(|(&term, weight)| weight * (whole[term] - weight)).sum();
+        let shared: f64 = vector
+            .iter()
+            .map(|(&term, weight)| weight * (whole[term] - weight))
+            .sum();
         // Writers put the point first, and a heading or a scrap is no summary.
         shared * (1.0 + 0.3 / (index + 1) as f64) * (vector.len() as f64 / 4.0).min(1.0)
     };
@@ -30,16 +36,26 @@ pub fn central(text: &str, count: usize) -> Vec<&str> {
 
     let mut chosen = BTreeMap::new();
     while chosen.len() < count {
-        let open = (0..sentences.len()).rev().filter(|&index| scores[index] >= 0.0);
-        let Some(best) = open.max_by(|&a, &b| scores[a].total_cmp(&scores[b])) else { break };
+        let open = (0..sentences.len())
+            .rev()
+            .filter(|&index| scores[index] >= 0.0);
+        let Some(best) = open.max_by(|&a, &b| scores[a].total_cmp(&scores[b])) else {
+            break;
+        };
         chosen.insert(best, sentences[best]);
         for (index, vector) in vectors.iter().enumerate() {
-            let likeness: f64 =
-                vector.iter().filter_map(|(term, weight)| Some(weight * vectors[best].get(term)?)).sum();
+            let likeness: f64 = vector
+                .iter()
+                .filter_map(|(term, weight)| Some(weight * vectors[best].get(term)?))
+                .sum();
             if sentences[index] == sentences[best] {
                 scores[index] = -1.0;
             } else if scores[index] > 0.0 {
-                scores[index] *= if likeness > SAME { 0.0 } else { 1.0 - likeness / 2.0 };
+                scores[index] *= if likeness > SAME {
+                    0.0
+                } else {
+                    1.0 - likeness / 2.0
+                };
             }
         }
     }
@@ -53,7 +69,12 @@ pub fn join(sentences: &[&str]) -> String {
         Some(last) if last.is_alphanumeric() => "\n",
         _ => " ",
     };
-    sentences.iter().flat_map(|sentence| [sentence, gap(sentence)]).collect::<String>().trim_end().to_owned()
+    sentences
+        .iter()
+        .flat_map(|sentence| [sentence, gap(sentence)])
+        .collect::<String>()
+        .trim_end()
+        .to_owned()
 }
 
 /// A TF-IDF vector of length 1 for each sentence, and the number of distinct terms.
@@ -63,18 +84,27 @@ fn vectors(sentences: &[&str]) -> (Vec<Vector>, usize) {
         let mut vector = Vector::new();
         terms::for_each(sentence, |term| {
             let next = ids.len();
-            *vector.entry(*ids.entry(term.into()).or_insert(next)).or_default() += 1.0;
+            *vector
+                .entry(*ids.entry(term.into()).or_insert(next))
+                .or_default() += 1.0;
         });
         vector
     };
     let mut vectors: Vec<Vector> = sentences.iter().map(count).collect();
     let mut holding = vec![0.0; ids.len()];
-    vectors.iter().flatten().for_each(|(&term, _)| holding[term] += 1.0);
+    vectors
+        .iter()
+        .flatten()
+        .for_each(|(&term, _)| holding[term] += 1.0);
     for vector in &mut vectors {
-        vector
-            .iter_mut()
-            .for_each(|(&term, weight)| *weight = weight.sqrt() * (1.0 + sentences.len() as f64 / holding[term]).ln());
-        let length = vector.values().map(|weight| weight * weight).sum::<f64>().sqrt();
+        vector.iter_mut().for_each(|(&term, weight)| {
+            *weight = weight.sqrt() * (1.0 + sentences.len() as f64 / holding[term]).ln()
+        });
+        let length = vector
+            .values()
+            .map(|weight| weight * weight)
+            .sum::<f64>()
+            .sqrt();
         vector.values_mut().for_each(|weight| *weight /= length);
     }
     (vectors, ids.len())

@@ -25,17 +25,30 @@ pub fn for_each(text: &str, each: impl FnMut(&str)) {
     visit(text, false, |_| true, each);
 }
 
-fn visit(text: &str, keep_common: bool, worth_stemming: impl Fn(&str) -> bool, mut each: impl FnMut(&str)) {
+fn visit(
+    text: &str,
+    keep_common: bool,
+    worth_stemming: impl Fn(&str) -> bool,
+    mut each: impl FnMut(&str),
+) {
     let (stemmer, lower) = (Stemmer::create(Algorithm::English), text.to_lowercase());
     for word in lower.split(|c: char| !c.is_alphanumeric() || is_unspaced(c)) {
-        if (1..=MAX_WORD_BYTES).contains(&word.len()) && worth_stemming(word) && (keep_common || !COMMON.contains(word))
+        if (1..=MAX_WORD_BYTES).contains(&word.len())
+            && worth_stemming(word)
+            && (keep_common || !COMMON.contains(word))
         {
             each(&stemmer.stem(word));
         }
     }
-    for run in lower.split(|c| !is_unspaced(c)).filter(|run| !run.is_empty()) {
+    for run in lower
+        .split(|c| !is_unspaced(c))
+        .filter(|run| !run.is_empty())
+    {
         let starts = run.char_indices().map(|(start, _)| start);
-        starts.clone().zip(starts.skip(2).chain([run.len()])).for_each(|(start, end)| each(&run[start..end]));
+        starts
+            .clone()
+            .zip(starts.skip(2).chain([run.len()]))
+            .for_each(|(start, end)| each(&run[start..end]));
     }
 }
 
@@ -71,16 +84,23 @@ impl Query {
     /// The longer terms that are part of a word in `text`, as "limit" is of `setrecursionlimit`.
     pub fn parts(&self, text: &str) -> Vec<usize> {
         let lower = text.to_lowercase();
-        (0..self.len()).filter(|&index| self.terms[index].len() >= 5 && lower.contains(&self.terms[index])).collect()
+        (0..self.len())
+            .filter(|&index| self.terms[index].len() >= 5 && lower.contains(&self.terms[index]))
+            .collect()
     }
 
     /// The index of each of the query's terms that occurs in `text`, in the text's order.
     pub fn hits(&self, text: &str) -> Vec<usize> {
         // A stem starts as its word does, which spares most words the stemmer.
-        let may_match =
-            |word: &str| self.terms.iter().any(|term| term.bytes().zip(word.bytes()).take(2).all(|(a, b)| a == b));
+        let may_match = |word: &str| {
+            self.terms
+                .iter()
+                .any(|term| term.bytes().zip(word.bytes()).take(2).all(|(a, b)| a == b))
+        };
         let mut hits = Vec::new();
-        visit(text, self.keep_common, may_match, |term| hits.extend(self.terms.iter().position(|known| known == term)));
+        visit(text, self.keep_common, may_match, |term| {
+            hits.extend(self.terms.iter().position(|known| known == term))
+        });
         hits
     }
 }
@@ -91,8 +111,14 @@ mod tests {
 
     #[test]
     fn word_forms_identifiers_and_unspaced_scripts_match() {
-        assert_eq!(Query::new("How do I sort the keys?").hits("json.dumps(sort_keys=True) sorted"), [0, 1, 0]);
-        assert_eq!(Query::new("数据库").hits("连接PostgreSQL数据库的方法"), [0, 1]);
+        assert_eq!(
+            Query::new("How do I sort the keys?").hits("json.dumps(sort_keys=True) sorted"),
+            [0, 1, 0]
+        );
+        assert_eq!(
+            Query::new("数据库").hits("连接PostgreSQL数据库的方法"),
+            [0, 1]
+        );
         assert_eq!(Query::new("with").hits("The with statement"), [0]);
     }
 }

@@ -22,12 +22,22 @@ pub const EMOTICONS: [(f64, &str); 8] = [
 /// Lower-case words, punctuation marks and emoticons.
 pub fn of(text: &str) -> Vec<String> {
     let mut spaced = String::new();
-    for c in expand_contractions(text).replace("n't", " n't").replace("\r\n", "\n").chars() {
-        if "“”‘’'\"".contains(c) { spaced.extend([' ', c, ' ']) } else { spaced.push(c) }
+    for c in expand_contractions(text)
+        .replace("n't", " n't")
+        .replace("\r\n", "\n")
+        .chars()
+    {
+        if "“”‘’'\"".contains(c) {
+            spaced.extend([' ', c, ' '])
+        } else {
+            spaced.push(c)
+        }
     }
     let mut pieces = Vec::new();
     for paragraph in spaced.split("\n\n") {
-        paragraph.split(is_space).for_each(|chunk| peel(chunk, &mut pieces));
+        paragraph
+            .split(is_space)
+            .for_each(|chunk| peel(chunk, &mut pieces));
         pieces.push(BREAK);
     }
     let ends = |piece: &str| matches!(piece, "..." | "." | "!" | "?" | BREAK);
@@ -40,9 +50,19 @@ pub fn of(text: &str) -> Vec<String> {
     };
     let mut tokens = Vec::new();
     for sentence in pieces.chunk_by(same_sentence) {
-        let joined = sentence.iter().copied().filter(|piece| *piece != BREAK).collect::<Vec<_>>().join(" ");
+        let joined = sentence
+            .iter()
+            .copied()
+            .filter(|piece| *piece != BREAK)
+            .collect::<Vec<_>>()
+            .join(" ");
         let joined = rejoin_emoticons(&joined.replace("( ! )", "(!)"));
-        tokens.extend(joined.split(' ').filter(|token| !token.is_empty()).map(str::to_lowercase));
+        tokens.extend(
+            joined
+                .split(' ')
+                .filter(|token| !token.is_empty())
+                .map(str::to_lowercase),
+        );
     }
     tokens
 }
@@ -55,10 +75,13 @@ fn is_space(c: char) -> bool {
 fn expand_contractions(text: &str) -> String {
     let (mut expanded, mut chars) = (String::new(), text.chars());
     while let Some(c) = chars.next() {
-        let after = chars.as_str().strip_prefix(['\'', '’']).and_then(|rest| rest.strip_prefix(['t', 'T']));
-        match after
-            .filter(|rest| matches!(c, 'n' | 'N') && !rest.starts_with(|c: char| c.is_alphanumeric() || c == '_'))
-        {
+        let after = chars
+            .as_str()
+            .strip_prefix(['\'', '’'])
+            .and_then(|rest| rest.strip_prefix(['t', 'T']));
+        match after.filter(|rest| {
+            matches!(c, 'n' | 'N') && !rest.starts_with(|c: char| c.is_alphanumeric() || c == '_')
+        }) {
             Some(rest) => {
                 expanded.push_str(" not");
                 chars = rest.chars();
@@ -94,13 +117,20 @@ fn peel<'a>(mut chunk: &'a str, pieces: &mut Vec<&'a str>) {
             chunk = rest;
         }
     }
-    pieces.extend(Some(chunk).filter(|chunk| !chunk.is_empty()).into_iter().chain(tail.into_iter().rev()));
+    pieces.extend(
+        Some(chunk)
+            .filter(|chunk| !chunk.is_empty())
+            .into_iter()
+            .chain(tail.into_iter().rev()),
+    );
 }
 
 /// Both patterns are read from the end, where peeling works, which keeps a long chunk's cost linear.
 fn is_abbreviation(chunk: &str) -> bool {
-    let initials =
-        chunk.as_bytes().rchunks(2).all(|pair| matches!(pair, [letter, b'.'] if letter.is_ascii_alphabetic()));
+    let initials = chunk
+        .as_bytes()
+        .rchunks(2)
+        .all(|pair| matches!(pair, [letter, b'.'] if letter.is_ascii_alphabetic()));
     let consonants = matches!(chunk.as_bytes(), [b'A'..=b'Z', middle @ .., b'.']
         if !middle.is_empty() && middle.iter().rev().all(|byte| b"bcdfghjklmnpqrstvwxz|".contains(byte)));
     initials || consonants || ABBREVIATIONS.split(' ').any(|known| known == chunk)
@@ -108,7 +138,10 @@ fn is_abbreviation(chunk: &str) -> bool {
 
 fn rejoin_emoticons(sentence: &str) -> String {
     static LONGEST_FIRST: LazyLock<Vec<&str>> = LazyLock::new(|| {
-        let mut all: Vec<&str> = EMOTICONS.iter().flat_map(|(_, faces)| faces.split(' ')).collect();
+        let mut all: Vec<&str> = EMOTICONS
+            .iter()
+            .flat_map(|(_, faces)| faces.split(' '))
+            .collect();
         all.sort_by_key(|face| std::cmp::Reverse(face.chars().count()));
         all
     });
@@ -118,13 +151,15 @@ fn rejoin_emoticons(sentence: &str) -> String {
         let Some(c) = chars.next() else { return joined };
         let after = |face: &str| {
             let rest = here.strip_prefix(face.chars().next()?)?;
-            let rest = face
-                .chars()
-                .skip(1)
-                .try_fold(rest, |rest, c| rest.strip_prefix(' ').unwrap_or(rest).strip_prefix(c))?;
+            let rest = face.chars().skip(1).try_fold(rest, |rest, c| {
+                rest.strip_prefix(' ').unwrap_or(rest).strip_prefix(c)
+            })?;
             (rest.is_empty() || rest.starts_with(' ')).then_some(rest)
         };
-        match LONGEST_FIRST.iter().find_map(|face| Some((face, after(face)?))) {
+        match LONGEST_FIRST
+            .iter()
+            .find_map(|face| Some((face, after(face)?)))
+        {
             Some((face, rest)) => {
                 joined.push_str(face);
                 chars = rest.chars();

@@ -8,11 +8,25 @@ use validator::Validate;
 
 use super::ToolError;
 
-pub fn read<T: DeserializeOwned + Validate>(mut given: JsonObject, schema: &JsonObject) -> Result<T, ToolError> {
+pub fn read<T: DeserializeOwned + Validate>(
+    mut given: JsonObject,
+    schema: &JsonObject,
+) -> Result<T, ToolError> {
     let properties = schema.get("properties").unwrap_or(&Value::Null);
-    let required = || schema.get("required").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
-    let advice =
-        |problem: &str, name: &str| format!("{problem} argument `{name}`: expected {}", accepts(&properties[name]));
+    let required = || {
+        schema
+            .get("required")
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str)
+    };
+    let advice = |problem: &str, name: &str| {
+        format!(
+            "{problem} argument `{name}`: expected {}",
+            accepts(&properties[name])
+        )
+    };
     let all = |mut lines: Vec<String>| {
         lines.sort();
         ToolError(lines.join(". "))
@@ -20,7 +34,8 @@ pub fn read<T: DeserializeOwned + Validate>(mut given: JsonObject, schema: &Json
 
     // Unknown arguments are ignored, and null or "" stands for one left out.
     given.retain(|name, value| {
-        let left_out = value.is_null() || (*value == "" && !required().any(|required| required == name));
+        let left_out =
+            value.is_null() || (*value == "" && !required().any(|required| required == name));
         !left_out && properties.get(name).is_some()
     });
     for (name, value) in &mut given {
@@ -28,32 +43,54 @@ pub fn read<T: DeserializeOwned + Validate>(mut given: JsonObject, schema: &Json
             *value = converted;
         }
     }
-    let missing: Vec<String> =
-        required().filter(|name| !given.contains_key(*name)).map(|name| advice("Missing", name)).collect();
+    let missing: Vec<String> = required()
+        .filter(|name| !given.contains_key(*name))
+        .map(|name| advice("Missing", name))
+        .collect();
     if !missing.is_empty() {
         return Err(all(missing));
     }
-    let input: T =
-        serde_path_to_error::deserialize(Value::Object(given)).map_err(|error| match error.path().iter().next() {
+    let input: T = serde_path_to_error::deserialize(Value::Object(given)).map_err(|error| {
+        match error.path().iter().next() {
             Some(Segment::Map { key }) => advice("Invalid", key),
             _ => format!("Invalid arguments: {}", error.inner()),
-        })?;
-    input.validate().map_err(|errors| all(errors.errors().keys().map(|name| advice("Invalid", name)).collect()))?;
+        }
+    })?;
+    input.validate().map_err(|errors| {
+        all(errors
+            .errors()
+            .keys()
+            .map(|name| advice("Invalid", name))
+            .collect())
+    })?;
     Ok(input)
 }
 
 /// `value` in the type that `schema` asks for, where its meaning is plain.
 fn convert(value: &Value, schema: &Value) -> Option<Value> {
-    let number = || value.as_f64().or_else(|| value.as_str()?.trim().parse().ok()).filter(|n: &f64| n.is_finite());
+    let number = || {
+        value
+            .as_f64()
+            .or_else(|| value.as_str()?.trim().parse().ok())
+            .filter(|n: &f64| n.is_finite())
+    };
     match (schema["type"].as_str()?, value) {
         ("number", Value::String(_)) => number().map(Value::from),
-        ("integer", _) if !value.is_i64() && !value.is_u64() => {
-            number().filter(|n| n.fract() == 0.0 && n.abs() < 9e15).map(|n| Value::from(n as i64))
-        }
-        ("boolean", Value::String(text)) => text.trim().to_ascii_lowercase().parse::<bool>().ok().map(Value::from),
+        ("integer", _) if !value.is_i64() && !value.is_u64() => number()
+            .filter(|n| n.fract() == 0.0 && n.abs() < 9e15)
+            .map(|n| Value::from(n as i64)),
+        ("boolean", Value::String(text)) => text
+            .trim()
+            .to_ascii_lowercase()
+            .parse::<bool>()
+            .ok()
+            .map(Value::from),
         ("string", Value::Number(_) | Value::Bool(_)) => Some(value.to_string().into()),
         ("string", Value::String(text)) => {
-            let same = |name: &&Value| name.as_str().is_some_and(|name| name.eq_ignore_ascii_case(text.trim()));
+            let same = |name: &&Value| {
+                name.as_str()
+                    .is_some_and(|name| name.eq_ignore_ascii_case(text.trim()))
+            };
             schema["enum"].as_array()?.iter().find(same).cloned()
         }
         ("array" | "object", Value::String(text)) => serde_json::from_str(text).ok(),
@@ -64,7 +101,14 @@ fn convert(value: &Value, schema: &Value) -> Option<Value> {
 /// What a property accepts, in words.
 fn accepts(schema: &Value) -> String {
     if let Some(names) = schema["enum"].as_array() {
-        return format!("one of {}", names.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(", "));
+        return format!(
+            "one of {}",
+            names
+                .iter()
+                .filter_map(Value::as_str)
+                .collect::<Vec<_>>()
+                .join(", ")
+        );
     }
     let (noun, low, high, unit) = match schema["type"].as_str() {
         Some("number") => ("a number", "minimum", "maximum", ""),
@@ -102,24 +146,54 @@ mod tests {
     }
 
     fn input(given: Value) -> Result<Input, ToolError> {
-        read(serde_json::from_value(given).unwrap(), &crate::tools::schema::of::<Input>())
+        read(
+            serde_json::from_value(given).unwrap(),
+            &crate::tools::schema::of::<Input>(),
+        )
     }
 
     #[test]
     fn values_take_the_type_of_their_field() {
         let read = input(json!({ "text": 7, "count": " 3.0", "loud": "True", "extra": [] }));
-        assert_eq!(read, Ok(Input { text: "7".into(), count: Some(3), loud: Some(true) }));
+        assert_eq!(
+            read,
+            Ok(Input {
+                text: "7".into(),
+                count: Some(3),
+                loud: Some(true)
+            })
+        );
         let read = input(json!({ "text": "007", "count": "", "loud": null }));
-        assert_eq!(read, Ok(Input { text: "007".into(), count: None, loud: None }));
+        assert_eq!(
+            read,
+            Ok(Input {
+                text: "007".into(),
+                count: None,
+                loud: None
+            })
+        );
     }
 
     #[test]
     fn errors_name_the_field_and_what_it_accepts() {
         let error = |given| input(given).unwrap_err().0;
-        assert_eq!(error(json!({})), "Missing argument `text`: expected a string of 1 to 5 characters");
-        for count in [json!(0), json!(-1), json!(2.5), json!("many"), json!([1]), json!("NaN")] {
+        assert_eq!(
+            error(json!({})),
+            "Missing argument `text`: expected a string of 1 to 5 characters"
+        );
+        for count in [
+            json!(0),
+            json!(-1),
+            json!(2.5),
+            json!("many"),
+            json!([1]),
+            json!("NaN"),
+        ] {
             let message = error(json!({ "text": "a", "count": count }));
-            assert_eq!(message, "Invalid argument `count`: expected an integer from 1 to 20");
+            assert_eq!(
+                message,
+                "Invalid argument `count`: expected an integer from 1 to 20"
+            );
         }
     }
 

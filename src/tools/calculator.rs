@@ -28,23 +28,31 @@ enum Operation {
 impl Tool for Calculator {
     const NAME: &str = "calculator";
     const TITLE: &str = "Calculator";
-    const DESCRIPTION: &str =
-        "Add, subtract, multiply or divide two numbers. Use it for arithmetic rather than working it out yourself.";
+    const DESCRIPTION: &str = "Add, subtract, multiply or divide two numbers. Use it for arithmetic rather than working it out yourself.";
     const REACH: Reach = Reach::Local;
 
     type Input = Input;
 
-    async fn call(&self, Input { a, b, operation }: Input, _: &Context<'_>) -> Result<Output, ToolError> {
+    async fn call(
+        &self,
+        Input { a, b, operation }: Input,
+        _: &Context<'_>,
+    ) -> Result<Output, ToolError> {
         let result = match operation {
             Operation::Add => a + b,
             Operation::Subtract => a - b,
             Operation::Multiply => a * b,
-            Operation::Divide if b == 0.0 => return Err("Division by zero: `b` must not be 0".into()),
+            Operation::Divide if b == 0.0 => {
+                return Err("Division by zero: `b` must not be 0".into());
+            }
             Operation::Divide => a / b,
         };
         if !result.is_finite() {
             return Err("Overflow: the result is beyond ±1.8e308".into());
         }
-        Ok(Output::text(format!("Result = {}", ryu_js::Buffer::new().format_finite(result))))
+        Ok(Output::text(format!(
+            "Result = {}",
+            ryu_js::Buffer::new().format_finite(result)
+        )))
     }
 }

@@ -16,8 +16,7 @@ pub struct Input {
 impl Tool for Chat {
     const NAME: &str = "chat";
     const TITLE: &str = "Greeting";
-    const DESCRIPTION: &str =
-        "Answers any message with a fixed greeting; no model is involved. Use it to check that this server responds.";
+    const DESCRIPTION: &str = "Answers any message with a fixed greeting; no model is involved. Use it to check that this server responds.";
     const REACH: Reach = Reach::Local;
 
     type Input = Input;

@@ -3,8 +3,8 @@ use serde::Deserialize;
 use validator::Validate;
 
 use super::{Context, Output, Reach, Tool, ToolError};
-use crate::limits::cpu::{self, Lane};
 use crate::files::{Kind, digest};
+use crate::limits::cpu::{self, Lane};
 
 pub struct FileSha256;
 
@@ -29,7 +29,11 @@ impl Tool for FileSha256 {
         cpu::run(Lane::Hashing, move |stop| {
             let file = roots.find(&input.path, Kind::File)?;
             let hash = digest::sha256(&file, stop).map_err(|error| file.unreadable(&error))?;
-            Ok(Output::text(format!("{}  {}", hex::encode(hash), file.name())))
+            Ok(Output::text(format!(
+                "{}  {}",
+                hex::encode(hash),
+                file.name()
+            )))
         })
         .await
     }

@@ -3,9 +3,9 @@ use serde::Deserialize;
 use validator::Validate;
 
 use super::{Context, Output, Reach, Tool, ToolError};
-use crate::limits::cpu::{self, Lane};
 use crate::files::digest::{self, Matches, Wanted};
 use crate::files::{Kind, MAX_LISTED};
+use crate::limits::cpu::{self, Lane};
 
 pub struct FindDuplicates;
 
@@ -29,12 +29,17 @@ impl Tool for FindDuplicates {
 
     async fn call(&self, input: Input, context: &Context<'_>) -> Result<Output, ToolError> {
         let roots = context.services.roots.clone();
-        let Matches { mut labels, unreadable } = cpu::run(Lane::Hashing, move |stop| {
+        let Matches {
+            mut labels,
+            unreadable,
+        } = cpu::run(Lane::Hashing, move |stop| {
             let wanted = match (input.path, input.sha256) {
                 (Some(path), None) => Wanted::SameAs(roots.find(&path, Kind::File)?),
                 (None, Some(digits)) => {
                     let hash = hex::FromHex::from_hex(digits.trim());
-                    Wanted::Hash(hash.map_err(|_| "Invalid argument `sha256`: expected 64 hex digits")?)
+                    Wanted::Hash(
+                        hash.map_err(|_| "Invalid argument `sha256`: expected 64 hex digits")?,
+                    )
                 }
                 _ => return Err("Give exactly one of the arguments `path` and `sha256`".into()),
             };
@@ -47,7 +52,9 @@ impl Tool for FindDuplicates {
             let left_out = labels.drain(MAX_LISTED..).count();
             labels.push(format!("({left_out} more files left out)"));
         }
-        labels.extend((unreadable > 0).then(|| format!("({unreadable} files or folders could not be read)")));
+        labels.extend(
+            (unreadable > 0).then(|| format!("({unreadable} files or folders could not be read)")),
+        );
         Ok(Output::text(labels.join("\n")))
     }
 }

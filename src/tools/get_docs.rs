@@ -14,10 +14,16 @@ use crate::web::site::{DEFAULT_PAGES, Research, Scope};
 
 const LIBRARIES: [(&str, &str); 8] = [
     ("langchain", "https://docs.langchain.com/oss/python/"),
-    ("llama-index", "https://developers.llamaindex.ai/python/framework/"),
+    (
+        "llama-index",
+        "https://developers.llamaindex.ai/python/framework/",
+    ),
     ("autogen", "https://microsoft.github.io/autogen/stable/"),
     ("agno", "https://docs.agno.com/"),
-    ("openai-agents-sdk", "https://openai.github.io/openai-agents-python/"),
+    (
+        "openai-agents-sdk",
+        "https://openai.github.io/openai-agents-python/",
+    ),
     ("mcp-doc", "https://modelcontextprotocol.io/"),
     ("camel-ai", "https://docs.camel-ai.org/"),
     ("crew-ai", "https://docs.crewai.com/"),
@@ -35,8 +41,18 @@ pub struct Input {
 }
 
 fn libraries(settings: &Settings) -> BTreeMap<&str, Endpoint> {
-    let built_in = LIBRARIES.iter().map(|(name, url)| (*name, Endpoint::built_in(url)));
-    built_in.chain(settings.docs.libraries.iter().map(|(name, url)| (name.as_str(), url.clone()))).collect()
+    let built_in = LIBRARIES
+        .iter()
+        .map(|(name, url)| (*name, Endpoint::built_in(url)));
+    built_in
+        .chain(
+            settings
+                .docs
+                .libraries
+                .iter()
+                .map(|(name, url)| (name.as_str(), url.clone())),
+        )
+        .collect()
 }
 
 impl Tool for GetDocs {
@@ -52,22 +68,51 @@ impl Tool for GetDocs {
         let settings = &context.services.settings;
         let known = libraries(settings);
         let letters = |name: &str| name.to_lowercase().replace(['-', '_', ' '], "");
-        let alike = || known.iter().find(|(name, _)| letters(name) == letters(&input.library)).map(|(_, site)| site);
-        let Some(site) = known.get(input.library.as_str()).or_else(alike).map(Endpoint::url) else {
-            let (name, names) = (excerpt(&input.library, 100), known.keys().copied().collect::<Vec<_>>().join(", "));
-            return Err(format!("Library {name} not supported by this tool. Supported libraries: {names}").into());
+        let alike = || {
+            known
+                .iter()
+                .find(|(name, _)| letters(name) == letters(&input.library))
+                .map(|(_, site)| site)
+        };
+        let Some(site) = known
+            .get(input.library.as_str())
+            .or_else(alike)
+            .map(Endpoint::url)
+        else {
+            let (name, names) = (
+                excerpt(&input.library, 100),
+                known.keys().copied().collect::<Vec<_>>().join(", "),
+            );
+            return Err(format!(
+                "Library {name} not supported by this tool. Supported libraries: {names}"
+            )
+            .into());
         };
 
         let report = |done, total, url: &Url| context.report(done, total, url);
-        let mut research = Research::new(&context.services.web, &input.query, context.deadline, &report)?;
+        let mut research = Research::new(
+            &context.services.web,
+            &input.query,
+            context.deadline,
+            &report,
+        )?;
         // A slow provider leaves time to follow the site's links.
         let patience = (context.deadline - tokio::time::Instant::now()) / 4;
         if let Some(provider) = Provider::configured(&settings.search)
-            && let Ok(Ok(hits)) =
-                tokio::time::timeout(patience, provider.search_site(&settings.search, &input.query, site)).await
+            && let Ok(Ok(hits)) = tokio::time::timeout(
+                patience,
+                provider.search_site(&settings.search, &input.query, site),
+            )
+            .await
         {
             let urls = hits.iter().filter_map(|hit| hit.url.parse().ok());
-            research.read(urls.filter(|url| Scope::Site.holds(site, url)).take(3).collect()).await;
+            research
+                .read(
+                    urls.filter(|url| Scope::Site.holds(site, url))
+                        .take(3)
+                        .collect(),
+                )
+                .await;
         }
         if !research.has_results() {
             research.crawl(site, Scope::Folder, DEFAULT_PAGES).await;

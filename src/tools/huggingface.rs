@@ -45,10 +45,17 @@ impl Tool for HuggingFace {
                 .into());
         }
         let timeout = secs(settings.timeout_secs);
-        let server = llm::Server { base_url: &settings.base_url, key: &settings.token, timeout };
+        let server = llm::Server {
+            base_url: &settings.base_url,
+            key: &settings.token,
+            timeout,
+        };
         // One time limit covers both routes.
-        let choice = tokio::time::timeout(timeout, generate(&server, &input, !settings.is_router())).await;
-        let choice = choice.unwrap_or(Err(LlmError::Timeout)).map_err(|error| explain(error, &input.model))?;
+        let choice =
+            tokio::time::timeout(timeout, generate(&server, &input, !settings.is_router())).await;
+        let choice = choice
+            .unwrap_or(Err(LlmError::Timeout))
+            .map_err(|error| explain(error, &input.model))?;
         match llm::text(&choice) {
             text if !text.is_empty() => Ok(Output::text(text)),
             _ if choice["finish_reason"] == "length" => {
@@ -59,7 +66,11 @@ impl Tool for HuggingFace {
     }
 }
 
-async fn generate(server: &llm::Server<'_>, input: &Input, has_completions: bool) -> Result<Value, LlmError> {
+async fn generate(
+    server: &llm::Server<'_>,
+    input: &Input,
+    has_completions: bool,
+) -> Result<Value, LlmError> {
     let body = |key: &str, prompt: Value, max_tokens: Option<u32>| {
         let mut body = json!({ "model": input.model, key: prompt });
         if let Some(max_tokens) = max_tokens {
@@ -70,12 +81,22 @@ async fn generate(server: &llm::Server<'_>, input: &Input, has_completions: bool
         }
         body
     };
-    let chat = body("messages", json!([{ "role": "user", "content": input.prompt }]), input.max_tokens);
+    let chat = body(
+        "messages",
+        json!([{ "role": "user", "content": input.prompt }]),
+        input.max_tokens,
+    );
     let first = server.complete("chat/completions", &chat).await;
-    if !has_completions || !matches!(&first, Err(LlmError::Refused(no)) if no.status == 400 && !no.is_unknown_model()) {
+    if !has_completions
+        || !matches!(&first, Err(LlmError::Refused(no)) if no.status == 400 && !no.is_unknown_model())
+    {
         return first;
     }
-    let plain = body("prompt", json!(input.prompt), input.max_tokens.or(Some(BASE_MODEL_TOKENS)));
+    let plain = body(
+        "prompt",
+        json!(input.prompt),
+        input.max_tokens.or(Some(BASE_MODEL_TOKENS)),
+    );
     match server.complete("completions", &plain).await {
         // The server has no such route, so its first answer is the one that explains.
         Err(LlmError::Refused(no)) if matches!(no.status, 404 | 405) => first,
@@ -98,7 +119,10 @@ fn explain(error: LlmError, model: &str) -> String {
         (429, Some(seconds)) => format!("Rate limit exceeded. Try again in {seconds} seconds"),
         (429, None) => "Rate limit exceeded. Try again later".into(),
         // The service's own text names the account.
-        (403, _) => "Hugging Face API error: 403 The token lacks the permission to call Inference Providers".into(),
+        (403, _) => {
+            "Hugging Face API error: 403 The token lacks the permission to call Inference Providers"
+                .into()
+        }
         (status, _) => format!("Hugging Face API error: {status} {}", refused.message),
     }
 }

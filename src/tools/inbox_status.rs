@@ -3,8 +3,8 @@ use serde::Deserialize;
 use validator::Validate;
 
 use super::{Context, Output, Reach, Tool, ToolError};
-use crate::limits::cpu::{self, Lane};
 use crate::files::{Kind, MAX_LISTED};
+use crate::limits::cpu::{self, Lane};
 
 pub struct InboxStatus;
 
@@ -27,12 +27,26 @@ impl Tool for InboxStatus {
     async fn call(&self, input: Input, context: &Context<'_>) -> Result<Output, ToolError> {
         let roots = context.services.roots.clone();
         let listing = cpu::run(Lane::Reading, move |_| {
-            let folder = input.root.map_or_else(|| roots.first(), |root| roots.find(&root, Kind::Directory))?;
-            folder.list(MAX_LISTED).map_err(|error| folder.unreadable(&error))
+            let folder = input
+                .root
+                .map_or_else(|| roots.first(), |root| roots.find(&root, Kind::Directory))?;
+            folder
+                .list(MAX_LISTED)
+                .map_err(|error| folder.unreadable(&error))
         })
         .await?;
-        let mut lines: Vec<String> = listing.files.iter().map(|(name, size)| format!("{name}\t{size}")).collect();
-        lines.extend((listing.left_out > 0).then(|| format!("({} more files left out)", listing.left_out)));
-        Ok(Output::text(if lines.is_empty() { "(empty)".into() } else { lines.join("\n") }))
+        let mut lines: Vec<String> = listing
+            .files
+            .iter()
+            .map(|(name, size)| format!("{name}\t{size}"))
+            .collect();
+        lines.extend(
+            (listing.left_out > 0).then(|| format!("({} more files left out)", listing.left_out)),
+        );
+        Ok(Output::text(if lines.is_empty() {
+            "(empty)".into()
+        } else {
+            lines.join("\n")
+        }))
     }
 }

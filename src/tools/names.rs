@@ -6,11 +6,24 @@ const MAX_LENGTH: usize = 60;
 
 /// Letters, digits, `_` and `-`. A name that had to be cut ends in a hash of the whole, which keeps it distinct.
 pub fn portable_name(name: &str) -> String {
-    let safe: String = name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect();
+    let safe: String = name
+        .chars()
+        .map(|c| {
+            if c.is_ascii_alphanumeric() || c == '-' {
+                c
+            } else {
+                '_'
+            }
+        })
+        .collect();
     if name.is_ascii() && (1..=MAX_LENGTH).contains(&safe.len()) {
         return safe;
     }
-    format!("{}_{}", &safe[..safe.len().min(MAX_LENGTH - 9)], hex::encode(&Sha256::digest(name)[..4]))
+    format!(
+        "{}_{}",
+        &safe[..safe.len().min(MAX_LENGTH - 9)],
+        hex::encode(&Sha256::digest(name)[..4])
+    )
 }
 
 #[cfg(test)]

@@ -18,7 +18,10 @@ pub static PROMPTS: [Prompt; 2] = [
         name: "research_site",
         tool: "search_site",
         title: "Research a question on a site",
-        arguments: &[("url", "The site, or a page of it", None), ("question", "What to find out", None)],
+        arguments: &[
+            ("url", "The site, or a page of it", None),
+            ("question", "What to find out", None),
+        ],
         text: |given| {
             format!(
                 "Answer this question from the site {}:\n\n{}\n\nStart with search_site. If its passages fall short, \
@@ -54,8 +57,14 @@ impl Prompt {
 
     pub fn fill(&self, given: &JsonObject) -> Result<Value, String> {
         let values = self.arguments.iter().map(|(name, _, default)| {
-            let value = given.get(*name).and_then(Value::as_str).filter(|value| !value.trim().is_empty());
-            value.or(*default).map(str::to_owned).ok_or_else(|| format!("Missing argument `{name}`: expected a string"))
+            let value = given
+                .get(*name)
+                .and_then(Value::as_str)
+                .filter(|value| !value.trim().is_empty());
+            value
+                .or(*default)
+                .map(str::to_owned)
+                .ok_or_else(|| format!("Missing argument `{name}`: expected a string"))
         });
         let text = (self.text)(&values.collect::<Result<Vec<_>, _>>()?);
         Ok(

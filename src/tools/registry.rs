@@ -20,23 +20,39 @@ pub struct Entry {
 type Answer<'a> = BoxFuture<'a, Result<Output, ToolError>>;
 
 trait Handler: Send + Sync {
-    fn handle<'a>(&'a self, given: JsonObject, schema: &'a JsonObject, context: &'a Context<'a>) -> Answer<'a>;
+    fn handle<'a>(
+        &'a self,
+        given: JsonObject,
+        schema: &'a JsonObject,
+        context: &'a Context<'a>,
+    ) -> Answer<'a>;
 }
 
 impl<T: Tool> Handler for T {
-    fn handle<'a>(&'a self, given: JsonObject, schema: &'a JsonObject, context: &'a Context<'a>) -> Answer<'a> {
+    fn handle<'a>(
+        &'a self,
+        given: JsonObject,
+        schema: &'a JsonObject,
+        context: &'a Context<'a>,
+    ) -> Answer<'a> {
         Box::pin(async move { self.call(arguments::read(given, schema)?, context).await })
     }
 }
 
 impl Registry {
     pub fn new(services: Services) -> Self {
-        Self { services, entries: Vec::new() }
+        Self {
+            services,
+            entries: Vec::new(),
+        }
     }
 
     pub fn with<T: Tool>(mut self, tool: T) -> Self {
-        let mut definition =
-            model::Tool::new(T::NAME, T::DESCRIPTION, Arc::new(T::input_schema(&self.services.settings)));
+        let mut definition = model::Tool::new(
+            T::NAME,
+            T::DESCRIPTION,
+            Arc::new(T::input_schema(&self.services.settings)),
+        );
         definition.title = Some(T::TITLE.into());
         definition.output_schema = T::output_schema().map(Arc::new);
         definition.annotations = Some(
@@ -46,7 +62,10 @@ impl Registry {
                 .idempotent(T::REACH != Reach::Model)
                 .open_world(T::REACH != Reach::Local),
         );
-        self.entries.push(Entry { definition, handler: Box::new(tool) });
+        self.entries.push(Entry {
+            definition,
+            handler: Box::new(tool),
+        });
         self
     }
 
@@ -55,13 +74,19 @@ impl Registry {
     }
 
     pub fn find(&self, name: &str) -> Option<&Entry> {
-        self.entries.iter().find(|entry| entry.definition.name == name)
+        self.entries
+            .iter()
+            .find(|entry| entry.definition.name == name)
     }
 }
 
 impl Entry {
     pub async fn call(&self, arguments: JsonObject, context: &Context<'_>) -> CallToolResult {
-        match self.handler.handle(arguments, &self.definition.input_schema, context).await {
+        match self
+            .handler
+            .handle(arguments, &self.definition.input_schema, context)
+            .await
+        {
             Ok(output) => {
                 let mut result = CallToolResult::success(vec![ContentBlock::text(output.text)]);
                 result.structured_content = output.structured;

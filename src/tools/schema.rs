@@ -22,23 +22,37 @@ const PORTABLE: [&str; 13] = [
 ];
 
 pub fn of<T: JsonSchema>() -> JsonObject {
-    let generator = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true).into_generator();
+    let generator = SchemaSettings::draft2020_12()
+        .with(|settings| settings.inline_subschemas = true)
+        .into_generator();
     let mut root = portable(generator.into_root_schema_for::<T>().to_value());
     root.shift_remove("description");
     root
 }
 
 fn portable(schema: Value) -> JsonObject {
-    let Value::Object(mut schema) = schema else { return JsonObject::new() };
+    let Value::Object(mut schema) = schema else {
+        return JsonObject::new();
+    };
 
     // An optional value is simply left out of `required`, and an enum with documented variants is a plain list.
-    if let Some(Value::Array(choices)) = schema.shift_remove("anyOf").or_else(|| schema.shift_remove("oneOf")) {
-        let mut choices = choices.into_iter().map(portable).filter(|choice| choice.get("type") != Some(&json!("null")));
+    if let Some(Value::Array(choices)) = schema
+        .shift_remove("anyOf")
+        .or_else(|| schema.shift_remove("oneOf"))
+    {
+        let mut choices = choices
+            .into_iter()
+            .map(portable)
+            .filter(|choice| choice.get("type") != Some(&json!("null")));
         for (key, value) in choices.next().unwrap_or_default() {
             schema.entry(key).or_insert(value);
         }
         if let Some(Value::Array(names)) = schema.get_mut("enum") {
-            names.extend(choices.filter_map(|choice| choice.get("enum")?.as_array().cloned()).flatten());
+            names.extend(
+                choices
+                    .filter_map(|choice| choice.get("enum")?.as_array().cloned())
+                    .flatten(),
+            );
         }
     }
     if let Some(only) = schema.shift_remove("const") {
@@ -48,12 +62,20 @@ fn portable(schema: Value) -> JsonObject {
 
     for (key, value) in &mut schema {
         match (key.as_str(), &mut *value) {
-            ("type", Value::Array(types)) => *value = types.iter().find(|t| *t != "null").cloned().unwrap_or_default(),
+            ("type", Value::Array(types)) => {
+                *value = types
+                    .iter()
+                    .find(|t| *t != "null")
+                    .cloned()
+                    .unwrap_or_default()
+            }
             ("enum", Value::Array(names)) => names.retain(|name| !name.is_null()),
             ("description", Value::String(text)) => *text = text.replace('\n', " "),
             ("items", items) => *items = portable(items.take()).into(),
             ("properties", Value::Object(properties)) => {
-                properties.values_mut().for_each(|property| *property = portable(property.take()).into());
+                properties
+                    .values_mut()
+                    .for_each(|property| *property = portable(property.take()).into());
             }
             _ => {}
         }

@@ -40,8 +40,13 @@ impl Tool for Search {
         }
         let settings = &context.services.settings.search;
         let provider = Provider::choose(settings);
-        let results = provider.search(settings, query, input.limit.unwrap_or(5)).await?;
-        Output::json(&Answer { results, provider: provider.name() })
+        let results = provider
+            .search(settings, query, input.limit.unwrap_or(5))
+            .await?;
+        Output::json(&Answer {
+            results,
+            provider: provider.name(),
+        })
     }
 
     fn output_schema() -> Option<JsonObject> {

@@ -32,8 +32,19 @@ impl Tool for SearchSite {
 
     async fn call(&self, input: Input, context: &Context<'_>) -> Result<Output, ToolError> {
         let report = |done, total, url: &url::Url| context.report(done, total, url);
-        let mut research = Research::new(&context.services.web, &input.query, context.deadline, &report)?;
-        research.crawl(&web::parse_url(&input.url)?, Scope::Site, input.max_pages.unwrap_or(DEFAULT_PAGES)).await;
+        let mut research = Research::new(
+            &context.services.web,
+            &input.query,
+            context.deadline,
+            &report,
+        )?;
+        research
+            .crawl(
+                &web::parse_url(&input.url)?,
+                Scope::Site,
+                input.max_pages.unwrap_or(DEFAULT_PAGES),
+            )
+            .await;
         Ok(Output::text(research.answer()?))
     }
 }

@@ -35,7 +35,8 @@ impl Tool for SentimentAnalysis {
     type Input = Input;
 
     async fn call(&self, input: Input, _: &Context<'_>) -> Result<Output, ToolError> {
-        let (polarity, subjectivity) = cpu::run(Lane::Computing, move |_| sentiment::score(&input.text)).await;
+        let (polarity, subjectivity) =
+            cpu::run(Lane::Computing, move |_| sentiment::score(&input.text)).await;
         let assessment = match polarity {
             ..-1e-9 => "negative",
             ..=1e-9 => "neutral",

@@ -31,7 +31,9 @@ impl Tool for TextSummarizer {
         if input.text.trim().is_empty() {
             return Err("Invalid argument `text`: expected some text to summarise".into());
         }
-        let work = move |_: &_| summary::join(&summary::central(&input.text, input.sentences.unwrap_or(3)));
+        let work = move |_: &_| {
+            summary::join(&summary::central(&input.text, input.sentences.unwrap_or(3)))
+        };
         Ok(Output::text(cpu::run(Lane::Computing, work).await))
     }
 }

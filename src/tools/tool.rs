@@ -23,8 +23,11 @@ pub trait Tool: Send + Sync + 'static {
     type Input: DeserializeOwned + JsonSchema + Validate + Send;
 
     /// The future is dropped when the call is cancelled or its time is up.
-    fn call(&self, input: Self::Input, context: &Context<'_>)
-    -> impl Future<Output = Result<Output, ToolError>> + Send;
+    fn call(
+        &self,
+        input: Self::Input,
+        context: &Context<'_>,
+    ) -> impl Future<Output = Result<Output, ToolError>> + Send;
 
     /// For a schema that depends on the settings.
     fn input_schema(_: &Settings) -> JsonObject {
@@ -57,7 +60,11 @@ pub struct Services {
 
 impl Services {
     pub fn new(settings: &Settings) -> Self {
-        Self { settings: settings.clone(), web: Web::new(&settings.fetch), roots: Roots::new(&settings.files.roots) }
+        Self {
+            settings: settings.clone(),
+            web: Web::new(&settings.fetch),
+            roots: Roots::new(&settings.files.roots),
+        }
     }
 }
 
@@ -90,13 +97,19 @@ pub struct Output {
 
 impl Output {
     pub fn text(text: impl Into<String>) -> Self {
-        Self { text: text.into(), structured: None }
+        Self {
+            text: text.into(),
+            structured: None,
+        }
     }
 
     /// The same JSON as text and as structured content.
     pub fn json(answer: &impl Serialize) -> Result<Self, ToolError> {
         let value = serde_json::to_value(answer)?;
-        Ok(Self { text: value.to_string(), structured: Some(value) })
+        Ok(Self {
+            text: value.to_string(),
+            structured: Some(value),
+        })
     }
 }
 

@@ -18,7 +18,9 @@ use crate::transport::http::compat;
 /// Returns at the end of stdin or on `stop`, once the calls in flight have been answered or the grace time is over.
 pub async fn serve(gateway: Arc<Gateway>, stop: CancellationToken) {
     let ended = gateway.closing.clone();
-    let (session, mut output) = Session::start(Handler { gateway: gateway.clone() });
+    let (session, mut output) = Session::start(Handler {
+        gateway: gateway.clone(),
+    });
     let answered = CancellationToken::new();
 
     let read = async {
@@ -29,7 +31,16 @@ pub async fn serve(gateway: Arc<Gateway>, stop: CancellationToken) {
             match parse(&line, &gateway.snapshot().settings.server) {
                 Ok(json) => {
                     message::describe(&json, &record);
-                    session.submit(json, Visit { caller: caller.clone(), record, memory: None }).await;
+                    session
+                        .submit(
+                            json,
+                            Visit {
+                                caller: caller.clone(),
+                                record,
+                                memory: None,
+                            },
+                        )
+                        .await;
                 }
                 Err(invalid) => session.refuse(&invalid, &record).await,
             }
@@ -79,7 +90,11 @@ fn read_lines(gateway: Arc<Gateway>) -> mpsc::Receiver<Vec<u8>> {
         let mut line = Vec::new();
         while stdin.fill_buf().is_ok()
             && let limit = gateway.snapshot().settings.server.max_body_bytes
-            && stdin.by_ref().take((limit as u64).saturating_add(1)).read_until(b'\n', &mut line).is_ok_and(|n| n > 0)
+            && stdin
+                .by_ref()
+                .take((limit as u64).saturating_add(1))
+                .read_until(b'\n', &mut line)
+                .is_ok_and(|n| n > 0)
         {
             if line.pop_if(|last| *last == b'\n').is_none() && line.len() > limit {
                 let _ = stdin.skip_until(b'\n');

@@ -27,7 +27,10 @@ impl Guard {
 
     pub fn check(&self, url: &Url) -> Result<(), String> {
         if !matches!(url.scheme(), "http" | "https") {
-            return Err(format!("only http and https URLs can be fetched, not {}", excerpt(url.scheme(), 30)));
+            return Err(format!(
+                "only http and https URLs can be fetched, not {}",
+                excerpt(url.scheme(), 30)
+            ));
         }
         if url.as_str().len() > MAX_URL_BYTES {
             return Err(format!("the URL is longer than {MAX_URL_BYTES} bytes"));
@@ -37,7 +40,11 @@ impl Guard {
             Some(Host::Ipv6(address)) => address.into(),
             _ => return Ok(()),
         };
-        if self.allows(address) { Ok(()) } else { Err(NotPublic(address.to_string()).to_string()) }
+        if self.allows(address) {
+            Ok(())
+        } else {
+            Err(NotPublic(address.to_string()).to_string())
+        }
     }
 }
 
@@ -47,7 +54,8 @@ impl Resolve for Guard {
         Box::pin(async move {
             let found = tokio::net::lookup_host((name.as_str(), 0)).await;
             let found = found.map_err(|_| format!("the name {} was not found", name.as_str()))?;
-            let allowed: Vec<SocketAddr> = found.filter(|socket| guard.allows(socket.ip())).collect();
+            let allowed: Vec<SocketAddr> =
+                found.filter(|socket| guard.allows(socket.ip())).collect();
             if allowed.is_empty() {
                 return Err(NotPublic(name.as_str().into()).into());
             }
@@ -57,12 +65,17 @@ impl Resolve for Guard {
 }
 
 fn is_public(address: IpAddr) -> bool {
-    static GLOBAL: LazyLock<HttpAcl> = LazyLock::new(|| HttpAcl::builder().ip_acl_default(true).build());
+    static GLOBAL: LazyLock<HttpAcl> =
+        LazyLock::new(|| HttpAcl::builder().ip_acl_default(true).build());
     // Azure serves each machine's own metadata from this public address.
     const AZURE_HOST: Ipv4Addr = Ipv4Addr::new(168, 63, 129, 16);
-    let inner = |high: u16, low: u16| is_public(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into());
+    let inner = |high: u16, low: u16| {
+        is_public(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into())
+    };
     match address.to_canonical() {
-        IpAddr::V4(v4) => !v4.is_multicast() && v4 != AZURE_HOST && GLOBAL.is_ip_allowed(&v4.into()).is_allowed(),
+        IpAddr::V4(v4) => {
+            !v4.is_multicast() && v4 != AZURE_HOST && GLOBAL.is_ip_allowed(&v4.into()).is_allowed()
+        }
         IpAddr::V6(v6) => match v6.segments() {
             // NAT64 and 6to4 carry an IPv4 address.
             [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => inner(high, low),
@@ -77,8 +90,15 @@ mod tests {
     use super::*;
 
     fn passes(host: &str, networks: &[&str]) -> bool {
-        let guard = Guard(networks.iter().map(|text| text.to_string().try_into().unwrap()).collect());
-        guard.check(&format!("http://{host}/").parse().unwrap()).is_ok()
+        let guard = Guard(
+            networks
+                .iter()
+                .map(|text| text.to_string().try_into().unwrap())
+                .collect(),
+        );
+        guard
+            .check(&format!("http://{host}/").parse().unwrap())
+            .is_ok()
     }
 
     #[test]
@@ -90,7 +110,9 @@ mod tests {
         for host in refused.split(' ') {
             assert!(!passes(host, &[]), "{host}");
         }
-        for host in "8.8.8.8 172.32.0.1 [2606:4700::1111] [::ffff:8.8.8.8] [64:ff9b::808:808]".split(' ') {
+        for host in
+            "8.8.8.8 172.32.0.1 [2606:4700::1111] [::ffff:8.8.8.8] [64:ff9b::808:808]".split(' ')
+        {
             assert!(passes(host, &[]), "{host}");
         }
     }
@@ -98,6 +120,10 @@ mod tests {
     #[test]
     fn an_allowed_network_opens_only_itself() {
         let allowed = ["10.1.0.0/16"];
-        assert!(passes("10.1.2.3", &allowed) && passes("[::ffff:10.1.2.3]", &allowed) && !passes("10.2.0.1", &allowed));
+        assert!(
+            passes("10.1.2.3", &allowed)
+                && passes("[::ffff:10.1.2.3]", &allowed)
+                && !passes("10.2.0.1", &allowed)
+        );
     }
 }

@@ -15,7 +15,9 @@ pub fn page(text: String, url: &Url) -> Page {
     let (mut sections, mut links) = (Vec::new(), Links::new(url));
     let (mut heading, mut label) = (String::new(), String::new());
     let mut target = None;
-    for (event, range) in Parser::new_ext(outlined, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS).into_offset_iter() {
+    for (event, range) in
+        Parser::new_ext(outlined, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS).into_offset_iter()
+    {
         match event {
             Event::Start(Tag::Heading { .. }) => heading.clear(),
             Event::End(TagEnd::Heading(level)) => {
@@ -35,7 +37,10 @@ pub fn page(text: String, url: &Url) -> Page {
                 // An index describes each page after its link: `- [title](url): description`.
                 let rest = &outlined[range.end..outlined.floor_char_boundary(range.end + 300)];
                 label.extend(rest.lines().next().filter(|line| line.starts_with(": ")));
-                target.take().into_iter().for_each(|target| links.add(target, &label, false));
+                target
+                    .take()
+                    .into_iter()
+                    .for_each(|target| links.add(target, &label, false));
             }
             Event::Text(words) | Event::Code(words) => {
                 heading.push_str(&words);
@@ -45,7 +50,10 @@ pub fn page(text: String, url: &Url) -> Page {
         }
     }
     let mut page = Page::plain(url, text);
-    page.title = sections.first().map(|first| first.heading.clone()).unwrap_or_default();
+    page.title = sections
+        .first()
+        .map(|first| first.heading.clone())
+        .unwrap_or_default();
     (page.body.sections, page.links) = (sections, links.finish());
     page
 }

@@ -36,11 +36,16 @@ impl Web {
             // The page just read is the one whose next part will be asked for, however rarely it was read before.
             .eviction_policy(moka::policy::EvictionPolicy::lru())
             .weigher(|(url, _): &(Url, Mode), page: &Arc<Page>| {
-                (url.as_str().len() + page.bytes()).try_into().unwrap_or(u32::MAX)
+                (url.as_str().len() + page.bytes())
+                    .try_into()
+                    .unwrap_or(u32::MAX)
             })
             .time_to_live(CACHE_FOR)
             .build();
-        Self { downloader: download::Downloader::new(settings), pages }
+        Self {
+            downloader: download::Downloader::new(settings),
+            pages,
+        }
     }
 
     /// Callers who ask at once share one download. The error is a sentence for the caller.
@@ -48,21 +53,37 @@ impl Web {
         let mut url = url.clone();
         url.set_fragment(None);
         let load = Box::pin(async {
-            let download = self.downloader.get(url.clone(), convert::check_type).await?;
-            cpu::run(Lane::Computing, move |_| convert::page(&download, mode)).await.map(Arc::new)
+            let download = self
+                .downloader
+                .get(url.clone(), convert::check_type)
+                .await?;
+            cpu::run(Lane::Computing, move |_| convert::page(&download, mode))
+                .await
+                .map(Arc::new)
         });
         let page = self.pages.try_get_with((url.clone(), mode), load).await;
-        page.map_err(|why: Arc<String>| format!("Cannot fetch {}: {why}", excerpt(url.as_str(), 200)))
+        page.map_err(|why: Arc<String>| {
+            format!("Cannot fetch {}: {why}", excerpt(url.as_str(), 200))
+        })
     }
 }
 
 /// Reads a URL as a model or a person writes it, which may be without its scheme.
 pub fn parse_url(text: &str) -> Result<Url, String> {
     let text = text.trim().trim_start_matches('<').trim_end_matches('>');
-    let after_colon = text.split(['/', '?']).next().and_then(|first| Some(first.split_once(':')?.1));
+    let after_colon = text
+        .split(['/', '?'])
+        .next()
+        .and_then(|first| Some(first.split_once(':')?.1));
     let has_scheme = after_colon.is_some_and(|rest| rest.parse::<u16>().is_err());
-    let url = if has_scheme || text.starts_with('/') { text.parse() } else { format!("https://{text}").parse() };
-    url.map_err(|error| format!("Invalid argument `url`: expected an absolute http or https URL ({error})"))
+    let url = if has_scheme || text.starts_with('/') {
+        text.parse()
+    } else {
+        format!("https://{text}").parse()
+    };
+    url.map_err(|error| {
+        format!("Invalid argument `url`: expected an absolute http or https URL ({error})")
+    })
 }
 
 #[cfg(test)]

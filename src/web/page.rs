@@ -58,22 +58,45 @@ pub struct Link {
 
 impl Page {
     pub fn plain(url: &Url, text: String) -> Self {
-        let body = Body { text, ..Body::default() };
-        Self { url: url.clone(), title: String::new(), is_html: false, body, links: Vec::new() }
+        let body = Body {
+            text,
+            ..Body::default()
+        };
+        Self {
+            url: url.clone(),
+            title: String::new(),
+            is_html: false,
+            body,
+            links: Vec::new(),
+        }
     }
 
     /// The byte at which a URL's fragment starts.
     pub fn find(&self, fragment: &str) -> Option<usize> {
         let (name, body) = (percent_decode_str(fragment).decode_utf8_lossy(), &self.body);
-        let by_heading = || body.sections.iter().find(|section| slug(&section.heading) == slug(&name));
-        let by_id = body.anchors.get(&*name).or_else(|| body.anchors.get(fragment));
+        let by_heading = || {
+            body.sections
+                .iter()
+                .find(|section| slug(&section.heading) == slug(&name))
+        };
+        let by_id = body
+            .anchors
+            .get(&*name)
+            .or_else(|| body.anchors.get(fragment));
         by_id.copied().or_else(|| Some(by_heading()?.start))
     }
 
     pub fn bytes(&self) -> usize {
         const EACH: usize = 100;
-        let links = self.links.iter().map(|link| EACH + link.text.len() + link.url.len());
-        let sections = self.body.sections.iter().map(|section| 2 * EACH + section.heading.len());
+        let links = self
+            .links
+            .iter()
+            .map(|link| EACH + link.text.len() + link.url.len());
+        let sections = self
+            .body
+            .sections
+            .iter()
+            .map(|section| 2 * EACH + section.heading.len());
         let anchors = self.body.anchors.keys().map(|id| EACH + id.len());
         10 * EACH + self.body.text.capacity() + links.chain(sections).chain(anchors).sum::<usize>()
     }
@@ -81,12 +104,17 @@ impl Page {
 
 /// The id that Markdown renderers give a heading.
 pub fn slug(heading: &str) -> String {
-    heading.to_lowercase().replace(' ', "-").replace(|c: char| !c.is_alphanumeric() && !matches!(c, '-' | '_'), "")
+    heading.to_lowercase().replace(' ', "-").replace(
+        |c: char| !c.is_alphanumeric() && !matches!(c, '-' | '_'),
+        "",
+    )
 }
 
 /// A link's absolute http or https target.
 pub fn resolve(base: &Url, href: &str) -> Option<Url> {
-    base.join(href).ok().filter(|url| matches!(url.scheme(), "http" | "https") && url.as_str().len() <= MAX_LINK_BYTES)
+    base.join(href).ok().filter(|url| {
+        matches!(url.scheme(), "http" | "https") && url.as_str().len() <= MAX_LINK_BYTES
+    })
 }
 
 pub fn without_fragment(url: &str) -> &str {
@@ -103,7 +131,12 @@ pub struct Links<'a> {
 
 impl<'a> Links<'a> {
     pub fn new(own: &'a Url) -> Self {
-        Self { own, seen: HashSet::new(), labelled: Vec::new(), bare: Vec::new() }
+        Self {
+            own,
+            seen: HashSet::new(),
+            labelled: Vec::new(),
+            bare: Vec::new(),
+        }
     }
 
     pub fn is_full(&self) -> bool {
@@ -118,17 +151,30 @@ impl<'a> Links<'a> {
         if !text.contains(char::is_alphanumeric) {
             self.bare.push((url, is_navigation));
         } else if self.seen.insert(url.to_string()) {
-            self.labelled.push(Link { text, url: url.into(), is_navigation });
+            self.labelled.push(Link {
+                text,
+                url: url.into(),
+                is_navigation,
+            });
         }
     }
 
     /// A link that no anchor labelled is named by the end of its path.
     pub fn finish(mut self) -> Vec<Link> {
         for (url, is_navigation) in self.bare {
-            let name = url.path().rsplit('/').find(|part| !part.is_empty()).or(url.host_str()).unwrap_or_default();
+            let name = url
+                .path()
+                .rsplit('/')
+                .find(|part| !part.is_empty())
+                .or(url.host_str())
+                .unwrap_or_default();
             let text = excerpt(&percent_decode_str(name).decode_utf8_lossy(), 160);
             if self.seen.insert(url.to_string()) {
-                self.labelled.push(Link { text, url: url.into(), is_navigation });
+                self.labelled.push(Link {
+                    text,
+                    url: url.into(),
+                    is_navigation,
+                });
             }
         }
         self.labelled

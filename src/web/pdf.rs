@@ -14,12 +14,17 @@ pub fn text(bytes: &[u8]) -> Result<String, String> {
 fn read(bytes: &[u8]) -> Result<String, String> {
     let started = Instant::now();
     let unreadable = |error: lopdf::Error| format!("the PDF cannot be read: {error}");
-    let options = LoadOptions { max_decompressed_size: Some(MAX_UNPACKED_BYTES), ..LoadOptions::default() };
+    let options = LoadOptions {
+        max_decompressed_size: Some(MAX_UNPACKED_BYTES),
+        ..LoadOptions::default()
+    };
     let document = Document::load_mem_with_options(bytes, options).map_err(unreadable)?;
     let (mut text, mut has_text, mut failure) = (String::new(), false, None);
     for number in document.get_pages().into_keys() {
         if started.elapsed() > TIME_LIMIT || text.len() > MAX_UNPACKED_BYTES {
-            text += &format!("[Pages from {number} on are left out: a PDF gets {TIME_LIMIT:?} and 16 MiB of text]");
+            text += &format!(
+                "[Pages from {number} on are left out: a PDF gets {TIME_LIMIT:?} and 16 MiB of text]"
+            );
             break;
         }
         match document.extract_text_with_limit(&[number], MAX_UNPACKED_BYTES) {
@@ -36,5 +41,8 @@ fn read(bytes: &[u8]) -> Result<String, String> {
     if has_text {
         return Ok(text.trim().to_owned());
     }
-    Err(failure.map_or_else(|| "the PDF holds no text. It may be a scan, or need a password".into(), unreadable))
+    Err(failure.map_or_else(
+        || "the PDF holds no text. It may be a scan, or need a password".into(),
+        unreadable,
+    ))
 }

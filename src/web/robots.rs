@@ -24,21 +24,37 @@ impl Robots {
         let (mut ours, mut anyones, mut is_named) = (Vec::new(), Vec::new(), false);
         let (mut for_us, mut for_anyone, mut in_rules) = (false, false, false);
         for line in text.trim_start_matches('\u{feff}').split(['\n', '\r']) {
-            let Some((key, value)) = line.split('#').next().and_then(|line| line.split_once(':')) else { continue };
+            let Some((key, value)) = line.split('#').next().and_then(|line| line.split_once(':'))
+            else {
+                continue;
+            };
             let (key, value) = (key.trim().to_ascii_lowercase(), value.trim());
             if key == "user-agent" {
                 if std::mem::take(&mut in_rules) {
                     (for_us, for_anyone) = (false, false);
                 }
-                for_us |= value.split(['/', ' ']).next().is_some_and(|name| name.eq_ignore_ascii_case(AGENT));
+                for_us |= value
+                    .split(['/', ' '])
+                    .next()
+                    .is_some_and(|name| name.eq_ignore_ascii_case(AGENT));
                 for_anyone |= value == "*";
                 is_named |= for_us;
             } else if key == "allow" || key == "disallow" {
                 in_rules = true;
                 if !value.is_empty() && (for_us || for_anyone) {
-                    let pattern = value.strip_suffix('$').map_or_else(|| format!("{value}*"), str::to_owned);
-                    let rule = Rule { length: value.len(), allows: key == "allow", pattern: decoded(&pattern) };
-                    if for_us { ours.push(rule) } else { anyones.push(rule) }
+                    let pattern = value
+                        .strip_suffix('$')
+                        .map_or_else(|| format!("{value}*"), str::to_owned);
+                    let rule = Rule {
+                        length: value.len(),
+                        allows: key == "allow",
+                        pattern: decoded(&pattern),
+                    };
+                    if for_us {
+                        ours.push(rule)
+                    } else {
+                        anyones.push(rule)
+                    }
                 }
             }
         }
@@ -49,11 +65,19 @@ impl Robots {
 
     pub fn allows(&self, url: &Url) -> bool {
         let path = decoded(&url[Position::BeforePath..Position::AfterQuery]);
-        path == "/robots.txt" || self.0.iter().find(|rule| matches(&rule.pattern, &path)).is_none_or(|rule| rule.allows)
+        path == "/robots.txt"
+            || self
+                .0
+                .iter()
+                .find(|rule| matches(&rule.pattern, &path))
+                .is_none_or(|rule| rule.allows)
     }
 
     pub fn bytes(&self) -> usize {
-        self.0.iter().map(|rule| size_of::<Rule>() + rule.pattern.len()).sum()
+        self.0
+            .iter()
+            .map(|rule| size_of::<Rule>() + rule.pattern.len())
+            .sum()
     }
 }
 
@@ -67,7 +91,10 @@ mod tests {
 
     fn allowed<'a>(robots: &str, paths: &'a str) -> Vec<&'a str> {
         let robots = Robots::parse(robots);
-        paths.split(' ').filter(|path| robots.allows(&format!("http://a.test{path}").parse().unwrap())).collect()
+        paths
+            .split(' ')
+            .filter(|path| robots.allows(&format!("http://a.test{path}").parse().unwrap()))
+            .collect()
     }
 
     #[test]
@@ -83,6 +110,12 @@ mod tests {
         let robots = "User-agent: *\nDisallow: /\nUser-agent: ToolGate/1\nUser-agent: other\nDisallow: /a\n\
                       User-agent: third\nDisallow: /b";
         assert_eq!(allowed(robots, "/a /b"), ["/b"]);
-        assert_eq!(allowed("User-agent: *\nDisallow: /\nUser-agent: toolgate\nDisallow:", "/a"), ["/a"]);
+        assert_eq!(
+            allowed(
+                "User-agent: *\nDisallow: /\nUser-agent: toolgate\nDisallow:",
+                "/a"
+            ),
+            ["/a"]
+        );
     }
 }

@@ -34,7 +34,10 @@ impl<'a> Provider<'a> {
     pub fn choose(settings: &'a Search) -> Self {
         let serper = settings.serper_api_key.get().map(Self::Serper);
         let brave = settings.brave_api_key.get().map(Self::Brave);
-        let tavily = settings.tavily_api_key.get().map(|key| Self::Tavily(Some(key)));
+        let tavily = settings
+            .tavily_api_key
+            .get()
+            .map(|key| Self::Tavily(Some(key)));
         let searxng = settings.searxng_url.as_ref().map(Self::Searxng);
         let chosen = match settings.provider {
             SearchProvider::Auto => serper.or(brave).or(tavily).or(searxng),
@@ -49,7 +52,8 @@ impl<'a> Provider<'a> {
     /// `None` where the operator has set nothing up, and `choose` would fall back to keyless Tavily.
     pub fn configured(settings: &'a Search) -> Option<Self> {
         let is_chosen = settings.provider == SearchProvider::Tavily;
-        Some(Self::choose(settings)).filter(|provider| is_chosen || !matches!(provider, Self::Tavily(None)))
+        Some(Self::choose(settings))
+            .filter(|provider| is_chosen || !matches!(provider, Self::Tavily(None)))
     }
 
     pub fn name(self) -> &'static str {
@@ -62,30 +66,62 @@ impl<'a> Provider<'a> {
     }
 
     /// The error is a sentence for the caller.
-    pub async fn search(self, settings: &Search, query: &str, limit: usize) -> Result<Vec<Hit>, String> {
+    pub async fn search(
+        self,
+        settings: &Search,
+        query: &str,
+        limit: usize,
+    ) -> Result<Vec<Hit>, String> {
         self.ask(settings, query, limit, None).await
     }
 
-    pub async fn search_site(self, settings: &Search, query: &str, site: &Url) -> Result<Vec<Hit>, String> {
+    pub async fn search_site(
+        self,
+        settings: &Search,
+        query: &str,
+        site: &Url,
+    ) -> Result<Vec<Hit>, String> {
         let host = site.host_str().unwrap_or_default();
         match self {
             Self::Tavily(_) => self.ask(settings, query, 10, Some(host)).await,
             _ => {
-                self.ask(settings, &format!("site:{host}{} {query}", site.path().trim_end_matches('/')), 10, None).await
+                self.ask(
+                    settings,
+                    &format!("site:{host}{} {query}", site.path().trim_end_matches('/')),
+                    10,
+                    None,
+                )
+                .await
             }
         }
     }
 
-    async fn ask(self, settings: &Search, query: &str, limit: usize, domain: Option<&str>) -> Result<Vec<Hit>, String> {
+    async fn ask(
+        self,
+        settings: &Search,
+        query: &str,
+        limit: usize,
+        domain: Option<&str>,
+    ) -> Result<Vec<Hit>, String> {
         let failed = |why: String| format!("Search failed: {} {why}", self.name());
         let broken = |error: BodyError| match error {
-            BodyError::Broken(error) if error.is_timeout() => failed(format!("timed out after {TIMEOUT:?}")),
+            BodyError::Broken(error) if error.is_timeout() => {
+                failed(format!("timed out after {TIMEOUT:?}"))
+            }
             error => failed(format!("could not be reached: {error}")),
         };
-        let request = self.request(settings, query, limit, domain).map_err(failed)?;
-        let response = request.timeout(TIMEOUT).send().await.map_err(|error| broken(error.into()))?;
+        let request = self
+            .request(settings, query, limit, domain)
+            .map_err(failed)?;
+        let response = request
+            .timeout(TIMEOUT)
+            .send()
+            .await
+            .map_err(|error| broken(error.into()))?;
         let (status, wait) = (response.status(), outbound::retry_after_secs(&response));
-        let body = outbound::read_body(response, MAX_REPLY_BYTES).await.map_err(broken)?;
+        let body = outbound::read_body(response, MAX_REPLY_BYTES)
+            .await
+            .map_err(broken)?;
         let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
         if !status.is_success() {
             return Err(failed(self.explain(status.as_u16(), &reply, wait)));
@@ -101,7 +137,8 @@ impl<'a> Provider<'a> {
         domain: Option<&str>,
     ) -> Result<RequestBuilder, String> {
         let client = outbound::client()?;
-        let url = |usual: &Endpoint, path: &str| settings.base_url.as_ref().unwrap_or(usual).join(path);
+        let url =
+            |usual: &Endpoint, path: &str| settings.base_url.as_ref().unwrap_or(usual).join(path);
         Ok(match self {
             Self::Serper(key) => client
                 .post(url(&Endpoint::built_in("https://google.serper.dev"), "search"))
@@ -142,9 +179,19 @@ impl<'a> Provider<'a> {
         };
         let hit = |item: &Value| {
             let text = |key: &str| outbound::excerpt(item[key].as_str().unwrap_or_default(), 1000);
-            Some(Hit { title: text("title"), url: item[url].as_str()?.to_owned(), snippet: text(snippet) })
+            Some(Hit {
+                title: text("title"),
+                url: item[url].as_str()?.to_owned(),
+                snippet: text(snippet),
+            })
         };
-        let hits: Vec<Hit> = list.as_array().into_iter().flatten().filter_map(hit).take(limit).collect();
+        let hits: Vec<Hit> = list
+            .as_array()
+            .into_iter()
+            .flatten()
+            .filter_map(hit)
+            .take(limit)
+            .collect();
         if hits.is_empty() && reply["unresponsive_engines"].get(0).is_some() {
             return Err("got no answer from its search engines. Try again later");
         }
@@ -155,7 +202,10 @@ impl<'a> Provider<'a> {
     fn explain(self, status: u16, reply: &Value, wait: Option<u64>) -> String {
         let error = &reply["error"];
         let wait = wait.or(error["retry_after_seconds"].as_u64());
-        let wait = wait.map_or_else(|| "later".to_owned(), |seconds| format!("in {seconds} seconds"));
+        let wait = wait.map_or_else(
+            || "later".to_owned(),
+            |seconds| format!("in {seconds} seconds"),
+        );
         let why = match (self, status) {
             (Self::Serper(_), 401 | 403) => "refused the key. Check SERPER_API_KEY".into(),
             (Self::Serper(_), 400) => {

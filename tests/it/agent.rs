@@ -6,10 +6,15 @@ use crate::support::*;
 async fn scripted(replies: Vec<ResponseTemplate>) -> (MockServer, Setup) {
     let next = std::sync::atomic::AtomicUsize::new(0);
     let reply = move |_: &wiremock::Request| {
-        replies[next.fetch_add(1, std::sync::atomic::Ordering::Relaxed).min(replies.len() - 1)].clone()
+        replies[next
+            .fetch_add(1, std::sync::atomic::Ordering::Relaxed)
+            .min(replies.len() - 1)]
+        .clone()
     };
     let model = answering(reply).await;
-    let setup = Setup::fetching().env("OPENAI_BASE_URL", model.uri()).env("OPENAI_MODEL", "m");
+    let setup = Setup::fetching()
+        .env("OPENAI_BASE_URL", model.uri())
+        .env("OPENAI_MODEL", "m");
     (model, setup)
 }
 
@@ -23,12 +28,22 @@ fn calling(calls: &[(&str, &str)]) -> ResponseTemplate {
 }
 
 async fn asked(model: &MockServer) -> Vec<Value> {
-    model.received_requests().await.unwrap().iter().map(|request| request.body_json().unwrap()).collect()
+    model
+        .received_requests()
+        .await
+        .unwrap()
+        .iter()
+        .map(|request| request.body_json().unwrap())
+        .collect()
 }
 
 #[tokio::test]
 async fn a_question_that_takes_two_fetches_is_answered() {
-    let site = Site::new([("/", html("<a href=tides>Tides</a>")), ("/tides", html("High water is at 06:12."))]).await;
+    let site = Site::new([
+        ("/", html("<a href=tides>Tides</a>")),
+        ("/tides", html("High water is at 06:12.")),
+    ])
+    .await;
     let start = json!({ "url": site.url("/") }).to_string();
     // It knows only what the tool's results tell it.
     let model = answering(move |request: &wiremock::Request| {
@@ -37,7 +52,10 @@ async fn a_question_that_takes_two_fetches_is_answered() {
         match (last["role"] == "tool", last["content"].as_str().unwrap()) {
             (false, _) => calling(&[("fetch", &start)]),
             (true, page) => match page.split_once("[Tides](") {
-                Some((_, link)) => calling(&[("fetch", &json!({ "url": link.split(')').next() }).to_string())]),
+                Some((_, link)) => calling(&[(
+                    "fetch",
+                    &json!({ "url": link.split(')').next() }).to_string(),
+                )]),
                 None => completion(page.lines().last().unwrap()),
             },
         }
@@ -48,17 +66,29 @@ async fn a_question_that_takes_two_fetches_is_answered() {
         .run(&["chat", "When is high water?", "--model", "m"])
         .await;
     assert_eq!(
-        (done.code, done.stdout.as_str(), done.stderr.matches("→ fetch").count()),
+        (
+            done.code,
+            done.stdout.as_str(),
+            done.stderr.matches("→ fetch").count()
+        ),
         (0, "High water is at 06:12.\n", 2)
     );
-    assert_has(asked(&model).await[0]["messages"][0].to_string(), "follow its links");
+    assert_has(
+        asked(&model).await[0]["messages"][0].to_string(),
+        "follow its links",
+    );
 }
 
 #[tokio::test]
 async fn every_kind_of_failed_call_goes_back_to_the_model() {
     let sum = r#"{"a":2,"b":3,"operation":"add"}"#;
     let broken = calling(&[("calculator", "{\"a\":"), ("absent", "{}"), ("chat", "")]);
-    let (model, setup) = scripted(vec![broken, calling(&[("calculator", sum)]), completion("Five.")]).await;
+    let (model, setup) = scripted(vec![
+        broken,
+        calling(&[("calculator", sum)]),
+        completion("Five."),
+    ])
+    .await;
     assert_eq!(setup.run(&["chat", "2+3?"]).await.stdout, "Five.\n");
     let messages = &asked(&model).await[2]["messages"];
     assert_eq!(messages[2]["tool_calls"][0]["function"]["arguments"], "{}");
@@ -75,34 +105,55 @@ async fn every_kind_of_failed_call_goes_back_to_the_model() {
 
 #[tokio::test]
 async fn a_remote_tool_with_an_awkward_name_is_usable() {
-    let ((model, setup), peer) =
-        (scripted(vec![calling(&[("a_b", "{\"x\":1}")]), completion("ok")]).await, Peer::start().await);
+    let ((model, setup), peer) = (
+        scripted(vec![calling(&[("a_b", "{\"x\":1}")]), completion("ok")]).await,
+        Peer::start().await,
+    );
     peer.add_tool(tool("a.b"));
     assert_eq!(setup.run(&["chat", "go", "--url", &peer.url]).await.code, 0);
-    assert_eq!(asked(&model).await[0]["tools"][5]["function"]["name"], "a_b");
-    assert_eq!(peer.sent("tools/call")[0]["params"], json!({ "name": "a.b", "arguments": { "x": 1 } }));
+    assert_eq!(
+        asked(&model).await[0]["tools"][5]["function"]["name"],
+        "a_b"
+    );
+    assert_eq!(
+        peer.sent("tools/call")[0]["params"],
+        json!({ "name": "a.b", "arguments": { "x": 1 } })
+    );
 }
 
 #[tokio::test]
 async fn steps_and_retries_are_bounded() {
     let (model, setup) = scripted(vec![calling(&[("chat", "{}")])]).await;
     let done = setup.set("agent.max_steps", 3).run(&["chat", "go"]).await;
-    assert!(done.code == 1 && done.stderr.contains("agent.max_steps") && asked(&model).await.len() == 3);
+    assert!(
+        done.code == 1 && done.stderr.contains("agent.max_steps") && asked(&model).await.len() == 3
+    );
 
     let busy = |status| ResponseTemplate::new(status).insert_header("retry-after", "0");
     let (_model, setup) = scripted(vec![busy(429), busy(503), completion("ok")]).await;
     assert_eq!(setup.run(&["chat", "go"]).await.stdout, "ok\n");
     let (model, setup) = scripted(vec![busy(500)]).await;
-    assert_eq!((setup.run(&["chat", "go"]).await.code, asked(&model).await.len()), (1, 4));
+    assert_eq!(
+        (
+            setup.run(&["chat", "go"]).await.code,
+            asked(&model).await.len()
+        ),
+        (1, 4)
+    );
 }
 
 #[tokio::test]
 async fn no_key_no_model_and_no_credits_each_get_a_sentence() {
-    for (setup, part) in
-        [(Setup::new(), "OPENAI_API_KEY or HF_TOKEN"), (Setup::new().env("OPENAI_BASE_URL", NOWHERE), "OPENAI_MODEL")]
-    {
+    for (setup, part) in [
+        (Setup::new(), "OPENAI_API_KEY or HF_TOKEN"),
+        (Setup::new().env("OPENAI_BASE_URL", NOWHERE), "OPENAI_MODEL"),
+    ] {
         let done = setup.run(&["chat", "go"]).await;
-        assert!(done.code == 2 && done.stderr.lines().count() == 1 && done.stderr.contains(part), "{}", done.stderr);
+        assert!(
+            done.code == 2 && done.stderr.lines().count() == 1 && done.stderr.contains(part),
+            "{}",
+            done.stderr
+        );
     }
     for (status, code, part) in [
         (402, "", "out of credits"),
@@ -110,18 +161,28 @@ async fn no_key_no_model_and_no_credits_each_get_a_sentence() {
         (401, "", "needs a key"),
         (404, "", "no model m"),
     ] {
-        let (model, setup) =
-            scripted(vec![ResponseTemplate::new(status).set_body_json(json!({ "error": { "code": code } }))]).await;
+        let (model, setup) = scripted(vec![
+            ResponseTemplate::new(status).set_body_json(json!({ "error": { "code": code } })),
+        ])
+        .await;
         let done = setup.run(&["chat", "go"]).await;
-        assert!(done.code == 1 && done.stderr.lines().count() == 1 && done.stderr.contains(part), "{}", done.stderr);
+        assert!(
+            done.code == 1 && done.stderr.lines().count() == 1 && done.stderr.contains(part),
+            "{}",
+            done.stderr
+        );
         assert_eq!(asked(&model).await.len(), 1);
     }
 }
 
 #[tokio::test]
 async fn a_conversation_outlives_a_failed_turn_and_ctrl_c() {
-    let replies =
-        vec![completion("A"), ResponseTemplate::new(400), completion("late").set_delay(PATIENCE), completion("D")];
+    let replies = vec![
+        completion("A"),
+        ResponseTemplate::new(400),
+        completion("late").set_delay(PATIENCE),
+        completion("D"),
+    ];
     let (model, setup) = scripted(replies).await;
     let mut chat = Stdio::start(&setup, &["chat"]);
     chat.send("one\r\n\ntwo\nthree").await;
@@ -131,7 +192,9 @@ async fn a_conversation_outlives_a_failed_turn_and_ctrl_c() {
     chat.send("four\nquit").await;
     assert_eq!(chat.process.exit_code().await, Some(0));
     let sent = asked(&model).await;
-    let said = sent[3]["messages"].as_array().unwrap()[1..].iter().map(|message| message["content"].clone());
+    let said = sent[3]["messages"].as_array().unwrap()[1..]
+        .iter()
+        .map(|message| message["content"].clone());
     assert_eq!(Value::from_iter(said), json!(["one", "A", "four"]));
 }
 
@@ -139,7 +202,12 @@ async fn a_conversation_outlives_a_failed_turn_and_ctrl_c() {
 async fn the_consoles_chat_streams_its_calls_under_the_callers_limits() {
     let greet = calling(&[("chat", r#"{"message":"x"}"#)]);
     let (model, setup) = scripted(vec![greet.clone(), greet, completion("Done.")]).await;
-    let app = setup.with_token().set("console.chat", true).set("rate_limit.per_minute", 2).start().await;
+    let app = setup
+        .with_token()
+        .set("console.chat", true)
+        .set("rate_limit.per_minute", 2)
+        .start()
+        .await;
     let turn = || {
         app.bare(reqwest::Method::POST, "/console/api/chat")
             .json(&json!({ "prompt": "go", "messages": [{ "role": "user", "content": "before" }] }))
@@ -154,8 +222,13 @@ async fn the_consoles_chat_streams_its_calls_under_the_callers_limits() {
         ("answer", "before"),
     ] {
         let event = events.next().await;
-        assert!(event["type"] == kind && event.to_string().contains(part), "{event}");
+        assert!(
+            event["type"] == kind && event.to_string().contains(part),
+            "{event}"
+        );
     }
     assert_eq!(asked(&model).await[0]["messages"][1]["content"], "before");
-    app.process.logged(&["/console/api/chat", "\"tool\":\"chat\"", "key:default"]).await;
+    app.process
+        .logged(&["/console/api/chat", "\"tool\":\"chat\"", "key:default"])
+        .await;
 }

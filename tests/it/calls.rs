@@ -14,7 +14,12 @@ async fn the_calculator_prints_numbers_as_javascript_does() {
         (0.0, "multiply", -1.0, "0"),
         (1.0, "divide", 1e7, "1e-7"),
     ] {
-        let reply = app.call("calculator", json!({ "a": a, "b": b, "operation": operation })).await;
+        let reply = app
+            .call(
+                "calculator",
+                json!({ "a": a, "b": b, "operation": operation }),
+            )
+            .await;
         assert_eq!(text(&reply), format!("Result = {result}"));
     }
 }
@@ -25,11 +30,27 @@ async fn the_calculators_failures_are_tool_errors() {
     for (a, operation, b, message) in [
         (json!(0), "divide", 0.0, "Division by zero"),
         (json!(1e308), "multiply", 10.0, "Overflow"),
-        (json!("Infinity"), "add", 1.0, "Invalid argument `a`: expected a number"),
-        (json!(1), "power", 1.0, "`operation`: expected one of add, subtract, multiply, divide"),
+        (
+            json!("Infinity"),
+            "add",
+            1.0,
+            "Invalid argument `a`: expected a number",
+        ),
+        (
+            json!(1),
+            "power",
+            1.0,
+            "`operation`: expected one of add, subtract, multiply, divide",
+        ),
     ] {
         assert_has(
-            tool_error(&app.call("calculator", json!({ "a": a, "b": b, "operation": operation })).await),
+            tool_error(
+                &app.call(
+                    "calculator",
+                    json!({ "a": a, "b": b, "operation": operation }),
+                )
+                .await,
+            ),
             message,
         );
     }
@@ -38,15 +59,28 @@ async fn the_calculators_failures_are_tool_errors() {
 #[tokio::test]
 async fn a_disabled_tool_is_unknown() {
     let app = Setup::new().set("tools.disabled", "calc*").start().await;
-    assert_eq!(app.rpc(&sum(1)).await["error"], json!({ "code": -32602, "message": "Unknown tool: calculator" }));
-    assert_eq!(app.rpc(&request(1, "tools/list", json!({}))).await["result"]["tools"][0]["name"], "chat");
+    assert_eq!(
+        app.rpc(&sum(1)).await["error"],
+        json!({ "code": -32602, "message": "Unknown tool: calculator" })
+    );
+    assert_eq!(
+        app.rpc(&request(1, "tools/list", json!({}))).await["result"]["tools"][0]["name"],
+        "chat"
+    );
 }
 
 #[tokio::test]
 async fn a_tool_that_hangs_times_out_and_frees_its_slot() {
     let (_model, setup) = slow_model(600).await;
-    let app = setup.set("tools.timeout_secs", 1).set("server.max_in_flight", 1).start().await;
-    assert_has(tool_error(&app.rpc(&generate(1)).await), "timed out after 1 seconds (tools.timeout_secs)");
+    let app = setup
+        .set("tools.timeout_secs", 1)
+        .set("server.max_in_flight", 1)
+        .start()
+        .await;
+    assert_has(
+        tool_error(&app.rpc(&generate(1)).await),
+        "timed out after 1 seconds (tools.timeout_secs)",
+    );
     assert_eq!(text(&app.rpc(&sum(2)).await), "Result = 5");
 }
 
@@ -54,16 +88,31 @@ async fn a_tool_that_hangs_times_out_and_frees_its_slot() {
 async fn a_client_that_leaves_cancels_its_call() {
     let (_model, setup) = slow_model(600).await;
     let app = setup.set("server.max_in_flight", 1).start().await;
-    assert!(app.post(&generate(1)).timeout(Duration::from_secs(2)).send().await.is_err());
-    app.process.logged(&[r#""status":499"#, r#""outcome":"cancelled""#]).await;
+    assert!(
+        app.post(&generate(1))
+            .timeout(Duration::from_secs(2))
+            .send()
+            .await
+            .is_err()
+    );
+    app.process
+        .logged(&[r#""status":499"#, r#""outcome":"cancelled""#])
+        .await;
     assert_eq!(text(&app.rpc(&sum(2)).await), "Result = 5");
 }
 
 #[tokio::test]
 async fn a_result_past_its_limit_is_a_tool_error() {
     let model = answering(completion(&"x".repeat(2000))).await;
-    let app = Setup::new().set("huggingface.base_url", model.uri()).set("server.max_result_bytes", 1000).start().await;
-    assert_has(tool_error(&app.rpc(&generate(1)).await), "server.max_result_bytes");
+    let app = Setup::new()
+        .set("huggingface.base_url", model.uri())
+        .set("server.max_result_bytes", 1000)
+        .start()
+        .await;
+    assert_has(
+        tool_error(&app.rpc(&generate(1)).await),
+        "server.max_result_bytes",
+    );
 }
 
 #[tokio::test]
@@ -73,13 +122,31 @@ async fn a_batch_shares_one_result_limit_on_every_transport() {
     let batch = json!((0..20).map(sum).collect::<Vec<_>>());
     for replies in [
         app.rpc(&batch).await,
-        Events::session(&app, TOKEN).await.ask(&app, TOKEN, &batch).await,
-        Stdio::start(&piped, &["--transport", "stdio"]).ask(&batch).await,
+        Events::session(&app, TOKEN)
+            .await
+            .ask(&app, TOKEN, &batch)
+            .await,
+        Stdio::start(&piped, &["--transport", "stdio"])
+            .ask(&batch)
+            .await,
     ] {
         let replies = replies.as_array().unwrap();
-        assert!(replies.iter().map(|reply| reply["id"].as_u64().unwrap()).eq(0..20));
-        let (answered, refused): (Vec<_>, Vec<_>) = replies.iter().partition(|reply| reply["error"].is_null());
-        assert!((900..=1000).contains(&answered.iter().map(|reply| reply.to_string().len()).sum::<usize>()));
+        assert!(
+            replies
+                .iter()
+                .map(|reply| reply["id"].as_u64().unwrap())
+                .eq(0..20)
+        );
+        let (answered, refused): (Vec<_>, Vec<_>) =
+            replies.iter().partition(|reply| reply["error"].is_null());
+        assert!(
+            (900..=1000).contains(
+                &answered
+                    .iter()
+                    .map(|reply| reply.to_string().len())
+                    .sum::<usize>()
+            )
+        );
         assert_has(refused[0].to_string(), "server.max_result_bytes");
     }
 }
@@ -87,7 +154,11 @@ async fn a_batch_shares_one_result_limit_on_every_transport() {
 #[tokio::test]
 async fn a_direct_answer_is_the_one_that_rmcp_would_give() {
     let peer = Peer::start().await;
-    let app = Setup::new().config(peer.as_url("up")).set("rate_limit.per_minute", 0).start().await;
+    let app = Setup::new()
+        .config(peer.as_url("up"))
+        .set("rate_limit.per_minute", 0)
+        .start()
+        .await;
     let mut calls = vec![
         sum(1),
         call(2, "calculator", json!({})),
@@ -99,10 +170,13 @@ async fn a_direct_answer_is_the_one_that_rmcp_would_give() {
         "up__reply",
         json!({ "result": { "content": [], "structuredContent": [1], "_meta": { "a": 1 } } }),
     ));
-    calls.extend(
-        [-32601, -32021, -32002]
-            .map(|code| call(6, "up__reply", json!({ "error": { "code": code, "message": "No" } }))),
-    );
+    calls.extend([-32601, -32021, -32002].map(|code| {
+        call(
+            6,
+            "up__reply",
+            json!({ "error": { "code": code, "message": "No" } }),
+        )
+    }));
     let modern = |capabilities: Value| json!({ "io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": capabilities });
     for mut message in calls {
         for meta in [
@@ -117,24 +191,38 @@ async fn a_direct_answer_is_the_one_that_rmcp_would_give() {
             let mut detour = message.clone();
             detour["params"]["unknown"] = json!(1);
             let own = message["params"]["name"].as_str().unwrap();
-            for (version, name) in
-                [("2025-11-25", "other"), ("2026-07-28", own), ("2026-07-28", "other"), ("1999-01-01", own)]
-            {
+            for (version, name) in [
+                ("2025-11-25", "other"),
+                ("2026-07-28", own),
+                ("2026-07-28", "other"),
+                ("1999-01-01", own),
+            ] {
                 let reply = async |message| {
                     let request = app
                         .post(message)
                         .header("mcp-protocol-version", version)
                         .header("mcp-method", "tools/call")
                         .header("mcp-name", name);
-                    let response =
-                        request.header("accept", "application/json, text/event-stream").send().await.unwrap();
-                    let (status, kind, body) =
-                        (response.status(), response.headers()["content-type"].clone(), response.text().await.unwrap());
-                    let messages =
-                        body.lines().filter_map(|line| serde_json::from_str(line.trim_start_matches("data:")).ok());
+                    let response = request
+                        .header("accept", "application/json, text/event-stream")
+                        .send()
+                        .await
+                        .unwrap();
+                    let (status, kind, body) = (
+                        response.status(),
+                        response.headers()["content-type"].clone(),
+                        response.text().await.unwrap(),
+                    );
+                    let messages = body.lines().filter_map(|line| {
+                        serde_json::from_str(line.trim_start_matches("data:")).ok()
+                    });
                     (status, kind, messages.collect::<Vec<Value>>())
                 };
-                assert_eq!(reply(&message).await, reply(&detour).await, "{version} {name} {message}");
+                assert_eq!(
+                    reply(&message).await,
+                    reply(&detour).await,
+                    "{version} {name} {message}"
+                );
             }
         }
     }

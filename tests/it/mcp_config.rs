@@ -16,14 +16,28 @@ async fn each_editors_file_is_read_as_it_is_saved() {
             } }"#;
         let file = format!(
             "\u{feff}{}",
-            file.replace("KEY", key).replace("SCRIPT", &child.script).replace("URL", &web.url).replace('\n', "\r\n")
+            file.replace("KEY", key)
+                .replace("SCRIPT", &child.script)
+                .replace("URL", &web.url)
+                .replace('\n', "\r\n")
         );
-        let setup =
-            Setup::new().env("SHARED", "s").file("mcp.json", file).file("more.env", "C=c").set("tools.disabled", "*");
-        let app = setup.start_with(&["--port", "0", "--mcp-config", "mcp.json"]).await;
+        let setup = Setup::new()
+            .env("SHARED", "s")
+            .file("mcp.json", file)
+            .file("more.env", "C=c")
+            .set("tools.disabled", "*");
+        let app = setup
+            .start_with(&["--port", "0", "--mcp-config", "mcp.json"])
+            .await;
         let tools = app.listed("", "tools").await;
-        assert_eq!((tools.len(), tools[0].as_str(), tools[5].as_str()), (10, "My_Notes__echo", "web__echo"));
-        assert_eq!(std::fs::read_to_string(app.setup.path("seen")).unwrap(), "s1.10c\n");
+        assert_eq!(
+            (tools.len(), tools[0].as_str(), tools[5].as_str()),
+            (10, "My_Notes__echo", "web__echo")
+        );
+        assert_eq!(
+            std::fs::read_to_string(app.setup.path("seen")).unwrap(),
+            "s1.10c\n"
+        );
         app.process.logged(&["web.colour is not known"]).await;
         app.process.logged(&["self is this gateway itself"]).await;
     }
@@ -32,33 +46,80 @@ async fn each_editors_file_is_read_as_it_is_saved() {
 async fn upstreams_in(setup: &Setup, args: &[&str]) -> (Value, String) {
     let checked = setup.run(args).await;
     assert_eq!(checked.code, 0, "{}", checked.stderr);
-    (toml::from_str::<Value>(&checked.stdout).unwrap()["upstreams"].clone(), checked.stderr)
+    (
+        toml::from_str::<Value>(&checked.stdout).unwrap()["upstreams"].clone(),
+        checked.stderr,
+    )
 }
 
 #[tokio::test]
 async fn an_odd_entry_is_left_out_with_its_reason_and_costs_no_other() {
     for (entry, part) in [
-        (r#"{ "command": "${env:API_KEY}" }"#, "the variable API_KEY is not set"),
-        (r#"{ "command": "x", "env": { "K": "${input:api-key}" } }"#, "Set the variable API_KEY"),
-        (r#"{ "command": "x" }, "a": { "command": "y" }"#, "is given twice"),
-        (r#"{ "command": "x", "env": { "K": "1", "K": "2" } }"#, "is given twice"),
-        (r#"{ "command": "x", "url": "http://a.test" }"#, "exactly one of command and url"),
-        (r#"{ "command": "x", "args": "a,b" }"#, "args must be a list"),
-        (r#"{ "url": "ws://a.test", "type": "ws" }"#, "Use stdio, http or sse"),
-        (r#"{ "command": "x", "disabledTools": { "rm": true } }"#, "disabledTools must be a list"),
-        (r#"{ "command": "x", "sandboxEnabled": true }"#, "asks for a sandbox"),
-        (r#"{ "command": "x", "envFile": "absent" }"#, "cannot read absent"),
+        (
+            r#"{ "command": "${env:API_KEY}" }"#,
+            "the variable API_KEY is not set",
+        ),
+        (
+            r#"{ "command": "x", "env": { "K": "${input:api-key}" } }"#,
+            "Set the variable API_KEY",
+        ),
+        (
+            r#"{ "command": "x" }, "a": { "command": "y" }"#,
+            "is given twice",
+        ),
+        (
+            r#"{ "command": "x", "env": { "K": "1", "K": "2" } }"#,
+            "is given twice",
+        ),
+        (
+            r#"{ "command": "x", "url": "http://a.test" }"#,
+            "exactly one of command and url",
+        ),
+        (
+            r#"{ "command": "x", "args": "a,b" }"#,
+            "args must be a list",
+        ),
+        (
+            r#"{ "url": "ws://a.test", "type": "ws" }"#,
+            "Use stdio, http or sse",
+        ),
+        (
+            r#"{ "command": "x", "disabledTools": { "rm": true } }"#,
+            "disabledTools must be a list",
+        ),
+        (
+            r#"{ "command": "x", "sandboxEnabled": true }"#,
+            "asks for a sandbox",
+        ),
+        (
+            r#"{ "command": "x", "envFile": "absent" }"#,
+            "cannot read absent",
+        ),
         ("[1]", "expected an object"),
     ] {
         let file = format!(r#"{{ "mcpServers": {{ "a": {entry}, "b": {{ "command": "x" }} }} }}"#);
-        let (upstreams, warnings) = upstreams_in(&Setup::new().file("mcp.json", file), &CHECK).await;
-        assert!(upstreams["a"].is_null() && upstreams["b"]["command"] == "x", "{upstreams}");
+        let (upstreams, warnings) =
+            upstreams_in(&Setup::new().file("mcp.json", file), &CHECK).await;
+        assert!(
+            upstreams["a"].is_null() && upstreams["b"]["command"] == "x",
+            "{upstreams}"
+        );
         assert_has(&warnings, "mcp.json: a is left out: ");
         assert_has(&warnings, part);
     }
-    let setup = Setup::new().file("mcp.json", r#"{ "a": { "command": "x", "sandboxEnabled": true } }"#);
-    assert_eq!(setup.run(&[&CHECK[..], &["--upstreams"]].concat()).await.code, 1);
-    let (upstreams, warnings) = upstreams_in(&setup.config("[upstreams.a]\ncommand = 'y'"), &CHECK).await;
+    let setup = Setup::new().file(
+        "mcp.json",
+        r#"{ "a": { "command": "x", "sandboxEnabled": true } }"#,
+    );
+    assert_eq!(
+        setup
+            .run(&[&CHECK[..], &["--upstreams"]].concat())
+            .await
+            .code,
+        1
+    );
+    let (upstreams, warnings) =
+        upstreams_in(&setup.config("[upstreams.a]\ncommand = 'y'"), &CHECK).await;
     assert_eq!(upstreams["a"]["command"], "y");
     assert_has(warnings, "also in [upstreams]");
 }
@@ -76,7 +137,11 @@ async fn every_editors_shape_gives_the_same_upstream() {
         r#"{ "servers": {}, "mcpServers": [{ "name": "a", "command": "x", "args": ["y"], "url": "" }] }"#,
     ] {
         let (upstreams, _) = upstreams_in(&Setup::new().file("mcp.json", file), &CHECK).await;
-        assert_eq!(json!([upstreams["a"]["command"], upstreams["a"]["args"]]), json!(["x", ["y"]]), "{file}");
+        assert_eq!(
+            json!([upstreams["a"]["command"], upstreams["a"]["args"]]),
+            json!(["x", ["y"]]),
+            "{file}"
+        );
     }
 }
 
@@ -88,24 +153,44 @@ async fn an_editors_lists_of_tools_are_honoured() {
         "b": { "url": peer.url, "includeTools": ["echo(text)", "ask", "hang"], "tools": ["*h*"], "excludeTools": ["hang"] },
         "c": { "url": peer.url, "includeTools": [], "excludeTools": ["hang"] },
     });
-    let setup = Setup::new().file("mcp.json", servers.to_string()).set("tools.disabled", "*");
+    let setup = Setup::new()
+        .file("mcp.json", servers.to_string())
+        .set("tools.disabled", "*");
     let app = setup.set("server.mcp_config", "mcp.json").start().await;
-    assert_eq!(app.listed("", "tools").await, ["a__echo", "a__ask", "b__echo"]);
+    assert_eq!(
+        app.listed("", "tools").await,
+        ["a__echo", "a__ask", "b__echo"]
+    );
 }
 
 #[tokio::test]
 async fn a_projects_scripts_are_found_unless_the_working_folder_has_them() {
     let peer = Peer::start().await;
-    let script = format!("#!/bin/bash\necho \"$1 $HTTPS_PROXY $no_proxy $SSL_CERT_FILE.\" >seen\n{}", peer.script);
-    for file in ["project/.mcp.json", "project/.vscode/mcp.json", "project/.cursor/mcp.json"] {
+    let script = format!(
+        "#!/bin/bash\necho \"$1 $HTTPS_PROXY $no_proxy $SSL_CERT_FILE.\" >seen\n{}",
+        peer.script
+    );
+    for file in [
+        "project/.mcp.json",
+        "project/.vscode/mcp.json",
+        "project/.cursor/mcp.json",
+    ] {
         let servers = json!({ "servers": {
             "a": { "command": "bash", "args": ["bin${/}a.sh", "${input:api_key}"], "env": { "ssl_cert_file": "own" } },
             "b": { "command": "bash", "args": ["b.sh", "here"] },
         } });
-        let setup = Setup::new().file(file, servers.to_string()).set("server.mcp_config", file);
-        let setup = setup.file("project/bin/a.sh", &script).file("b.sh", &script).file("project/b.sh", "exit 1");
-        let setup =
-            setup.env("API_KEY", "k").env("HTTPS_PROXY", NOWHERE).env("SSL_CERT_FILE", "ca").file(".env", "no_proxy=n");
+        let setup = Setup::new()
+            .file(file, servers.to_string())
+            .set("server.mcp_config", file);
+        let setup = setup
+            .file("project/bin/a.sh", &script)
+            .file("b.sh", &script)
+            .file("project/b.sh", "exit 1");
+        let setup = setup
+            .env("API_KEY", "k")
+            .env("HTTPS_PROXY", NOWHERE)
+            .env("SSL_CERT_FILE", "ca")
+            .file(".env", "no_proxy=n");
         assert_eq!(setup.run(&["check", "--upstreams"]).await.code, 0);
         let seen = |path| std::fs::read_to_string(setup.path(path)).unwrap();
         assert_eq!(seen("project/seen"), format!("k {NOWHERE} n .\n"));
@@ -115,11 +200,31 @@ async fn a_projects_scripts_are_found_unless_the_working_folder_has_them() {
 
 #[tokio::test]
 async fn mistakes_in_the_file_as_a_whole_stop_the_start() {
-    let broken = Setup::new().file("mcp.json", "{\n\"a\": {} \"b\": {} }").run(&CHECK).await;
-    assert!(broken.code == 2 && broken.stderr.starts_with("mcp.json: line 2"), "{}", broken.stderr);
-    assert_has(Setup::new().file("mcp.json", "{}").run(&CHECK).await.stderr, "mcpServers");
-    assert_has(Setup::new().set("upstreams.a.env.KEY", "x").run(&["check"]).await.stderr, "only from a file");
-    let open = Setup::new().set("upstreams.a.command", "x").run(&["check", "--host", "0.0.0.0"]).await;
+    let broken = Setup::new()
+        .file("mcp.json", "{\n\"a\": {} \"b\": {} }")
+        .run(&CHECK)
+        .await;
+    assert!(
+        broken.code == 2 && broken.stderr.starts_with("mcp.json: line 2"),
+        "{}",
+        broken.stderr
+    );
+    assert_has(
+        Setup::new().file("mcp.json", "{}").run(&CHECK).await.stderr,
+        "mcpServers",
+    );
+    assert_has(
+        Setup::new()
+            .set("upstreams.a.env.KEY", "x")
+            .run(&["check"])
+            .await
+            .stderr,
+        "only from a file",
+    );
+    let open = Setup::new()
+        .set("upstreams.a.command", "x")
+        .run(&["check", "--host", "0.0.0.0"])
+        .await;
     assert!(open.code == 2 && open.stderr.contains("auth.allow_anonymous"));
 }
 

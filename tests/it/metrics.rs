@@ -8,8 +8,20 @@ async fn requests_calls_refusals_and_state_are_counted_under_bounded_labels() {
         .config(peer.as_url("up") + &format!("[upstreams.dead]\nurl = '{NOWHERE}'"))
         .start()
         .await;
-    app.rpc(&json!([sum(1), sum(2), call(3, "calculator", json!({})), call(4, "invented", json!({}))])).await;
-    assert_eq!((app.status(app.get("/metrics")).await, app.status(app.get("/invented")).await), (401, 404));
+    app.rpc(&json!([
+        sum(1),
+        sum(2),
+        call(3, "calculator", json!({})),
+        call(4, "invented", json!({}))
+    ]))
+    .await;
+    assert_eq!(
+        (
+            app.status(app.get("/metrics")).await,
+            app.status(app.get("/invented")).await
+        ),
+        (401, 404)
+    );
     let _running = tokio::spawn(app.post(&call(1, "up__hang", json!({}))).send());
     peer.got("tools/call", 1).await;
     let expected = [
@@ -25,8 +37,19 @@ async fn requests_calls_refusals_and_state_are_counted_under_bounded_labels() {
         "toolgate_calls_in_flight 1",
     ];
     let scrape = async || {
-        let text = app.get("/metrics").bearer_auth(TOKEN).send().await.unwrap().text().await.unwrap();
-        expected.iter().all(|wanted| text.lines().any(|line| line == *wanted)).then_some(text)
+        let text = app
+            .get("/metrics")
+            .bearer_auth(TOKEN)
+            .send()
+            .await
+            .unwrap()
+            .text()
+            .await
+            .unwrap();
+        expected
+            .iter()
+            .all(|wanted| text.lines().any(|line| line == *wanted))
+            .then_some(text)
     };
     assert_lacks(eventually("every count", scrape).await, "invented");
 }

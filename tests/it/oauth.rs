@@ -15,7 +15,10 @@ struct Signer(EncodingKey, String);
 impl Signer {
     fn new(id: &str) -> Self {
         let pair = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap();
-        Self(EncodingKey::from_ec_der(pair.to_pkcs8v1().unwrap().as_ref()), id.into())
+        Self(
+            EncodingKey::from_ec_der(pair.to_pkcs8v1().unwrap().as_ref()),
+            id.into(),
+        )
     }
 
     fn public(&self) -> Value {
@@ -25,8 +28,15 @@ impl Signer {
     }
 
     fn sign(&self, claims: &Value) -> String {
-        jsonwebtoken::encode(&Header { kid: Some(self.1.clone()), ..Header::new(Algorithm::ES256) }, claims, &self.0)
-            .unwrap()
+        jsonwebtoken::encode(
+            &Header {
+                kid: Some(self.1.clone()),
+                ..Header::new(Algorithm::ES256)
+            },
+            claims,
+            &self.0,
+        )
+        .unwrap()
     }
 }
 
@@ -39,19 +49,40 @@ struct Issuer {
 impl Issuer {
     async fn start() -> (Self, App) {
         let (server, signer) = (MockServer::builder().start().await, Signer::new("one"));
-        let published = Arc::new(Mutex::new(vec![json!({ "kty": "future" }), signer.public()]));
-        let about = json!({ "issuer": server.uri() + "/realm", "jwks_uri": server.uri() + "/keys" });
-        let (place, keys) = (path("/.well-known/oauth-authorization-server/realm"), published.clone());
-        Mock::given(place).respond_with(ResponseTemplate::new(200).set_body_json(about)).mount(&server).await;
-        let list =
-            move |_: &wiremock::Request| ResponseTemplate::new(200).set_body_json(json!({ "keys": *keys.lock() }));
-        Mock::given(path("/keys")).respond_with(list).mount(&server).await;
+        let published = Arc::new(Mutex::new(vec![
+            json!({ "kty": "future" }),
+            signer.public(),
+        ]));
+        let about =
+            json!({ "issuer": server.uri() + "/realm", "jwks_uri": server.uri() + "/keys" });
+        let (place, keys) = (
+            path("/.well-known/oauth-authorization-server/realm"),
+            published.clone(),
+        );
+        Mock::given(place)
+            .respond_with(ResponseTemplate::new(200).set_body_json(about))
+            .mount(&server)
+            .await;
+        let list = move |_: &wiremock::Request| {
+            ResponseTemplate::new(200).set_body_json(json!({ "keys": *keys.lock() }))
+        };
+        Mock::given(path("/keys"))
+            .respond_with(list)
+            .mount(&server)
+            .await;
         let toml = format!(
             "[oauth]\nissuer = '{}/realm'\nresource = '{RESOURCE}'\n[oauth.scopes.'mcp:sum']\ntools = ['calculator']\n\
              [oauth.scopes.'https://a.test/Chat.Admin']\ntools = ['chat']\nadmin = true",
             server.uri()
         );
-        (Self { server, published, signer }, Setup::new().with_token().config(toml).start().await)
+        (
+            Self {
+                server,
+                published,
+                signer,
+            },
+            Setup::new().with_token().config(toml).start().await,
+        )
     }
 
     /// Sound claims, but for `changes`, in which null takes one out.
@@ -69,7 +100,13 @@ impl Issuer {
     }
 
     async fn fetches(&self) -> usize {
-        self.server.received_requests().await.unwrap().iter().filter(|request| request.url.path() == "/keys").count()
+        self.server
+            .received_requests()
+            .await
+            .unwrap()
+            .iter()
+            .filter(|request| request.url.path() == "/keys")
+            .count()
     }
 }
 
@@ -77,18 +114,24 @@ impl Issuer {
 async fn the_challenge_leads_to_the_metadata() {
     let (issuer, app) = Issuer::start().await;
     let response = app.get("/sse").send().await.unwrap();
-    let expected =
-        "Bearer resource_metadata=\"https://mcp.example.com/tools/.well-known/oauth-protected-resource/mcp\"";
+    let expected = "Bearer resource_metadata=\"https://mcp.example.com/tools/.well-known/oauth-protected-resource/mcp\"";
     assert_eq!(response.headers()["www-authenticate"], expected);
     for end in ["", "/mcp"] {
-        let metadata = app.reply(app.get(&format!("/.well-known/oauth-protected-resource{end}"))).await;
+        let metadata = app
+            .reply(app.get(&format!("/.well-known/oauth-protected-resource{end}")))
+            .await;
         assert_eq!(
             (&metadata["resource"], &metadata["authorization_servers"][0]),
             (&json!(RESOURCE), &issuer.claims(json!({}))["iss"])
         );
     }
     let plain = Setup::new().start().await;
-    assert_eq!(plain.status(plain.get("/.well-known/oauth-protected-resource")).await, 404);
+    assert_eq!(
+        plain
+            .status(plain.get("/.well-known/oauth-protected-resource"))
+            .await,
+        404
+    );
 }
 
 #[tokio::test]
@@ -98,12 +141,29 @@ async fn a_token_gets_the_union_of_its_scopes_beside_static_keys() {
         json!({ "scope": null, "scp": ["openid", "mcp:sum", "https://a.test/Chat.Admin"], "aud": ["x", RESOURCE] }),
     );
     assert_eq!(app.listed(&both, "tools").await, ["calculator", "chat"]);
-    assert_eq!(app.listed(&issuer.token(json!({})), "tools").await, ["calculator"]);
-    for (token, status) in [(both, 200), (issuer.token(json!({})), 403), (TOKEN.into(), 200)] {
-        assert_eq!(app.status(app.get("/metrics").bearer_auth(token)).await, status);
+    assert_eq!(
+        app.listed(&issuer.token(json!({})), "tools").await,
+        ["calculator"]
+    );
+    for (token, status) in [
+        (both, 200),
+        (issuer.token(json!({})), 403),
+        (TOKEN.into(), 200),
+    ] {
+        assert_eq!(
+            app.status(app.get("/metrics").bearer_auth(token)).await,
+            status
+        );
     }
-    let response = app.post_as(&issuer.token(json!({ "scope": "openid" })), &sum(1)).send().await.unwrap();
-    assert_has(response.headers()["www-authenticate"].to_str().unwrap(), "error=\"insufficient_scope\"");
+    let response = app
+        .post_as(&issuer.token(json!({ "scope": "openid" })), &sum(1))
+        .send()
+        .await
+        .unwrap();
+    assert_has(
+        response.headers()["www-authenticate"].to_str().unwrap(),
+        "error=\"insufficient_scope\"",
+    );
     refusal(response, 403).await;
     app.process.logged(&["oauth:ada", "tools/list"]).await;
     assert_eq!(issuer.fetches().await, 1);
@@ -112,22 +172,49 @@ async fn a_token_gets_the_union_of_its_scopes_beside_static_keys() {
 #[tokio::test]
 async fn unsound_tokens_get_401() {
     let (issuer, app) = Issuer::start().await;
-    let (claims, part) = (issuer.claims(json!({})), |json: &Value| BASE64_URL_SAFE_NO_PAD.encode(json.to_string()));
-    let as_secret = EncodingKey::from_secret(issuer.signer.public().to_string().as_bytes()).unwrap();
+    let (claims, part) = (issuer.claims(json!({})), |json: &Value| {
+        BASE64_URL_SAFE_NO_PAD.encode(json.to_string())
+    });
+    let as_secret =
+        EncodingKey::from_secret(issuer.signer.public().to_string().as_bytes()).unwrap();
     for (token, why) in [
-        (issuer.token(json!({ "exp": get_current_timestamp() - 30 })), "expired"),
-        (issuer.token(json!({ "nbf": get_current_timestamp() + 300 })), "not valid yet"),
-        (issuer.token(json!({ "aud": "https://other.example.com" })), "another audience"),
-        (issuer.token(json!({ "iss": "https://other.example.com" })), "another issuer"),
+        (
+            issuer.token(json!({ "exp": get_current_timestamp() - 30 })),
+            "expired",
+        ),
+        (
+            issuer.token(json!({ "nbf": get_current_timestamp() + 300 })),
+            "not valid yet",
+        ),
+        (
+            issuer.token(json!({ "aud": "https://other.example.com" })),
+            "another audience",
+        ),
+        (
+            issuer.token(json!({ "iss": "https://other.example.com" })),
+            "another issuer",
+        ),
         (issuer.token(json!({ "exp": null })), "lacks"),
         (issuer.token(json!({ "aud": null })), "lacks"),
         (issuer.token(json!({ "sub": null })), "no subject"),
         (Signer::new("one").sign(&claims), "no key of the issuer's"),
-        (format!("{}.{}.", part(&json!({ "alg": "none" })), part(&claims)), "neither a key nor a signed JWT"),
-        (format!("{}.{}.", part(&json!({ "alg": "ES256" })), part(&claims)), "no key of the issuer's"),
-        (jsonwebtoken::encode(&Header::default(), &claims, &as_secret).unwrap(), "public-key"),
+        (
+            format!("{}.{}.", part(&json!({ "alg": "none" })), part(&claims)),
+            "neither a key nor a signed JWT",
+        ),
+        (
+            format!("{}.{}.", part(&json!({ "alg": "ES256" })), part(&claims)),
+            "no key of the issuer's",
+        ),
+        (
+            jsonwebtoken::encode(&Header::default(), &claims, &as_secret).unwrap(),
+            "public-key",
+        ),
     ] {
-        assert_has(refusal(app.post_as(&token, &sum(1)).send().await.unwrap(), 401).await, why);
+        assert_has(
+            refusal(app.post_as(&token, &sum(1)).send().await.unwrap(), 401).await,
+            why,
+        );
     }
 }
 
@@ -137,7 +224,13 @@ async fn a_rotated_key_is_accepted_and_the_withdrawn_one_is_not() {
     let status = async |token: String| app.status(app.post_as(&token, &sum(1))).await;
     assert_eq!(status(issuer.token(json!({}))).await, 200);
     *issuer.published.lock() = vec![next.public()];
-    assert_eq!((status(next.sign(&issuer.claims(json!({})))).await, status(issuer.token(json!({}))).await), (200, 401));
+    assert_eq!(
+        (
+            status(next.sign(&issuer.claims(json!({})))).await,
+            status(issuer.token(json!({}))).await
+        ),
+        (200, 401)
+    );
 }
 
 #[tokio::test]
@@ -156,10 +249,21 @@ async fn cached_keys_outlive_the_issuer_and_with_none_it_is_503() {
     let token = issuer.token(json!({}));
     assert_eq!(app.status(app.post_as(&token, &sum(1))).await, 200);
     issuer.server.reset().await;
-    assert_eq!(app.status(app.post_as(&Signer::new("x").sign(&json!({})), &sum(1))).await, 401);
+    assert_eq!(
+        app.status(app.post_as(&Signer::new("x").sign(&json!({})), &sum(1)))
+            .await,
+        401
+    );
     assert_eq!(app.status(app.post_as(&token, &sum(1))).await, 200);
-    let cold = Setup::new().set("oauth.issuer", NOWHERE).set("oauth.resource", RESOURCE).start().await;
-    assert_has(refusal(cold.post_as(&token, &sum(1)).send().await.unwrap(), 503).await, "oauth.issuer");
+    let cold = Setup::new()
+        .set("oauth.issuer", NOWHERE)
+        .set("oauth.resource", RESOURCE)
+        .start()
+        .await;
+    assert_has(
+        refusal(cold.post_as(&token, &sum(1)).send().await.unwrap(), 503).await,
+        "oauth.issuer",
+    );
 }
 
 #[tokio::test]
@@ -167,7 +271,11 @@ async fn streams_end_when_their_token_expires() {
     let (issuer, app) = Issuer::start().await;
     let token = issuer.token(json!({ "exp": get_current_timestamp() }));
     let mut legacy = Events::session(&app, &token).await;
-    let listen = request(1, "subscriptions/listen", json!({ "notifications": { "toolsListChanged": true } }));
+    let listen = request(
+        1,
+        "subscriptions/listen",
+        json!({ "notifications": { "toolsListChanged": true } }),
+    );
     let mut subscription = Events::of(app.post_modern_as(&token, listen)).await;
     assert_eq!(legacy.data().await, None);
     while subscription.data().await.is_some() {}

@@ -8,7 +8,14 @@ use crate::support::*;
 const KEY: &str = "[keys.k]\ntoken = 'k'\ntools = ['*']\n";
 
 async fn metrics(app: &App) -> String {
-    app.get("/metrics").bearer_auth(TOKEN).send().await.unwrap().text().await.unwrap()
+    app.get("/metrics")
+        .bearer_auth(TOKEN)
+        .send()
+        .await
+        .unwrap()
+        .text()
+        .await
+        .unwrap()
 }
 
 #[tokio::test]
@@ -30,7 +37,10 @@ async fn the_command_says_whether_the_settings_were_taken() {
     }
     assert_eq!(reload(hosts).await.code, 0);
     let taken = reload("tools.disabled = ['fecth']").await;
-    assert_eq!((taken.code, taken.stdout.as_str()), (0, "The settings were reloaded.\n"));
+    assert_eq!(
+        (taken.code, taken.stdout.as_str()),
+        (0, "The settings were reloaded.\n")
+    );
     assert_has(taken.stderr, "fecth");
     assert_has(metrics(&app).await, "toolgate_last_reload_successful 1");
     assert_eq!(app.status(app.post_as("k", &sum(1))).await, 401);
@@ -39,8 +49,14 @@ async fn the_command_says_whether_the_settings_were_taken() {
 #[tokio::test]
 async fn only_an_admin_may_reload() {
     let app = Setup::new().with_token().config(KEY).start().await;
-    assert_eq!(app.status(app.bare(Method::POST, "/admin/reload")).await, 401);
-    let refused = app.setup.run(&["reload", "--port", &app.port.to_string(), "--token", "k"]).await;
+    assert_eq!(
+        app.status(app.bare(Method::POST, "/admin/reload")).await,
+        401
+    );
+    let refused = app
+        .setup
+        .run(&["reload", "--port", &app.port.to_string(), "--token", "k"])
+        .await;
     assert_eq!(refused.code, 1);
     assert_has(refused.stderr, "admin = true");
     assert_lacks(app.process.log(), "were reloaded");
@@ -49,12 +65,20 @@ async fn only_an_admin_may_reload() {
 #[tokio::test]
 async fn the_result_limit_changes_on_open_connections() {
     let peer = Peer::start().await;
-    let toml =
-        |limit: usize| format!("server.max_result_bytes = {limit}\n{}{}", peer.as_child("c", ""), peer.as_url("u"));
+    let toml = |limit: usize| {
+        format!(
+            "server.max_result_bytes = {limit}\n{}{}",
+            peer.as_child("c", ""),
+            peer.as_url("u")
+        )
+    };
     let app = Setup::new().config(toml(10_000)).start().await;
     let large = json!({ "steps": 0, "text": "x", "times": 500_000 });
     for tool in ["c__count", "u__count"] {
-        assert_has(tool_error(&app.call(tool, large.clone()).await), "larger than 10000 bytes");
+        assert_has(
+            tool_error(&app.call(tool, large.clone()).await),
+            "larger than 10000 bytes",
+        );
     }
     app.reload(toml(1_000_000)).await;
     for tool in ["c__count", "u__count"] {
@@ -66,7 +90,10 @@ async fn the_result_limit_changes_on_open_connections() {
 #[tokio::test]
 async fn the_shutdown_times_change() {
     let (model, setup) = slow_model(500).await;
-    let mut app = setup.config("[server]\nshutdown_delay_secs = 500\nshutdown_grace_secs = 500").start().await;
+    let mut app = setup
+        .config("[server]\nshutdown_delay_secs = 500\nshutdown_grace_secs = 500")
+        .start()
+        .await;
     let _call = tokio::spawn(app.post(&generate(1)).send());
     received(&model, 1).await;
     app.reload("server.shutdown_grace_secs = 0").await;

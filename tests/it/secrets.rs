@@ -18,7 +18,10 @@ async fn mistake(setup: Setup) -> String {
 #[tokio::test]
 async fn a_reference_gives_its_value_and_is_never_the_token() {
     let toml = "[auth]\naccess_token = '${ADMIN}'\n[keys.k]\ntoken = '${file:${DIR}/key}'\ntools = ['${TOOL}']";
-    let setup = Setup::new().env("ADMIN", TOKEN).env("DIR", "run").env("TOOL", "calculator");
+    let setup = Setup::new()
+        .env("ADMIN", TOKEN)
+        .env("DIR", "run")
+        .env("TOOL", "calculator");
     let app = setup.file("run/key", "first\n").config(toml).start().await;
     assert_token_is(&app, TOKEN, "${ADMIN}").await;
     assert_token_is(&app, "first", "${file:${DIR}/key}").await;
@@ -37,8 +40,12 @@ async fn a_reference_that_gives_nothing_stops_the_start() {
         ("${file:absent}", "cannot read absent"),
         ("${file:empty}", "empty is empty"),
     ] {
-        let message =
-            mistake(Setup::new().file("empty", "\r\n").config(format!("auth.access_token = '{token}'"))).await;
+        let message = mistake(
+            Setup::new()
+                .file("empty", "\r\n")
+                .config(format!("auth.access_token = '{token}'")),
+        )
+        .await;
         assert_has(&message, "auth.access_token: ");
         assert_has(&message, part);
     }
@@ -47,7 +54,11 @@ async fn a_reference_that_gives_nothing_stops_the_start() {
 #[tokio::test]
 async fn a_token_file_gives_the_same_token_however_it_was_saved() {
     for saved in ["a${b}", "a${b}\n", "a${b}\r\n", "\u{feff}a${b}\r\n\r\n"] {
-        let app = Setup::new().file("token", saved).env("ACCESS_TOKEN_FILE", "token").start().await;
+        let app = Setup::new()
+            .file("token", saved)
+            .env("ACCESS_TOKEN_FILE", "token")
+            .start()
+            .await;
         assert_token_is(&app, "a${b}", "").await;
     }
 }
@@ -55,19 +66,45 @@ async fn a_token_file_gives_the_same_token_however_it_was_saved() {
 #[tokio::test]
 async fn a_token_file_that_cannot_be_used_stops_the_start() {
     let setup = || Setup::new().env("ACCESS_TOKEN_FILE", "token");
-    assert_has(mistake(setup()).await, "ACCESS_TOKEN_FILE: cannot read token");
-    assert_has(mistake(setup().file("token", " \n")).await, "token is empty");
-    assert_has(mistake(setup().file("token", "a\nb\n")).await, "printable ASCII");
-    assert_has(mistake(setup().file("token", "a").file(".env", "ACCESS_TOKEN=b")).await, "both set");
-    assert_has(mistake(Setup::new().env("HF_TOKEN_FILE", "absent")).await, "HF_TOKEN_FILE");
+    assert_has(
+        mistake(setup()).await,
+        "ACCESS_TOKEN_FILE: cannot read token",
+    );
+    assert_has(
+        mistake(setup().file("token", " \n")).await,
+        "token is empty",
+    );
+    assert_has(
+        mistake(setup().file("token", "a\nb\n")).await,
+        "printable ASCII",
+    );
+    assert_has(
+        mistake(setup().file("token", "a").file(".env", "ACCESS_TOKEN=b")).await,
+        "both set",
+    );
+    assert_has(
+        mistake(Setup::new().env("HF_TOKEN_FILE", "absent")).await,
+        "HF_TOKEN_FILE",
+    );
 }
 
 #[tokio::test]
 async fn a_misnamed_token_does_not_leave_the_server_open() {
-    for name in ["TOOLGATE_ACCESS_TOKEN", "access_token", "TOOLGATE_AUTH__ACCESS_TOKEN", "ACCESS_TOKEN_PATH"] {
-        assert_has(mistake(Setup::new().env(name, TOKEN)).await, &format!("{name} is not read"));
+    for name in [
+        "TOOLGATE_ACCESS_TOKEN",
+        "access_token",
+        "TOOLGATE_AUTH__ACCESS_TOKEN",
+        "ACCESS_TOKEN_PATH",
+    ] {
+        assert_has(
+            mistake(Setup::new().env(name, TOKEN)).await,
+            &format!("{name} is not read"),
+        );
     }
-    let checked = Setup::new().env("TOOLGATE_TOOLS_DISABLED", "*").run(&["check"]).await;
+    let checked = Setup::new()
+        .env("TOOLGATE_TOOLS_DISABLED", "*")
+        .run(&["check"])
+        .await;
     assert_has(checked.stderr, "TOOLGATE__TOOLS__DISABLED");
 }
 
@@ -79,10 +116,14 @@ async fn an_upstreams_errors_lose_our_credential() {
     let said = format!("{}{SECRET} is wrong", "x".repeat(290));
     let error = json!({ "code": 1, "message": said, "data": { "sent": [SECRET] } });
     let replies = [
-        app.call("u__echo", json!({ "http_status": 401, "error": error })).await,
-        app.call("u__reply", json!({ "error": error })).await,
-        app.call("u__reply", json!({ "result": { "isError": true, "content": [{ "type": "text", "text": said }] } }))
+        app.call("u__echo", json!({ "http_status": 401, "error": error }))
             .await,
+        app.call("u__reply", json!({ "error": error })).await,
+        app.call(
+            "u__reply",
+            json!({ "result": { "isError": true, "content": [{ "type": "text", "text": said }] } }),
+        )
+        .await,
     ];
     for reply in replies {
         assert_has(reply.to_string(), "x(hidden)");
@@ -97,11 +138,18 @@ async fn a_childs_stderr_loses_its_secrets() {
         "[upstreams.u]\ncommand = 'bash'\nargs = ['-c', '{script}', '--api-key', 'hunter-argument']\n\
          env = {{ A = '${{KEY}}', B = 'db://me:hunter-password@db', NODE_ENV = 'production' }}"
     );
-    let checked =
-        Setup::new().env("KEY", SECRET).env("RUST_LOG", "info").config(toml).run(&["check", "--upstreams"]).await;
+    let checked = Setup::new()
+        .env("KEY", SECRET)
+        .env("RUST_LOG", "info")
+        .config(toml)
+        .run(&["check", "--upstreams"])
+        .await;
     assert_eq!(checked.code, 1);
     for output in [checked.stdout, checked.stderr] {
-        assert_has(&output, "bad (hidden) db://me:(hidden)@db (hidden) in production");
+        assert_has(
+            &output,
+            "bad (hidden) db://me:(hidden)@db (hidden) in production",
+        );
         assert_lacks(&output, "hunter");
     }
 }

@@ -8,19 +8,27 @@ async fn in_force(setup: &Setup, args: &[&str]) -> Value {
 
 async fn mistakes(setup: Setup) -> String {
     let started = setup.run(&["--port", "0"]).await;
-    assert_eq!((started.code, started.stdout.as_str()), (2, ""), "{}", started.stderr);
+    assert_eq!(
+        (started.code, started.stdout.as_str()),
+        (2, ""),
+        "{}",
+        started.stderr
+    );
     started.stderr
 }
 
 #[tokio::test]
 async fn later_sources_win_and_blank_is_unset() {
-    let port = async |setup: &Setup, args: &[&str]| in_force(setup, args).await["server"]["port"].clone();
+    let port =
+        async |setup: &Setup, args: &[&str]| in_force(setup, args).await["server"]["port"].clone();
     let setup = Setup::new();
     assert_eq!(port(&setup, &[]).await, 8000);
     let setup = setup.config("\u{feff}[server]\r\nport = 1\r\n");
     assert_eq!(port(&setup, &[]).await, 1);
-    let setup =
-        setup.file(".env", "\u{feff}TOOLGATE__SERVER__PORT=2\r\n").env("PORT", " ").env("TOOLGATE_PORT", "tcp://x");
+    let setup = setup
+        .file(".env", "\u{feff}TOOLGATE__SERVER__PORT=2\r\n")
+        .env("PORT", " ")
+        .env("TOOLGATE_PORT", "tcp://x");
     assert_eq!(port(&setup, &[]).await, 2);
     let setup = setup.env("PORT", 3);
     assert_eq!(port(&setup, &[]).await, 3);
@@ -33,7 +41,12 @@ async fn the_shipped_files_hold_the_defaults() {
     let shipped = shipped.file(".env", include_str!("../../.env.example"));
     let defaults = in_force(&Setup::new(), &[]).await;
     assert_eq!(in_force(&shipped, &[]).await, defaults);
-    for key in defaults.as_object().unwrap().values().flat_map(|section| section.as_object().unwrap().keys()) {
+    for key in defaults
+        .as_object()
+        .unwrap()
+        .values()
+        .flat_map(|section| section.as_object().unwrap().keys())
+    {
         assert_has(include_str!("../../config/toolgate.toml"), key);
     }
 }
@@ -49,8 +62,14 @@ async fn a_token_stays_text() {
 
 #[tokio::test]
 async fn every_mistake_is_named_at_once() {
-    let setup = Setup::new().config("[server]\nprot = 1\nmax_batch = 1.5\ntrusted_proxies = ['x']\n[loog]\n");
-    let message = mistakes(setup.set("rate_limit.per_minute", "on").env("MCP_TRANSPORT", "sse")).await;
+    let setup = Setup::new()
+        .config("[server]\nprot = 1\nmax_batch = 1.5\ntrusted_proxies = ['x']\n[loog]\n");
+    let message = mistakes(
+        setup
+            .set("rate_limit.per_minute", "on")
+            .env("MCP_TRANSPORT", "sse"),
+    )
+    .await;
     for key in [
         "server.prot",
         "server.max_batch",
@@ -61,8 +80,16 @@ async fn every_mistake_is_named_at_once() {
     ] {
         assert_has(&message, key);
     }
-    let message = mistakes(Setup::new().set("tools.timeout_secs", 0).set("search.provider", "brave")).await;
-    assert_eq!(message, "search.provider: this provider needs BRAVE_API_KEY\ntools.timeout_secs: must be at least 1\n");
+    let message = mistakes(
+        Setup::new()
+            .set("tools.timeout_secs", 0)
+            .set("search.provider", "brave"),
+    )
+    .await;
+    assert_eq!(
+        message,
+        "search.provider: this provider needs BRAVE_API_KEY\ntools.timeout_secs: must be at least 1\n"
+    );
 }
 
 #[tokio::test]
@@ -78,21 +105,44 @@ async fn a_file_that_cannot_be_parsed_stops_the_start_and_is_not_quoted() {
         assert_has(&message, &format!("{name}: line 2"));
         assert_lacks(&message, "hunter");
     }
-    assert_has(mistakes(Setup::new().file(".env", b"\xff\xfeA\0=\0")).await, "UTF-8");
-    assert_has(Setup::new().run(&["--env-file", "absent"]).await.stderr, "cannot read absent");
+    assert_has(
+        mistakes(Setup::new().file(".env", b"\xff\xfeA\0=\0")).await,
+        "UTF-8",
+    );
+    assert_has(
+        Setup::new().run(&["--env-file", "absent"]).await.stderr,
+        "cannot read absent",
+    );
 }
 
 #[tokio::test]
 async fn a_parent_folders_env_is_not_read() {
-    let setup = Setup::new().file(".env", "PORT=1").file("inner/.env/pyvenv.cfg", "");
-    let output = setup.command(&["check"]).current_dir(setup.path("inner")).output().await.unwrap();
+    let setup = Setup::new()
+        .file(".env", "PORT=1")
+        .file("inner/.env/pyvenv.cfg", "");
+    let output = setup
+        .command(&["check"])
+        .current_dir(setup.path("inner"))
+        .output()
+        .await
+        .unwrap();
     assert_has(String::from_utf8(output.stdout).unwrap(), "port = 8000");
 }
 
 #[tokio::test]
 async fn check_hides_secrets() {
-    let setup = Setup::new().env("ACCESS_TOKEN", "hunter").env("HF_TOKEN", "hunter").env("SERPER_API_KEY", "hunter");
-    let shown = in_force(&setup.env("SEARXNG_URL", "https://me:hunter@search.test/x?key=hunter"), &[]).await;
+    let setup = Setup::new()
+        .env("ACCESS_TOKEN", "hunter")
+        .env("HF_TOKEN", "hunter")
+        .env("SERPER_API_KEY", "hunter");
+    let shown = in_force(
+        &setup.env("SEARXNG_URL", "https://me:hunter@search.test/x?key=hunter"),
+        &[],
+    )
+    .await;
     assert_lacks(shown.to_string(), "hunter");
-    assert_eq!(shown["search"]["searxng_url"], "https://(hidden)@search.test/x?(hidden)");
+    assert_eq!(
+        shown["search"]["searxng_url"],
+        "https://(hidden)@search.test/x?(hidden)"
+    );
 }

@@ -21,16 +21,21 @@ impl Answer {
     fn is_mcp(&self) -> bool {
         let is_reply = self.text.contains("\"jsonrpc\"");
         (self.status == 200 && (self.is_stream || is_reply))
-            || (is_reply && ["-32022", "-32020", "-32601"].iter().any(|code| self.text.contains(code)))
+            || (is_reply
+                && ["-32022", "-32020", "-32601"]
+                    .iter()
+                    .any(|code| self.text.contains(code)))
     }
 
     fn summary(&self) -> String {
         let json: serde_json::Value = serde_json::from_str(&self.text).unwrap_or_default();
-        let said = json["error"]["message"].as_str().unwrap_or(if self.text.trim_start().starts_with('<') {
-            "an HTML page"
-        } else {
-            &self.text
-        });
+        let said = json["error"]["message"].as_str().unwrap_or(
+            if self.text.trim_start().starts_with('<') {
+                "an HTML page"
+            } else {
+                &self.text
+            },
+        );
         format!("HTTP {} {}", self.status, excerpt(said, 200))
     }
 }
@@ -41,37 +46,81 @@ enum Silence {
 }
 
 /// Sends `initialize`, or opens a stream.
-async fn ask(remote: &Remote, method: Method, url: &Url, host: Option<&str>) -> Result<Answer, Silence> {
-    let mut request = remote.request(method.clone(), url).map_err(|error| Silence::Broken(error.to_string()))?;
+async fn ask(
+    remote: &Remote,
+    method: Method,
+    url: &Url,
+    host: Option<&str>,
+) -> Result<Answer, Silence> {
+    let mut request = remote
+        .request(method.clone(), url)
+        .map_err(|error| Silence::Broken(error.to_string()))?;
     request = if method == Method::POST {
         let hello = json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": client::hello(REVISIONS[3]) });
-        request.header(header::ACCEPT, "application/json, text/event-stream").json(&hello)
+        request
+            .header(header::ACCEPT, "application/json, text/event-stream")
+            .json(&hello)
     } else {
         request.header(header::ACCEPT, "text/event-stream")
     };
-    let request = host.into_iter().fold(request.timeout(PATIENCE), |request, host| request.header(header::HOST, host));
-    let response = request
-        .send()
-        .await
-        .map_err(|error| if error.is_timeout() { Silence::TimedOut } else { Silence::Broken(cause(&error)) })?;
-    let header =
-        |name| response.headers().get(name).and_then(|value| value.to_str().ok()).unwrap_or_default().to_owned();
-    let (challenge, is_stream) =
-        (header(header::WWW_AUTHENTICATE), header(header::CONTENT_TYPE).starts_with("text/event-stream"));
+    let request = host
+        .into_iter()
+        .fold(request.timeout(PATIENCE), |request, host| {
+            request.header(header::HOST, host)
+        });
+    let response = request.send().await.map_err(|error| {
+        if error.is_timeout() {
+            Silence::TimedOut
+        } else {
+            Silence::Broken(cause(&error))
+        }
+    })?;
+    let header = |name| {
+        response
+            .headers()
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
+            .to_owned()
+    };
+    let (challenge, is_stream) = (
+        header(header::WWW_AUTHENTICATE),
+        header(header::CONTENT_TYPE).starts_with("text/event-stream"),
+    );
     let (status, location) = (response.status().as_u16(), outbound::redirect(&response));
-    let body = if is_stream { Vec::new() } else { outbound::read_body(response, 1 << 20).await.unwrap_or_default() };
-    Ok(Answer { status, location, challenge, is_stream, text: String::from_utf8_lossy(&body).into_owned() })
+    let body = if is_stream {
+        Vec::new()
+    } else {
+        outbound::read_body(response, 1 << 20)
+            .await
+            .unwrap_or_default()
+    };
+    Ok(Answer {
+        status,
+        location,
+        challenge,
+        is_stream,
+        text: String::from_utf8_lossy(&body).into_owned(),
+    })
 }
 
 /// Without credentials and query.
 pub fn shown(url: &Url) -> String {
-    format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPath])
+    format!(
+        "{}://{}",
+        url.scheme(),
+        &url[Position::BeforeHost..Position::AfterPath]
+    )
 }
 
 pub fn buffered<T>(seen: &str) -> Checked<T> {
-    let fix =
-        "Turn buffering and compression off for this route. In nginx: proxy_buffering off; and proxy_http_version 1.1;";
-    fail("stream", seen, "A proxy buffers the event stream, so events never reach the client.", fix)
+    let fix = "Turn buffering and compression off for this route. In nginx: proxy_buffering off; and proxy_http_version 1.1;";
+    fail(
+        "stream",
+        seen,
+        "A proxy buffers the event stream, so events never reach the client.",
+        fix,
+    )
 }
 
 pub async fn check(mut remote: Remote) -> Checked<(Remote, UrlTransport)> {
@@ -83,7 +132,14 @@ pub async fn check(mut remote: Remote) -> Checked<(Remote, UrlTransport)> {
         Ok(answer) => answer,
         Err(silence) => return explain_silence(&remote, silence).await,
     };
-    ok("TLS", if is_tls { "the certificate is trusted" } else { "not used" });
+    ok(
+        "TLS",
+        if is_tls {
+            "the certificate is trusted"
+        } else {
+            "not used"
+        },
+    );
 
     let mut hops = 0;
     while let Some(next) = answer.location.clone() {
@@ -110,7 +166,12 @@ pub async fn check(mut remote: Remote) -> Checked<(Remote, UrlTransport)> {
                 go_there,
             );
         } else if !matches!(answer.status, 307 | 308) {
-            return fail("redirects", seen, "Clients turn a POST into a GET at this kind of redirect.", go_there);
+            return fail(
+                "redirects",
+                seen,
+                "Clients turn a POST into a GET at this kind of redirect.",
+                go_there,
+            );
         }
         remote.url = next;
         answer = match ask(&remote, Method::POST, &remote.url, None).await {
@@ -121,7 +182,10 @@ pub async fn check(mut remote: Remote) -> Checked<(Remote, UrlTransport)> {
     if hops == 0 {
         ok("redirects", "none")
     } else {
-        warn("redirects", format_args!("some clients follow none; give them {}", shown(&remote.url)))
+        warn(
+            "redirects",
+            format_args!("some clients follow none; give them {}", shown(&remote.url)),
+        )
     }
 
     // A legacy server takes no POST here, and may check its token only on the stream.
@@ -138,8 +202,22 @@ pub async fn check(mut remote: Remote) -> Checked<(Remote, UrlTransport)> {
     if !answer.is_mcp() {
         return explain_refusal(&remote, &answer).await;
     }
-    ok("token", if remote.headers.contains_key(header::AUTHORIZATION) { "accepted" } else { "none is needed" });
-    ok("transport", if transport == UrlTransport::Sse { "legacy HTTP+SSE" } else { "Streamable HTTP" });
+    ok(
+        "token",
+        if remote.headers.contains_key(header::AUTHORIZATION) {
+            "accepted"
+        } else {
+            "none is needed"
+        },
+    );
+    ok(
+        "transport",
+        if transport == UrlTransport::Sse {
+            "legacy HTTP+SSE"
+        } else {
+            "Streamable HTTP"
+        },
+    );
     Ok((remote, transport))
 }
 
@@ -166,7 +244,10 @@ async fn explain_silence<T>(remote: &Remote, silence: Silence) -> Checked<T> {
         return wants_tls(&seen);
     }
     // No token goes over plain HTTP unasked.
-    let mut plain = Remote { url: remote.url.clone(), headers: Default::default() };
+    let mut plain = Remote {
+        url: remote.url.clone(),
+        headers: Default::default(),
+    };
     let _ = (
         plain.url.set_scheme("http"),
         plain.url.set_port(remote.url.port_or_known_default()),
@@ -186,27 +267,48 @@ async fn explain_silence<T>(remote: &Remote, silence: Silence) -> Checked<T> {
             "TLS",
             seen,
             "The port speaks plain HTTP.",
-            format_args!("Use {}, or put a proxy with TLS in front.", shown(&plain.url)),
+            format_args!(
+                "Use {}, or put a proxy with TLS in front.",
+                shown(&plain.url)
+            ),
         )
     } else {
-        fail("TLS", seen, "The TLS handshake failed.", "Check that the proxy has a certificate for this name.")
+        fail(
+            "TLS",
+            seen,
+            "The TLS handshake failed.",
+            "Check that the proxy has a certificate for this name.",
+        )
     }
 }
 
 async fn explain_refusal<T>(remote: &Remote, answer: &Answer) -> Checked<T> {
     let (seen, url) = (answer.summary(), &remote.url);
     let speaks = async |url: &Url, host: Option<&str>| {
-        let method = if url.path().ends_with("/sse") { Method::GET } else { Method::POST };
-        ask(remote, method, url, host).await.is_ok_and(|answer| answer.is_mcp() || answer.status == 401)
+        let method = if url.path().ends_with("/sse") {
+            Method::GET
+        } else {
+            Method::POST
+        };
+        ask(remote, method, url, host)
+            .await
+            .is_ok_and(|answer| answer.is_mcp() || answer.status == 401)
     };
     let local = format!("localhost:{}", url.port_or_known_default().unwrap_or(80));
-    let names_host = matches!(answer.status, 400 | 403) && answer.text.to_lowercase().contains("host");
-    if answer.status == 421 || names_host || (!matches!(answer.status, 401 | 429) && speaks(url, Some(&local)).await) {
+    let names_host =
+        matches!(answer.status, 400 | 403) && answer.text.to_lowercase().contains("host");
+    if answer.status == 421
+        || names_host
+        || (!matches!(answer.status, 401 | 429) && speaks(url, Some(&local)).await)
+    {
         let fix = "Add the name to the server's allowed hosts (server.allowed_hosts in toolgate), and have the proxy serve it and pass the Host header on.";
         return fail(
             "host",
             seen,
-            format_args!("The server or its proxy refuses the Host {}.", url.host_str().unwrap_or_default()),
+            format_args!(
+                "The server or its proxy refuses the Host {}.",
+                url.host_str().unwrap_or_default()
+            ),
             fix,
         );
     }
@@ -239,7 +341,12 @@ async fn explain_refusal<T>(remote: &Remote, answer: &Answer) -> Checked<T> {
             "The token lacks a scope, or a firewall refuses this address.",
             "Check what the token may use, and the proxy's rules.",
         ),
-        429 => fail("request", seen, "A rate limit is used up.", "Wait, or raise the limit."),
+        429 => fail(
+            "request",
+            seen,
+            "A rate limit is used up.",
+            "Wait, or raise the limit.",
+        ),
         502..=504 => fail(
             "request",
             seen,
@@ -261,7 +368,12 @@ async fn explain_refusal<T>(remote: &Remote, answer: &Answer) -> Checked<T> {
                 .filter(|other| other.path() != url.path() && other.origin() == url.origin())
             {
                 if speaks(&other, None).await {
-                    return fail("path", seen, "The path is wrong.", format_args!("Use {}", shown(&other)));
+                    return fail(
+                        "path",
+                        seen,
+                        "The path is wrong.",
+                        format_args!("Use {}", shown(&other)),
+                    );
                 }
             }
             fail(

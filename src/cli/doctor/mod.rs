@@ -35,12 +35,25 @@ struct Failure {
 
 type Checked<T = ()> = Result<T, Failure>;
 
-fn fail<T>(step: &'static str, seen: impl Display, cause: impl Display, fix: impl Display) -> Checked<T> {
-    Err(Failure { step, seen: seen.to_string(), cause: cause.to_string(), fix: fix.to_string() })
+fn fail<T>(
+    step: &'static str,
+    seen: impl Display,
+    cause: impl Display,
+    fix: impl Display,
+) -> Checked<T> {
+    Err(Failure {
+        step,
+        seen: seen.to_string(),
+        cause: cause.to_string(),
+        fix: fix.to_string(),
+    })
 }
 
 fn line(verdict: &str, step: &str, text: impl Display) {
-    let _ = print(format_args!("{verdict:<5} {step:<11} {}", crate::outbound::excerpt(&text.to_string(), 500)));
+    let _ = print(format_args!(
+        "{verdict:<5} {step:<11} {}",
+        crate::outbound::excerpt(&text.to_string(), 500)
+    ));
 }
 
 fn ok(step: &str, text: impl Display) {
@@ -58,7 +71,13 @@ pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
         let (remote, transport) = endpoint::check(remote).await?;
         protocol::check(remote, transport, setup.settings.server.max_result_bytes).await
     };
-    let Err(Failure { step, seen, cause, fix }) = walk.await else {
+    let Err(Failure {
+        step,
+        seen,
+        cause,
+        fix,
+    }) = walk.await
+    else {
         return print("\nClients can use this URL.").map(|()| ExitCode::SUCCESS);
     };
     line("FAIL", step, seen);

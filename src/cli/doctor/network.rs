@@ -14,21 +14,33 @@ const FROM_A_CONTAINER: &str = "Use host.docker.internal, or the other container
                                 listen on 0.0.0.0.";
 
 fn is_in_container() -> bool {
-    ["/.dockerenv", "/run/.containerenv"].iter().any(|path| Path::new(path).exists())
-        || ["container", "KUBERNETES_SERVICE_HOST"].iter().any(|name| std::env::var_os(name).is_some())
+    ["/.dockerenv", "/run/.containerenv"]
+        .iter()
+        .any(|path| Path::new(path).exists())
+        || ["container", "KUBERNETES_SERVICE_HOST"]
+            .iter()
+            .any(|name| std::env::var_os(name).is_some())
 }
 
 pub async fn check(url: &Url) -> Checked {
-    let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or(80));
-    let addresses: Vec<SocketAddr> = match timeout(PATIENCE, lookup_host((host.trim_matches(['[', ']']), port))).await {
-        Ok(Ok(found)) => found.collect(),
-        _ => return unknown_name(host),
-    };
+    let (host, port) = (
+        url.host_str().unwrap_or_default(),
+        url.port_or_known_default().unwrap_or(80),
+    );
+    let addresses: Vec<SocketAddr> =
+        match timeout(PATIENCE, lookup_host((host.trim_matches(['[', ']']), port))).await {
+            Ok(Ok(found)) => found.collect(),
+            _ => return unknown_name(host),
+        };
     ok(
         "name",
         format_args!(
             "{host} is {}",
-            addresses.iter().map(|found| found.ip().to_string()).collect::<Vec<_>>().join(", ")
+            addresses
+                .iter()
+                .map(|found| found.ip().to_string())
+                .collect::<Vec<_>>()
+                .join(", ")
         ),
     );
 
@@ -36,7 +48,9 @@ pub async fn check(url: &Url) -> Checked {
         Ok(Ok(_)) if is_loopback(host) => {
             ok(
                 "connection",
-                format_args!("port {port} is open; a client in a container or on another machine needs another name"),
+                format_args!(
+                    "port {port} is open; a client in a container or on another machine needs another name"
+                ),
             );
             return Ok(());
         }
@@ -65,7 +79,9 @@ fn nothing_listens(host: &str, port: u16, in_container: bool, seen: &str) -> Che
             format_args!(
                 "This is a container, where {host} means the container itself, and nothing in it listens on port {port}."
             ),
-            format_args!("{FROM_A_CONTAINER} If the server is meant to run in this one, start it or check the port."),
+            format_args!(
+                "{FROM_A_CONTAINER} If the server is meant to run in this one, start it or check the port."
+            ),
         ),
         (true, false) => fail(
             "connection",
@@ -78,7 +94,9 @@ fn nothing_listens(host: &str, port: u16, in_container: bool, seen: &str) -> Che
         (false, _) => fail(
             "connection",
             seen,
-            format_args!("Nothing listens on port {port} there, or the server listens only on its own loopback."),
+            format_args!(
+                "Nothing listens on port {port} there, or the server listens only on its own loopback."
+            ),
             "Start the server with --host 0.0.0.0, and publish the port if it runs in a container.",
         ),
     }
@@ -105,14 +123,25 @@ mod tests {
     #[test]
     fn dockers_own_name_gets_its_own_advice() {
         let fix = |host| super::unknown_name(host).err().unwrap().fix;
-        assert!(fix("host.docker.internal").contains("--add-host") && fix("gateway").contains("service name"));
+        assert!(
+            fix("host.docker.internal").contains("--add-host")
+                && fix("gateway").contains("service name")
+        );
     }
 
     #[test]
     fn a_closed_port_gets_the_advice_for_where_it_was_seen_from() {
-        let fix = |host, in_container| super::nothing_listens(host, 1, in_container, "").err().unwrap().fix;
+        let fix = |host, in_container| {
+            super::nothing_listens(host, 1, in_container, "")
+                .err()
+                .unwrap()
+                .fix
+        };
         assert!(fix("localhost", true).starts_with("Use host.docker.internal"));
         assert!(fix("localhost", false).starts_with("Start the server, or check the port"));
-        assert!(fix("gateway", true).contains("--host 0.0.0.0") && fix("gateway", false).contains("--host 0.0.0.0"));
+        assert!(
+            fix("gateway", true).contains("--host 0.0.0.0")
+                && fix("gateway", false).contains("--host 0.0.0.0")
+        );
     }
 }

@@ -43,10 +43,19 @@ pub fn read(
     notes: &mut Vec<String>,
 ) -> Result<Upstream, String> {
     if entry.has_namesake {
-        return Err(format!("{:?} is given twice. Rename or remove one", entry.name));
+        return Err(format!(
+            "{:?} is given twice. Rename or remove one",
+            entry.name
+        ));
     }
-    let Value::Object(fields) = entry.value else { return Err("expected an object with a command or a url".into()) };
-    let is_off = |key: &str, off: bool| fields.get(key).is_some_and(|value| lenient::read(value.clone()) == Ok(off));
+    let Value::Object(fields) = entry.value else {
+        return Err("expected an object with a command or a url".into());
+    };
+    let is_off = |key: &str, off: bool| {
+        fields
+            .get(key)
+            .is_some_and(|value| lenient::read(value.clone()) == Ok(off))
+    };
     let is_disabled = is_off("disabled", true) || is_off("enabled", false);
 
     let mut draft = Draft::default();
@@ -64,18 +73,27 @@ pub fn read(
         notes.clear();
         let mut upstream = gathered.unwrap_or_default();
         upstream.disabled = true;
-        upstream.command = upstream.command.or_else(|| upstream.url.is_none().then(String::new));
+        upstream.command = upstream
+            .command
+            .or_else(|| upstream.url.is_none().then(String::new));
         return Ok(upstream);
     }
     let mut upstream = gathered?;
     upstream.resolve(variables)?;
-    if let Some(Launch::Command { command, args, env, cwd }) = &mut upstream.launch {
+    if let Some(Launch::Command {
+        command,
+        args,
+        env,
+        cwd,
+    }) = &mut upstream.launch
+    {
         if let Some(folder) = project.folder_for(command, args, cwd.as_deref()) {
             upstream.cwd = Some(escape(&folder.to_string_lossy()));
             *cwd = Some(folder);
         }
         if let Some(path) = &draft.env_file {
-            let mut from_file = read_env_file(path, project, variables).map_err(|why| format!("envFile: {why}"))?;
+            let mut from_file =
+                read_env_file(path, project, variables).map_err(|why| format!("envFile: {why}"))?;
             from_file.append(env);
             *env = from_file;
         }
@@ -85,7 +103,11 @@ pub fn read(
     Ok(upstream)
 }
 
-fn read_env_file(path: &str, project: &Project, variables: &Variables) -> Result<Variables, String> {
+fn read_env_file(
+    path: &str,
+    project: &Project,
+    variables: &Variables,
+) -> Result<Variables, String> {
     let path = Expander::for_setting(variables).expand(path)?;
     dotenv::parse(&file::read(&project.find(Path::new(&path)))?)
 }
@@ -98,7 +120,11 @@ impl Draft {
             // Cline nests the whole connection, and Zed the command.
             ("transport" | "command", Value::Object(nested)) => {
                 for (inner, value) in nested {
-                    self.take(if inner == "path" { "command" } else { &inner }, value, notes)?;
+                    self.take(
+                        if inner == "path" { "command" } else { &inner },
+                        value,
+                        notes,
+                    )?;
                 }
             }
             ("command", Value::Array(words)) => {
@@ -114,19 +140,32 @@ impl Draft {
             ("environment", value @ Value::Object(_)) => self.set("env", value),
             ("serverurl" | "httpurl", value) => self.set("url", value),
             ("timeoutsecs", value) => self.set("timeout_secs", value),
-            ("enabled", value) => _ = lenient::read::<bool>(value).map_err(|_| "enabled must be true or false")?,
-            ("type" | "transport" | "transporttype", Value::String(kind)) => self.take_transport(key, &kind)?,
+            ("enabled", value) => {
+                _ = lenient::read::<bool>(value).map_err(|_| "enabled must be true or false")?
+            }
+            ("type" | "transport" | "transporttype", Value::String(kind)) => {
+                self.take_transport(key, &kind)?
+            }
             ("timeout", Value::String(text)) if let Ok(number @ 1.0..) = text.parse::<f64>() => {
                 // Cline counts seconds, up to an hour. The others count milliseconds, from a second.
-                let seconds = if number > 3600.0 { number / 1000.0 } else { number };
-                self.settings.entry("timeout_secs").or_insert((seconds as u32).into());
+                let seconds = if number > 3600.0 {
+                    number / 1000.0
+                } else {
+                    number
+                };
+                self.settings
+                    .entry("timeout_secs")
+                    .or_insert((seconds as u32).into());
             }
             ("envfile", Value::String(path)) => self.env_file = Some(path),
             ("envfile", _) => return Err("envFile must be one path".into()),
             ("tools" | "includetools" | "enabledtools" | "allowedtools", value) => {
                 self.kept.push(tool_names(key, value)?)
             }
-            ("excludetools" | "excludedtools" | "disabledtools" | "deniedtools" | "blockedtools", value) => {
+            (
+                "excludetools" | "excludedtools" | "disabledtools" | "deniedtools" | "blockedtools",
+                value,
+            ) => {
                 self.excluded.extend(tool_names(key, value)?);
             }
             ("sandboxenabled", value) if lenient::read(value.clone()) != Ok(false) => {
@@ -137,7 +176,9 @@ impl Draft {
             ("sandboxenabled", _) => {}
             (editors_own, _) if EDITORS_OWN.contains(&editors_own) => return Ok(false),
             ("type" | "transport" | "transporttype" | "timeout", _) => {
-                notes.push(format!("{key} has a value that is not understood, and is ignored"));
+                notes.push(format!(
+                    "{key} has a value that is not understood, and is ignored"
+                ));
                 return Ok(false);
             }
             _ => {
@@ -158,7 +199,11 @@ impl Draft {
             "" | "auto" | "stdio" | "local" | "remote" | "url" => {}
             // An editor's "http" may mean either HTTP transport.
             kind if kind.contains("http") || kind.contains("streamable") => {}
-            _ => return Err(format!("its {key} is not one that toolgate speaks. Use stdio, http or sse")),
+            _ => {
+                return Err(format!(
+                    "its {key} is not one that toolgate speaks. Use stdio, http or sse"
+                ));
+            }
         }
         Ok(())
     }
@@ -167,7 +212,8 @@ impl Draft {
         let mut settings = self.settings.clone();
         // Some editors write every key, whichever kind the server is.
         settings.retain(|key, value| key == "prefix" || *value != "");
-        let mut upstream: Upstream = lenient::read(settings.into()).map_err(|mistakes| mistakes.join("; "))?;
+        let mut upstream: Upstream =
+            lenient::read(settings.into()).map_err(|mistakes| mistakes.join("; "))?;
         upstream.tools = self.tools();
         Ok(upstream)
     }
@@ -182,9 +228,15 @@ impl Draft {
                 continue;
             }
             // A pattern that another matches as plain text is the narrower of the two.
-            let pairs = included.iter().flat_map(|ours| list.included().map(move |theirs| (ours.as_str(), theirs)));
+            let pairs = included
+                .iter()
+                .flat_map(|ours| list.included().map(move |theirs| (ours.as_str(), theirs)));
             let narrower = pairs.filter_map(|(ours, theirs)| {
-                if matches(ours, theirs) { Some(theirs) } else { matches(theirs, ours).then_some(ours) }
+                if matches(ours, theirs) {
+                    Some(theirs)
+                } else {
+                    matches(theirs, ours).then_some(ours)
+                }
             });
             included = narrower.map(str::to_owned).collect();
         }
@@ -197,7 +249,10 @@ impl Draft {
 
 /// Gemini CLI may write a name as `name(arguments)`.
 fn tool_names(key: &str, value: Value) -> Result<Vec<String>, String> {
-    let names: Vec<String> =
-        lenient::read(value).map_err(|_| format!("{key} must be a list of tools' names, such as [\"search\"]"))?;
-    Ok(names.iter().map(|name| name.split('(').next().unwrap_or(name).to_owned()).collect())
+    let names: Vec<String> = lenient::read(value)
+        .map_err(|_| format!("{key} must be a list of tools' names, such as [\"search\"]"))?;
+    Ok(names
+        .iter()
+        .map(|name| name.split('(').next().unwrap_or(name).to_owned())
+        .collect())
 }

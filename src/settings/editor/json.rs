@@ -7,8 +7,15 @@ use serde_json::{Map, Value};
 use crate::settings::Variables;
 
 /// The keys under which editors keep their servers. VS Code's user settings nest `servers` in `mcp`.
-const WRAPPERS: [&str; 5] = ["mcpServers", "servers", "context_servers", "mcp_servers", "mcp"];
-const NO_SERVERS: &str = "expected an object of servers by name, such as one under \"mcpServers\" or \"servers\"";
+const WRAPPERS: [&str; 5] = [
+    "mcpServers",
+    "servers",
+    "context_servers",
+    "mcp_servers",
+    "mcp",
+];
+const NO_SERVERS: &str =
+    "expected an object of servers by name, such as one under \"mcpServers\" or \"servers\"";
 
 /// What an editor's file holds for us.
 pub struct EditorFile {
@@ -28,11 +35,21 @@ pub struct Entry {
 }
 
 pub fn parse(text: &str) -> Result<EditorFile, String> {
-    let options =
-        ParseOptions { allow_missing_commas: false, allow_hexadecimal_numbers: false, ..ParseOptions::default() };
-    let parsed = parse_to_ast(text, &CollectOptions::default(), &options)
-        .map_err(|error| format!("line {} is not valid JSON: {}", error.line_display(), error.kind()))?;
-    let Some(ast::Value::Object(root)) = &parsed.value else { return Err(NO_SERVERS.into()) };
+    let options = ParseOptions {
+        allow_missing_commas: false,
+        allow_hexadecimal_numbers: false,
+        ..ParseOptions::default()
+    };
+    let parsed = parse_to_ast(text, &CollectOptions::default(), &options).map_err(|error| {
+        format!(
+            "line {} is not valid JSON: {}",
+            error.line_display(),
+            error.kind()
+        )
+    })?;
+    let Some(ast::Value::Object(root)) = &parsed.value else {
+        return Err(NO_SERVERS.into());
+    };
 
     let mut entries = Vec::new();
     if !collect_wrapped(root, &mut entries) {
@@ -43,16 +60,34 @@ pub fn parse(text: &str) -> Result<EditorFile, String> {
             add(name, node, &mut entries);
         }
     }
-    let inputs = [root.get_array("inputs"), root.get_object("mcp").and_then(|mcp| mcp.get_array("inputs"))];
-    let inputs = inputs.into_iter().flatten().flat_map(|inputs| &inputs.elements).map(to_json);
-    let default = |input: Value| Some((format!("input:{}", input["id"].as_str()?), input["default"].as_str()?.into()));
-    Ok(EditorFile { entries, input_defaults: inputs.filter_map(default).collect() })
+    let inputs = [
+        root.get_array("inputs"),
+        root.get_object("mcp")
+            .and_then(|mcp| mcp.get_array("inputs")),
+    ];
+    let inputs = inputs
+        .into_iter()
+        .flatten()
+        .flat_map(|inputs| &inputs.elements)
+        .map(to_json);
+    let default = |input: Value| {
+        Some((
+            format!("input:{}", input["id"].as_str()?),
+            input["default"].as_str()?.into(),
+        ))
+    };
+    Ok(EditorFile {
+        entries,
+        input_defaults: inputs.filter_map(default).collect(),
+    })
 }
 
 /// Adds the servers under every wrapper in `object`, and says whether it has a wrapper.
 fn collect_wrapped(object: &Object, entries: &mut Vec<Entry>) -> bool {
     let mut has_wrapper = false;
-    for (key, node) in members(object).filter(|(key, node)| WRAPPERS.contains(key) && !is_server(node)) {
+    for (key, node) in
+        members(object).filter(|(key, node)| WRAPPERS.contains(key) && !is_server(node))
+    {
         match node {
             ast::Value::Object(servers) => {
                 if key != "mcp" || !collect_wrapped(servers, entries) {
@@ -62,8 +97,9 @@ fn collect_wrapped(object: &Object, entries: &mut Vec<Entry>) -> bool {
             // Continue lists its servers, each with its name inside.
             ast::Value::Array(servers) => {
                 for (number, server) in (1..).zip(&servers.elements) {
-                    let name =
-                        to_json(server)["name"].as_str().map_or_else(|| format!("server{number}"), str::to_owned);
+                    let name = to_json(server)["name"]
+                        .as_str()
+                        .map_or_else(|| format!("server{number}"), str::to_owned);
                     add(&name, server, entries);
                 }
             }
@@ -77,9 +113,14 @@ fn collect_wrapped(object: &Object, entries: &mut Vec<Entry>) -> bool {
 fn is_server(node: &ast::Value) -> bool {
     let entry = to_json(node);
     let places = [&entry, &entry["transport"]];
-    let says_where =
-        |place: &&Value| ["command", "url", "serverUrl", "httpUrl"].iter().any(|key| place[key].is_string());
-    places.iter().any(says_where) || entry["command"].is_array() || entry["command"]["path"].is_string()
+    let says_where = |place: &&Value| {
+        ["command", "url", "serverUrl", "httpUrl"]
+            .iter()
+            .any(|key| place[key].is_string())
+    };
+    places.iter().any(says_where)
+        || entry["command"].is_array()
+        || entry["command"]["path"].is_string()
 }
 
 fn add(name: &str, node: &ast::Value, entries: &mut Vec<Entry>) {
@@ -89,7 +130,12 @@ fn add(name: &str, node: &ast::Value, entries: &mut Vec<Entry>) {
         return;
     }
     let ambiguous_keys = node.as_object().map(ambiguous_keys).unwrap_or_default();
-    entries.push(Entry { name: name.into(), value, ambiguous_keys, has_namesake: false });
+    entries.push(Entry {
+        name: name.into(),
+        value,
+        ambiguous_keys,
+        has_namesake: false,
+    });
 }
 
 fn ambiguous_keys(object: &Object) -> Vec<String> {
@@ -97,8 +143,14 @@ fn ambiguous_keys(object: &Object) -> Vec<String> {
     let mut ambiguous = Vec::new();
     for (key, node) in members(object) {
         let value = to_json(node);
-        let differs = seen.insert(key.into(), value.clone()).is_some_and(|earlier| earlier != value);
-        if differs || node.as_object().is_some_and(|inner| !ambiguous_keys(inner).is_empty()) {
+        let differs = seen
+            .insert(key.into(), value.clone())
+            .is_some_and(|earlier| earlier != value);
+        if differs
+            || node
+                .as_object()
+                .is_some_and(|inner| !ambiguous_keys(inner).is_empty())
+        {
             ambiguous.push(key.to_owned());
         }
     }
@@ -107,7 +159,10 @@ fn ambiguous_keys(object: &Object) -> Vec<String> {
 
 /// An object's members, without nulls and the `"//"` keys that people use as comments.
 fn members<'a>(object: &'a Object) -> impl Iterator<Item = (&'a str, &'a ast::Value<'a>)> {
-    let all = object.properties.iter().map(|property| (property.name.as_str(), &property.value));
+    let all = object
+        .properties
+        .iter()
+        .map(|property| (property.name.as_str(), &property.value));
     all.filter(|(key, node)| !key.starts_with("//") && !matches!(node, ast::Value::NullKeyword(_)))
 }
 
@@ -119,6 +174,8 @@ fn to_json(node: &ast::Value) -> Value {
         ast::Value::BooleanLit(flag) => flag.value.into(),
         ast::Value::NullKeyword(_) => Value::Null,
         ast::Value::Array(array) => array.elements.iter().map(to_json).collect(),
-        ast::Value::Object(object) => members(object).map(|(key, node)| (key, to_json(node))).collect(),
+        ast::Value::Object(object) => members(object)
+            .map(|(key, node)| (key, to_json(node)))
+            .collect(),
     }
 }

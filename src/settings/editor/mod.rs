@@ -10,7 +10,11 @@ use super::{Launch, Settings, Transport, Upstream, Variables, file, is_loopback}
 use folder::Project;
 
 /// Adds the file's servers to `settings`. It fails only if the file as a whole cannot be read.
-pub fn add_servers(path: &Path, settings: &mut Settings, variables: &Variables) -> Result<(), String> {
+pub fn add_servers(
+    path: &Path,
+    settings: &mut Settings,
+    variables: &Variables,
+) -> Result<(), String> {
     let file_name = path.display();
     let parsed = json::parse(&file::read(path)?).map_err(|why| format!("{file_name}: {why}"))?;
     let project = Project::of(path);
@@ -28,14 +32,22 @@ pub fn add_servers(path: &Path, settings: &mut Settings, variables: &Variables) 
         };
         match upstream {
             Ok(upstream) if is_this_gateway(&upstream, path, settings) => {
-                settings.notes.push(format!("{file_name}: {name} is this gateway itself, and is left out"));
+                settings.notes.push(format!(
+                    "{file_name}: {name} is this gateway itself, and is left out"
+                ));
             }
             Ok(upstream) => {
-                settings.notes.extend(notes.iter().map(|note| format!("{file_name}: {name}.{note}")));
+                settings.notes.extend(
+                    notes
+                        .iter()
+                        .map(|note| format!("{file_name}: {name}.{note}")),
+                );
                 settings.upstreams.insert(name, upstream);
             }
             Err(why) => {
-                settings.notes.push(format!("{file_name}: {name} is left out: {why}"));
+                settings
+                    .notes
+                    .push(format!("{file_name}: {name} is left out: {why}"));
                 settings.left_out.insert(name, why);
             }
         }
@@ -47,10 +59,17 @@ pub fn add_servers(path: &Path, settings: &mut Settings, variables: &Variables) 
 fn is_this_gateway(upstream: &Upstream, file: &Path, settings: &Settings) -> bool {
     match &upstream.launch {
         Some(Launch::Command { args, cwd, .. }) => {
-            let joined = args.iter().filter_map(|arg| arg.strip_prefix("--mcp-config="));
-            let apart = args.windows(2).filter(|pair| pair[0] == "--mcp-config").map(|pair| pair[1].as_str());
+            let joined = args
+                .iter()
+                .filter_map(|arg| arg.strip_prefix("--mcp-config="));
+            let apart = args
+                .windows(2)
+                .filter(|pair| pair[0] == "--mcp-config")
+                .map(|pair| pair[1].as_str());
             let folder = cwd.clone().unwrap_or_default();
-            joined.chain(apart).any(|named| folder.join(named).canonicalize().ok() == file.canonicalize().ok())
+            joined
+                .chain(apart)
+                .any(|named| folder.join(named).canonicalize().ok() == file.canonicalize().ok())
         }
         Some(Launch::Url { url, .. }) => {
             settings.server.transport == Transport::Http

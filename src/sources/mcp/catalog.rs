@@ -26,20 +26,27 @@ pub struct Member {
 
 /// What stands before the names of an upstream's tools and prompts.
 pub fn prefix_of(name: &str, upstream: &Upstream) -> String {
-    upstream.prefix.clone().unwrap_or_else(|| portable_name(name) + "__")
+    upstream
+        .prefix
+        .clone()
+        .unwrap_or_else(|| portable_name(name) + "__")
 }
 
 impl Member {
     /// Whether a pattern in this upstream's `tools` means the tool, by its own name or with the prefix.
     fn means(&self, pattern: &str, own_name: &str) -> bool {
         let spelled_out = format!("{}{own_name}", self.prefix);
-        let name = ToolName { public: &portable_name(&spelled_out), spelled_out: &spelled_out };
+        let name = ToolName {
+            public: &portable_name(&spelled_out),
+            spelled_out: &spelled_out,
+        };
         matches(pattern, own_name) || (pattern.starts_with(&self.prefix) && name.fits(pattern))
     }
 
     fn keeps(&self, own_name: &str) -> bool {
         let means = |pattern: &str| self.means(pattern, own_name);
-        (self.tools.only_excludes() || self.tools.included().any(means)) && !self.tools.excluded().any(means)
+        (self.tools.only_excludes() || self.tools.included().any(means))
+            && !self.tools.excluded().any(means)
     }
 
     /// The patterns in its `tools` that mean none of the tools that it lists.
@@ -47,10 +54,22 @@ impl Member {
         let lists = self.server.state.borrow().lists.clone();
         let is_unmatched = |pattern: &&str| {
             *pattern != "*"
-                && !lists.tools.iter().any(|tool| self.means(pattern, tool["name"].as_str().unwrap_or_default()))
+                && !lists
+                    .tools
+                    .iter()
+                    .any(|tool| self.means(pattern, tool["name"].as_str().unwrap_or_default()))
         };
-        let excluded = self.tools.excluded().filter(is_unmatched).map(|pattern| format!("!{pattern}"));
-        self.tools.included().filter(is_unmatched).map(str::to_owned).chain(excluded).collect()
+        let excluded = self
+            .tools
+            .excluded()
+            .filter(is_unmatched)
+            .map(|pattern| format!("!{pattern}"));
+        self.tools
+            .included()
+            .filter(is_unmatched)
+            .map(str::to_owned)
+            .chain(excluded)
+            .collect()
     }
 }
 
@@ -68,18 +87,35 @@ pub struct Reserved {
 impl Reserved {
     /// A disabled upstream keeps its prefix, since grants still name it, unless another is given that prefix by hand.
     pub fn default_prefixes(settings: &Settings) -> Vec<(String, String)> {
-        let is_set_by_hand =
-            |prefix: &String| settings.upstreams.values().any(|other| other.prefix.as_ref() == Some(prefix));
-        let with_default = settings.upstreams.iter().filter(|(_, upstream)| upstream.prefix.is_none());
-        let owned = with_default.map(|(name, upstream)| (prefix_of(name, upstream), name, upstream.disabled));
-        let left_out = settings.left_out.keys().map(|name| (portable_name(name) + "__", name, true));
-        let kept = owned.chain(left_out).filter(|(prefix, _, is_off)| !(*is_off && is_set_by_hand(prefix)));
-        kept.map(|(prefix, name, _)| (prefix, name.clone())).collect()
+        let is_set_by_hand = |prefix: &String| {
+            settings
+                .upstreams
+                .values()
+                .any(|other| other.prefix.as_ref() == Some(prefix))
+        };
+        let with_default = settings
+            .upstreams
+            .iter()
+            .filter(|(_, upstream)| upstream.prefix.is_none());
+        let owned = with_default
+            .map(|(name, upstream)| (prefix_of(name, upstream), name, upstream.disabled));
+        let left_out = settings
+            .left_out
+            .keys()
+            .map(|name| (portable_name(name) + "__", name, true));
+        let kept = owned
+            .chain(left_out)
+            .filter(|(prefix, _, is_off)| !(*is_off && is_set_by_hand(prefix)));
+        kept.map(|(prefix, name, _)| (prefix, name.clone()))
+            .collect()
     }
 
     /// The other upstream under whose prefix `name` falls. The longest prefix decides.
     fn other_owner(&self, member: &Member, name: &str) -> Option<&str> {
-        let covering = self.prefixes.iter().filter(|(prefix, _)| name.starts_with(prefix));
+        let covering = self
+            .prefixes
+            .iter()
+            .filter(|(prefix, _)| name.starts_with(prefix));
         let (prefix, owner) = covering.max_by_key(|(prefix, _)| prefix.len())?;
         (!member.has_default_prefix || member.prefix.len() < prefix.len()).then_some(owner)
     }
@@ -103,7 +139,10 @@ pub struct Listed<T> {
 
 impl<T> Listed<T> {
     pub fn name(&self) -> ToolName<'_> {
-        ToolName { public: &self.key, spelled_out: &self.spelled_out }
+        ToolName {
+            public: &self.key,
+            spelled_out: &self.spelled_out,
+        }
     }
 }
 
@@ -137,14 +176,20 @@ impl Gatherer<'_> {
         mut item: Value,
         rename: impl Fn(&str) -> String,
     ) -> Option<Listed<T>> {
-        let (upstream, original) = (&member.server.name, item[self.field].as_str().unwrap_or_default().to_owned());
+        let (upstream, original) = (
+            &member.server.name,
+            item[self.field].as_str().unwrap_or_default().to_owned(),
+        );
         let key = rename(&original);
         item[self.field] = key.as_str().into();
         let foreign_owner = match self.field {
             "name" => self.reserved.other_owner(member, &key),
             _ => uris::other_owner(self.members, member, &key),
         };
-        let problem = match (self.owners.get(&key), mend::typed(item).filter(|_| !original.is_empty())) {
+        let problem = match (
+            self.owners.get(&key),
+            mend::typed(item).filter(|_| !original.is_empty()),
+        ) {
             _ if let Some(owner) = foreign_owner => {
                 format!(
                     "its name {} falls under the prefix of upstream {owner}. Change one of the prefixes",
@@ -152,32 +197,60 @@ impl Gatherer<'_> {
                 )
             }
             (None, Some(definition)) => {
-                self.owners.insert(key.clone(), format!("upstream {upstream}'s {}", quote(&original, 100)));
+                self.owners.insert(
+                    key.clone(),
+                    format!("upstream {upstream}'s {}", quote(&original, 100)),
+                );
                 let spelled_out = format!("{}{original}", member.prefix);
                 return Some(Listed {
                     key,
                     spelled_out,
                     definition,
-                    route: Route { member: member.clone(), original },
+                    route: Route {
+                        member: member.clone(),
+                        original,
+                    },
                 });
             }
             (Some(owner), _) => {
-                format!("its name {} clashes with {owner}. Change the prefix, or narrow the tools", quote(&key, 100))
+                format!(
+                    "its name {} clashes with {owner}. Change the prefix, or narrow the tools",
+                    quote(&key, 100)
+                )
             }
             (None, None) => "its definition is not valid".into(),
         };
-        self.problems
-            .push((upstream.clone(), format!("the {} {:?} is left out: {problem}", self.noun, quote(&original, 100))));
+        self.problems.push((
+            upstream.clone(),
+            format!(
+                "the {} {:?} is left out: {problem}",
+                self.noun,
+                quote(&original, 100)
+            ),
+        ));
         None
     }
 }
 
 impl Catalog {
     pub fn new(members: &[Arc<Member>], reserved: &Reserved) -> Self {
-        let mut catalog = Self { members: members.into(), ..Self::default() };
-        let all: Vec<_> = members.iter().map(|member| (member, member.server.state.borrow().lists.clone())).collect();
-        let name = |member: &Member, original: &str| portable_name(&format!("{}{original}", member.prefix));
-        let ours = |names: &[String]| names.iter().map(|name| (name.clone(), "a built-in one".into())).collect();
+        let mut catalog = Self {
+            members: members.into(),
+            ..Self::default()
+        };
+        let all: Vec<_> = members
+            .iter()
+            .map(|member| (member, member.server.state.borrow().lists.clone()))
+            .collect();
+        let name = |member: &Member, original: &str| {
+            portable_name(&format!("{}{original}", member.prefix))
+        };
+        let ours = |names: &[String]| {
+            names
+                .iter()
+                .map(|name| (name.clone(), "a built-in one".into()))
+                .collect()
+        };
 
         let mut gatherer = Gatherer {
             noun: "tool",
@@ -193,9 +266,14 @@ impl Catalog {
                 let public = name(member, own_name);
                 let spelled_out = format!("{}{own_name}", member.prefix);
                 if member.keeps(own_name)
-                    && !reserved.disabled.disables(ToolName { public: &public, spelled_out: &spelled_out })
+                    && !reserved.disabled.disables(ToolName {
+                        public: &public,
+                        spelled_out: &spelled_out,
+                    })
                 {
-                    catalog.tools.extend(gatherer.take(member, mend::tool(tool.clone()), |_| public.clone()));
+                    catalog.tools.extend(
+                        gatherer.take(member, mend::tool(tool.clone()), |_| public.clone()),
+                    );
                 } else {
                     catalog.filtered_tools.push((public, spelled_out));
                 }
@@ -204,26 +282,27 @@ impl Catalog {
         (gatherer.noun, gatherer.owners) = ("prompt", ours(&reserved.prompts));
         for (member, lists) in &all {
             catalog.prompts.extend(
-                lists.prompts.iter().filter_map(|item| gatherer.take(member, item.clone(), |own| name(member, own))),
+                lists.prompts.iter().filter_map(|item| {
+                    gatherer.take(member, item.clone(), |own| name(member, own))
+                }),
             );
         }
         (gatherer.noun, gatherer.field, gatherer.owners) = ("resource", "uri", HashMap::new());
         for (member, lists) in &all {
-            catalog.resources.extend(
-                lists
-                    .resources
-                    .iter()
-                    .filter_map(|item| gatherer.take(member, item.clone(), |own| uris::public(member, own))),
-            );
+            catalog
+                .resources
+                .extend(lists.resources.iter().filter_map(|item| {
+                    gatherer.take(member, item.clone(), |own| uris::public(member, own))
+                }));
         }
-        (gatherer.noun, gatherer.field, gatherer.owners) = ("template", "uriTemplate", HashMap::new());
+        (gatherer.noun, gatherer.field, gatherer.owners) =
+            ("template", "uriTemplate", HashMap::new());
         for (member, lists) in &all {
-            catalog.templates.extend(
-                lists
-                    .templates
-                    .iter()
-                    .filter_map(|item| gatherer.take(member, item.clone(), |own| uris::public(member, own))),
-            );
+            catalog
+                .templates
+                .extend(lists.templates.iter().filter_map(|item| {
+                    gatherer.take(member, item.clone(), |own| uris::public(member, own))
+                }));
         }
         catalog
     }

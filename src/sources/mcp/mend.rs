@@ -6,7 +6,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 pub fn tool(mut tool: Value) -> Value {
-    let Some(fields) = tool.as_object_mut() else { return tool };
+    let Some(fields) = tool.as_object_mut() else {
+        return tool;
+    };
     let input = fields.entry("inputSchema").or_insert(json!({}));
     if !input.is_object() {
         *input = json!({});
@@ -22,15 +24,28 @@ pub fn tool(mut tool: Value) -> Value {
 }
 
 fn object_schema(schema: &mut Value) {
-    let Some(fields) = schema.as_object_mut() else { return };
+    let Some(fields) = schema.as_object_mut() else {
+        return;
+    };
     fields.retain(|key, value| match key.as_str() {
         "properties" => value.is_object(),
-        "required" => value.as_array().is_some_and(|names| names.iter().all(Value::is_string)),
+        "required" => value
+            .as_array()
+            .is_some_and(|names| names.iter().all(Value::is_string)),
         _ => true,
     });
-    for (_, property) in fields.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
+    for (_, property) in fields
+        .get_mut("properties")
+        .and_then(Value::as_object_mut)
+        .into_iter()
+        .flatten()
+    {
         if !property.is_object() {
-            *property = if *property == false { json!({ "not": {} }) } else { json!({}) };
+            *property = if *property == false {
+                json!({ "not": {} })
+            } else {
+                json!({})
+            };
         }
     }
 }
@@ -42,7 +57,9 @@ pub fn typed<T: DeserializeOwned>(mut item: Value) -> Option<T> {
             Ok(definition) => return Some(definition),
             Err(error) => error,
         };
-        let serde_path_to_error::Segment::Map { key } = error.path().iter().next()? else { return None };
+        let serde_path_to_error::Segment::Map { key } = error.path().iter().next()? else {
+            return None;
+        };
         item.as_object_mut()?.shift_remove(key)?;
     }
 }
@@ -52,7 +69,12 @@ pub fn tool_result(mut result: Value) -> Option<CallToolResult> {
     if let Ok(result) = CallToolResult::deserialize(&result) {
         return Some(result);
     }
-    for block in result.as_object_mut()?.entry("content").or_insert(json!([])).as_array_mut()? {
+    for block in result
+        .as_object_mut()?
+        .entry("content")
+        .or_insert(json!([]))
+        .as_array_mut()?
+    {
         if ContentBlock::deserialize(&*block).is_err() {
             *block = json!({ "type": "text", "text": block.to_string() });
         }

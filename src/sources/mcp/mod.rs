@@ -54,13 +54,25 @@ impl Upstreams {
         members.1 = reserved;
         self.size_limit.set(settings.server.max_result_bytes);
         for (name, upstream) in &settings.upstreams {
-            let Some(launch) = &upstream.launch else { continue };
-            let before = old.iter().map(|member| &member.server).find(|server| server.name == *name);
-            let server = before.filter(|server| server.launch == *launch).cloned().unwrap_or_else(|| {
-                let server = Arc::new(Server::new(name, launch, before.map(Arc::as_ref)));
-                self.supervisors.spawn(supervisor::run(server.clone(), self.clone(), upstream.timeout_secs));
-                server
-            });
+            let Some(launch) = &upstream.launch else {
+                continue;
+            };
+            let before = old
+                .iter()
+                .map(|member| &member.server)
+                .find(|server| server.name == *name);
+            let server = before
+                .filter(|server| server.launch == *launch)
+                .cloned()
+                .unwrap_or_else(|| {
+                    let server = Arc::new(Server::new(name, launch, before.map(Arc::as_ref)));
+                    self.supervisors.spawn(supervisor::run(
+                        server.clone(),
+                        self.clone(),
+                        upstream.timeout_secs,
+                    ));
+                    server
+                });
             let prefix = prefix_of(name, upstream);
             let (tools, timeout_secs) = (upstream.tools.clone(), upstream.timeout_secs);
             members.0.push(Arc::new(Member {
@@ -72,18 +84,30 @@ impl Upstreams {
                 timeout_secs,
             }));
         }
-        let gone: Vec<_> =
-            old.iter().filter(|old| !members.0.iter().any(|new| Arc::ptr_eq(&new.server, &old.server))).collect();
+        let gone: Vec<_> = old
+            .iter()
+            .filter(|old| {
+                !members
+                    .0
+                    .iter()
+                    .any(|new| Arc::ptr_eq(&new.server, &old.server))
+            })
+            .collect();
         drop(members);
         self.rebuild();
-        gone.iter().for_each(|member| member.server.retired.cancel());
+        gone.iter()
+            .for_each(|member| member.server.retired.cancel());
     }
 
     fn rebuild(&self) {
         let members = self.members.lock();
         let new = Arc::new(Catalog::new(&members.0, &members.1));
         let old = self.catalog.swap(new.clone());
-        for (upstream, problem) in new.problems.iter().filter(|problem| !old.problems.contains(problem)) {
+        for (upstream, problem) in new
+            .problems
+            .iter()
+            .filter(|problem| !old.problems.contains(problem))
+        {
             tracing::warn!(upstream, "{problem}");
         }
     }
@@ -115,7 +139,11 @@ impl Upstreams {
             Status {
                 name: name.clone(),
                 state: state.phase,
-                tools: catalog.tools.iter().filter(|tool| tool.route.member.server.name == *name).count(),
+                tools: catalog
+                    .tools
+                    .iter()
+                    .filter(|tool| tool.route.member.server.name == *name)
+                    .count(),
                 last_error: state.last_error.clone(),
                 problems: catalog
                     .problems

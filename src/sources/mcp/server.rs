@@ -59,9 +59,20 @@ pub struct Server {
 
 impl Server {
     pub fn new(name: &str, launch: &Launch, replaces: Option<&Self>) -> Self {
-        let (lists, born) = (replaces.map(|old| old.state.borrow().lists.clone()).unwrap_or_default(), Instant::now());
-        let state =
-            State { phase: Phase::Starting, client: None, lists, last_error: None, attempts: 0, next_attempt: born };
+        let (lists, born) = (
+            replaces
+                .map(|old| old.state.borrow().lists.clone())
+                .unwrap_or_default(),
+            Instant::now(),
+        );
+        let state = State {
+            phase: Phase::Starting,
+            client: None,
+            lists,
+            last_error: None,
+            attempts: 0,
+            next_attempt: born,
+        };
         let (wanted, retired, calls) = Default::default();
         Self {
             name: name.into(),
@@ -81,9 +92,14 @@ impl Server {
 
     pub async fn started(&self, is_bounded: bool) {
         let mut state = self.state.subscribe();
-        let ended =
-            self.retired.run_until_cancelled(async { state.wait_for(|state| state.attempts > 0).await.is_ok() });
-        if is_bounded { drop(timeout_at(self.born + START_WAIT, ended).await) } else { _ = ended.await }
+        let ended = self.retired.run_until_cancelled(async {
+            state.wait_for(|state| state.attempts > 0).await.is_ok()
+        });
+        if is_bounded {
+            drop(timeout_at(self.born + START_WAIT, ended).await)
+        } else {
+            _ = ended.await
+        }
     }
 
     /// The connection, once any attempt that is under way or about to be has ended.
@@ -101,17 +117,32 @@ impl Server {
         if let Some(attempts) = attempts {
             self.wanted.notify_one();
             let mut state = self.state.subscribe();
-            let _ = timeout_at(Instant::now() + START_WAIT, state.wait_for(|state| state.attempts > attempts)).await;
+            let _ = timeout_at(
+                Instant::now() + START_WAIT,
+                state.wait_for(|state| state.attempts > attempts),
+            )
+            .await;
         }
         let client = self.state.borrow().client.clone();
-        client
-            .ok_or_else(|| Error::Unreachable("it is not connected, and the call was not sent. Try again later".into()))
+        client.ok_or_else(|| {
+            Error::Unreachable(
+                "it is not connected, and the call was not sent. Try again later".into(),
+            )
+        })
     }
 
     /// Sent a second time only if the first certainly did not run.
-    pub async fn request(&self, method: &str, params: Value, progress: Option<ProgressSender>) -> Result<Value, Error> {
+    pub async fn request(
+        &self,
+        method: &str,
+        params: Value,
+        progress: Option<ProgressSender>,
+    ) -> Result<Value, Error> {
         let client = self.client().await?;
-        match client.request(method, params.clone(), progress.clone()).await {
+        match client
+            .request(method, params.clone(), progress.clone())
+            .await
+        {
             Err(error @ (Error::Unreachable(_) | Error::Forgotten)) => {
                 self.disconnect(&client, &error);
                 self.client().await?.request(method, params, progress).await
@@ -123,9 +154,13 @@ impl Server {
     /// Stops new calls from using `client`. The supervisor sees that, and connects again.
     pub fn disconnect(&self, client: &Arc<Client>, why: &Error) {
         self.state.send_if_modified(|state| {
-            let was_current = state.client.take_if(|current| Arc::ptr_eq(current, client)).is_some();
+            let was_current = state
+                .client
+                .take_if(|current| Arc::ptr_eq(current, client))
+                .is_some();
             if was_current {
-                (state.phase, state.last_error) = (Phase::Down, Some(quote(&why.to_string(), 1000)));
+                (state.phase, state.last_error) =
+                    (Phase::Down, Some(quote(&why.to_string(), 1000)));
             }
             was_current
         });

@@ -19,7 +19,9 @@ const STEADY: Duration = Duration::from_secs(10);
 /// Not every server announces its changes.
 const POLL: Duration = Duration::from_secs(30);
 /// What a child inherits, beside the proxy and certificate variables in its `Launch`.
-const INHERITED: [&str; 10] = ["PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "LANG", "LC_ALL", "TZ", "TMPDIR"];
+const INHERITED: [&str; 10] = [
+    "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "LANG", "LC_ALL", "TZ", "TMPDIR",
+];
 
 struct Supervisor {
     server: Arc<Server>,
@@ -28,8 +30,11 @@ struct Supervisor {
 }
 
 pub async fn run(server: Arc<Server>, upstreams: Arc<Upstreams>, timeout_secs: u32) {
-    let supervisor =
-        Supervisor { server: server.clone(), upstreams: upstreams.clone(), patience: secs(timeout_secs.max(30)) };
+    let supervisor = Supervisor {
+        server: server.clone(),
+        upstreams: upstreams.clone(),
+        patience: secs(timeout_secs.max(30)),
+    };
     let drained = async {
         server.retired.cancelled().await;
         // A call that has just found its route may not have been counted yet.
@@ -50,11 +55,39 @@ pub async fn run(server: Arc<Server>, upstreams: Arc<Upstreams>, timeout_secs: u
 
 fn target(server: &Server) -> Target {
     match server.launch.clone() {
-        Launch::Url { url, headers, transport } => Target::Url(Remote { url: url.url().clone(), headers }, transport),
-        Launch::Command { command, args, env, cwd } => {
-            let inherited = INHERITED.iter().filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
-            let env = inherited.chain(env.into_iter().map(|(name, value)| (name.into(), value.into()))).collect();
-            Target::Command(Program { name: server.name.clone(), command, args, env, cwd })
+        Launch::Url {
+            url,
+            headers,
+            transport,
+        } => Target::Url(
+            Remote {
+                url: url.url().clone(),
+                headers,
+            },
+            transport,
+        ),
+        Launch::Command {
+            command,
+            args,
+            env,
+            cwd,
+        } => {
+            let inherited = INHERITED
+                .iter()
+                .filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
+            let env = inherited
+                .chain(
+                    env.into_iter()
+                        .map(|(name, value)| (name.into(), value.into())),
+                )
+                .collect();
+            Target::Command(Program {
+                name: server.name.clone(),
+                command,
+                args,
+                env,
+                cwd,
+            })
         }
     }
 }
@@ -67,7 +100,8 @@ impl Supervisor {
             let began = Instant::now();
             let connect = async {
                 let client = latest.insert(Arc::new(
-                    Client::connect(&target, self.patience, self.upstreams.size_limit.clone()).await?,
+                    Client::connect(&target, self.patience, self.upstreams.size_limit.clone())
+                        .await?,
                 ));
                 self.refresh(client).await.map(|()| client.clone())
             };
@@ -77,22 +111,35 @@ impl Supervisor {
                         (state.phase, state.client, state.attempts) =
                             (Phase::Ready, Some(client.clone()), state.attempts + 1)
                     });
-                    tracing::info!(upstream = server.name, revision = client.revision, "the upstream is ready");
+                    tracing::info!(
+                        upstream = server.name,
+                        revision = client.revision,
+                        "the upstream is ready"
+                    );
                     last_logged.clear();
                     let why = self.attend(&client).await;
-                    pause = if began.elapsed() > STEADY { FIRST_PAUSE } else { pause };
+                    pause = if began.elapsed() > STEADY {
+                        FIRST_PAUSE
+                    } else {
+                        pause
+                    };
                     (why, 0)
                 }
                 Err(error) => (error.to_string(), 1),
             };
             let why = quote(&why, 1000);
             if why != last_logged {
-                tracing::warn!(upstream = server.name, error = why, "the upstream is down; trying again");
+                tracing::warn!(
+                    upstream = server.name,
+                    error = why,
+                    "the upstream is down; trying again"
+                );
                 last_logged.clone_from(&why);
             }
             server.state.send_modify(|state| {
                 (state.phase, state.client, state.last_error) = (Phase::Down, None, Some(why));
-                (state.attempts, state.next_attempt) = (state.attempts + failed, Instant::now() + pause);
+                (state.attempts, state.next_attempt) =
+                    (state.attempts + failed, Instant::now() + pause);
             });
             // An HTTP session is left to the calls that still use it. A child must be gone before its successor starts.
             let is_child = matches!(target, Target::Command(_));
@@ -117,8 +164,15 @@ impl Supervisor {
         let listen = async {
             // A server with no such stream says so at once.
             let mut pause = Duration::from_millis(500);
-            while let Ok(()) | Err(Error::Lost(_) | Error::Unreachable(_) | Error::Status { status: 429 | 500.., .. }) =
-                client.listen().await
+            while let Ok(())
+            | Err(
+                Error::Lost(_)
+                | Error::Unreachable(_)
+                | Error::Status {
+                    status: 429 | 500..,
+                    ..
+                },
+            ) = client.listen().await
             {
                 sleep(pause).await;
                 pause = LONGEST_PAUSE.min(pause * 2);
@@ -128,7 +182,11 @@ impl Supervisor {
         };
         let mut state = self.server.state.subscribe();
         let disconnected = async {
-            state.wait_for(|state| state.client.is_none()).await.ok().and_then(|state| state.last_error.clone())
+            state
+                .wait_for(|state| state.client.is_none())
+                .await
+                .ok()
+                .and_then(|state| state.last_error.clone())
         };
         tokio::select! {
             biased;
@@ -143,12 +201,17 @@ impl Supervisor {
     async fn check(&self, client: &Client) -> Result<(), Error> {
         match self.refresh(client).await {
             Err(
-                error
-                @ (Error::Unreachable(_) | Error::Forgotten | Error::Status { status: 401 | 403 | 502..=504, .. }),
+                error @ (Error::Unreachable(_)
+                | Error::Forgotten
+                | Error::Status {
+                    status: 401 | 403 | 502..=504,
+                    ..
+                }),
             ) => return Err(error),
-            Err(error) => {
-                self.server.state.send_modify(|state| state.last_error = Some(quote(&error.to_string(), 1000)))
-            }
+            Err(error) => self
+                .server
+                .state
+                .send_modify(|state| state.last_error = Some(quote(&error.to_string(), 1000))),
             Ok(()) => {}
         }
         Ok(())
@@ -163,10 +226,12 @@ impl Supervisor {
             match client.list(method, key).await {
                 Err(Error::Rpc(error)) if error.code.0 == -32601 || !is_declared => Ok(Vec::new()),
                 // Its tools are still worth having.
-                Err(error @ (Error::Rpc(_) | Error::NotMcp(_) | Error::TooLarge(_))) if capability != "tools" => {
-                    self.server
-                        .state
-                        .send_modify(|state| state.last_error = Some(quote(&format!("{method}: {error}"), 1000)));
+                Err(error @ (Error::Rpc(_) | Error::NotMcp(_) | Error::TooLarge(_)))
+                    if capability != "tools" =>
+                {
+                    self.server.state.send_modify(|state| {
+                        state.last_error = Some(quote(&format!("{method}: {error}"), 1000))
+                    });
                     Ok(Vec::new())
                 }
                 listed => listed,
@@ -177,12 +242,17 @@ impl Supervisor {
                 tools: list("tools", "tools/list", "tools").await?,
                 prompts: list("prompts", "prompts/list", "prompts").await?,
                 resources: list("resources", "resources/list", "resources").await?,
-                templates: list("resources", "resources/templates/list", "resourceTemplates").await?,
+                templates: list("resources", "resources/templates/list", "resourceTemplates")
+                    .await?,
             })
         };
-        let lists = timeout(self.patience, all).await.unwrap_or(Err(Error::Timeout(self.patience)))?;
+        let lists = timeout(self.patience, all)
+            .await
+            .unwrap_or(Err(Error::Timeout(self.patience)))?;
         if *self.server.state.borrow().lists != lists {
-            self.server.state.send_modify(|state| state.lists = Arc::new(lists));
+            self.server
+                .state
+                .send_modify(|state| state.lists = Arc::new(lists));
             self.upstreams.rebuild();
             if !self.server.is_awaited() {
                 self.upstreams.changed.send_replace(());

@@ -6,13 +6,25 @@ use url::Url;
 use super::{Catalog, Member, Route};
 
 pub fn public(member: &Member, original: &str) -> String {
-    if member.prefix.is_empty() { original.into() } else { format!("toolgate://{}/{original}", member.host) }
+    if member.prefix.is_empty() {
+        original.into()
+    } else {
+        format!("toolgate://{}/{original}", member.host)
+    }
 }
 
 /// The other upstream under whose name a public URI falls.
-pub fn other_owner<'a>(members: &'a [std::sync::Arc<Member>], lister: &Member, uri: &str) -> Option<&'a str> {
-    let mut others = members.iter().filter(|other| lister.prefix.is_empty() && !other.prefix.is_empty());
-    others.find(|other| uri.starts_with(&public(other, ""))).map(|other| other.server.name.as_str())
+pub fn other_owner<'a>(
+    members: &'a [std::sync::Arc<Member>],
+    lister: &Member,
+    uri: &str,
+) -> Option<&'a str> {
+    let mut others = members
+        .iter()
+        .filter(|other| lister.prefix.is_empty() && !other.prefix.is_empty());
+    others
+        .find(|other| uri.starts_with(&public(other, "")))
+        .map(|other| other.server.name.as_str())
 }
 
 /// Rewrites the links and embedded resources in a result of any kind.
@@ -32,7 +44,9 @@ pub fn rewrite(member: &Member, result: &mut Value) {
         match key.as_str() {
             "content" => items.for_each(block),
             "contents" => items.for_each(rename),
-            "messages" => items.filter_map(|message| message.get_mut("content")).for_each(block),
+            "messages" => items
+                .filter_map(|message| message.get_mut("content"))
+                .for_each(block),
             _ => {}
         }
     }
@@ -51,15 +65,27 @@ impl Catalog {
             return vec![listed.route.clone()];
         }
         let route = |member: &std::sync::Arc<Member>| {
-            Some(Route { member: member.clone(), original: uri.strip_prefix(&public(member, ""))?.into() })
+            Some(Route {
+                member: member.clone(),
+                original: uri.strip_prefix(&public(member, ""))?.into(),
+            })
         };
         let mut routes: Vec<Route> = self.members.iter().filter_map(route).collect();
         if routes.iter().any(|route| !route.member.prefix.is_empty()) {
             routes.retain(|route| !route.member.prefix.is_empty());
         }
         let has_template = |route: &Route| {
-            let mut own = self.templates.iter().filter(|listed| listed.route.member.host == route.member.host);
-            own.any(|listed| listed.key.split('{').next().is_some_and(|start| uri.starts_with(start)))
+            let mut own = self
+                .templates
+                .iter()
+                .filter(|listed| listed.route.member.host == route.member.host);
+            own.any(|listed| {
+                listed
+                    .key
+                    .split('{')
+                    .next()
+                    .is_some_and(|start| uri.starts_with(start))
+            })
         };
         routes.sort_by_key(|route| !has_template(route));
         routes

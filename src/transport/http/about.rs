@@ -12,22 +12,51 @@ use crate::telemetry::metrics::{self, Now};
 
 pub async fn ready(Extension(exchange): Current) -> Response {
     if exchange.app.draining.is_cancelled() {
-        (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "status": "draining" }))).into_response()
+        (
+            StatusCode::SERVICE_UNAVAILABLE,
+            Json(json!({ "status": "draining" })),
+        )
+            .into_response()
     } else {
         Json(json!({ "status": "ready" })).into_response()
     }
 }
 
-pub async fn metrics(Extension(exchange): Current, Extension(caller): Extension<Caller>) -> Result<Response, Refusal> {
+pub async fn metrics(
+    Extension(exchange): Current,
+    Extension(caller): Extension<Caller>,
+) -> Result<Response, Refusal> {
     Refusal::unless_admin(&caller)?;
     let gateway = &exchange.app.gateway;
-    let upstreams =
-        gateway.upstreams.statuses().into_iter().map(|status| (status.name, status.state == Phase::Ready)).collect();
-    let text = metrics::render(&Now { calls: gateway.in_flight.used(), streams: gateway.streams.used(), upstreams });
-    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text.ok_or_else(Refusal::internal)?)
+    let upstreams = gateway
+        .upstreams
+        .statuses()
+        .into_iter()
+        .map(|status| (status.name, status.state == Phase::Ready))
+        .collect();
+    let text = metrics::render(&Now {
+        calls: gateway.in_flight.used(),
+        streams: gateway.streams.used(),
+        upstreams,
+    });
+    Ok((
+        [(
+            header::CONTENT_TYPE,
+            "text/plain; version=0.0.4; charset=utf-8",
+        )],
+        text.ok_or_else(Refusal::internal)?,
+    )
         .into_response())
 }
 
 pub async fn oauth_metadata(Extension(exchange): Current) -> Result<Json<Value>, Refusal> {
-    Ok(Json(exchange.snapshot.keys.oauth.as_ref().ok_or_else(Refusal::no_route)?.metadata()))
+    Ok(Json(
+        exchange
+            .snapshot
+            .keys
+            .oauth
+            .as_ref()
+            .ok_or_else(Refusal::no_route)?
+            .metadata(),
+    ))
 }

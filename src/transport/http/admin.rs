@@ -16,8 +16,13 @@ pub async fn reload(
     match exchange.app.reloader.reload().await {
         Ok(warnings) => Ok(Json(json!({ "status": "reloaded", "warnings": warnings }))),
         Err(mistakes) => {
-            let message = format!("The settings were not taken, and the old ones stay in force:\n{mistakes}");
-            Err(Refusal::new(StatusCode::UNPROCESSABLE_ENTITY, "bad_settings", message))
+            let message =
+                format!("The settings were not taken, and the old ones stay in force:\n{mistakes}");
+            Err(Refusal::new(
+                StatusCode::UNPROCESSABLE_ENTITY,
+                "bad_settings",
+                message,
+            ))
         }
     }
 }

@@ -69,8 +69,15 @@ impl Connections {
     }
 
     pub fn add(&self) -> Arc<Activity> {
-        let state = Mutex::new(State { phase: Phase::Headers, since: Instant::now(), blocked: None });
-        let activity = Arc::new(Activity { state, close: CancellationToken::new() });
+        let state = Mutex::new(State {
+            phase: Phase::Headers,
+            since: Instant::now(),
+            blocked: None,
+        });
+        let activity = Arc::new(Activity {
+            state,
+            close: CancellationToken::new(),
+        });
         self.0.lock().insert(key(&activity), activity.clone());
         activity
     }
@@ -86,8 +93,13 @@ impl Connections {
             let state = activity.state.lock();
             (state.phase != Phase::Busy && state.blocked.is_none()).then_some((state.since, *key))
         });
-        let longest = waiting.min().filter(|(since, _)| since.elapsed() >= at_least);
-        longest.and_then(|(_, key)| all.remove(&key)).inspect(|activity| activity.close.cancel()).is_some()
+        let longest = waiting
+            .min()
+            .filter(|(since, _)| since.elapsed() >= at_least);
+        longest
+            .and_then(|(_, key)| all.remove(&key))
+            .inspect(|activity| activity.close.cancel())
+            .is_some()
     }
 
     pub fn close_expired(&self, read_timeout: Duration, idle_timeout: Duration) {
@@ -99,7 +111,11 @@ impl Connections {
                 Phase::Idle => now - state.since >= idle_timeout,
                 Phase::Busy => false,
             };
-            if expired || state.blocked.is_some_and(|since| now - since >= read_timeout) {
+            if expired
+                || state
+                    .blocked
+                    .is_some_and(|since| now - since >= read_timeout)
+            {
                 activity.close.cancel();
             }
         }
@@ -113,7 +129,11 @@ pub struct Watched<'a> {
 }
 
 impl AsyncRead for Watched<'_> {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         let read = Pin::new(&mut *self.stream).poll_read(cx, buffer);
         if read.is_ready() && self.activity.state.lock().phase == Phase::Idle {
             self.activity.enter(Phase::Headers);
@@ -123,7 +143,11 @@ impl AsyncRead for Watched<'_> {
 }
 
 impl AsyncWrite for Watched<'_> {
-    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
 
@@ -134,7 +158,9 @@ impl AsyncWrite for Watched<'_> {
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut *self.stream).poll_write_vectored(cx, parts);
         let mut state = self.activity.state.lock();
-        state.blocked = written.is_pending().then(|| state.blocked.unwrap_or_else(Instant::now));
+        state.blocked = written
+            .is_pending()
+            .then(|| state.blocked.unwrap_or_else(Instant::now));
         written
     }
 

@@ -9,7 +9,8 @@ use axum::response::sse::Event;
 use axum::response::{IntoResponse, Response};
 use futures_util::{FutureExt, StreamExt, stream};
 use rmcp::model::{
-    ClientCapabilities, ErrorCode, JsonRpcMessage, ProgressToken, RequestId, ServerJsonRpcMessage, ServerResult,
+    ClientCapabilities, ErrorCode, JsonRpcMessage, ProgressToken, RequestId, ServerJsonRpcMessage,
+    ServerResult,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -37,10 +38,9 @@ pub fn plain(headers: &HeaderMap, message: &mut Value) -> Option<Plain> {
     let id = RequestId::deserialize(message.get("id")?).ok()?;
     let params = message.get_mut("params")?.as_object_mut()?;
     let name = params.get("name")?.as_str()?.to_owned();
-    if !params
-        .iter()
-        .all(|(key, value)| key == "name" || (matches!(key.as_str(), "arguments" | "_meta") && value.is_object()))
-    {
+    if !params.iter().all(|(key, value)| {
+        key == "name" || (matches!(key.as_str(), "arguments" | "_meta") && value.is_object())
+    }) {
         return None;
     }
 
@@ -59,18 +59,41 @@ pub fn plain(headers: &HeaderMap, message: &mut Value) -> Option<Plain> {
             .iter()
             .all(|version| version != MODERN && REVISIONS.iter().any(|known| version == known))
     };
-    let progress_token =
-        given.get("progressToken").map(ProgressToken::deserialize).transpose().ok().filter(|_| is_sound)?;
+    let progress_token = given
+        .get("progressToken")
+        .map(ProgressToken::deserialize)
+        .transpose()
+        .ok()
+        .filter(|_| is_sound)?;
     let meta = given.as_object().map(meta::passed_on).unwrap_or_default();
-    let arguments = params.get_mut("arguments").and_then(Value::as_object_mut).map(std::mem::take).unwrap_or_default();
-    Some(Plain { id, call: Call { name, arguments, meta, progress: None }, progress_token, is_modern })
+    let arguments = params
+        .get_mut("arguments")
+        .and_then(Value::as_object_mut)
+        .map(std::mem::take)
+        .unwrap_or_default();
+    Some(Plain {
+        id,
+        call: Call {
+            name,
+            arguments,
+            meta,
+            progress: None,
+        },
+        progress_token,
+        is_modern,
+    })
 }
 
 /// JSON, unless progress comes before the result. A disconnect drops the future or the stream, which cancels the call.
 pub async fn answer(
     gateway: Arc<Gateway>,
     visit: Visit,
-    Plain { id, mut call, progress_token, is_modern }: Plain,
+    Plain {
+        id,
+        mut call,
+        progress_token,
+        is_modern,
+    }: Plain,
 ) -> Response {
     let reports = progress_token.map(|token| {
         let (sender, reports) = progress::channel();
@@ -78,20 +101,31 @@ pub async fn answer(
         ReceiverStream::new(reports).map(move |report| json!({ "jsonrpc": "2.0", "method": "notifications/progress", "params": meta::report(&token, report) }))
     });
     let work = Box::pin(reply(gateway, visit, id, call, is_modern));
-    let Some(reports) = reports else { return as_json(work.await, is_modern) };
+    let Some(reports) = reports else {
+        return as_json(work.await, is_modern);
+    };
 
     // The reports end with the call, so the reply comes after the last of them.
     let (sender, result) = oneshot::channel();
-    let drive = work.map(|reply| drop(sender.send(reply))).map(|()| stream::empty()).flatten_stream();
+    let drive = work
+        .map(|reply| drop(sender.send(reply)))
+        .map(|()| stream::empty())
+        .flatten_stream();
     let mut reports = Box::pin(stream::select(reports, drive));
     let Some(first) = reports.next().await else {
-        return result
-            .await
-            .map_or_else(|_| super::Refusal::internal().into_response(), |reply| as_json(reply, is_modern));
+        return result.await.map_or_else(
+            |_| super::Refusal::internal().into_response(),
+            |reply| as_json(reply, is_modern),
+        );
     };
-    let last = result.into_stream().filter_map(async |reply| Some(json!(reply.ok()?)));
+    let last = result
+        .into_stream()
+        .filter_map(async |reply| Some(json!(reply.ok()?)));
     sse::respond(
-        stream::iter([first]).chain(reports).chain(last).map(|message| Event::default().data(message.to_string())),
+        stream::iter([first])
+            .chain(reports)
+            .chain(last)
+            .map(|message| Event::default().data(message.to_string())),
     )
 }
 
@@ -121,10 +155,14 @@ async fn reply(
 /// From 2026-07-28 on, some errors have a status of their own. Only an upstream gives one to a sound call.
 fn as_json(reply: ServerJsonRpcMessage, is_modern: bool) -> Response {
     let status = match &reply {
-        JsonRpcMessage::Error(failed) if is_modern && failed.error.code == ErrorCode::METHOD_NOT_FOUND => {
+        JsonRpcMessage::Error(failed)
+            if is_modern && failed.error.code == ErrorCode::METHOD_NOT_FOUND =>
+        {
             StatusCode::NOT_FOUND
         }
-        JsonRpcMessage::Error(failed) if is_modern && (-32022..=-32020).contains(&failed.error.code.0) => {
+        JsonRpcMessage::Error(failed)
+            if is_modern && (-32022..=-32020).contains(&failed.error.code.0) =>
+        {
             StatusCode::BAD_REQUEST
         }
         _ => StatusCode::OK,

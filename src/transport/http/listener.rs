@@ -43,20 +43,33 @@ pub struct Peer {
 
 pub async fn bind(settings: &Server) -> io::Result<TcpListener> {
     let addresses = tokio::net::lookup_host((settings.bind_host(), settings.port)).await?;
-    let address = addresses.min_by_key(|address| address.is_ipv6()).ok_or(io::ErrorKind::AddrNotAvailable)?;
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    let address = addresses
+        .min_by_key(|address| address.is_ipv6())
+        .ok_or(io::ErrorKind::AddrNotAvailable)?;
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()
+    } else {
+        TcpSocket::new_v6()
+    }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address)?;
     socket.listen(4096)
 }
 
 /// Serves until `stop`, then drains.
-pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>, reloader: Arc<Reloader>, stop: CancellationToken) {
+pub async fn serve(
+    listener: TcpListener,
+    gateway: Arc<Gateway>,
+    reloader: Arc<Reloader>,
+    stop: CancellationToken,
+) {
     // A reload may change the shutdown times, so each is read when it begins.
     let settings = || gateway.snapshot().settings.server.clone();
     let closing = gateway.closing.clone();
     let app = Arc::new(App {
-        streamable: streamable::service(Handler { gateway: gateway.clone() }),
+        streamable: streamable::service(Handler {
+            gateway: gateway.clone(),
+        }),
         gateway: gateway.clone(),
         reloader,
         streams: Default::default(),
@@ -78,15 +91,23 @@ pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>, reloader: Arc<R
     };
     tokio::select! { () = acceptor.accept(&listener) => {}, () = delay => {} }
     // Closing the listener would reset the connections that wait in its queue.
-    while let Some(Ok((stream, peer))) = tokio::task::unconstrained(listener.accept()).now_or_never() {
+    while let Some(Ok((stream, peer))) =
+        tokio::task::unconstrained(listener.accept()).now_or_never()
+    {
         acceptor.admit(stream, peer.ip());
     }
     drop(listener);
 
     closing.cancel();
     acceptor.tasks.close();
-    if timeout(secs(settings().shutdown_grace_secs), acceptor.tasks.wait()).await.is_err() {
-        tracing::warn!(connections = acceptor.tasks.len(), "server.shutdown_grace_secs is over; cutting what is left");
+    if timeout(secs(settings().shutdown_grace_secs), acceptor.tasks.wait())
+        .await
+        .is_err()
+    {
+        tracing::warn!(
+            connections = acceptor.tasks.len(),
+            "server.shutdown_grace_secs is over; cutting what is left"
+        );
     }
     sweeper.abort();
 }
@@ -95,9 +116,19 @@ pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>, reloader: Arc<R
 fn connection_limit(wanted: usize) -> usize {
     const OTHERS: u64 = 2048;
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let needed = (wanted as u64).saturating_add(OTHERS).min(maximum.unwrap_or(u64::MAX));
+    let needed = (wanted as u64)
+        .saturating_add(OTHERS)
+        .min(maximum.unwrap_or(u64::MAX));
     let current = current.unwrap_or(u64::MAX);
-    let raised = current < needed && setrlimit(Resource::Nofile, Rlimit { current: Some(needed), maximum }).is_ok();
+    let raised = current < needed
+        && setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: Some(needed),
+                maximum,
+            },
+        )
+        .is_ok();
     let available = if raised { needed } else { current };
     wanted.min(usize::try_from(available - OTHERS.min(available / 4)).unwrap_or(usize::MAX))
 }
@@ -128,7 +159,11 @@ impl Acceptor {
     fn admit(self: &Arc<Self>, stream: TcpStream, address: IpAddr) {
         let open = self.connections.len();
         let is_last_chance = open >= self.limit + SPARE;
-        let patience = if is_last_chance { Duration::ZERO } else { Duration::from_millis(10) };
+        let patience = if is_last_chance {
+            Duration::ZERO
+        } else {
+            Duration::from_millis(10)
+        };
         let crowded = open >= self.limit && !self.connections.close_longest_idle(patience);
         if crowded && is_last_chance {
             return;
@@ -142,24 +177,39 @@ impl Acceptor {
                     peeked = stream.peek(&mut first) => if !matches!(peeked, Ok(1)) { return },
                     () = closing.cancelled().then(|()| sleep(FIRST_BYTES)) => return,
                 }
-                Box::pin(this.converse(stream, Peer { address, crowded }, &activity, closing)).await;
+                Box::pin(this.converse(stream, Peer { address, crowded }, &activity, closing))
+                    .await;
             };
             activity.close.run_until_cancelled(serve).await;
             this.connections.remove(&activity);
         });
     }
 
-    async fn converse(&self, mut stream: TcpStream, peer: Peer, activity: &Arc<Activity>, closing: CancellationToken) {
+    async fn converse(
+        &self,
+        mut stream: TcpStream,
+        peer: Peer,
+        activity: &Arc<Activity>,
+        closing: CancellationToken,
+    ) {
         let _ = stream.set_nodelay(true);
         let service = hyper::service::service_fn(|mut request: Request<Incoming>| {
             request.extensions_mut().insert(peer);
             let busy = activity.busy();
             let reply = self.router.clone().oneshot(request);
-            reply.map(|response| Ok::<_, Infallible>(response?.map(|body| Reply { body, _busy: busy })))
+            reply.map(|response| {
+                Ok::<_, Infallible>(response?.map(|body| Reply { body, _busy: busy }))
+            })
         });
-        let io = TokioIo::new(Watched { stream: &mut stream, activity });
-        let mut connection =
-            Box::pin(http1::Builder::new().max_buf_size(MAX_HEADER_BYTES).serve_connection(io, service));
+        let io = TokioIo::new(Watched {
+            stream: &mut stream,
+            activity,
+        });
+        let mut connection = Box::pin(
+            http1::Builder::new()
+                .max_buf_size(MAX_HEADER_BYTES)
+                .serve_connection(io, service),
+        );
         tokio::select! {
             biased;
             _ = &mut connection => {}
@@ -170,7 +220,11 @@ impl Acceptor {
         }
         drop(connection);
         // Closing with a refused body unread would reset the connection, and the client would never see the refusal.
-        let linger = if closing.is_cancelled() { Duration::from_millis(50) } else { Duration::from_secs(2) };
+        let linger = if closing.is_cancelled() {
+            Duration::from_millis(50)
+        } else {
+            Duration::from_secs(2)
+        };
         let _ = timeout(linger, tokio::io::copy(&mut stream, &mut tokio::io::sink())).await;
     }
 
@@ -179,9 +233,13 @@ impl Acceptor {
             sleep(Duration::from_millis(500)).await;
             let settings = &self.app.gateway.snapshot().settings.server;
             // Once the listener has closed, half a request is not worth the wait.
-            let read_timeout =
-                secs(if self.app.gateway.closing.is_cancelled() { 2 } else { settings.read_timeout_secs });
-            self.connections.close_expired(read_timeout, secs(settings.idle_timeout_secs));
+            let read_timeout = secs(if self.app.gateway.closing.is_cancelled() {
+                2
+            } else {
+                settings.read_timeout_secs
+            });
+            self.connections
+                .close_expired(read_timeout, secs(settings.idle_timeout_secs));
         }
     }
 }
@@ -196,7 +254,10 @@ impl HttpBody for Reply {
     type Data = Bytes;
     type Error = axum::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Self::Error>>> {
         Pin::new(&mut self.body).poll_frame(cx)
     }
 

@@ -37,8 +37,11 @@ use crate::telemetry::Record;
 pub const RELOAD_PATH: &str = "/admin/reload";
 
 fn router(app: Arc<App>) -> Router {
-    let reads_message = ServiceBuilder::new().layer(from_fn(body::layer)).layer(from_fn(compat::message));
-    let mcp = post(streamable::post).route_layer(reads_message.clone().layer(from_fn(compat::streamable)));
+    let reads_message = ServiceBuilder::new()
+        .layer(from_fn(body::layer))
+        .layer(from_fn(compat::message));
+    let mcp = post(streamable::post)
+        .route_layer(reads_message.clone().layer(from_fn(compat::streamable)));
     let messages = post(sse::post).route_layer(reads_message);
 
     let guarded = Router::new()
@@ -55,11 +58,18 @@ fn router(app: Arc<App>) -> Router {
         .route("/console/api/upstreams", get(console::upstreams))
         .route("/console/api/chat", post(console::chat::turn))
         .method_not_allowed_fallback(wrong_method)
-        .route_layer(ServiceBuilder::new().layer(from_fn(auth::layer)).layer(from_fn(rate_limit::layer)));
+        .route_layer(
+            ServiceBuilder::new()
+                .layer(from_fn(auth::layer))
+                .layer(from_fn(rate_limit::layer)),
+        );
 
     let open = Router::new()
         .route(METADATA_PATH, get(about::oauth_metadata))
-        .route(&format!("{METADATA_PATH}/{{*resource}}"), get(about::oauth_metadata))
+        .route(
+            &format!("{METADATA_PATH}/{{*resource}}"),
+            get(about::oauth_metadata),
+        )
         .route("/console", get(console::redirect))
         .route("/console/", get(console::asset))
         .route("/console/{name}", get(console::asset))
@@ -75,11 +85,17 @@ fn router(app: Arc<App>) -> Router {
     // From the outside in: log; Host and Origin; CORS; token; request limit; body; client quirks; rmcp.
     let outermost = ServiceBuilder::new()
         .layer(from_fn_with_state(app, logging::layer))
-        .layer(CatchPanicLayer::custom(|_| Refusal::internal().into_response()));
+        .layer(CatchPanicLayer::custom(|_| {
+            Refusal::internal().into_response()
+        }));
     guarded
         .merge(open)
         .fallback(Refusal::no_route())
-        .layer(ServiceBuilder::new().layer(from_fn(origin::layer)).layer(origin::cors()))
+        .layer(
+            ServiceBuilder::new()
+                .layer(from_fn(origin::layer))
+                .layer(origin::cors()),
+        )
         .merge(probes)
         .layer(outermost)
 }

@@ -32,7 +32,12 @@ impl Refusal {
             _ => ErrorCode(status.as_u16().into()),
         };
         let body = message::error_reply(&Value::Null, code, message.as_ref());
-        Self(Box::new(Details { status, cause, body, header: None }))
+        Self(Box::new(Details {
+            status,
+            cause,
+            body,
+            header: None,
+        }))
     }
 
     pub fn with_id(mut self, id: &Value) -> Self {
@@ -46,8 +51,12 @@ impl Refusal {
     }
 
     pub fn busy(cause: &'static str, what: &str) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, cause, format!("The server is busy: {what}. Try again shortly"))
-            .with_header(header::RETRY_AFTER, 1.into())
+        Self::new(
+            StatusCode::SERVICE_UNAVAILABLE,
+            cause,
+            format!("The server is busy: {what}. Try again shortly"),
+        )
+        .with_header(header::RETRY_AFTER, 1.into())
     }
 
     pub fn internal() -> Self {
@@ -70,24 +79,46 @@ impl Refusal {
     }
 
     pub fn no_route() -> Self {
-        Self::new(StatusCode::NOT_FOUND, "no_route", format!("No such route. {ROUTES}"))
+        Self::new(
+            StatusCode::NOT_FOUND,
+            "no_route",
+            format!("No such route. {ROUTES}"),
+        )
     }
 
     pub fn wrong_method(method: &Method) -> Self {
-        Self::new(StatusCode::METHOD_NOT_ALLOWED, "wrong_method", format!("{method} is not allowed here. {ROUTES}"))
+        Self::new(
+            StatusCode::METHOD_NOT_ALLOWED,
+            "wrong_method",
+            format!("{method} is not allowed here. {ROUTES}"),
+        )
     }
 }
 
 impl From<Invalid> for Refusal {
     fn from(invalid: Invalid) -> Self {
-        let status = if invalid.is_too_large() { StatusCode::PAYLOAD_TOO_LARGE } else { StatusCode::BAD_REQUEST };
-        Self(Box::new(Details { status, cause: invalid.cause(), body: invalid.reply(), header: None }))
+        let status = if invalid.is_too_large() {
+            StatusCode::PAYLOAD_TOO_LARGE
+        } else {
+            StatusCode::BAD_REQUEST
+        };
+        Self(Box::new(Details {
+            status,
+            cause: invalid.cause(),
+            body: invalid.reply(),
+            header: None,
+        }))
     }
 }
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let Details { status, cause, body, header } = *self.0;
+        let Details {
+            status,
+            cause,
+            body,
+            header,
+        } = *self.0;
         let mut response = (status, Json(body)).into_response();
         response.headers_mut().extend(header);
         response.extensions_mut().insert(Outcome::Refused(cause));

@@ -56,22 +56,52 @@ impl Open {
     }
 }
 
-pub async fn open(Extension(exchange): Current, Extension(caller): Extension<Caller>) -> Result<Response, Refusal> {
-    let (app, limit) = (exchange.app.clone(), exchange.snapshot.settings.server.max_streams);
+pub async fn open(
+    Extension(exchange): Current,
+    Extension(caller): Extension<Caller>,
+) -> Result<Response, Refusal> {
+    let (app, limit) = (
+        exchange.app.clone(),
+        exchange.snapshot.settings.server.max_streams,
+    );
     let id = hex::encode(rand::random::<[u8; 16]>());
-    let full = || Refusal::busy("streams", &format!("{limit} streams are open (server.max_streams)"));
+    let full = || {
+        Refusal::busy(
+            "streams",
+            &format!("{limit} streams are open (server.max_streams)"),
+        )
+    };
     let _slot = app.gateway.streams.take(1, limit).ok_or_else(full)?;
-    let (session, lines) = Session::start(Handler { gateway: app.gateway.clone() });
+    let (session, lines) = Session::start(Handler {
+        gateway: app.gateway.clone(),
+    });
     let session = Arc::new(session);
-    app.streams.0.lock().insert(id.clone(), (caller.name.clone(), session.clone()));
+    app.streams
+        .0
+        .lock()
+        .insert(id.clone(), (caller.name.clone(), session.clone()));
 
     // Relative, so that it keeps a proxy's path prefix.
     let replica = &exchange.snapshot.settings.server.replica_name;
-    let affinity = if replica.is_empty() { String::new() } else { format!("&replica={replica}") };
-    let endpoint = Event::default().event("endpoint").data(format!("messages?session_id={id}{affinity}"));
-    Ok(respond(
-        stream::iter([endpoint]).chain(stream::unfold(Open { app, id, caller, session, lines, _slot }, Open::next)),
-    ))
+    let affinity = if replica.is_empty() {
+        String::new()
+    } else {
+        format!("&replica={replica}")
+    };
+    let endpoint = Event::default()
+        .event("endpoint")
+        .data(format!("messages?session_id={id}{affinity}"));
+    Ok(respond(stream::iter([endpoint]).chain(stream::unfold(
+        Open {
+            app,
+            id,
+            caller,
+            session,
+            lines,
+            _slot,
+        },
+        Open::next,
+    ))))
 }
 
 /// A stream of events that proxies neither buffer nor take for idle.
@@ -90,7 +120,8 @@ pub async fn post(Extension(exchange): Current, request: Request) -> Result<Resp
         .and_then(|(_, id)| exchange.app.streams.0.lock().get(&*id).cloned());
     let Some((_, session)) = stream.filter(|(owner, _)| *owner == visit.caller.name) else {
         let text = "This caller has no open stream with that session_id. Open GET /sse again. Replicas need affinity for this transport";
-        return Err(Refusal::new(StatusCode::NOT_FOUND, "no_session", text).with_id(message::id(&payload.json)));
+        return Err(Refusal::new(StatusCode::NOT_FOUND, "no_session", text)
+            .with_id(message::id(&payload.json)));
     };
     session.submit(payload.json, visit).await;
     Ok((StatusCode::ACCEPTED, "Accepted").into_response())

@@ -31,7 +31,10 @@ pub fn service(handler: Handler) -> Service {
 pub async fn post(Extension(exchange): Current, request: Request) -> Result<Response, Refusal> {
     let (mut parts, _) = request.into_parts();
     let Payload { mut json, bytes } = parts.extensions.remove().ok_or_else(Refusal::internal)?;
-    let visit = parts.extensions.get::<Visit>().ok_or_else(Refusal::internal)?;
+    let visit = parts
+        .extensions
+        .get::<Visit>()
+        .ok_or_else(Refusal::internal)?;
     let (id, record) = (message::id(&json).clone(), visit.record.clone());
 
     let mut response = if let Some(plain) = direct::plain(&parts.headers, &mut json) {
@@ -40,7 +43,14 @@ pub async fn post(Extension(exchange): Current, request: Request) -> Result<Resp
     } else {
         let bytes = bytes.unwrap_or_else(|| json.to_string().into());
         drop(json);
-        Box::pin(exchange.app.streamable.handle(Request::from_parts(parts, Full::new(bytes)))).await.map(Body::new)
+        Box::pin(
+            exchange
+                .app
+                .streamable
+                .handle(Request::from_parts(parts, Full::new(bytes))),
+        )
+        .await
+        .map(Body::new)
     };
     let status = response.status();
     if record.outcome() == Outcome::Overloaded {
@@ -49,11 +59,21 @@ pub async fn post(Extension(exchange): Current, request: Request) -> Result<Resp
     } else if status.is_server_error() {
         return Err(Refusal::internal().with_id(&id));
     } else if status.is_client_error() {
-        if response.headers().get(header::CONTENT_TYPE).is_none_or(|kind| kind != "application/json") {
-            let text = to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default();
-            return Err(Refusal::new(status, "protocol", String::from_utf8_lossy(&text)).with_id(&id));
+        if response
+            .headers()
+            .get(header::CONTENT_TYPE)
+            .is_none_or(|kind| kind != "application/json")
+        {
+            let text = to_bytes(response.into_body(), usize::MAX)
+                .await
+                .unwrap_or_default();
+            return Err(
+                Refusal::new(status, "protocol", String::from_utf8_lossy(&text)).with_id(&id),
+            );
         }
-        response.extensions_mut().insert(Outcome::Refused("protocol"));
+        response
+            .extensions_mut()
+            .insert(Outcome::Refused("protocol"));
     }
     Ok(response)
 }

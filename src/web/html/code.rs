@@ -5,7 +5,13 @@ use dom_query::{Document, NodeRef};
 
 const LINE_NUMBERS: &str = "td.linenos, td.gutter, td.rouge-gutter, pre .linenos, pre .lineno, pre .line-number, \
                             pre .line-numbers-rows, pre button";
-const PREFIXES: [&str; 5] = ["language-", "lang-", "highlight-source-", "highlight-", "src-"];
+const PREFIXES: [&str; 5] = [
+    "language-",
+    "lang-",
+    "highlight-source-",
+    "highlight-",
+    "src-",
+];
 const BARE_NAMES: &str = "bash c cpp css go haskell html java javascript js json php python r ruby rust sh shell sql \
                           toml ts typescript xml yaml";
 
@@ -15,7 +21,12 @@ pub fn normalise(document: &Document) {
         let (mut text, code) = (String::new(), document.tree.new_element("code"));
         collect(*pre, &mut text);
         let inner = pre.children_it(false).find(|child| child.has_name("code"));
-        if let Some(language) = inner.into_iter().chain([*pre]).chain(pre.ancestors(Some(3))).find_map(language) {
+        if let Some(language) = inner
+            .into_iter()
+            .chain([*pre])
+            .chain(pre.ancestors(Some(3)))
+            .find_map(language)
+        {
             code.set_attr("class", &format!("language-{language}"));
         }
         pre.remove_children();
@@ -30,7 +41,9 @@ fn collect(node: NodeRef, text: &mut String) {
             text.push_str(&child.text());
         }
         collect(child, text);
-        if child.has_name("br") || ((child.has_name("div") || child.has_name("p")) && !text.ends_with('\n')) {
+        if child.has_name("br")
+            || ((child.has_name("div") || child.has_name("p")) && !text.ends_with('\n'))
+        {
             text.push('\n');
         }
     }
@@ -39,10 +52,21 @@ fn collect(node: NodeRef, text: &mut String) {
 fn language(node: NodeRef) -> Option<String> {
     let classes = node.class().unwrap_or_default();
     let classes = || classes.split_whitespace().take(20);
-    let prefixed = || classes().find_map(|class| PREFIXES.iter().find_map(|prefix| class.strip_prefix(prefix)));
+    let prefixed = || {
+        classes().find_map(|class| {
+            PREFIXES
+                .iter()
+                .find_map(|prefix| class.strip_prefix(prefix))
+        })
+    };
     let bare = || classes().find(|class| BARE_NAMES.split(' ').any(|name| name == *class));
-    let declared = ["data-language", "data-lang", "language"].iter().find_map(|name| node.attr(name));
+    let declared = ["data-language", "data-lang", "language"]
+        .iter()
+        .find_map(|name| node.attr(name));
     let name = declared.as_deref().or_else(prefixed).or_else(bare)?;
-    let is_name = name.len() <= 30 && name.chars().all(|c| c.is_ascii_alphanumeric() || "+#-_".contains(c));
+    let is_name = name.len() <= 30
+        && name
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "+#-_".contains(c));
     (is_name && !matches!(name, "" | "default" | "none")).then(|| name.to_lowercase())
 }

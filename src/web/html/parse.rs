@@ -30,8 +30,17 @@ pub fn document(mut html: &str) -> Result<(Document, usize), String> {
     let refuse = |why: String| Err(format!("the page {why}. mode=raw gives its source"));
     let too_deep = || refuse(format!("is nested more than {MAX_DEPTH} levels deep"));
     // With scripts off, `noscript` is markup, and some sites put all their content there.
-    let tree_builder = TreeBuilderOpts { scripting_enabled: false, ..TreeBuilderOpts::default() };
-    let mut parser = parse_document(Document::default(), ParseOpts { tree_builder, ..ParseOpts::default() });
+    let tree_builder = TreeBuilderOpts {
+        scripting_enabled: false,
+        ..TreeBuilderOpts::default()
+    };
+    let mut parser = parse_document(
+        Document::default(),
+        ParseOpts {
+            tree_builder,
+            ..ParseOpts::default()
+        },
+    );
     let started = Instant::now();
     while !html.is_empty() {
         let (chunk, rest) = html.split_at(html.floor_char_boundary(CHUNK));
@@ -42,7 +51,9 @@ pub fn document(mut html: &str) -> Result<(Document, usize), String> {
         if handles.0.get() > 2 * MAX_DEPTH {
             return too_deep();
         } else if builder.sink.tree.len() > MAX_NODES {
-            return refuse(format!("has more than {MAX_NODES} elements and runs of text"));
+            return refuse(format!(
+                "has more than {MAX_NODES} elements and runs of text"
+            ));
         } else if started.elapsed() > TIME_LIMIT {
             return refuse(format!("takes more than {TIME_LIMIT:?} to parse"));
         }
@@ -53,7 +64,12 @@ pub fn document(mut html: &str) -> Result<(Document, usize), String> {
         if depth > MAX_DEPTH {
             return too_deep();
         }
-        weight += depth * (1 + if node.is_text() { node.text().len() / 64 } else { 0 });
+        weight += depth
+            * (1 + if node.is_text() {
+                node.text().len() / 64
+            } else {
+                0
+            });
         pending.extend(node.children_it(false).map(|child| (child, depth + 1)));
     }
     Ok((document, weight))
@@ -62,10 +78,23 @@ pub fn document(mut html: &str) -> Result<(Document, usize), String> {
 /// The charset that a `meta` element near the start declares.
 pub fn declared_charset(bytes: &[u8]) -> Option<&'static Encoding> {
     let start = Document::from(&*String::from_utf8_lossy(&bytes[..bytes.len().min(CHUNK)]));
-    let label = start.select("meta[charset], meta[http-equiv][content]").nodes().iter().find_map(|meta| {
-        let in_content = || Some(meta.attr("content")?.to_lowercase().split_once("charset=")?.1.to_owned());
-        meta.attr("charset").map(String::from).or_else(in_content)
-    })?;
+    let label = start
+        .select("meta[charset], meta[http-equiv][content]")
+        .nodes()
+        .iter()
+        .find_map(|meta| {
+            let in_content = || {
+                Some(
+                    meta.attr("content")?
+                        .to_lowercase()
+                        .split_once("charset=")?
+                        .1
+                        .to_owned(),
+                )
+            };
+            meta.attr("charset").map(String::from).or_else(in_content)
+        })?;
     // A page that could be read this far is not UTF-16, whatever it says.
-    Encoding::for_label(label.trim_matches(['"', '\'', ';', '/', ' ']).as_bytes()).map(Encoding::output_encoding)
+    Encoding::for_label(label.trim_matches(['"', '\'', ';', '/', ' ']).as_bytes())
+        .map(Encoding::output_encoding)
 }

@@ -21,10 +21,18 @@ pub struct Place<'a> {
 }
 
 pub fn markdown(root: NodeRef, place: Place) -> Result<Body, String> {
-    let mut renderer = Renderer { out: Writer::default(), place, spans: Vec::new(), in_cell: false, definitions: 0 };
+    let mut renderer = Renderer {
+        out: Writer::default(),
+        place,
+        spans: Vec::new(),
+        in_cell: false,
+        definitions: 0,
+    };
     renderer.children(root);
     if renderer.is_full() {
-        return Err(format!("the page makes more than {MAX_BYTES} bytes of Markdown. mode=raw gives its source"));
+        return Err(format!(
+            "the page makes more than {MAX_BYTES} bytes of Markdown. mode=raw gives its source"
+        ));
     }
     Ok(renderer.out.body)
 }
@@ -59,7 +67,10 @@ impl Renderer<'_> {
 
     pub fn note_id(&mut self, node: NodeRef) {
         let name = node.attr("name").filter(|_| node.has_name("a"));
-        node.id_attr().iter().chain(&name).for_each(|id| self.out.id(id));
+        node.id_attr()
+            .iter()
+            .chain(&name)
+            .for_each(|id| self.out.id(id));
     }
 
     fn node(&mut self, node: NodeRef) {
@@ -74,10 +85,13 @@ impl Renderer<'_> {
         };
         self.note_id(node);
         match &*name {
-            "head" | "title" | "iframe" | "noembed" | "noframes" | "textarea" | "rp" | "annotation" => {}
+            "head" | "title" | "iframe" | "noembed" | "noframes" | "textarea" | "rp"
+            | "annotation" => {}
             "br" => self.out.hard_break(),
             "hr" if self.out.one_line == 0 => self.block(|this| this.out.raw("---")),
-            "h1" | "h2" | "h3" | "h4" | "h5" | "h6" => self.heading(node, usize::from(name.as_bytes()[1] - b'0')),
+            "h1" | "h2" | "h3" | "h4" | "h5" | "h6" => {
+                self.heading(node, usize::from(name.as_bytes()[1] - b'0'))
+            }
             "dt" => self.term(node),
             "dd" => {
                 self.definitions += 1;
@@ -92,14 +106,23 @@ impl Renderer<'_> {
                 this.out.outdent(before);
             }),
             "pre" if self.out.one_line == 0 => self.block(|this| this.code_block(node)),
-            "table" if self.out.one_line == 0 && table::holds_data(node) => self.block(|this| table::write(this, node)),
+            "table" if self.out.one_line == 0 && table::holds_data(node) => {
+                self.block(|this| table::write(this, node))
+            }
             "code" | "kbd" | "samp" | "tt" if is_phrase(node) => self.code(node),
             "a" => self.link(node),
             "img" => self.image(node),
             "b" | "strong" => self.span(node, "**", "**"),
             "i" | "em" => self.span(node, "*", "*"),
             "del" | "s" => self.span(node, "~~", "~~"),
-            "sup" if !node.descendants_it().take(5).any(|inner| inner.has_name("a")) => self.span(node, "^", ""),
+            "sup"
+                if !node
+                    .descendants_it()
+                    .take(5)
+                    .any(|inner| inner.has_name("a")) =>
+            {
+                self.span(node, "^", "")
+            }
             "button" | "label" => {
                 self.out.space();
                 self.children(node);
@@ -112,7 +135,10 @@ impl Renderer<'_> {
 
     fn escaped(&self, text: &str) -> String {
         let mut escaped = String::with_capacity(text.len());
-        for c in text.chars().filter(|c| !matches!(c, '\u{ad}' | '\u{200b}' | '\u{feff}')) {
+        for c in text
+            .chars()
+            .filter(|c| !matches!(c, '\u{ad}' | '\u{200b}' | '\u{feff}'))
+        {
             if (c == '|' && self.in_cell) || (matches!(c, '[' | ']') && self.spans.contains(&"[")) {
                 escaped.push('\\');
             }
@@ -148,7 +174,11 @@ impl Renderer<'_> {
 
     fn heading(&mut self, node: NodeRef, level: usize) {
         self.out.line_break(2);
-        if self.out.one_line > 0 || !node.descendants_it().all(|inner| !inner.has_name("p") && !inner.has_name("pre")) {
+        if self.out.one_line > 0
+            || !node
+                .descendants_it()
+                .all(|inner| !inner.has_name("p") && !inner.has_name("pre"))
+        {
             return self.block(|this| this.children(node));
         }
         let span = self.out.open(&"###### "[6 - level..]);
@@ -163,7 +193,12 @@ impl Renderer<'_> {
     fn term(&mut self, node: NodeRef) {
         self.out.line_break(2);
         let written = self.out.body.text.len();
-        if node.has_class("sig") || node.descendants_it().take(20).any(|inner| inner.has_class("descname")) {
+        if node.has_class("sig")
+            || node
+                .descendants_it()
+                .take(20)
+                .any(|inner| inner.has_class("descname"))
+        {
             self.code(node);
         } else {
             self.span(node, "**", "**");
@@ -176,17 +211,25 @@ impl Renderer<'_> {
 
     fn start_section(&mut self, node: NodeRef, level: usize) {
         let own_link = || {
-            let href = node.descendants_it().filter(|inner| is_permalink(*inner)).find_map(|link| link.attr("href"))?;
+            let href = node
+                .descendants_it()
+                .filter(|inner| is_permalink(*inner))
+                .find_map(|link| link.attr("href"))?;
             Some(href.split_once('#')?.1.to_owned())
         };
         let around = || {
             node.parent()
                 .filter(|_| {
-                    node.prev_element_sibling().is_none_or(|before| !is_block(&before.node_name().unwrap_or_default()))
+                    node.prev_element_sibling()
+                        .is_none_or(|before| !is_block(&before.node_name().unwrap_or_default()))
                 })?
                 .id_attr()
         };
-        let anchor = node.id_attr().map(String::from).or_else(own_link).or_else(|| around().map(String::from));
+        let anchor = node
+            .id_attr()
+            .map(String::from)
+            .or_else(own_link)
+            .or_else(|| around().map(String::from));
         self.out.settle_ids();
         self.out.section(
             level,
@@ -196,13 +239,20 @@ impl Renderer<'_> {
     }
 
     fn list(&mut self, node: NodeRef) {
-        let gap = if node.parent().is_some_and(|parent| parent.has_name("li")) { 1 } else { 2 };
+        let gap = if node.parent().is_some_and(|parent| parent.has_name("li")) {
+            1
+        } else {
+            2
+        };
         if gap == 1 {
             self.out.next_item()
         } else {
             self.out.line_break(2)
         }
-        let mut number = node.attr("start").and_then(|start| start.parse::<u32>().ok()).map_or(1, u64::from);
+        let mut number = node
+            .attr("start")
+            .and_then(|start| start.parse::<u32>().ok())
+            .map_or(1, u64::from);
         let written = self.out.body.text.len();
         for child in node.children_it(false) {
             if child.has_name("li") {
@@ -210,7 +260,14 @@ impl Renderer<'_> {
                     self.out.next_item();
                 }
                 self.note_id(child);
-                self.item(child, &if node.has_name("ol") { format!("{number}. ") } else { "- ".into() });
+                self.item(
+                    child,
+                    &if node.has_name("ol") {
+                        format!("{number}. ")
+                    } else {
+                        "- ".into()
+                    },
+                );
                 number += 1;
             } else {
                 self.node(child);
@@ -233,9 +290,13 @@ impl Renderer<'_> {
         if code.is_empty() {
             return;
         }
-        let class = pre.first_element_child().and_then(|code| code.class()).unwrap_or_default();
+        let class = pre
+            .first_element_child()
+            .and_then(|code| code.class())
+            .unwrap_or_default();
         let fence = fence(code, 3);
-        self.out.raw(&[&fence, class.strip_prefix("language-").unwrap_or_default()].concat());
+        self.out
+            .raw(&[&fence, class.strip_prefix("language-").unwrap_or_default()].concat());
         for line in code.lines().chain([fence.as_str()]) {
             if !self.is_full() {
                 self.out.code_line(line);
@@ -252,7 +313,11 @@ impl Renderer<'_> {
         }
         if !code.is_empty() {
             let (fence, pad) = (fence(&code, 1), if code.contains('`') { " " } else { "" });
-            let code = if self.in_cell { code.replace('|', "\\|") } else { code };
+            let code = if self.in_cell {
+                code.replace('|', "\\|")
+            } else {
+                code
+            };
             self.out.raw(&format!("{fence}{pad}{code}{pad}{fence}"));
         }
         if text.ends_with(char::is_whitespace) {
@@ -264,8 +329,12 @@ impl Renderer<'_> {
         if is_permalink(node) {
             return;
         }
-        let is_elsewhere = |url: &Url| without_fragment(url.as_str()) != without_fragment(self.place.own.as_str());
-        let target = node.attr("href").and_then(|href| resolve(self.place.base, &href)).filter(is_elsewhere);
+        let is_elsewhere =
+            |url: &Url| without_fragment(url.as_str()) != without_fragment(self.place.own.as_str());
+        let target = node
+            .attr("href")
+            .and_then(|href| resolve(self.place.base, &href))
+            .filter(is_elsewhere);
         // A card is one link, but a link that was never closed may hold the rest of the page.
         let is_small = || node.descendants_it().nth(60).is_none() && node.text().len() < 2000;
         match target.filter(|_| !self.spans.contains(&"[") && is_small()) {
@@ -277,7 +346,11 @@ impl Renderer<'_> {
 
     fn image(&mut self, node: NodeRef) {
         let alt = excerpt(&node.attr_or("alt", "").replace(['[', ']', '|'], " "), 300);
-        let source = || ["src", "data-src"].iter().find_map(|name| resolve(self.place.base, &node.attr(name)?));
+        let source = || {
+            ["src", "data-src"]
+                .iter()
+                .find_map(|name| resolve(self.place.base, &node.attr(name)?))
+        };
         if !alt.is_empty()
             && let Some(url) = source()
         {
@@ -287,7 +360,13 @@ impl Renderer<'_> {
 }
 
 fn destination(url: &Url) -> String {
-    format!("]({})", url.as_str().replace('(', "%28").replace(')', "%29").replace('|', "%7C"))
+    format!(
+        "]({})",
+        url.as_str()
+            .replace('(', "%28")
+            .replace(')', "%29")
+            .replace('|', "%7C")
+    )
 }
 
 /// Whether a Markdown span can hold it. A large element is taken not to be one, which keeps this check cheap.
@@ -302,18 +381,31 @@ pub fn is_permalink(node: NodeRef) -> bool {
     node.has_name("a")
         && node.attr("href").is_some_and(|href| href.starts_with('#'))
         && node.descendants_it().nth(4).is_none()
-        && node.text().chars().all(|c| c.is_whitespace() || "¶#§🔗⚓\u{200b}\u{f0c1}\u{fe0e}\u{fe0f}".contains(c))
+        && node
+            .text()
+            .chars()
+            .all(|c| c.is_whitespace() || "¶#§🔗⚓\u{200b}\u{f0c1}\u{fe0e}\u{fe0f}".contains(c))
 }
 
 fn visible_text(node: NodeRef) -> String {
     fn collect(node: NodeRef, text: &mut String) {
-        for child in node.children_it(false).filter(|child| !is_permalink(*child)) {
+        for child in node
+            .children_it(false)
+            .filter(|child| !is_permalink(*child))
+        {
             if child.is_text() {
                 text.push_str(&child.text());
-            } else if child.node_name().is_some_and(|name| &*name == "br" || is_block(&name)) {
+            } else if child
+                .node_name()
+                .is_some_and(|name| &*name == "br" || is_block(&name))
+            {
                 text.push(' ');
             }
-            if !child.descendants_it().take(2).any(|inner| inner.has_class("viewcode-link")) {
+            if !child
+                .descendants_it()
+                .take(2)
+                .any(|inner| inner.has_class("viewcode-link"))
+            {
                 collect(child, text);
             }
         }

@@ -8,12 +8,17 @@ use super::render::Renderer;
 const MAX_SPANNED: usize = 32;
 
 fn rows<'a>(table: NodeRef<'a>) -> Vec<NodeRef<'a>> {
-    let children = table.children_it(false).flat_map(|child| std::iter::once(child).chain(child.children_it(false)));
-    children.filter(|row| row.has_name("tr") && cells(*row).next().is_some()).collect()
+    let children = table
+        .children_it(false)
+        .flat_map(|child| std::iter::once(child).chain(child.children_it(false)));
+    children
+        .filter(|row| row.has_name("tr") && cells(*row).next().is_some())
+        .collect()
 }
 
 fn cells<'a>(row: NodeRef<'a>) -> impl Iterator<Item = NodeRef<'a>> {
-    row.children_it(false).filter(|cell| cell.has_name("td") || cell.has_name("th"))
+    row.children_it(false)
+        .filter(|cell| cell.has_name("td") || cell.has_name("th"))
 }
 
 /// Otherwise the table lays out a page, or holds blocks that a Markdown cell cannot, and its cells become paragraphs.
@@ -24,15 +29,26 @@ pub fn holds_data(table: NodeRef) -> bool {
         _ => false,
     };
     let rows = rows(table);
-    table.attr("role").is_none_or(|role| &*role != "presentation")
+    table
+        .attr("role")
+        .is_none_or(|role| &*role != "presentation")
         && rows.iter().any(|row| cells(*row).nth(1).is_some())
         && !table.descendants_it().any(is_layout)
-        && (rows.iter().flat_map(|row| cells(*row)).any(|cell| cell.has_name("th"))
-            || rows.iter().flat_map(|row| cells(*row)).all(|cell| cell.normalized_char_count() < 1000))
+        && (rows
+            .iter()
+            .flat_map(|row| cells(*row))
+            .any(|cell| cell.has_name("th"))
+            || rows
+                .iter()
+                .flat_map(|row| cells(*row))
+                .all(|cell| cell.normalized_char_count() < 1000))
 }
 
 pub fn write(renderer: &mut Renderer, table: NodeRef) {
-    if let Some(caption) = table.children_it(false).find(|child| child.has_name("caption")) {
+    if let Some(caption) = table
+        .children_it(false)
+        .find(|child| child.has_name("caption"))
+    {
         renderer.on_one_line(caption);
         renderer.out.line_break(2);
     }
@@ -56,7 +72,9 @@ pub fn write(renderer: &mut Renderer, table: NodeRef) {
             renderer.out.raw("|");
         }
         if index == 0 {
-            renderer.out.code_line(&format!("|{}", " --- |".repeat(width)));
+            renderer
+                .out
+                .code_line(&format!("|{}", " --- |".repeat(width)));
         }
         renderer.out.line_break(1);
     }
@@ -69,12 +87,27 @@ fn grid<'a>(rows: &[NodeRef<'a>]) -> Vec<Vec<Option<NodeRef<'a>>>> {
     let place = |(index, row): (usize, &NodeRef<'a>)| {
         let mut places = Vec::new();
         for cell in cells(*row) {
-            while free_from.get(places.len()).is_some_and(|&free| free > index) {
+            while free_from
+                .get(places.len())
+                .is_some_and(|&free| free > index)
+            {
                 places.push(None);
             }
-            let span = |name| cell.attr(name).and_then(|span| span.parse::<u16>().ok()).map_or(1, usize::from).max(1);
-            let (start, end) = (places.len(), (places.len() + span("colspan")).min(MAX_SPANNED));
-            free_from.iter_mut().take(end).skip(start).for_each(|free| *free = index + span("rowspan"));
+            let span = |name| {
+                cell.attr(name)
+                    .and_then(|span| span.parse::<u16>().ok())
+                    .map_or(1, usize::from)
+                    .max(1)
+            };
+            let (start, end) = (
+                places.len(),
+                (places.len() + span("colspan")).min(MAX_SPANNED),
+            );
+            free_from
+                .iter_mut()
+                .take(end)
+                .skip(start)
+                .for_each(|free| *free = index + span("rowspan"));
             places.push(Some(cell));
             places.resize(end.max(start + 1), None);
         }

@@ -55,7 +55,9 @@ impl Writer {
 
     pub fn raw(&mut self, text: &str) {
         let is_line_start = self.is_line_start();
-        let Body { text: out, anchors, .. } = &mut self.body;
+        let Body {
+            text: out, anchors, ..
+        } = &mut self.body;
         if is_line_start {
             if !out.is_empty() {
                 out.push('\n');
@@ -79,7 +81,10 @@ impl Writer {
     /// Writes prose with its white space collapsed. Only what would start a block is escaped: a model reads the rest
     /// better as it is.
     pub fn words(&mut self, text: &str) {
-        for (index, word) in text.split(|c: char| c.is_ascii_whitespace() || c == '\u{a0}').enumerate() {
+        for (index, word) in text
+            .split(|c: char| c.is_ascii_whitespace() || c == '\u{a0}')
+            .enumerate()
+        {
             self.space |= index > 0;
             let starts_block = word.starts_with(['>', '|'])
                 || word.starts_with("```")
@@ -116,7 +121,12 @@ impl Writer {
     pub fn indent(&mut self, bullet: &str, following: &str) -> usize {
         let before = self.indent.len();
         if self.one_line == 0 {
-            self.first_line = Some(self.first_line.take().unwrap_or_else(|| self.indent.clone()) + bullet);
+            self.first_line = Some(
+                self.first_line
+                    .take()
+                    .unwrap_or_else(|| self.indent.clone())
+                    + bullet,
+            );
             self.indent.push_str(following);
         }
         before
@@ -126,16 +136,26 @@ impl Writer {
         self.indent.truncate(to);
         self.shared_indent = self.shared_indent.min(to);
         // An item that stayed empty hands its line back to the enclosing one.
-        self.first_line.iter_mut().for_each(|line| line.truncate(to));
+        self.first_line
+            .iter_mut()
+            .for_each(|line| line.truncate(to));
         self.first_line.take_if(|line| *line == self.indent);
     }
 
     /// Starts a section at the line that was just written.
     pub fn section(&mut self, level: usize, heading: String, anchor: Option<String>) {
         if let Some(id) = &anchor {
-            self.body.anchors.entry(id.clone()).or_insert(self.line_start);
+            self.body
+                .anchors
+                .entry(id.clone())
+                .or_insert(self.line_start);
         }
-        self.body.sections.push(Section { start: self.line_start, level, heading, anchor });
+        self.body.sections.push(Section {
+            start: self.line_start,
+            level,
+            heading,
+            anchor,
+        });
     }
 
     /// Ends a line that ids may be waiting for, as those of an empty anchor at the end of a heading are.
@@ -154,5 +174,11 @@ impl Writer {
 
 /// A run of backticks longer than any in `code`.
 pub fn fence(code: &str, at_least: usize) -> String {
-    "`".repeat(code.split(|c| c != '`').map(|run| run.len() + 1).max().unwrap_or(0).max(at_least))
+    "`".repeat(
+        code.split(|c| c != '`')
+            .map(|run| run.len() + 1)
+            .max()
+            .unwrap_or(0)
+            .max(at_least),
+    )
 }

@@ -37,15 +37,32 @@ pub fn of(page: &Page, query: &Query) -> Vec<Passage> {
     let limit = text.floor_char_boundary(MAX_PAGE_BYTES);
     let (mut passages, mut above) = (Vec::new(), Vec::<(usize, &str)>::new());
     let ends = sections.iter().map(|section| section.start).chain([limit]);
-    for (section, end) in [None].into_iter().chain(sections.iter().map(Some)).zip(ends) {
-        let Some(mut body) = text.get(section.map_or(0, |section| section.start)..end.min(limit)) else { continue };
+    for (section, end) in [None]
+        .into_iter()
+        .chain(sections.iter().map(Some))
+        .zip(ends)
+    {
+        let Some(mut body) = text.get(section.map_or(0, |section| section.start)..end.min(limit))
+        else {
+            continue;
+        };
         let mut url = without_fragment(page.url.as_str()).to_owned();
         let heading = section.map_or(page.title.as_str(), |section| &section.heading);
         above.retain(|(level, _)| section.is_some_and(|section| *level < section.level));
-        let context = above.iter().fold(page.title.clone(), |context, (_, heading)| context + " " + heading);
-        let top = above.first().map_or(page.title.as_str(), |(_, heading)| heading);
+        let context = above
+            .iter()
+            .fold(page.title.clone(), |context, (_, heading)| {
+                context + " " + heading
+            });
+        let top = above
+            .first()
+            .map_or(page.title.as_str(), |(_, heading)| heading);
         let is_top = heading.is_empty() || top.contains(heading) || top.is_empty();
-        let title = if is_top { heading.to_owned() } else { format!("{} > {heading}", excerpt(top, 70)) };
+        let title = if is_top {
+            heading.to_owned()
+        } else {
+            format!("{} > {heading}", excerpt(top, 70))
+        };
         if let Some(section) = section {
             body = body.split_once('\n').map_or("", |(_, rest)| rest);
             url.extend(section.anchor.iter().flat_map(|anchor| ["#", anchor]));
@@ -53,8 +70,11 @@ pub fn of(page: &Page, query: &Query) -> Vec<Passage> {
         }
         for (index, (text, linked)) in pieces(body).into_iter().enumerate() {
             // A section's start is its best summary.
-            let (own, context) =
-                if index == 0 { (heading, context.clone()) } else { ("", format!("{context} {heading}")) };
+            let (own, context) = if index == 0 {
+                (heading, context.clone())
+            } else {
+                ("", format!("{context} {heading}"))
+            };
             let counts = Counts::new(query, &context, own, &text);
             let substance = (1.25 - 1.6 * linked as f64 / text.len() as f64).clamp(0.1, 1.0);
             let shown = counts.has_terms().then(|| Shown {
@@ -62,7 +82,11 @@ pub fn of(page: &Page, query: &Query) -> Vec<Passage> {
                 url: url.replace(char::is_whitespace, "%20"),
                 text,
             });
-            passages.push(Passage { counts, substance, shown });
+            passages.push(Passage {
+                counts,
+                substance,
+                shown,
+            });
         }
     }
     passages
@@ -79,18 +103,36 @@ fn pieces(section: &str) -> Vec<(String, usize)> {
             && fence.is_some_and(|open| {
                 open.starts_with(mark.trim_end()) && !open[mark.trim_end().len()..].starts_with('`')
             });
-        fence = if closes { None } else { fence.or(is_fence.then_some(mark)) };
-        let (plain, linked) = if was_in.is_some() { (line.to_owned(), 0) } else { without_links(line) };
+        fence = if closes {
+            None
+        } else {
+            fence.or(is_fence.then_some(mark))
+        };
+        let (plain, linked) = if was_in.is_some() {
+            (line.to_owned(), 0)
+        } else {
+            without_links(line)
+        };
         let mut rest = plain.as_str();
         loop {
             let cut = rest.floor_char_boundary(MOST_BYTES);
-            let cut = if cut < rest.len() { rest[..cut].rfind(". ").map_or(cut, |stop| stop + 2) } else { cut };
-            let Some((piece, _)) = pieces.last_mut() else { break };
+            let cut = if cut < rest.len() {
+                rest[..cut].rfind(". ").map_or(cut, |stop| stop + 2)
+            } else {
+                cut
+            };
+            let Some((piece, _)) = pieces.last_mut() else {
+                break;
+            };
             // An example stays with the paragraph that introduces it.
-            let is_break = after_blank && fence.is_none() && was_in.is_none() && piece.len() > USUAL_BYTES;
+            let is_break =
+                after_blank && fence.is_none() && was_in.is_none() && piece.len() > USUAL_BYTES;
             if is_break || (piece.len() + cut > MOST_BYTES && !closes) {
                 piece.extend(was_in.map(|open| open.trim_end_matches(|c| c != '`')));
-                pieces.push((was_in.map(|open| format!("{open}\n")).unwrap_or_default(), 0));
+                pieces.push((
+                    was_in.map(|open| format!("{open}\n")).unwrap_or_default(),
+                    0,
+                ));
             }
             if let Some((piece, links)) = pieces.last_mut() {
                 piece.extend([&rest[..cut], "\n"]);
@@ -103,7 +145,11 @@ fn pieces(section: &str) -> Vec<(String, usize)> {
         }
         after_blank = mark.is_empty();
     }
-    pieces.iter().map(|(text, linked)| (text.trim().to_owned(), *linked)).filter(|(text, _)| !text.is_empty()).collect()
+    pieces
+        .iter()
+        .map(|(text, linked)| (text.trim().to_owned(), *linked))
+        .filter(|(text, _)| !text.is_empty())
+        .collect()
 }
 
 /// `[label](target)` becomes `label`. Returns the labels' length too.
@@ -111,7 +157,11 @@ fn without_links(mut line: &str) -> (String, usize) {
     let (mut plain, mut linked) = (String::new(), 0);
     while let Some((before, after)) = line.split_once("](") {
         let is_target = after.starts_with("http") || after.starts_with(['/', '.', '#']);
-        let end = after.bytes().take(2100).position(|byte| byte == b')').filter(|_| is_target);
+        let end = after
+            .bytes()
+            .take(2100)
+            .position(|byte| byte == b')')
+            .filter(|_| is_target);
         if let (Some((text, label)), Some(end)) = (before.rsplit_once('['), end) {
             plain.extend([text.strip_suffix('!').unwrap_or(text), label]);
             linked += label.len();
@@ -126,21 +176,37 @@ fn without_links(mut line: &str) -> (String, usize) {
 
 /// The best passages, best first, each under its heading and URL.
 pub fn best(passages: &[Passage]) -> Option<String> {
-    let scores = rank::scores(&passages.iter().map(|passage| &passage.counts).collect::<Vec<_>>());
+    let scores = rank::scores(
+        &passages
+            .iter()
+            .map(|passage| &passage.counts)
+            .collect::<Vec<_>>(),
+    );
     let ranked = passages.iter().zip(scores).enumerate();
     let mut ranked: Vec<_> = ranked
-        .filter_map(|(at, (passage, score))| Some((score * passage.substance, at, passage.shown.as_ref()?)))
+        .filter_map(|(at, (passage, score))| {
+            Some((score * passage.substance, at, passage.shown.as_ref()?))
+        })
         .collect();
     ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
     let floor = ranked.first()?.0 * 0.4;
 
     // Passages of one section are shown together, in their order.
     let (mut groups, mut room) = (Vec::<Vec<(usize, &Shown)>>::new(), ANSWER_CHARS);
-    for (_, at, shown) in ranked.into_iter().take(12).take_while(|(score, ..)| *score >= floor) {
-        let is_repeat = groups.iter().flatten().any(|(_, other)| other.text == shown.text);
-        let group = groups
+    for (_, at, shown) in ranked
+        .into_iter()
+        .take(12)
+        .take_while(|(score, ..)| *score >= floor)
+    {
+        let is_repeat = groups
             .iter()
-            .position(|group| group.iter().any(|(_, other)| other.url == shown.url && other.heading == shown.heading));
+            .flatten()
+            .any(|(_, other)| other.text == shown.text);
+        let group = groups.iter().position(|group| {
+            group
+                .iter()
+                .any(|(_, other)| other.url == shown.url && other.heading == shown.heading)
+        });
         let header = group.map_or(shown.heading.chars().count() + shown.url.len(), |_| 0);
         let cost = header + shown.text.chars().count() + 8;
         if !is_repeat && (cost <= room || groups.is_empty()) {
@@ -153,14 +219,27 @@ pub fn best(passages: &[Passage]) -> Option<String> {
     }
     let present = |mut group: Vec<(usize, &Shown)>| {
         group.sort_by_key(|(at, _)| *at);
-        let (Shown { heading, url, .. }, texts) = (group[0].1, group.iter().map(|(_, shown)| shown.text.as_str()));
+        let (Shown { heading, url, .. }, texts) = (
+            group[0].1,
+            group.iter().map(|(_, shown)| shown.text.as_str()),
+        );
         format!(
             "## {}\n{url}\n\n{}",
-            if heading.is_empty() { "Untitled" } else { heading },
+            if heading.is_empty() {
+                "Untitled"
+            } else {
+                heading
+            },
             texts.collect::<Vec<_>>().join("\n\n")
         )
     };
-    Some(groups.into_iter().map(present).collect::<Vec<_>>().join("\n\n"))
+    Some(
+        groups
+            .into_iter()
+            .map(present)
+            .collect::<Vec<_>>()
+            .join("\n\n"),
+    )
 }
 
 #[cfg(test)]
@@ -181,7 +260,10 @@ mod tests {
     fn a_long_code_block_is_fenced_in_every_piece() {
         let pieces = pieces(&format!("```rust\n{}```", "let x = 1;\n".repeat(400)));
         assert!(
-            pieces.len() > 2 && pieces.iter().all(|(text, _)| text.starts_with("```rust\n") && text.ends_with("\n```"))
+            pieces.len() > 2
+                && pieces
+                    .iter()
+                    .all(|(text, _)| text.starts_with("```rust\n") && text.ends_with("\n```"))
         );
     }
 

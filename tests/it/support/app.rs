@@ -26,9 +26,12 @@ pub struct Finished {
 
 impl Setup {
     pub fn new() -> Self {
-        Self { folder: TempDir::new().unwrap(), environment: BTreeMap::new() }
-            .set("search.base_url", NOWHERE)
-            .env("PATH", std::env::var("PATH").unwrap())
+        Self {
+            folder: TempDir::new().unwrap(),
+            environment: BTreeMap::new(),
+        }
+        .set("search.base_url", NOWHERE)
+        .env("PATH", std::env::var("PATH").unwrap())
     }
 
     pub fn env(mut self, name: &str, value: impl ToString) -> Self {
@@ -37,7 +40,10 @@ impl Setup {
     }
 
     pub fn set(self, key: &str, value: impl ToString) -> Self {
-        self.env(&format!("TOOLGATE__{}", key.to_uppercase().replace('.', "__")), value)
+        self.env(
+            &format!("TOOLGATE__{}", key.to_uppercase().replace('.', "__")),
+            value,
+        )
     }
 
     pub fn with_token(self) -> Self {
@@ -64,15 +70,30 @@ impl Setup {
 
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_toolgate"));
-        command.args(args).current_dir(&self.folder).env_clear().envs(&self.environment).kill_on_drop(true);
-        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+            .args(args)
+            .current_dir(&self.folder)
+            .env_clear()
+            .envs(&self.environment)
+            .kill_on_drop(true);
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
         command
     }
 
     pub async fn run(&self, args: &[&str]) -> Finished {
-        let output = tokio::time::timeout(PATIENCE, self.command(args).output()).await.unwrap().unwrap();
+        let output = tokio::time::timeout(PATIENCE, self.command(args).output())
+            .await
+            .unwrap()
+            .unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Finished { code: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Finished {
+            code: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 
     pub async fn start(self) -> App {
@@ -82,12 +103,33 @@ impl Setup {
     pub async fn start_with(self, args: &[&str]) -> App {
         let mut process = Process::spawn(self.command(args));
         let line = eventually("the start-up line", async || {
-            assert!(process.child.try_wait().unwrap().is_none(), "it stopped: {}", process.log());
-            process.log().lines().find(|line| line.contains("is serving at")).map(str::to_owned)
+            assert!(
+                process.child.try_wait().unwrap().is_none(),
+                "it stopped: {}",
+                process.log()
+            );
+            process
+                .log()
+                .lines()
+                .find(|line| line.contains("is serving at"))
+                .map(str::to_owned)
         })
         .await;
-        let port: u16 = line.split("/mcp").next().unwrap().rsplit(':').next().unwrap().parse().unwrap();
-        App { url: format!("http://127.0.0.1:{port}"), port, process, setup: self }
+        let port: u16 = line
+            .split("/mcp")
+            .next()
+            .unwrap()
+            .rsplit(':')
+            .next()
+            .unwrap()
+            .parse()
+            .unwrap();
+        App {
+            url: format!("http://127.0.0.1:{port}"),
+            port,
+            process,
+            setup: self,
+        }
     }
 }
 
@@ -101,7 +143,10 @@ impl Process {
     pub fn spawn(mut command: Command) -> Self {
         let mut child = command.spawn().unwrap();
         let log = Arc::new(Mutex::new(String::new()));
-        let (mut lines, sink) = (BufReader::new(child.stderr.take().unwrap()).lines(), log.clone());
+        let (mut lines, sink) = (
+            BufReader::new(child.stderr.take().unwrap()).lines(),
+            log.clone(),
+        );
         tokio::spawn(async move {
             while let Ok(Some(line)) = lines.next_line().await {
                 sink.lock().push_str(&(line + "\n"));
@@ -116,17 +161,29 @@ impl Process {
 
     /// Waits for a log line that holds every one of `parts`.
     pub async fn logged(&self, parts: &[&str]) -> String {
-        let find =
-            async || self.log().lines().find(|line| parts.iter().all(|part| line.contains(part))).map(str::to_owned);
+        let find = async || {
+            self.log()
+                .lines()
+                .find(|line| parts.iter().all(|part| line.contains(part)))
+                .map(str::to_owned)
+        };
         eventually(&format!("{parts:?} in the log"), find).await
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_raw(self.child.id().unwrap() as i32).unwrap(), signal).unwrap();
+        kill_process(
+            Pid::from_raw(self.child.id().unwrap() as i32).unwrap(),
+            signal,
+        )
+        .unwrap();
     }
 
     pub async fn exit_code(&mut self) -> Option<i32> {
-        tokio::time::timeout(PATIENCE, self.child.wait()).await.expect("it did not exit").unwrap().code()
+        tokio::time::timeout(PATIENCE, self.child.wait())
+            .await
+            .expect("it did not exit")
+            .unwrap()
+            .code()
     }
 }
 
@@ -141,7 +198,8 @@ impl App {
     /// Rewrites the settings file, sends SIGHUP, and waits until that has been dealt with.
     pub async fn reload(&self, toml: impl AsRef<[u8]>) {
         let count = || {
-            self.process.log().matches("were reloaded").count() + self.process.log().matches("reload failed").count()
+            self.process.log().matches("were reloaded").count()
+                + self.process.log().matches("reload failed").count()
         };
         let before = count();
         self.setup.write("config/toolgate.toml", toml);
@@ -151,18 +209,37 @@ impl App {
 
     /// The names, or URIs, that a token finds in `tools`, `prompts` or `resources`.
     pub async fn listed(&self, token: &str, kind: &str) -> Vec<String> {
-        let reply =
-            self.reply(self.post_as(token, &super::request(1, &format!("{kind}/list"), serde_json::json!({})))).await;
+        let reply = self
+            .reply(self.post_as(
+                token,
+                &super::request(1, &format!("{kind}/list"), serde_json::json!({})),
+            ))
+            .await;
         let items = reply["result"][kind].as_array().unwrap().iter();
-        items.map(|item| item.get("uri").unwrap_or(&item["name"]).as_str().unwrap().to_owned()).collect()
+        items
+            .map(|item| {
+                item.get("uri")
+                    .unwrap_or(&item["name"])
+                    .as_str()
+                    .unwrap()
+                    .to_owned()
+            })
+            .collect()
     }
 
     /// A request with no headers of ours.
     pub fn bare(&self, method: Method, path: &str) -> RequestBuilder {
         // Each test has its own runtime, so connections cannot be pooled between them.
         static CLIENT: LazyLock<Client> = LazyLock::new(|| {
-            let builder = Client::builder().no_proxy().tls_certs_only([]).pool_max_idle_per_host(0);
-            builder.redirect(reqwest::redirect::Policy::none()).timeout(PATIENCE).build().unwrap()
+            let builder = Client::builder()
+                .no_proxy()
+                .tls_certs_only([])
+                .pool_max_idle_per_host(0);
+            builder
+                .redirect(reqwest::redirect::Policy::none())
+                .timeout(PATIENCE)
+                .build()
+                .unwrap()
         });
         CLIENT.request(method, format!("{}{path}", self.url))
     }
@@ -172,7 +249,9 @@ impl App {
     }
 
     pub fn post_as(&self, token: &str, message: &Value) -> RequestBuilder {
-        self.bare(Method::POST, "/mcp").bearer_auth(token).json(message)
+        self.bare(Method::POST, "/mcp")
+            .bearer_auth(token)
+            .json(message)
     }
 
     pub fn post(&self, message: &Value) -> RequestBuilder {
@@ -186,10 +265,16 @@ impl App {
 
     pub fn post_modern_as(&self, token: &str, mut message: Value) -> RequestBuilder {
         message["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"] = "2026-07-28".into();
-        message["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"] = serde_json::json!({});
-        let request = self.post_as(token, &message).header("MCP-Protocol-Version", "2026-07-28");
+        message["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"] =
+            serde_json::json!({});
+        let request = self
+            .post_as(token, &message)
+            .header("MCP-Protocol-Version", "2026-07-28");
         let request = request.header("Mcp-Method", message["method"].as_str().unwrap());
-        request.header("Mcp-Name", message["params"]["name"].as_str().unwrap_or_default())
+        request.header(
+            "Mcp-Name",
+            message["params"]["name"].as_str().unwrap_or_default(),
+        )
     }
 
     pub async fn status(&self, request: RequestBuilder) -> u16 {

@@ -26,16 +26,28 @@ pub fn request(id: i64, method: &str, params: Value) -> Value {
 }
 
 pub fn call(id: i64, tool: &str, arguments: Value) -> Value {
-    request(id, "tools/call", json!({ "name": tool, "arguments": arguments }))
+    request(
+        id,
+        "tools/call",
+        json!({ "name": tool, "arguments": arguments }),
+    )
 }
 
 pub fn sum(id: i64) -> Value {
-    call(id, "calculator", json!({ "a": 2, "b": 3, "operation": "add" }))
+    call(
+        id,
+        "calculator",
+        json!({ "a": 2, "b": 3, "operation": "add" }),
+    )
 }
 
 pub fn hello(version: &str) -> Value {
     let client = json!({ "name": "test", "version": "1" });
-    request(0, "initialize", json!({ "protocolVersion": version, "capabilities": {}, "clientInfo": client }))
+    request(
+        0,
+        "initialize",
+        json!({ "protocolVersion": version, "capabilities": {}, "clientInfo": client }),
+    )
 }
 
 /// A call that lasts as long as `slow_model` takes.
@@ -45,25 +57,33 @@ pub fn generate(id: i64) -> Value {
 
 pub fn completion(text: &str) -> ResponseTemplate {
     let message = json!({ "role": "assistant", "content": text });
-    ResponseTemplate::new(200).set_body_json(json!({ "choices": [{ "finish_reason": "stop", "message": message }] }))
+    ResponseTemplate::new(200)
+        .set_body_json(json!({ "choices": [{ "finish_reason": "stop", "message": message }] }))
 }
 
 pub async fn answering(response: impl wiremock::Respond + 'static) -> MockServer {
     let server = MockServer::builder().start().await;
-    Mock::given(any()).respond_with(response).mount(&server).await;
+    Mock::given(any())
+        .respond_with(response)
+        .mount(&server)
+        .await;
     server
 }
 
 /// A model that answers `done` after a while, and a set-up whose `huggingface` tool calls it.
 pub async fn slow_model(seconds: u64) -> (MockServer, Setup) {
     let model = answering(completion("done").set_delay(Duration::from_secs(seconds))).await;
-    let setup = Setup::new().set("huggingface.base_url", model.uri()).set("huggingface.timeout_secs", 600);
+    let setup = Setup::new()
+        .set("huggingface.base_url", model.uri())
+        .set("huggingface.timeout_secs", 600);
     (model, setup)
 }
 
 pub async fn received(server: &MockServer, count: usize) {
-    eventually("the mock to be called", async || (server.received_requests().await?.len() >= count).then_some(()))
-        .await;
+    eventually("the mock to be called", async || {
+        (server.received_requests().await?.len() >= count).then_some(())
+    })
+    .await;
 }
 
 pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Option<T>) -> T {
@@ -72,7 +92,10 @@ pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Option<
         if let Some(value) = attempt().await {
             return value;
         }
-        assert!(std::time::Instant::now() < deadline, "gave up waiting for {what}");
+        assert!(
+            std::time::Instant::now() < deadline,
+            "gave up waiting for {what}"
+        );
         tokio::time::sleep(Duration::from_millis(10)).await;
     }
 }
@@ -81,14 +104,20 @@ pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Option<
 #[track_caller]
 pub fn text(reply: &Value) -> String {
     assert_ne!(reply["result"]["isError"], true, "{reply}");
-    reply["result"]["content"][0]["text"].as_str().unwrap_or_else(|| panic!("no text in {reply}")).to_owned()
+    reply["result"]["content"][0]["text"]
+        .as_str()
+        .unwrap_or_else(|| panic!("no text in {reply}"))
+        .to_owned()
 }
 
 /// The text of a tool's error.
 #[track_caller]
 pub fn tool_error(reply: &Value) -> String {
     assert_eq!(reply["result"]["isError"], true, "{reply}");
-    reply["result"]["content"][0]["text"].as_str().unwrap().to_owned()
+    reply["result"]["content"][0]["text"]
+        .as_str()
+        .unwrap()
+        .to_owned()
 }
 
 /// Checks that a response is a JSON-RPC error with this status, and returns its message.
@@ -96,16 +125,27 @@ pub async fn refusal(response: reqwest::Response, status: u16) -> String {
     assert_eq!(response.status(), status);
     assert_eq!(response.headers()["content-type"], "application/json");
     let body: Value = response.json().await.unwrap();
-    assert!(body["jsonrpc"] == "2.0" && body["error"]["code"].is_i64(), "{body}");
+    assert!(
+        body["jsonrpc"] == "2.0" && body["error"]["code"].is_i64(),
+        "{body}"
+    );
     body["error"]["message"].as_str().unwrap().to_owned()
 }
 
 #[track_caller]
 pub fn assert_has(text: impl AsRef<str>, part: &str) {
-    assert!(text.as_ref().contains(part), "{part:?} is not in:\n{}", text.as_ref());
+    assert!(
+        text.as_ref().contains(part),
+        "{part:?} is not in:\n{}",
+        text.as_ref()
+    );
 }
 
 #[track_caller]
 pub fn assert_lacks(text: impl AsRef<str>, part: &str) {
-    assert!(!text.as_ref().contains(part), "{part:?} is in:\n{}", text.as_ref());
+    assert!(
+        !text.as_ref().contains(part),
+        "{part:?} is in:\n{}",
+        text.as_ref()
+    );
 }

@@ -48,19 +48,28 @@ pub fn tool(name: &str) -> Value {
 
 impl Peer {
     pub async fn start() -> Self {
-        let (web, pipe) =
-            (TcpListener::bind("127.0.0.1:0").await.unwrap(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+        let (web, pipe) = (
+            TcpListener::bind("127.0.0.1:0").await.unwrap(),
+            TcpListener::bind("127.0.0.1:0").await.unwrap(),
+        );
         let tools = ["echo", "reply", "count", "hang", "ask"].map(tool).into();
         let peer = Self {
-            memory: Arc::new(Mutex::new(Memory { tools, ..Memory::default() })),
+            memory: Arc::new(Mutex::new(Memory {
+                tools,
+                ..Memory::default()
+            })),
             url: format!("http://{}/mcp", web.local_addr().unwrap()),
             script: format!(
                 "exec 3<>/dev/tcp/127.0.0.1/{} 4<&0; cat <&4 >&3 & exec cat <&3",
                 pipe.local_addr().unwrap().port()
             ),
         };
-        let routes = Router::new().route("/sse", get(open_legacy)).route("/messages/{stream}", post(over_legacy));
-        tokio::spawn(axum::serve(web, routes.fallback(over_http).with_state(peer.clone())).into_future());
+        let routes = Router::new()
+            .route("/sse", get(open_legacy))
+            .route("/messages/{stream}", post(over_legacy));
+        tokio::spawn(
+            axum::serve(web, routes.fallback(over_http).with_state(peer.clone())).into_future(),
+        );
         let this = peer.clone();
         tokio::spawn(async move {
             while let Ok((stream, _)) = pipe.accept().await {
@@ -83,7 +92,10 @@ impl Peer {
 
     /// Its table in the settings, as a child that first runs the shell commands `before`.
     pub fn as_child(&self, name: &str, before: &str) -> String {
-        format!("[upstreams.{name}]\ncommand = 'bash'\nargs = ['-c', '''{before}\n{}''']\n", self.script)
+        format!(
+            "[upstreams.{name}]\ncommand = 'bash'\nargs = ['-c', '''{before}\n{}''']\n",
+            self.script
+        )
     }
 
     pub fn as_url(&self, name: &str) -> String {
@@ -91,7 +103,13 @@ impl Peer {
     }
 
     pub fn sent(&self, method: &str) -> Vec<Value> {
-        self.memory.lock().messages.iter().filter(|message| message["method"] == method).cloned().collect()
+        self.memory
+            .lock()
+            .messages
+            .iter()
+            .filter(|message| message["method"] == method)
+            .cloned()
+            .collect()
     }
 
     /// Waits for the `count`th message of this method.
@@ -102,9 +120,10 @@ impl Peer {
     pub fn add_tool(&self, tool: Value) {
         let mut memory = self.memory.lock();
         memory.tools.push(tool);
-        memory
-            .streams
-            .retain(|out| out.send(json!({ "jsonrpc": "2.0", "method": "notifications/tools/list_changed" })).is_ok());
+        memory.streams.retain(|out| {
+            out.send(json!({ "jsonrpc": "2.0", "method": "notifications/tools/list_changed" }))
+                .is_ok()
+        });
     }
 
     fn take(&self, message: Value, out: Out) {
@@ -122,15 +141,22 @@ impl Peer {
     async fn answer(&self, message: &Value, out: &Out) -> Value {
         let (params, arguments) = (&message["params"], &message["params"]["arguments"]);
         let said = |text: String| json!({ "content": [{ "type": "text", "text": text }] });
-        let result = match (message["method"].as_str().unwrap(), params["name"].as_str().unwrap_or_default()) {
+        let result = match (
+            message["method"].as_str().unwrap(),
+            params["name"].as_str().unwrap_or_default(),
+        ) {
             ("initialize", _) => json!({
                 "protocolVersion": "2025-06-18",
                 "capabilities": { "tools": { "listChanged": true }, "resources": {}, "prompts": {} },
                 "serverInfo": { "name": "peer", "version": "1" },
             }),
             ("tools/list", _) => {
-                let (tools, at) =
-                    (&self.memory.lock().tools, params["cursor"].as_str().map_or(0, |at| at.parse().unwrap()));
+                let (tools, at) = (
+                    &self.memory.lock().tools,
+                    params["cursor"]
+                        .as_str()
+                        .map_or(0, |at| at.parse().unwrap()),
+                );
                 let next = Some(at + 2).filter(|next| *next < tools.len());
                 json!({ "tools": tools[at..next.unwrap_or(tools.len())], "nextCursor": next.map(|next| next.to_string()) })
             }
@@ -142,7 +168,12 @@ impl Peer {
                     let _ = out.send(json!({ "jsonrpc": "2.0", "method": "notifications/progress", "params": report }));
                     tokio::time::sleep(std::time::Duration::from_millis(20)).await;
                 }
-                said(arguments["text"].as_str().unwrap().repeat(arguments["times"].as_u64().unwrap_or(1) as usize))
+                said(
+                    arguments["text"]
+                        .as_str()
+                        .unwrap()
+                        .repeat(arguments["times"].as_u64().unwrap_or(1) as usize),
+                )
             }
             ("tools/call", "ask") => {
                 if arguments["forget"] == true {
@@ -151,18 +182,28 @@ impl Peer {
                 let _ =
                     out.send(json!({ "jsonrpc": "2.0", "id": "s1", "method": "sampling/createMessage", "params": {} }));
                 loop {
-                    if let Some(reply) = self.memory.lock().messages.iter().find(|message| message["id"] == "s1") {
+                    if let Some(reply) = self
+                        .memory
+                        .lock()
+                        .messages
+                        .iter()
+                        .find(|message| message["id"] == "s1")
+                    {
                         break said(reply["error"]["code"].to_string());
                     }
                     tokio::time::sleep(std::time::Duration::from_millis(10)).await;
                 }
             }
             ("tools/call", _) => said(arguments.to_string()),
-            ("resources/list", _) => json!({ "resources": [{ "uri": "note://a/1?x=é", "name": "one" }] }),
+            ("resources/list", _) => {
+                json!({ "resources": [{ "uri": "note://a/1?x=é", "name": "one" }] })
+            }
             ("resources/templates/list", _) => {
                 json!({ "resourceTemplates": [{ "uriTemplate": "note://a/{id}", "name": "notes" }] })
             }
-            ("resources/read", _) => json!({ "contents": [{ "uri": params["uri"], "text": params["uri"] }] }),
+            ("resources/read", _) => {
+                json!({ "contents": [{ "uri": params["uri"], "text": params["uri"] }] })
+            }
             ("prompts/list", _) => json!({ "prompts": [{ "name": "greet" }] }),
             ("prompts/get", name) => {
                 let content = json!({ "type": "resource", "resource": { "uri": "note://a/1", "text": format!("{name} {arguments}") } });
@@ -174,18 +215,30 @@ impl Peer {
     }
 }
 
-async fn over_http(State(peer): State<Peer>, method: Method, headers: HeaderMap, body: String) -> Response {
-    let (message, (out, outgoing)): (Value, _) = (serde_json::from_str(&body).unwrap_or_default(), unbounded_channel());
+async fn over_http(
+    State(peer): State<Peer>,
+    method: Method,
+    headers: HeaderMap,
+    body: String,
+) -> Response {
+    let (message, (out, outgoing)): (Value, _) = (
+        serde_json::from_str(&body).unwrap_or_default(),
+        unbounded_channel(),
+    );
     let mut memory = peer.memory.lock();
     memory.headers.push(headers.clone());
-    let mut session = headers.get("mcp-session-id").map(|id| id.to_str().unwrap().to_owned()).unwrap_or_default();
+    let mut session = headers
+        .get("mcp-session-id")
+        .map(|id| id.to_str().unwrap().to_owned())
+        .unwrap_or_default();
     if memory.is_busy && message["method"] == "tools/call" {
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
     } else if message["method"] == "initialize" {
         session = memory.headers.len().to_string();
         memory.sessions.push(session.clone());
     } else if !memory.sessions.contains(&session) {
-        let error = json!({ "code": -32000, "message": "Bad Request: No valid session ID provided" });
+        let error =
+            json!({ "code": -32000, "message": "Bad Request: No valid session ID provided" });
         let reply = Json(json!({ "jsonrpc": "2.0", "id": message["id"], "error": error }));
         let is_400 = memory.forgets_with_400;
         return if is_400 {
@@ -216,19 +269,26 @@ async fn over_http(State(peer): State<Peer>, method: Method, headers: HeaderMap,
 }
 
 fn events(outgoing: UnboundedReceiver<Value>) -> impl Stream<Item = Result<Event, Infallible>> {
-    UnboundedReceiverStream::new(outgoing).map(|message| Ok(Event::default().data(message.to_string())))
+    UnboundedReceiverStream::new(outgoing)
+        .map(|message| Ok(Event::default().data(message.to_string())))
 }
 
 async fn open_legacy(State(peer): State<Peer>) -> Response {
     let (mut memory, (out, outgoing)) = (peer.memory.lock(), unbounded_channel());
     let session = memory.streams.len().to_string();
-    let endpoint = Event::default().event("endpoint").data(format!("messages/{session}"));
+    let endpoint = Event::default()
+        .event("endpoint")
+        .data(format!("messages/{session}"));
     memory.streams.push(out);
     memory.sessions.push(session);
     Sse::new(stream::iter([Ok(endpoint)]).chain(events(outgoing))).into_response()
 }
 
-async fn over_legacy(State(peer): State<Peer>, Path(stream): Path<usize>, Json(message): Json<Value>) -> StatusCode {
+async fn over_legacy(
+    State(peer): State<Peer>,
+    Path(stream): Path<usize>,
+    Json(message): Json<Value>,
+) -> StatusCode {
     if !peer.memory.lock().sessions.contains(&stream.to_string()) {
         return StatusCode::NOT_FOUND;
     }
@@ -240,5 +300,6 @@ async fn over_legacy(State(peer): State<Peer>, Path(stream): Path<usize>, Json(m
 /// Whether the process whose id is in this file still runs. A zombie does not.
 pub fn is_running(pid_file: &std::path::Path) -> bool {
     let pid = std::fs::read_to_string(pid_file).unwrap();
-    std::fs::read_to_string(format!("/proc/{}/stat", pid.trim())).is_ok_and(|stat| !stat.contains(") Z "))
+    std::fs::read_to_string(format!("/proc/{}/stat", pid.trim()))
+        .is_ok_and(|stat| !stat.contains(") Z "))
 }

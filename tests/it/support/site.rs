@@ -19,7 +19,10 @@ impl Site {
     pub async fn new(pages: impl IntoIterator<Item = (&str, ResponseTemplate)>) -> Self {
         let server = MockServer::builder().start().await;
         for (at, response) in pages {
-            Mock::given(path(at)).respond_with(response).mount(&server).await;
+            Mock::given(path(at))
+                .respond_with(response)
+                .mount(&server)
+                .await;
         }
         Self(server)
     }
@@ -32,7 +35,9 @@ impl Site {
     pub async fn asked(&self) -> Vec<String> {
         let requests = self.0.received_requests().await.unwrap();
         let paths = requests.iter().map(|request| request.url.path().to_owned());
-        paths.filter(|path| path != "/robots.txt" && !path.ends_with("/llms.txt")).collect()
+        paths
+            .filter(|path| path != "/robots.txt" && !path.ends_with("/llms.txt"))
+            .collect()
     }
 
     pub async fn fetch(&self, app: &App, path: &str, mut arguments: Value) -> Value {

@@ -19,7 +19,11 @@ impl Events {
         let response = request.send().await.unwrap();
         assert_eq!(response.status(), 200);
         assert_eq!(response.headers()["content-type"], "text/event-stream");
-        Self { response, buffer: Vec::new(), endpoint: String::new() }
+        Self {
+            response,
+            buffer: Vec::new(),
+            endpoint: String::new(),
+        }
     }
 
     pub async fn session(app: &App, token: &str) -> Self {
@@ -30,7 +34,9 @@ impl Events {
     }
 
     pub fn post(&self, app: &App, token: &str, message: &Value) -> RequestBuilder {
-        app.bare(Method::POST, &format!("/{}", self.endpoint)).bearer_auth(token).json(message)
+        app.bare(Method::POST, &format!("/{}", self.endpoint))
+            .bearer_auth(token)
+            .json(message)
     }
 
     pub async fn ask(&mut self, app: &App, token: &str, message: &Value) -> Value {
@@ -72,11 +78,21 @@ impl Stdio {
     }
 
     pub async fn send(&mut self, line: impl std::fmt::Display) {
-        self.process.child.stdin.as_mut().unwrap().write_all(format!("{line}\n").as_bytes()).await.unwrap();
+        self.process
+            .child
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(format!("{line}\n").as_bytes())
+            .await
+            .unwrap();
     }
 
     pub async fn next(&mut self) -> Option<Value> {
-        let line = tokio::time::timeout(PATIENCE, self.lines.next_line()).await.unwrap().unwrap()?;
+        let line = tokio::time::timeout(PATIENCE, self.lines.next_line())
+            .await
+            .unwrap()
+            .unwrap()?;
         Some(serde_json::from_str(&line).expect("stdout carries only protocol"))
     }
 
@@ -95,6 +111,9 @@ pub async fn raw(app: &App, bytes: impl AsRef<[u8]>) -> String {
     let mut stream = TcpStream::connect(("127.0.0.1", app.port)).await.unwrap();
     stream.write_all(bytes.as_ref()).await.unwrap();
     let mut answer = String::new();
-    tokio::time::timeout(PATIENCE, stream.read_to_string(&mut answer)).await.expect("it stayed open").unwrap();
+    tokio::time::timeout(PATIENCE, stream.read_to_string(&mut answer))
+        .await
+        .expect("it stayed open")
+        .unwrap();
     answer
 }

@@ -41,14 +41,23 @@ pub(in crate::transport::http) async fn turn(
     request: Request,
 ) -> Result<Response, Refusal> {
     super::enabled(&exchange)?;
-    let agent =
-        agent(&exchange.snapshot.settings).map_err(|why| Refusal::new(StatusCode::FORBIDDEN, "chat_off", why))?;
+    let agent = agent(&exchange.snapshot.settings)
+        .map_err(|why| Refusal::new(StatusCode::FORBIDDEN, "chat_off", why))?;
     compat::check_content_type(request.headers())?;
     let (payload, memory) = body::read(&exchange, request.into_body()).await?;
     let is_valid = |turn: &Turn| {
-        turn.messages.iter().all(|message| matches!(message["role"].as_str(), Some("user" | "assistant" | "tool")))
+        turn.messages.iter().all(|message| {
+            matches!(
+                message["role"].as_str(),
+                Some("user" | "assistant" | "tool")
+            )
+        })
     };
-    let Some(Turn { mut messages, prompt }) = serde_json::from_value(payload.json).ok().filter(is_valid) else {
+    let Some(Turn {
+        mut messages,
+        prompt,
+    }) = serde_json::from_value(payload.json).ok().filter(is_valid)
+    else {
         return Err(Refusal::new(
             StatusCode::BAD_REQUEST,
             "malformed",
@@ -56,14 +65,23 @@ pub(in crate::transport::http) async fn turn(
         ));
     };
     let (gateway, record) = (exchange.app.gateway.clone(), exchange.record.clone());
-    let full = |_| Refusal::busy("overloaded", "too many calls are in flight (server.max_in_flight)");
+    let full = |_| {
+        Refusal::busy(
+            "overloaded",
+            "too many calls are in flight (server.max_in_flight)",
+        )
+    };
     let slot = gateway.admit(&exchange.snapshot).map_err(full)?;
 
     // A turn makes a bounded number of events. It runs as part of the reply, so a disconnect stops it.
     let (sender, events) = mpsc::unbounded_channel();
     let work = async move {
         let _held = (slot, memory);
-        let source = ToolSource::Gateway { gateway, caller: caller.clone(), request: Some(record.clone()) };
+        let source = ToolSource::Gateway {
+            gateway,
+            caller: caller.clone(),
+            request: Some(record.clone()),
+        };
         let show = |step: Step| drop(sender.send(json!(step)));
         record.set_outcome(Outcome::Cancelled);
         let answer = tokio::select! {
@@ -71,12 +89,19 @@ pub(in crate::transport::http) async fn turn(
             () = caller.lapsed() => Err("The key was revoked, or the token has expired.".into()),
         };
         let (outcome, last) = match answer {
-            Ok(text) => (Outcome::Ok, json!({ "type": "answer", "text": text, "messages": messages })),
+            Ok(text) => (
+                Outcome::Ok,
+                json!({ "type": "answer", "text": text, "messages": messages }),
+            ),
             Err(text) => (Outcome::Error, json!({ "type": "error", "text": text })),
         };
         record.set_outcome(outcome);
         let _ = sender.send(last);
     };
-    let events = UnboundedReceiverStream::new(events).map(|event| Event::default().data(event.to_string()));
-    Ok(sse::respond(stream::select(events, work.map(|()| stream::empty()).flatten_stream())))
+    let events =
+        UnboundedReceiverStream::new(events).map(|event| Event::default().data(event.to_string()));
+    Ok(sse::respond(stream::select(
+        events,
+        work.map(|()| stream::empty()).flatten_stream(),
+    )))
 }

@@ -32,8 +32,20 @@ const ASSETS: &[(&str, &str)] = &assets![
 ];
 
 fn enabled(exchange: &Exchange) -> Result<(), Refusal> {
-    let off = || Refusal::new(axum::http::StatusCode::NOT_FOUND, "no_route", "The console is off (console.enabled)");
-    exchange.snapshot.settings.console.enabled.then_some(()).ok_or_else(off)
+    let off = || {
+        Refusal::new(
+            axum::http::StatusCode::NOT_FOUND,
+            "no_route",
+            "The console is off (console.enabled)",
+        )
+    };
+    exchange
+        .snapshot
+        .settings
+        .console
+        .enabled
+        .then_some(())
+        .ok_or_else(off)
 }
 
 /// Relative, so that it keeps a proxy's path prefix.
@@ -43,9 +55,20 @@ pub async fn redirect(Extension(exchange): Current) -> Result<Redirect, Refusal>
 
 pub async fn asset(Extension(exchange): Current, uri: Uri) -> Result<Response, Refusal> {
     enabled(&exchange)?;
-    let wanted = uri.path().rsplit('/').next().filter(|name| !name.is_empty()).unwrap_or("index.html");
-    let (name, content) = ASSETS.iter().find(|(name, _)| *name == wanted).ok_or_else(Refusal::no_route)?;
-    let kind = format!("{}; charset=utf-8", mime_guess::from_path(name).first_or_text_plain());
+    let wanted = uri
+        .path()
+        .rsplit('/')
+        .next()
+        .filter(|name| !name.is_empty())
+        .unwrap_or("index.html");
+    let (name, content) = ASSETS
+        .iter()
+        .find(|(name, _)| *name == wanted)
+        .ok_or_else(Refusal::no_route)?;
+    let kind = format!(
+        "{}; charset=utf-8",
+        mime_guess::from_path(name).first_or_text_plain()
+    );
     let headers: [(HeaderName, &str); 5] = [
         (header::CONTENT_TYPE, &kind),
         (header::CONTENT_SECURITY_POLICY, POLICY),

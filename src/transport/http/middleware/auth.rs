@@ -13,9 +13,16 @@ use crate::auth::Rejection;
 use crate::auth::{Caller, Grant, address_name};
 use crate::transport::http::{Current, Exchange, Refusal};
 
-pub async fn layer(Extension(exchange): Current, mut request: Request, next: Next) -> Result<Response, Refusal> {
+pub async fn layer(
+    Extension(exchange): Current,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Refusal> {
     let (keys, token) = (&exchange.snapshot.keys, bearer(request.headers()));
-    let caller = match keys.anonymous(exchange.address).or_else(|| keys.find(token?)) {
+    let caller = match keys
+        .anonymous(exchange.address)
+        .or_else(|| keys.find(token?))
+    {
         Some(caller) => caller,
         None => Box::pin(by_oauth(&exchange, token)).await?,
     };
@@ -25,8 +32,13 @@ pub async fn layer(Extension(exchange): Current, mut request: Request, next: Nex
 }
 
 fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
-    let (scheme, token) = headers.get(header::AUTHORIZATION)?.as_bytes().split_at_checked("Bearer ".len())?;
-    scheme.eq_ignore_ascii_case(b"Bearer ").then_some(token.trim_ascii())
+    let (scheme, token) = headers
+        .get(header::AUTHORIZATION)?
+        .as_bytes()
+        .split_at_checked("Bearer ".len())?;
+    scheme
+        .eq_ignore_ascii_case(b"Bearer ")
+        .then_some(token.trim_ascii())
 }
 
 /// A failure spends its address's budget, which no valid token draws on.
@@ -44,7 +56,8 @@ async fn by_oauth(exchange: &Exchange, token: Option<&[u8]>) -> Result<Caller, R
     exchange.record.set_caller(&stranger.name);
     rate_limit::spend(exchange, &stranger, NonZeroU32::MIN).await?;
 
-    let unauthorized = |cause, message: &str| Refusal::new(StatusCode::UNAUTHORIZED, cause, message);
+    let unauthorized =
+        |cause, message: &str| Refusal::new(StatusCode::UNAUTHORIZED, cause, message);
     let (refusal, error) = match rejection {
         None => {
             let message = "No token was sent. Send the header Authorization: Bearer TOKEN, with ACCESS_TOKEN or a key";
@@ -56,19 +69,31 @@ async fn by_oauth(exchange: &Exchange, token: Option<&[u8]>) -> Result<Caller, R
         ),
         Some(Rejection::NoScope(name)) => {
             exchange.record.set_caller(&name);
-            let scopes = oauth.map(|oauth| oauth.scopes().join(" ")).unwrap_or_default();
-            let message = format!("insufficient_scope: the token has none of the scopes in oauth.scopes: {scopes}");
+            let scopes = oauth
+                .map(|oauth| oauth.scopes().join(" "))
+                .unwrap_or_default();
+            let message = format!(
+                "insufficient_scope: the token has none of the scopes in oauth.scopes: {scopes}"
+            );
             (
                 Refusal::new(StatusCode::FORBIDDEN, "insufficient_scope", message),
                 Some(format!("error=\"insufficient_scope\", scope=\"{scopes}\"")),
             )
         }
         Some(Rejection::NoKeys) => {
-            return Err(Refusal::busy("issuer_down", "the keys of oauth.issuer cannot be fetched"));
+            return Err(Refusal::busy(
+                "issuer_down",
+                "the keys of oauth.issuer cannot be fetched",
+            ));
         }
     };
-    let parameters: Vec<String> =
-        error.into_iter().chain(oauth.map(|oauth| format!("resource_metadata=\"{}\"", oauth.metadata_url()))).collect();
+    let parameters: Vec<String> = error
+        .into_iter()
+        .chain(oauth.map(|oauth| format!("resource_metadata=\"{}\"", oauth.metadata_url())))
+        .collect();
     let challenge = HeaderValue::from_str(format!("Bearer {}", parameters.join(", ")).trim_end());
-    Err(refusal.with_header(header::WWW_AUTHENTICATE, challenge.unwrap_or(HeaderValue::from_static("Bearer"))))
+    Err(refusal.with_header(
+        header::WWW_AUTHENTICATE,
+        challenge.unwrap_or(HeaderValue::from_static("Bearer")),
+    ))
 }

@@ -50,7 +50,11 @@ pub async fn layer(
         rate_limit::spend(&exchange, &caller, more).await?;
     }
     parts.extensions.insert(payload);
-    parts.extensions.insert(Visit { caller, record: exchange.record.clone(), memory: Some(Arc::new(memory)) });
+    parts.extensions.insert(Visit {
+        caller,
+        record: exchange.record.clone(),
+        memory: Some(Arc::new(memory)),
+    });
     Ok(next.run(Request::from_parts(parts, Body::empty())).await)
 }
 
@@ -62,16 +66,33 @@ pub async fn read(exchange: &Exchange, mut body: Body) -> Result<(Payload, Held)
     }
     // Memory is charged as bytes arrive, so a promised length reserves nothing. One body alone always fits.
     let budget = limits.max_body_memory_bytes;
-    let full =
-        || Refusal::busy("body_memory", "the memory for request bodies is in use (server.max_body_memory_bytes)");
-    let mut memory = exchange.app.body_memory.take(0, usize::MAX).ok_or_else(full)?;
-    let mut charge = |cost: usize| memory.grow_to(cost.min(budget), budget).then_some(()).ok_or_else(full);
+    let full = || {
+        Refusal::busy(
+            "body_memory",
+            "the memory for request bodies is in use (server.max_body_memory_bytes)",
+        )
+    };
+    let mut memory = exchange
+        .app
+        .body_memory
+        .take(0, usize::MAX)
+        .ok_or_else(full)?;
+    let mut charge = |cost: usize| {
+        memory
+            .grow_to(cost.min(budget), budget)
+            .then_some(())
+            .ok_or_else(full)
+    };
 
     let mut bytes = Vec::new();
     let receive = async {
         while let Some(frame) = body.frame().await {
-            let frame = frame.map_err(|_| Refusal::new(StatusCode::BAD_REQUEST, "malformed", "The body broke off"))?;
-            let Some(chunk) = frame.data_ref() else { continue };
+            let frame = frame.map_err(|_| {
+                Refusal::new(StatusCode::BAD_REQUEST, "malformed", "The body broke off")
+            })?;
+            let Some(chunk) = frame.data_ref() else {
+                continue;
+            };
             if bytes.len() + chunk.len() > limits.max_body_bytes {
                 return Err(too_large());
             }
@@ -81,16 +102,29 @@ pub async fn read(exchange: &Exchange, mut body: Body) -> Result<(Payload, Held)
         Ok(())
     };
     let seconds = limits.read_timeout_secs;
-    tokio::time::timeout(secs(seconds), receive).await.map_err(|_| {
-        let message = format!("The body did not arrive within {seconds} seconds (server.read_timeout_secs)");
-        Refusal::new(StatusCode::REQUEST_TIMEOUT, "slow_body", message)
-    })??;
+    tokio::time::timeout(secs(seconds), receive)
+        .await
+        .map_err(|_| {
+            let message = format!(
+                "The body did not arrive within {seconds} seconds (server.read_timeout_secs)"
+            );
+            Refusal::new(StatusCode::REQUEST_TIMEOUT, "slow_body", message)
+        })??;
 
     let values = message::count_values(&bytes, limits)?;
     charge(bytes.len() * COPIES + values * BYTES_PER_VALUE)?;
     let bytes = Bytes::from(bytes);
     let bytes = bytes.slice_ref(compat::without_bom(&bytes));
     let json = message::parse_json(&bytes)?;
-    charge(bytes.len() * COPIES + message::count_with_text_arguments(&json, values, limits)? * BYTES_PER_VALUE)?;
-    Ok((Payload { json, bytes: Some(bytes) }, memory))
+    charge(
+        bytes.len() * COPIES
+            + message::count_with_text_arguments(&json, values, limits)? * BYTES_PER_VALUE,
+    )?;
+    Ok((
+        Payload {
+            json,
+            bytes: Some(bytes),
+        },
+        memory,
+    ))
 }

@@ -26,11 +26,24 @@ pub async fn layer(
     next: Next,
 ) -> Response {
     let snapshot = app.gateway.snapshot();
-    let address = client_address(peer.address, request.headers(), &snapshot.settings.server.trusted_proxies);
+    let address = client_address(
+        peer.address,
+        request.headers(),
+        &snapshot.settings.server.trusted_proxies,
+    );
     // The query is left out: people put tokens there.
-    let record = Record::new(&[request.method().as_str(), request.uri().path()].join(" "), Some(address));
+    let record = Record::new(
+        &[request.method().as_str(), request.uri().path()].join(" "),
+        Some(address),
+    );
     record.set_status(CLIENT_LEFT);
-    let exchange = Arc::new(Exchange { app, snapshot, record, address, crowded: peer.crowded });
+    let exchange = Arc::new(Exchange {
+        app,
+        snapshot,
+        record,
+        address,
+        crowded: peer.crowded,
+    });
     request.extensions_mut().insert(exchange.clone());
 
     let mut response = next.run(request).await;
@@ -43,7 +56,9 @@ pub async fn layer(
     }
     // A proxy then holds no pooled connection that could be closed under its next request.
     if peer.crowded || exchange.app.draining.is_cancelled() {
-        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+        response
+            .headers_mut()
+            .insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
     response
 }
@@ -56,10 +71,14 @@ pub async fn probe(Extension(exchange): Current, request: Request, next: Next) -
 /// Walks `X-Forwarded-For` from the right, for as long as the hop that wrote it is a trusted proxy.
 fn client_address(peer: IpAddr, headers: &HeaderMap, trusted: &[Network]) -> IpAddr {
     let lines = headers.get_all("x-forwarded-for").into_iter().rev();
-    let mut hops = lines.flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b',')).map(|hop| {
-        let hop = std::str::from_utf8(hop).ok()?.trim();
-        hop.parse().or_else(|_| hop.parse::<SocketAddr>().map(|socket| socket.ip())).ok()
-    });
+    let mut hops = lines
+        .flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b','))
+        .map(|hop| {
+            let hop = std::str::from_utf8(hop).ok()?.trim();
+            hop.parse()
+                .or_else(|_| hop.parse::<SocketAddr>().map(|socket| socket.ip()))
+                .ok()
+        });
     let mut address = peer;
     while Network::any_contains(trusted, address)
         && let Some(Some(hop)) = hops.next()

@@ -18,21 +18,41 @@ use crate::outbound::excerpt;
 use crate::settings::{Settings, is_loopback, matches};
 use crate::transport::http::{Current, Exchange, RELOAD_PATH, Refusal};
 
-pub async fn layer(Extension(exchange): Current, request: Request, next: Next) -> Result<Response, Refusal> {
+pub async fn layer(
+    Extension(exchange): Current,
+    request: Request,
+    next: Next,
+) -> Result<Response, Refusal> {
     let settings = &exchange.snapshot.settings;
     if exchange.crowded {
-        return Err(Refusal::busy("connections", "every connection is in use (server.max_connections)"));
+        return Err(Refusal::busy(
+            "connections",
+            "every connection is in use (server.max_connections)",
+        ));
     }
-    let host = request.headers().get(header::HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
+    let host = request
+        .headers()
+        .get(header::HOST)
+        .and_then(|host| host.to_str().ok())
+        .unwrap_or_default();
     // `toolgate reload` comes by the server's own address, which `allowed_hosts` need not list.
     let is_local_reload = request.uri().path() == RELOAD_PATH && is_local(host);
     if !host_passes(host, settings) && !is_local_reload {
-        let or_token = if settings.server.allowed_hosts.is_empty() { ", or set ACCESS_TOKEN" } else { "" };
-        let message = format!("Host {:?} is not allowed. Add it to server.allowed_hosts{or_token}", excerpt(host, 100));
+        let or_token = if settings.server.allowed_hosts.is_empty() {
+            ", or set ACCESS_TOKEN"
+        } else {
+            ""
+        };
+        let message = format!(
+            "Host {:?} is not allowed. Add it to server.allowed_hosts{or_token}",
+            excerpt(host, 100)
+        );
         return Err(Refusal::new(StatusCode::FORBIDDEN, "host", message));
     }
     let mut origins = request.headers().get_all(header::ORIGIN).into_iter();
-    if let Some(origin) = origins.find(|origin| !is_own(origin, host) && !is_listed(origin, settings)) {
+    if let Some(origin) =
+        origins.find(|origin| !is_own(origin, host) && !is_listed(origin, settings))
+    {
         let origin = excerpt(origin.to_str().unwrap_or_default(), 100);
         let message = format!("Origin {origin:?} is not allowed. Add it to server.allowed_origins");
         return Err(Refusal::new(StatusCode::FORBIDDEN, "origin", message));
@@ -42,7 +62,10 @@ pub async fn layer(Extension(exchange): Current, request: Request, next: Next) -
 
 pub fn cors() -> CorsLayer {
     let listed = AllowOrigin::predicate(|origin, request| {
-        request.extensions.get::<Arc<Exchange>>().is_some_and(|exchange| is_listed(origin, &exchange.snapshot.settings))
+        request
+            .extensions
+            .get::<Arc<Exchange>>()
+            .is_some_and(|exchange| is_listed(origin, &exchange.snapshot.settings))
     });
     CorsLayer::new()
         .allow_origin(listed)
@@ -57,7 +80,9 @@ fn host_passes(host: &str, settings: &Settings) -> bool {
     if settings.needs_token() && listed.is_empty() {
         return true;
     }
-    let Ok(authority) = host.to_ascii_lowercase().parse::<Authority>() else { return false };
+    let Ok(authority) = host.to_ascii_lowercase().parse::<Authority>() else {
+        return false;
+    };
     let name = authority.host().trim_end_matches('.');
     let mut patterns = listed.iter().map(|pattern| pattern.to_ascii_lowercase());
     (is_local(host) && !settings.needs_token())
@@ -66,24 +91,43 @@ fn host_passes(host: &str, settings: &Settings) -> bool {
 
 /// Whether the host is one that no outside name server can point elsewhere.
 fn is_local(host: &str) -> bool {
-    let Ok(authority) = host.to_ascii_lowercase().parse::<Authority>() else { return false };
+    let Ok(authority) = host.to_ascii_lowercase().parse::<Authority>() else {
+        return false;
+    };
     let name = authority.host().trim_end_matches('.');
-    matches!(name, "localhost" | "host.docker.internal") || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+    matches!(name, "localhost" | "host.docker.internal")
+        || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
 }
 
 /// Loopback, or the host that the request was sent to.
 fn is_own(origin: &HeaderValue, host: &str) -> bool {
-    let Some(origin) = origin.to_str().ok().and_then(|origin| Url::parse(origin).ok()) else { return false };
-    let Some(name) = origin.host_str() else { return false };
+    let Some(origin) = origin
+        .to_str()
+        .ok()
+        .and_then(|origin| Url::parse(origin).ok())
+    else {
+        return false;
+    };
+    let Some(name) = origin.host_str() else {
+        return false;
+    };
     // A proxy may pass the Host on without its port.
     let same = |own: Authority| {
         own.host().eq_ignore_ascii_case(name)
-            && own.port_u16().is_none_or(|port| Some(port) == origin.port_or_known_default())
+            && own
+                .port_u16()
+                .is_none_or(|port| Some(port) == origin.port_or_known_default())
     };
     is_loopback(name) || host.parse().is_ok_and(same)
 }
 
 fn is_listed(origin: &HeaderValue, settings: &Settings) -> bool {
-    let same = |listed: &String| Url::parse(listed).is_ok_and(|url| origin == url.as_str().trim_end_matches('/'));
-    settings.server.allowed_origins.iter().any(|listed| listed == "*" || same(listed))
+    let same = |listed: &String| {
+        Url::parse(listed).is_ok_and(|url| origin == url.as_str().trim_end_matches('/'))
+    };
+    settings
+        .server
+        .allowed_origins
+        .iter()
+        .any(|listed| listed == "*" || same(listed))
 }

@@ -22,8 +22,13 @@ pub async fn layer(
 }
 
 pub async fn spend(exchange: &Exchange, caller: &Caller, cost: NonZeroU32) -> Result<(), Refusal> {
-    exchange.app.gateway.spend(&exchange.snapshot, caller, cost).await.map_err(|(wait, message)| {
-        Refusal::new(StatusCode::TOO_MANY_REQUESTS, "request_limit", message)
-            .with_header(header::RETRY_AFTER, wait.into())
-    })
+    exchange
+        .app
+        .gateway
+        .spend(&exchange.snapshot, caller, cost)
+        .await
+        .map_err(|(wait, message)| {
+            Refusal::new(StatusCode::TOO_MANY_REQUESTS, "request_limit", message)
+                .with_header(header::RETRY_AFTER, wait.into())
+        })
 }
