@@ -1,18 +1,20 @@
-//! A request moves one way, and a module imports only from those to its right:
+//! Every request takes one road, and a folder imports only from those to its right:
 //!
 //! ```text
-//! cli ─▶ stdio ─▶ http ─▶ mcp   ─▶ gateway ─▶ upstream ─▶ tools  ─▶ web, files, llm ─▶ text, limits
-//!                         agent               oauth       client
+//! cli ─▶ transport ─▶ server  ─▶ gateway ─▶ sources ─▶ tools ─▶ web, files, llm ─▶ text
+//!                     console                          client ─▶ auth
+//!                     agent
 //! ```
 //!
-//! `settings`, `caller`, `telemetry`, `progress`, `cpu` and `outbound` are leaves that anyone may import.
+//! `protocol`, `limits`, `outbound`, `settings` and `telemetry` are leaves that anyone may import.
 //!
-//! Errors are typed inside. `http::refusal` turns them into responses, and only `cli` uses `anyhow`.
+//! Errors are typed inside. A transport turns them into responses, and only `cli` uses `anyhow`.
 
 mod agent;
 mod auth;
 mod cli;
 mod client;
+mod console;
 mod files;
 mod gateway;
 mod limits;

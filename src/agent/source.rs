@@ -4,123 +4,130 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
+use reqwest::header::HeaderMap;
 use rmcp::model::JsonObject;
 use serde_json::{Value, json};
 
 use crate::auth::Caller;
-use crate::client::{self, Client};
-use crate::gateway::{Call, Gateway};
-use crate::protocol::progress::ProgressSender;
+use crate::client::{self, Cause, Client};
+use crate::gateway::Gateway;
+use crate::protocol::shape::RESULT_TYPE;
+use crate::protocol::{Downstream, Json, Object, Request, Silent, meta, method};
+use crate::sources::RequestContext;
 use crate::telemetry::{Outcome, Record};
 
+/// The tools of a command or of the agent.
 pub enum ToolSource {
     Server {
         client: Client,
-        patience: Duration,
+        /// For each answer.
+        timeout: Duration,
     },
-    /// Within an HTTP `request`, each call counts against the caller's request limit, as if it had been sent alone.
     Gateway {
         gateway: Arc<Gateway>,
         caller: Caller,
+        /// Within an HTTP request, each call counts against the caller's request limit, as if it
+        /// had been sent alone.
         request: Option<Arc<Record>>,
     },
 }
 
 async fn within<T>(
-    patience: Duration,
+    limit: Duration,
     work: impl Future<Output = Result<T, client::Error>>,
 ) -> Result<T, String> {
-    tokio::time::timeout(patience, work)
+    let outcome = tokio::time::timeout(limit, work)
         .await
-        .unwrap_or(Err(client::Error::Timeout(patience)))
-        .map_err(|error| match error {
-            client::Error::Rpc(_) => error.to_string(),
-            _ => format!("The server failed: {error}"),
-        })
+        .unwrap_or(Err(client::Error::Timeout(limit)));
+    outcome.map_err(|error| match error {
+        client::Error::Rpc(_) => error.to_string(),
+        _ => format!("The server failed: {error}"),
+    })
 }
 
 impl ToolSource {
+    /// The tools' definitions.
     pub async fn tools(&self) -> Result<Vec<Value>, String> {
-        match self {
-            Self::Server { client, patience } => {
-                within(*patience, async {
-                    match client.list("tools/list", "tools").await {
-                        Err(client::Error::Rpc(_)) if client.capabilities["tools"].is_null() => {
-                            Ok(Vec::new())
-                        }
-                        listed => listed,
-                    }
-                })
-                .await
-            }
+        let tools = match self {
+            Self::Server { client, timeout } => within(*timeout, client.list_tools()).await?,
             Self::Gateway {
                 gateway, caller, ..
-            } => Ok(gateway
-                .list_tools(caller)
-                .await
-                .iter()
-                .map(|tool| json!(tool))
-                .collect()),
-        }
+            } => {
+                let context = RequestContext::local(caller.clone(), Arc::new(Silent));
+                let listed = gateway
+                    .dispatch(
+                        Request::bare(method::LIST_TOOLS),
+                        &context,
+                        &Record::unlogged(),
+                    )
+                    .await;
+                let mut listed = listed
+                    .map_err(|error| error.message())?
+                    .into_object()
+                    .unwrap_or_default();
+                listed
+                    .remove("tools")
+                    .and_then(Json::into_array)
+                    .unwrap_or_default()
+            }
+        };
+        Ok(tools.iter().map(Json::to_value).collect())
     }
 
-    /// A tool's own error is an `Ok` with `isError`.
+    /// Calls a tool, and tells `progress` how far it has come. A tool's own error is an `Ok` with
+    /// `isError`.
     pub async fn call(
         &self,
         name: &str,
         arguments: JsonObject,
-        progress: Option<ProgressSender>,
+        progress: Option<Arc<dyn Downstream>>,
     ) -> Result<Value, String> {
-        let (gateway, caller, request) = match self {
-            Self::Server { client, patience } => {
-                return within(
-                    *patience,
-                    client.request(
-                        "tools/call",
-                        json!({ "name": name, "arguments": arguments }),
-                        progress,
-                    ),
+        let mut params = Object::default()
+            .with("name", name)
+            .with("arguments", Json::of(&arguments));
+        if progress.is_some() {
+            params.set_within(meta::KEY, meta::PROGRESS_TOKEN, json!(1));
+        }
+        let call = Request::new(method::CALL_TOOL, params);
+        let downstream = progress.unwrap_or_else(|| Arc::new(Silent));
+        match self {
+            Self::Server { client, timeout } => {
+                let cause = Cause::local(downstream, *timeout);
+                Ok(
+                    within(*timeout, client.call(call, &cause, &HeaderMap::new()))
+                        .await?
+                        .to_value(),
                 )
-                .await;
             }
             Self::Gateway {
                 gateway,
                 caller,
                 request,
-            } => (gateway, caller, request),
-        };
-        let record = request
-            .as_ref()
-            .map_or_else(|| Record::new("command", None), Record::part);
-        record.set_method("tools/call", Some(name));
-        if request.is_some()
-            && let Err((_, message)) = gateway
-                .spend(&gateway.snapshot(), caller, NonZeroU32::MIN)
-                .await
-        {
-            record.set_outcome(Outcome::RateLimited);
-            return Err(message);
+            } => {
+                let record = request
+                    .as_ref()
+                    .map_or_else(|| Record::new("command", None), Record::part);
+                record.set_method(method::CALL_TOOL, Some(name));
+                if request.is_some()
+                    && let Err(exceeded) = gateway
+                        .spend(&gateway.snapshot(), caller, NonZeroU32::MIN)
+                        .await
+                {
+                    record.set_outcome(Outcome::RateLimited);
+                    return Err(exceeded.message);
+                }
+                let context = RequestContext::local(caller.clone(), downstream);
+                let mut result = gateway
+                    .dispatch(call, &context, &record)
+                    .await
+                    .map_err(|error| error.message())?;
+                result.object_mut().map(|fields| fields.remove(RESULT_TYPE));
+                Ok(result.to_value())
+            }
         }
-        let result = gateway
-            .call_tool(
-                caller,
-                &record,
-                Call {
-                    name: name.into(),
-                    arguments,
-                    progress,
-                    ..Call::default()
-                },
-            )
-            .await;
-        let mut result = json!(result.map_err(|error| error.message)?);
-        result
-            .as_object_mut()
-            .map(|fields| fields.shift_remove("resultType"));
-        Ok(result)
     }
 
-    /// Ends every child, the gateway's too, so it is only for a source that has its gateway to itself.
+    /// Ends every child. That includes a gateway's, so the source must have its gateway to itself.
     pub async fn close(&self) {
         match self {
             Self::Server { client, .. } => client.close().await,
@@ -131,22 +138,26 @@ impl ToolSource {
 
 /// A result as text, for a reader who takes nothing else.
 pub fn result_text(result: &Value) -> String {
-    let block = |block: &Value| {
-        let field = |name: &str| block[name].as_str().or(block["resource"][name].as_str());
-        let about = [field("type"), field("mimeType"), field("uri")]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>();
-        field("text").map_or_else(|| format!("[{}]", about.join(" ")), str::to_owned)
-    };
     let blocks: Vec<String> = result["content"]
         .as_array()
         .into_iter()
         .flatten()
-        .map(block)
+        .map(block_text)
         .collect();
     match result.get("structuredContent") {
-        Some(structured) if blocks.is_empty() => structured.to_string(),
-        _ => blocks.join("\n"),
+        _ if !blocks.is_empty() => blocks.join("\n"),
+        Some(structured) => structured.to_string(),
+        // A result of an unknown shape is shown whole.
+        None if result.get("content").is_none() => result.to_string(),
+        None => String::new(),
     }
+}
+
+fn block_text(block: &Value) -> String {
+    let field = |name: &str| block[name].as_str().or(block["resource"][name].as_str());
+    let about: Vec<&str> = ["type", "mimeType", "uri"]
+        .into_iter()
+        .filter_map(field)
+        .collect();
+    field("text").map_or_else(|| format!("[{}]", about.join(" ")), str::to_owned)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::settings::{Patterns, ToolName};
+use crate::settings::{Patterns, ToolName, matches, may_match_under};
 
 /// What a caller may use: whatever any one of its lists allows. A key has one list, and a token one for each scope.
 #[derive(Debug, Default)]
@@ -17,27 +17,44 @@ pub struct Grant {
     pub admin: bool,
     /// Replaces `rate_limit.per_minute`.
     pub per_minute: Option<u32>,
+    /// The OAuth scopes that it was made from.
+    pub scopes: Vec<String>,
 }
 
 impl Grant {
+    /// What `ACCESS_TOKEN` may use.
     pub fn everything() -> Self {
         Self {
             tools: vec![Patterns::all()],
             resources: vec![Patterns::all()],
             admin: true,
-            per_minute: None,
+            ..Self::default()
         }
     }
 
+    /// Whether it allows the resources and prompts of this source.
     pub fn allows_source(&self, name: &str) -> bool {
         self.resources.iter().any(|list| list.grants(name.into()))
     }
 
+    /// Whether it allows this tool.
     pub fn allows_tool(&self, name: ToolName) -> bool {
         self.tools.iter().any(|list| list.grants(name))
     }
+
+    /// Whether it could allow some tool whose name starts with `prefix`.
+    pub fn allows_some_tool_under(&self, prefix: &str) -> bool {
+        let covers_all = |pattern: &str| pattern.ends_with('*') && matches(pattern, prefix);
+        let could_allow = |list: &Patterns| {
+            list.included()
+                .any(|pattern| may_match_under(pattern, prefix))
+                && !list.excluded().any(covers_all)
+        };
+        self.tools.iter().any(could_allow)
+    }
 }
 
+/// Whoever sent a request.
 #[derive(Clone, Debug)]
 pub struct Caller {
     /// What limits count and logs name: `key:NAME`, `oauth:SUBJECT`, `ip:ADDRESS` or `local`.

@@ -3,65 +3,61 @@
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::jwks::{Jwks, KeySet};
 use jsonwebtoken::errors::ErrorKind;
-use jsonwebtoken::{AlgorithmFamily, Validation, decode, decode_header};
+use jsonwebtoken::{AlgorithmFamily, Header, Validation, decode, decode_header};
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::jwks::{Jwks, KeySet};
 use super::{Caller, Grant};
 use crate::settings::OAuth;
 
-/// For clocks that disagree a little.
+/// Clocks may disagree by this much.
 const LEEWAY_SECS: u64 = 5;
 const MAX_SUBJECT_BYTES: usize = 256;
+const UNKNOWN_KEY: &str = "no key of the issuer's has signed it";
+/// Where a client finds the issuer, by RFC 9728.
 pub const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
+/// Why a token gives no caller.
 pub enum Rejection {
     Invalid(&'static str),
-    /// The token is sound, and has none of the scopes that we know. It holds the caller's name.
+    /// The token of this caller is sound, and has none of the scopes that we know.
     NoScope(Arc<str>),
     /// Without the issuer's keys, no token can be judged.
     NoKeys,
 }
 
+/// Checks one issuer's tokens.
 pub struct Verifier {
     settings: OAuth,
     jwks: Arc<Jwks>,
-    /// Shared by all its callers, and by its successors for as long as they take the same tokens.
+    /// All its callers share this, and so do its successors while they take the same tokens.
     pub revoked: CancellationToken,
 }
 
-const UNKNOWN_KEY: &str = "no key of the issuer's has signed it";
-
 impl Verifier {
+    /// It keeps the keys and the callers of the verifier `before`, if that took the same tokens.
     pub fn new(settings: &OAuth, before: Option<&Self>) -> Self {
-        let trust = |settings: &OAuth| {
-            (
-                settings.issuer.clone(),
-                settings.jwks_url.clone(),
-                settings.audience().to_owned(),
-            )
-        };
-        match before.filter(|before| trust(&before.settings) == trust(settings)) {
-            Some(same) => Self {
-                settings: settings.clone(),
-                jwks: same.jwks.clone(),
-                revoked: same.revoked.clone(),
-            },
-            None => Self {
-                settings: settings.clone(),
-                jwks: Jwks::new(settings),
-                revoked: CancellationToken::new(),
-            },
+        let same = before.filter(|before| {
+            before.settings.issuer == settings.issuer
+                && before.settings.jwks_url == settings.jwks_url
+                && before.settings.audience() == settings.audience()
+        });
+        Self {
+            settings: settings.clone(),
+            jwks: same.map_or_else(|| Jwks::new(settings), |same| same.jwks.clone()),
+            revoked: same.map(|same| same.revoked.clone()).unwrap_or_default(),
         }
     }
 
+    /// Whether it takes the same tokens as the verifier `before`.
     pub fn continues(&self, before: &Self) -> bool {
         Arc::ptr_eq(&self.jwks, &before.jwks)
     }
 
+    /// The caller that a token stands for.
     pub async fn verify(&self, token: &[u8]) -> Result<Caller, Rejection> {
         let header = decode_header(token)
             .map_err(|_| Rejection::Invalid("it is neither a key nor a signed JWT"))?;
@@ -71,40 +67,47 @@ impl Verifier {
                 "it is not signed with a public-key algorithm",
             ));
         }
+        let known_keys = self.jwks.current();
+        let claims = match known_keys
+            .as_ref()
+            .map(|keys| self.claims(token, &header, keys))
+        {
+            None | Some(Err(UNKNOWN_KEY)) => {
+                let newer_keys = self
+                    .jwks
+                    .newer_than(known_keys)
+                    .await
+                    .ok_or(Rejection::NoKeys)?;
+                self.claims(token, &header, &newer_keys)
+            }
+            Some(claims) => claims,
+        };
+        self.caller(&claims.map_err(Rejection::Invalid)?)
+    }
+
+    fn claims(&self, token: &[u8], header: &Header, keys: &KeySet) -> Result<Value, &'static str> {
         let mut rules = Validation::new(header.alg);
         rules.set_required_spec_claims(&["iss", "aud", "exp"]);
         rules.set_issuer(&[&self.settings.issuer]);
         rules.set_audience(&[self.settings.audience()]);
-        (rules.leeway, rules.validate_nbf) = (LEEWAY_SECS, true);
-        let check = |keys: &KeySet| {
-            let mut verdicts = keys.fitting(&header).map(|key| {
-                decode::<Value>(token, key, &rules).map_err(|error| reason(error.kind()))
-            });
-            verdicts
-                .find(|verdict| verdict.as_ref().err() != Some(&UNKNOWN_KEY))
-                .unwrap_or(Err(UNKNOWN_KEY))
-        };
-
-        let keys = self.jwks.current();
-        let verdict = match keys.as_deref().map(check) {
-            None | Some(Err(UNKNOWN_KEY)) => {
-                check(&*self.jwks.newer_than(keys).await.ok_or(Rejection::NoKeys)?)
+        rules.leeway = LEEWAY_SECS;
+        rules.validate_nbf = true;
+        for key in keys.fitting(header) {
+            match decode::<Value>(token, key, &rules).map_err(|error| reason(error.kind())) {
+                Err(UNKNOWN_KEY) => {}
+                verdict => return verdict.map(|decoded| decoded.claims),
             }
-            Some(verdict) => verdict,
-        };
-        self.caller(&verdict.map_err(Rejection::Invalid)?.claims)
+        }
+        Err(UNKNOWN_KEY)
     }
 
     fn caller(&self, claims: &Value) -> Result<Caller, Rejection> {
         let subject = ["sub", "client_id"]
             .iter()
-            .find_map(|name| claims[name].as_str().filter(|text| !text.is_empty()));
-        let subject = subject.filter(|subject| subject.len() <= MAX_SUBJECT_BYTES);
-        let name: Arc<str> = format!(
-            "oauth:{}",
-            subject.ok_or(Rejection::Invalid("it has no subject of up to 256 bytes"))?
-        )
-        .into();
+            .find_map(|name| claims[name].as_str().filter(|text| !text.is_empty()))
+            .filter(|subject| subject.len() <= MAX_SUBJECT_BYTES)
+            .ok_or(Rejection::Invalid("it has no subject of up to 256 bytes"))?;
+        let name = format!("oauth:{subject}").into();
 
         // Issuers write `scope` or `scp`, as text or as a list.
         let written = [&claims["scope"], &claims["scp"]]
@@ -114,33 +117,40 @@ impl Verifier {
                     .as_array()
                     .map_or(std::slice::from_ref(claim), Vec::as_slice)
             });
-        let mut grant = None::<Grant>;
-        for scope in written
-            .filter_map(Value::as_str)
-            .flat_map(|text| text.split(' '))
-            .filter_map(|name| self.settings.scopes.get(name))
-        {
-            let grant = grant.get_or_insert_default();
+        let grant = self.grant_for(
+            written
+                .filter_map(Value::as_str)
+                .flat_map(|text| text.split(' ')),
+        );
+        if grant.scopes.is_empty() {
+            return Err(Rejection::NoScope(name));
+        }
+        Ok(Caller {
+            name,
+            grant: Arc::new(grant),
+            revoked: self.revoked.clone(),
+            expires: expiry(claims),
+        })
+    }
+
+    /// What those of these scopes that we know allow together.
+    pub fn grant_for<'a>(&self, scopes: impl Iterator<Item = &'a str>) -> Grant {
+        let mut grant = Grant::default();
+        for (name, scope) in scopes.filter_map(|name| self.settings.scopes.get_key_value(name)) {
+            grant.scopes.push(name.clone());
             grant.tools.push(scope.tools.clone());
             grant.resources.push(scope.resources.clone());
             grant.admin |= scope.admin;
         }
-        match grant {
-            Some(grant) => Ok(Caller {
-                name,
-                grant: Arc::new(grant),
-                revoked: self.revoked.clone(),
-                expires: expiry(claims),
-            }),
-            None => Err(Rejection::NoScope(name)),
-        }
+        grant
     }
 
+    /// The scopes that we know.
     pub fn scopes(&self) -> Vec<&str> {
         self.settings.scopes.keys().map(String::as_str).collect()
     }
 
-    /// RFC 9728.
+    /// The document at `METADATA_PATH`.
     pub fn metadata(&self) -> Value {
         json!({
             "resource": self.settings.resource,
@@ -150,14 +160,16 @@ impl Verifier {
         })
     }
 
-    /// Under any path prefix that the resource has, which is all that a proxy may pass to us.
+    /// The URL is under any path prefix that the resource has, since a proxy may pass us no other.
     pub fn metadata_url(&self) -> String {
         let resource = self.settings.resource.trim_end_matches('/');
-        let (base, end) = resource
+        match resource
             .strip_suffix("/mcp")
             .filter(|base| !base.ends_with('/'))
-            .map_or((resource, ""), |base| (base, "/mcp"));
-        format!("{base}{METADATA_PATH}{end}")
+        {
+            Some(base) => format!("{base}{METADATA_PATH}/mcp"),
+            None => format!("{resource}{METADATA_PATH}"),
+        }
     }
 }
 

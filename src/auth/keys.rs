@@ -1,6 +1,7 @@
 //! Turns a bearer token into a caller.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
@@ -8,97 +9,121 @@ use subtle::ConstantTimeEq;
 use super::{Caller, Grant, Verifier, address_name};
 use crate::settings::Settings;
 
+/// The credentials that the settings accept.
 #[derive(Default)]
 pub struct Keys {
-    by_hash: Vec<([u8; 32], Caller)>,
-    /// Present only while authentication is off.
+    keys: Vec<Key>,
+    /// This is present only while authentication is off.
     anonymous: Option<Caller>,
     pub oauth: Option<Verifier>,
+}
+
+struct Key {
+    token_hash: [u8; 32],
+    caller: Caller,
 }
 
 impl Keys {
     /// A key with the name and token that it had `before` keeps its calls and streams.
     pub fn new(settings: &Settings, before: &Self) -> Self {
-        let default = settings
-            .auth
-            .access_token
-            .get()
-            .map(|token| ("default", Sha256::digest(token).into(), Grant::everything()));
-        let named = settings.keys.iter().filter_map(|(name, key)| {
-            let grant = Grant {
-                tools: vec![key.tools.clone()],
-                resources: vec![key.resources.clone()],
-                admin: key.admin,
-                per_minute: key.per_minute,
+        let key = |name: &str, token_hash: [u8; 32], grant: Grant| {
+            let mut key = Key {
+                token_hash,
+                caller: Caller::new(format!("key:{name}"), grant),
             };
-            Some((name.as_str(), key.hash().ok()?, grant))
-        });
-        let entry = |(name, hash, grant)| {
-            let mut caller = Caller::new(format!("key:{name}"), grant);
-            if let Some(same) = before.same(&hash, &caller) {
-                caller.revoked = same.revoked.clone();
+            if let Some(same) = before.same_as(&key) {
+                key.caller.revoked = same.caller.revoked.clone();
             }
-            (hash, caller)
+            key
         };
-        let oauth = settings
-            .oauth
-            .as_ref()
-            .map(|oauth| Verifier::new(oauth, before.oauth.as_ref()));
-        let anonymous = (!settings.needs_token())
-            .then(|| before.anonymous.clone().unwrap_or_else(Caller::local));
+        let access_token = settings.auth.access_token.get();
+        let default = access_token
+            .map(|token| key("default", Sha256::digest(token).into(), Grant::everything()));
+        let named = settings.keys.iter().filter_map(|(name, given)| {
+            let grant = Grant {
+                tools: vec![given.tools.clone()],
+                resources: vec![given.resources.clone()],
+                admin: given.admin,
+                per_minute: given.per_minute,
+                scopes: Vec::new(),
+            };
+            Some(key(name, given.hash().ok()?, grant))
+        });
+        let anonymous = || before.anonymous.clone().unwrap_or_else(Caller::local);
         Self {
-            by_hash: default.into_iter().chain(named).map(entry).collect(),
-            anonymous,
-            oauth,
+            keys: default.into_iter().chain(named).collect(),
+            anonymous: (!settings.needs_token()).then(anonymous),
+            oauth: settings
+                .oauth
+                .as_ref()
+                .map(|oauth| Verifier::new(oauth, before.oauth.as_ref())),
         }
     }
 
-    fn same(&self, hash: &[u8; 32], caller: &Caller) -> Option<&Caller> {
-        self.by_hash
+    fn same_as(&self, other: &Key) -> Option<&Key> {
+        self.keys
             .iter()
-            .find(|(own_hash, own)| own_hash == hash && own.name == caller.name)
-            .map(|(_, own)| own)
+            .find(|key| key.token_hash == other.token_hash && key.caller.name == other.caller.name)
     }
 
-    /// Stops the calls and streams of every key that is not among the `current` ones.
+    /// Stops the calls and streams of every credential that is not among the `current` ones.
     pub fn revoke_all_but(&self, current: &Self) {
-        if let Some(old) = self
-            .oauth
-            .as_ref()
-            .filter(|old| !current.oauth.as_ref().is_some_and(|new| new.continues(old)))
+        if let Some(old) = &self.oauth
+            && !current.oauth.as_ref().is_some_and(|new| new.continues(old))
         {
             old.revoked.cancel();
         }
-        let gone = self
-            .by_hash
+        if let Some(anonymous) = self
+            .anonymous
+            .as_ref()
+            .filter(|_| current.anonymous.is_none())
+        {
+            anonymous.revoked.cancel();
+        }
+        for gone in self
+            .keys
             .iter()
-            .filter(|(hash, caller)| current.same(hash, caller).is_none())
-            .map(|(_, caller)| caller);
-        gone.chain(
-            self.anonymous
-                .iter()
-                .filter(|_| current.anonymous.is_none()),
-        )
-        .for_each(|caller| caller.revoked.cancel());
+            .filter(|key| current.same_as(key).is_none())
+        {
+            gone.caller.revoked.cancel();
+        }
     }
 
+    /// The caller at this address, while authentication is off.
     pub fn anonymous(&self, address: IpAddr) -> Option<Caller> {
-        self.anonymous.clone().map(|caller| Caller {
+        let caller = self.anonymous.clone()?;
+        Some(Caller {
             name: address_name(address),
             ..caller
         })
     }
 
-    /// Compares digests, all of them and in constant time, so timing shows neither a token's length nor its start.
+    /// Compares every digest, in constant time, so that timing shows nothing of a token.
     pub fn find(&self, token: &[u8]) -> Option<Caller> {
         let digest = Sha256::digest(token);
         let matching = self
-            .by_hash
+            .keys
             .iter()
-            .filter(|(hash, _)| hash.ct_eq(digest.as_slice()).into());
-        matching
-            .fold(None, |_, (_, caller)| Some(caller))
-            .filter(|_| !token.is_empty())
-            .cloned()
+            .filter(|key| key.token_hash.ct_eq(digest.as_slice()).into());
+        let found = matching.fold(None, |_, key| Some(&key.caller));
+        found.filter(|_| !token.is_empty()).cloned()
+    }
+
+    /// What a caller may use now. A stream outlasts the settings under which it was opened.
+    pub fn current_grant(&self, caller: &Caller) -> Arc<Grant> {
+        if caller.revoked.is_cancelled() {
+            return Arc::default();
+        }
+        if !caller.grant.scopes.is_empty() {
+            let scopes = caller.grant.scopes.iter().map(String::as_str);
+            return Arc::new(
+                self.oauth
+                    .as_ref()
+                    .map(|oauth| oauth.grant_for(scopes))
+                    .unwrap_or_default(),
+            );
+        }
+        let key = self.keys.iter().find(|key| key.caller.name == caller.name);
+        key.map_or(caller, |key| &key.caller).grant.clone()
     }
 }

@@ -1,10 +1,12 @@
-//! Who is calling: callers and their grants, keys and JWTs.
+//! Who is calling: callers and their grants, keys and JWTs, and the state that is signed for them.
 
 mod caller;
 mod jwks;
 mod jwt;
 mod keys;
+mod state;
 
 pub use caller::{Caller, Grant, address_name};
 pub use jwt::{METADATA_PATH, Rejection, Verifier};
 pub use keys::Keys;
+pub use state::{BadState, StateSigner};

@@ -7,10 +7,11 @@ use rustyline::error::ReadlineError;
 use rustyline::{Config, DefaultEditor};
 use tokio::signal::ctrl_c;
 
+use super::signals::INTERRUPTED;
 use super::terminal::{note, print};
-use super::{INTERRUPTED, Setup, connect, usage};
+use super::{Setup, connect, usage};
 use crate::agent::{Agent, Step, ToolSource};
-use crate::outbound::excerpt;
+use crate::text::excerpt;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,12 +1,14 @@
+//! `toolgate check`: prints the settings in force, and can try each upstream.
+
 use std::process::ExitCode;
 
 use anyhow::Result;
 
 use super::terminal::print;
 use super::{Listen, Setup};
-use crate::gateway::{Gateway, settings_warnings};
-use crate::settings::scrub;
-use crate::sources::mcp::{Phase, Status};
+use crate::gateway::{Gateway, Status, settings_warnings};
+use crate::settings::{Settings, scrub};
+use crate::sources::mcp::Phase;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,60 +19,47 @@ pub struct Args {
     upstreams: bool,
 }
 
-pub(super) async fn run(Setup { settings, .. }: Setup, args: Args) -> Result<ExitCode> {
-    for warning in settings_warnings(&settings) {
+pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
+    for warning in settings_warnings(&setup.settings) {
         tracing::warn!("{warning}");
     }
-    print(toml::to_string(&settings)?.trim_end())?;
-    if !args.upstreams {
-        return Ok(ExitCode::SUCCESS);
+    print(toml::to_string(&setup.settings)?.trim_end())?;
+    if args.upstreams && !upstreams_work(&setup.settings).await? {
+        return Ok(ExitCode::FAILURE);
     }
-    let left_out = settings.left_out.clone();
+    Ok(ExitCode::SUCCESS)
+}
+
+/// What it finds is printed as comments, so that the output is still a settings file.
+async fn upstreams_work(settings: &Settings) -> Result<bool> {
     let gateway = Gateway::new(settings);
-    let upstreams = &gateway.upstreams;
-    upstreams.probed().await;
-    gateway
-        .catalog_warnings()
-        .iter()
-        .for_each(|warning| tracing::warn!("{warning}"));
-    let statuses = upstreams.statuses();
-    upstreams.shut_down().await;
-    // As comments, so that the output is still a settings file.
-    print("")?;
-    for Status {
-        name,
-        state,
-        tools,
-        last_error,
-        problems,
-    } in &statuses
-    {
-        match state {
-            Phase::Ready => print(format_args!(
-                "# upstream {name:?}: ready, with {tools} tools"
-            ))?,
-            _ => print(format_args!(
-                "# upstream {name:?}: down: {}",
-                last_error.as_deref().unwrap_or_default()
-            ))?,
-        }
-        problems
-            .iter()
-            .try_for_each(|problem| print(format_args!("#   {problem}")))?;
+    gateway.upstreams.probed().await;
+    for warning in gateway.catalog_warnings() {
+        tracing::warn!("{warning}");
     }
-    for (name, why) in &left_out {
+    let statuses = gateway.statuses();
+    gateway.upstreams.shut_down().await;
+
+    print("")?;
+    statuses.iter().try_for_each(print_status)?;
+    for (name, why) in &settings.left_out {
         print(format_args!(
             "# upstream {name:?}: left out: {}",
             scrub(why)
         ))?;
     }
-    let is_sound = left_out.is_empty()
-        && statuses
-            .iter()
-            .all(|status| status.state == Phase::Ready && status.problems.is_empty());
-    Ok(if is_sound {
-        ExitCode::SUCCESS
-    } else {
-        ExitCode::FAILURE
-    })
+    let is_sound = |status: &Status| status.state == Phase::Ready && status.problems.is_empty();
+    Ok(settings.left_out.is_empty() && statuses.iter().all(is_sound))
+}
+
+fn print_status(status: &Status) -> Result<()> {
+    let state = match status.state {
+        Phase::Ready => format!("ready, with {} tools", status.tools),
+        _ => format!("down: {}", status.last_error.as_deref().unwrap_or_default()),
+    };
+    print(format_args!("# upstream {:?}: {state}", status.name))?;
+    status
+        .problems
+        .iter()
+        .try_for_each(|problem| print(format_args!("#   {problem}")))
 }

@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use url::Url;
 
 use super::terminal::note;
 use super::{Setup, usage};
 use crate::agent::ToolSource;
 use crate::auth::Caller;
-use crate::client::{Client, Error, Program, Remote, SizeLimit, Target};
+use crate::client::{Client, Error, Options, Program, Remote, Target};
 use crate::gateway::Gateway;
-use crate::settings::{Endpoint, UrlTransport};
+use crate::settings::{Endpoint, UrlTransport, secs};
 
 const OUR_TOKENS: [&str; 4] = [
     "ACCESS_TOKEN",
@@ -19,6 +18,7 @@ const OUR_TOKENS: [&str; 4] = [
     "TOOLGATE_TOKEN",
     "TOOLGATE_TOKEN_FILE",
 ];
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 #[group(id = "server")]
@@ -33,23 +33,17 @@ pub struct Args {
     #[arg(long)]
     token: Option<String>,
     /// How long to wait for each answer from that server; for the first, at most 30
-    #[arg(long, value_name = "SECONDS", default_value_t = 120, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "SECONDS", default_value_t = 120)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     timeout: u32,
 }
 
 /// `ACCESS_TOKEN` is this server's own secret, and never goes to a URL.
 pub(super) fn remote(url: &str, token: Option<&String>, setup: &Setup) -> Result<Remote> {
-    let url: Url = Endpoint::try_from(url.to_owned())
-        .map_err(|why| usage(format!("The URL is not valid: {why}")))?
-        .url()
-        .clone();
-    Remote::new(
-        url,
-        token
-            .or(setup.variables.get("TOOLGATE_TOKEN"))
-            .map(String::as_str),
-    )
-    .map_err(usage)
+    let endpoint = Endpoint::try_from(url.to_owned())
+        .map_err(|why| usage(format!("The URL is not valid: {why}")))?;
+    let token = token.or(setup.variables.get("TOOLGATE_TOKEN"));
+    Remote::new(endpoint.url().clone(), token.map(String::as_str)).map_err(usage)
 }
 
 impl Args {
@@ -63,48 +57,45 @@ impl Args {
             }
             (_, Some(command)) => Target::Command(program(command)?),
             _ => {
+                let gateway = Gateway::new(&setup.settings);
                 return Ok(ToolSource::Gateway {
-                    gateway: Gateway::new(setup.settings.clone()),
+                    gateway,
                     caller: Caller::local(),
                     request: None,
                 });
             }
         };
-        let patience = Duration::from_secs(self.timeout.into());
-        let connected = Client::connect(
-            &target,
-            patience.min(Duration::from_secs(30)),
-            SizeLimit::new(setup.settings.server.max_result_bytes),
-        )
-        .await;
-        let client = connected.map_err(|error| {
-            let advice = match (&error, &target) {
-                (Error::Status { status: 401, .. }, _) => {
-                    "\nGive the token with --token or TOOLGATE_TOKEN."
-                }
-                (_, Target::Url(..)) => "\n`toolgate doctor URL` may say why.",
-                _ => "",
-            };
-            anyhow!("Cannot use the server: {error}{advice}")
-        })?;
-        Ok(ToolSource::Server { client, patience })
+        let timeout = secs(self.timeout);
+        let options = Options::plain(setup.settings.server.max_result_bytes);
+        let client = Client::connect(&target, &options, timeout.min(CONNECT_TIMEOUT))
+            .await
+            .map_err(|error| {
+                let advice = match (&error, &target) {
+                    (Error::Status { status: 401, .. }, _) => {
+                        "\nGive the token with --token or TOOLGATE_TOKEN."
+                    }
+                    (_, Target::Url(..)) => "\n`toolgate doctor URL` may say why.",
+                    _ => "",
+                };
+                anyhow!("Cannot use the server: {error}{advice}")
+            })?;
+        Ok(ToolSource::Server { client, timeout })
     }
 }
 
-/// It gets the shell's environment, as any command that the user starts does, but for our own two tokens.
+/// It gets the shell's environment, as any command that the user starts does, but for our tokens.
 fn program(line: &str) -> Result<Program> {
-    let mut words = shlex::split(line)
-        .ok_or_else(|| usage("--command has a quote that is not closed"))?
-        .into_iter();
-    let command = words.next().ok_or_else(|| usage("--command is empty"))?;
-    let env = std::env::vars_os()
-        .filter(|(name, _)| !OUR_TOKENS.iter().any(|ours| name == ours))
-        .collect();
+    let words =
+        shlex::split(line).ok_or_else(|| usage("--command has a quote that is not closed"))?;
+    let (command, args) = words
+        .split_first()
+        .ok_or_else(|| usage("--command is empty"))?;
+    let env = std::env::vars_os().filter(|(name, _)| !OUR_TOKENS.iter().any(|ours| name == ours));
     Ok(Program {
         name: command.clone(),
-        command,
-        args: words.collect(),
-        env,
+        command: command.clone(),
+        args: args.into(),
+        env: env.collect(),
         cwd: None,
     })
 }

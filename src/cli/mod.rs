@@ -1,5 +1,6 @@
 //! The command line. Results go to stdout, and everything else to stderr.
 
+mod arguments;
 mod call;
 mod chat;
 mod check;
@@ -10,6 +11,7 @@ mod key;
 mod reload;
 mod running;
 mod serve;
+mod signals;
 mod terminal;
 mod tools;
 
@@ -18,8 +20,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
+use signals::{CtrlC, until_signal};
 use tracing::Level;
 
 use crate::settings::{Settings, SettingsError, Sources, Variables, scrub};
@@ -100,9 +101,6 @@ struct Setup {
     sources: Sources,
 }
 
-/// The shell's status for a command that Ctrl-C ended.
-const INTERRUPTED: u8 = 130;
-
 /// A mistake in the command or its settings, which exits with 2. Any other error exits with 1.
 fn usage(mistake: impl Into<String>) -> anyhow::Error {
     SettingsError::from(mistake.into()).into()
@@ -142,12 +140,23 @@ impl Cli {
                 None | Some(Command::Serve(_)) => serve::run(setup).await,
                 Some(Command::Health(_)) => health::run(setup.sources.locate()?).await,
                 Some(Command::Reload(args)) => reload::run(setup.sources.locate()?, args).await,
-                Some(Command::Check(args)) => until_signal(true, check::run(setup, args)).await,
+                Some(Command::Check(args)) => {
+                    until_signal(CtrlC::Ends, check::run(setup, args)).await
+                }
                 Some(Command::Key(args)) => key::run(&args),
-                Some(Command::Tools(args)) => until_signal(true, tools::run(setup, args)).await,
-                Some(Command::Call(args)) => until_signal(true, call::run(setup, args)).await,
+                Some(Command::Tools(args)) => {
+                    until_signal(CtrlC::Ends, tools::run(setup, args)).await
+                }
+                Some(Command::Call(args)) => {
+                    until_signal(CtrlC::Ends, call::run(setup, args)).await
+                }
                 Some(Command::Chat(args)) => {
-                    until_signal(!args.prompt.is_empty(), chat::run(setup, args)).await
+                    let ctrl_c = if args.prompt.is_empty() {
+                        CtrlC::IsHandled
+                    } else {
+                        CtrlC::Ends
+                    };
+                    until_signal(ctrl_c, chat::run(setup, args)).await
                 }
                 Some(Command::Doctor(args)) => doctor::run(setup, args).await,
             }
@@ -183,43 +192,4 @@ impl Cli {
             flags,
         }
     }
-}
-
-/// A child has its own process group, which no signal to ours reaches. Dropping the command ends it.
-async fn until_signal(
-    obeys_ctrl_c: bool,
-    command: impl Future<Output = Result<ExitCode>>,
-) -> Result<ExitCode> {
-    let (mut terminate, mut hang_up) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::hangup())?,
-    );
-    let mut interrupt = signal(SignalKind::interrupt())?;
-    tokio::select! {
-        outcome = command => return outcome,
-        _ = terminate.recv() => {}
-        _ = hang_up.recv() => {}
-        _ = interrupt.recv(), if obeys_ctrl_c => {}
-    }
-    // Long enough for the cancellation to be sent.
-    tokio::time::sleep(std::time::Duration::from_millis(100)).await;
-    Ok(INTERRUPTED.into())
-}
-
-/// Two tokens: one fires at the first SIGTERM or Ctrl-C, and the other at a further Ctrl-C.
-fn stop_signals() -> Result<(CancellationToken, CancellationToken)> {
-    let (mut terminate, mut interrupt) = (
-        signal(SignalKind::terminate())?,
-        signal(SignalKind::interrupt())?,
-    );
-    let tokens = (CancellationToken::new(), CancellationToken::new());
-    let (stop, stop_now) = tokens.clone();
-    tokio::spawn(async move {
-        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
-        tracing::info!("shutting down; calls in flight may finish");
-        stop.cancel();
-        interrupt.recv().await;
-        stop_now.cancel();
-    });
-    Ok(tokens)
 }

@@ -1,50 +1,59 @@
+//! `toolgate serve`: runs the server until it is told to stop.
+
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use futures_util::FutureExt;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::{Setup, stop_signals};
+use super::Setup;
+use super::signals::StopSignals;
 use crate::gateway::{Gateway, Reloader, settings_warnings};
 use crate::settings::{Settings, Transport};
 use crate::transport::{http, stdio};
 
-pub(super) async fn run(
-    Setup {
-        settings, sources, ..
-    }: Setup,
-) -> Result<ExitCode> {
-    let ((stop, stop_now), hang_ups) = (stop_signals()?, signal(SignalKind::hangup())?);
+/// Upstreams that start together are looked at together.
+const GATHER_CHANGES: Duration = Duration::from_millis(500);
+
+pub(super) async fn run(setup: Setup) -> Result<ExitCode> {
+    let settings = &setup.settings;
+    let stop = StopSignals::listen()?;
+    let hang_ups = signal(SignalKind::hangup())?;
     let listener = match settings.server.transport {
-        Transport::Http => Some(listen(&settings).await?),
+        Transport::Http => Some(listen(settings).await?),
         Transport::Stdio => None,
     };
-    for warning in settings_warnings(&settings) {
+    for warning in settings_warnings(settings) {
         tracing::warn!("{warning}");
     }
-    announce(listener.as_ref(), &settings)?;
+    announce(listener.as_ref(), settings)?;
     let gateway = Gateway::new(settings);
-    let reloader = Arc::new(Reloader::new(gateway.clone(), sources));
+    let reloader = Arc::new(Reloader::new(gateway.clone(), setup.sources));
     let serve = async {
         match listener {
-            Some(listener) => http::serve(listener, gateway.clone(), reloader.clone(), stop).await,
-            None => stdio::serve(gateway.clone(), stop).await,
+            Some(listener) => {
+                http::serve(listener, gateway.clone(), reloader.clone(), stop.gently).await
+            }
+            None => stdio::serve(gateway.clone(), stop.gently).await,
         }
     };
     tokio::select! {
         () = serve => gateway.upstreams.shut_down().await,
         () = reload_on(hang_ups, &reloader) => {}
-        () = warn_of_unmatched_patterns(&gateway) => {}
-        () = stop_now.cancelled() => {}
+        () = log_catalog_problems(&gateway) => {}
+        () = stop.at_once.cancelled() => {}
     }
     Ok(ExitCode::SUCCESS)
 }
 
 async fn listen(settings: &Settings) -> Result<TcpListener> {
-    let (host, port) = (&settings.server.host, settings.server.port);
+    let host = &settings.server.host;
+    let port = settings.server.port;
     http::bind(&settings.server)
         .await
         .map_err(|error| match error.kind() {
@@ -60,17 +69,25 @@ fn announce(listener: Option<&TcpListener>, settings: &Settings) -> Result<()> {
         tracing::info!("toolgate is serving on stdio");
         return Ok(());
     };
-    let url = url_to_paste(listener.local_addr()?);
+    let origin = origin_to_paste(listener.local_addr()?);
     let token = if settings.needs_token() {
         "a bearer token is needed"
     } else {
         "no token is needed"
     };
-    tracing::info!("toolgate is serving at {url} ({token})");
+    tracing::info!("toolgate is serving at {origin}/mcp ({token})");
     if settings.console.enabled {
-        tracing::info!("the console is at {}console/", url.trim_end_matches("mcp"));
+        tracing::info!("the console is at {origin}/console/");
     }
     Ok(())
+}
+
+fn origin_to_paste(address: SocketAddr) -> String {
+    if address.ip().is_unspecified() || address.ip() == Ipv4Addr::LOCALHOST {
+        format!("http://localhost:{}", address.port())
+    } else {
+        format!("http://{address}")
+    }
 }
 
 async fn reload_on(mut hang_ups: Signal, reloader: &Reloader) {
@@ -81,27 +98,30 @@ async fn reload_on(mut hang_ups: Signal, reloader: &Reloader) {
     std::future::pending().await
 }
 
-/// Logs each pattern that the upstreams' lists show to match nothing, once for as long as that holds.
-async fn warn_of_unmatched_patterns(gateway: &Gateway) {
-    let mut changes = gateway.upstreams.changed.subscribe();
-    let mut logged = Vec::new();
+/// Logs what the upstreams' lists show to be left out or to match nothing, once while it holds.
+async fn log_catalog_problems(gateway: &Arc<Gateway>) {
+    let mut changes = gateway.list_changes();
+    let mut logged = std::collections::HashSet::new();
     loop {
-        gateway.upstreams.probed().await;
-        let warnings = gateway.catalog_warnings();
-        for warning in warnings.iter().filter(|warning| !logged.contains(*warning)) {
-            tracing::warn!("{warning}");
+        tokio::time::sleep(GATHER_CHANGES).await;
+        while changes.any().now_or_never().is_some() {}
+        let mut problems: Vec<_> = gateway
+            .catalog_warnings()
+            .into_iter()
+            .map(|warning| (None, warning))
+            .collect();
+        for status in gateway.statuses() {
+            problems.extend(
+                status
+                    .problems
+                    .into_iter()
+                    .map(|problem| (Some(status.name.clone()), problem)),
+            );
         }
-        logged = warnings;
-        let _ = changes.changed().await;
-        // An upstream announces its first lists a moment before it counts as ready.
-        tokio::time::sleep(std::time::Duration::from_millis(100)).await;
-    }
-}
-
-fn url_to_paste(address: SocketAddr) -> String {
-    if address.ip().is_unspecified() || address.ip() == Ipv4Addr::LOCALHOST {
-        format!("http://localhost:{}/mcp", address.port())
-    } else {
-        format!("http://{address}/mcp")
+        for (upstream, problem) in problems.iter().filter(|problem| !logged.contains(*problem)) {
+            tracing::warn!(upstream, "{problem}");
+        }
+        logged = problems.into_iter().collect();
+        changes.any().await;
     }
 }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::terminal::{note, print, print_json};
 use super::{Setup, connect};
-use crate::outbound::excerpt;
+use crate::text::excerpt;
 
 #[derive(clap::Args)]
 pub struct Args {

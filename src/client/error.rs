@@ -1,6 +1,8 @@
+//! What can go wrong between us and a server.
+
 use std::time::Duration;
 
-use rmcp::model::ErrorData;
+use crate::protocol::RpcError;
 
 /// Each reads as the end of a sentence about the server.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -16,28 +18,35 @@ pub enum Error {
     Lost(String),
     #[error("it answered HTTP {status}: {message}")]
     Status { status: u16, message: String },
-    #[error("{} (error {})", .0.message, .0.code.0)]
-    Rpc(Box<ErrorData>),
+    #[error("{0}")]
+    Rpc(RpcError),
     #[error("it does not speak MCP here: {0}")]
     NotMcp(String),
     #[error("it did not answer within {} seconds", .0.as_secs())]
     Timeout(Duration),
     #[error("its reply is larger than {0} bytes (server.max_result_bytes)")]
     TooLarge(usize),
-    #[error(
-        "it asks for more input (input_required), and toolgate offers no sampling, elicitation or roots"
-    )]
-    NeedsInput,
+    #[error("it needs an answer from the client (input_required), and got none: {0}")]
+    NoAnswer(String),
 }
 
 impl Error {
-    /// A failure of some other message, as it bears on a request that the server already has, and may have run.
+    /// The connection was closed from our side.
+    pub(super) fn closed() -> Self {
+        Self::Lost("the connection was closed".into())
+    }
+
+    /// Another message's failure, as it bears on a request that the server has, and may have run.
     pub(super) fn in_mid_call(self) -> Self {
-        if matches!(self, Self::Unreachable(_) | Self::Forgotten) {
-            Self::Lost(self.to_string())
-        } else {
-            self
+        match self {
+            Self::Unreachable(_) | Self::Forgotten => Self::Lost(self.to_string()),
+            other => other,
         }
+    }
+
+    /// Whether a server answered, and would not be spoken to in this way.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self, Self::Rpc(_)) || self.may_be_another_transport()
     }
 
     pub(super) fn may_be_another_transport(&self) -> bool {

@@ -1,87 +1,82 @@
-//! The legacy HTTP+SSE transport: one stream brings every message, and names the URL that takes ours.
+//! The legacy HTTP+SSE transport: one stream brings every message, and names the URL for ours.
 
 use std::sync::Arc;
 
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::TryStreamExt;
+use futures_util::stream::BoxStream;
 use reqwest::{Method, header};
-use serde_json::Value;
+use sse_stream::Sse;
 use url::Url;
 
 use super::Error;
-use super::http::{self, EVENT_STREAM, Remote};
-use super::switchboard::Switchboard;
-use crate::outbound::quote;
+use super::http::{self, EVENT_STREAM, JSON, Remote};
+use super::inbox::Receiver;
+use super::link::Outgoing;
+use crate::text::quote;
 
-#[derive(Clone)]
+type Events = BoxStream<'static, Result<Sse, Error>>;
+
+/// An open stream, and where it takes our messages.
 pub struct Legacy {
     remote: Remote,
+    receiver: Arc<Receiver>,
     pub endpoint: Url,
 }
 
 impl Legacy {
-    pub async fn open(remote: &Remote, board: Arc<Switchboard>) -> Result<Self, Error> {
+    /// Opens the stream, and waits for it to name its endpoint.
+    pub async fn open(remote: &Remote, receiver: Arc<Receiver>) -> Result<Self, Error> {
+        let accept_events =
+            |request: reqwest::RequestBuilder| request.header(header::ACCEPT, EVENT_STREAM);
         let response = remote
-            .send(Method::GET, &remote.url, |request| {
-                request.header(header::ACCEPT, EVENT_STREAM)
-            })
+            .send(Method::GET, remote.url.clone(), accept_events)
             .await?;
         if !response.status().is_success() {
             return Err(http::refusal(response).await.0);
-        } else if !http::is_stream(&response) {
+        }
+        if !http::is_stream(&response) {
             return Err(Error::NotMcp("it sends no event stream".into()));
         }
-        let (base, mut events) = (response.url().clone(), http::events(response, &board));
-        let named = loop {
-            let event = events
-                .try_next()
-                .await?
-                .ok_or_else(|| Error::NotMcp("its stream names no endpoint".into()))?;
-            if event.event.as_deref() == Some("endpoint") {
-                break event.data.unwrap_or_default();
-            }
-        };
-        let endpoint = base
-            .join(named.trim())
-            .ok()
-            .filter(|endpoint| endpoint.origin() == base.origin());
-        let elsewhere = || {
-            Error::NotMcp(format!(
-                "its stream names an endpoint on another origin, {}",
-                quote(named.split('?').next().unwrap_or_default(), 100)
-            ))
-        };
-        let link = Self {
-            remote: remote.clone(),
-            endpoint: endpoint.ok_or_else(elsewhere)?,
-        };
+        let base = response.url().clone();
+        let mut events = http::events(response, &receiver.size_limit);
+        let endpoint = read_endpoint(&mut events, &base).await?;
 
-        let replies = link.clone();
+        let reading = receiver.clone();
         tokio::spawn(async move {
-            let read = async {
-                while let Some(event) = events.next().await {
-                    if let Some(reply) =
-                        http::message(&event?).and_then(|message| board.receive(message))
-                    {
-                        replies.send(&reply).await?;
-                    }
-                }
-                Err::<(), _>(Error::Lost("its event stream ended".into()))
-            };
-            if let Some(Err(why)) = board.closed.run_until_cancelled(read).await {
-                board.close(why);
+            let pending = &reading.pending;
+            if let Some(Err(why)) = pending
+                .closed
+                .run_until_cancelled(read_all(events, &reading))
+                .await
+            {
+                pending.close(why);
             }
         });
-        Ok(link)
+        Ok(Self {
+            remote: remote.clone(),
+            receiver,
+            endpoint,
+        })
     }
 
-    pub async fn send(&self, message: &Value) -> Result<(), Error> {
+    /// Posts a message. Its reply comes on the stream.
+    pub async fn send(&self, message: &Outgoing) -> Result<(), Error> {
+        if message
+            .request
+            .is_some_and(|id| !self.receiver.pending.mark_sent(id))
+        {
+            return Ok(());
+        }
+        let with_body = |request: reqwest::RequestBuilder| {
+            request
+                .header(header::CONTENT_TYPE, JSON)
+                .body(message.body.clone())
+        };
         let response = self
             .remote
-            .send(Method::POST, &self.endpoint, |request| {
-                request.json(message)
-            })
+            .send(Method::POST, self.endpoint.clone(), with_body)
             .await?;
-        if response.status() == 404 && message["method"] != "initialize" {
+        if response.status() == 404 && !message.is_initialize {
             return Err(Error::Forgotten);
         }
         // Reading even a success to its end frees the connection for the next message.
@@ -89,4 +84,33 @@ impl Legacy {
         let (error, _) = http::refusal(response).await;
         if is_taken { Ok(()) } else { Err(error) }
     }
+}
+
+async fn read_endpoint(events: &mut Events, base: &Url) -> Result<Url, Error> {
+    while let Some(event) = events.try_next().await? {
+        if event.event.as_deref() != Some("endpoint") {
+            continue;
+        }
+        let named = event.data.unwrap_or_default();
+        let endpoint = base
+            .join(named.trim())
+            .ok()
+            .filter(|endpoint| endpoint.origin() == base.origin());
+        return endpoint.ok_or_else(|| {
+            let place = quote(named.split('?').next().unwrap_or_default(), 100);
+            Error::NotMcp(format!(
+                "its stream names an endpoint on another origin, {place}"
+            ))
+        });
+    }
+    Err(Error::NotMcp("its stream names no endpoint".into()))
+}
+
+async fn read_all(mut events: Events, receiver: &Receiver) -> Result<(), Error> {
+    while let Some(mut event) = events.try_next().await? {
+        if let Some(message) = http::take_message(&mut event) {
+            receiver.receive(message, None);
+        }
+    }
+    Err(Error::Lost("its event stream ended".into()))
 }

@@ -1,286 +1,265 @@
-//! Streamable HTTP: a POST for each message, answered by JSON or a stream. Older revisions may keep a session.
+//! Streamable HTTP: a POST for each message, answered by JSON or a stream. Older revisions may keep
+//! a session.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, Response};
-use serde_json::Value;
 use url::Url;
 
 use super::Error;
-use super::http::{self, EVENT_STREAM, Remote};
-use super::switchboard::{Switchboard, rpc_error};
-use crate::outbound::{self, BodyError};
+use super::http::{self, EVENT_STREAM, JSON, Remote};
+use super::inbox::Receiver;
+use super::link::Outgoing;
+use crate::protocol::{Json, Message, Request, RequestId, headers, method};
 
-const SESSION: &str = "mcp-session-id";
-const VERSION: &str = "mcp-protocol-version";
+const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
+/// A body that is still arriving is searched for complete messages only while it is this small.
+const SMALL_BODY_BYTES: usize = 64 << 10;
 
+/// A server's endpoint, and our session there.
 pub struct Streamable {
     remote: Remote,
-    board: Arc<Switchboard>,
-    /// Where redirects last led, and the headers of the session.
-    state: Mutex<(Url, HeaderMap)>,
-    /// For each tool, the arguments that its schema wants repeated in a header, as JSON pointers.
-    mirrored: Mutex<HashMap<String, Vec<(String, HeaderName)>>>,
+    receiver: Arc<Receiver>,
+    session: Mutex<Session>,
+}
+
+#[derive(Clone)]
+struct Session {
+    /// Where redirects last led.
+    url: Url,
+    /// Its id and revision, once they are agreed.
+    headers: HeaderMap,
 }
 
 impl Streamable {
-    pub fn new(remote: &Remote, board: Arc<Switchboard>) -> Self {
-        let state = Mutex::new((remote.url.clone(), HeaderMap::new()));
+    /// Nothing is sent until the first message.
+    pub fn new(remote: &Remote, receiver: Arc<Receiver>) -> Self {
+        let session = Mutex::new(Session {
+            url: remote.url.clone(),
+            headers: HeaderMap::new(),
+        });
         Self {
             remote: remote.clone(),
-            board,
-            state,
-            mirrored: Mutex::default(),
+            receiver,
+            session,
         }
     }
 
-    /// The same server, with no session.
-    pub fn sibling(&self, board: Arc<Switchboard>) -> Self {
-        Self::new(&self.remote, board)
-    }
-
+    /// Names this revision in every later request.
     pub fn agree(&self, revision: &str) {
-        self.state.lock().1.extend(
-            HeaderValue::from_str(revision).map(|value| (HeaderName::from_static(VERSION), value)),
+        if let Ok(revision) = HeaderValue::from_str(revision) {
+            self.session
+                .lock()
+                .headers
+                .insert(headers::VERSION, revision);
+        }
+    }
+
+    /// Whether the server has given us a session id.
+    pub fn has_session(&self) -> bool {
+        self.session.lock().headers.contains_key(headers::SESSION)
+    }
+
+    /// Posts a message, and reads the reply if it is a request.
+    pub async fn send(&self, message: &Outgoing) -> Result<(), Error> {
+        if message
+            .request
+            .is_some_and(|id| !self.receiver.pending.mark_sent(id))
+        {
+            return Ok(());
+        }
+        let response = self.post(message).await?;
+        if !response.status().is_success() {
+            return Err(Box::pin(self.explain(message, response)).await);
+        }
+        self.remember(message, &response);
+        match message.request {
+            Some(id) if http::is_stream(&response) => self.read_stream(response, Some(id)).await,
+            Some(id) if response.status() != 202 => self.read_json(response, id).await,
+            _ => Ok(()),
+        }
+    }
+
+    async fn post(&self, message: &Outgoing) -> Result<Response, Error> {
+        let mut headers = message.headers.clone();
+        headers.insert(
+            header::ACCEPT,
+            HeaderValue::from_static("application/json, text/event-stream"),
         );
-    }
-
-    /// Sends a request in the session, and returns the response whatever its status.
-    async fn exchange(
-        &self,
-        method: Method,
-        message: Option<&Value>,
-        more: HeaderMap,
-    ) -> Result<Response, Error> {
-        let (url, mut headers) = self.state.lock().clone();
-        let accept = if message.is_some() {
-            "application/json, text/event-stream"
-        } else {
-            EVENT_STREAM
-        };
-        headers.insert(header::ACCEPT, HeaderValue::from_static(accept));
-        headers.extend(more);
-        let finish = |request: reqwest::RequestBuilder| {
-            message
-                .into_iter()
-                .fold(request.headers(headers.clone()), |request, body| {
-                    request.json(body)
-                })
-        };
-        self.remote.send(method, &url, finish).await
-    }
-
-    /// Whether a ping is refused too, which shows that a refusal was about the session and not about one call.
-    async fn is_forgotten(&self, status: u16) -> bool {
-        let response = self
-            .exchange(Method::POST, Some(&http::session_probe()), HeaderMap::new())
-            .await;
-        response.is_ok_and(|response| response.status() == status)
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(JSON));
+        self.request(Method::POST, headers, Some(&message.body))
+            .await
     }
 
     async fn request(
         &self,
         method: Method,
-        message: Option<&Value>,
         more: HeaderMap,
+        body: Option<&Bytes>,
     ) -> Result<Response, Error> {
-        let response = self.exchange(method, message, more).await?;
-        if response.status().is_success() {
-            let mut state = self.state.lock();
-            state.0 = response.url().clone();
-            if message.is_some_and(|message| message["method"] == "initialize") {
-                state.1.extend(
-                    response
-                        .headers()
-                        .get(SESSION)
-                        .map(|id| (HeaderName::from_static(SESSION), id.clone())),
-                );
-            }
-            return Ok(response);
+        let Session { url, mut headers } = self.session.lock().clone();
+        headers.extend(more);
+        let finish = |request: reqwest::RequestBuilder| match body {
+            Some(body) => request.headers(headers.clone()).body(body.clone()),
+            None => request.headers(headers.clone()),
+        };
+        self.remote.send(method, url, finish).await
+    }
+
+    fn remember(&self, message: &Outgoing, response: &Response) {
+        let mut session = self.session.lock();
+        if session.url != *response.url() {
+            session.url = response.url().clone();
         }
+        if let Some(id) = response
+            .headers()
+            .get(headers::SESSION)
+            .filter(|_| message.is_initialize)
+        {
+            session.headers.insert(headers::SESSION, id.clone());
+        }
+    }
+
+    /// The specification says 404 for a forgotten session, and many servers say 400. Either may
+    /// also be the outcome of a call that ran, which must not be sent again.
+    async fn explain(&self, message: &Outgoing, response: Response) -> Error {
         let status = response.status().as_u16();
         let (error, body) = http::refusal(response).await;
-        let is_answer = message
-            .and_then(|message| message.get("id"))
-            .is_some_and(|id| *id == body["id"])
-            && body["error"].is_object();
         if !matches!(status, 400 | 404) {
-            return Err(error);
+            return error;
         }
-        // The specification says 404 for a forgotten session, and many servers say 400. Either may also be the outcome of
-        // a call that ran, which must not be sent again.
-        let said = error.to_string().to_lowercase();
-        let may_be_forgotten = message.is_some()
-            && self.state.lock().1.contains_key(SESSION)
-            && (!is_answer || said.contains("session") || said.contains("not initialized"));
-        let is_plain_404 = status == 404 && !is_answer;
-        if may_be_forgotten && (is_plain_404 || self.is_forgotten(status).await) {
-            return Err(Error::Forgotten);
-        }
-        Err(if is_answer {
-            rpc_error(&body["error"])
-        } else {
-            error
-        })
-    }
-
-    pub async fn send(&self, message: &Value) -> Result<(), Error> {
-        let response = self
-            .request(Method::POST, Some(message), self.modern_headers(message))
-            .await?;
-        let Some(id) = message["id"]
-            .as_u64()
-            .filter(|_| message["method"].is_string())
-        else {
-            return Ok(());
+        let answer = match body {
+            Some(Message::Reply(Some(RequestId::Number(id)), Err(answer)))
+                if Some(id) == message.request =>
+            {
+                Some(answer)
+            }
+            _ => None,
         };
-        if http::is_stream(&response) {
-            return self.read_stream(response, Some(id)).await;
-        } else if response.status() == 202 {
-            return Ok(());
+        let said = error.to_string().to_lowercase();
+        let blames_session = said.contains("session") || said.contains("not initialized");
+        if self.has_session() && (answer.is_none() || blames_session) {
+            let is_plain_404 = status == 404 && answer.is_none();
+            if is_plain_404 || self.refuses_a_ping(status).await {
+                return Error::Forgotten;
+            }
         }
-        let body = outbound::read_body(response, self.board.max_message())
-            .await
-            .map_err(|error| match error {
-                BodyError::TooLarge(_) => Error::TooLarge(self.board.size_limit.get()),
-                BodyError::Broken(error) => http::lost(&error),
-            })?;
-        let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
-        if reply["jsonrpc"] == "2.0" && reply["id"].is_null() && reply["error"].is_object() {
-            return Err(rpc_error(&reply["error"]));
-        }
-        let _ = self.board.receive(reply);
-        if self.board.is_waiting(id) {
-            Err(Error::NotMcp("its reply is not JSON-RPC".into()))
-        } else {
-            Ok(())
-        }
+        answer.map_or(error, |answer| Error::Rpc(answer.scrubbed()))
     }
 
-    /// Reads until request `id` is answered, or with none, to the end.
-    async fn read_stream(&self, response: Response, id: Option<u64>) -> Result<(), Error> {
-        let (mut events, mut last_event, mut pause) =
-            (http::events(response, &self.board), None, 500);
-        loop {
-            while let Some(event) = events.try_next().await? {
-                if let Some(reply) =
-                    http::message(&event).and_then(|message| self.board.receive(message))
-                {
-                    self.request(Method::POST, Some(&reply), HeaderMap::new())
-                        .await
-                        .map_err(Error::in_mid_call)?;
+    /// Any live session takes a ping, so a refused one shows that the session is gone.
+    async fn refuses_a_ping(&self, status: u16) -> bool {
+        let ping = Message::Request(
+            RequestId::String("session-probe".into()),
+            Request::bare(method::PING),
+        );
+        self.post(&ping.into())
+            .await
+            .is_ok_and(|response| response.status() == status)
+    }
+
+    /// Reads a JSON reply. Some servers write several messages into one, a line each, as they come.
+    async fn read_json(&self, mut response: Response, id: i64) -> Result<(), Error> {
+        let limit = &self.receiver.size_limit;
+        let length = response
+            .content_length()
+            .map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+        if length.is_some_and(|length| length > limit.of_a_message()) {
+            return Err(limit.exceeded());
+        }
+        let mut body = Vec::with_capacity(length.unwrap_or_default());
+        while let Some(chunk) = response.chunk().await.map_err(|error| http::lost(&error))? {
+            if body.len() + chunk.len() > limit.of_a_message() {
+                return Err(limit.exceeded());
+            }
+            body.extend_from_slice(&chunk);
+            if length.is_none() && body.ends_with(b"}\n") && body.len() < SMALL_BODY_BYTES {
+                let (messages, taken) = Json::parse_leading(&Bytes::copy_from_slice(&body));
+                // A reply waits for the body's end, which frees the connection for the next request.
+                let is_reply =
+                    |json: &Json| json.object().is_none_or(|fields| !fields.has("method"));
+                if !messages.iter().any(is_reply) {
+                    body.drain(..taken);
+                    messages
+                        .into_iter()
+                        .for_each(|json| self.receiver.receive(json, Some(id)));
                 }
-                (last_event, pause) = (event.id.or(last_event), event.retry.unwrap_or(pause));
-                if id.is_some_and(|id| !self.board.is_waiting(id)) {
+            }
+        }
+        let (messages, _) = Json::parse_leading(&body.into());
+        messages
+            .into_iter()
+            .for_each(|json| self.receiver.receive(json, Some(id)));
+        if self.receiver.pending.is_waiting(id) {
+            return Err(Error::NotMcp("its reply is not JSON-RPC".into()));
+        }
+        Ok(())
+    }
+
+    /// Reads until request `id` is answered or, with no request, to the stream's end.
+    async fn read_stream(&self, response: Response, id: Option<i64>) -> Result<(), Error> {
+        let ended = || Error::Lost("its event stream ended".into());
+        let mut events = http::events(response, &self.receiver.size_limit);
+        let mut last_event_id = None;
+        let mut retry_millis = 500;
+        loop {
+            while let Some(mut event) = events.try_next().await? {
+                if let Some(message) = http::take_message(&mut event) {
+                    self.receiver.receive(message, id);
+                }
+                last_event_id = event.id.or(last_event_id);
+                retry_millis = event.retry.unwrap_or(retry_millis);
+                if id.is_some_and(|id| !self.receiver.pending.is_waiting(id)) {
                     // A stream read to its end frees its connection for the next request.
                     tokio::spawn(tokio::time::timeout(Duration::from_secs(1), events.count()));
                     return Ok(());
                 }
             }
-            // A server that numbers its events may end the stream early, and go on when asked.
-            let ended = || Error::Lost("its event stream ended".into());
-            let resume = last_event
+            // A server that numbers its events may end a reply's stream early, and go on when asked.
+            let resume_after = last_event_id
                 .as_deref()
                 .filter(|_| id.is_some())
-                .and_then(|last| HeaderValue::from_str(last).ok())
                 .ok_or_else(ended)?;
-            tokio::time::sleep(Duration::from_millis(pause.max(50))).await;
-            let headers =
-                HeaderMap::from_iter([(HeaderName::from_static("last-event-id"), resume)]);
-            events = http::events(
-                self.request(Method::GET, None, headers)
-                    .await
-                    .map_err(|_| ended())?,
-                &self.board,
-            );
+            let resume_after = HeaderValue::from_str(resume_after).map_err(|_| ended())?;
+            tokio::time::sleep(Duration::from_millis(retry_millis.max(50))).await;
+            let resumed = self
+                .open_stream(Some(resume_after))
+                .await
+                .map_err(|_| ended())?;
+            events = http::events(resumed, &self.receiver.size_limit);
         }
     }
 
-    pub async fn listen(&self) -> Result<(), Error> {
-        let response = self.request(Method::GET, None, HeaderMap::new()).await?;
+    async fn open_stream(&self, resume_after: Option<HeaderValue>) -> Result<Response, Error> {
+        let mut headers =
+            HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static(EVENT_STREAM))]);
+        headers.extend(resume_after.map(|event_id| (LAST_EVENT_ID, event_id)));
+        let response = self.request(Method::GET, headers, None).await?;
+        if !response.status().is_success() {
+            return Err(http::refusal(response).await.0);
+        }
         if !http::is_stream(&response) {
             return Err(Error::NotMcp("it sends no event stream".into()));
         }
-        self.board.changed.notify_one();
+        Ok(response)
+    }
+
+    /// Reads the stream of unprompted messages to its end.
+    pub async fn listen(&self) -> Result<(), Error> {
+        let response = self.open_stream(None).await?;
+        self.receiver.announcements.note_stream_opened();
         self.read_stream(response, None).await
     }
 
+    /// Tells the server that the session is over.
     pub async fn end_session(&self) {
-        if self.state.lock().1.contains_key(SESSION) {
-            let _ = self.request(Method::DELETE, None, HeaderMap::new()).await;
+        if self.has_session() {
+            let _ = self.request(Method::DELETE, HeaderMap::new(), None).await;
         }
     }
-
-    pub fn learn_headers(&self, tools: &[Value]) {
-        fn find(schema: &Value, at: &str, found: &mut Vec<(String, HeaderName)>) {
-            for (name, property) in schema["properties"].as_object().into_iter().flatten() {
-                let pointer = format!("{at}/{}", name.replace('~', "~0").replace('/', "~1"));
-                let header = property["x-mcp-header"]
-                    .as_str()
-                    .and_then(|header| format!("mcp-param-{header}").parse().ok());
-                found.extend(header.map(|header| (pointer.clone(), header)));
-                find(property, &pointer, found);
-            }
-        }
-        let of_tool = |tool: &Value| {
-            let mut found = Vec::new();
-            find(&tool["inputSchema"], "", &mut found);
-            Some((tool["name"].as_str()?.to_owned(), found))
-        };
-        *self.mirrored.lock() = tools.iter().filter_map(of_tool).collect();
-    }
-
-    /// From 2026-07-28 on, headers repeat what a proxy would route by.
-    fn modern_headers(&self, message: &Value) -> HeaderMap {
-        let params = &message["params"];
-        let Some(version) = params["_meta"].get("io.modelcontextprotocol/protocolVersion") else {
-            return HeaderMap::new();
-        };
-        let name = params.get("name").unwrap_or(&params["uri"]);
-        let fixed = [
-            (VERSION, version),
-            ("mcp-method", &message["method"]),
-            ("mcp-name", name),
-        ];
-        let mirrored = self.mirrored.lock();
-        let arguments = name
-            .as_str()
-            .and_then(|name| mirrored.get(name))
-            .filter(|_| message["method"] == "tools/call")
-            .into_iter()
-            .flatten();
-        let arguments = arguments.filter_map(|(pointer, header)| {
-            Some((header.clone(), params["arguments"].pointer(pointer)?))
-        });
-        let all = fixed
-            .into_iter()
-            .map(|(name, value)| (HeaderName::from_static(name), value))
-            .chain(arguments);
-        all.filter_map(|(name, value)| Some((name, header_value(value)?)))
-            .collect()
-    }
-}
-
-fn header_value(value: &Value) -> Option<HeaderValue> {
-    let text = match value {
-        Value::String(text) => text.clone(),
-        Value::Number(_) | Value::Bool(_) => value.to_string(),
-        _ => return None,
-    };
-    let is_plain = text.bytes().all(|byte| (0x20..0x7f).contains(&byte))
-        && text.trim() == text
-        && !text.starts_with("=?base64?");
-    (if is_plain {
-        text
-    } else {
-        format!("=?base64?{}?=", BASE64_STANDARD.encode(text))
-    })
-    .parse()
-    .ok()
 }

@@ -1,134 +1,114 @@
-//! Lists and calls tools, resources and prompts for a caller, whatever their source and the transport.
+//! Lists and calls tools, resources and prompts for a caller, whatever their source and transport.
+//!
+//! `dispatch` is the one road that a request takes, and each of its steps has a file.
 
-mod call;
-mod content;
-mod guard;
+mod about;
+mod admit;
+mod authorize;
+mod catalog;
+mod dispatch;
+mod lists;
+mod record;
 mod reload;
+mod resolve;
+mod rewrite;
+mod status;
+mod subscriptions;
+mod tasks;
+mod uris;
 mod warnings;
 
 use std::sync::Arc;
 
+pub use about::About;
 use arc_swap::ArcSwap;
-pub use call::Call;
+use catalog::Catalog;
 pub use reload::Reloader;
-use rmcp::model::Tool;
+pub use status::Status;
+pub use subscriptions::{ListChanges, Subscription};
 use tokio_util::sync::CancellationToken;
 pub use warnings::settings_warnings;
 
-use crate::auth::{Caller, Keys};
+use crate::auth::{Keys, StateSigner};
 use crate::limits::{Limits, Slots};
 use crate::settings::Settings;
-use crate::sources::mcp::{Reserved, Upstreams};
-use crate::tools::{PROMPTS, Prompt, Registry, Services};
+use crate::sources::mcp::Upstreams;
+use crate::sources::{Change, Changes};
+use crate::tools::{Registry, Services};
 
-/// What one request sees of the settings, from its start to its end.
+/// What a reload may change. A request loads it once, and sees it from its start to its end.
 pub struct Snapshot {
     pub settings: Settings,
     pub keys: Keys,
-    registry: Registry,
+    pub signer: Arc<StateSigner>,
+    catalog: Catalog,
 }
 
 impl Snapshot {
-    fn new(settings: Settings, keys_before: &Keys) -> Self {
+    fn new(registry: Registry, upstreams: &Upstreams, keys_before: &Keys) -> Self {
+        let settings = registry.services.settings.clone();
         Self {
             keys: Keys::new(&settings, keys_before),
-            registry: Registry::built_in(Services::new(&settings)),
+            signer: Arc::new(StateSigner::new(&settings.server.state_secret)),
+            catalog: Catalog::new(&settings, registry, upstreams.apply(&settings)),
             settings,
         }
     }
-
-    fn is_enabled(&self, tool: &str) -> bool {
-        !self.settings.tools.disabled.disables(tool.into())
-    }
-
-    fn tools(&self) -> impl Iterator<Item = &Tool> {
-        self.registry
-            .definitions()
-            .filter(|tool| self.is_enabled(&tool.name))
-    }
-
-    fn prompts(&self) -> impl Iterator<Item = &'static Prompt> {
-        PROMPTS.iter().filter(|prompt| self.is_enabled(prompt.tool))
-    }
 }
 
+/// Everything that outlives a reload.
 pub struct Gateway {
     snapshot: ArcSwap<Snapshot>,
-    pub upstreams: Arc<Upstreams>,
+    pub upstreams: Upstreams,
+    changes: Changes,
     limits: Limits,
+    /// The calls that are running.
     pub in_flight: Slots,
-    /// Streams that stay open with no call running.
+    /// The streams that stay open with no call running.
     pub streams: Slots,
-    /// No more requests will come, so those streams should end.
+    subscriptions: Slots,
+    /// Fires when no more requests will come, so that those streams should end.
     pub closing: CancellationToken,
 }
 
 impl Gateway {
     /// Starts the upstreams, without waiting for them.
-    pub fn new(settings: Settings) -> Arc<Self> {
-        Self::with_snapshot(Snapshot::new(settings, &Keys::default()))
+    pub fn new(settings: &Settings) -> Arc<Self> {
+        Self::with_tools(Registry::built_in(Services::new(settings)))
     }
 
-    fn with_snapshot(snapshot: Snapshot) -> Arc<Self> {
-        let (upstreams, limits, in_flight, streams, closing) = Default::default();
-        let gateway = Self {
+    fn with_tools(registry: Registry) -> Arc<Self> {
+        let changes = Changes::default();
+        let upstreams = Upstreams::new(changes.clone());
+        let snapshot = Snapshot::new(registry, &upstreams, &Keys::default());
+        let limits = Limits::default();
+        limits.share_through(snapshot.settings.rate_limit.redis_url.get());
+        Arc::new(Self {
             snapshot: ArcSwap::from_pointee(snapshot),
             upstreams,
+            changes,
             limits,
-            in_flight,
-            streams,
-            closing,
-        };
-        gateway.apply();
-        Arc::new(gateway)
-    }
-
-    fn apply(&self) {
-        let snapshot = self.snapshot();
-        let built_in: Vec<&str> = snapshot
-            .registry
-            .definitions()
-            .map(|tool| &*tool.name)
-            .collect();
-        let reserved = Reserved {
-            tools: snapshot.tools().map(|tool| tool.name.to_string()).collect(),
-            prompts: snapshot
-                .prompts()
-                .map(|prompt| prompt.name.into())
-                .collect(),
-            prefixes: Reserved::default_prefixes(&snapshot.settings),
-            disabled: snapshot.settings.tools.disabled.beyond(&built_in),
-        };
-        self.limits
-            .share_through(snapshot.settings.rate_limit.redis_url.get());
-        self.upstreams.apply(&snapshot.settings, reserved);
+            in_flight: Slots::default(),
+            streams: Slots::default(),
+            subscriptions: Slots::default(),
+            closing: CancellationToken::new(),
+        })
     }
 
     /// Calls in flight finish under the old settings, unless their key is gone.
-    fn reload(&self, settings: Settings) {
+    fn reload(&self, settings: &Settings) {
         let old = self.snapshot();
-        let new = Arc::new(Snapshot::new(settings, &old.keys));
+        let registry = Registry::built_in(Services::new(settings));
+        let new = Arc::new(Snapshot::new(registry, &self.upstreams, &old.keys));
         self.snapshot.store(new.clone());
         old.keys.revoke_all_but(&new.keys);
-        self.apply();
-        self.upstreams.changed.send_replace(());
+        self.limits
+            .share_through(settings.rate_limit.redis_url.get());
+        self.changes.announce(Change::everything());
     }
 
+    /// The settings in force, and what was made from them.
     pub fn snapshot(&self) -> Arc<Snapshot> {
         self.snapshot.load_full()
-    }
-
-    pub async fn list_tools(&self, caller: &Caller) -> Vec<Tool> {
-        let (catalog, snapshot) = (self.upstreams.settled().await, self.snapshot());
-        let ours = snapshot
-            .tools()
-            .filter(|tool| caller.grant.allows_tool((&*tool.name).into()));
-        let theirs = catalog
-            .tools
-            .iter()
-            .filter(|listed| caller.grant.allows_tool(listed.name()));
-        ours.chain(theirs.map(|listed| &listed.definition))
-            .cloned()
-            .collect()
     }
 }

@@ -47,7 +47,7 @@ fn reload_from(sources: &Sources, gateway: &Gateway) -> Result<Vec<String>, Sett
             warnings
                 .iter()
                 .for_each(|warning| tracing::warn!("{warning}"));
-            gateway.reload(settings);
+            gateway.reload(&settings);
             tracing::info!("the settings were reloaded");
             Ok(scrub_all(warnings))
         }

@@ -1,9 +1,10 @@
 //! Finds the patterns in the settings that match no tool, as a mistyped one does.
 
-use super::{Gateway, Snapshot};
+use super::Gateway;
+use super::catalog::{Mount, Part, prefix_of};
 use crate::settings::{Patterns, Settings, ToolName, matches, may_match_under};
-use crate::sources::mcp::{Catalog, Phase, prefix_of};
-use crate::tools::portable_name;
+use crate::sources::mcp::Phase;
+use crate::tools::{self, portable_name};
 
 /// The tools that a pattern could match, as far as they are known.
 #[derive(Default)]
@@ -44,15 +45,20 @@ impl KnownTools<'_> {
 
 /// What can be said of the settings before any upstream has answered.
 pub fn settings_warnings(settings: &Settings) -> Vec<String> {
-    let snapshot = Snapshot::new(settings.clone(), &Default::default());
-    let mut known = built_in_tools(&snapshot);
+    let built_in = tools::NAMES.iter().map(|name| ToolName::from(*name));
+    let (left_out, listed) = built_in.partition(|name| settings.tools.disabled.disables(*name));
     let enabled = settings
         .upstreams
         .iter()
         .filter(|(_, upstream)| !upstream.disabled);
-    known.open_prefixes = enabled
+    let open_prefixes = enabled
         .map(|(name, upstream)| prefix_of(name, upstream))
         .collect();
+    let known = KnownTools {
+        listed,
+        left_out,
+        open_prefixes,
+    };
     settings
         .notes
         .iter()
@@ -65,79 +71,68 @@ impl Gateway {
     /// What the upstreams' lists show of the settings, beyond `settings_warnings`.
     pub fn catalog_warnings(&self) -> Vec<String> {
         let snapshot = self.snapshot();
-        let catalog = self.upstreams.catalog();
-        let mut known = built_in_tools(&snapshot);
-        let mut warnings =
-            disabled_only_among_built_in(&snapshot.settings.tools.disabled, &known, &catalog);
-        known
-            .listed
-            .extend(catalog.tools.iter().map(|tool| tool.name()));
-        known
-            .left_out
-            .extend(
-                catalog
-                    .filtered_tools
-                    .iter()
-                    .map(|(public, spelled_out)| ToolName {
-                        public,
-                        spelled_out,
-                    }),
-            );
-        for member in &catalog.members {
-            if member.server.state.borrow().phase == Phase::Ready {
-                let key = format!("upstreams.{}.tools", member.server.name);
-                warnings.extend(
-                    member
-                        .unmatched_patterns()
-                        .iter()
-                        .map(|pattern| no_match(&key, pattern)),
-                );
-            } else {
-                known.open_prefixes.push(member.prefix.clone());
+        let settings = &snapshot.settings;
+        let upstreams = self.upstreams.all();
+        let parts: Vec<_> = snapshot
+            .catalog
+            .mounts
+            .iter()
+            .map(|mount| (mount, mount.current(None)))
+            .collect();
+        let mut known = KnownTools::default();
+        let mut warnings = Vec::new();
+        for (mount, part) in &parts {
+            known
+                .listed
+                .extend(part.tools.iter().map(|tool| tool.name()));
+            known
+                .left_out
+                .extend(part.filtered_tools.iter().map(|tool| tool.name()));
+            match upstreams
+                .iter()
+                .find(|upstream| upstream.name() == mount.name())
+                .map(|upstream| upstream.phase())
+            {
+                Some(Phase::Ready) => warnings.extend(unmatched_in_upstream(settings, mount, part)),
+                Some(_) => known.open_prefixes.push(mount.naming.prefix.clone()),
+                None => {}
             }
         }
-        warnings.extend(unmatched(&snapshot.settings, &known));
-        let said_already = settings_warnings(&snapshot.settings);
+        warnings.extend(unmatched(settings, &known));
+        warnings.extend(disabled_only_among_built_in(
+            &settings.tools.disabled,
+            &known,
+        ));
+        let said_already = settings_warnings(settings);
         warnings.retain(|warning| !said_already.contains(warning));
         warnings
     }
 }
 
-fn built_in_tools(snapshot: &Snapshot) -> KnownTools<'_> {
-    let names = snapshot
-        .registry
-        .definitions()
-        .map(|tool| ToolName::from(&*tool.name));
-    let (listed, left_out) = names.partition(|name| snapshot.is_enabled(name.public));
-    KnownTools {
-        listed,
-        left_out,
-        ..KnownTools::default()
-    }
-}
-
-fn no_match(key: &str, pattern: &str) -> String {
-    format!("{key}: {pattern:?} matches no tool")
+/// A warning for each pattern in `list` that cannot match, whether it includes or excludes.
+fn check(
+    key: &str,
+    list: &Patterns,
+    can_include: impl Fn(&str) -> bool,
+    can_exclude: impl Fn(&str) -> bool,
+) -> Vec<String> {
+    let included = list
+        .included()
+        .filter(|pattern| *pattern != "*" && !can_include(pattern))
+        .map(str::to_owned);
+    let excluded = list
+        .excluded()
+        .filter(|pattern| !can_exclude(pattern))
+        .map(|pattern| format!("!{pattern}"));
+    included
+        .chain(excluded)
+        .map(|pattern| format!("{key}: {pattern:?} matches no tool"))
+        .collect()
 }
 
 fn unmatched(settings: &Settings, known: &KnownTools) -> Vec<String> {
-    let mut warnings = Vec::new();
-    let mut check = |key: &str, list: &Patterns, can_match: &dyn Fn(&str) -> bool| {
-        let included = list
-            .included()
-            .filter(|pattern| *pattern != "*" && !can_match(pattern));
-        warnings.extend(included.map(|pattern| no_match(key, pattern)));
-        let excluded = list.excluded().filter(|pattern| !known.can_take(pattern));
-        warnings.extend(excluded.map(|pattern| no_match(key, &format!("!{pattern}"))));
-    };
-    for grant in settings.grants() {
-        check(&format!("{}.tools", grant.key), grant.tools, &|pattern| {
-            known.can_give(pattern)
-        });
-    }
-    check("tools.disabled", &settings.tools.disabled, &|pattern| {
-        known.can_take(pattern)
-    });
+    let can_give = |pattern: &str| known.can_give(pattern);
+    let can_take = |pattern: &str| known.can_take(pattern);
     let limited = Patterns::from(
         settings
             .rate_limit
@@ -146,33 +141,60 @@ fn unmatched(settings: &Settings, known: &KnownTools) -> Vec<String> {
             .cloned()
             .collect::<Vec<_>>(),
     );
-    check("rate_limit.tools", &limited, &|pattern| {
-        known.can_give(pattern)
+    let in_grants = settings.grants().flat_map(|grant| {
+        check(
+            &format!("{}.tools", grant.key),
+            grant.tools,
+            can_give,
+            can_take,
+        )
     });
-    warnings
+    in_grants
+        .chain(check(
+            "tools.disabled",
+            &settings.tools.disabled,
+            can_take,
+            can_take,
+        ))
+        .chain(check("rate_limit.tools", &limited, can_give, can_take))
+        .collect()
 }
 
-/// A pattern that matches a built-in tool applies to no other, which surprises unless it is plain `*` or one name.
-fn disabled_only_among_built_in(
-    disabled: &Patterns,
-    built_in: &KnownTools,
-    catalog: &Catalog,
-) -> Vec<String> {
-    let partial = disabled
-        .included()
-        .filter(|pattern| *pattern != "*" && pattern.contains('*'));
+fn unmatched_in_upstream(settings: &Settings, mount: &Mount, part: &Part) -> Vec<String> {
+    let Some(upstream) = settings.upstreams.get(mount.name()) else {
+        return Vec::new();
+    };
+    let means_a_tool = |pattern: &str| {
+        let mut all = part.tools.iter().chain(&part.filtered_tools);
+        all.any(|tool| mount.naming.means(pattern, &tool.own_name, tool.name()))
+    };
+    check(
+        &format!("upstreams.{}.tools", mount.name()),
+        &upstream.tools,
+        means_a_tool,
+        means_a_tool,
+    )
+}
+
+/// A pattern that matches a built-in tool applies to no other. That surprises, unless the pattern is
+/// a plain `*` or a single name.
+fn disabled_only_among_built_in(disabled: &Patterns, known: &KnownTools) -> Vec<String> {
+    let is_partial = |pattern: &&str| *pattern != "*" && pattern.contains('*');
+    let matches_built_in = |pattern: &&str| tools::NAMES.iter().any(|name| matches(pattern, name));
     let warning = |pattern: &str| {
-        let spared = &catalog
-            .tools
+        let spared = known
+            .listed
             .iter()
-            .find(|tool| tool.name().fits(pattern))?
-            .key;
+            .find(|tool| tool.fits(pattern) && !tools::NAMES.contains(&tool.public))?
+            .public;
         Some(format!(
             "tools.disabled: {pattern:?} matches a built-in tool, so it spares {spared}. Add its prefix"
         ))
     };
-    partial
-        .filter(|pattern| built_in.can_take(pattern))
+    disabled
+        .included()
+        .filter(is_partial)
+        .filter(matches_built_in)
         .filter_map(warning)
         .collect()
 }

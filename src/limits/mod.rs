@@ -1,6 +1,7 @@
 //! How often a caller may ask, and how much may be held at once.
 
 pub mod cpu;
+mod deadline;
 mod memory;
 mod shared;
 mod slots;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
+pub use deadline::{Deadline, Expiry};
 pub use slots::{Held, Slots};
 
 /// One rate limit, which each caller has to itself.

@@ -15,15 +15,22 @@ pub struct Held {
 }
 
 impl Slots {
+    /// How many are held.
     pub fn used(&self) -> usize {
         self.0.load(Relaxed)
     }
 
-    pub fn take(&self, count: usize, limit: usize) -> Option<Held> {
-        let mut held = Held {
+    /// A share that holds nothing yet, and can grow.
+    pub fn none(&self) -> Held {
+        Held {
             slots: self.clone(),
             count: 0,
-        };
+        }
+    }
+
+    /// Takes `count`, unless that would pass `limit`.
+    pub fn take(&self, count: usize, limit: usize) -> Option<Held> {
+        let mut held = self.none();
         held.grow_to(count, limit).then_some(held)
     }
 }

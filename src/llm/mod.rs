@@ -66,7 +66,7 @@ impl Server<'_> {
         ]
         .into_iter()
         .find_map(Value::as_str);
-        let quote = |text: &str| outbound::quote(text, 300);
+        let quote = |text: &str| crate::text::quote(text, 300);
         if !status.is_success() {
             let text = String::from_utf8_lossy(&bytes);
             let plain =

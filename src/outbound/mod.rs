@@ -17,13 +17,25 @@ pub fn builder() -> ClientBuilder {
         .pool_max_idle_per_host(32)
 }
 
-/// The client for services that the operator named. It is built on first use, as loading certificates is slow.
+/// The client for services that the operator named. It is built on first use, since loading
+/// certificates is slow.
 pub fn client() -> Result<&'static Client, String> {
-    static CLIENT: LazyLock<Result<Client, String>> =
-        LazyLock::new(|| builder().build().map_err(|e| cause(&e)));
+    static CLIENT: LazyLock<Result<Client, String>> = LazyLock::new(|| build(builder()));
     CLIENT.as_ref().map_err(Clone::clone)
 }
 
+/// The client for plain HTTP to our own machine or network. It uses no proxy and no certificates.
+pub fn plain_client() -> Result<&'static Client, String> {
+    static CLIENT: LazyLock<Result<Client, String>> =
+        LazyLock::new(|| build(builder().no_proxy().tls_certs_only([])));
+    CLIENT.as_ref().map_err(Clone::clone)
+}
+
+fn build(builder: ClientBuilder) -> Result<Client, String> {
+    builder.build().map_err(|error| cause(&error))
+}
+
+/// Why a body could not be read.
 #[derive(Debug, thiserror::Error)]
 pub enum BodyError {
     #[error("the reply is larger than {0} bytes")]
@@ -79,22 +91,4 @@ pub fn cause(error: &(dyn Error + 'static)) -> String {
         .last()
         .unwrap_or(error)
         .to_string()
-}
-
-/// Another party's error as one line of at most `limit` characters, without any secret of ours that it repeats.
-pub fn quote(text: &str, limit: usize) -> String {
-    excerpt(&crate::settings::scrub(text), limit)
-}
-
-/// Another party's text as one line of at most `limit` characters.
-pub fn excerpt(text: &str, limit: usize) -> String {
-    let words = text
-        .split(|c: char| c.is_whitespace() || c.is_control())
-        .filter(|word| !word.is_empty());
-    let mut chars = words
-        .flat_map(|word| " ".chars().chain(word.chars()))
-        .skip(1);
-    let mut line: String = chars.by_ref().take(limit).collect();
-    line.extend(chars.next().map(|_| '…'));
-    line
 }

@@ -1,34 +1,66 @@
 //! The one reply to a batch, on any transport.
 
-use futures_util::StreamExt;
+use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
-use rmcp::model::ErrorCode;
-use serde_json::Value;
+use futures_util::{FutureExt, StreamExt};
 
-use super::message::error_reply;
+use super::Arrival;
+use crate::protocol::payload::Invalid;
+use crate::protocol::{Json, Message, RpcError, code};
+use crate::telemetry::{Outcome, Record};
 
-/// Joins the replies in their members' order, within `limit` bytes. Each member comes with its id, and yields an
-/// empty text when it has no reply. `None` if no member has one.
-pub async fn gather(
-    members: Vec<(Value, impl Future<Output = String>)>,
+/// The reply to a message that could not be read.
+pub fn refusal(invalid: &Invalid, record: &Record) -> Message {
+    record.set_outcome(Outcome::Refused(invalid.cause()));
+    Message::Reply(invalid.id(), Err(invalid.error()))
+}
+
+/// Hands each member to `receive`, with a log line of its own. The future joins their replies in
+/// the members' order and within `limit` bytes. It gives `None` if no member has a reply.
+pub fn receive_all<F: Fn(Message, Arrival) -> BoxFuture<'static, Option<Message>>>(
+    members: Vec<Result<Message, Invalid>>,
+    arrival: &Arrival,
     limit: usize,
-) -> Option<String> {
-    let (mut replies, mut room) = (vec![String::new(); members.len()], limit);
-    let mut running: FuturesUnordered<_> = members
+    receive: F,
+) -> impl Future<Output = Option<Json>> + use<F> {
+    arrival.record.set_method("batch", None);
+    let start = |member: Result<Message, Invalid>| {
+        let record = arrival.record.part();
+        match member {
+            Ok(message) => receive(
+                message,
+                Arrival {
+                    record,
+                    ..arrival.clone()
+                },
+            ),
+            Err(invalid) => std::future::ready(Some(refusal(&invalid, &record))).boxed(),
+        }
+    };
+    gather(members.into_iter().map(start).collect(), limit)
+}
+
+async fn gather(members: Vec<BoxFuture<'static, Option<Message>>>, limit: usize) -> Option<Json> {
+    let mut replies = vec![None; members.len()];
+    let numbered = members
         .into_iter()
-        .zip(&mut replies)
-        .map(|((id, reply), slot)| async { (id, reply.await, slot) })
-        .collect();
-    while let Some((id, mut reply, slot)) = running.next().await {
-        if reply.len() > room {
+        .enumerate()
+        .map(|(index, reply)| reply.map(move |reply| (index, reply)));
+    let mut running: FuturesUnordered<_> = numbered.collect();
+    let mut room = limit;
+    while let Some((index, reply)) = running.next().await {
+        let Some(Message::Reply(id, answer)) = reply else {
+            continue;
+        };
+        let mut reply = Json::from(Message::Reply(id.clone(), answer));
+        if reply.size() > room {
             let message =
                 format!("The batch's results pass {limit} bytes (server.max_result_bytes)");
-            reply = error_reply(&id, ErrorCode(413), &message).to_string();
+            reply = Message::Reply(id, Err(RpcError::new(code::TOO_LARGE, message))).into();
         }
-        room = room.saturating_sub(reply.len());
-        *slot = reply;
+        room = room.saturating_sub(reply.size());
+        replies[index] = Some(reply);
     }
-    drop(running);
-    replies.retain(|reply| !reply.is_empty());
-    (!replies.is_empty()).then(|| format!("[{}]", replies.join(",")))
+    let replies: Vec<Json> = replies.into_iter().flatten().collect();
+    (!replies.is_empty()).then(|| replies.into())
 }

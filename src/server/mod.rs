@@ -1,38 +1,245 @@
-//! The protocol, on top of rmcp.
+//! MCP for every transport: the handshake, client sessions, and each era's way to ask a client.
+//! Whatever concerns tools, resources or prompts goes on to the gateway.
 
+mod asking;
 pub mod batch;
-mod handler;
-pub mod message;
-pub mod meta;
+mod connection;
+pub mod envelope;
+mod handshake;
+mod held;
+mod listen;
+mod outlet;
 mod session;
+mod sessions;
 
 use std::sync::Arc;
 
-pub use handler::Handler;
-pub use session::Session;
+use asking::ByRequest;
+use axum::http::HeaderMap;
+pub use connection::Connection;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use held::HeldCalls;
+pub use outlet::{Outflow, Outlet};
+pub use session::ClientSession;
+pub use sessions::{Sessions, new_session_id};
 
 use crate::auth::Caller;
+use crate::gateway::Gateway;
 use crate::limits::Held;
-use crate::telemetry::Record;
+use crate::protocol::{
+    Answer, Capabilities, ClientProfile, Era, Message, Object, Request, RequestId, RpcError, code,
+    method, shape,
+};
+use crate::sources::RequestContext;
+use crate::telemetry::{Outcome, Record};
+use crate::text::excerpt;
 
-/// What a transport knows about a message. It travels with the message until the call ends.
+/// The methods that only the older revisions have.
+const HANDSHAKE_ONLY: [&str; 7] = [
+    method::INITIALIZE,
+    method::PING,
+    method::SET_LOG_LEVEL,
+    method::SUBSCRIBE,
+    method::UNSUBSCRIBE,
+    method::LIST_TASKS,
+    method::TASK_RESULT,
+];
+const MODERN_ONLY: [&str; 2] = [method::LISTEN, method::UPDATE_TASK];
+
+/// What a transport knows about a message. It is kept until the message has been answered.
 #[derive(Clone)]
-pub struct Visit {
+pub struct Arrival {
     pub caller: Caller,
     pub record: Arc<Record>,
     /// The body's share of `server.max_body_memory_bytes`.
     pub memory: Option<Arc<Held>>,
+    pub session: Option<Arc<ClientSession>>,
+    /// Where messages about this request go before its reply, if the client reads them.
+    pub outlet: Option<Outlet>,
+    /// The `Mcp-Param-*` headers, where the transport and the revision have them.
+    pub param_headers: Option<HeaderMap>,
 }
 
-impl Visit {
-    /// The visit of one message in a batch.
-    pub fn member(&self, message: &serde_json::Value) -> Self {
-        let record = self.record.part();
-        message::describe(message, &record);
+impl Arrival {
+    /// A message that has come with nothing more than its sender.
+    pub fn new(caller: Caller, record: Arc<Record>) -> Self {
         Self {
-            caller: self.caller.clone(),
+            caller,
             record,
-            memory: self.memory.clone(),
+            memory: None,
+            session: None,
+            outlet: None,
+            param_headers: None,
         }
     }
+}
+
+/// The one server behind every transport.
+pub struct Server {
+    pub gateway: Arc<Gateway>,
+    /// The sessions on `/mcp`.
+    pub sessions: Sessions,
+    held: Arc<HeldCalls>,
+}
+
+impl Server {
+    /// A server for this gateway.
+    pub fn new(gateway: Arc<Gateway>) -> Arc<Self> {
+        Arc::new(Self {
+            sessions: Sessions::new(gateway.closing.clone()),
+            held: Arc::default(),
+            gateway,
+        })
+    }
+
+    /// Takes a message. What it changes in the session is done at once, so that messages keep their
+    /// order. The future gives the reply, which a notification or a cancelled request does not have.
+    pub fn receive(
+        self: &Arc<Self>,
+        message: Message,
+        arrival: Arrival,
+    ) -> BoxFuture<'static, Option<Message>> {
+        if let Some(body) = message.body() {
+            let tool = body.subject().filter(|_| body.method == method::CALL_TOOL);
+            arrival.record.set_method(&body.method, tool.as_deref());
+        }
+        match (message, &arrival.session) {
+            (Message::Request(id, request), _) => return self.take_request(id, request, arrival),
+            (Message::Notification(notification), Some(session)) => {
+                session.take_notification(&notification);
+                self.gateway
+                    .notify_sources(&notification, &arrival.caller, &session.profile());
+            }
+            (Message::Reply(Some(id), answer), Some(session)) => session.take_answer(&id, answer),
+            (Message::Notification(_) | Message::Reply(..), _) => {}
+        }
+        std::future::ready(None).boxed()
+    }
+
+    fn take_request(
+        self: &Arc<Self>,
+        id: RequestId,
+        mut request: Request,
+        arrival: Arrival,
+    ) -> BoxFuture<'static, Option<Message>> {
+        let running = arrival
+            .session
+            .as_ref()
+            .map(|session| session.begin(&id, &request, arrival.outlet.clone()));
+        let client = envelope::take_client(&mut request, &arrival);
+        let server = self.clone();
+        async move {
+            let record = arrival.record.clone();
+            let answering = async { server.answer(&id, request, client?, arrival).await };
+            let answer = match &running {
+                Some(running) => running.cancelled.run_until_cancelled(answering).await?,
+                None => answering.await,
+            };
+            if answer.is_err() && record.outcome() == Outcome::Ok {
+                record.set_outcome(Outcome::Error);
+            }
+            Some(Message::Reply(Some(id), answer))
+        }
+        .boxed()
+    }
+
+    async fn answer(
+        &self,
+        id: &RequestId,
+        request: Request,
+        client: ClientProfile,
+        arrival: Arrival,
+    ) -> Answer {
+        let name = request.method.clone();
+        // A client may probe with one era, and go on with the other.
+        if name == method::INITIALIZE
+            && (client.era == Era::Handshake || request.params.has("protocolVersion"))
+        {
+            return handshake::initialize(&self.gateway, &request, &arrival.caller)
+                .boxed()
+                .await;
+        }
+        check_method(&request, &client)?;
+        if client.era == Era::Handshake {
+            return self.answer_older_client(request, client, &arrival).await;
+        }
+        let answer = match name.as_str() {
+            method::DISCOVER => {
+                handshake::discover(&self.gateway, &arrival.caller)
+                    .boxed()
+                    .await
+            }
+            method::LISTEN => {
+                listen::listen(&self.gateway, id, &request, client, &arrival)
+                    .boxed()
+                    .await
+            }
+            _ => self.held.run(&self.gateway, request, client, arrival).await,
+        };
+        shape::for_modern_client(&name, answer)
+    }
+
+    async fn answer_older_client(
+        &self,
+        request: Request,
+        client: ClientProfile,
+        arrival: &Arrival,
+    ) -> Answer {
+        match request.method.as_str() {
+            method::PING => return Ok(Object::default().into()),
+            method::SUBSCRIBE | method::UNSUBSCRIBE => {
+                return listen::change_subscription(&self.gateway, &request, client, arrival)
+                    .boxed()
+                    .await;
+            }
+            method::SET_LOG_LEVEL => drop(envelope::log_level(request.params.get("level"))?),
+            _ => {}
+        }
+        let downstream = Arc::new(ByRequest::new(&request, arrival));
+        let context = RequestContext {
+            caller: arrival.caller.clone(),
+            client,
+            downstream,
+            param_headers: None,
+        };
+        self.gateway
+            .dispatch(request, &context, &arrival.record)
+            .await
+    }
+
+    /// The replica that holds the call which this request continues, if that is another one.
+    pub fn holder_of(&self, request: &Request, caller: &Caller) -> Option<url::Url> {
+        self.held.other_holder(&self.gateway, request, caller)
+    }
+}
+
+/// Refuses a method that the client's era does not have, or that needs a capability it lacks.
+fn check_method(request: &Request, client: &ClientProfile) -> Result<(), RpcError> {
+    let lacking: &[&str] = if client.era == Era::Modern {
+        &HANDSHAKE_ONLY
+    } else {
+        &MODERN_ONLY
+    };
+    if lacking.contains(&&*request.method) {
+        let message = format!("Method not found: {}", excerpt(&request.method, 128));
+        return Err(RpcError::new(code::METHOD_NOT_FOUND, message));
+    }
+    let follows_tasks = request.subject_key() == Some("taskId")
+        || (request.method == method::LISTEN
+            && request.params.at(&["notifications", "taskIds"]).is_some());
+    if follows_tasks
+        && client.era == Era::Modern
+        && !client
+            .capabilities
+            .has_extension(Capabilities::TASKS_EXTENSION)
+    {
+        let required = serde_json::json!({ "extensions": { Capabilities::TASKS_EXTENSION: {} } });
+        let error = RpcError::new(
+            code::MISSING_CAPABILITY,
+            "The client has not declared the tasks extension",
+        );
+        return Err(error.with_data(serde_json::json!({ "requiredCapabilities": required })));
+    }
+    Ok(())
 }

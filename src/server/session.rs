@@ -1,237 +1,350 @@
-//! A long-lived conversation with one client, as legacy SSE and stdio have: messages in, lines of JSON out.
+//! What we keep of a client between its requests: on `/mcp` with a session id, on legacy SSE and
+//! on stdio.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
-use std::io;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use rmcp::RoleServer;
-use rmcp::model::{
-    ClientJsonRpcMessage, ClientNotification, GetExtensions, JsonRpcMessage, RequestId,
-    ServerJsonRpcMessage,
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use super::Outlet;
+use crate::auth::Caller;
+use crate::gateway::{ListChanges, Subscription};
+use crate::protocol::{
+    Answer, Capabilities, ClientId, ClientProfile, Downstream, Era, Json, LogWish, Message, Object,
+    Request, RequestId, RpcError, SessionLink, code, method,
 };
-use rmcp::service::{RunningService, serve_directly};
-use rmcp::transport::Transport;
-use serde::Deserialize;
-use serde_json::{Value, json};
-use tokio::sync::{Notify, mpsc, oneshot, watch};
-use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use super::batch::gather;
-use super::message::{self, Invalid};
-use super::{Handler, Visit};
-use crate::gateway::Gateway;
-use crate::telemetry::{Outcome, Record};
-
-const BACKLOG: usize = 16;
-
-/// Where each unanswered request's reply goes.
-type Owed = Arc<Mutex<HashMap<RequestId, oneshot::Sender<String>>>>;
-
-/// Dropping it cancels its calls.
-pub struct Session {
-    gateway: Arc<Gateway>,
-    inbox: mpsc::Sender<Box<ClientJsonRpcMessage>>,
-    lines: mpsc::Sender<String>,
-    owed: Owed,
-    replies: TaskTracker,
-    greeted: Arc<Notify>,
-    _announcer: AbortOnDropHandle<()>,
-    _running: RunningService<RoleServer, Handler>,
+/// One client's session.
+pub struct ClientSession {
+    id: ClientId,
+    /// Fires when the session is over, which cancels its calls.
+    pub ended: CancellationToken,
+    /// Fires when the server takes no more messages, so that no answer can come.
+    closing: CancellationToken,
+    state: Mutex<State>,
 }
 
-impl Session {
-    pub fn start(handler: Handler) -> (Self, mpsc::Receiver<String>) {
-        let ((inbox, messages), (lines, output)) = (mpsc::channel(BACKLOG), mpsc::channel(BACKLOG));
-        let (gateway, owed, greeted) = (
-            handler.gateway.clone(),
-            Owed::default(),
-            Arc::new(Notify::new()),
-        );
-        let announce = announce_changes(
-            greeted.clone(),
-            gateway.upstreams.changed.subscribe(),
-            lines.clone(),
-        );
-        let _announcer = AbortOnDropHandle::new(tokio::spawn(announce));
-        // With no enforced handshake, a client may probe with one revision and carry on with another.
-        let _running = serve_directly(
-            handler,
-            Channels {
-                messages,
-                lines: lines.clone(),
-                owed: owed.clone(),
+struct State {
+    capabilities: Capabilities,
+    logs: LogWish,
+    /// The handshake is complete, so the client may be told things unasked.
+    is_greeted: bool,
+    /// The stream for unprompted messages, and the token that ends it.
+    stream: Option<(Outlet, CancellationToken)>,
+    /// The requests that are running, by a number of our own, since a client may use an id twice.
+    running: HashMap<u64, RunningRequest>,
+    requests_begun: u64,
+    questions: HashMap<RequestId, oneshot::Sender<Answer>>,
+    subscriptions: HashMap<String, Subscription>,
+}
+
+struct RunningRequest {
+    id: RequestId,
+    cancelled: CancellationToken,
+    outlet: Option<Outlet>,
+}
+
+/// Keeps a request among those that the client can cancel.
+pub struct Running {
+    session: Arc<ClientSession>,
+    number: u64,
+    pub cancelled: CancellationToken,
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.session.state.lock().running.remove(&self.number);
+    }
+}
+
+impl ClientSession {
+    /// `declared` is what the client said in its handshake, if that is already behind it.
+    pub fn new(
+        id: ClientId,
+        declared: Option<Capabilities>,
+        closing: CancellationToken,
+    ) -> Arc<Self> {
+        let state = State {
+            is_greeted: declared.is_some(),
+            logs: if declared.is_some() {
+                LogWish::ServersChoice
+            } else {
+                LogWish::None
             },
-            None,
-        );
-        (
-            Self {
-                gateway,
-                inbox,
-                lines,
-                owed,
-                replies: TaskTracker::new(),
-                greeted,
-                _announcer,
-                _running,
-            },
-            output,
-        )
+            capabilities: declared.unwrap_or_default(),
+            stream: None,
+            running: HashMap::new(),
+            requests_begun: 0,
+            questions: HashMap::new(),
+            subscriptions: HashMap::new(),
+        };
+        Arc::new(Self {
+            id,
+            ended: CancellationToken::new(),
+            closing,
+            state: Mutex::new(state),
+        })
     }
 
-    /// Takes a message or a batch, whose reply comes later as one line.
-    pub async fn submit(&self, json: Value, visit: Visit) {
-        // A notification or a cancelled request has no reply.
-        let reply = if let Value::Array(batch) = json {
-            let mut members = Vec::new();
-            for member in batch {
-                let reply = self.dispatch(&member, visit.member(&member)).await;
-                members.push((
-                    message::id(&member).clone(),
-                    reply.map(Result::unwrap_or_default),
-                ));
+    /// The client as it is now.
+    pub(super) fn profile(self: &Arc<Self>) -> ClientProfile {
+        let state = self.state.lock();
+        ClientProfile {
+            id: self.id.clone(),
+            era: Era::Handshake,
+            capabilities: state.capabilities.clone(),
+            logs: state.logs,
+            session: Some(SessionLink {
+                downstream: self.clone(),
+                ended: self.ended.clone(),
+            }),
+        }
+    }
+
+    /// Notes that a request has come, and takes in what it says of the client.
+    pub(super) fn begin(
+        self: &Arc<Self>,
+        id: &RequestId,
+        request: &Request,
+        outlet: Option<Outlet>,
+    ) -> Running {
+        let cancelled = self.ended.child_token();
+        let mut state = self.state.lock();
+        match request.method.as_str() {
+            method::INITIALIZE => {
+                state.capabilities = request.params.read("capabilities").unwrap_or_default();
+                state.logs = LogWish::ServersChoice;
             }
-            gather(
-                members,
-                self.gateway.snapshot().settings.server.max_result_bytes,
-            )
-            .left_future()
-        } else {
-            self.dispatch(&json, visit)
-                .await
-                .map(Result::ok)
-                .right_future()
-        };
-        let lines = self.lines.clone();
-        self.replies.spawn(async move {
-            if let Some(line) = reply.await {
-                let _ = lines.send(line).await;
-            }
-        });
-    }
-
-    pub async fn refuse(&self, invalid: &Invalid, record: &Record) {
-        record.set_outcome(Outcome::Refused(invalid.cause()));
-        let _ = self.lines.send(invalid.reply().to_string()).await;
-    }
-
-    /// Waits until every request so far has been answered.
-    pub async fn settled(&self) {
-        self.replies.close();
-        self.replies.wait().await;
-    }
-
-    async fn dispatch(&self, json: &Value, visit: Visit) -> oneshot::Receiver<String> {
-        let (reply, receiver) = oneshot::channel();
-        let refuse = |reply: oneshot::Sender<String>, invalid: Invalid| {
-            visit.record.set_outcome(Outcome::Refused(invalid.cause()));
-            let _ = reply.send(invalid.reply().to_string());
-        };
-        let invalid = |problem| Invalid::NotJsonRpc {
-            problem,
-            id: message::id(json).clone(),
-        };
-        let typed = || {
-            ClientJsonRpcMessage::deserialize(json)
-                .map_err(|_| invalid("its parameters have the wrong shape"))
-        };
-        let mut message = match message::check_one(json).and_then(|()| typed()) {
-            Ok(message) => Box::new(message),
-            Err(invalid) => {
-                refuse(reply, invalid);
-                return receiver;
-            }
-        };
-        match &mut *message {
-            JsonRpcMessage::Request(request) => match self.owed.lock().entry(request.id.clone()) {
-                Entry::Occupied(_) => {
-                    refuse(
-                        reply,
-                        invalid("another request with this id is still running"),
-                    );
-                    return receiver;
-                }
-                Entry::Vacant(entry) => {
-                    entry.insert(reply);
-                    request.request.extensions_mut().insert(visit);
-                }
-            },
-            JsonRpcMessage::Notification(notification) => {
-                if let ClientNotification::InitializedNotification(_) = &notification.notification {
-                    self.greeted.notify_one();
-                }
-                if let ClientNotification::CancelledNotification(cancelled) =
-                    &notification.notification
-                    && let Some(id) = &cancelled.params.request_id
-                {
-                    self.owed.lock().remove(id);
-                }
+            method::SET_LOG_LEVEL => {
+                state.logs = request
+                    .params
+                    .read("level")
+                    .map_or(state.logs, LogWish::From)
             }
             _ => {}
         }
-        let _ = self.inbox.send(message).await;
-        receiver
-    }
-}
-
-/// A client that has shaken hands is told unasked. One of 2026-07-28 subscribes instead.
-async fn announce_changes(
-    greeted: Arc<Notify>,
-    mut changes: watch::Receiver<()>,
-    lines: mpsc::Sender<String>,
-) {
-    greeted.notified().await;
-    changes.mark_unchanged();
-    while changes.changed().await.is_ok() {
-        for list in ["tools", "prompts", "resources"] {
-            let _ = lines
-                .send(json!({ "jsonrpc": "2.0", "method": format!("notifications/{list}/list_changed") }).to_string())
-                .await;
+        state.requests_begun += 1;
+        let number = state.requests_begun;
+        state.running.insert(
+            number,
+            RunningRequest {
+                id: id.clone(),
+                cancelled: cancelled.clone(),
+                outlet,
+            },
+        );
+        Running {
+            session: self.clone(),
+            number,
+            cancelled,
         }
     }
-}
 
-struct Channels {
-    messages: mpsc::Receiver<Box<ClientJsonRpcMessage>>,
-    lines: mpsc::Sender<String>,
-    owed: Owed,
-}
+    /// Whether a request with this id is running.
+    pub(super) fn is_running(&self, id: &RequestId) -> bool {
+        self.state
+            .lock()
+            .running
+            .values()
+            .any(|request| request.id == *id && !request.cancelled.is_cancelled())
+    }
 
-impl Transport<RoleServer> for Channels {
-    type Error = io::Error;
-
-    fn send(
-        &mut self,
-        message: ServerJsonRpcMessage,
-    ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        let answers = match &message {
-            JsonRpcMessage::Response(response) => Some(&response.id),
-            JsonRpcMessage::Error(error) => error.id.as_ref(),
-            _ => None,
-        };
-        let reply = answers.map(|id| self.owed.lock().remove(id));
-        let (line, lines) = (serde_json::to_string(&message), self.lines.clone());
-        async move {
-            match reply {
-                Some(Some(reply)) => drop(reply.send(line?)),
-                Some(None) => {}
-                None => lines
-                    .send(line?)
-                    .await
-                    .map_err(|_| io::ErrorKind::BrokenPipe)?,
+    pub(super) fn take_notification(&self, notification: &Request) {
+        let mut state = self.state.lock();
+        match notification.method.as_str() {
+            method::INITIALIZED => state.is_greeted = true,
+            method::CANCELLED => {
+                let id: Option<RequestId> = notification.params.read("requestId");
+                let named = state
+                    .running
+                    .values()
+                    .filter(|request| Some(&request.id) == id.as_ref());
+                named.for_each(|request| request.cancelled.cancel());
             }
-            Ok(())
+            _ => {}
         }
     }
 
-    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
-        self.messages.recv().await.map(|message| *message)
+    pub(super) fn take_answer(&self, id: &RequestId, answer: Answer) {
+        if let Some(asker) = self.state.lock().questions.remove(id) {
+            let _ = asker.send(answer);
+        }
     }
 
-    async fn close(&mut self) -> io::Result<()> {
-        self.owed.lock().clear();
-        Ok(())
+    /// Makes this the stream for unprompted messages. The token fires when another replaces it.
+    pub fn open_stream(&self, outlet: Outlet) -> CancellationToken {
+        let replaced = self.ended.child_token();
+        if let Some((_, earlier)) = self.state.lock().stream.replace((outlet, replaced.clone())) {
+            earlier.cancel();
+        }
+        replaced
+    }
+
+    /// Tells the client of each change to a list that it sees. It never returns.
+    pub async fn announce_changes(self: &Arc<Self>, mut changes: ListChanges, caller: &Caller) {
+        loop {
+            let change = changes.any().await;
+            for kind in changes.kinds_for(change, caller, &self.profile()) {
+                self.notify(Request::bare(kind.notification()));
+            }
+        }
+    }
+
+    /// Replaces or, given `None`, ends the subscription to a resource.
+    pub(super) fn set_subscription(&self, uri: String, subscription: Option<Subscription>) {
+        let mut state = self.state.lock();
+        match subscription.filter(|_| !self.ended.is_cancelled()) {
+            Some(subscription) => state.subscriptions.insert(uri, subscription),
+            None => state.subscriptions.remove(&uri),
+        };
+    }
+
+    /// Whether a request is running or a stream is open.
+    pub(super) fn is_active(&self) -> bool {
+        let state = self.state.lock();
+        !state.running.is_empty()
+            || state
+                .stream
+                .as_ref()
+                .is_some_and(|(outlet, _)| outlet.is_open())
+    }
+
+    /// Whether forgetting the session would lose anything that its id does not hold.
+    pub(super) fn has_more_than_its_id(&self) -> bool {
+        let state = self.state.lock();
+        !state.subscriptions.is_empty()
+            || !state.questions.is_empty()
+            || matches!(state.logs, LogWish::From(_))
+    }
+
+    /// Drops the subscriptions, which would otherwise keep the session in memory.
+    pub(super) fn release(&self) {
+        self.state.lock().subscriptions.clear();
+    }
+
+    /// Ends the session, with its calls, stream and subscriptions.
+    pub fn end(&self) {
+        self.ended.cancel();
+        self.release();
+    }
+
+    /// Sends a notification on `preferred`, or else on the session's own stream.
+    pub(super) fn notify_on(&self, preferred: Option<&Outlet>, notification: Request) {
+        let state = self.state.lock();
+        let is_wanted = match notification.method.as_str() {
+            method::LOG_MESSAGE => state.logs.admits(notification.params.read("level")),
+            method::PROGRESS => false,
+            _ => state.is_greeted || preferred.is_some(),
+        };
+        let mut outlets = preferred
+            .into_iter()
+            .chain(state.stream.as_ref().map(|(outlet, _)| outlet));
+        if let Some(outlet) = outlets
+            .find(|outlet| outlet.is_open())
+            .filter(|_| is_wanted)
+        {
+            outlet.offer(notification);
+        }
+    }
+
+    /// Asks on `preferred`, or else on any stream that the client reads.
+    pub(super) async fn ask_on(&self, preferred: Option<&Outlet>, mut question: Request) -> Answer {
+        // 2026-07-28 has dropped this field, which older clients require.
+        if question.method == method::ELICIT
+            && question.params.says("mode", "url")
+            && !question.params.has("elicitationId")
+        {
+            question
+                .params
+                .set("elicitationId", &*hex::encode(rand::random::<[u8; 16]>()));
+        }
+        // The id is random, so that a late answer from before a restart fits no new question.
+        let id = RequestId::Number(rand::random_range(1..i64::from(i32::MAX)));
+        let (asker, answered) = oneshot::channel();
+        let outlet = self.open_question(preferred, &question, &id, asker)?;
+        let _withdraw = WithdrawOnDrop {
+            session: self,
+            id: id.clone(),
+            outlet: outlet.clone(),
+        };
+        outlet.send(Message::Request(id, question));
+        tokio::select! {
+            biased;
+            Ok(answer) = answered => return answer,
+            () = self.ended.cancelled() => {}
+            () = self.closing.cancelled() => {}
+        }
+        Err(RpcError::new(
+            code::CANCELLED,
+            "The client's session has ended",
+        ))
+    }
+
+    fn open_question(
+        &self,
+        preferred: Option<&Outlet>,
+        question: &Request,
+        id: &RequestId,
+        asker: oneshot::Sender<Answer>,
+    ) -> Result<Outlet, RpcError> {
+        let mut state = self.state.lock();
+        state.capabilities.check(question)?;
+        let own_stream = state.stream.as_ref().map(|(outlet, _)| outlet);
+        let of_requests = state
+            .running
+            .values()
+            .filter_map(|request| request.outlet.as_ref());
+        let open = preferred
+            .into_iter()
+            .chain(own_stream)
+            .chain(of_requests)
+            .find(|outlet| outlet.is_open());
+        let no_stream = || {
+            RpcError::new(
+                code::METHOD_NOT_FOUND,
+                "The client reads no stream, so it cannot be asked",
+            )
+        };
+        let outlet = open.cloned().ok_or_else(no_stream)?;
+        state.questions.insert(id.clone(), asker);
+        Ok(outlet)
+    }
+}
+
+impl Downstream for ClientSession {
+    fn notify(&self, notification: Request) {
+        self.notify_on(None, notification);
+    }
+
+    fn request(&self, question: Request) -> BoxFuture<'_, Answer> {
+        self.ask_on(None, question).boxed()
+    }
+}
+
+/// Tells the client when nobody waits for its answer any more.
+struct WithdrawOnDrop<'a> {
+    session: &'a ClientSession,
+    id: RequestId,
+    outlet: Outlet,
+}
+
+impl Drop for WithdrawOnDrop<'_> {
+    fn drop(&mut self) {
+        let was_open = self
+            .session
+            .state
+            .lock()
+            .questions
+            .remove(&self.id)
+            .is_some();
+        if was_open {
+            let params = Object::default().with("requestId", Json::of(&self.id));
+            self.session
+                .notify_on(Some(&self.outlet), Request::new(method::CANCELLED, params));
+        }
     }
 }

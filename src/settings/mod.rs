@@ -23,10 +23,10 @@ pub use launch::Launch;
 pub use load::Sources;
 pub use locate::Location;
 pub use patterns::{Patterns, ToolName, matches, may_match_under};
-pub use scrub::{scrub, scrub_json};
+pub use scrub::scrub;
 pub use secret::{Endpoint, Secret};
 pub use sections::*;
-pub use upstream::{Upstream, UrlTransport};
+pub use upstream::{ClientFeature, Sharing, Upstream, UrlTransport};
 pub use variables::Variables;
 
 /// Every mistake found in the settings, a line each.

@@ -172,16 +172,6 @@ pub fn scrub(text: &str) -> Cow<'_, str> {
     (scrubbed + &text[done..]).into()
 }
 
-/// Scrubs every text in a JSON value.
-pub fn scrub_json(json: &mut Value) {
-    match json {
-        Value::String(text) => *text = scrub(text).into_owned(),
-        Value::Array(items) => items.iter_mut().for_each(scrub_json),
-        Value::Object(fields) => fields.values_mut().for_each(scrub_json),
-        _ => {}
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -128,6 +128,8 @@ pub struct Server {
     #[default = 25]
     pub shutdown_grace_secs: u32,
     pub replica_name: String,
+    pub replica_url: Option<Endpoint>,
+    pub state_secret: Secret,
     pub mcp_config: String,
 }
 

@@ -1,6 +1,6 @@
 //! Warns of settings that are valid, but cannot do what they seem to say.
 
-use super::{Files, Launch, Secret, Settings, Transport, UrlTransport, matches};
+use super::{Files, Launch, Secret, Server, Settings, Transport, UrlTransport, matches};
 
 const GUESSABLE_LENGTH: usize = 16;
 
@@ -11,6 +11,7 @@ pub fn warnings(settings: &Settings) -> Vec<String> {
     check_tokens(settings, &mut warnings);
     check_resource_grants(settings, &mut warnings);
     check_upstreams(settings, &mut warnings);
+    check_replicas(&settings.server, &mut warnings);
     if settings.console.chat && !settings.console.enabled {
         warnings.push("console.chat has no effect while console.enabled is false".into());
     }
@@ -117,21 +118,53 @@ fn check_resource_grants(settings: &Settings, warnings: &mut Vec<String>) {
 
 fn check_upstreams(settings: &Settings, warnings: &mut Vec<String>) {
     for (name, upstream) in &settings.upstreams {
+        let mut warn_if = |is_set: bool, key: &str, why: &str| {
+            warnings.extend(is_set.then(|| format!("upstreams.{name}.{key} {why}")));
+        };
         match upstream.launch {
-            Some(Launch::Command { .. }) if upstream.transport != UrlTransport::Auto => {
-                warnings.push(format!(
-                    "upstreams.{name}.transport has no effect on a command"
-                ));
+            Some(Launch::Command { .. }) => {
+                warn_if(
+                    upstream.transport != UrlTransport::Auto,
+                    "transport",
+                    "has no effect on a command",
+                );
             }
-            Some(Launch::Url { .. }) if upstream.cwd.is_some() => {
-                warnings.push(format!("upstreams.{name}.cwd has no effect on a url"));
+            Some(Launch::Url { .. }) => {
+                let follows_the_client =
+                    "has no effect on a url, which is told what each client can do";
+                warn_if(upstream.cwd.is_some(), "cwd", "has no effect on a url");
+                warn_if(
+                    !upstream.client_features.is_empty(),
+                    "client_features",
+                    follows_the_client,
+                );
+                warn_if(upstream.roots, "roots", follows_the_client);
             }
-            None if upstream.command.is_none() && upstream.url.is_none() => {
-                warnings.push(format!(
-                    "upstreams.{name}.disabled turns nothing off: no upstream has that name"
-                ));
+            None => {
+                let is_empty = upstream.command.is_none() && upstream.url.is_none();
+                warn_if(
+                    is_empty,
+                    "disabled",
+                    "turns nothing off: no upstream has that name",
+                );
             }
-            _ => {}
         }
+    }
+}
+
+fn check_replicas(server: &Server, warnings: &mut Vec<String>) {
+    match server.state_secret.get() {
+        None if server.replica_url.is_some() => {
+            warnings.push(
+                "server.replica_url has no effect until the replicas share a server.state_secret"
+                    .into(),
+            );
+        }
+        Some(secret) if secret.len() < GUESSABLE_LENGTH => {
+            warnings.push(format!(
+                "server.state_secret is under {GUESSABLE_LENGTH} characters, and could be guessed"
+            ));
+        }
+        _ => {}
     }
 }

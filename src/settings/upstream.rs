@@ -12,6 +12,8 @@ use super::launch::secret_arguments;
 use super::scrub::HIDDEN;
 use super::{Launch, Patterns, Variables, is_plain_name};
 
+const DEFAULT_MAX_TIMEOUT_SECS: u32 = 3600;
+
 /// As written, with its `${VARIABLES}` unexpanded, so that printing it shows none of their values.
 #[derive(Clone, SmartDefault, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
@@ -33,6 +35,15 @@ pub struct Upstream {
     pub tools: Patterns,
     #[default = 60]
     pub timeout_secs: u32,
+    #[default(DEFAULT_MAX_TIMEOUT_SECS)]
+    max_timeout_secs: u32,
+    pub sessions: Sharing,
+    #[default = 32]
+    pub max_sessions: usize,
+    #[default = 600]
+    pub idle_secs: u32,
+    pub client_features: Vec<ClientFeature>,
+    pub roots: bool,
     pub disabled: bool,
     /// How to reach it. `None` while it is disabled.
     #[serde(skip)]
@@ -55,14 +66,46 @@ pub enum UrlTransport {
     Sse,
 }
 
+/// Who shares a connection to an upstream, or a child.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Sharing {
+    #[default]
+    Shared,
+    Caller,
+    Client,
+}
+
+/// What a shared child can be told that clients can do.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ClientFeature {
+    Sampling,
+    Elicitation,
+}
+
 impl Upstream {
+    /// How long a call may last in all. The default never cuts a longer `timeout_secs` short.
+    pub fn longest_call_secs(&self) -> u32 {
+        match self.max_timeout_secs {
+            DEFAULT_MAX_TIMEOUT_SECS => self.timeout_secs.max(DEFAULT_MAX_TIMEOUT_SECS),
+            chosen => chosen,
+        }
+    }
+
     /// Sets `launch`, or says what is wrong.
     pub(super) fn resolve(&mut self, variables: &Variables) -> Result<(), String> {
         if self.disabled {
             return Ok(());
         }
-        if self.timeout_secs == 0 {
-            return Err("timeout_secs must be at least 1".into());
+        let zeros = [
+            ("timeout_secs", self.timeout_secs == 0),
+            ("max_timeout_secs", self.max_timeout_secs == 0),
+            ("max_sessions", self.max_sessions == 0),
+            ("idle_secs", self.idle_secs == 0),
+        ];
+        if let Some((key, _)) = zeros.iter().find(|(_, is_zero)| *is_zero) {
+            return Err(format!("{key} must be at least 1"));
         }
         if self
             .prefix

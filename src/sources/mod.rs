@@ -1,1 +1,114 @@
+//! Where tools, resources and prompts come from. The gateway never asks which kind it has.
+
+mod builtin;
+mod changes;
+mod files;
 pub mod mcp;
+
+use std::sync::Arc;
+
+use axum::http::HeaderMap;
+pub use builtin::BuiltIn;
+pub use changes::{Change, Changes};
+pub use files::Files;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use crate::auth::Caller;
+use crate::limits::Deadline;
+use crate::protocol::{Capabilities, ClientProfile, Downstream, Json, Request, RpcError};
+use crate::telemetry::Outcome;
+
+/// Something that offers tools, resources or prompts, under its own names.
+pub trait Source: Send + Sync {
+    /// What it is known to offer this client, or any client. This neither waits nor connects.
+    fn listed(&self, client: Option<&ClientProfile>) -> Arc<Listing>;
+
+    /// What it offers, after a bounded wait for a list that is about to arrive or change.
+    fn list<'a>(&'a self, context: Option<&'a RequestContext>) -> BoxFuture<'a, Arc<Listing>> {
+        std::future::ready(self.listed(context.map(|context| &context.client))).boxed()
+    }
+
+    /// Carries out a request. The future is dropped when the call is cancelled or its time is up.
+    fn handle<'a>(
+        &'a self,
+        request: Request,
+        context: &'a RequestContext,
+        deadline: &'a Arc<Deadline>,
+    ) -> BoxFuture<'a, Result<Json, Failure>>;
+
+    /// Starts sending a topic's updates to the context's `Downstream`.
+    fn subscribe<'a>(
+        &'a self,
+        _: &'a Topic,
+        _: &'a RequestContext,
+    ) -> BoxFuture<'a, Result<Watch, Failure>> {
+        std::future::ready(Err(Failure::NotMine)).boxed()
+    }
+
+    /// Takes a notification from a client.
+    fn notify(&self, _notification: &Request, _client: &ClientProfile) {}
+}
+
+/// Who sent a request, and the way back to them.
+#[derive(Clone)]
+pub struct RequestContext {
+    pub caller: Caller,
+    pub client: ClientProfile,
+    pub downstream: Arc<dyn Downstream>,
+    /// The `Mcp-Param-*` headers, where the transport and the revision have them.
+    pub param_headers: Option<HeaderMap>,
+}
+
+impl RequestContext {
+    /// For a request that is made inside this process, such as the agent's.
+    pub fn local(caller: Caller, downstream: Arc<dyn Downstream>) -> Self {
+        Self {
+            client: ClientProfile::local(&caller.name),
+            caller,
+            downstream,
+            param_headers: None,
+        }
+    }
+}
+
+/// What a source offers, with each definition as the source wrote it.
+#[derive(Default, PartialEq)]
+pub struct Listing {
+    pub tools: Vec<Json>,
+    pub prompts: Vec<Json>,
+    pub resources: Vec<Json>,
+    pub templates: Vec<Json>,
+    pub capabilities: Capabilities,
+    pub instructions: Option<String>,
+    /// The source has too many resources to list here, all under this scheme. It answers
+    /// `resources/list` itself, a page at a time.
+    pub paged_scheme: Option<&'static str>,
+}
+
+/// Something whose updates a client can ask for.
+#[derive(Clone, Debug)]
+pub enum Topic {
+    Resource(String),
+    Task(String),
+}
+
+/// Keeps a subscription going while it is polled. It ends if the subscription is lost.
+pub type Watch = BoxFuture<'static, ()>;
+
+/// Why a request gave no result of its own.
+#[derive(Debug)]
+pub enum Failure {
+    /// A sentence. After a tool call the model is told, and can try something else.
+    Told(Outcome, String),
+    /// A JSON-RPC error, whatever the request was.
+    Protocol(Outcome, RpcError),
+    /// The source has no such thing, and another may.
+    NotMine,
+}
+
+impl From<RpcError> for Failure {
+    fn from(error: RpcError) -> Self {
+        Self::Protocol(Outcome::Error, error)
+    }
+}

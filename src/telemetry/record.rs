@@ -53,15 +53,16 @@ struct Fields {
     tool: Option<String>,
     status: Option<u16>,
     outcome: Outcome,
-    probe: bool,
+    is_probe: bool,
     tool_is_listed: bool,
 }
 
+/// What is known of one request. Dropping it writes the log line, and counts it in the metrics.
 #[derive(Debug)]
 pub struct Record {
     pub id: String,
-    pub client: Option<IpAddr>,
-    /// `POST /mcp`, or a transport's name.
+    client: Option<IpAddr>,
+    /// `POST /mcp`, or a transport's name. A record with none is not logged.
     route: String,
     started: Instant,
     fields: Mutex<Fields>,
@@ -75,10 +76,10 @@ fn clip(text: &str) -> String {
 }
 
 impl Record {
+    /// The record of a request that has just come.
     pub fn new(route: &str, client: Option<IpAddr>) -> Arc<Self> {
-        let id = hex::encode(rand::random::<[u8; 8]>());
         Arc::new(Self {
-            id,
+            id: hex::encode(rand::random::<[u8; 8]>()),
             client,
             route: clip(route),
             started: Instant::now(),
@@ -87,74 +88,86 @@ impl Record {
         })
     }
 
+    /// For work of our own, which nobody has asked for.
+    pub fn unlogged() -> Arc<Self> {
+        Self::new("", None)
+    }
+
     /// A line of its own for one call among several in this request.
     pub fn part(self: &Arc<Self>) -> Arc<Self> {
+        let caller = self.fields.lock().caller.clone();
         Arc::new(Self {
             id: self.id.clone(),
             client: self.client,
             route: self.route.clone(),
             started: Instant::now(),
             fields: Mutex::new(Fields {
-                caller: self.fields.lock().caller.clone(),
+                caller,
                 ..Fields::default()
             }),
             whole: Some(self.clone()),
         })
     }
 
+    /// Notes who sent the request.
     pub fn set_caller(&self, name: &Arc<str>) {
         self.fields.lock().caller = Some(name.clone());
     }
 
+    /// Notes the method and the tool. Take them from the body, as older revisions check no header.
     pub fn set_method(&self, method: &str, tool: Option<&str>) {
         let mut fields = self.fields.lock();
-        (fields.method, fields.tool) = (Some(clip(method)), tool.map(clip));
+        fields.method = Some(clip(method));
+        fields.tool = tool.map(clip);
     }
 
+    /// Notes the HTTP status.
     pub fn set_status(&self, status: u16) {
         self.fields.lock().status = Some(status);
     }
 
+    /// Notes how the request has ended, or would if it were dropped now.
     pub fn set_outcome(&self, outcome: Outcome) {
         self.fields.lock().outcome = outcome;
     }
 
+    /// The outcome so far.
     pub fn outcome(&self) -> Outcome {
         self.fields.lock().outcome
     }
 
-    /// The tool's name is one of ours, so it may be a label.
+    /// Notes that the tool's name is one that we list, so that it may be a metric's label.
     pub fn set_tool_is_listed(&self) {
         self.fields.lock().tool_is_listed = true;
     }
 
-    /// Logs under `toolgate::probe`, so that an operator can filter it out.
+    /// Logs the request under `toolgate::probe`, so that an operator can filter it out.
     pub fn set_probe(&self) {
-        self.fields.lock().probe = true;
+        self.fields.lock().is_probe = true;
     }
 }
 
 impl Drop for Record {
     fn drop(&mut self) {
+        if self.route.is_empty() {
+            return;
+        }
         let fields = self.fields.get_mut();
         let took = self.started.elapsed();
-        fields
-            .status
-            .into_iter()
-            .for_each(|status| metrics::count_request(&self.route, status));
+        if let Some(status) = fields.status {
+            metrics::count_request(&self.route, status);
+        }
         metrics::count_refusal(fields.outcome);
         if fields.tool_is_listed || fields.outcome == Outcome::UnknownTool {
-            metrics::count_call(
-                fields.tool.as_deref().filter(|_| fields.tool_is_listed),
-                fields.outcome,
-                took,
-            );
+            let tool = fields.tool.as_deref().filter(|_| fields.tool_is_listed);
+            metrics::count_call(tool, fields.outcome, took);
         }
 
         let status = fields
             .status
             .or_else(|| self.whole.as_ref()?.fields.lock().status);
-        macro_rules! line {
+        // A target must be a literal.
+        macro_rules! log_under {
             ($target:literal) => {
                 tracing::info!(
                     target: $target,
@@ -171,10 +184,10 @@ impl Drop for Record {
                 )
             };
         }
-        if fields.probe {
-            line!("toolgate::probe")
+        if fields.is_probe {
+            log_under!("toolgate::probe")
         } else {
-            line!("toolgate::request")
+            log_under!("toolgate::request")
         }
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use validator::Validate;
 
 use super::{Context, Output, Reach, Tool, ToolError, schema};
-use crate::outbound::excerpt;
+use crate::text::excerpt;
 use crate::web::{self, Link, Mode, without_fragment};
 
 /// The list of links gets a third of the room of the text, within these bounds.

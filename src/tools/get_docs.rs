@@ -7,7 +7,7 @@ use url::Url;
 use validator::Validate;
 
 use super::{Context, Output, Reach, Tool, ToolError, schema};
-use crate::outbound::excerpt;
+use crate::text::excerpt;
 use crate::settings::{Endpoint, Settings};
 use crate::web::search::Provider;
 use crate::web::site::{DEFAULT_PAGES, Research, Scope};

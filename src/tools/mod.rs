@@ -7,8 +7,8 @@ mod registry;
 mod schema;
 mod tool;
 
-pub use names::portable_name;
-pub use prompts::{PROMPTS, Prompt};
+pub use names::{UNCUT_LENGTH, portable_name};
+pub use prompts::PROMPTS;
 pub use registry::Registry;
 pub use tool::{Context, Output, Reach, Services, Tool, ToolError};
 
@@ -17,7 +17,11 @@ macro_rules! built_in {
     ($($module:ident::$tool:ident,)*) => {
         $(mod $module;)*
 
+        /// The names of the built-in tools.
+        pub const NAMES: &[&str] = &[$($module::$tool::NAME),*];
+
         impl Registry {
+            /// The registry of every built-in tool.
             pub fn built_in(services: Services) -> Self {
                 Self::new(services)$(.with($module::$tool))*
             }

@@ -3,6 +3,8 @@
 use sha2::{Digest, Sha256};
 
 const MAX_LENGTH: usize = 60;
+/// A name that is cut keeps this many characters, before `_` and eight digits of a hash.
+pub const UNCUT_LENGTH: usize = MAX_LENGTH - 9;
 
 /// Letters, digits, `_` and `-`. A name that had to be cut ends in a hash of the whole, which keeps it distinct.
 pub fn portable_name(name: &str) -> String {
@@ -21,7 +23,7 @@ pub fn portable_name(name: &str) -> String {
     }
     format!(
         "{}_{}",
-        &safe[..safe.len().min(MAX_LENGTH - 9)],
+        &safe[..safe.len().min(UNCUT_LENGTH)],
         hex::encode(&Sha256::digest(name)[..4])
     )
 }

@@ -8,7 +8,7 @@ use serde_json::Value;
 use validator::Validate;
 
 use crate::files::Roots;
-use crate::protocol::progress::{Progress, ProgressSender};
+use crate::protocol::{Downstream, Json, Object, Request, method};
 use crate::settings::Settings;
 use crate::web::Web;
 
@@ -72,18 +72,19 @@ pub struct Context<'a> {
     pub services: &'a Services,
     /// When the call will be cut off.
     pub deadline: tokio::time::Instant,
-    pub progress: Option<ProgressSender>,
+    /// The client, if it has asked for progress.
+    pub progress: Option<&'a dyn Downstream>,
 }
 
 impl Context<'_> {
     /// Tells a client that asked for it how far the call has come. `done` must grow from one report to the next.
     pub fn report(&self, done: usize, total: usize, message: impl ToString) {
-        if let Some(sender) = &self.progress {
-            let _ = sender.try_send(Progress {
-                progress: done as f64,
-                total: Some(total as f64),
-                message: Some(message.to_string()),
-            });
+        if let Some(client) = self.progress {
+            let report = Object::default()
+                .with("progress", Json::of(&done))
+                .with("total", Json::of(&total))
+                .with("message", &*message.to_string());
+            client.notify(Request::new(method::PROGRESS, report));
         }
     }
 }

@@ -5,7 +5,7 @@ use mime::Mime;
 
 use super::download::Download;
 use super::{Mode, Page, html, markdown, pdf};
-use crate::outbound::excerpt;
+use crate::text::excerpt;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Format {

@@ -10,8 +10,9 @@ use url::Url;
 use super::guard::Guard;
 use super::robots::{self, Robots};
 use crate::limits::{Held, Slots};
-use crate::outbound::{self, cause, excerpt, redirect};
+use crate::outbound::{self, cause, redirect};
 use crate::settings::{Fetch, secs};
+use crate::text::excerpt;
 
 const MAX_REDIRECTS: usize = 10;
 /// All downloads in flight share the room of this many of the largest, and at least `MIN_MEMORY`.

@@ -8,8 +8,8 @@ use http_acl::HttpAcl;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use url::{Host, Url};
 
-use crate::outbound::excerpt;
 use crate::settings::Network;
+use crate::text::excerpt;
 
 pub const MAX_URL_BYTES: usize = 8192;
 

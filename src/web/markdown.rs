@@ -5,7 +5,7 @@ use url::Url;
 
 use super::Page;
 use super::page::{Links, Section, resolve, slug};
-use crate::outbound::excerpt;
+use crate::text::excerpt;
 
 /// The parser's tree takes many times the room of its text. What lies beyond this is read as one section.
 const MAX_OUTLINED_BYTES: usize = 2 << 20;

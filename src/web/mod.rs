@@ -19,8 +19,8 @@ pub use page::{Link, Mode, Page, without_fragment};
 use url::Url;
 
 use crate::limits::cpu::{self, Lane};
-use crate::outbound::excerpt;
 use crate::settings::Fetch;
+use crate::text::excerpt;
 
 const CACHE_FOR: Duration = Duration::from_secs(300);
 

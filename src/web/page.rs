@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::outbound::excerpt;
+use crate::text::excerpt;
 
 const MAX_LINKS: usize = 20_000;
 const MAX_LINK_BYTES: usize = 2048;

@@ -178,7 +178,8 @@ impl<'a> Provider<'a> {
             Self::Tavily(_) | Self::Searxng(_) => (&reply["results"], "url", "content"),
         };
         let hit = |item: &Value| {
-            let text = |key: &str| outbound::excerpt(item[key].as_str().unwrap_or_default(), 1000);
+            let text =
+                |key: &str| crate::text::excerpt(item[key].as_str().unwrap_or_default(), 1000);
             Some(Hit {
                 title: text("title"),
                 url: item[url].as_str()?.to_owned(),

@@ -187,7 +187,7 @@ async fn two_hundred_calls_from_several_keys_each_get_their_own_answer_and_progr
         for step in 1..=5 {
             assert_eq!(
                 events.next().await["params"],
-                json!({ "progressToken": "p", "progress": f64::from(step), "message": n.to_string() })
+                json!({ "progressToken": "p", "progress": step, "message": n.to_string() })
             );
         }
         assert_eq!(text(&events.next().await), n.to_string());
@@ -216,10 +216,10 @@ async fn a_disconnect_or_a_time_out_cancels_the_upstreams_call() {
 }
 
 #[tokio::test]
-async fn asking_for_input_or_sending_too_much_is_an_error_at_once() {
+async fn a_question_that_cannot_be_answered_or_too_large_a_result_is_an_error_at_once() {
     for (peer, app) in both_ways("[server]\nmax_result_bytes = 10000").await {
         assert_eq!(text(&app.call("up__ask", json!({})).await), "-32601");
-        let asking = json!({ "result": { "resultType": "input_required", "requestState": "s" } });
+        let asking = json!({ "result": { "resultType": "input_required", "inputRequests": { "a": { "method": "elicitation/create" } } } });
         assert_has(
             tool_error(&app.call("up__reply", asking).await),
             "input_required",

@@ -1,13 +1,14 @@
 //! TLS, redirects, the Host, the token and the path: whether an MCP server answers at this URL, and by which transport.
 
 use reqwest::{Method, header};
-use serde_json::json;
 use url::{Position, Url};
 
-use super::{Checked, PATIENCE, fail, ok, warn};
-use crate::client::{self, REVISIONS, Remote};
-use crate::outbound::{self, cause, excerpt};
+use super::{Checked, STEP_TIMEOUT, fail, ok, warn};
+use crate::client::{self, Remote};
+use crate::outbound::{self, cause};
+use crate::protocol::{Capabilities, Json, LAST_HANDSHAKE, Message, RequestId};
 use crate::settings::UrlTransport;
+use crate::text::excerpt;
 
 struct Answer {
     status: u16,
@@ -56,7 +57,8 @@ async fn ask(
         .request(method.clone(), url)
         .map_err(|error| Silence::Broken(error.to_string()))?;
     request = if method == Method::POST {
-        let hello = json!({ "jsonrpc": "2.0", "id": 1, "method": "initialize", "params": client::hello(REVISIONS[3]) });
+        let hello = client::hello(LAST_HANDSHAKE, &Capabilities::default());
+        let hello = Json::from(Message::Request(RequestId::Number(1), hello)).to_value();
         request
             .header(header::ACCEPT, "application/json, text/event-stream")
             .json(&hello)
@@ -65,7 +67,7 @@ async fn ask(
     };
     let request = host
         .into_iter()
-        .fold(request.timeout(PATIENCE), |request, host| {
+        .fold(request.timeout(STEP_TIMEOUT), |request, host| {
             request.header(header::HOST, host)
         });
     let response = request.send().await.map_err(|error| {
@@ -235,7 +237,7 @@ async fn explain_silence<T>(remote: &Remote, silence: Silence) -> Checked<T> {
         let cause = "The server hangs, or a proxy buffers its reply and waits for a stream to end.";
         return fail(
             "request",
-            format_args!("no answer in {PATIENCE:?}"),
+            format_args!("no answer in {STEP_TIMEOUT:?}"),
             cause,
             "Read the server's log, and turn the proxy's buffering off for this route.",
         );

@@ -15,7 +15,7 @@ use super::terminal::print;
 use super::{Setup, connect};
 
 /// For each step.
-const PATIENCE: Duration = Duration::from_secs(5);
+const STEP_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,12 +52,16 @@ fn fail<T>(
 fn line(verdict: &str, step: &str, text: impl Display) {
     let _ = print(format_args!(
         "{verdict:<5} {step:<11} {}",
-        crate::outbound::excerpt(&text.to_string(), 500)
+        crate::text::excerpt(&text.to_string(), 500)
     ));
 }
 
 fn ok(step: &str, text: impl Display) {
     line("ok", step, text);
+}
+
+fn skipped(step: &str, text: impl Display) {
+    line("-", step, text);
 }
 
 fn warn(step: &str, text: impl Display) {

@@ -7,7 +7,7 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 use url::Url;
 
-use super::{Checked, PATIENCE, fail, ok};
+use super::{Checked, STEP_TIMEOUT, fail, ok};
 use crate::settings::is_loopback;
 
 const FROM_A_CONTAINER: &str = "Use host.docker.internal, or the other container's service name, and have the server \
@@ -27,11 +27,15 @@ pub async fn check(url: &Url) -> Checked {
         url.host_str().unwrap_or_default(),
         url.port_or_known_default().unwrap_or(80),
     );
-    let addresses: Vec<SocketAddr> =
-        match timeout(PATIENCE, lookup_host((host.trim_matches(['[', ']']), port))).await {
-            Ok(Ok(found)) => found.collect(),
-            _ => return unknown_name(host),
-        };
+    let addresses: Vec<SocketAddr> = match timeout(
+        STEP_TIMEOUT,
+        lookup_host((host.trim_matches(['[', ']']), port)),
+    )
+    .await
+    {
+        Ok(Ok(found)) => found.collect(),
+        _ => return unknown_name(host),
+    };
     ok(
         "name",
         format_args!(
@@ -44,7 +48,7 @@ pub async fn check(url: &Url) -> Checked {
         ),
     );
 
-    let seen = match timeout(PATIENCE, TcpStream::connect(addresses.as_slice())).await {
+    let seen = match timeout(STEP_TIMEOUT, TcpStream::connect(addresses.as_slice())).await {
         Ok(Ok(_)) if is_loopback(host) => {
             ok(
                 "connection",

@@ -9,6 +9,15 @@ use super::json::Entry;
 use crate::settings::expand::{Expander, escape};
 use crate::settings::{Launch, Patterns, Upstream, Variables, dotenv, file, lenient, matches};
 
+/// The keys of `[upstreams]` that no editor has.
+const OUR_OWN: [&str; 6] = [
+    "timeout_secs",
+    "max_timeout_secs",
+    "sessions",
+    "max_sessions",
+    "idle_secs",
+    "client_features",
+];
 /// These steer only the editor that wrote the file.
 const EDITORS_OWN: [&str; 12] = [
     "autoapprove",
@@ -139,7 +148,9 @@ impl Draft {
             }
             ("environment", value @ Value::Object(_)) => self.set("env", value),
             ("serverurl" | "httpurl", value) => self.set("url", value),
-            ("timeoutsecs", value) => self.set("timeout_secs", value),
+            (_, value) if OUR_OWN.contains(&key) => self.set(key, value),
+            // Another tool's `roots` may be a list of folders.
+            ("roots", value @ Value::Bool(_)) => self.set("roots", value),
             ("enabled", value) => {
                 _ = lenient::read::<bool>(value).map_err(|_| "enabled must be true or false")?
             }

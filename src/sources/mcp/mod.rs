@@ -1,165 +1,95 @@
-//! Other servers' tools, resources and prompts, beside ours.
+//! Other MCP servers, as sources.
 
-mod catalog;
-mod mend;
-mod server;
+mod pool;
+mod router;
+mod session;
+mod subscriptions;
 mod supervisor;
-pub mod uris;
+mod tasks;
+mod translate;
+mod upstream;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arc_swap::ArcSwap;
-pub use catalog::{Catalog, Listed, Member, Reserved, Route, prefix_of};
-pub use mend::tool_result;
 use parking_lot::Mutex;
-use serde::Serialize;
-pub use server::Phase;
-use server::Server;
-use tokio::sync::watch;
+pub use session::Phase;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+pub use upstream::Upstream;
 
+use super::Changes;
 use crate::client::SizeLimit;
 use crate::settings::Settings;
-use crate::tools::portable_name;
 
-#[derive(Default)]
+/// The upstreams that are running, which outlive a reload that leaves them alone.
 pub struct Upstreams {
-    /// The upstreams in force, and the names that our own tools and prompts have taken.
-    members: Mutex<(Vec<Arc<Member>>, Reserved)>,
-    catalog: ArcSwap<Catalog>,
-    /// Fires when what a client would list has changed.
-    pub changed: watch::Sender<()>,
+    running: Mutex<BTreeMap<String, Arc<Upstream>>>,
+    shared: Shared,
+}
+
+/// What all sessions of all upstreams have in common.
+#[derive(Clone, Default)]
+struct Shared {
+    changes: Changes,
     size_limit: SizeLimit,
     supervisors: TaskTracker,
     stopping: CancellationToken,
 }
 
-/// For the operator only: an error may quote the upstream's stderr.
-#[derive(Serialize)]
-pub struct Status {
-    pub name: String,
-    pub state: Phase,
-    pub tools: usize,
-    pub last_error: Option<String>,
-    /// What was left out of the lists, and why.
-    pub problems: Vec<String>,
-}
-
 impl Upstreams {
-    /// Starts what is new, and retires what is gone once its calls have ended. The rest keeps running.
-    pub fn apply(self: &Arc<Self>, settings: &Settings, reserved: Reserved) {
-        let mut members = self.members.lock();
-        let old = std::mem::take(&mut members.0);
-        members.1 = reserved;
-        self.size_limit.set(settings.server.max_result_bytes);
-        for (name, upstream) in &settings.upstreams {
-            let Some(launch) = &upstream.launch else {
+    /// No upstream runs until `apply`.
+    pub fn new(changes: Changes) -> Self {
+        Self {
+            running: Mutex::default(),
+            shared: Shared {
+                changes,
+                ..Shared::default()
+            },
+        }
+    }
+
+    /// Starts what is new, and retires what is gone once its calls have ended. The rest keeps
+    /// running. It returns the upstreams in force, by name.
+    pub fn apply(&self, settings: &Settings) -> BTreeMap<String, Arc<Upstream>> {
+        self.shared.size_limit.set(settings.server.max_result_bytes);
+        let mut running = self.running.lock();
+        let mut before = std::mem::take(&mut *running);
+        for (name, wanted) in &settings.upstreams {
+            let Some(launch) = &wanted.launch else {
                 continue;
             };
-            let before = old
-                .iter()
-                .map(|member| &member.server)
-                .find(|server| server.name == *name);
-            let server = before
-                .filter(|server| server.launch == *launch)
-                .cloned()
-                .unwrap_or_else(|| {
-                    let server = Arc::new(Server::new(name, launch, before.map(Arc::as_ref)));
-                    self.supervisors.spawn(supervisor::run(
-                        server.clone(),
-                        self.clone(),
-                        upstream.timeout_secs,
-                    ));
-                    server
-                });
-            let prefix = prefix_of(name, upstream);
-            let (tools, timeout_secs) = (upstream.tools.clone(), upstream.timeout_secs);
-            members.0.push(Arc::new(Member {
-                server,
-                host: portable_name(name),
-                prefix,
-                has_default_prefix: upstream.prefix.is_none(),
-                tools,
-                timeout_secs,
-            }));
+            let upstream = match before.remove(name) {
+                Some(same) if same.pool.reconfigure(wanted) => same,
+                replaced => {
+                    let listing = replaced.map(|old| old.retire()).unwrap_or_default();
+                    Upstream::start(name, wanted, launch, listing, &self.shared)
+                }
+            };
+            running.insert(name.clone(), upstream);
         }
-        let gone: Vec<_> = old
-            .iter()
-            .filter(|old| {
-                !members
-                    .0
-                    .iter()
-                    .any(|new| Arc::ptr_eq(&new.server, &old.server))
-            })
-            .collect();
-        drop(members);
-        self.rebuild();
-        gone.iter()
-            .for_each(|member| member.server.retired.cancel());
-    }
-
-    fn rebuild(&self) {
-        let members = self.members.lock();
-        let new = Arc::new(Catalog::new(&members.0, &members.1));
-        let old = self.catalog.swap(new.clone());
-        for (upstream, problem) in new
-            .problems
-            .iter()
-            .filter(|problem| !old.problems.contains(problem))
-        {
-            tracing::warn!(upstream, "{problem}");
+        for gone in before.values() {
+            gone.retire();
         }
+        running.clone()
     }
 
-    /// As it is now.
-    pub fn catalog(&self) -> Arc<Catalog> {
-        self.catalog.load_full()
+    /// The upstreams in force.
+    pub fn all(&self) -> Vec<Arc<Upstream>> {
+        self.running.lock().values().cloned().collect()
     }
 
-    /// Waits a bounded time for upstreams that have only just started, since many clients never ask twice.
-    pub async fn settled(&self) -> Arc<Catalog> {
-        for member in &self.catalog().members {
-            member.server.started(true).await;
-        }
-        self.catalog()
-    }
-
-    /// Waits until each upstream's first attempt has ended.
+    /// Waits until each upstream's first attempt to connect has ended.
     pub async fn probed(&self) {
-        for member in &self.catalog().members {
-            member.server.started(false).await;
+        for upstream in self.all() {
+            upstream.pool.primary.first_attempt().await;
         }
-    }
-
-    pub fn statuses(&self) -> Vec<Status> {
-        let catalog = self.catalog();
-        let status = |member: &Arc<Member>| {
-            let (name, state) = (&member.server.name, member.server.state.borrow());
-            Status {
-                name: name.clone(),
-                state: state.phase,
-                tools: catalog
-                    .tools
-                    .iter()
-                    .filter(|tool| tool.route.member.server.name == *name)
-                    .count(),
-                last_error: state.last_error.clone(),
-                problems: catalog
-                    .problems
-                    .iter()
-                    .filter(|(of, _)| of == name)
-                    .map(|(_, problem)| problem.clone())
-                    .collect(),
-            }
-        };
-        catalog.members.iter().map(status).collect()
     }
 
     /// Ends every session and child, without waiting for calls.
     pub async fn shut_down(&self) {
-        self.stopping.cancel();
-        self.supervisors.close();
-        self.supervisors.wait().await;
+        self.shared.stopping.cancel();
+        self.shared.supervisors.close();
+        self.shared.supervisors.wait().await;
     }
 }

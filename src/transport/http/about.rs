@@ -5,12 +5,12 @@ use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use serde_json::{Value, json};
 
-use super::{Current, Refusal};
+use super::{CurrentExchange, Refusal};
 use crate::auth::Caller;
 use crate::sources::mcp::Phase;
 use crate::telemetry::metrics::{self, Now};
 
-pub async fn ready(Extension(exchange): Current) -> Response {
+pub async fn ready(Extension(exchange): CurrentExchange) -> Response {
     if exchange.app.draining.is_cancelled() {
         (
             StatusCode::SERVICE_UNAVAILABLE,
@@ -23,16 +23,15 @@ pub async fn ready(Extension(exchange): Current) -> Response {
 }
 
 pub async fn metrics(
-    Extension(exchange): Current,
+    Extension(exchange): CurrentExchange,
     Extension(caller): Extension<Caller>,
 ) -> Result<Response, Refusal> {
     Refusal::unless_admin(&caller)?;
     let gateway = &exchange.app.gateway;
-    let upstreams = gateway
-        .upstreams
-        .statuses()
-        .into_iter()
-        .map(|status| (status.name, status.state == Phase::Ready))
+    let upstreams = gateway.upstreams.all();
+    let upstreams = upstreams
+        .iter()
+        .map(|upstream| (upstream.name().into(), upstream.phase() == Phase::Ready))
         .collect();
     let text = metrics::render(&Now {
         calls: gateway.in_flight.used(),
@@ -49,7 +48,7 @@ pub async fn metrics(
         .into_response())
 }
 
-pub async fn oauth_metadata(Extension(exchange): Current) -> Result<Json<Value>, Refusal> {
+pub async fn oauth_metadata(Extension(exchange): CurrentExchange) -> Result<Json<Value>, Refusal> {
     Ok(Json(
         exchange
             .snapshot

@@ -4,12 +4,12 @@ use axum::http::StatusCode;
 use axum::{Extension, Json};
 use serde_json::{Value, json};
 
-use super::{Current, Refusal};
+use super::{CurrentExchange, Refusal};
 use crate::auth::Caller;
 
 /// Rereads the settings, and says whether they were taken.
 pub async fn reload(
-    Extension(exchange): Current,
+    Extension(exchange): CurrentExchange,
     Extension(caller): Extension<Caller>,
 ) -> Result<Json<Value>, Refusal> {
     Refusal::unless_admin(&caller)?;

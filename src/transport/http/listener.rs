@@ -24,10 +24,10 @@ use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
 use super::connections::{Activity, Busy, Connections, Watched};
-use super::{App, router, streamable};
+use super::{App, router};
 use crate::gateway::{Gateway, Reloader};
-use crate::server::Handler;
-use crate::settings::{Server, secs};
+use crate::server::Server;
+use crate::settings::{self, secs};
 
 const MAX_HEADER_BYTES: usize = 32 << 10;
 /// Connections let in past the limit when none is idle, so that a probe still gets its answer.
@@ -41,7 +41,7 @@ pub struct Peer {
     pub crowded: bool,
 }
 
-pub async fn bind(settings: &Server) -> io::Result<TcpListener> {
+pub async fn bind(settings: &settings::Server) -> io::Result<TcpListener> {
     let addresses = tokio::net::lookup_host((settings.bind_host(), settings.port)).await?;
     let address = addresses
         .min_by_key(|address| address.is_ipv6())
@@ -67,12 +67,10 @@ pub async fn serve(
     let settings = || gateway.snapshot().settings.server.clone();
     let closing = gateway.closing.clone();
     let app = Arc::new(App {
-        streamable: streamable::service(Handler {
-            gateway: gateway.clone(),
-        }),
+        server: Server::new(gateway.clone()),
         gateway: gateway.clone(),
         reloader,
-        streams: Default::default(),
+        legacy_streams: Default::default(),
         body_memory: Default::default(),
         draining: stop.clone(),
     });

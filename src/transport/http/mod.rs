@@ -2,14 +2,17 @@
 
 mod about;
 mod admin;
+mod body;
 mod connections;
 mod console;
-mod direct;
+mod events;
 mod listener;
+mod mcp;
+mod media;
 mod middleware;
 mod refusal;
+mod replicas;
 mod sse;
-mod streamable;
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -20,8 +23,7 @@ use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 pub use listener::{bind, serve};
-pub use middleware::compat;
-use middleware::{auth, body, logging, origin, rate_limit};
+use middleware::{auth, logging, origin, rate_limit};
 use refusal::Refusal;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -31,32 +33,27 @@ use tower_http::catch_panic::CatchPanicLayer;
 use crate::auth::METADATA_PATH;
 use crate::gateway::{Gateway, Reloader, Snapshot};
 use crate::limits::Slots;
+use crate::server::Server;
 use crate::telemetry::Record;
 
 /// Where `toolgate reload` sends its request.
 pub const RELOAD_PATH: &str = "/admin/reload";
 
 fn router(app: Arc<App>) -> Router {
-    let reads_message = ServiceBuilder::new()
-        .layer(from_fn(body::layer))
-        .layer(from_fn(compat::message));
-    let mcp = post(streamable::post)
-        .route_layer(reads_message.clone().layer(from_fn(compat::streamable)));
-    let messages = post(sse::post).route_layer(reads_message);
-
+    let mcp = post(mcp::post).get(mcp::get).delete(mcp::delete);
     let guarded = Router::new()
         .route("/mcp", mcp.clone())
         .route("/mcp/", mcp)
         .route("/sse", get(sse::open))
         .route("/sse/", get(sse::open))
-        .route("/messages", messages.clone())
-        .route("/messages/", messages.clone())
-        .route("/sse/messages", messages)
+        .route("/messages", post(sse::post))
+        .route("/messages/", post(sse::post))
+        .route("/sse/messages", post(sse::post))
         .route("/metrics", get(about::metrics))
         .route(RELOAD_PATH, post(admin::reload))
         .route("/console/api/session", get(console::session))
         .route("/console/api/upstreams", get(console::upstreams))
-        .route("/console/api/chat", post(console::chat::turn))
+        .route("/console/api/chat", post(console::chat))
         .method_not_allowed_fallback(wrong_method)
         .route_layer(
             ServiceBuilder::new()
@@ -82,7 +79,8 @@ fn router(app: Arc<App>) -> Router {
         .route_layer(from_fn(logging::probe))
         .method_not_allowed_fallback(wrong_method);
 
-    // From the outside in: log; Host and Origin; CORS; token; request limit; body; client quirks; rmcp.
+    // From the outside in: the log, Host and Origin, CORS, the token, and the request limit. Only
+    // then does a handler read the body.
     let outermost = ServiceBuilder::new()
         .layer(from_fn_with_state(app, logging::layer))
         .layer(CatchPanicLayer::custom(|_| {
@@ -100,13 +98,14 @@ fn router(app: Arc<App>) -> Router {
         .layer(outermost)
 }
 
+/// What all requests share.
 struct App {
     gateway: Arc<Gateway>,
+    server: Arc<Server>,
     reloader: Arc<Reloader>,
-    streamable: streamable::Service,
-    streams: sse::Streams,
+    legacy_streams: sse::Streams,
     body_memory: Slots,
-    /// A shutdown has begun.
+    /// Fires when a shutdown has begun.
     draining: CancellationToken,
 }
 
@@ -120,7 +119,7 @@ struct Exchange {
     crowded: bool,
 }
 
-type Current = Extension<Arc<Exchange>>;
+type CurrentExchange = Extension<Arc<Exchange>>;
 
 async fn wrong_method(method: Method) -> Refusal {
     Refusal::wrong_method(&method)

@@ -1,17 +1,17 @@
 //! Every refusal, as a JSON-RPC error that names its cause.
 
-use axum::Json;
 use axum::http::{HeaderName, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use rmcp::model::ErrorCode;
-use serde_json::Value;
 
+use super::media::JSON;
 use crate::auth::Caller;
-use crate::server::message::{self, Invalid};
+use crate::protocol::payload::Invalid;
+use crate::protocol::{Json, Message, RequestId, RpcError, code};
 use crate::telemetry::Outcome;
 
 const ROUTES: &str = "MCP clients POST to /mcp, or GET /sse for the legacy transport";
 
+/// A request that goes no further.
 #[derive(Clone, Debug)]
 pub struct Refusal(Box<Details>);
 
@@ -20,64 +20,69 @@ struct Details {
     status: StatusCode,
     /// A word for the log and the metrics.
     cause: &'static str,
-    body: Value,
+    id: Option<RequestId>,
+    error: RpcError,
     header: Option<(HeaderName, HeaderValue)>,
 }
 
 impl Refusal {
+    /// Where JSON-RPC has no code for the status, the status is the code.
     pub fn new(status: StatusCode, cause: &'static str, message: impl AsRef<str>) -> Self {
         let code = match status {
-            StatusCode::BAD_REQUEST => ErrorCode::INVALID_REQUEST,
-            StatusCode::INTERNAL_SERVER_ERROR => ErrorCode::INTERNAL_ERROR,
-            _ => ErrorCode(status.as_u16().into()),
+            StatusCode::BAD_REQUEST => code::INVALID_REQUEST,
+            StatusCode::INTERNAL_SERVER_ERROR => code::INTERNAL_ERROR,
+            _ => status.as_u16().into(),
         };
-        let body = message::error_reply(&Value::Null, code, message.as_ref());
+        Self::of(status, cause, RpcError::new(code, message))
+    }
+
+    /// A refusal with an error of the protocol's own.
+    pub fn of(status: StatusCode, cause: &'static str, error: RpcError) -> Self {
         Self(Box::new(Details {
             status,
             cause,
-            body,
+            id: None,
+            error,
             header: None,
         }))
     }
 
-    pub fn with_id(mut self, id: &Value) -> Self {
-        self.0.body["id"] = id.clone();
+    /// The refusal as the reply to this request.
+    pub fn with_id(mut self, id: Option<&RequestId>) -> Self {
+        self.0.id = id.cloned();
         self
     }
 
+    /// The refusal with a header that tells the client what to do.
     pub fn with_header(mut self, name: HeaderName, value: HeaderValue) -> Self {
         self.0.header = Some((name, value));
         self
     }
 
+    /// Something is full for the moment.
     pub fn busy(cause: &'static str, what: &str) -> Self {
-        Self::new(
-            StatusCode::SERVICE_UNAVAILABLE,
-            cause,
-            format!("The server is busy: {what}. Try again shortly"),
-        )
-        .with_header(header::RETRY_AFTER, 1.into())
+        let message = format!("The server is busy: {what}. Try again shortly");
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, cause, message)
+            .with_header(header::RETRY_AFTER, 1.into())
     }
 
+    /// A fault of ours.
     pub fn internal() -> Self {
-        Self::new(
-            StatusCode::INTERNAL_SERVER_ERROR,
-            "internal",
-            "Internal error. The log has it under this X-Request-Id",
-        )
+        let message = "Internal error. The log has it under this X-Request-Id";
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", message)
     }
 
+    /// Refuses a caller who is no admin.
     pub fn unless_admin(caller: &Caller) -> Result<(), Self> {
-        let refuse = || {
-            Self::new(
-                StatusCode::FORBIDDEN,
-                "not_admin",
-                "This needs ACCESS_TOKEN, or a key or scope with admin = true",
-            )
-        };
-        caller.grant.admin.then_some(()).ok_or_else(refuse)
+        let message = "This needs ACCESS_TOKEN, or a key or scope with admin = true";
+        caller
+            .grant
+            .admin
+            .then_some(())
+            .ok_or_else(|| Self::new(StatusCode::FORBIDDEN, "not_admin", message))
     }
 
+    /// The path is not one of ours.
     pub fn no_route() -> Self {
         Self::new(
             StatusCode::NOT_FOUND,
@@ -86,6 +91,7 @@ impl Refusal {
         )
     }
 
+    /// The path is ours, and does not take this method.
     pub fn wrong_method(method: &Method) -> Self {
         Self::new(
             StatusCode::METHOD_NOT_ALLOWED,
@@ -102,12 +108,7 @@ impl From<Invalid> for Refusal {
         } else {
             StatusCode::BAD_REQUEST
         };
-        Self(Box::new(Details {
-            status,
-            cause: invalid.cause(),
-            body: invalid.reply(),
-            header: None,
-        }))
+        Self::of(status, invalid.cause(), invalid.error()).with_id(invalid.id().as_ref())
     }
 }
 
@@ -116,12 +117,23 @@ impl IntoResponse for Refusal {
         let Details {
             status,
             cause,
-            body,
+            id,
+            error,
             header,
         } = *self.0;
-        let mut response = (status, Json(body)).into_response();
+        let mut response = json_response(status, &Message::Reply(id, Err(error)).into());
         response.headers_mut().extend(header);
         response.extensions_mut().insert(Outcome::Refused(cause));
         response
     }
+}
+
+/// A response whose body is this JSON.
+pub fn json_response(status: StatusCode, json: &Json) -> Response {
+    (
+        status,
+        [(header::CONTENT_TYPE, HeaderValue::from_static(JSON))],
+        json.to_vec(),
+    )
+        .into_response()
 }

@@ -1,128 +1,128 @@
-//! The legacy HTTP+SSE transport: `GET /sse` opens a stream, and `POST /messages` feeds its session.
+//! The legacy HTTP+SSE transport: `GET /sse` opens a stream, and `POST /messages` feeds it.
 
 use std::collections::HashMap;
-use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::Extension;
 use axum::extract::Request;
 use axum::http::StatusCode;
-use axum::response::sse::{Event, KeepAlive};
-use axum::response::{IntoResponse, Response, Sse};
-use futures_util::{Stream, StreamExt, stream};
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
 
-use super::middleware::body::Payload;
-use super::{App, Current, Refusal};
+use super::body::Received;
+use super::{App, CurrentExchange, Refusal, events};
 use crate::auth::Caller;
-use crate::server::{Handler, Session, Visit, message};
+use crate::limits::Held;
+use crate::protocol::payload::Payload;
+use crate::server::{Connection, Outflow};
 
-/// The open streams by session id, each with the name of the caller that opened it.
+/// The open streams, by their caller's name and their session id.
 #[derive(Default)]
-pub struct Streams(Mutex<HashMap<String, Owned>>);
+pub struct Streams(Mutex<HashMap<StreamKey, Arc<Connection>>>);
 
-type Owned = (Arc<str>, Arc<Session>);
+type StreamKey = (Arc<str>, String);
 
 /// Dropping it, as a disconnect does, ends the session and its calls.
-struct Open {
+struct OpenStream {
     app: Arc<App>,
-    id: String,
+    key: StreamKey,
     caller: Caller,
-    session: Arc<Session>,
-    lines: mpsc::Receiver<String>,
-    _slot: crate::limits::Held,
+    connection: Arc<Connection>,
+    outflow: Outflow,
+    _slot: Held,
 }
 
-impl Drop for Open {
+impl Drop for OpenStream {
     fn drop(&mut self) {
-        self.app.streams.0.lock().remove(&self.id);
+        self.app.legacy_streams.0.lock().remove(&self.key);
     }
 }
 
-impl Open {
-    async fn next(mut self) -> Option<(Event, Self)> {
+impl OpenStream {
+    async fn next(mut self) -> Option<(Bytes, Self)> {
         let drained = async {
             self.app.gateway.closing.cancelled().await;
-            self.session.settled().await;
+            self.connection.settled().await;
         };
-        let line = tokio::select! {
+        let message = tokio::select! {
             biased;
             () = self.caller.lapsed() => None,
-            line = self.lines.recv() => line,
+            message = self.outflow.next() => message,
             () = drained => None,
         };
-        Some((Event::default().event("message").data(line?), self))
+        Some((events::message(message?), self))
     }
 }
 
+/// `GET /sse`.
 pub async fn open(
-    Extension(exchange): Current,
+    Extension(exchange): CurrentExchange,
     Extension(caller): Extension<Caller>,
 ) -> Result<Response, Refusal> {
-    let (app, limit) = (
-        exchange.app.clone(),
-        exchange.snapshot.settings.server.max_streams,
-    );
-    let id = hex::encode(rand::random::<[u8; 16]>());
+    let app = exchange.app.clone();
+    let settings = &exchange.snapshot.settings.server;
+    let limit = settings.max_streams;
     let full = || {
         Refusal::busy(
             "streams",
             &format!("{limit} streams are open (server.max_streams)"),
         )
     };
-    let _slot = app.gateway.streams.take(1, limit).ok_or_else(full)?;
-    let (session, lines) = Session::start(Handler {
-        gateway: app.gateway.clone(),
-    });
-    let session = Arc::new(session);
-    app.streams
+    let slot = app.gateway.streams.take(1, limit).ok_or_else(full)?;
+
+    let session_id = hex::encode(rand::random::<[u8; 16]>());
+    let affinity = match settings.replica_name.as_str() {
+        "" => String::new(),
+        replica => format!("&replica={replica}"),
+    };
+    // The URL is relative, so that it keeps a proxy's path prefix.
+    let endpoint = format!("event: endpoint\ndata: messages?session_id={session_id}{affinity}\n\n");
+
+    let (connection, outflow) = Connection::open(app.server.clone(), caller.clone());
+    let connection = Arc::new(connection);
+    let key = (caller.name.clone(), session_id);
+    app.legacy_streams
         .0
         .lock()
-        .insert(id.clone(), (caller.name.clone(), session.clone()));
-
-    // Relative, so that it keeps a proxy's path prefix.
-    let replica = &exchange.snapshot.settings.server.replica_name;
-    let affinity = if replica.is_empty() {
-        String::new()
-    } else {
-        format!("&replica={replica}")
+        .insert(key.clone(), connection.clone());
+    let open = OpenStream {
+        app,
+        key,
+        caller,
+        connection,
+        outflow,
+        _slot: slot,
     };
-    let endpoint = Event::default()
-        .event("endpoint")
-        .data(format!("messages?session_id={id}{affinity}"));
-    Ok(respond(stream::iter([endpoint]).chain(stream::unfold(
-        Open {
-            app,
-            id,
-            caller,
-            session,
-            lines,
-            _slot,
-        },
-        Open::next,
-    ))))
+    Ok(events::respond(
+        stream::iter([endpoint.into()]).chain(stream::unfold(open, OpenStream::next)),
+    ))
 }
 
-/// A stream of events that proxies neither buffer nor take for idle.
-pub fn respond(events: impl Stream<Item = Event> + Send + 'static) -> Response {
-    let events = Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default());
-    ([("x-accel-buffering", "no")], events).into_response()
-}
-
-pub async fn post(Extension(exchange): Current, request: Request) -> Result<Response, Refusal> {
-    let (mut parts, _) = request.into_parts();
-    let payload: Payload = parts.extensions.remove().ok_or_else(Refusal::internal)?;
-    let visit: Visit = parts.extensions.remove().ok_or_else(Refusal::internal)?;
+/// `POST /messages`.
+pub async fn post(
+    Extension(exchange): CurrentExchange,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+) -> Result<Response, Refusal> {
+    let (parts, body) = request.into_parts();
+    let received = Received::read(&exchange, &parts.headers, body).await?;
+    let (payload, arrival) = received.into_payload(&exchange, caller).await?;
     let mut query = url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
-    let stream = query
+    let session_id = query
         .find(|(name, _)| name == "session_id")
-        .and_then(|(_, id)| exchange.app.streams.0.lock().get(&*id).cloned());
-    let Some((_, session)) = stream.filter(|(owner, _)| *owner == visit.caller.name) else {
-        let text = "This caller has no open stream with that session_id. Open GET /sse again. Replicas need affinity for this transport";
-        return Err(Refusal::new(StatusCode::NOT_FOUND, "no_session", text)
-            .with_id(message::id(&payload.json)));
+        .map(|(_, id)| id.into_owned());
+    let key = (arrival.caller.name.clone(), session_id.unwrap_or_default());
+    let Some(connection) = exchange.app.legacy_streams.0.lock().get(&key).cloned() else {
+        let id = match &payload {
+            Payload::Single(message) => message.request_id(),
+            Payload::Batch(_) => None,
+        };
+        let message = "This caller has no open stream with that session_id. Open GET /sse again. \
+                       Replicas need affinity for this transport";
+        return Err(Refusal::new(StatusCode::NOT_FOUND, "no_session", message).with_id(id));
     };
-    session.submit(payload.json, visit).await;
+    connection.submit(payload, arrival);
     Ok((StatusCode::ACCEPTED, "Accepted").into_response())
 }

@@ -13,7 +13,7 @@ use url::Url;
 
 use super::page::{Link, Links, resolve};
 use super::{Mode, Page};
-use crate::outbound::excerpt;
+use crate::text::excerpt;
 
 pub fn page(html: &str, url: &Url, mode: Mode) -> Result<Page, String> {
     let (document, weight) = parse::document(html)?;

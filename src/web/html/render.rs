@@ -5,7 +5,7 @@ use url::Url;
 
 use super::table;
 use super::writer::{Writer, fence};
-use crate::outbound::excerpt;
+use crate::text::excerpt;
 use crate::web::page::{Body, resolve, without_fragment};
 
 /// Deep indents and long link targets can make Markdown far larger than its page.

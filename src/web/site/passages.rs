@@ -1,6 +1,6 @@
 //! Cuts pages into passages, and presents the best.
 
-use crate::outbound::excerpt;
+use crate::text::excerpt;
 use crate::text::rank::{self, Counts};
 use crate::text::terms::Query;
 use crate::web::Page;

@@ -11,10 +11,10 @@ use axum::response::Response;
 use super::rate_limit;
 use crate::auth::Rejection;
 use crate::auth::{Caller, Grant, address_name};
-use crate::transport::http::{Current, Exchange, Refusal};
+use crate::transport::http::{CurrentExchange, Exchange, Refusal};
 
 pub async fn layer(
-    Extension(exchange): Current,
+    Extension(exchange): CurrentExchange,
     mut request: Request,
     next: Next,
 ) -> Result<Response, Refusal> {

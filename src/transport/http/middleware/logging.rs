@@ -12,7 +12,7 @@ use axum::response::Response;
 use crate::settings::Network;
 use crate::telemetry::{Outcome, Record};
 use crate::transport::http::listener::Peer;
-use crate::transport::http::{App, Current, Exchange};
+use crate::transport::http::{App, CurrentExchange, Exchange, replicas};
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
@@ -26,11 +26,14 @@ pub async fn layer(
     next: Next,
 ) -> Response {
     let snapshot = app.gateway.snapshot();
-    let address = client_address(
-        peer.address,
-        request.headers(),
-        &snapshot.settings.server.trusted_proxies,
-    );
+    let headers = request.headers();
+    let address = replicas::client_address(headers, &snapshot).unwrap_or_else(|| {
+        client_address(
+            peer.address,
+            headers,
+            &snapshot.settings.server.trusted_proxies,
+        )
+    });
     // The query is left out: people put tokens there.
     let record = Record::new(
         &[request.method().as_str(), request.uri().path()].join(" "),
@@ -63,7 +66,7 @@ pub async fn layer(
     response
 }
 
-pub async fn probe(Extension(exchange): Current, request: Request, next: Next) -> Response {
+pub async fn probe(Extension(exchange): CurrentExchange, request: Request, next: Next) -> Response {
     exchange.record.set_probe();
     next.run(request).await
 }

@@ -1,8 +1,6 @@
 //! A file for each layer. `http::router` gives their order.
 
 pub mod auth;
-pub mod body;
-pub mod compat;
 pub mod logging;
 pub mod origin;
 pub mod rate_limit;

@@ -14,12 +14,12 @@ use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 use url::Url;
 
 use super::logging::REQUEST_ID;
-use crate::outbound::excerpt;
 use crate::settings::{Settings, is_loopback, matches};
-use crate::transport::http::{Current, Exchange, RELOAD_PATH, Refusal};
+use crate::text::excerpt;
+use crate::transport::http::{CurrentExchange, Exchange, RELOAD_PATH, Refusal};
 
 pub async fn layer(
-    Extension(exchange): Current,
+    Extension(exchange): CurrentExchange,
     request: Request,
     next: Next,
 ) -> Result<Response, Refusal> {
@@ -71,7 +71,12 @@ pub fn cors() -> CorsLayer {
         .allow_origin(listed)
         .allow_methods([Method::GET, Method::POST, Method::DELETE])
         .allow_headers(AllowHeaders::mirror_request())
-        .expose_headers([REQUEST_ID, header::RETRY_AFTER, header::WWW_AUTHENTICATE])
+        .expose_headers([
+            REQUEST_ID,
+            crate::protocol::headers::SESSION,
+            header::RETRY_AFTER,
+            header::WWW_AUTHENTICATE,
+        ])
         .max_age(Duration::from_secs(3600))
 }
 

@@ -9,10 +9,10 @@ use axum::middleware::Next;
 use axum::response::Response;
 
 use crate::auth::Caller;
-use crate::transport::http::{Current, Exchange, Refusal};
+use crate::transport::http::{CurrentExchange, Exchange, Refusal};
 
 pub async fn layer(
-    Extension(exchange): Current,
+    Extension(exchange): CurrentExchange,
     Extension(caller): Extension<Caller>,
     request: Request,
     next: Next,
@@ -21,14 +21,15 @@ pub async fn layer(
     Ok(next.run(request).await)
 }
 
+/// Spends `cost` from the caller's limit, or refuses with 429.
 pub async fn spend(exchange: &Exchange, caller: &Caller, cost: NonZeroU32) -> Result<(), Refusal> {
-    exchange
-        .app
-        .gateway
-        .spend(&exchange.snapshot, caller, cost)
-        .await
-        .map_err(|(wait, message)| {
-            Refusal::new(StatusCode::TOO_MANY_REQUESTS, "request_limit", message)
-                .with_header(header::RETRY_AFTER, wait.into())
-        })
+    let spending = exchange.app.gateway.spend(&exchange.snapshot, caller, cost);
+    spending.await.map_err(|exceeded| {
+        Refusal::new(
+            StatusCode::TOO_MANY_REQUESTS,
+            "request_limit",
+            exceeded.message,
+        )
+        .with_header(header::RETRY_AFTER, exceeded.wait_secs.into())
+    })
 }

@@ -1,0 +1,70 @@
+//! How signals end a command.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::Result;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+/// The shell's status for a command that Ctrl-C ended.
+pub const INTERRUPTED: u8 = 130;
+/// This is long enough for a cancellation to be sent.
+const PARTING: Duration = Duration::from_millis(100);
+
+/// Whether Ctrl-C ends a command.
+#[derive(PartialEq)]
+pub enum CtrlC {
+    Ends,
+    /// The command gives it a meaning of its own.
+    IsHandled,
+}
+
+/// Drops the command at a signal, which ends its children. They have process groups of their own,
+/// so the signal itself does not reach them.
+pub async fn until_signal(
+    ctrl_c: CtrlC,
+    command: impl Future<Output = Result<ExitCode>>,
+) -> Result<ExitCode> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut hang_up = signal(SignalKind::hangup())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    tokio::select! {
+        outcome = command => return outcome,
+        _ = terminate.recv() => {}
+        _ = hang_up.recv() => {}
+        _ = interrupt.recv(), if ctrl_c == CtrlC::Ends => {}
+    }
+    tokio::time::sleep(PARTING).await;
+    Ok(INTERRUPTED.into())
+}
+
+/// The two ways in which a server is told to stop.
+#[derive(Clone, Default)]
+pub struct StopSignals {
+    /// Fires at the first SIGTERM or Ctrl-C.
+    pub gently: CancellationToken,
+    /// Fires at a further Ctrl-C.
+    pub at_once: CancellationToken,
+}
+
+impl StopSignals {
+    /// Starts listening for the signals.
+    pub fn listen() -> Result<Self> {
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let signals = Self::default();
+        let stop = signals.clone();
+        tokio::spawn(async move {
+            tokio::select! {
+                _ = terminate.recv() => {}
+                _ = interrupt.recv() => {}
+            }
+            tracing::info!("shutting down; calls in flight may finish");
+            stop.gently.cancel();
+            interrupt.recv().await;
+            stop.at_once.cancel();
+        });
+        Ok(signals)
+    }
+}

@@ -1,0 +1,232 @@
+//! Opens a connection, and finds the transport and the revision that a server speaks.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::child::Child;
+use super::inbox::{Receiver, TakesNoQuestions};
+use super::legacy::Legacy;
+use super::link::Link;
+use super::streamable::Streamable;
+use super::{Client, Error, Inbox, Program, Remote, SizeLimit};
+use crate::protocol::{
+    Capabilities, Json, LAST_HANDSHAKE, MODERN, Object, REVISIONS, Request, meta, method,
+};
+use crate::settings::UrlTransport;
+
+/// Some old servers never answer a method that they do not know.
+const DISCOVER_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// A server to connect to.
+#[derive(Clone)]
+pub enum Target {
+    Url(Remote, UrlTransport),
+    Command(Program),
+    #[cfg(test)]
+    Scripted(Arc<super::scripted::Server>),
+}
+
+/// Which era to try first.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Approach {
+    /// Discovery over Streamable HTTP. Elsewhere the handshake, since a method that they do not
+    /// know makes some old servers exit.
+    Usual,
+    /// Discovery, for a server that is known to survive it.
+    DiscoverFirst,
+    /// The handshake, and nothing else.
+    HandshakeOnly,
+}
+
+/// How to connect.
+#[derive(Clone)]
+pub struct Options {
+    pub approach: Approach,
+    /// What the handshake says that the client can do.
+    pub capabilities: Capabilities,
+    pub size_limit: SizeLimit,
+    pub inbox: Arc<dyn Inbox>,
+}
+
+impl Options {
+    /// For a command of our own, which answers no question.
+    pub fn plain(max_result_bytes: usize) -> Self {
+        Self {
+            approach: Approach::Usual,
+            capabilities: Capabilities::default(),
+            size_limit: SizeLimit::new(max_result_bytes),
+            inbox: Arc::new(TakesNoQuestions),
+        }
+    }
+}
+
+impl Client {
+    /// Connects, and greets the server, within `limit`.
+    pub async fn connect(
+        target: &Target,
+        options: &Options,
+        limit: Duration,
+    ) -> Result<Self, Error> {
+        let connecting = Box::pin(Self::find_transport(target, options));
+        timeout(limit, connecting)
+            .await
+            .map_err(|_| Error::Timeout(limit))?
+    }
+
+    async fn find_transport(target: &Target, options: &Options) -> Result<Self, Error> {
+        let Target::Url(remote, UrlTransport::Auto) = target else {
+            return Self::attempt(target, options).await;
+        };
+        let mut order = [UrlTransport::Http, UrlTransport::Sse];
+        if remote.url.path().trim_end_matches('/').ends_with("/sse") {
+            order.reverse();
+        }
+        let [likely, other] = order.map(|transport| Target::Url(remote.clone(), transport));
+        match Self::attempt(&likely, options).await {
+            Err(first) if first.may_be_another_transport() => {
+                match Self::attempt(&other, options).await {
+                    Err(second) if second.may_be_another_transport() => Err(first),
+                    outcome => outcome,
+                }
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn attempt(target: &Target, options: &Options) -> Result<Self, Error> {
+        let mut client = Self::open(target, options).await?;
+        match client.negotiate(options).await {
+            Ok(()) => Ok(client),
+            Err(error) => Err(client.with_stderr(error)),
+        }
+    }
+
+    /// A connection on which nothing has been said yet.
+    pub async fn open(target: &Target, options: &Options) -> Result<Self, Error> {
+        let (receiver, questions) =
+            Receiver::new(options.size_limit.clone(), options.inbox.clone());
+        let link = Arc::new(match target {
+            Target::Command(program) => Link::Child(Child::start(program, receiver.clone())?),
+            Target::Url(remote, UrlTransport::Sse) => {
+                Link::Legacy(Legacy::open(remote, receiver.clone()).await?)
+            }
+            Target::Url(remote, _) => Link::Streamable(Streamable::new(remote, receiver.clone())),
+            #[cfg(test)]
+            Target::Scripted(server) => Link::Scripted(server.accept(receiver.clone())?),
+        });
+        tokio::spawn(receiver.clone().answer_all(questions, link.clone()));
+        Ok(Self {
+            link,
+            receiver,
+            revision: String::new(),
+            capabilities: Capabilities::default(),
+            instructions: None,
+            crashes_on_cancel: false,
+            mirrored: Default::default(),
+        })
+    }
+
+    async fn negotiate(&mut self, options: &Options) -> Result<(), Error> {
+        let mut may_discover = options.approach != Approach::HandshakeOnly;
+        let is_streamable = matches!(*self.link, Link::Streamable(_));
+        if may_discover && (is_streamable || options.approach == Approach::DiscoverFirst) {
+            match timeout(DISCOVER_TIMEOUT, self.discover()).await {
+                Ok(outcome @ (Ok(()) | Err(Error::Unreachable(_)))) => return outcome,
+                Ok(Err(error)) => may_discover = !error.is_refusal(),
+                Err(_slow) => {}
+            }
+        }
+        match self
+            .shake_hands(LAST_HANDSHAKE, &options.capabilities)
+            .await
+        {
+            Err(refused) if refused.is_refusal() && may_discover => {
+                self.discover().await.map_err(|_| refused)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Opens the conversation in one revision. An older server may answer with another.
+    pub async fn greet(&mut self, revision: &str) -> Result<(), Error> {
+        if revision == MODERN {
+            self.discover().await
+        } else {
+            self.shake_hands(revision, &Capabilities::default()).await
+        }
+    }
+
+    async fn discover(&mut self) -> Result<(), Error> {
+        self.revision = MODERN.into();
+        let greeting = self
+            .request(Request::bare(method::DISCOVER))
+            .await?
+            .to_value();
+        if !greeting["supportedVersions"]
+            .as_array()
+            .is_some_and(|all| all.contains(&json!(MODERN)))
+        {
+            return Err(Error::NotMcp(format!("it does not list revision {MODERN}")));
+        }
+        self.learn(&greeting);
+        Ok(())
+    }
+
+    async fn shake_hands(
+        &mut self,
+        revision: &str,
+        capabilities: &Capabilities,
+    ) -> Result<(), Error> {
+        self.revision = revision.into();
+        let greeting = self
+            .request(hello(revision, capabilities))
+            .await?
+            .to_value();
+        let is_known = |agreed: &&str| REVISIONS.contains(agreed) || agreed.starts_with("2024-");
+        let agreed = greeting["protocolVersion"].as_str().filter(is_known);
+        self.revision = agreed
+            .ok_or_else(|| Error::NotMcp("it names no revision that we know".into()))?
+            .into();
+        if let Link::Streamable(link) = &*self.link {
+            link.agree(&self.revision);
+        }
+        self.learn(&greeting);
+        self.notify(Request::bare(method::INITIALIZED)).await
+    }
+
+    fn learn(&mut self, greeting: &Value) {
+        self.capabilities =
+            serde_json::from_value(greeting["capabilities"].clone()).unwrap_or_default();
+        self.instructions = greeting["instructions"].as_str().map(str::to_owned);
+        self.crashes_on_cancel = crashes_on_cancel(greeting);
+    }
+}
+
+/// An `initialize` request.
+pub fn hello(revision: &str, capabilities: &Capabilities) -> Request {
+    let params = Object::default()
+        .with("protocolVersion", revision)
+        .with("capabilities", Json::of(capabilities))
+        .with("clientInfo", Json::of(&meta::implementation()));
+    Request::new(method::INITIALIZE, params)
+}
+
+/// The Python SDK from 1.3.0 to 1.12.2 stops serving all its clients when one cancels a call. It is
+/// known by giving its own version as the server's, beside an empty `experimental`.
+fn crashes_on_cancel(greeting: &Value) -> bool {
+    let version = greeting["serverInfo"]["version"]
+        .as_str()
+        .unwrap_or_default();
+    let version: Vec<u32> = version
+        .split('.')
+        .map_while(|part| part.parse().ok())
+        .collect();
+    (vec![1, 3, 0]..=vec![1, 12, 2]).contains(&version)
+        && greeting["capabilities"]["experimental"] == json!({})
+        && greeting["protocolVersion"]
+            .as_str()
+            .is_some_and(|revision| revision < LAST_HANDSHAKE)
+}

@@ -1,0 +1,253 @@
+//! The requests that wait for their answers, and whose calls the server may be working on.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::Error;
+use crate::limits::Deadline;
+use crate::protocol::{ClientId, ClientProfile, Downstream, Json};
+
+/// A server may go on with a call that was cancelled, and need not say when it has stopped.
+const ABANDONED_FOR: Duration = Duration::from_secs(60);
+
+/// The client's call on whose behalf a request is sent.
+#[derive(Clone)]
+pub struct Cause {
+    pub client: ClientProfile,
+    pub downstream: Arc<dyn Downstream>,
+    pub deadline: Arc<Deadline>,
+    /// The task that the call is about, by the server's own id.
+    pub task: Option<String>,
+    /// Whether the server may be given the client's roots.
+    pub allows_roots: bool,
+    /// Fires when the call is over.
+    pub ended: CancellationToken,
+}
+
+impl Cause {
+    /// For a call that a command of our own makes.
+    pub fn local(downstream: Arc<dyn Downstream>, timeout: Duration) -> Self {
+        Self {
+            client: ClientProfile::local(&"local".into()),
+            downstream,
+            deadline: Deadline::new(timeout, timeout),
+            task: None,
+            allows_roots: false,
+            ended: CancellationToken::new(),
+        }
+    }
+}
+
+/// What may have caused a message that a server sent.
+pub enum Origin {
+    /// It came on the reply's own stream.
+    Call(Cause),
+    /// It came on a channel that all calls share.
+    Shared {
+        /// The oldest comes first.
+        running: Vec<Cause>,
+        /// The clients whose calls have ended for us, and may still run there.
+        abandoned: Vec<ClientId>,
+    },
+}
+
+/// Why a request is sent.
+#[derive(Clone)]
+pub enum Purpose {
+    Own,
+    Call(Cause),
+    Subscription(Arc<dyn Downstream>),
+}
+
+type Outcome = Result<Json, Error>;
+
+struct Waiting {
+    outcome: oneshot::Sender<Outcome>,
+    purpose: Purpose,
+    is_sent: bool,
+}
+
+#[derive(Default)]
+struct State {
+    last_id: i64,
+    waiting: BTreeMap<i64, Waiting>,
+    /// Each with its client, and the moment from which it no longer counts.
+    abandoned: HashMap<i64, (ClientId, Instant)>,
+    why_closed: Option<Error>,
+}
+
+impl State {
+    fn forget_old_abandoned(&mut self) {
+        let now = Instant::now();
+        self.abandoned.retain(|_, (_, until)| *until > now);
+    }
+
+    fn note_abandoned(&mut self, id: i64, waiting: &Waiting) {
+        if let Purpose::Call(cause) = &waiting.purpose
+            && waiting.is_sent
+        {
+            if self.abandoned.len() == self.abandoned.capacity() {
+                self.forget_old_abandoned();
+            }
+            self.abandoned.insert(
+                id,
+                (cause.client.id.clone(), Instant::now() + ABANDONED_FOR),
+            );
+        }
+    }
+}
+
+/// The unanswered requests of one connection.
+#[derive(Default)]
+pub struct PendingRequests {
+    state: Mutex<State>,
+    /// Fires when the connection has ended.
+    pub closed: CancellationToken,
+}
+
+impl PendingRequests {
+    /// A new request's id, which is its progress token too, and where its outcome will come.
+    pub fn expect(&self, purpose: Purpose) -> Result<(i64, oneshot::Receiver<Outcome>), Error> {
+        let mut state = self.state.lock();
+        if let Some(why) = &state.why_closed {
+            return Err(Error::Unreachable(why.to_string()));
+        }
+        state.last_id += 1;
+        let id = state.last_id;
+        let (outcome, receiver) = oneshot::channel();
+        state.waiting.insert(
+            id,
+            Waiting {
+                outcome,
+                purpose,
+                is_sent: false,
+            },
+        );
+        Ok((id, receiver))
+    }
+
+    /// Notes that a request is about to leave. It returns false if nobody waits for the request any
+    /// more, which must then not be sent.
+    pub fn mark_sent(&self, id: i64) -> bool {
+        let mut state = self.state.lock();
+        state
+            .waiting
+            .get_mut(&id)
+            .map(|waiting| waiting.is_sent = true)
+            .is_some()
+    }
+
+    /// Whether the request is still unanswered.
+    pub fn is_waiting(&self, id: i64) -> bool {
+        self.state.lock().waiting.contains_key(&id)
+    }
+
+    /// Why an unanswered request was sent.
+    pub fn purpose(&self, id: i64) -> Option<Purpose> {
+        Some(self.state.lock().waiting.get(&id)?.purpose.clone())
+    }
+
+    /// What may have caused a message, which came on the stream of request `via` if that is known.
+    pub fn origin(&self, via: Option<i64>) -> Origin {
+        let mut state = self.state.lock();
+        let cause = |waiting: &Waiting| match &waiting.purpose {
+            Purpose::Call(cause) if waiting.is_sent => Some(cause.clone()),
+            _ => None,
+        };
+        if let Some(id) = via {
+            let nobody = Origin::Shared {
+                running: Vec::new(),
+                abandoned: Vec::new(),
+            };
+            return state
+                .waiting
+                .get(&id)
+                .and_then(cause)
+                .map_or(nobody, Origin::Call);
+        }
+        state.forget_old_abandoned();
+        Origin::Shared {
+            running: state.waiting.values().filter_map(cause).collect(),
+            abandoned: state
+                .abandoned
+                .values()
+                .map(|(client, _)| client.clone())
+                .collect(),
+        }
+    }
+
+    /// Hands the server's answer to its request.
+    pub fn answer(&self, id: i64, outcome: Outcome) {
+        let mut state = self.state.lock();
+        state.abandoned.remove(&id);
+        let waiting = state.waiting.remove(&id);
+        drop(state);
+        if let Some(waiting) = waiting {
+            let _ = waiting.outcome.send(outcome);
+        }
+    }
+
+    /// Fails a request that the server has not answered.
+    pub fn fail(&self, id: i64, error: Error) {
+        let mut state = self.state.lock();
+        let Some(waiting) = state.waiting.remove(&id) else {
+            return;
+        };
+        if matches!(
+            error,
+            Error::Lost(_)
+                | Error::Status {
+                    status: 502 | 504,
+                    ..
+                }
+        ) {
+            state.note_abandoned(id, &waiting);
+        }
+        drop(state);
+        let _ = waiting.outcome.send(Err(error));
+    }
+
+    /// Stops waiting for a request. It returns whether the server has it, and has not answered.
+    pub fn abandon(&self, id: i64) -> bool {
+        let mut state = self.state.lock();
+        let Some(waiting) = state.waiting.remove(&id) else {
+            return false;
+        };
+        state.note_abandoned(id, &waiting);
+        drop(state);
+        waiting.is_sent
+    }
+
+    /// Fails every request that waits, and every later one.
+    pub fn close(&self, why: Error) {
+        let mut state = self.state.lock();
+        let why = state.why_closed.get_or_insert(why).clone();
+        let all = std::mem::take(&mut state.waiting);
+        drop(state);
+        for waiting in all.into_values() {
+            let error = if waiting.is_sent {
+                why.clone().in_mid_call()
+            } else {
+                Error::Unreachable(why.to_string())
+            };
+            let _ = waiting.outcome.send(Err(error));
+        }
+        self.closed.cancel();
+    }
+
+    /// Waits until the connection has ended, and says why.
+    pub async fn ended(&self) -> Error {
+        self.closed.cancelled().await;
+        self.state
+            .lock()
+            .why_closed
+            .clone()
+            .unwrap_or_else(Error::closed)
+    }
+}

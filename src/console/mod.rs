@@ -1,0 +1,63 @@
+//! The browser console: its files, and the few calls that MCP itself has no place for.
+
+mod chat;
+
+pub use chat::{Turn, agent};
+use serde_json::{Value, json};
+
+use crate::auth::Caller;
+use crate::settings::Settings;
+
+/// The Content-Security-Policy of the console's files.
+pub const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
+    img-src 'self' data:; connect-src 'self'; base-uri 'none'; form-action 'none'; \
+    frame-ancestors 'none'; require-trusted-types-for 'script'";
+
+macro_rules! assets {
+    ($($name:literal),*) => { [$(($name, include_str!(concat!("assets/", $name)))),*] };
+}
+
+const ASSETS: &[(&str, &str)] = &assets![
+    "index.html",
+    "console.css",
+    "icon.svg",
+    "main.js",
+    "api.js",
+    "dom.js",
+    "form.js",
+    "tools.js",
+    "connect.js",
+    "chat.js",
+    "upstreams.js"
+];
+
+/// One of the console's files.
+pub struct Asset {
+    pub media_type: String,
+    pub content: &'static str,
+}
+
+/// The file of this name. No name means the page itself.
+pub fn asset(name: &str) -> Option<Asset> {
+    let wanted = if name.is_empty() { "index.html" } else { name };
+    let (name, content) = ASSETS.iter().find(|(name, _)| *name == wanted)?;
+    let media_type = format!(
+        "{}; charset=utf-8",
+        mime_guess::from_path(name).first_or_text_plain()
+    );
+    Some(Asset {
+        media_type,
+        content,
+    })
+}
+
+/// What the page needs to know of its user and of the server.
+pub fn session(settings: &Settings, caller: &Caller) -> Value {
+    json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "caller": caller.name,
+        "admin": caller.grant.admin,
+        "needs_token": settings.needs_token(),
+        "chat_is_off": agent(settings).err(),
+    })
+}

@@ -1,0 +1,82 @@
+//! What the sources that a caller may use add to our greeting.
+
+use std::collections::BTreeMap;
+
+use futures_util::future::join_all;
+use serde_json::Value;
+
+use super::Gateway;
+use super::catalog::{Mount, Part};
+use crate::auth::{Caller, Grant};
+use crate::protocol::{Capabilities, ClientProfile, Request};
+
+/// The extensions that need no method but those that we carry.
+const CARRIED_EXTENSIONS: [&str; 2] = [Capabilities::TASKS_EXTENSION, "io.modelcontextprotocol/ui"];
+
+/// What a caller is told in `initialize` and `server/discover`.
+#[derive(Default)]
+pub struct About {
+    /// Each source's instructions, under its name.
+    pub instructions: Option<String>,
+    /// There are upstreams, whose abilities may differ by era and may change.
+    pub has_upstreams: bool,
+    pub extensions: BTreeMap<String, Value>,
+}
+
+impl Gateway {
+    /// Waits a bounded time for upstreams that have only just started, as a greeting is given once.
+    pub async fn about(&self, caller: &Caller) -> About {
+        let snapshot = self.snapshot();
+        let mounts: Vec<_> = snapshot
+            .catalog
+            .mounts
+            .iter()
+            .filter(|mount| mount.may_serve(&caller.grant))
+            .collect();
+        let parts = join_all(mounts.iter().map(|mount| mount.settled(None))).await;
+        let mut about = About::default();
+        let mut sections = Vec::new();
+        for (mount, part) in mounts.into_iter().zip(parts) {
+            about.has_upstreams |= snapshot.settings.upstreams.contains_key(mount.name());
+            for name in CARRIED_EXTENSIONS {
+                let details = part
+                    .capabilities
+                    .get("extensions")
+                    .and_then(|all| all.get(name));
+                about
+                    .extensions
+                    .extend(details.map(|details| (name.into(), details.clone())));
+            }
+            sections.extend(instructions(mount, &part, &caller.grant));
+        }
+        about.instructions = Some(sections.join("\n\n")).filter(|text| !text.is_empty());
+        about
+    }
+
+    /// Passes a client's notification to the sources that its caller may use.
+    pub fn notify_sources(&self, notification: &Request, caller: &Caller, client: &ClientProfile) {
+        for mount in self
+            .snapshot()
+            .catalog
+            .mounts
+            .iter()
+            .filter(|mount| mount.may_serve(&caller.grant))
+        {
+            mount.source.notify(notification, client);
+        }
+    }
+}
+
+fn instructions(mount: &Mount, part: &Part, grant: &Grant) -> Option<String> {
+    let text = part
+        .instructions
+        .as_deref()
+        .filter(|text| !text.trim().is_empty())?;
+    let may_use = grant.allows_source(mount.name())
+        || part.tools.iter().any(|tool| grant.allows_tool(tool.name()));
+    let names = match mount.naming.prefix.as_str() {
+        "" => String::new(),
+        prefix => format!("The names of its tools and prompts start with `{prefix}` here.\n\n"),
+    };
+    may_use.then(|| format!("# {}\n\n{names}{text}", mount.name()))
+}

@@ -1,0 +1,171 @@
+//! The third step: whether there is room for the request, and the limits that it then runs under.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use super::dispatch::Journey;
+use super::lists::List;
+use super::resolve::Target;
+use super::{Gateway, Snapshot};
+use crate::auth::Caller;
+use crate::limits::{Bucket, Deadline, Expiry, Held};
+use crate::protocol::{Json, Request, RpcError, code, method};
+use crate::settings::{matches, secs};
+use crate::sources::Failure;
+use crate::telemetry::Outcome;
+
+/// A caller has sent too many requests.
+pub struct RateExceeded {
+    pub wait_secs: u64,
+    pub message: String,
+}
+
+impl Gateway {
+    /// The slot that it returns is held until the request has its answer.
+    pub(super) async fn admit(
+        &self,
+        target: &Target,
+        request: &Request,
+        journey: &Journey<'_>,
+    ) -> Result<Option<Held>, Failure> {
+        // These lists come from memory, and a client needs them most when the server is busy.
+        if matches!(
+            target,
+            Target::List(List::Tools | List::Prompts | List::Templates | List::LogLevel)
+        ) {
+            return Ok(None);
+        }
+        if let Some(tool) = request
+            .subject()
+            .filter(|_| request.method == method::CALL_TOOL)
+        {
+            self.spend_on_tool(journey.snapshot, &journey.context.caller, &tool)
+                .await?;
+        }
+        let slot = self.take_slot(journey.snapshot);
+        slot.map(Some)
+            .map_err(|busy| Failure::Protocol(Outcome::Overloaded, busy))
+    }
+
+    /// Takes one of the `server.max_in_flight` slots.
+    pub fn take_slot(&self, snapshot: &Snapshot) -> Result<Held, RpcError> {
+        let limit = snapshot.settings.server.max_in_flight;
+        self.in_flight.take(1, limit).ok_or_else(|| {
+            let message = format!(
+                "The server is busy with {limit} calls (server.max_in_flight). Try again shortly"
+            );
+            RpcError::new(code::OVERLOADED, message)
+        })
+    }
+
+    /// Spends from the caller's limit on requests.
+    pub async fn spend(
+        &self,
+        snapshot: &Snapshot,
+        caller: &Caller,
+        cost: NonZeroU32,
+    ) -> Result<(), RateExceeded> {
+        let settings = &snapshot.settings.rate_limit;
+        let per_minute = caller.grant.per_minute.unwrap_or(settings.per_minute);
+        let Some(bucket) = Bucket::new("", per_minute, settings.burst) else {
+            return Ok(());
+        };
+        self.limits.check(&caller.name, bucket, cost).await.map_err(|exceeded| {
+            let wait_secs = exceeded.wait_secs();
+            let burst = bucket.burst;
+            let setting = caller.grant.per_minute.map_or("rate_limit.per_minute", |_| "the key's per_minute");
+            let message = format!(
+                "Rate limit exceeded: {per_minute} requests a minute ({setting}), at most {burst} \
+                 at once (rate_limit.burst). Try again in {wait_secs} seconds"
+            );
+            RateExceeded { wait_secs, message }
+        })
+    }
+
+    async fn spend_on_tool(
+        &self,
+        snapshot: &Snapshot,
+        caller: &Caller,
+        tool: &str,
+    ) -> Result<(), Failure> {
+        let limits = &snapshot.settings.rate_limit.tools;
+        let by_longest_pattern = || {
+            let matching = limits.iter().filter(|(pattern, _)| matches(pattern, tool));
+            matching
+                .max_by_key(|(pattern, _)| pattern.len())
+                .map(|(_, limit)| limit)
+        };
+        let per_minute = limits
+            .get(tool)
+            .or_else(by_longest_pattern)
+            .copied()
+            .unwrap_or(0);
+        let Some(bucket) = Bucket::new(tool, per_minute, per_minute) else {
+            return Ok(());
+        };
+        self.limits
+            .check(&caller.name, bucket, NonZeroU32::MIN)
+            .await
+            .map_err(|exceeded| {
+                let wait_secs = exceeded.wait_secs();
+                let message = format!(
+                    "Rate limit exceeded: {tool} allows {per_minute} calls a minute \
+                 (rate_limit.tools). Try again in {wait_secs} seconds"
+                );
+                Failure::Told(Outcome::RateLimited, message)
+            })
+    }
+}
+
+/// How long a source has for a request.
+pub struct TimeLimit {
+    /// The section of the settings that holds the two numbers.
+    pub section: String,
+    pub timeout_secs: u32,
+    pub max_timeout_secs: u32,
+}
+
+impl TimeLimit {
+    /// The deadline of a request that begins now.
+    pub fn start(&self, request: &Request) -> Arc<Deadline> {
+        let quiet_secs = if waits_by_design(request) {
+            self.max_timeout_secs
+        } else {
+            self.timeout_secs
+        };
+        Deadline::new(secs(quiet_secs), secs(self.max_timeout_secs))
+    }
+
+    /// The end of a sentence about a request that ran out of time.
+    pub fn explain(&self, request: &Request, expiry: Expiry) -> String {
+        let section = &self.section;
+        if expiry == Expiry::Total || waits_by_design(request) {
+            format!(
+                "timed out after {} seconds ({section}.max_timeout_secs)",
+                self.max_timeout_secs
+            )
+        } else {
+            format!(
+                "timed out after {} seconds ({section}.timeout_secs)",
+                self.timeout_secs
+            )
+        }
+    }
+}
+
+/// `tasks/result` is answered only when its task is over.
+fn waits_by_design(request: &Request) -> bool {
+    request.method == method::TASK_RESULT
+}
+
+/// Refuses a result past `server.max_result_bytes`.
+pub fn check_size(result: Json, request: &Request, snapshot: &Snapshot) -> Result<Json, Failure> {
+    let limit = snapshot.settings.server.max_result_bytes;
+    // A client cannot ask for less of a list.
+    if result.size() <= limit || List::of(&request.method).is_some() {
+        return Ok(result);
+    }
+    let message =
+        format!("The result is larger than {limit} bytes (server.max_result_bytes). Ask for less");
+    Err(Failure::Told(Outcome::ToolError, message))
+}

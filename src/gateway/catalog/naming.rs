@@ -1,0 +1,211 @@
+//! How a source's own names and URIs become public ones, and which it may not offer.
+
+use std::sync::Arc;
+
+use crate::settings::{Patterns, Settings, ToolName, Upstream, matches};
+use crate::tools::{self, UNCUT_LENGTH, portable_name};
+
+/// What a key's `resources` calls our own resources and prompts.
+const OUR_OWN: &str = "files";
+/// Clients know the resource of an MCP App by this scheme.
+pub const APP_SCHEME: &str = "ui://";
+
+/// What stands before the names of an upstream's tools and prompts.
+pub fn prefix_of(name: &str, upstream: &Upstream) -> String {
+    upstream
+        .prefix
+        .clone()
+        .unwrap_or_else(|| default_prefix(name))
+}
+
+fn default_prefix(name: &str) -> String {
+    portable_name(name) + "__"
+}
+
+fn uri_starts(name: &str) -> [String; 2] {
+    let host = portable_name(name);
+    [
+        format!("toolgate://{host}/"),
+        format!("{APP_SCHEME}toolgate.{host}/"),
+    ]
+}
+
+/// The start of some names or URIs, and the upstream that they belong to.
+#[derive(Clone)]
+struct Claim {
+    start: String,
+    upstream: String,
+}
+
+/// What upstreams must leave to one another, and to the settings.
+pub struct Reserved {
+    prefixes: Vec<Claim>,
+    uris: Vec<Claim>,
+    disabled: Patterns,
+}
+
+impl Reserved {
+    /// An upstream that is not running keeps its default prefix, since grants still name it, unless
+    /// another is given that prefix by hand.
+    pub fn new(settings: &Settings) -> Self {
+        let upstreams = &settings.upstreams;
+        let is_set_by_hand = |prefix: &String| {
+            upstreams
+                .values()
+                .any(|other| other.prefix.as_ref() == Some(prefix))
+        };
+        let is_running = |name: &String| {
+            upstreams
+                .get(name)
+                .is_some_and(|upstream| !upstream.disabled)
+        };
+        let with_default = upstreams
+            .iter()
+            .filter(|(_, upstream)| upstream.prefix.is_none())
+            .map(|(name, _)| name);
+        let prefixes = with_default
+            .chain(settings.left_out.keys())
+            .map(|name| Claim {
+                start: default_prefix(name),
+                upstream: name.clone(),
+            })
+            .filter(|claim| is_running(&claim.upstream) || !is_set_by_hand(&claim.start));
+        let prefixed = upstreams
+            .iter()
+            .filter(|(name, upstream)| !prefix_of(name, upstream).is_empty());
+        let uris = prefixed.flat_map(|(name, _)| {
+            uri_starts(name).map(|start| Claim {
+                start,
+                upstream: name.clone(),
+            })
+        });
+        Self {
+            prefixes: prefixes.collect(),
+            uris: uris.collect(),
+            disabled: settings.tools.disabled.beyond(tools::NAMES),
+        }
+    }
+}
+
+/// The names of one source.
+pub struct Naming {
+    pub source: Arc<str>,
+    pub prefix: String,
+    /// What its URIs start with, in general and for an app. `None` if they stay as they are.
+    uri_starts: Option<[String; 2]>,
+    kept: Patterns,
+    disabled: Patterns,
+    /// The default prefixes of others that one of its names could fall under.
+    foreign_prefixes: Vec<Claim>,
+    foreign_uris: Vec<Claim>,
+}
+
+impl Naming {
+    /// For the built-in tools and the files.
+    pub fn of_our_own(settings: &Settings) -> Self {
+        Self {
+            source: OUR_OWN.into(),
+            prefix: String::new(),
+            uri_starts: None,
+            kept: Patterns::all(),
+            disabled: settings.tools.disabled.clone(),
+            foreign_prefixes: Vec::new(),
+            foreign_uris: Vec::new(),
+        }
+    }
+
+    /// For an upstream. Of two default prefixes that a name falls under, the longer decides.
+    pub fn of_upstream(name: &str, upstream: &Upstream, reserved: &Reserved) -> Self {
+        let prefix = prefix_of(name, upstream);
+        let is_foreign = |claim: &&Claim| match upstream.prefix {
+            None => claim.start.starts_with(&prefix) && claim.start != prefix,
+            Some(_) => claim.start.starts_with(&prefix) || prefix.starts_with(&claim.start),
+        };
+        Self {
+            source: name.into(),
+            uri_starts: (!prefix.is_empty()).then(|| uri_starts(name)),
+            kept: upstream.tools.clone(),
+            disabled: reserved.disabled.clone(),
+            foreign_prefixes: reserved
+                .prefixes
+                .iter()
+                .filter(is_foreign)
+                .cloned()
+                .collect(),
+            foreign_uris: if prefix.is_empty() {
+                reserved.uris.clone()
+            } else {
+                Vec::new()
+            },
+            prefix,
+        }
+    }
+
+    /// What each of its public names starts with, even one that had to be cut.
+    pub fn stem(&self) -> &str {
+        self.prefix.get(..UNCUT_LENGTH).unwrap_or(&self.prefix)
+    }
+
+    /// Whether a tool or prompt of this name could be the source's.
+    pub fn may_offer(&self, public_name: &str) -> bool {
+        public_name.starts_with(self.stem())
+    }
+
+    /// The prefix and the source's own name, before any character is replaced or cut.
+    pub fn spelled_out(&self, own_name: &str) -> String {
+        format!("{}{own_name}", self.prefix)
+    }
+
+    /// The other upstream that this public name or URI belongs to.
+    pub fn other_owner(&self, public: &str) -> Option<&str> {
+        let claims = self.foreign_prefixes.iter().chain(&self.foreign_uris);
+        let longest = claims
+            .filter(|claim| public.starts_with(&claim.start))
+            .max_by_key(|claim| claim.start.len());
+        longest.map(|claim| claim.upstream.as_str())
+    }
+
+    /// Whether the settings let a tool be offered.
+    pub fn keeps(&self, own_name: &str, name: ToolName) -> bool {
+        let means = |pattern: &str| self.means(pattern, own_name, name);
+        (self.kept.only_excludes() || self.kept.included().any(means))
+            && !self.kept.excluded().any(means)
+            && !self.disabled.disables(name)
+    }
+
+    /// Whether a pattern in the upstream's `tools` means a tool, by its own name or with the prefix.
+    pub fn means(&self, pattern: &str, own_name: &str, name: ToolName) -> bool {
+        matches(pattern, own_name) || (pattern.starts_with(&self.prefix) && name.fits(pattern))
+    }
+
+    /// A resource's URI as `toolgate://NAME/ORIGINAL`, unless the prefix is empty.
+    pub fn public_uri(&self, own_uri: &str) -> String {
+        match &self.uri_starts {
+            Some([start, _]) => format!("{start}{own_uri}"),
+            None => own_uri.into(),
+        }
+    }
+
+    /// An app's URI in a form that leads to this source alone, and is still a `ui://` URI.
+    pub fn distinct_app_uri(&self, own_uri: &str) -> String {
+        match &self.uri_starts {
+            Some([_, start]) => own_uri.replacen(APP_SCHEME, start, 1),
+            None => own_uri.into(),
+        }
+    }
+
+    /// The source's own URI, if this is one of the two public forms above.
+    pub fn own_uri(&self, public_uri: &str) -> Option<String> {
+        let [start, app_start] = self.uri_starts.as_ref()?;
+        let of_an_app = || {
+            Some(format!(
+                "{APP_SCHEME}{}",
+                public_uri.strip_prefix(app_start)?
+            ))
+        };
+        public_uri
+            .strip_prefix(start)
+            .map(str::to_owned)
+            .or_else(of_an_app)
+    }
+}

@@ -1,0 +1,72 @@
+//! The state of the upstreams, for the operator.
+
+use std::collections::HashMap;
+
+use serde::Serialize;
+
+use super::Gateway;
+use super::catalog::{Index, Part, clash};
+use crate::sources::mcp::Phase;
+
+/// One upstream's state. Its error may quote the upstream's stderr.
+#[derive(Serialize)]
+pub struct Status {
+    pub name: String,
+    pub state: Phase,
+    pub tools: usize,
+    pub last_error: Option<String>,
+    /// What was left out of the lists, and why.
+    pub problems: Vec<String>,
+}
+
+impl Gateway {
+    /// Every upstream's state, by its usual lists.
+    pub fn statuses(&self) -> Vec<Status> {
+        let snapshot = self.snapshot();
+        let upstreams = self.upstreams.all();
+        let mounts = &snapshot.catalog.mounts;
+        let first_upstream = mounts.len().saturating_sub(snapshot.catalog.upstream_count);
+        let kinds: [fn(&Part) -> &Index; 4] = [
+            |part| &part.tools,
+            |part| &part.prompts,
+            |part| &part.resources,
+            |part| &part.templates,
+        ];
+        let mut owners = HashMap::<(&str, String), String>::new();
+        let mut statuses = Vec::new();
+        for (position, mount) in mounts.iter().enumerate() {
+            let part = mount.current(None);
+            let upstream = upstreams
+                .iter()
+                .find(|upstream| position >= first_upstream && upstream.name() == mount.name());
+            let mut problems = part.problems.clone();
+            let mut tools = 0;
+            for index in kinds.map(|kind| kind(&part)) {
+                // Each of two apps with one URI gets a URI of its own.
+                for entry in index
+                    .iter()
+                    .filter(|entry| entry.app_uri.as_ref() != Some(&entry.public_name))
+                {
+                    let key = (index.noun, entry.public_name.clone());
+                    if let Some(owner) = owners.get(&key) {
+                        problems.push(clash(index.noun, entry, owner));
+                        continue;
+                    }
+                    owners.insert(
+                        key,
+                        upstream.map_or("a built-in one".into(), |_| entry.describe(mount.name())),
+                    );
+                    tools += usize::from(index.noun == part.tools.noun);
+                }
+            }
+            statuses.extend(upstream.map(|upstream| Status {
+                name: upstream.name().into(),
+                state: upstream.phase(),
+                tools,
+                last_error: upstream.last_error(),
+                problems,
+            }));
+        }
+        statuses
+    }
+}

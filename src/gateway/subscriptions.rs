@@ -1,0 +1,225 @@
+//! What a client hears with no call running: changes to the lists, and updates that it asked for.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use tokio::sync::broadcast;
+use tokio::time::{sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::dispatch::Journey;
+use super::resolve::Route;
+use super::tasks::{self, TaskIds};
+use super::{Gateway, rewrite, uris};
+use crate::auth::Caller;
+use crate::protocol::{ClientProfile, Downstream, ListKind, Request, RpcError, code, meta, method};
+use crate::settings::{scrub, secs};
+use crate::sources::{Change, Failure, RequestContext, Topic, Watch};
+use crate::telemetry::Record;
+
+const MAX_SUBSCRIPTIONS: usize = 10_000;
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+
+/// The changes to the lists that one caller sees.
+pub struct ListChanges {
+    gateway: Arc<Gateway>,
+    changes: broadcast::Receiver<Change>,
+}
+
+impl ListChanges {
+    /// Waits for any change at all, such as an upstream's first list.
+    pub async fn any(&mut self) -> Change {
+        self.changes
+            .recv()
+            .await
+            .unwrap_or_else(|_fell_behind| Change::everything())
+    }
+
+    /// The kinds of list that a change has touched for this client.
+    pub fn kinds_for(
+        &self,
+        change: Change,
+        caller: &Caller,
+        client: &ClientProfile,
+    ) -> BTreeSet<ListKind> {
+        let snapshot = self.gateway.snapshot();
+        let grant = snapshot.keys.current_grant(caller);
+        let is_visible = change.source.is_none_or(|source| {
+            snapshot
+                .catalog
+                .mounts
+                .iter()
+                .any(|mount| mount.naming.source == source && mount.may_serve(&grant))
+        });
+        if is_visible && (change.concerns)(client) {
+            change.kinds
+        } else {
+            BTreeSet::new()
+        }
+    }
+}
+
+/// A client's wish for a topic's updates. It survives the upstream's restarts, until it is dropped.
+pub struct Subscription {
+    _keeping: AbortOnDropHandle<()>,
+}
+
+impl Gateway {
+    /// Hears the changes to the lists from now on.
+    pub fn list_changes(self: &Arc<Self>) -> ListChanges {
+        ListChanges {
+            gateway: self.clone(),
+            changes: self.changes.listen(),
+        }
+    }
+
+    /// Starts sending a topic's updates to the context's `Downstream`.
+    pub async fn subscribe(
+        self: &Arc<Self>,
+        topic: Topic,
+        context: RequestContext,
+        record: &Record,
+    ) -> Result<Subscription, RpcError> {
+        let full = || {
+            RpcError::new(
+                code::OVERLOADED,
+                format!("The server is busy: it keeps {MAX_SUBSCRIPTIONS} subscriptions"),
+            )
+        };
+        let slot = self
+            .subscriptions
+            .take(1, MAX_SUBSCRIPTIONS)
+            .ok_or_else(full)?;
+        let watch =
+            self.watch(&topic, &context, record)
+                .await
+                .map_err(|failure| match failure {
+                    Failure::Protocol(_, error) => error,
+                    Failure::Told(_, message) => RpcError::internal(scrub(&message)),
+                    Failure::NotMine => RpcError::invalid_params("No source sends updates of this"),
+                })?;
+        let gateway = self.clone();
+        let keeping = tokio::spawn(async move {
+            let _slot = slot;
+            let revoked = context.caller.revoked.clone();
+            revoked
+                .run_until_cancelled(gateway.keep_watching(watch, &topic, context))
+                .await;
+        });
+        Ok(Subscription {
+            _keeping: AbortOnDropHandle::new(keeping),
+        })
+    }
+
+    async fn keep_watching(
+        self: &Arc<Self>,
+        mut watch: Watch,
+        topic: &Topic,
+        mut context: RequestContext,
+    ) {
+        loop {
+            watch.await;
+            let mut pause = FIRST_PAUSE;
+            watch = loop {
+                sleep(pause).await;
+                context.caller.grant = self.snapshot().keys.current_grant(&context.caller);
+                if let Ok(again) = self.watch(topic, &context, &Record::unlogged()).await {
+                    break again;
+                }
+                pause = LONGEST_PAUSE.min(pause * 2);
+            };
+        }
+    }
+
+    async fn watch(
+        self: &Arc<Self>,
+        topic: &Topic,
+        context: &RequestContext,
+        record: &Record,
+    ) -> Result<Watch, Failure> {
+        let journey = Journey {
+            snapshot: &self.snapshot(),
+            context,
+            record,
+        };
+        let routes = match topic {
+            Topic::Resource(uri) => uris::readers(uri, &journey).await?,
+            Topic::Task(id) => vec![tasks::find(id, &journey)?],
+        };
+        for route in routes {
+            let own_topic = match topic {
+                Topic::Resource(_) => Topic::Resource(route.own_name.clone()),
+                Topic::Task(_) => Topic::Task(route.own_name.clone()),
+            };
+            let ids = TaskIds::new(&route, context, journey.snapshot);
+            let mut relayed = ids.relayed(context);
+            relayed.downstream = Arc::new(Updates {
+                gateway: Arc::downgrade(self),
+                topic: topic.clone(),
+                route: route.clone(),
+                ids,
+                caller: context.caller.clone(),
+                client: context.downstream.clone(),
+            });
+            let limit = secs(route.mount.time_limit.timeout_secs);
+            match timeout(limit, route.mount.source.subscribe(&own_topic, &relayed)).await {
+                Ok(Err(Failure::NotMine)) => {}
+                Ok(outcome) => return outcome,
+                Err(_) => {
+                    return Err(RpcError::internal(
+                        "The upstream did not take the subscription in time",
+                    )
+                    .into());
+                }
+            }
+        }
+        Err(Failure::NotMine)
+    }
+}
+
+/// Gives a topic's updates their public names, for as long as the caller may use the source.
+struct Updates {
+    gateway: Weak<Gateway>,
+    topic: Topic,
+    route: Route,
+    ids: TaskIds,
+    caller: Caller,
+    client: Arc<dyn Downstream>,
+}
+
+impl Downstream for Updates {
+    fn notify(&self, mut update: Request) {
+        let Some(gateway) = self.gateway.upgrade() else {
+            return;
+        };
+        let grant = gateway.snapshot().keys.current_grant(&self.caller);
+        let mount = &self.route.mount;
+        let params = &mut update.params;
+        match &self.topic {
+            Topic::Resource(asked)
+                if update.method == method::RESOURCE_UPDATED
+                    && grant.allows_source(mount.name()) =>
+            {
+                let is_the_one = params.says("uri", &self.route.own_name);
+                let public = |own: &str| {
+                    if is_the_one {
+                        asked.clone()
+                    } else {
+                        uris::in_read_result(&self.route, asked, own)
+                    }
+                };
+                rewrite::rename_uri(params, public);
+            }
+            Topic::Task(_)
+                if params.says("taskId", &self.route.own_name) && mount.may_serve(&grant) =>
+            {
+                rewrite::task(params, &self.route, &self.ids);
+            }
+            _ => return,
+        }
+        meta::remove(params, &[meta::SUBSCRIPTION_ID]);
+        self.client.notify(update);
+    }
+}

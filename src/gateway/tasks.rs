@@ -1,0 +1,147 @@
+//! A task's public id, which names its source and works for its own caller alone.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
+use super::Snapshot;
+use super::dispatch::Journey;
+use super::resolve::Route;
+use crate::auth::StateSigner;
+use crate::protocol::{Answer, Downstream, Object, Request, meta, method};
+use crate::sources::{Failure, RequestContext};
+
+const PURPOSE: &str = "task";
+
+/// The source of the task with this public id.
+pub fn find(public_id: &str, journey: &Journey<'_>) -> Result<Route, Failure> {
+    let caller = &journey.context.caller;
+    let opened = journey
+        .snapshot
+        .signer
+        .open(public_id, &[PURPOSE, &caller.name]);
+    let (source, own_name): (String, String) = opened.map_err(|_| Failure::NotMine)?;
+    // Upstreams come last, and one may have the name that our own sources go by.
+    let mount = journey
+        .snapshot
+        .catalog
+        .mounts
+        .iter()
+        .rfind(|mount| mount.name() == source);
+    let mount = mount
+        .filter(|mount| mount.may_serve(&caller.grant))
+        .ok_or(Failure::NotMine)?;
+    Ok(Route {
+        mount: mount.clone(),
+        part: mount.current(Some(&journey.context.client)),
+        own_name,
+    })
+}
+
+/// Translates the ids of one caller's tasks at one source.
+#[derive(Clone)]
+pub struct TaskIds {
+    signer: Arc<StateSigner>,
+    source: Arc<str>,
+    caller: Arc<str>,
+}
+
+impl TaskIds {
+    /// For the source of `route`, and the caller of `context`.
+    pub fn new(route: &Route, context: &RequestContext, snapshot: &Snapshot) -> Self {
+        Self {
+            signer: snapshot.signer.clone(),
+            source: route.mount.naming.source.clone(),
+            caller: context.caller.name.clone(),
+        }
+    }
+
+    /// Replaces the source's own `taskId` in an object.
+    pub fn make_public(&self, holder: &mut Object) {
+        let Some(own_id) = holder.text("taskId") else {
+            return;
+        };
+        let public_id = self
+            .signer
+            .seal(&(&self.source, own_id), &[PURPOSE, &self.caller], None);
+        holder.set("taskId", &*public_id);
+    }
+
+    /// Replaces the source's own id of the task that a message belongs to.
+    pub fn make_related_public(&self, holder: &mut Object) {
+        if let Some(related) = related_task(holder) {
+            self.make_public(related);
+        }
+    }
+
+    /// The reverse of `make_related_public`. It returns false if the id is not one that we gave.
+    pub fn make_related_own(&self, holder: &mut Object) -> bool {
+        let Some(related) = related_task(holder) else {
+            return true;
+        };
+        let public_id = related.text("taskId").unwrap_or_default();
+        match self
+            .signer
+            .open::<(String, String)>(&public_id, &[PURPOSE, &self.caller])
+        {
+            Ok((source, own_id)) if *source == *self.source => {
+                related.set("taskId", &*own_id);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// The context for the source, in which whatever goes to the client has its ids translated.
+    pub fn relayed(&self, context: &RequestContext) -> RequestContext {
+        let relay = |client: &Arc<dyn Downstream>| {
+            Arc::new(Relay {
+                ids: self.clone(),
+                client: client.clone(),
+            })
+        };
+        let mut relayed = context.clone();
+        relayed.downstream = relay(&context.downstream);
+        if let Some(session) = &mut relayed.client.session {
+            session.downstream = relay(&session.downstream);
+        }
+        relayed
+    }
+}
+
+fn related_task(holder: &mut Object) -> Option<&mut Object> {
+    holder.object_mut(meta::KEY)?.object_mut(meta::RELATED_TASK)
+}
+
+struct Relay {
+    ids: TaskIds,
+    client: Arc<dyn Downstream>,
+}
+
+impl Downstream for Relay {
+    fn notify(&self, mut notification: Request) {
+        self.ids.make_related_public(&mut notification.params);
+        if notification.method == method::TASK_STATUS {
+            self.ids.make_public(&mut notification.params);
+        }
+        self.client.notify(notification);
+    }
+
+    fn request(&self, mut question: Request) -> BoxFuture<'_, Answer> {
+        self.ids.make_related_public(&mut question.params);
+        async move {
+            let mut answer = self.client.request(question).await?;
+            // An id that is not ours is that of a task which the client runs itself.
+            answer
+                .object_mut()
+                .map(|fields| self.ids.make_related_own(fields));
+            Ok(answer)
+        }
+        .boxed()
+    }
+
+    fn takes_input_required(&self) -> bool {
+        self.client.takes_input_required()
+    }
+}

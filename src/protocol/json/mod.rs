@@ -1,0 +1,312 @@
+//! JSON that stays the bytes that it came as, until a part of it is read or changed.
+//!
+//! A tree would round large numbers, refuse half a surrogate pair, and take a hundred times the
+//! room of its text. Here an object or array is opened one level at a time, and its members remain
+//! slices of the buffer.
+
+mod object;
+mod reader;
+mod strings;
+
+use std::borrow::Cow;
+use std::fmt;
+
+use bytes::Bytes;
+pub use object::Object;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+/// One JSON value. Cloning it copies no text.
+#[derive(Clone)]
+pub struct Json(Form);
+
+#[derive(Clone)]
+enum Form {
+    /// One valid value in UTF-8, with no space around it.
+    Raw(Bytes),
+    Object(Object),
+    Array(Vec<Json>),
+}
+
+impl Json {
+    /// JSON's `null`.
+    pub const NULL: Self = Self(Form::Raw(Bytes::from_static(b"null")));
+
+    /// Checks that `bytes` are one JSON value.
+    pub fn parse(bytes: Bytes) -> Result<Self, String> {
+        reader::whole(&bytes)
+    }
+
+    /// Takes the complete values at the start of `bytes`, and says how many bytes they fill.
+    pub fn parse_leading(bytes: &Bytes) -> (Vec<Self>, usize) {
+        reader::leading(bytes)
+    }
+
+    /// One of our own values as JSON.
+    pub fn of(value: &impl Serialize) -> Self {
+        serde_json::to_vec(value).map_or(Self::NULL, |bytes| Self(Form::Raw(bytes.into())))
+    }
+
+    /// Reads the value as a Rust type. Half a surrogate pair becomes U+FFFD.
+    pub fn read<T: DeserializeOwned>(&self) -> Result<T, serde_json::Error> {
+        let bytes = match &self.0 {
+            Form::Raw(bytes) => Cow::Borrowed(&**bytes),
+            _ => Cow::Owned(self.to_vec()),
+        };
+        serde_json::from_slice(&bytes)
+            .or_else(|_| serde_json::from_slice(&strings::without_lone_surrogates(&bytes)))
+    }
+
+    /// The value as a tree, for what we use ourselves. It is null if no tree can hold the value.
+    pub fn to_value(&self) -> Value {
+        self.read().unwrap_or_default()
+    }
+
+    /// The text, if this is a string.
+    pub fn text(&self) -> Option<Cow<'_, str>> {
+        let inner = self.raw()?.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
+        Some(strings::decode(inner))
+    }
+
+    /// Whether this is a string.
+    pub fn is_text(&self) -> bool {
+        self.raw().is_some_and(|raw| raw.starts_with(b"\""))
+    }
+
+    /// Whether this is `null`.
+    pub fn is_null(&self) -> bool {
+        self.raw() == Some(b"null")
+    }
+
+    /// Whether this is `true`.
+    pub fn is_true(&self) -> bool {
+        self.raw() == Some(b"true")
+    }
+
+    /// Whether this is an object.
+    pub fn is_object(&self) -> bool {
+        matches!(self.0, Form::Object(_)) || self.raw().is_some_and(|raw| raw.starts_with(b"{"))
+    }
+
+    /// Whether this is an array.
+    pub fn is_array(&self) -> bool {
+        matches!(self.0, Form::Array(_)) || self.raw().is_some_and(|raw| raw.starts_with(b"["))
+    }
+
+    /// The members, if this is an object.
+    pub fn object(&self) -> Option<Cow<'_, Object>> {
+        match &self.0 {
+            Form::Object(object) => Some(Cow::Borrowed(object)),
+            _ => self.clone().into_object().map(Cow::Owned),
+        }
+    }
+
+    /// The members, to change them, if this is an object.
+    pub fn object_mut(&mut self) -> Option<&mut Object> {
+        self.open_if(self.is_object());
+        match &mut self.0 {
+            Form::Object(object) => Some(object),
+            _ => None,
+        }
+    }
+
+    /// The members, if this is an object.
+    pub fn into_object(mut self) -> Option<Object> {
+        self.object_mut().map(std::mem::take)
+    }
+
+    /// The items, to change them, if this is an array.
+    pub fn array_mut(&mut self) -> Option<&mut Vec<Self>> {
+        self.open_if(self.is_array());
+        match &mut self.0 {
+            Form::Array(items) => Some(items),
+            _ => None,
+        }
+    }
+
+    /// The items, if this is an array.
+    pub fn into_array(mut self) -> Option<Vec<Self>> {
+        self.array_mut().map(std::mem::take)
+    }
+
+    /// The value with each of its strings passed through `change`. Untouched ones keep their bytes.
+    pub fn map_strings(&self, change: impl Fn(&str) -> Cow<'_, str>) -> Self {
+        Self(Form::Raw(strings::map(&self.to_vec(), change).into()))
+    }
+
+    /// The value in a buffer of its own, so that keeping it does not keep the message that held it.
+    pub fn detached(&self) -> Self {
+        Self(Form::Raw(self.to_vec().into()))
+    }
+
+    /// The length of its text in bytes.
+    pub fn size(&self) -> usize {
+        match &self.0 {
+            Form::Raw(bytes) => bytes.len(),
+            Form::Object(object) => object.size(),
+            Form::Array(items) => {
+                1 + items
+                    .iter()
+                    .map(|item| item.size() + 1)
+                    .sum::<usize>()
+                    .max(1)
+            }
+        }
+    }
+
+    /// Its text, on one line.
+    pub fn to_vec(&self) -> Vec<u8> {
+        self.framed("", "")
+    }
+
+    /// Its text, on one line, between the two parts of a transport's frame.
+    pub fn framed(&self, before: &str, after: &str) -> Vec<u8> {
+        let mut text = Vec::with_capacity(before.len() + self.size() + after.len());
+        text.extend_from_slice(before.as_bytes());
+        self.write(&mut text);
+        // In valid JSON a line end can only be space between tokens.
+        let mut at = before.len();
+        while let Some(found) = memchr::memchr2(b'\n', b'\r', &text[at..]) {
+            at += found;
+            text[at] = b' ';
+        }
+        text.extend_from_slice(after.as_bytes());
+        text
+    }
+
+    fn write(&self, text: &mut Vec<u8>) {
+        match &self.0 {
+            Form::Raw(bytes) => text.extend_from_slice(bytes),
+            Form::Object(object) => object.write(text),
+            Form::Array(items) => {
+                text.push(b'[');
+                for (index, item) in items.iter().enumerate() {
+                    if index > 0 {
+                        text.push(b',');
+                    }
+                    item.write(text);
+                }
+                text.push(b']');
+            }
+        }
+    }
+
+    fn raw(&self) -> Option<&[u8]> {
+        match &self.0 {
+            Form::Raw(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
+    fn open_if(&mut self, is_wanted: bool) {
+        if let Form::Raw(bytes) = &self.0
+            && is_wanted
+            && let Some(opened) = reader::one_level(bytes)
+        {
+            *self = opened;
+        }
+    }
+}
+
+impl From<Object> for Json {
+    fn from(object: Object) -> Self {
+        Self(Form::Object(object))
+    }
+}
+
+impl From<Vec<Json>> for Json {
+    fn from(items: Vec<Json>) -> Self {
+        Self(Form::Array(items))
+    }
+}
+
+impl From<&str> for Json {
+    fn from(text: &str) -> Self {
+        Self::of(&text)
+    }
+}
+
+impl From<Value> for Json {
+    fn from(value: Value) -> Self {
+        Self::of(&value)
+    }
+}
+
+/// Two values are equal if their texts are.
+impl PartialEq for Json {
+    fn eq(&self, other: &Self) -> bool {
+        match (self.raw(), other.raw()) {
+            (Some(ours), Some(theirs)) => ours == theirs,
+            _ => self.to_vec() == other.to_vec(),
+        }
+    }
+}
+
+impl fmt::Display for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&String::from_utf8_lossy(&self.to_vec()))
+    }
+}
+
+impl fmt::Debug for Json {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde::de::IgnoredAny;
+    use serde_json::json;
+
+    use super::*;
+
+    fn parse(text: &str) -> Result<Json, String> {
+        Json::parse(Bytes::copy_from_slice(text.as_bytes()))
+    }
+
+    #[test]
+    fn changing_one_member_keeps_the_bytes_of_the_others() {
+        let rest = r#""n":123456789012345678901234,"f":1.10e999,"\ud83d":"\ud83d \u00e9""#;
+        let mut json = parse(&format!(r#"{{"name":"a",{rest},"n\u0061me":"b"}}"#)).unwrap();
+        let object = json.object_mut().unwrap();
+        assert_eq!(object.text("name").unwrap(), "b");
+        object.set("name", "c");
+        assert_eq!(json.to_string(), format!(r#"{{"name":"c",{rest}}}"#));
+    }
+
+    #[test]
+    fn half_a_surrogate_pair_reads_as_the_replacement_character() {
+        let json = parse(r#"["\ud83d", "\udc00\ud83d\ude00", "\\ud83d"]"#).unwrap();
+        assert_eq!(
+            json.to_value(),
+            json!(["\u{fffd}", "\u{fffd}😀", "\\ud83d"])
+        );
+    }
+
+    #[test]
+    fn only_changed_strings_are_written_anew() {
+        let json = parse(r#"{"a":["\u0078x",1.0,"\u00e9\"\ud83d"]}"#).unwrap();
+        let changed = json.map_strings(|text| text.replace("xx", "y").into());
+        assert_eq!(changed.to_string(), r#"{"a":["y",1.0,"\u00e9\"\ud83d"]}"#);
+    }
+
+    proptest! {
+        #![proptest_config(proptest::test_runner::Config { cases: 4096, ..crate::seeded() })]
+        #[test]
+        fn it_takes_what_serde_takes_and_writes_the_same_value(
+            text in r#"(\{|\}|\[|\]|,|:|"result"|"content":|"a\\""|1|-|null| |\n){1,9}"#,
+        ) {
+            let parsed = parse(&text);
+            prop_assert_eq!(parsed.is_ok(), serde_json::from_str::<IgnoredAny>(&text).is_ok());
+            if let Ok(json) = parsed {
+                let written = json.to_vec();
+                prop_assert_eq!(written.len(), json.size());
+                prop_assert!(!written.contains(&b'\n'));
+                prop_assert_eq!(json.to_value(), serde_json::from_str::<Value>(&text).unwrap());
+            }
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! An opened JSON object, whose members keep their order and their bytes.
+
+use std::borrow::Cow;
+
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+
+use super::{Json, strings};
+
+/// An object's members. Of a key that is given twice, the last counts, as in JavaScript and Python.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Object(pub(super) Vec<Member>);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Member {
+    /// The key as it was written, without its quotes.
+    pub key: Bytes,
+    pub value: Json,
+}
+
+impl Member {
+    fn is(&self, name: &str) -> bool {
+        if self.key.contains(&b'\\') {
+            strings::decode(&self.key) == name
+        } else {
+            self.key == name.as_bytes()
+        }
+    }
+}
+
+impl Object {
+    /// Whether it has no members.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The member of this name.
+    pub fn get(&self, name: &str) -> Option<&Json> {
+        let member = self.0.iter().rfind(|member| member.is(name))?;
+        Some(&member.value)
+    }
+
+    /// The member of this name, to change it.
+    pub fn get_mut(&mut self, name: &str) -> Option<&mut Json> {
+        let member = self.0.iter_mut().rfind(|member| member.is(name))?;
+        Some(&mut member.value)
+    }
+
+    /// Whether it has this member, with a value other than null.
+    pub fn has(&self, name: &str) -> bool {
+        self.get(name).is_some_and(|value| !value.is_null())
+    }
+
+    /// A member that is a string.
+    pub fn text(&self, name: &str) -> Option<Cow<'_, str>> {
+        self.get(name)?.text()
+    }
+
+    /// Whether a member is this string.
+    pub fn says(&self, name: &str, text: &str) -> bool {
+        self.text(name).is_some_and(|own| own == text)
+    }
+
+    /// A member that can be read as this type.
+    pub fn read<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        self.get(name)?.read().ok()
+    }
+
+    /// A member that is an object.
+    pub fn object(&self, name: &str) -> Option<Cow<'_, Self>> {
+        self.get(name)?.object()
+    }
+
+    /// A member that is an object, to change it.
+    pub fn object_mut(&mut self, name: &str) -> Option<&mut Self> {
+        self.get_mut(name)?.object_mut()
+    }
+
+    /// The items of a member that is an array, to change them. There are none if it is not.
+    pub fn items_mut(&mut self, name: &str) -> impl Iterator<Item = &mut Json> {
+        self.get_mut(name)
+            .and_then(Json::array_mut)
+            .into_iter()
+            .flatten()
+    }
+
+    /// The value at the end of a path of members.
+    pub fn at(&self, path: &[impl AsRef<str>]) -> Option<Json> {
+        let (first, rest) = path.split_first()?;
+        let value = self.get(first.as_ref())?;
+        if rest.is_empty() {
+            Some(value.clone())
+        } else {
+            value.object()?.at(rest)
+        }
+    }
+
+    /// Sets a member in its place, or at the end. `name` must need no escape in JSON.
+    pub fn set(&mut self, name: &'static str, value: impl Into<Json>) {
+        let value = value.into();
+        let Some(first) = self.0.iter().position(|member| member.is(name)) else {
+            let key = Bytes::from_static(name.as_bytes());
+            return self.0.push(Member { key, value });
+        };
+        self.0[first].value = value;
+        if self.0[first + 1..].iter().any(|member| member.is(name)) {
+            let later = self.0.split_off(first + 1);
+            self.0
+                .extend(later.into_iter().filter(|member| !member.is(name)));
+        }
+    }
+
+    /// The object with one more member.
+    pub fn with(mut self, name: &'static str, value: impl Into<Json>) -> Self {
+        self.set(name, value);
+        self
+    }
+
+    /// Sets a member of the object under `outer`, which is made if there is none.
+    pub fn set_within(&mut self, outer: &'static str, name: &'static str, value: impl Into<Json>) {
+        match self.object_mut(outer) {
+            Some(inner) => inner.set(name, value),
+            None => self.set(outer, Self::default().with(name, value)),
+        }
+    }
+
+    /// Adds a member whose name came from elsewhere.
+    pub fn push(&mut self, name: &str, value: impl Into<Json>) {
+        let quoted = Bytes::from(Json::from(name).to_vec());
+        let key = quoted.slice(1..quoted.len() - 1);
+        self.0.push(Member {
+            key,
+            value: value.into(),
+        });
+    }
+
+    /// Takes a member out.
+    pub fn remove(&mut self, name: &str) -> Option<Json> {
+        let removed = self.0.extract_if(.., |member| member.is(name));
+        removed.last().map(|member| member.value)
+    }
+
+    /// Takes out those of these members that are null.
+    pub fn remove_nulls(&mut self, names: &[&str]) {
+        let is_named = |member: &Member| names.iter().any(|name| member.is(name));
+        self.0
+            .retain(|member| !(member.value.is_null() && is_named(member)));
+    }
+
+    /// Each member's name and value.
+    pub fn iter(&self) -> impl Iterator<Item = (Cow<'_, str>, &Json)> {
+        self.0
+            .iter()
+            .map(|member| (strings::decode(&member.key), &member.value))
+    }
+
+    /// Each member's value, to change it.
+    pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Json> {
+        self.0.iter_mut().map(|member| &mut member.value)
+    }
+
+    pub(super) fn size(&self) -> usize {
+        // Each member has two quotes, a colon, and a comma or the closing brace.
+        let members = self
+            .0
+            .iter()
+            .map(|member| member.key.len() + member.value.size() + 4);
+        1 + members.sum::<usize>().max(1)
+    }
+
+    pub(super) fn write(&self, text: &mut Vec<u8>) {
+        text.push(b'{');
+        for (index, member) in self.0.iter().enumerate() {
+            text.extend_from_slice(if index == 0 { b"\"" } else { b",\"" });
+            text.extend_from_slice(&member.key);
+            text.extend_from_slice(b"\":");
+            member.value.write(text);
+        }
+        text.push(b'}');
+    }
+}

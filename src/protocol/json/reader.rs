@@ -1,0 +1,126 @@
+//! Finds where the members of a message begin and end. serde_json checks each value that stays raw.
+
+use bytes::Bytes;
+use serde::de::IgnoredAny;
+
+use super::object::Member;
+use super::{Form, Json, Object};
+
+/// The members that routing looks into. Opening them at once scans a large result a single time.
+const OPENED_AT_ONCE: [&[u8]; 7] = [
+    b"_meta",
+    b"params",
+    b"result",
+    b"content",
+    b"contents",
+    b"messages",
+    b"resource",
+];
+/// Deep enough for an embedded resource in a prompt's message in a batch.
+const OPENED_LEVELS: usize = 7;
+
+pub fn whole(bytes: &Bytes) -> Result<Json, String> {
+    let text = std::str::from_utf8(bytes).map_err(|error| error.to_string())?;
+    let mut reader = Reader { bytes, text, at: 0 };
+    match reader.value(OPENED_LEVELS) {
+        Some(json) if reader.peek().is_none() => Ok(json),
+        _ => Err(match serde_json::from_str::<IgnoredAny>(text) {
+            Err(error) => error.to_string(),
+            Ok(_) => "it cannot be read".into(),
+        }),
+    }
+}
+
+pub fn leading(bytes: &Bytes) -> (Vec<Json>, usize) {
+    let text = match std::str::from_utf8(bytes) {
+        Ok(text) => text,
+        Err(_) => bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()),
+    };
+    let mut reader = Reader { bytes, text, at: 0 };
+    let mut values = Vec::new();
+    let mut filled = 0;
+    while let Some(value) = reader.value(OPENED_LEVELS) {
+        values.push(value);
+        filled = reader.at;
+    }
+    (values, filled)
+}
+
+pub fn one_level(bytes: &Bytes) -> Option<Json> {
+    let text = std::str::from_utf8(bytes).ok()?;
+    Reader { bytes, text, at: 0 }.value(1)
+}
+
+struct Reader<'a> {
+    bytes: &'a Bytes,
+    text: &'a str,
+    at: usize,
+}
+
+impl Reader<'_> {
+    /// The next byte that is not space.
+    fn peek(&mut self) -> Option<u8> {
+        loop {
+            match *self.text.as_bytes().get(self.at)? {
+                b' ' | b'\t' | b'\n' | b'\r' => self.at += 1,
+                byte => return Some(byte),
+            }
+        }
+    }
+
+    fn take(&mut self, expected: u8) -> Option<()> {
+        (self.peek()? == expected).then(|| self.at += 1)
+    }
+
+    fn value(&mut self, levels: usize) -> Option<Json> {
+        let form = match self.peek()? {
+            b'{' if levels > 0 => {
+                Form::Object(Object(self.list(b'}', |this| this.member(levels - 1))?))
+            }
+            b'[' if levels > 0 => Form::Array(self.list(b']', |this| this.value(levels - 1))?),
+            _ => Form::Raw(self.raw()?),
+        };
+        Some(Json(form))
+    }
+
+    /// Reads from an opening bracket to its `close`.
+    fn list<T>(&mut self, close: u8, item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+        self.at += 1;
+        let mut items = Vec::new();
+        while self.take(close).is_none() {
+            if !items.is_empty() {
+                self.take(b',')?;
+            }
+            items.push(item(self)?);
+        }
+        Some(items)
+    }
+
+    fn member(&mut self, levels: usize) -> Option<Member> {
+        self.peek().filter(|&first| first == b'"')?;
+        let start = self.at;
+        self.skip_value()?;
+        let key = self.bytes.slice(start + 1..self.at - 1);
+        self.take(b':')?;
+        let value = self.value(if OPENED_AT_ONCE.contains(&&*key) {
+            levels
+        } else {
+            0
+        })?;
+        Some(Member { key, value })
+    }
+
+    fn raw(&mut self) -> Option<Bytes> {
+        let start = self.at;
+        self.skip_value()?;
+        Some(self.bytes.slice(start..self.at))
+    }
+
+    fn skip_value(&mut self) -> Option<()> {
+        let rest = self.text.get(self.at..)?;
+        let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
+        values.next()?.ok()?;
+        self.at += values.byte_offset();
+        Some(())
+    }
+}

@@ -1,0 +1,112 @@
+//! A long-lived conversation with one client, as legacy SSE and stdio have: one stream carries all.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
+
+use super::{Arrival, ClientSession, Outflow, Outlet, Server, batch};
+use crate::auth::Caller;
+use crate::protocol::payload::{Invalid, Payload};
+use crate::protocol::{ClientId, Json, Message};
+use crate::telemetry::Record;
+
+/// One client's connection. Dropping it ends its session, and cancels its calls.
+pub struct Connection {
+    server: Arc<Server>,
+    session: Arc<ClientSession>,
+    outlet: Outlet,
+    replies: TaskTracker,
+    _announcing: AbortOnDropHandle<()>,
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.session.end();
+    }
+}
+
+impl Connection {
+    /// Opens a connection for this caller. It also gives the messages for the transport to write.
+    pub fn open(server: Arc<Server>, caller: Caller) -> (Self, Outflow) {
+        let (outlet, outflow) = Outlet::channel();
+        let session = ClientSession::new(
+            ClientId::new(&caller.name),
+            None,
+            server.gateway.closing.clone(),
+        );
+        session.open_stream(outlet.clone());
+        let changes = server.gateway.list_changes();
+        let told = session.clone();
+        let announcing = tokio::spawn(async move { told.announce_changes(changes, &caller).await });
+        let connection = Self {
+            server,
+            session,
+            outlet,
+            replies: TaskTracker::new(),
+            _announcing: AbortOnDropHandle::new(announcing),
+        };
+        (connection, outflow)
+    }
+
+    /// Takes a message or a batch, whose reply comes later on the stream.
+    pub fn submit(&self, payload: Payload, arrival: Arrival) {
+        let arrival = Arrival {
+            session: Some(self.session.clone()),
+            outlet: Some(self.outlet.clone()),
+            ..arrival
+        };
+        let reply = match payload {
+            Payload::Single(message) => receive(&self.server, message, arrival)
+                .map(|reply| reply.map(Json::from))
+                .boxed(),
+            Payload::Batch(members) => {
+                let limit = self
+                    .server
+                    .gateway
+                    .snapshot()
+                    .settings
+                    .server
+                    .max_result_bytes;
+                let server = self.server.clone();
+                batch::receive_all(members, &arrival, limit, move |member, arrival| {
+                    receive(&server, member, arrival)
+                })
+                .boxed()
+            }
+        };
+        let outlet = self.outlet.clone();
+        self.replies
+            .spawn(reply.map(move |reply| reply.into_iter().for_each(|reply| outlet.send(reply))));
+    }
+
+    /// Answers bytes that could not be read.
+    pub fn refuse(&self, invalid: &Invalid, record: &Record) {
+        self.outlet.send(batch::refusal(invalid, record));
+    }
+
+    /// Waits until every request so far has been answered.
+    pub async fn settled(&self) {
+        self.replies.close();
+        self.replies.wait().await;
+    }
+}
+
+/// On one stream, the client could not tell apart the replies to two requests with one id.
+fn receive(
+    server: &Arc<Server>,
+    message: Message,
+    arrival: Arrival,
+) -> BoxFuture<'static, Option<Message>> {
+    if let (Some(id), Some(session)) = (message.request_id(), &arrival.session)
+        && session.is_running(id)
+    {
+        let invalid = Invalid::NotJsonRpc {
+            problem: "another request with this id is still running",
+            id: Some(id.clone()),
+        };
+        return std::future::ready(Some(batch::refusal(&invalid, &arrival.record))).boxed();
+    }
+    server.receive(message, arrival)
+}

@@ -1,0 +1,94 @@
+//! What a request says of its client. On 2026-07-28 that is in its `_meta`, and before in the session.
+
+use serde_json::json;
+
+use super::Arrival;
+use crate::protocol::{
+    Capabilities, ClientId, ClientProfile, Era, Json, LogLevel, LogWish, MODERN, REVISIONS,
+    Request, RpcError, code, meta, method,
+};
+use crate::text::excerpt;
+
+/// The revision that a request names in its `_meta`.
+pub fn named_revision(request: &Request) -> Option<String> {
+    Some(request.meta(meta::VERSION)?.text()?.into_owned())
+}
+
+/// Refuses a request that lacks what 2026-07-28 requires in its `_meta`.
+pub fn require_modern_meta(request: &Request) -> Result<(), RpcError> {
+    let missing = if named_revision(request).is_none() {
+        meta::VERSION
+    } else if !request
+        .meta(meta::CAPABILITIES)
+        .is_some_and(|capabilities| capabilities.is_object())
+    {
+        meta::CAPABILITIES
+    } else {
+        return Ok(());
+    };
+    Err(RpcError::invalid_params(format!(
+        "The request's _meta lacks a valid {missing}"
+    )))
+}
+
+/// The error for a revision that we do not speak.
+pub fn unsupported(revision: &str) -> RpcError {
+    let revision = excerpt(revision, 64);
+    let error = RpcError::new(
+        code::UNSUPPORTED_VERSION,
+        format!("Unsupported protocol version: {revision}"),
+    );
+    error.with_data(json!({ "supported": REVISIONS, "requested": revision }))
+}
+
+/// Reads a log level.
+pub fn log_level(level: Option<&Json>) -> Result<LogLevel, RpcError> {
+    let invalid = || {
+        RpcError::invalid_params("The log level must be one of RFC 5424's, from debug to emergency")
+    };
+    level
+        .and_then(|level| level.read().ok())
+        .ok_or_else(invalid)
+}
+
+/// Works out the client, and takes what it says of itself out of the request.
+pub(super) fn take_client(
+    request: &mut Request,
+    arrival: &Arrival,
+) -> Result<ClientProfile, RpcError> {
+    let mut client = match &arrival.session {
+        Some(session) => session.profile(),
+        None => ClientProfile {
+            id: ClientId::new(&arrival.caller.name),
+            era: Era::Handshake,
+            capabilities: Capabilities::default(),
+            logs: LogWish::None,
+            session: None,
+        },
+    };
+    let revision = named_revision(request);
+    if let Some(unknown) = revision
+        .as_deref()
+        .filter(|revision| !REVISIONS.contains(revision))
+        && request.method != method::INITIALIZE
+    {
+        return Err(unsupported(unknown));
+    }
+    if revision.as_deref() == Some(MODERN) || request.method == method::DISCOVER {
+        require_modern_meta(request)?;
+        client.era = Era::Modern;
+        client.capabilities = request
+            .meta(meta::CAPABILITIES)
+            .and_then(|declared| declared.read().ok())
+            .unwrap_or_default();
+        client.logs = match request
+            .meta(meta::LOG_LEVEL)
+            .filter(|level| !level.is_null())
+        {
+            Some(level) => LogWish::From(log_level(Some(&level))?),
+            None => LogWish::None,
+        };
+    }
+    meta::remove(&mut request.params, &meta::ABOUT_THE_CLIENT);
+    Ok(client)
+}

@@ -1,0 +1,326 @@
+//! Runs a 2026-07-28 client's request, and holds it while the client answers an older upstream.
+//!
+//! The client gets `input_required`, and its retry finds the call again by the `requestState`. An
+//! upstream's own state travels the same way, so that no caller can use another's.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+use url::Url;
+
+use super::Arrival;
+use super::asking::{ByResult, Question, ReplyStream};
+use crate::auth::{BadState, Caller};
+use crate::gateway::Gateway;
+use crate::protocol::shape::{RESULT_TYPE, needs_input};
+use crate::protocol::{Answer, ClientProfile, Json, Object, Request, RpcError, code};
+use crate::sources::RequestContext;
+
+/// How long a client has to come back with its answers.
+const LIFETIME: Duration = Duration::from_secs(15 * 60);
+const STATE: &str = "requestState";
+const REPLICA_ADVICE: &str =
+    "Replicas need the same server.state_secret, and each its own server.replica_url";
+
+static THIS_PROCESS: LazyLock<u64> = LazyLock::new(rand::random);
+
+/// What a `requestState` of ours holds.
+#[derive(Deserialize, Serialize)]
+enum State {
+    /// The JSON of the upstream's own `requestState`.
+    Upstream(String),
+    Held {
+        process: u64,
+        replica: Option<Url>,
+        ticket: u64,
+    },
+}
+
+/// Whom a state is for, and for which request.
+struct Binding([String; 3]);
+
+impl Binding {
+    fn new(request: &Request, caller: &Caller) -> Self {
+        Self([
+            caller.name.to_string(),
+            request.method.clone(),
+            request.subject().unwrap_or_default().into(),
+        ])
+    }
+
+    fn parts(&self) -> [&str; 4] {
+        let Self([caller, method, subject]) = self;
+        [STATE, caller, method, subject]
+    }
+
+    fn seal(&self, state: &State, gateway: &Gateway) -> Json {
+        gateway
+            .snapshot()
+            .signer
+            .seal(state, &self.parts(), Some(LIFETIME))
+            .as_str()
+            .into()
+    }
+
+    fn open(&self, sealed: &Json, gateway: &Gateway) -> Result<State, RpcError> {
+        let sealed = sealed.text().unwrap_or_default();
+        gateway.snapshot().signer.open(&sealed, &self.parts()).map_err(|bad| match bad {
+            BadState::Expired => RpcError::invalid_params("The requestState has expired. Send the request afresh"),
+            BadState::NotOurs => RpcError::invalid_params(format!(
+                "The requestState was not given to this caller for this request by this server. {REPLICA_ADVICE}"
+            )),
+        })
+    }
+}
+
+/// A call that may outlast the request that began it. Dropping it cancels the call.
+struct Call {
+    work: BoxFuture<'static, Answer>,
+    /// The work has a task of its own, so that it goes on while no request waits for it.
+    is_spawned: bool,
+    downstream: Arc<ByResult>,
+    questions: mpsc::UnboundedReceiver<Question>,
+    /// The questions that the client has been given, by their keys.
+    open: Vec<(String, Question)>,
+    keys_used: u64,
+}
+
+impl Call {
+    /// Waits for the call's answer. It gives `None` once the client must be asked.
+    async fn advance(&mut self) -> Option<Answer> {
+        self.open
+            .retain(|(_, question)| !question.answer.is_closed());
+        while self.open.is_empty() || !self.questions.is_empty() {
+            let question = tokio::select! {
+                biased;
+                answer = &mut self.work => return Some(answer),
+                Some(question) = self.questions.recv() => question,
+            };
+            if !question.answer.is_closed() {
+                self.keys_used += 1;
+                self.open
+                    .push((format!("input-{}", self.keys_used), question));
+            }
+        }
+        None
+    }
+
+    /// A question that the client leaves out stays open, and is asked again.
+    fn take_answers(&mut self, responses: &Object) {
+        for (key, question) in self.open.extract_if(.., |(key, _)| {
+            responses.get(key).is_some_and(Json::is_object)
+        }) {
+            let _ = question
+                .answer
+                .send(responses.get(&key).cloned().unwrap_or(Json::NULL));
+        }
+    }
+
+    fn input_requests(&self) -> Object {
+        let mut requests = Object::default();
+        for (key, Question { request, .. }) in &self.open {
+            requests.push(
+                key,
+                Object::default()
+                    .with("method", &*request.method)
+                    .with("params", request.params.clone()),
+            );
+        }
+        requests
+    }
+
+    fn into_spawned(mut self) -> Self {
+        if !self.is_spawned {
+            let running = AbortOnDropHandle::new(tokio::spawn(self.work));
+            self.work = running
+                .map(|joined| joined.unwrap_or_else(|_| Err(RpcError::internal("Internal error"))))
+                .boxed();
+            self.is_spawned = true;
+        }
+        self
+    }
+}
+
+/// The calls that wait for a retry, by ticket. Each has a timer that ends it.
+#[derive(Default)]
+pub struct HeldCalls(Mutex<HashMap<u64, (Call, AbortOnDropHandle<()>)>>);
+
+impl HeldCalls {
+    /// Starts a request, or continues the call that its state names.
+    pub async fn run(
+        self: &Arc<Self>,
+        gateway: &Arc<Gateway>,
+        mut request: Request,
+        client: ClientProfile,
+        arrival: Arrival,
+    ) -> Answer {
+        let binding = Binding::new(&request, &arrival.caller);
+        match request
+            .params
+            .get(STATE)
+            .map(|sealed| binding.open(sealed, gateway))
+            .transpose()?
+        {
+            Some(State::Held {
+                process, ticket, ..
+            }) => {
+                let mut call = self.claim(process, ticket)?;
+                *call.downstream.stream.lock() = ReplyStream::new(&request, &arrival, client.logs);
+                call.take_answers(&request.params.object("inputResponses").unwrap_or_default());
+                return self.follow(call, gateway, &binding).await;
+            }
+            Some(State::Upstream(state)) => request
+                .params
+                .set(STATE, Json::parse(state.into()).unwrap_or(Json::NULL)),
+            None => {}
+        }
+
+        let (downstream, questions) = ByResult::new(&request, &client, &arrival);
+        let downstream = Arc::new(downstream);
+        let work = dispatch(
+            gateway.clone(),
+            request,
+            client,
+            downstream.clone(),
+            arrival,
+        )
+        .boxed();
+        let Some(questions) = questions else {
+            return seal_upstream_state(work.await, gateway, &binding);
+        };
+        let call = Call {
+            work,
+            is_spawned: false,
+            downstream,
+            questions,
+            open: Vec::new(),
+            keys_used: 0,
+        };
+        self.follow(call, gateway, &binding).await
+    }
+
+    async fn follow(
+        self: &Arc<Self>,
+        mut call: Call,
+        gateway: &Gateway,
+        binding: &Binding,
+    ) -> Answer {
+        if let Some(answer) = call.advance().await {
+            return seal_upstream_state(answer, gateway, binding);
+        }
+        let snapshot = gateway.snapshot();
+        let settings = &snapshot.settings.server;
+        let requests = call.input_requests();
+        let ticket = self.hold(call.into_spawned(), settings.max_in_flight)?;
+        let replica = settings
+            .replica_url
+            .as_ref()
+            .map(|endpoint| endpoint.url().clone());
+        let state = binding.seal(
+            &State::Held {
+                process: *THIS_PROCESS,
+                replica,
+                ticket,
+            },
+            gateway,
+        );
+        Ok(Object::default()
+            .with(RESULT_TYPE, "input_required")
+            .with("inputRequests", requests)
+            .with(STATE, state)
+            .into())
+    }
+
+    fn hold(self: &Arc<Self>, call: Call, limit: usize) -> Result<u64, RpcError> {
+        let mut held = self.0.lock();
+        if held.len() >= limit {
+            let message = format!(
+                "The server is busy: {limit} calls wait for their clients (server.max_in_flight)"
+            );
+            return Err(RpcError::new(code::OVERLOADED, message));
+        }
+        let ticket = rand::random();
+        let calls = Arc::downgrade(self);
+        let expiry = tokio::spawn(async move {
+            tokio::time::sleep(LIFETIME).await;
+            let _expired = calls
+                .upgrade()
+                .and_then(|calls| calls.0.lock().remove(&ticket));
+        });
+        held.insert(ticket, (call, AbortOnDropHandle::new(expiry)));
+        Ok(ticket)
+    }
+
+    /// A ticket works once.
+    fn claim(&self, process: u64, ticket: u64) -> Result<Call, RpcError> {
+        if process != *THIS_PROCESS {
+            return Err(RpcError::invalid_params(format!(
+                "The call is held by another replica, or was lost in a restart. {REPLICA_ADVICE}"
+            )));
+        }
+        let gone =
+            || RpcError::invalid_params("The requestState has been used. Send the request afresh");
+        self.0
+            .lock()
+            .remove(&ticket)
+            .map(|(call, _expiry)| call)
+            .ok_or_else(gone)
+    }
+
+    /// The replica that holds the call which this request continues, if that is another one.
+    pub fn other_holder(
+        &self,
+        gateway: &Gateway,
+        request: &Request,
+        caller: &Caller,
+    ) -> Option<Url> {
+        let sealed = request.params.get(STATE)?;
+        match Binding::new(request, caller).open(sealed, gateway).ok()? {
+            State::Held {
+                process, replica, ..
+            } if process != *THIS_PROCESS => replica,
+            _ => None,
+        }
+    }
+}
+
+async fn dispatch(
+    gateway: Arc<Gateway>,
+    request: Request,
+    client: ClientProfile,
+    downstream: Arc<ByResult>,
+    arrival: Arrival,
+) -> Answer {
+    let Arrival {
+        caller,
+        record,
+        memory: _memory,
+        param_headers,
+        ..
+    } = arrival;
+    let context = RequestContext {
+        caller,
+        client,
+        downstream,
+        param_headers,
+    };
+    gateway.dispatch(request, &context, &record).await
+}
+
+fn seal_upstream_state(answer: Answer, gateway: &Gateway, binding: &Binding) -> Answer {
+    let mut result = answer?;
+    if needs_input(&result)
+        && let Some(state) = result.object_mut().and_then(|fields| fields.get_mut(STATE))
+        && !state.is_null()
+    {
+        *state = binding.seal(&State::Upstream(state.to_string()), gateway);
+    }
+    Ok(result)
+}

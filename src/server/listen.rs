@@ -1,0 +1,203 @@
+//! A client's subscriptions: `resources/subscribe` before 2026-07-28, and then `subscriptions/listen`.
+
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::{Arrival, Outlet};
+use crate::gateway::{Gateway, Subscription};
+use crate::protocol::{
+    Answer, ClientProfile, Downstream, Json, ListKind, Message, Object, Request, RequestId,
+    RpcError, code, meta, method,
+};
+use crate::sources::{RequestContext, Topic};
+
+const MAX_TOPICS: usize = 1000;
+
+/// Answers `resources/subscribe` or `resources/unsubscribe`.
+pub async fn change_subscription(
+    gateway: &Arc<Gateway>,
+    request: &Request,
+    client: ClientProfile,
+    arrival: &Arrival,
+) -> Answer {
+    let no_session = || {
+        RpcError::new(
+            code::METHOD_NOT_FOUND,
+            "A subscription needs the Mcp-Session-Id from initialize",
+        )
+    };
+    let session = arrival.session.as_ref().ok_or_else(no_session)?;
+    let uri = request
+        .subject()
+        .ok_or_else(|| RpcError::invalid_params("\"uri\" must be a string"))?
+        .into_owned();
+    let mut subscription = None;
+    if request.method == method::SUBSCRIBE {
+        let context = RequestContext {
+            caller: arrival.caller.clone(),
+            client,
+            downstream: session.clone(),
+            param_headers: None,
+        };
+        subscription = Some(
+            gateway
+                .subscribe(Topic::Resource(uri.clone()), context, &arrival.record)
+                .await?,
+        );
+    }
+    session.set_subscription(uri, subscription);
+    Ok(Object::default().into())
+}
+
+/// The stream of one `subscriptions/listen`.
+struct Listening {
+    id: Json,
+    outlet: Outlet,
+    /// Nothing may come before the acknowledgement, so updates wait here until that is sent.
+    early: Mutex<Option<Vec<Request>>>,
+}
+
+impl Listening {
+    fn tagged(&self, mut notification: Request) -> Request {
+        notification
+            .params
+            .set_within(meta::KEY, meta::SUBSCRIPTION_ID, self.id.clone());
+        notification
+    }
+
+    fn acknowledge(&self, accepted: Object) {
+        let mut early = self.early.lock();
+        let acknowledgement = Request::new(
+            method::ACKNOWLEDGED,
+            Object::default().with("notifications", accepted),
+        );
+        self.outlet
+            .send(Message::Notification(self.tagged(acknowledgement)));
+        early
+            .take()
+            .into_iter()
+            .flatten()
+            .for_each(|update| self.outlet.offer(update));
+    }
+}
+
+impl Downstream for Listening {
+    fn notify(&self, update: Request) {
+        match &mut *self.early.lock() {
+            Some(early) if early.len() < MAX_TOPICS => early.push(self.tagged(update)),
+            Some(_) => {}
+            None => self.outlet.offer(self.tagged(update)),
+        }
+    }
+}
+
+/// Answers `subscriptions/listen`, when the server stops or the caller's credential lapses.
+pub async fn listen(
+    gateway: &Arc<Gateway>,
+    id: &RequestId,
+    request: &Request,
+    client: ClientProfile,
+    arrival: &Arrival,
+) -> Answer {
+    let filter = request.params.object("notifications");
+    let filter =
+        filter.ok_or_else(|| RpcError::invalid_params("\"notifications\" must be an object"))?;
+    let outlet = arrival
+        .outlet
+        .clone()
+        .ok_or_else(|| RpcError::invalid_params("A batch cannot hold a subscription"))?;
+    let limit = gateway.snapshot().settings.server.max_streams;
+    let full = || {
+        RpcError::new(
+            code::OVERLOADED,
+            format!("The server is busy: {limit} streams are open (server.max_streams)"),
+        )
+    };
+    let _slot = gateway.streams.take(1, limit).ok_or_else(full)?;
+
+    let stream = Arc::new(Listening {
+        id: Json::of(id),
+        outlet,
+        early: Mutex::new(Some(Vec::new())),
+    });
+    let context = RequestContext {
+        caller: arrival.caller.clone(),
+        client,
+        downstream: stream.clone(),
+        param_headers: None,
+    };
+    let mut changes = gateway.list_changes();
+    let is_wanted = |kind: &ListKind| filter.get(kind.filter_key()).is_some_and(Json::is_true);
+    let mut accepted = Object::default();
+    for kind in ListKind::ALL.iter().filter(|kind| is_wanted(kind)) {
+        accepted.set(kind.filter_key(), json!(true));
+    }
+    let mut subscriptions = Vec::new();
+    for (key, topic) in [
+        (
+            "resourceSubscriptions",
+            Topic::Resource as fn(String) -> Topic,
+        ),
+        ("taskIds", Topic::Task),
+    ] {
+        let Some(subjects) = filter.read::<Vec<String>>(key) else {
+            continue;
+        };
+        let (taken, held): (Vec<_>, Vec<_>) =
+            subscribe_all(gateway, subjects, topic, &context, arrival)
+                .await?
+                .into_iter()
+                .unzip();
+        accepted.set(key, json!(taken));
+        subscriptions.extend(held);
+    }
+    stream.acknowledge(accepted);
+
+    let announce_changes = async {
+        loop {
+            let change = changes.any().await;
+            for kind in changes
+                .kinds_for(change, &context.caller, &context.client)
+                .into_iter()
+                .filter(is_wanted)
+            {
+                stream.notify(Request::bare(kind.notification()));
+            }
+        }
+    };
+    tokio::select! {
+        () = announce_changes => {}
+        () = context.caller.lapsed() => {}
+        () = gateway.closing.cancelled() => {}
+    }
+    Ok(stream.tagged(Request::bare(method::LISTEN)).params.into())
+}
+
+/// The subjects that a source has taken, each with its subscription.
+async fn subscribe_all(
+    gateway: &Arc<Gateway>,
+    mut subjects: Vec<String>,
+    topic: fn(String) -> Topic,
+    context: &RequestContext,
+    arrival: &Arrival,
+) -> Result<Vec<(String, Subscription)>, RpcError> {
+    if subjects.len() > MAX_TOPICS {
+        return Err(RpcError::invalid_params(format!(
+            "A subscription may name {MAX_TOPICS} resources, and as many tasks"
+        )));
+    }
+    let mut seen = std::collections::HashSet::new();
+    subjects.retain(|subject| seen.insert(subject.clone()));
+    let subscribing = subjects
+        .iter()
+        .map(|subject| gateway.subscribe(topic(subject.clone()), context.clone(), &arrival.record));
+    let outcomes = join_all(subscribing).await;
+    Ok(subjects
+        .into_iter()
+        .zip(outcomes)
+        .filter_map(|(subject, outcome)| Some((subject, outcome.ok()?)))
+        .collect())
+}

@@ -1,0 +1,168 @@
+//! The sessions on `/mcp`.
+//!
+//! An id holds 128 random bits and what the client declared, so any process can take a session up.
+//! It proves nothing: a session is kept under its caller as well as its id.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use super::ClientSession;
+use crate::protocol::{Capabilities, ClientId};
+
+/// Capabilities that are longer than this lose their details, so that the id fits any proxy.
+const MAX_DECLARED_BYTES: usize = 1024;
+const RANDOM_BYTES: usize = size_of::<u128>();
+/// A session with no request and no stream for this long is dropped from memory.
+const FORGET_AFTER: Duration = Duration::from_secs(3600);
+const SWEEP_EVERY: Duration = Duration::from_secs(60);
+const MAX_INACTIVE: usize = 10_000;
+
+/// The id for a client that has declared these capabilities.
+pub fn new_session_id(capabilities: &Capabilities) -> String {
+    let without_details = |names: &[&str]| {
+        let kept = names
+            .iter()
+            .filter_map(|name| Some((*name, modes_of(capabilities.get(name)?))));
+        Value::from_iter(kept).to_string()
+    };
+    let mut declared = json!(capabilities).to_string();
+    if declared.len() > MAX_DECLARED_BYTES {
+        declared = json!(capabilities.without("experimental")).to_string();
+    }
+    if declared.len() > MAX_DECLARED_BYTES {
+        declared = without_details(&["sampling", "elicitation", "roots"]);
+    }
+    BASE64_URL_SAFE_NO_PAD
+        .encode([&rand::random::<u128>().to_be_bytes(), declared.as_bytes()].concat())
+}
+
+fn modes_of(capability: &Value) -> Value {
+    let modes = ["form", "url", "tools", "context"]
+        .into_iter()
+        .filter(|mode| capability.get(mode).is_some());
+    modes.map(|mode| (mode, json!({}))).collect()
+}
+
+/// The sessions that this process has seen lately.
+pub struct Sessions {
+    state: Mutex<State>,
+    closing: CancellationToken,
+}
+
+struct State {
+    /// Each with the time of its latest use.
+    known: HashMap<ClientId, (Arc<ClientSession>, Instant)>,
+    swept_at: Instant,
+    left_by_sweep: usize,
+}
+
+impl Sessions {
+    pub(super) fn new(closing: CancellationToken) -> Self {
+        let state = State {
+            known: HashMap::new(),
+            swept_at: Instant::now(),
+            left_by_sweep: 0,
+        };
+        Self {
+            state: Mutex::new(state),
+            closing,
+        }
+    }
+
+    /// This caller's session of that id, or `None` if the id cannot be read.
+    pub fn find(&self, caller: &Arc<str>, session_id: &[u8]) -> Option<Arc<ClientSession>> {
+        let bytes = BASE64_URL_SAFE_NO_PAD.decode(session_id).ok()?;
+        let (random, declared) = bytes.split_first_chunk::<RANDOM_BYTES>()?;
+        let id = ClientId {
+            caller: caller.clone(),
+            random: u128::from_be_bytes(*random),
+        };
+        let now = Instant::now();
+        let mut state = self.state.lock();
+        if now - state.swept_at > SWEEP_EVERY
+            || state.known.len() >= state.left_by_sweep + MAX_INACTIVE
+        {
+            state.sweep(now);
+        }
+        if let Some((session, last_used)) = state.known.get_mut(&id) {
+            *last_used = now;
+            return Some(session.clone());
+        }
+        let capabilities =
+            serde_json::from_slice(Some(declared).filter(|json| json.len() <= MAX_DECLARED_BYTES)?)
+                .ok()?;
+        let session = ClientSession::new(id.clone(), Some(capabilities), self.closing.clone());
+        state.known.insert(id, (session.clone(), now));
+        Some(session)
+    }
+}
+
+impl State {
+    /// When there are too many, those that lose nothing by it go first.
+    fn sweep(&mut self, now: Instant) {
+        for (session, last_used) in self.known.values_mut() {
+            if session.is_active() {
+                *last_used = now;
+            }
+        }
+        self.forget(|_, last_used| now - last_used > FORGET_AFTER);
+        if self.known.len() > MAX_INACTIVE {
+            self.forget(|session, _| !session.is_active() && !session.has_more_than_its_id());
+        }
+        if self.known.len() > 2 * MAX_INACTIVE {
+            self.forget(|session, _| !session.is_active());
+        }
+        self.swept_at = now;
+        self.left_by_sweep = self.known.len();
+    }
+
+    fn forget(&mut self, is_unwanted: impl Fn(&ClientSession, Instant) -> bool) {
+        let unwanted = self
+            .known
+            .extract_if(|_, (session, last_used)| is_unwanted(session, *last_used));
+        unwanted.for_each(|(_, (session, _))| session.release());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn declared_after_restart(declared: Value) -> Value {
+        let id = new_session_id(&serde_json::from_value(declared).unwrap());
+        let session = Sessions::new(CancellationToken::new()).find(&"key:a".into(), id.as_bytes());
+        json!(session.unwrap().profile().capabilities)
+    }
+
+    #[test]
+    fn an_id_holds_the_capabilities_or_at_least_their_modes() {
+        let usual = json!({ "elicitation": { "url": {} }, "unknown": { "a": [1] } });
+        assert_eq!(declared_after_restart(usual.clone()), usual);
+        let long = json!({ "elicitation": { "url": { "note": "x".repeat(5000) } }, "unknown": {} });
+        assert_eq!(
+            declared_after_restart(long),
+            json!({ "elicitation": { "url": {} } })
+        );
+    }
+
+    #[test]
+    fn a_flood_of_ids_takes_bounded_room() {
+        let sessions = Sessions::new(CancellationToken::new());
+        for _ in 0..3 * MAX_INACTIVE {
+            sessions
+                .find(
+                    &"key:a".into(),
+                    new_session_id(&Capabilities::default()).as_bytes(),
+                )
+                .unwrap();
+        }
+        assert!(sessions.state.lock().known.len() <= 2 * MAX_INACTIVE);
+    }
+}

@@ -1,0 +1,103 @@
+//! The built-in tools and prompts, as a source.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use rmcp::model::JsonObject;
+
+use super::{Failure, Listing, RequestContext, Source};
+use crate::limits::Deadline;
+use crate::protocol::shape::tool_error;
+use crate::protocol::{ClientProfile, Json, Request, RpcError, meta, method};
+use crate::tools::{Context, PROMPTS, Registry};
+
+/// Our own tools, and the prompts whose tools are enabled.
+pub struct BuiltIn {
+    registry: Registry,
+    listing: Arc<Listing>,
+}
+
+impl BuiltIn {
+    /// Offers the tools of this registry.
+    pub fn new(registry: Registry) -> Self {
+        let disabled = &registry.services.settings.tools.disabled;
+        let prompts = PROMPTS
+            .iter()
+            .filter(|prompt| !disabled.disables(prompt.tool.into()));
+        let listing = Listing {
+            tools: registry.definitions().map(Json::of).collect(),
+            prompts: prompts.map(|prompt| prompt.definition().into()).collect(),
+            ..Listing::default()
+        };
+        Self {
+            registry,
+            listing: Arc::new(listing),
+        }
+    }
+
+    async fn call_tool(
+        &self,
+        request: Request,
+        context: &RequestContext,
+        deadline: &Deadline,
+    ) -> Result<Json, Failure> {
+        let tool = request
+            .subject()
+            .and_then(|name| self.registry.find(&name))
+            .ok_or(Failure::NotMine)?;
+        let arguments = match arguments(&request) {
+            Ok(arguments) => arguments,
+            Err(why) => return Ok(tool_error(&why)),
+        };
+        let tool_context = Context {
+            services: &self.registry.services,
+            deadline: deadline.due(),
+            progress: request
+                .meta(meta::PROGRESS_TOKEN)
+                .map(|_| &*context.downstream),
+        };
+        let mut result = tool.call(arguments, &tool_context).await;
+        // The server adds this for the clients that know it.
+        result.result_type = None;
+        Ok(Json::of(&result))
+    }
+}
+
+fn arguments(request: &Request) -> Result<JsonObject, String> {
+    let given = request.params.get("arguments").map(Json::read).transpose();
+    Ok(given
+        .map_err(|error| format!("Invalid arguments: {error}"))?
+        .unwrap_or_default())
+}
+
+fn get_prompt(request: &Request) -> Result<Json, Failure> {
+    let prompt = PROMPTS
+        .iter()
+        .find(|prompt| request.params.says("name", prompt.name))
+        .ok_or(Failure::NotMine)?;
+    let filled = arguments(request).and_then(|arguments| prompt.fill(&arguments));
+    Ok(filled.map_err(RpcError::invalid_params)?.into())
+}
+
+impl Source for BuiltIn {
+    fn listed(&self, _: Option<&ClientProfile>) -> Arc<Listing> {
+        self.listing.clone()
+    }
+
+    fn handle<'a>(
+        &'a self,
+        request: Request,
+        context: &'a RequestContext,
+        deadline: &'a Arc<Deadline>,
+    ) -> BoxFuture<'a, Result<Json, Failure>> {
+        async move {
+            match request.method.as_str() {
+                method::CALL_TOOL => self.call_tool(request, context, deadline).await,
+                method::GET_PROMPT => get_prompt(&request),
+                _ => Err(Failure::NotMine),
+            }
+        }
+        .boxed()
+    }
+}

@@ -1,0 +1,55 @@
+//! Tells whoever listens that a source's lists have changed.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use tokio::sync::broadcast;
+
+use crate::protocol::{ClientProfile, ListKind};
+
+/// A listener that falls further behind is told that everything has changed.
+const BACKLOG: usize = 256;
+
+/// One change to some lists.
+#[derive(Clone)]
+pub struct Change {
+    /// `None` if it may concern every source.
+    pub source: Option<Arc<str>>,
+    /// It is empty for a first list, which no client can have missed.
+    pub kinds: BTreeSet<ListKind>,
+    /// Whether a client sees the lists that changed. A source may keep several.
+    pub concerns: Arc<dyn Fn(&ClientProfile) -> bool + Send + Sync>,
+}
+
+impl Change {
+    /// Any list may have changed, for any client.
+    pub fn everything() -> Self {
+        Self {
+            source: None,
+            kinds: ListKind::ALL.into(),
+            concerns: Arc::new(|_| true),
+        }
+    }
+}
+
+/// The channel that changes are announced on.
+#[derive(Clone)]
+pub struct Changes(broadcast::Sender<Change>);
+
+impl Default for Changes {
+    fn default() -> Self {
+        Self(broadcast::Sender::new(BACKLOG))
+    }
+}
+
+impl Changes {
+    /// Tells every listener.
+    pub fn announce(&self, change: Change) {
+        let _ = self.0.send(change);
+    }
+
+    /// Hears the changes from now on.
+    pub fn listen(&self) -> broadcast::Receiver<Change> {
+        self.0.subscribe()
+    }
+}

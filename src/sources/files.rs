@@ -1,0 +1,83 @@
+//! The files under `files.roots`, as a source of resources.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde_json::json;
+
+use super::{Failure, Listing, RequestContext, Source};
+use crate::files::{Roots, resources};
+use crate::limits::Deadline;
+use crate::limits::cpu::{self, Lane};
+use crate::protocol::{ClientProfile, Json, Request, RpcError, method};
+
+/// Our own resources.
+pub struct Files {
+    roots: Roots,
+    listing: Arc<Listing>,
+}
+
+impl Files {
+    /// With all of these disabled, the files are not served as resources either.
+    pub const TOOLS: [&str; 3] = ["inbox_status", "file_sha256", "find_duplicates"];
+
+    /// Offers the files under these roots.
+    pub fn new(roots: Roots) -> Self {
+        let listing = Listing {
+            paged_scheme: Some("file:"),
+            ..Listing::default()
+        };
+        Self {
+            roots,
+            listing: Arc::new(listing),
+        }
+    }
+
+    async fn list_page(&self, request: &Request) -> Result<Json, Failure> {
+        let skip = request
+            .params
+            .text("cursor")
+            .map_or(Ok(0), |cursor| cursor.parse());
+        let skip = skip
+            .map_err(|_| RpcError::invalid_params("The cursor is not one that this server gave"))?;
+        let roots = self.roots.clone();
+        let (page, next) = cpu::run(Lane::Reading, move |stop| {
+            resources::list(&roots, skip, stop)
+        })
+        .await;
+        Ok(json!({ "resources": page, "nextCursor": next.map(|next| next.to_string()) }).into())
+    }
+
+    async fn read(&self, request: &Request) -> Result<Json, Failure> {
+        let roots = self.roots.clone();
+        let uri = request.subject().unwrap_or_default().into_owned();
+        let found = cpu::run(Lane::Reading, move |_| resources::read(&roots, &uri)).await;
+        Ok(found
+            .map_err(RpcError::invalid_params)?
+            .ok_or(Failure::NotMine)?
+            .into())
+    }
+}
+
+impl Source for Files {
+    fn listed(&self, _: Option<&ClientProfile>) -> Arc<Listing> {
+        self.listing.clone()
+    }
+
+    fn handle<'a>(
+        &'a self,
+        request: Request,
+        _: &'a RequestContext,
+        _: &'a Arc<Deadline>,
+    ) -> BoxFuture<'a, Result<Json, Failure>> {
+        async move {
+            match request.method.as_str() {
+                method::LIST_RESOURCES => self.list_page(&request).await,
+                method::READ_RESOURCE => self.read(&request).await,
+                _ => Err(Failure::NotMine),
+            }
+        }
+        .boxed()
+    }
+}

@@ -1,0 +1,418 @@
+//! An upstream's sessions, and which of them serves a client.
+//!
+//! The primary session always runs. It gives the upstream's state and its usual lists, and serves
+//! every client that needs no other. Further sessions are opened on first use.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::router::{Roots, Router};
+use super::session::{InUse, Session};
+use super::supervisor::Supervisor;
+use super::{Shared, translate};
+use crate::client::{Approach, Options, Program, Remote, Target};
+use crate::protocol::{Capabilities, ClientId, ClientProfile, Era, LAST_HANDSHAKE};
+use crate::settings::{self, Launch, Sharing, UrlTransport, secs};
+use crate::sources::{Change, Listing, RequestContext};
+
+/// What a child inherits, beside the proxy and certificate variables in its `Launch`.
+const INHERITED: [&str; 10] = [
+    "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "LANG", "LC_ALL", "TZ", "TMPDIR",
+];
+/// A server gets at least this long to start, however short the limit for its calls.
+const MIN_START_SECS: u32 = 30;
+
+/// Whose calls a session serves.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Owner {
+    All,
+    Caller(Arc<str>),
+    Client(ClientId),
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Key {
+    owner: Owner,
+    /// A URL has a session for each set of capabilities. An owner has one child, whatever it declares.
+    capabilities: String,
+}
+
+/// Every session that `max_sessions` allows is taken.
+pub struct Full(pub usize);
+
+/// The sessions of one upstream.
+pub struct SessionPool {
+    pub name: Arc<str>,
+    pub primary: Arc<Session>,
+    settings: Mutex<Arc<settings::Upstream>>,
+    others: Mutex<HashMap<Key, Arc<Session>>>,
+    /// The primary's attempt during which a 2026-07-28 server refused the handshake.
+    handshake_refused_in: Mutex<Option<u64>>,
+    shared: Shared,
+}
+
+impl SessionPool {
+    /// Starts the primary session, without waiting for it. `listing` stands until it has its own.
+    pub fn start(
+        name: &str,
+        settings: &settings::Upstream,
+        launch: &Launch,
+        listing: Arc<Listing>,
+        shared: &Shared,
+    ) -> Arc<Self> {
+        let target = target(name, launch);
+        let router = Router::new(name.into(), None, roots(settings, &target, &Owner::All));
+        let pool = Arc::new(Self {
+            name: name.into(),
+            primary: Session::new(target, router, listing),
+            settings: Mutex::new(Arc::new(settings.clone())),
+            others: Mutex::default(),
+            handshake_refused_in: Mutex::default(),
+            shared: shared.clone(),
+        });
+        let capabilities = if pool.is_child() {
+            translate::for_shared_child(settings)
+        } else {
+            Capabilities::default()
+        };
+        pool.supervise(&pool.primary, Approach::Usual, capabilities, false);
+        pool
+    }
+
+    /// The settings in force.
+    pub fn settings(&self) -> Arc<settings::Upstream> {
+        self.settings.lock().clone()
+    }
+
+    /// Takes new settings, and returns false if they need new sessions.
+    pub fn reconfigure(&self, wanted: &settings::Upstream) -> bool {
+        let mut settings = self.settings.lock();
+        let suits = settings.launch == wanted.launch
+            && settings.sessions == wanted.sessions
+            && settings.client_features == wanted.client_features
+            && settings.roots == wanted.roots;
+        if suits {
+            *settings = Arc::new(wanted.clone());
+        }
+        suits
+    }
+
+    /// Ends every session once its calls have.
+    pub fn retire(&self) {
+        self.sessions()
+            .iter()
+            .for_each(|session| session.retired.cancel());
+    }
+
+    /// Every session, with the primary first.
+    pub fn sessions(&self) -> Vec<Arc<Session>> {
+        [self.primary.clone()]
+            .into_iter()
+            .chain(self.others.lock().values().cloned())
+            .collect()
+    }
+
+    fn is_child(&self) -> bool {
+        matches!(self.primary.target, Target::Command(_))
+    }
+
+    /// The session that serves this client if it is open, and else the primary.
+    pub fn existing(&self, client: &ClientProfile) -> Arc<Session> {
+        let own = self
+            .key_for(client)
+            .and_then(|key| self.others.lock().get(&key).cloned());
+        let is_usable = |session: &Arc<Session>| {
+            !session.retired.is_cancelled() && !session.state.borrow().is_refused
+        };
+        own.filter(is_usable)
+            .unwrap_or_else(|| self.primary.clone())
+    }
+
+    /// The session whose lists this client sees, after a bounded wait for them.
+    pub async fn for_listing(self: &Arc<Self>, context: &RequestContext) -> Arc<Session> {
+        if !self.is_child() {
+            self.primary.settled().await;
+        }
+        if let Ok(session) = self.find_or_open(context) {
+            let session = session.hold();
+            session.settled().await;
+            self.note_refusal(&session);
+        }
+        self.existing(&context.client)
+    }
+
+    /// The session for this client's call, once it has had its first chance to connect.
+    pub async fn for_call(self: &Arc<Self>, context: &RequestContext) -> Result<InUse, Full> {
+        // Only the primary can tell which eras a URL speaks.
+        if !self.is_child() && self.primary.state.borrow().era.is_none() {
+            let _ = self.primary.client().await;
+        }
+        let session = self.find_or_open(context)?;
+        let held = session.hold();
+        if !Arc::ptr_eq(&session, &self.primary) {
+            held.first_attempt().await;
+            self.note_refusal(&held);
+            let is_needed = held.router.is_owned() && !held.retired.is_cancelled();
+            if held.state.borrow().is_refused && !is_needed {
+                return Ok(self.primary.hold());
+            }
+        }
+        Ok(held)
+    }
+
+    /// A server that speaks only 2026-07-28 is not asked again while the primary's connection lasts.
+    fn note_refusal(&self, session: &Session) {
+        if !self.is_child()
+            && session.state.borrow().is_refused
+            && !std::ptr::eq(session, &*self.primary)
+        {
+            let primary = self.primary.state.borrow();
+            if primary.era == Some(Era::Modern) {
+                *self.handshake_refused_in.lock() = Some(primary.attempts);
+                session.retired.cancel();
+            }
+        }
+    }
+
+    /// `None` stands for the primary.
+    fn key_for(&self, client: &ClientProfile) -> Option<Key> {
+        let owner = match self.settings.lock().sessions {
+            Sharing::Shared => Owner::All,
+            Sharing::Client if client.session.is_some() => Owner::Client(client.id.clone()),
+            Sharing::Client | Sharing::Caller => Owner::Caller(client.id.caller.clone()),
+        };
+        if self.is_child() {
+            return (owner != Owner::All).then(|| Key {
+                owner,
+                capabilities: String::new(),
+            });
+        }
+        let primary = self.primary.state.borrow();
+        let capabilities = self.capabilities_for(client, &owner);
+        let primary_serves = match primary.era? {
+            Era::Modern => {
+                client.era == Era::Modern
+                    || *self.handshake_refused_in.lock() == Some(primary.attempts)
+            }
+            Era::Handshake => owner == Owner::All && capabilities.is_empty(),
+        };
+        (!primary_serves).then(|| Key {
+            owner,
+            capabilities: capabilities.fingerprint(),
+        })
+    }
+
+    fn capabilities_for(&self, client: &ClientProfile, owner: &Owner) -> Capabilities {
+        match owner {
+            _ if self.is_child() => translate::for_own_child(&self.settings(), client),
+            // A session that callers share would keep one client's roots for all.
+            Owner::All => client.capabilities.without("roots"),
+            Owner::Caller(_) | Owner::Client(_) => client.capabilities.clone(),
+        }
+    }
+
+    fn find_or_open(self: &Arc<Self>, context: &RequestContext) -> Result<Arc<Session>, Full> {
+        let Some(key) = self.key_for(&context.client) else {
+            return Ok(self.primary.clone());
+        };
+        let settings = self.settings();
+        let mut others = self.others.lock();
+        if let Some(open) = others
+            .get(&key)
+            .filter(|session| !session.retired.is_cancelled())
+        {
+            return Ok(open.clone());
+        }
+        others.retain(|_, session| !session.retired.is_cancelled());
+        if others.len() >= settings.max_sessions {
+            if key.owner != Owner::All {
+                return Err(Full(settings.max_sessions));
+            }
+            // The primary can serve this client too, though it cannot ask it anything.
+            let is_stale = |session: &&Arc<Session>| session.idle_for() >= secs(settings.idle_secs);
+            let Some(stale) = others.values().find(is_stale) else {
+                return Ok(self.primary.clone());
+            };
+            stale.retired.cancel();
+        }
+        let session = self.open(&key.owner, &settings, context);
+        others.insert(key, session.clone());
+        Ok(session)
+    }
+
+    fn open(
+        self: &Arc<Self>,
+        owner: &Owner,
+        settings: &settings::Upstream,
+        context: &RequestContext,
+    ) -> Arc<Session> {
+        let client = &context.client;
+        let primary = self.primary.state.borrow();
+        let mut target = self.primary.target.clone();
+        let is_modern = primary.era == Some(Era::Modern);
+        let survives_discovery = is_modern
+            || primary
+                .client
+                .as_ref()
+                .is_some_and(|open| open.revision == LAST_HANDSHAKE);
+        let approach = match &mut target {
+            Target::Url(_, transport) => {
+                if is_modern {
+                    *transport = UrlTransport::Http;
+                }
+                Approach::HandshakeOnly
+            }
+            _ if client.era == Era::Modern && survives_discovery => Approach::DiscoverFirst,
+            _ => Approach::Usual,
+        };
+        let owning_client = (*owner != Owner::All).then(|| client.clone());
+        let router = Router::new(
+            self.name.clone(),
+            owning_client,
+            roots(settings, &target, owner),
+        );
+        let session = Session::new(target, router, primary.listing.clone());
+        drop(primary);
+
+        let is_dispensable = *owner == Owner::All || (is_modern && !self.is_child());
+        self.supervise(
+            &session,
+            approach,
+            self.capabilities_for(client, owner),
+            is_dispensable,
+        );
+        let owner_left = match (owner, &client.session) {
+            (Owner::Client(_), Some(link)) => link.ended.clone(),
+            _ => CancellationToken::new(),
+        };
+        if *owner != Owner::All {
+            let revoked = context.caller.revoked.clone();
+            tokio::spawn(retire_when_unwanted(
+                Arc::downgrade(self),
+                session.clone(),
+                owner_left,
+                revoked,
+            ));
+        }
+        if self.primary.retired.is_cancelled() {
+            session.retired.cancel();
+        }
+        session
+    }
+
+    fn supervise(
+        self: &Arc<Self>,
+        session: &Arc<Session>,
+        approach: Approach,
+        capabilities: Capabilities,
+        is_dispensable: bool,
+    ) {
+        let pool = Arc::downgrade(self);
+        let ours = Arc::downgrade(session);
+        let concerns = move |client: &ClientProfile| {
+            pool.upgrade()
+                .is_some_and(|pool| Arc::as_ptr(&pool.existing(client)) == ours.as_ptr())
+        };
+        let change = Change {
+            source: Some(self.name.clone()),
+            kinds: Default::default(),
+            concerns: Arc::new(concerns),
+        };
+        let changes = self.shared.changes.clone();
+        let size_limit = self.shared.size_limit.clone();
+        let supervisor = Supervisor {
+            upstream: self.name.clone(),
+            session: session.clone(),
+            options: Options {
+                approach,
+                capabilities,
+                size_limit,
+                inbox: session.router.clone(),
+            },
+            timeout: secs(self.settings().timeout_secs.max(MIN_START_SECS)),
+            is_dispensable,
+            announce: Box::new(move |kinds| {
+                changes.announce(Change {
+                    kinds,
+                    ..change.clone()
+                })
+            }),
+        };
+        self.shared
+            .supervisors
+            .spawn(supervisor.run(self.shared.stopping.clone()));
+    }
+}
+
+async fn retire_when_unwanted(
+    pool: Weak<SessionPool>,
+    session: Arc<Session>,
+    owner_left: CancellationToken,
+    revoked: CancellationToken,
+) {
+    let idle_limit = || {
+        pool.upgrade()
+            .map_or(Duration::ZERO, |pool| secs(pool.settings().idle_secs))
+    };
+    tokio::select! {
+        () = session.idle(idle_limit) => {}
+        () = owner_left.cancelled() => {}
+        () = revoked.cancelled() => {}
+        () = session.retired.cancelled() => {}
+    }
+    session.retired.cancel();
+    if let Some(pool) = pool.upgrade() {
+        pool.others
+            .lock()
+            .retain(|_, other| !Arc::ptr_eq(other, &session));
+    }
+}
+
+fn roots(settings: &settings::Upstream, target: &Target, owner: &Owner) -> Roots {
+    match target {
+        Target::Url(..) if *owner == Owner::All => Roots::WhileStateless,
+        Target::Url(..) => Roots::Always,
+        _ if settings.roots => Roots::Always,
+        _ => Roots::Never,
+    }
+}
+
+fn target(name: &str, launch: &Launch) -> Target {
+    match launch.clone() {
+        Launch::Url {
+            url,
+            headers,
+            transport,
+        } => Target::Url(
+            Remote {
+                url: url.url().clone(),
+                headers,
+            },
+            transport,
+        ),
+        Launch::Command {
+            command,
+            args,
+            env,
+            cwd,
+        } => {
+            let inherited = INHERITED
+                .iter()
+                .filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
+            let own = env
+                .into_iter()
+                .map(|(name, value)| (name.into(), value.into()));
+            Target::Command(Program {
+                name: name.into(),
+                command,
+                args,
+                env: inherited.chain(own).collect(),
+                cwd,
+            })
+        }
+    }
+}

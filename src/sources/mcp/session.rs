@@ -1,0 +1,242 @@
+//! One supervised connection to an upstream, as its calls see it.
+
+use std::ops::Deref;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
+
+use super::router::Router;
+use crate::client::{Client, Error, Target};
+use crate::protocol::{Era, LogLevel};
+use crate::sources::Listing;
+use crate::text::quote;
+
+/// How long a list, or a call, waits for an upstream that is starting.
+const START_WAIT: Duration = Duration::from_secs(8);
+/// How long a list waits for a change that the upstream has announced.
+const CHANGE_WAIT: Duration = Duration::from_secs(2);
+/// A call waits for a child that will be started again within this time.
+const SOON: Duration = Duration::from_secs(2);
+
+/// Whether an upstream can be used.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Phase {
+    Starting,
+    Ready,
+    Down,
+}
+
+/// What the supervisor knows.
+pub struct State {
+    pub phase: Phase,
+    pub client: Option<Arc<Client>>,
+    /// The era of the latest connection.
+    pub era: Option<Era>,
+    /// It outlives a connection, so that a call to a server that is down gets an error that says so.
+    pub listing: Arc<Listing>,
+    /// How many of the connection's announced changes the listing has taken in.
+    pub announcements_read: u64,
+    pub last_error: Option<String>,
+    /// The server answered the latest attempt, and would not be spoken to in that way.
+    pub is_refused: bool,
+    /// The attempts to connect that have ended, either way.
+    pub attempts: u64,
+    pub next_attempt: Instant,
+}
+
+/// A connection that is made again whenever it breaks.
+pub struct Session {
+    pub target: Target,
+    pub router: Arc<Router>,
+    pub state: watch::Sender<State>,
+    /// The level that the connection has been given.
+    pub log_level: Mutex<Option<LogLevel>>,
+    /// A call wants a connection that there is not.
+    pub wanted: Notify,
+    /// Fires when no new call may use the session.
+    pub retired: CancellationToken,
+    pub uses: TaskTracker,
+    last_used: Mutex<Instant>,
+    born: Instant,
+}
+
+/// A session that does not end, or count as idle, for as long as this lives.
+pub struct InUse {
+    session: Arc<Session>,
+    _counted: TaskTrackerToken,
+}
+
+impl Deref for InUse {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        &self.session
+    }
+}
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        *self.session.last_used.lock() = Instant::now();
+    }
+}
+
+impl Session {
+    /// `listing` stands until the session has one of its own.
+    pub fn new(target: Target, router: Router, listing: Arc<Listing>) -> Arc<Self> {
+        let now = Instant::now();
+        let state = State {
+            phase: Phase::Starting,
+            client: None,
+            era: None,
+            listing,
+            announcements_read: 0,
+            last_error: None,
+            is_refused: false,
+            attempts: 0,
+            next_attempt: now,
+        };
+        Arc::new(Self {
+            target,
+            router: Arc::new(router),
+            state: watch::Sender::new(state),
+            log_level: Mutex::default(),
+            wanted: Notify::new(),
+            retired: CancellationToken::new(),
+            uses: TaskTracker::new(),
+            last_used: Mutex::new(now),
+            born: now,
+        })
+    }
+
+    /// Marks the session as in use.
+    pub fn hold(self: &Arc<Self>) -> InUse {
+        InUse {
+            session: self.clone(),
+            _counted: self.uses.token(),
+        }
+    }
+
+    /// For how long nothing has used the session, and no task has run in it.
+    pub fn idle_for(&self) -> Duration {
+        let is_busy = !self.uses.is_empty() || self.router.tasks.any_running();
+        if is_busy {
+            Duration::ZERO
+        } else {
+            self.last_used.lock().elapsed()
+        }
+    }
+
+    /// Waits until the session has been idle for this long.
+    pub async fn idle(&self, limit: impl Fn() -> Duration) {
+        // A reload may shorten the limit, so no wait is long.
+        while let Some(left) = limit()
+            .checked_sub(self.idle_for())
+            .filter(|left| !left.is_zero())
+        {
+            sleep(left.min(Duration::from_secs(10))).await;
+        }
+    }
+
+    /// What the server offers in this session, as last read.
+    pub fn listing(&self) -> Arc<Listing> {
+        self.state.borrow().listing.clone()
+    }
+
+    /// Whether every list so far has waited for this session, so that no client can have missed it.
+    pub fn is_awaited(&self) -> bool {
+        self.state.borrow().attempts == 0 && self.born.elapsed() < START_WAIT
+    }
+
+    /// Waits until the first attempt to connect has ended.
+    pub async fn first_attempt(&self) {
+        if self.state.borrow().attempts == 0 {
+            self.retired
+                .run_until_cancelled(self.until(|state| state.attempts > 0))
+                .await;
+        }
+    }
+
+    /// Waits a bounded time for lists that are about to arrive, since many clients never ask twice.
+    pub async fn settled(&self) {
+        let _ = timeout_at(self.born + START_WAIT, self.first_attempt()).await;
+        let announced = self
+            .state
+            .borrow()
+            .client
+            .as_ref()
+            .map_or(0, |client| client.announcement_count());
+        let has_caught_up =
+            self.until(|state| state.client.is_none() || state.announcements_read >= announced);
+        let _ = timeout(CHANGE_WAIT, has_caught_up).await;
+    }
+
+    /// Waits until the state meets a condition.
+    pub async fn until(&self, is_reached: impl FnMut(&State) -> bool) {
+        let _ = self.state.subscribe().wait_for(is_reached).await;
+    }
+
+    /// The connection, once any attempt that is under way or about to be has ended.
+    pub async fn client(&self) -> Result<Arc<Client>, Error> {
+        let attempts_to_outlast = {
+            let state = self.state.borrow();
+            if let Some(client) = &state.client {
+                return Ok(client.clone());
+            }
+            // Trying a URL costs little, but a child that keeps dying is not started for every call.
+            let is_soon = matches!(self.target, Target::Url(..))
+                || state.next_attempt < Instant::now() + SOON;
+            is_soon.then_some(state.attempts)
+        };
+        if let Some(attempts) = attempts_to_outlast {
+            self.wanted.notify_one();
+            let _ = timeout(START_WAIT, self.until(|state| state.attempts > attempts)).await;
+        }
+        let not_connected = "it is not connected, and the call was not sent. Try again later";
+        self.state
+            .borrow()
+            .client
+            .clone()
+            .ok_or_else(|| Error::Unreachable(not_connected.into()))
+    }
+
+    /// Runs `send` on the connection, and a second time only if the first certainly did not run.
+    pub async fn with_client<T, F>(&self, send: impl Fn(Arc<Client>) -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
+        let mut may_retry = true;
+        loop {
+            let client = self.client().await?;
+            match send(client.clone()).await {
+                Err(error @ (Error::Unreachable(_) | Error::Forgotten)) if may_retry => {
+                    self.disconnect(&client, &error)
+                }
+                outcome => return outcome,
+            }
+            may_retry = false;
+        }
+    }
+
+    /// Stops new calls from using `client`. The supervisor sees that, and connects again.
+    fn disconnect(&self, client: &Arc<Client>, why: &Error) {
+        self.state.send_if_modified(|state| {
+            let was_current = state
+                .client
+                .take_if(|current| Arc::ptr_eq(current, client))
+                .is_some();
+            if was_current {
+                state.phase = Phase::Down;
+                state.last_error = Some(quote(&why.to_string(), 1000));
+            }
+            was_current
+        });
+    }
+}

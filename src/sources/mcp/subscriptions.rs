@@ -1,0 +1,190 @@
+//! Subscribes to an upstream's updates, in either era.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::router::Router;
+use super::translate;
+use crate::client::{Client, Error};
+use crate::protocol::{Downstream, Era, Json, Object, Request, RpcError, method};
+use crate::sources::{RequestContext, Topic, Watch};
+
+const UNSUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Who wants which resource's updates. Before 2026-07-28, a session has one subscription for all.
+#[derive(Default)]
+pub struct Watchers {
+    by_uri: Mutex<HashMap<String, Vec<Arc<dyn Downstream>>>>,
+    /// Keeps an unsubscription from overtaking the subscription that follows it.
+    turn: tokio::sync::RwLock<()>,
+}
+
+impl Watchers {
+    /// Passes on an update, to those who watch that resource or one that it is a part of.
+    pub fn notify(&self, update: &Request) {
+        let Some(uri) = update.params.text("uri") else {
+            return;
+        };
+        let wholes = uri
+            .match_indices('/')
+            .flat_map(|(at, _)| [&uri[..at], &uri[..=at]]);
+        let mut covering: Vec<&str> = wholes.chain([&*uri]).collect();
+        covering.dedup();
+        let by_uri = self.by_uri.lock();
+        let watchers: Vec<_> = covering
+            .iter()
+            .filter_map(|uri| by_uri.get(*uri))
+            .flatten()
+            .cloned()
+            .collect();
+        drop(by_uri);
+        watchers
+            .iter()
+            .for_each(|watcher| watcher.notify(update.clone()));
+    }
+}
+
+/// Starts sending the topic's updates to the context's `Downstream`.
+pub async fn subscribe(
+    client: Arc<Client>,
+    router: &Arc<Router>,
+    topic: &Topic,
+    context: &RequestContext,
+) -> Result<Watch, Error> {
+    match (client.era(), topic) {
+        (Era::Modern, _) => listen(client, topic, context).await,
+        (Era::Handshake, Topic::Resource(uri)) => {
+            share_subscription(client, router, uri, context).await
+        }
+        (Era::Handshake, Topic::Task(_)) => Err(not_offered()),
+    }
+}
+
+fn not_offered() -> Error {
+    Error::Rpc(RpcError::invalid_params(
+        "The upstream sends no updates of this",
+    ))
+}
+
+async fn share_subscription(
+    client: Arc<Client>,
+    router: &Arc<Router>,
+    uri: &str,
+    context: &RequestContext,
+) -> Result<Watch, Error> {
+    let _turn = router.watchers.turn.read().await;
+    let watcher = context.downstream.clone();
+    router
+        .watchers
+        .by_uri
+        .lock()
+        .entry(uri.into())
+        .or_default()
+        .push(watcher.clone());
+    let share = Share {
+        client: client.clone(),
+        router: router.clone(),
+        uri: uri.into(),
+        watcher,
+    };
+    client
+        .request(Request::new(
+            method::SUBSCRIBE,
+            Object::default().with("uri", uri),
+        ))
+        .await?;
+    Ok(async move {
+        let _share = share;
+        std::future::pending().await
+    }
+    .boxed())
+}
+
+/// One watcher's share of a subscription. The last to be dropped ends it.
+struct Share {
+    client: Arc<Client>,
+    router: Arc<Router>,
+    uri: String,
+    watcher: Arc<dyn Downstream>,
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        let mut by_uri = self.router.watchers.by_uri.lock();
+        let Some(watchers) = by_uri.get_mut(&self.uri) else {
+            return;
+        };
+        watchers.retain(|watcher| !Arc::ptr_eq(watcher, &self.watcher));
+        if watchers.is_empty() {
+            by_uri.remove(&self.uri);
+            tokio::spawn(unsubscribe(
+                self.client.clone(),
+                self.router.clone(),
+                self.uri.clone(),
+            ));
+        }
+    }
+}
+
+async fn unsubscribe(client: Arc<Client>, router: Arc<Router>, uri: String) {
+    let _turn = router.watchers.turn.write().await;
+    let is_wanted_again = router.watchers.by_uri.lock().contains_key(&uri);
+    if !is_wanted_again {
+        let request = Request::new(method::UNSUBSCRIBE, Object::default().with("uri", &*uri));
+        let _ = tokio::time::timeout(UNSUBSCRIBE_TIMEOUT, client.request(request)).await;
+    }
+}
+
+async fn listen(
+    client: Arc<Client>,
+    topic: &Topic,
+    context: &RequestContext,
+) -> Result<Watch, Error> {
+    let (filter_key, subject) = match topic {
+        Topic::Resource(uri) => ("resourceSubscriptions", uri),
+        Topic::Task(id) => ("taskIds", id),
+    };
+    let filter = Object::default().with(filter_key, vec![Json::from(&**subject)]);
+    let mut request = Request::new(
+        method::LISTEN,
+        Object::default().with("notifications", filter),
+    );
+    translate::describe_client(&mut request.params, &context.client, false);
+
+    let (acknowledge, acknowledged) = oneshot::channel();
+    let listener = Listener {
+        acknowledge: Mutex::new(Some(acknowledge)),
+        watcher: context.downstream.clone(),
+    };
+    let mut listening = async move { client.subscribe(request, Arc::new(listener)).await }.boxed();
+    let accepted = tokio::select! {
+        ended = &mut listening => return Err(ended.err().unwrap_or_else(not_offered)),
+        Ok(params) = acknowledged => params.at(&["notifications", filter_key]).and_then(Json::into_array),
+    };
+    if accepted.is_none_or(|subjects| subjects.is_empty()) {
+        return Err(not_offered());
+    }
+    Ok(listening.map(drop).boxed())
+}
+
+/// Takes the acknowledgement of a `subscriptions/listen`, and passes on the rest.
+struct Listener {
+    acknowledge: Mutex<Option<oneshot::Sender<Object>>>,
+    watcher: Arc<dyn Downstream>,
+}
+
+impl Downstream for Listener {
+    fn notify(&self, notification: Request) {
+        if notification.method != method::ACKNOWLEDGED {
+            return self.watcher.notify(notification);
+        }
+        if let Some(acknowledge) = self.acknowledge.lock().take() {
+            let _ = acknowledge.send(notification.params);
+        }
+    }
+}

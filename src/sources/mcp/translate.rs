@@ -1,0 +1,90 @@
+//! What an upstream is told of a client, and what changes when their eras differ.
+
+use serde_json::{Value, json};
+
+use crate::protocol::{
+    Capabilities, ClientProfile, Era, Json, LogLevel, LogWish, Object, meta, shape,
+};
+use crate::settings::{ClientFeature, Upstream};
+
+/// What a child that serves everyone is told that clients can do.
+pub fn for_shared_child(settings: &Upstream) -> Capabilities {
+    with_features(&Capabilities::default(), settings).edited(|all| {
+        all.extend(settings.roots.then(|| ("roots".into(), json!({}))));
+    })
+}
+
+/// What a child is told when this client starts it for itself, or for its caller.
+pub fn for_own_child(settings: &Upstream, client: &ClientProfile) -> Capabilities {
+    let declared = with_features(&client.capabilities, settings);
+    if settings.roots {
+        declared
+    } else {
+        declared.without("roots")
+    }
+}
+
+fn with_features(capabilities: &Capabilities, settings: &Upstream) -> Capabilities {
+    capabilities.edited(|all| {
+        for feature in &settings.client_features {
+            match feature {
+                ClientFeature::Sampling => all.entry("sampling").or_insert(json!({})),
+                ClientFeature::Elicitation => all
+                    .entry("elicitation")
+                    .or_insert(json!({ "form": {}, "url": {} })),
+            };
+        }
+    })
+}
+
+/// Says in `_meta` what a 2026-07-28 upstream would otherwise have learnt from a session.
+pub fn describe_client(params: &mut Object, client: &ClientProfile, allows_roots: bool) {
+    let mut capabilities = client.capabilities.clone();
+    if !allows_roots {
+        capabilities = capabilities.without("roots");
+    }
+    if client.era == Era::Handshake {
+        // An older client could not follow a task in its new form.
+        capabilities = capabilities.edited(|all| {
+            all.shift_remove("tasks");
+            if let Some(Value::Object(extensions)) = all.get_mut("extensions") {
+                extensions.shift_remove(Capabilities::TASKS_EXTENSION);
+            }
+        });
+    }
+    params.set_within(meta::KEY, meta::CAPABILITIES, Json::of(&capabilities));
+    let level = match client.logs {
+        LogWish::None => return,
+        LogWish::ServersChoice => LogLevel::Info,
+        LogWish::From(level) => level,
+    };
+    params.set_within(meta::KEY, meta::LOG_LEVEL, Json::of(&level));
+}
+
+/// The level to give a connection that has the level `current`, if that must change for this client.
+/// A shared one is only ever lowered, since each client's own level is applied on the way back.
+pub fn log_level_for(
+    client: &ClientProfile,
+    current: Option<LogLevel>,
+    is_shared: bool,
+) -> Option<LogLevel> {
+    let wanted = match client.logs {
+        LogWish::From(level) => level,
+        LogWish::ServersChoice if current.is_some() => LogLevel::Info,
+        LogWish::ServersChoice | LogWish::None => return None,
+    };
+    let suffices =
+        current.is_some_and(|current| current == wanted || (is_shared && current < wanted));
+    (!suffices).then_some(wanted)
+}
+
+/// Fits a 2026-07-28 upstream's result to its client.
+pub fn modern_result(result: &mut Json, client: &ClientProfile) {
+    let Some(fields) = result.object_mut() else {
+        return;
+    };
+    match client.era {
+        Era::Handshake => shape::for_older_client(fields),
+        Era::Modern => meta::remove(fields, &[meta::SERVER_INFO]),
+    }
+}

@@ -1,0 +1,20 @@
+//! Another party's text, made fit for one line of a message or a log.
+
+use crate::settings::scrub;
+
+/// The text as one line of at most `limit` characters.
+pub fn excerpt(text: &str, limit: usize) -> String {
+    let is_gap = |character: char| character.is_whitespace() || character.is_control();
+    let words = text.split(is_gap).filter(|word| !word.is_empty());
+    let mut characters = words
+        .flat_map(|word| " ".chars().chain(word.chars()))
+        .skip(1);
+    let mut line: String = characters.by_ref().take(limit).collect();
+    line.extend(characters.next().map(|_| '…'));
+    line
+}
+
+/// An excerpt of an error, without any secret of ours that it repeats.
+pub fn quote(text: &str, limit: usize) -> String {
+    excerpt(&scrub(text), limit)
+}

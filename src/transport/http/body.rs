@@ -1,0 +1,123 @@
+//! Reads a body within the limits on its time, its size and the memory of all bodies together.
+
+use std::num::NonZeroU32;
+use std::sync::Arc;
+
+use axum::body::{Body, HttpBody};
+use axum::http::{HeaderMap, StatusCode};
+use bytes::Bytes;
+use http_body_util::BodyExt;
+
+use super::middleware::rate_limit;
+use super::{Exchange, Refusal, media};
+use crate::auth::Caller;
+use crate::limits::Held;
+use crate::protocol::payload::{self, Invalid, Payload};
+use crate::server::Arrival;
+use crate::settings::secs;
+
+/// About what a body costs while its call runs: its text is held twice, and a tool of ours makes
+/// each value a node of a tree.
+const COPIES: usize = 2;
+const BYTES_PER_VALUE: usize = 200;
+
+/// A body that has arrived, and its share of `server.max_body_memory_bytes`.
+pub struct Received {
+    pub bytes: Bytes,
+    pub memory: Held,
+}
+
+impl Received {
+    /// Reads a JSON body.
+    pub async fn read(
+        exchange: &Exchange,
+        headers: &HeaderMap,
+        mut body: Body,
+    ) -> Result<Self, Refusal> {
+        media::require_json(headers)?;
+        let limits = &exchange.snapshot.settings.server;
+        let too_large = || Refusal::from(Invalid::TooManyBytes(limits.max_body_bytes));
+        if body.size_hint().lower() > limits.max_body_bytes as u64 {
+            return Err(too_large());
+        }
+        // Memory is charged as bytes arrive, so a promised length reserves nothing.
+        let mut memory = exchange.app.body_memory.none();
+        let mut bytes = Vec::new();
+        let receive = async {
+            while let Some(frame) = body.frame().await {
+                let frame = frame.map_err(|_| {
+                    Refusal::new(StatusCode::BAD_REQUEST, "malformed", "The body broke off")
+                })?;
+                let Some(chunk) = frame.data_ref() else {
+                    continue;
+                };
+                if bytes.len() + chunk.len() > limits.max_body_bytes {
+                    return Err(too_large());
+                }
+                charge(&mut memory, (bytes.len() + chunk.len()) * COPIES, exchange)?;
+                bytes.extend_from_slice(chunk);
+            }
+            Ok(())
+        };
+        let seconds = limits.read_timeout_secs;
+        tokio::time::timeout(secs(seconds), receive)
+            .await
+            .map_err(|_| {
+                let message = format!(
+                    "The body did not arrive within {seconds} seconds (server.read_timeout_secs)"
+                );
+                Refusal::new(StatusCode::REQUEST_TIMEOUT, "slow_body", message)
+            })??;
+        Ok(Self {
+            bytes: bytes.into(),
+            memory,
+        })
+    }
+
+    /// Adds the cost of the body's JSON values.
+    pub fn charge_values(&mut self, values: usize, exchange: &Exchange) -> Result<(), Refusal> {
+        charge(
+            &mut self.memory,
+            self.bytes.len() * COPIES + values * BYTES_PER_VALUE,
+            exchange,
+        )
+    }
+
+    /// Reads the body as a message or a batch of this caller's.
+    pub async fn into_payload(
+        mut self,
+        exchange: &Exchange,
+        caller: Caller,
+    ) -> Result<(Payload, Arrival), Refusal> {
+        let (payload, values) =
+            payload::read(self.bytes.clone(), &exchange.snapshot.settings.server)?;
+        self.charge_values(values, exchange)?;
+        // The request itself has paid for one member of a batch.
+        if let Payload::Batch(members) = &payload
+            && let Some(more) =
+                NonZeroU32::new(u32::try_from(members.len() - 1).unwrap_or(u32::MAX))
+        {
+            rate_limit::spend(exchange, &caller, more).await?;
+        }
+        let arrival = Arrival {
+            memory: Some(Arc::new(self.memory)),
+            ..Arrival::new(caller, exchange.record.clone())
+        };
+        Ok((payload, arrival))
+    }
+}
+
+/// One body alone always fits.
+fn charge(memory: &mut Held, cost: usize, exchange: &Exchange) -> Result<(), Refusal> {
+    let budget = exchange.snapshot.settings.server.max_body_memory_bytes;
+    let full = || {
+        Refusal::busy(
+            "body_memory",
+            "the memory for request bodies is in use (server.max_body_memory_bytes)",
+        )
+    };
+    memory
+        .grow_to(cost.min(budget), budget)
+        .then_some(())
+        .ok_or_else(full)
+}

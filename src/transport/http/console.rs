@@ -1,0 +1,106 @@
+//! The routes of the browser console.
+
+use axum::extract::Request;
+use axum::http::{StatusCode, Uri, header};
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::{Extension, Json};
+use futures_util::StreamExt;
+
+use super::body::Received;
+use super::{CurrentExchange, Exchange, Refusal, events};
+use crate::auth::Caller;
+use crate::console::{self, Turn};
+use crate::protocol::payload;
+
+fn require_enabled(exchange: &Exchange) -> Result<(), Refusal> {
+    let off = || {
+        Refusal::new(
+            StatusCode::NOT_FOUND,
+            "no_route",
+            "The console is off (console.enabled)",
+        )
+    };
+    exchange
+        .snapshot
+        .settings
+        .console
+        .enabled
+        .then_some(())
+        .ok_or_else(off)
+}
+
+/// The redirect is relative, so that it keeps a proxy's path prefix.
+pub async fn redirect(Extension(exchange): CurrentExchange) -> Result<Redirect, Refusal> {
+    require_enabled(&exchange)?;
+    Ok(Redirect::temporary("console/"))
+}
+
+/// One of the console's files.
+pub async fn asset(Extension(exchange): CurrentExchange, uri: Uri) -> Result<Response, Refusal> {
+    require_enabled(&exchange)?;
+    let asset = console::asset(uri.path().rsplit('/').next().unwrap_or_default())
+        .ok_or_else(Refusal::no_route)?;
+    let headers = [
+        (header::CONTENT_TYPE, asset.media_type.as_str()),
+        (header::CONTENT_SECURITY_POLICY, console::POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-cache"),
+    ];
+    Ok((headers, asset.content).into_response())
+}
+
+/// Who the console's user is, and what they can do.
+pub async fn session(
+    Extension(exchange): CurrentExchange,
+    Extension(caller): Extension<Caller>,
+) -> Result<Response, Refusal> {
+    require_enabled(&exchange)?;
+    Ok(Json(console::session(&exchange.snapshot.settings, &caller)).into_response())
+}
+
+/// The upstreams' state, for an admin.
+pub async fn upstreams(
+    Extension(exchange): CurrentExchange,
+    Extension(caller): Extension<Caller>,
+) -> Result<Response, Refusal> {
+    require_enabled(&exchange)?;
+    Refusal::unless_admin(&caller)?;
+    Ok(Json(exchange.app.gateway.statuses()).into_response())
+}
+
+/// One turn of the agent, as a stream of events.
+pub async fn chat(
+    Extension(exchange): CurrentExchange,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+) -> Result<Response, Refusal> {
+    require_enabled(&exchange)?;
+    let settings = &exchange.snapshot.settings;
+    let agent = console::agent(settings)
+        .map_err(|why| Refusal::new(StatusCode::FORBIDDEN, "chat_off", why))?;
+    let (parts, body) = request.into_parts();
+    let mut received = Received::read(&exchange, &parts.headers, body).await?;
+    let (json, values) = payload::read_json(received.bytes.clone(), &settings.server)?;
+    received.charge_values(values, &exchange)?;
+    let malformed = "Expected a prompt, and the messages that the last turn gave";
+    let turn = Turn::read(&json)
+        .ok_or_else(|| Refusal::new(StatusCode::BAD_REQUEST, "malformed", malformed))?;
+
+    let gateway = exchange.app.gateway.clone();
+    let full = |_| {
+        Refusal::busy(
+            "overloaded",
+            "too many calls are in flight (server.max_in_flight)",
+        )
+    };
+    let held = [
+        gateway.take_slot(&exchange.snapshot).map_err(full)?,
+        received.memory,
+    ];
+    let steps = turn.run(agent, gateway, caller, exchange.record.clone());
+    Ok(events::respond(steps.map(move |step| {
+        let _held_until_the_stream_ends = &held;
+        format!("data: {step}\n\n").into()
+    })))
+}

@@ -1,0 +1,134 @@
+//! `/mcp`: Streamable HTTP, for both eras.
+
+mod checks;
+mod reply;
+mod session;
+
+use axum::Extension;
+use axum::extract::Request;
+use axum::http::{HeaderMap, HeaderValue, StatusCode};
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures_util::FutureExt;
+pub use session::{delete, get};
+
+use super::body::Received;
+use super::media::Accepts;
+use super::{CurrentExchange, Exchange, Refusal, replicas};
+use crate::auth::Caller;
+use crate::protocol::payload::{Invalid, Payload};
+use crate::protocol::{Era, Message, headers, method};
+use crate::server::{Arrival, Outlet, batch, new_session_id};
+
+/// `POST /mcp`. A disconnect drops this future or its stream, which cancels the call.
+pub async fn post(
+    Extension(exchange): CurrentExchange,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+) -> Result<Response, Refusal> {
+    let (parts, body) = request.into_parts();
+    let received = Received::read(&exchange, &parts.headers, body).await?;
+    let bytes = received.bytes.clone();
+    match received.into_payload(&exchange, caller).await? {
+        (Payload::Single(message), arrival) => {
+            single(&exchange, &parts.headers, bytes, message, arrival).await
+        }
+        (Payload::Batch(members), arrival) => {
+            Box::pin(several(&exchange, &parts.headers, members, arrival)).await
+        }
+    }
+}
+
+async fn single(
+    exchange: &Exchange,
+    headers: &HeaderMap,
+    bytes: Bytes,
+    message: Message,
+    mut arrival: Arrival,
+) -> Result<Response, Refusal> {
+    let server = &exchange.app.server;
+    let id = message.request_id().cloned();
+    let era = checks::check(headers, &message).map_err(|error| {
+        Refusal::of(StatusCode::BAD_REQUEST, "protocol", error).with_id(id.as_ref())
+    })?;
+    let request = message.body().filter(|_| id.is_some());
+    let is = |name: &str| request.is_some_and(|request| request.method == name);
+
+    let mut new_session = None;
+    if let Some(hello) = request.filter(|_| is(method::INITIALIZE)) {
+        new_session = Some(new_session_id(
+            &hello.params.read("capabilities").unwrap_or_default(),
+        ));
+    } else if era == Era::Handshake {
+        arrival.session = session::find(exchange, &arrival.caller, headers)
+            .map_err(|ended| ended.with_id(id.as_ref()))?;
+    } else if let Some(holder) =
+        request.and_then(|request| server.holder_of(request, &arrival.caller))
+        && !replicas::was_forwarded(headers)
+    {
+        let forwarding = Box::pin(replicas::forward(exchange, holder, headers, bytes));
+        return forwarding
+            .await
+            .map_err(|refusal| refusal.with_id(id.as_ref()));
+    } else {
+        arrival.param_headers = Some(checks::param_headers(headers));
+    }
+
+    let Some(id) = id else {
+        server.receive(message, arrival).await;
+        return Ok(StatusCode::ACCEPTED.into_response());
+    };
+    let accepts = Accepts::of(headers);
+    let (outlet, outflow) = (accepts.stream || is(method::LISTEN))
+        .then(Outlet::channel)
+        .unzip();
+    arrival.outlet = outlet;
+    let form = reply::Form { id, era, accepts };
+    let outcome = reply::first_of(server.receive(message, arrival), outflow).await;
+    let succeeded = outcome.is_success();
+    let mut response = form.respond(outcome, &exchange.record);
+    if let Some(id) = new_session
+        .filter(|_| succeeded)
+        .and_then(|id| HeaderValue::try_from(id).ok())
+    {
+        response.headers_mut().insert(headers::SESSION, id);
+    }
+    Ok(response)
+}
+
+/// Each member runs as a request of its own. Their replies come together, so there is no progress.
+async fn several(
+    exchange: &Exchange,
+    headers: &HeaderMap,
+    members: Vec<Result<Message, Invalid>>,
+    mut arrival: Arrival,
+) -> Result<Response, Refusal> {
+    if checks::names_modern(headers) {
+        return Err(Refusal::new(
+            StatusCode::BAD_REQUEST,
+            "malformed",
+            "This revision has no batches",
+        ));
+    }
+    arrival.session = session::find(exchange, &arrival.caller, headers)?;
+    let receive = |message: Message, arrival: Arrival| match checks::check(headers, &message) {
+        Ok(_) => exchange.app.server.receive(message, arrival),
+        Err(error) => {
+            arrival
+                .record
+                .set_outcome(crate::telemetry::Outcome::Refused("protocol"));
+            std::future::ready(Some(Message::Reply(
+                message.request_id().cloned(),
+                Err(error),
+            )))
+            .boxed()
+        }
+    };
+    let limit = exchange.snapshot.settings.server.max_result_bytes;
+    Ok(
+        match batch::receive_all(members, &arrival, limit, receive).await {
+            Some(replies) => reply::whole(replies, StatusCode::OK, Accepts::of(headers)),
+            None => StatusCode::ACCEPTED.into_response(),
+        },
+    )
+}

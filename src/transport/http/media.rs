@@ -1,0 +1,60 @@
+//! Media types, as clients really name them.
+
+use axum::http::{HeaderMap, HeaderName, StatusCode, header};
+
+use super::Refusal;
+
+pub const JSON: &str = "application/json";
+pub const EVENT_STREAM: &str = "text/event-stream";
+
+/// What a client can read. One that names nothing that we know is taken to read JSON.
+#[derive(Clone, Copy)]
+pub struct Accepts {
+    pub json: bool,
+    pub stream: bool,
+}
+
+impl Accepts {
+    /// Reads the `Accept` header.
+    pub fn of(headers: &HeaderMap) -> Self {
+        let accepts = |media_type| lists(headers, header::ACCEPT, media_type);
+        let stream = accepts(EVENT_STREAM);
+        Self {
+            stream,
+            json: !stream || accepts(JSON) || accepts("*/*"),
+        }
+    }
+}
+
+/// A body with no declared type is taken for JSON.
+pub fn require_json(headers: &HeaderMap) -> Result<(), Refusal> {
+    if !headers.contains_key(header::CONTENT_TYPE) || lists(headers, header::CONTENT_TYPE, JSON) {
+        return Ok(());
+    }
+    let message = "The body must be JSON. Send the header Content-Type: application/json";
+    Err(Refusal::new(
+        StatusCode::UNSUPPORTED_MEDIA_TYPE,
+        "content_type",
+        message,
+    ))
+}
+
+/// Whether a header lists a media type, with a weight above zero.
+fn lists(headers: &HeaderMap, name: HeaderName, media_type: &str) -> bool {
+    let lines = headers
+        .get_all(name)
+        .into_iter()
+        .filter_map(|line| line.to_str().ok());
+    lines.flat_map(|line| line.split(',')).any(|entry| {
+        let mut parts = entry.split(';').map(str::trim);
+        let has_no_weight = |parameter: &str| {
+            parameter
+                .strip_prefix("q=")
+                .is_some_and(|weight| weight.parse() == Ok(0.0))
+        };
+        parts
+            .next()
+            .is_some_and(|essence| essence.eq_ignore_ascii_case(media_type))
+            && !parts.any(has_no_weight)
+    })
+}
