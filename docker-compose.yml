@@ -1,5 +1,6 @@
 # `docker compose up` serves http://localhost:8000/mcp. Settings come from .env and config/toolgate.toml.
 # `docker compose --profile replicas up balancer` serves http://localhost:8001/mcp from two replicas and Redis.
+# Give those one TOOLGATE__SERVER__STATE_SECRET in .env.
 services:
   gateway: &gateway
     build: .
@@ -43,6 +44,7 @@ services:
     environment: &sharing
       <<: *listening
       TOOLGATE__SERVER__REPLICA_NAME: a
+      TOOLGATE__SERVER__REPLICA_URL: http://replica-a:8000
       TOOLGATE__SERVER__SHUTDOWN_DELAY_SECS: "5"
       TOOLGATE__RATE_LIMIT__REDIS_URL: redis://redis:6379
 
@@ -51,6 +53,7 @@ services:
     environment:
       <<: *sharing
       TOOLGATE__SERVER__REPLICA_NAME: b
+      TOOLGATE__SERVER__REPLICA_URL: http://replica-b:8000
 
   redis:
     image: docker.io/library/redis:7-alpine

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from support import BINARY, ROOT, TOKEN, Server
 
@@ -21,6 +23,15 @@ def toolgate(start):
         return start(BINARY, *arguments, **{"PORT": "{port}", "ACCESS_TOKEN": TOKEN} | environment)
 
     return toolgate
+
+
+@pytest.fixture
+def gateway_for(toolgate, tmp_path):
+    def gateway_for(servers, **environment):
+        (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
+        return toolgate("--mcp-config", "mcp.json", **environment)
+
+    return gateway_for
 
 
 @pytest.fixture

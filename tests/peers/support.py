@@ -64,6 +64,10 @@ def drive(client, transport, target, *steps, token=TOKEN):
     return json.loads(run(*CLIENTS[client], json.dumps([transport, target, steps]), TOKEN=token).stdout)
 
 
+def as_child(*command):
+    return {"command": str(command[0]), "args": [str(part) for part in command[1:]]}
+
+
 def text(result):
     assert not result.get("isError"), result
     return result["content"][0]["text"]

@@ -40,9 +40,6 @@ def test_a_real_client_lists_and_calls(toolgate, client, transport):
 def test_conformance(toolgate, tmp_path, scenario):
     url = toolgate(ACCESS_TOKEN="").url + "/mcp"
     options = ["--url", url, "--scenario", scenario, "-o", tmp_path]
-    if scenario == "server-sse-multiple-streams":
-        # On older revisions it stops at a server that gives no session id.
-        options += ["--spec-version", "2026-07-28"]
     done = run(NODE_BIN / "conformance", "server", *options, check=False)
     checks = json.loads(next(tmp_path.glob("*/checks.json")).read_text())
     failed = [f"{check['name']}: {check.get('errorMessage')}" for check in checks if check["status"] == "FAILURE"]

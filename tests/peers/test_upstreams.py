@@ -1,26 +1,12 @@
 """Real servers behind one gateway, used by real clients of both eras."""
 
-import json
 import time
 
 import httpx
 import pytest
-from support import CLIENTS, NODE_BIN, PATHS, SERVERS, TOKEN, call, drive, text
+from support import CLIENTS, NODE_BIN, PATHS, SERVERS, TOKEN, as_child, call, drive, text
 
 REPEAT = {"text": "ab", "times": 2}
-
-
-def as_child(*command):
-    return {"command": str(command[0]), "args": [str(part) for part in command[1:]]}
-
-
-@pytest.fixture
-def gateway_for(toolgate, tmp_path):
-    def gateway_for(servers):
-        (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
-        return toolgate("--mcp-config", "mcp.json")
-
-    return gateway_for
 
 
 def post(gateway, message, **options):

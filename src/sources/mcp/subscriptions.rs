@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use parking_lot::Mutex;
+use reqwest::header::HeaderMap;
 use tokio::sync::oneshot;
 
 use super::router::Router;
 use super::translate;
-use crate::client::{Client, Error};
-use crate::protocol::{Downstream, Era, Json, Object, Request, RpcError, method};
+use crate::client::{Cause, Client, Error};
+use crate::protocol::{Downstream, Era, Json, Object, Request, RpcError, Silent, method};
 use crate::sources::{RequestContext, Topic, Watch};
 
 const UNSUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(5);
@@ -86,18 +87,30 @@ async fn share_subscription(
         .entry(uri.into())
         .or_default()
         .push(watcher.clone());
-    let share = Share {
-        client: client.clone(),
+    // What the upstream logs about the subscription must not be taken for another client's.
+    let unprompted = context
+        .client
+        .session
+        .as_ref()
+        .map(|session| session.downstream.clone());
+    let cause = Cause {
+        client: context.client.clone(),
+        ..Cause::local(
+            unprompted.unwrap_or_else(|| Arc::new(Silent)),
+            UNSUBSCRIBE_TIMEOUT,
+        )
+    };
+    let subscriber = Subscriber {
+        client,
         router: router.clone(),
         uri: uri.into(),
+        cause,
+    };
+    let share = Share {
+        subscriber: subscriber.clone(),
         watcher,
     };
-    client
-        .request(Request::new(
-            method::SUBSCRIBE,
-            Object::default().with("uri", uri),
-        ))
-        .await?;
+    subscriber.send(method::SUBSCRIBE).await?;
     Ok(async move {
         let _share = share;
         std::future::pending().await
@@ -105,38 +118,51 @@ async fn share_subscription(
     .boxed())
 }
 
-/// One watcher's share of a subscription. The last to be dropped ends it.
-struct Share {
+/// One client's interest in one resource.
+#[derive(Clone)]
+struct Subscriber {
     client: Arc<Client>,
     router: Arc<Router>,
     uri: String,
+    cause: Cause,
+}
+
+impl Subscriber {
+    async fn send(&self, method: &str) -> Result<Json, Error> {
+        let request = Request::new(method, Object::default().with("uri", &*self.uri));
+        self.client
+            .forward(request, &self.cause, &HeaderMap::new())
+            .await
+    }
+
+    async fn unsubscribe(self) {
+        let watchers = &self.router.watchers;
+        let _turn = watchers.turn.write().await;
+        let is_wanted_again = watchers.by_uri.lock().contains_key(&self.uri);
+        if !is_wanted_again {
+            let _ = tokio::time::timeout(UNSUBSCRIBE_TIMEOUT, self.send(method::UNSUBSCRIBE)).await;
+        }
+    }
+}
+
+/// One watcher's share of a subscription. The last to be dropped ends it.
+struct Share {
+    subscriber: Subscriber,
     watcher: Arc<dyn Downstream>,
 }
 
 impl Drop for Share {
     fn drop(&mut self) {
-        let mut by_uri = self.router.watchers.by_uri.lock();
-        let Some(watchers) = by_uri.get_mut(&self.uri) else {
+        let Subscriber { router, uri, .. } = &self.subscriber;
+        let mut by_uri = router.watchers.by_uri.lock();
+        let Some(watchers) = by_uri.get_mut(uri) else {
             return;
         };
         watchers.retain(|watcher| !Arc::ptr_eq(watcher, &self.watcher));
         if watchers.is_empty() {
-            by_uri.remove(&self.uri);
-            tokio::spawn(unsubscribe(
-                self.client.clone(),
-                self.router.clone(),
-                self.uri.clone(),
-            ));
+            by_uri.remove(uri);
+            tokio::spawn(self.subscriber.clone().unsubscribe());
         }
-    }
-}
-
-async fn unsubscribe(client: Arc<Client>, router: Arc<Router>, uri: String) {
-    let _turn = router.watchers.turn.write().await;
-    let is_wanted_again = router.watchers.by_uri.lock().contains_key(&uri);
-    if !is_wanted_again {
-        let request = Request::new(method::UNSUBSCRIBE, Object::default().with("uri", &*uri));
-        let _ = tokio::time::timeout(UNSUBSCRIBE_TIMEOUT, client.request(request)).await;
     }
 }
 

@@ -88,6 +88,9 @@ impl Supervisor {
                 () = sleep(pause - FIRST_PAUSE) => {}
                 () = self.session.wanted.notified(), if is_url => {}
             }
+            if self.session.retired.is_cancelled() && self.session.uses.is_empty() {
+                return;
+            }
             pause = LONGEST_PAUSE.min(pause * 2);
         }
     }

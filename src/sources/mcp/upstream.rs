@@ -167,6 +167,7 @@ impl Upstream {
             Topic::Resource(_) => None,
         };
         let session = self.session_for(task, context).await?;
+        session.router.note_user(&context.client);
         let subscribing = session.with_client(|client| {
             let subscribed =
                 subscriptions::subscribe(client.clone(), &session.router, topic, context);

@@ -264,17 +264,19 @@ impl App {
     }
 
     pub fn post_modern_as(&self, token: &str, mut message: Value) -> RequestBuilder {
-        message["params"]["_meta"]["io.modelcontextprotocol/protocolVersion"] = "2026-07-28".into();
-        message["params"]["_meta"]["io.modelcontextprotocol/clientCapabilities"] =
-            serde_json::json!({});
-        let request = self
-            .post_as(token, &message)
-            .header("MCP-Protocol-Version", "2026-07-28");
-        let request = request.header("Mcp-Method", message["method"].as_str().unwrap());
-        request.header(
-            "Mcp-Name",
-            message["params"]["name"].as_str().unwrap_or_default(),
-        )
+        let meta = &mut message["params"]["_meta"];
+        meta["io.modelcontextprotocol/protocolVersion"] = "2026-07-28".into();
+        let capabilities = &mut meta["io.modelcontextprotocol/clientCapabilities"];
+        if capabilities.is_null() {
+            *capabilities = serde_json::json!({});
+        }
+        let subject = ["name", "uri", "taskId"]
+            .iter()
+            .find_map(|key| message["params"][key].as_str());
+        self.post_as(token, &message)
+            .header("MCP-Protocol-Version", "2026-07-28")
+            .header("Mcp-Method", message["method"].as_str().unwrap())
+            .header("Mcp-Name", subject.unwrap_or_default())
     }
 
     pub async fn status(&self, request: RequestBuilder) -> u16 {

@@ -1,4 +1,5 @@
 mod app;
+mod client;
 mod peer;
 mod site;
 mod streams;
@@ -6,7 +7,8 @@ mod streams;
 use std::time::Duration;
 
 pub use app::{App, Process, Setup};
-pub use peer::{Peer, is_running, tool};
+pub use client::{OldClient, Way, all_capabilities, keys, modern};
+pub use peer::{Peer, Request as PeerRequest, Speaks, is_running, tool};
 pub use serde_json::{Value, json};
 pub use site::{Site, html, redirect, typed};
 pub use streams::{Events, Stdio, raw};
@@ -23,6 +25,11 @@ pub const NOWHERE: &str = "http://127.0.0.1:1";
 
 pub fn request(id: i64, method: &str, params: Value) -> Value {
     json!({ "jsonrpc": "2.0", "id": id, "method": method, "params": params })
+}
+
+/// The notification `notifications/NAME`.
+pub fn notification(name: &str, params: Value) -> Value {
+    json!({ "jsonrpc": "2.0", "method": format!("notifications/{name}"), "params": params })
 }
 
 pub fn call(id: i64, tool: &str, arguments: Value) -> Value {

@@ -5,10 +5,9 @@ import json
 import os
 import sys
 
+from mcp import Client, StdioServerParameters
 from mcp.client.oauth import BearerAuth
 from mcp.client.sse import sse_client
-
-from mcp import Client, StdioServerParameters
 
 
 async def main(transport, target, steps):

@@ -5,11 +5,10 @@ import json
 import os
 import sys
 
+from mcp import ClientSession, StdioServerParameters
 from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamablehttp_client
-
-from mcp import ClientSession, StdioServerParameters
 
 
 async def main(transport, target, steps):
