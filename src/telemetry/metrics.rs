@@ -144,7 +144,7 @@ pub fn render(now: &Now) -> Option<String> {
         ),
         (
             "toolgate_open_streams",
-            "Legacy SSE streams and subscriptions.",
+            "Streams of GET /mcp, legacy SSE and subscriptions/listen.",
             now.streams as i64,
         ),
         (
