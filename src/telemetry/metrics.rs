@@ -1,4 +1,5 @@
-//! Prometheus metrics. Every label is one of our own words or a listed tool's name, never a caller's text.
+//! Prometheus metrics. Every label is one of our own words or a listed tool's name, never a
+//! caller's text.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -126,7 +127,8 @@ pub struct Now {
 }
 
 pub fn render(now: &Now) -> Option<String> {
-    let (metrics, registry) = (METRICS.as_ref()?, Registry::new());
+    let metrics = METRICS.as_ref()?;
+    let registry = Registry::new();
     for counter in [&metrics.requests, &metrics.refusals, &metrics.calls] {
         registry.register(Box::new(counter.clone())).ok()?;
     }

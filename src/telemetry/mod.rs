@@ -1,5 +1,6 @@
 //! The log and the metrics.
 
+mod json;
 pub mod metrics;
 mod record;
 mod writer;
@@ -16,25 +17,24 @@ pub use writer::flush;
 
 use crate::settings::LogFormat;
 
-/// Starts logging to stderr. `filter` is the value of `RUST_LOG`, and `default` applies where it is silent.
+/// Starts logging to stderr. `filter` is the value of `RUST_LOG`, and `default` applies where it is
+/// silent.
 pub fn start(format: LogFormat, filter: Option<&String>, default: Level) -> Result<(), String> {
     let targets = filter.map_or(Ok(Targets::new()), |filter| filter.trim().parse());
     let mut targets: Targets = targets.map_err(|error| format!("RUST_LOG: {error}"))?;
     if targets.default_level().is_none() {
         targets = targets.with_default(default);
     }
-    let layer = fmt::layer().with_writer(writer::start).with_target(false);
-    let layer = if format == LogFormat::Text
-        || (format == LogFormat::Auto && std::io::stderr().is_terminal())
-    {
-        layer.boxed()
+    let is_text = match format {
+        LogFormat::Text => true,
+        LogFormat::Json => false,
+        LogFormat::Auto => std::io::stderr().is_terminal(),
+    };
+    let layer = if is_text {
+        let text = fmt::layer().with_writer(|| writer::Writer);
+        text.with_target(false).boxed()
     } else {
-        layer
-            .json()
-            .flatten_event(true)
-            .with_current_span(false)
-            .with_span_list(false)
-            .boxed()
+        json::JsonLines.boxed()
     };
     // Libraries log whole messages, arguments and all, so no filter can turn them on.
     let ours = filter_fn(|metadata| metadata.target().starts_with("toolgate"));

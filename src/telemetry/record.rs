@@ -1,5 +1,5 @@
-//! One request's log line. Each layer adds what it learns, and the line is written when the last one lets go, so a
-//! streamed reply or an abandoned call is logged when it really ends.
+//! One request's log line. Each layer adds what it learns, and the line is written when the last
+//! one lets go, so a streamed reply or an abandoned call is logged when it really ends.
 
 use std::net::IpAddr;
 use std::sync::Arc;

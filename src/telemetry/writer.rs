@@ -1,6 +1,7 @@
 //! Writes the log from a thread of its own, so that a stalled reader never stalls a request.
 //!
-//! Lines gather for a moment and go out in one write, which costs a busy server far less than a wake-up for each.
+//! Lines gather for a moment and go out in one write, which costs a busy server far less than a
+//! wake-up for each.
 
 use std::io::{self, Write};
 use std::sync::Once;
@@ -27,23 +28,26 @@ static QUEUE: Mutex<Queue> = Mutex::new(Queue {
 static FILLED: Condvar = Condvar::new();
 static WRITTEN: Condvar = Condvar::new();
 
-pub struct Writer;
-
-pub fn start() -> Writer {
+/// Queues one line, or drops and counts it if stderr is far behind.
+pub fn queue(line: &[u8]) {
     static THREAD: Once = Once::new();
     THREAD.call_once(|| drop(std::thread::spawn(write_forever)));
-    Writer
+
+    let mut queue = QUEUE.lock();
+    if queue.bytes.len() + line.len() > CAPACITY {
+        queue.dropped += 1;
+    } else {
+        queue.bytes.extend_from_slice(line);
+        FILLED.notify_one();
+    }
 }
+
+/// The queue, for a formatter that writes each line at once.
+pub struct Writer;
 
 impl Write for Writer {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
-        let mut queue = QUEUE.lock();
-        if queue.bytes.len() + line.len() > CAPACITY {
-            queue.dropped += 1;
-        } else {
-            queue.bytes.extend_from_slice(line);
-            FILLED.notify_one();
-        }
+        queue(line);
         Ok(line.len())
     }
 
@@ -62,8 +66,10 @@ fn write_forever() {
         queue.writing = true;
         drop(queue);
 
+        // Both formats write whole lines of UTF-8.
+        let lines = std::str::from_utf8(&batch).unwrap_or_default();
         // With stderr closed there is nowhere to report that.
-        let _ = io::stderr().write_all(scrub(&String::from_utf8_lossy(&batch)).as_bytes());
+        let _ = io::stderr().write_all(scrub(lines).as_bytes());
         batch.clear();
         if dropped > 0 {
             tracing::warn!(

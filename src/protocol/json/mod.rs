@@ -297,7 +297,7 @@ mod tests {
         #![proptest_config(proptest::test_runner::Config { cases: 4096, ..crate::seeded() })]
         #[test]
         fn it_takes_what_serde_takes_and_writes_the_same_value(
-            text in r#"(\{|\}|\[|\]|,|:|"result"|"content":|"a\\""|1|-|null| |\n){1,9}"#,
+            text in r#"(\{|\}|\[|\]|,|:|"result"|"content":|"a\\""|"|\t|1|-|null| |\n){1,9}"#,
         ) {
             let parsed = parse(&text);
             prop_assert_eq!(parsed.is_ok(), serde_json::from_str::<IgnoredAny>(&text).is_ok());

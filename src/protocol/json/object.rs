@@ -14,13 +14,23 @@ pub struct Object(pub(super) Vec<Member>);
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Member {
     /// The key as it was written, without its quotes.
-    pub key: Bytes,
-    pub value: Json,
+    key: Bytes,
+    key_has_escape: bool,
+    value: Json,
 }
 
 impl Member {
+    pub fn new(key: Bytes, value: Json) -> Self {
+        Self {
+            key_has_escape: key.contains(&b'\\'),
+            key,
+            value,
+        }
+    }
+
+    #[inline]
     fn is(&self, name: &str) -> bool {
-        if self.key.contains(&b'\\') {
+        if self.key_has_escape {
             strings::decode(&self.key) == name
         } else {
             self.key == name.as_bytes()
@@ -100,7 +110,7 @@ impl Object {
         let value = value.into();
         let Some(first) = self.0.iter().position(|member| member.is(name)) else {
             let key = Bytes::from_static(name.as_bytes());
-            return self.0.push(Member { key, value });
+            return self.0.push(Member::new(key, value));
         };
         self.0[first].value = value;
         if self.0[first + 1..].iter().any(|member| member.is(name)) {
@@ -128,10 +138,7 @@ impl Object {
     pub fn push(&mut self, name: &str, value: impl Into<Json>) {
         let quoted = Bytes::from(Json::from(name).to_vec());
         let key = quoted.slice(1..quoted.len() - 1);
-        self.0.push(Member {
-            key,
-            value: value.into(),
-        });
+        self.0.push(Member::new(key, value.into()));
     }
 
     /// Takes a member out.

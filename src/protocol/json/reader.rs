@@ -107,7 +107,7 @@ impl Reader<'_> {
         } else {
             0
         })?;
-        Some(Member { key, value })
+        Some(Member::new(key, value))
     }
 
     fn raw(&mut self) -> Option<Bytes> {
@@ -118,9 +118,22 @@ impl Reader<'_> {
 
     fn skip_value(&mut self) -> Option<()> {
         let rest = self.text.get(self.at..)?;
+        if let Some(length) = short_plain_string(rest.as_bytes()) {
+            self.at += length;
+            return Some(());
+        }
         let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
         values.next()?.ok()?;
         self.at += values.byte_offset();
         Some(())
     }
+}
+
+/// The length of the string that `json` starts with, if it is short and has no escape. Most keys
+/// and names are like that, and starting serde_json for one costs more than reading it.
+fn short_plain_string(json: &[u8]) -> Option<usize> {
+    let inner = json.strip_prefix(b"\"")?;
+    let is_special = |byte: &u8| matches!(byte, b'"' | b'\\' | ..b' ');
+    let end = inner.iter().take(48).position(is_special)?;
+    (inner[end] == b'"').then_some(end + 2)
 }

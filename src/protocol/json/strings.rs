@@ -8,7 +8,7 @@ const ESCAPE: usize = 6;
 /// The text of a string, given without its quotes.
 pub fn decode(inner: &[u8]) -> Cow<'_, str> {
     if !inner.contains(&b'\\') {
-        return String::from_utf8_lossy(inner);
+        return std::str::from_utf8(inner).unwrap_or_default().into();
     }
     let quoted = [b"\"", &*without_lone_surrogates(inner), b"\""].concat();
     serde_json::from_slice::<String>(&quoted)
