@@ -8,7 +8,8 @@ use tokio_util::sync::CancellationToken;
 
 use crate::settings::{Patterns, ToolName, matches, may_match_under};
 
-/// What a caller may use: whatever any one of its lists allows. A key has one list, and a token one for each scope.
+/// What a caller may use: whatever any one of its lists allows. A key has one list, and a token one
+/// for each scope.
 #[derive(Debug, Default)]
 pub struct Grant {
     pub tools: Vec<Patterns>,
@@ -62,7 +63,8 @@ pub struct Caller {
     pub grant: Arc<Grant>,
     /// Fires when the caller's credential stops being valid.
     pub revoked: CancellationToken,
-    /// When the caller's token runs out. That ends its streams, while a call that has begun may finish.
+    /// When the caller's token runs out. That ends its streams, while a call that has begun may
+    /// finish.
     pub expires: Option<Instant>,
 }
 

@@ -31,7 +31,8 @@ impl StateSigner {
         Self(RequestStateCodec::new_unchecked(key))
     }
 
-    /// Seals `state`, so that it opens only with the same `binding`: its use, its caller and the like.
+    /// Seals `state`, so that it opens only with the same `binding`: its use, its caller and the
+    /// like.
     pub fn seal(
         &self,
         state: &impl Serialize,

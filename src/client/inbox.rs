@@ -212,7 +212,9 @@ impl Receiver {
         loop {
             let has_room = answering.len() < 2 * MAX_OPEN_QUESTIONS;
             tokio::select! {
-                Some(question) = questions.recv(), if has_room => answering.push(self.answer(question, &link)),
+                Some(question) = questions.recv(), if has_room => {
+                    answering.push(self.answer(question, &link));
+                }
                 Some(()) = answering.next() => {}
                 () = self.pending.closed.cancelled() => return,
             }

@@ -11,7 +11,7 @@ use url::Url;
 use super::Error;
 use super::http::{self, EVENT_STREAM, JSON, Remote};
 use super::inbox::Receiver;
-use super::link::Outgoing;
+use super::outgoing::Outgoing;
 use crate::text::quote;
 
 type Events = BoxStream<'static, Result<Sse, Error>>;

@@ -11,6 +11,7 @@ mod input;
 mod legacy;
 mod link;
 mod lists;
+mod outgoing;
 mod pending;
 #[cfg(test)]
 pub mod scripted;
@@ -26,7 +27,8 @@ pub use error::Error;
 pub use http::Remote;
 use inbox::Receiver;
 pub use inbox::{Inbox, SizeLimit};
-use link::{Link, Outgoing};
+use link::Link;
+use outgoing::Outgoing;
 use parking_lot::Mutex;
 use pending::Purpose;
 pub use pending::{Cause, Origin};

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::Error;
 use super::inbox::Receiver;
-use super::link::Outgoing;
+use super::outgoing::Outgoing;
 use crate::protocol::Json;
 
 /// It answers the handshake and `tools/list`, and leaves the rest to the test.

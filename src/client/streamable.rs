@@ -14,7 +14,7 @@ use url::Url;
 use super::Error;
 use super::http::{self, EVENT_STREAM, JSON, Remote};
 use super::inbox::Receiver;
-use super::link::Outgoing;
+use super::outgoing::Outgoing;
 use crate::protocol::{Json, Message, Request, RequestId, headers, method};
 
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
@@ -180,7 +180,8 @@ impl Streamable {
             body.extend_from_slice(&chunk);
             if length.is_none() && body.ends_with(b"}\n") && body.len() < SMALL_BODY_BYTES {
                 let (messages, taken) = Json::parse_leading(&Bytes::copy_from_slice(&body));
-                // A reply waits for the body's end, which frees the connection for the next request.
+                // A reply waits for the body's end, which frees the connection for the next
+                // request.
                 let is_reply =
                     |json: &Json| json.object().is_none_or(|fields| !fields.has("method"));
                 if !messages.iter().any(is_reply) {
@@ -220,7 +221,8 @@ impl Streamable {
                     return Ok(());
                 }
             }
-            // A server that numbers its events may end a reply's stream early, and go on when asked.
+            // A server that numbers its events may end a reply's stream early, and go on when
+            // asked.
             let resume_after = last_event_id
                 .as_deref()
                 .filter(|_| id.is_some())

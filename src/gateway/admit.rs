@@ -1,16 +1,13 @@
 //! The third step: whether there is room for the request, and the limits that it then runs under.
 
 use std::num::NonZeroU32;
-use std::sync::Arc;
 
-use super::dispatch::Journey;
-use super::lists::List;
-use super::resolve::Target;
+use super::journey::{Journey, List, Target};
 use super::{Gateway, Snapshot};
 use crate::auth::Caller;
-use crate::limits::{Bucket, Deadline, Expiry, Held};
+use crate::limits::{Bucket, Held};
 use crate::protocol::{Json, Request, RpcError, code, method};
-use crate::settings::{matches, secs};
+use crate::settings::matches;
 use crate::sources::Failure;
 use crate::telemetry::Outcome;
 
@@ -73,7 +70,10 @@ impl Gateway {
         self.limits.check(&caller.name, bucket, cost).await.map_err(|exceeded| {
             let wait_secs = exceeded.wait_secs();
             let burst = bucket.burst;
-            let setting = caller.grant.per_minute.map_or("rate_limit.per_minute", |_| "the key's per_minute");
+            let setting = match caller.grant.per_minute {
+                Some(_) => "the key's per_minute",
+                None => "rate_limit.per_minute",
+            };
             let message = format!(
                 "Rate limit exceeded: {per_minute} requests a minute ({setting}), at most {burst} \
                  at once (rate_limit.burst). Try again in {wait_secs} seconds"
@@ -115,47 +115,6 @@ impl Gateway {
                 Failure::Told(Outcome::RateLimited, message)
             })
     }
-}
-
-/// How long a source has for a request.
-pub struct TimeLimit {
-    /// The section of the settings that holds the two numbers.
-    pub section: String,
-    pub timeout_secs: u32,
-    pub max_timeout_secs: u32,
-}
-
-impl TimeLimit {
-    /// The deadline of a request that begins now.
-    pub fn start(&self, request: &Request) -> Arc<Deadline> {
-        let quiet_secs = if waits_by_design(request) {
-            self.max_timeout_secs
-        } else {
-            self.timeout_secs
-        };
-        Deadline::new(secs(quiet_secs), secs(self.max_timeout_secs))
-    }
-
-    /// The end of a sentence about a request that ran out of time.
-    pub fn explain(&self, request: &Request, expiry: Expiry) -> String {
-        let section = &self.section;
-        if expiry == Expiry::Total || waits_by_design(request) {
-            format!(
-                "timed out after {} seconds ({section}.max_timeout_secs)",
-                self.max_timeout_secs
-            )
-        } else {
-            format!(
-                "timed out after {} seconds ({section}.timeout_secs)",
-                self.timeout_secs
-            )
-        }
-    }
-}
-
-/// `tasks/result` is answered only when its task is over.
-fn waits_by_design(request: &Request) -> bool {
-    request.method == method::TASK_RESULT
 }
 
 /// Refuses a result past `server.max_result_bytes`.

@@ -1,7 +1,6 @@
 //! The second step: whether this caller may make this very call.
 
-use super::dispatch::Journey;
-use super::resolve::Target;
+use super::journey::{Journey, Target};
 use crate::protocol::{Request, method};
 use crate::sources::Failure;
 

@@ -5,39 +5,13 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
+use super::ask::ask_source;
 use super::catalog::{Entry, Index, Mount, Part};
-use super::dispatch::{Journey, ask_source};
-use super::resolve::Route;
-use crate::protocol::{Json, Object, Request, RpcError, method};
+use super::journey::{Journey, List, Route};
+use crate::protocol::{Json, Object, Request, RpcError};
 use crate::sources::Failure;
 
-/// A request that concerns all sources.
-#[derive(Clone, Copy, PartialEq)]
-pub enum List {
-    Tools,
-    Prompts,
-    Resources,
-    Templates,
-    Tasks,
-    LogLevel,
-}
-
-impl List {
-    /// The one that this method asks for.
-    pub fn of(method_name: &str) -> Option<Self> {
-        Some(match method_name {
-            method::LIST_TOOLS => Self::Tools,
-            method::LIST_PROMPTS => Self::Prompts,
-            method::LIST_RESOURCES => Self::Resources,
-            method::LIST_TEMPLATES => Self::Templates,
-            method::LIST_TASKS => Self::Tasks,
-            method::SET_LOG_LEVEL => Self::LogLevel,
-            _ => return None,
-        })
-    }
-}
-
-/// The result of such a request, from the sources that the caller may use.
+/// The result of a request that concerns all sources, from the sources that the caller may use.
 pub async fn gather(list: List, request: &Request, journey: &Journey<'_>) -> Result<Json, Failure> {
     let routes = routes(list, journey).await;
     let result = Object::default();

@@ -4,9 +4,11 @@
 
 mod about;
 mod admit;
+mod ask;
 mod authorize;
 mod catalog;
 mod dispatch;
+mod journey;
 mod lists;
 mod record;
 mod reload;

@@ -1,4 +1,5 @@
-//! The last step: notes how a request ended, and gives a failure the form that its method calls for.
+//! The last step: notes how a request ended, and gives a failure the form that its method calls
+//! for.
 
 use serde_json::json;
 
@@ -61,7 +62,8 @@ fn not_found(request: &Request) -> RpcError {
             RpcError::new(code::RESOURCE_NOT_FOUND, message).with_data(json!({ "uri": subject }))
         }
         _ => RpcError::invalid_params(
-            "Task not found. A task's id is for its caller alone, and outlives a restart only with server.state_secret",
+            "Task not found. A task's id is for its caller alone, and outlives a restart only \
+             with server.state_secret",
         ),
     }
 }

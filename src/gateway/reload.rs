@@ -24,7 +24,8 @@ impl Reloader {
         }
     }
 
-    /// Puts the new settings in force and returns their warnings, or changes nothing and returns their mistakes.
+    /// Puts the new settings in force and returns their warnings, or changes nothing and returns
+    /// their mistakes.
     pub async fn reload(&self) -> Result<Vec<String>, SettingsError> {
         let gateway = self.gateway.clone();
         let sources = self.sources.clone().lock_owned().await;

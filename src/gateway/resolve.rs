@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use super::catalog::{Entry, Index, Mount, Part};
-use super::dispatch::Journey;
-use super::lists::List;
+use super::catalog::{Index, Mount, Part};
+use super::journey::{Journey, List, Route, Target};
 use super::{tasks, uris};
 use crate::protocol::{Object, Request, RpcError, code, method};
 use crate::sources::Failure;
@@ -22,30 +21,6 @@ const DECIDING: [&str; 9] = [
     "requestState",
     "_meta",
 ];
-
-/// Where a request leads.
-pub enum Target {
-    /// It is answered from what all sources offer.
-    List(List),
-    /// The first of these sources that succeeds answers it.
-    FirstOf(Vec<Route>),
-}
-
-/// One source, and the request's subject as that source knows it.
-#[derive(Clone)]
-pub struct Route {
-    pub mount: Arc<Mount>,
-    pub part: Arc<Part>,
-    /// The source's own name, URI or task id.
-    pub own_name: String,
-}
-
-impl Route {
-    /// The tool of this public name.
-    pub fn tool(&self, name: &str) -> Option<&Entry> {
-        self.part.tools.get(name)
-    }
-}
 
 /// Finds a request's target. What does not exist, or is hidden from the caller, is `NotMine`.
 pub async fn resolve(request: &mut Request, journey: &Journey<'_>) -> Result<Target, Failure> {

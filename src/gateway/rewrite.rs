@@ -3,8 +3,8 @@
 
 use serde_json::json;
 
+use super::journey::Route;
 use super::record::is_tool_error;
-use super::resolve::Route;
 use super::tasks::TaskIds;
 use super::uris;
 use crate::protocol::shape::{RESULT_TYPE, text_block};

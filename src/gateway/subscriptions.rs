@@ -8,8 +8,7 @@ use tokio::sync::broadcast;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::dispatch::Journey;
-use super::resolve::Route;
+use super::journey::{Journey, Route};
 use super::tasks::{self, TaskIds};
 use super::{Gateway, rewrite, uris};
 use crate::auth::Caller;

@@ -6,8 +6,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::Snapshot;
-use super::dispatch::Journey;
-use super::resolve::Route;
+use super::journey::{Journey, Route};
 use crate::auth::StateSigner;
 use crate::protocol::{Answer, Downstream, Object, Request, meta, method};
 use crate::sources::{Failure, RequestContext};

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use futures_util::future::join_all;
 
 use super::catalog::{APP_SCHEME, Mount, Part};
-use super::dispatch::Journey;
-use super::resolve::Route;
+use super::journey::{Journey, Route};
 use crate::protocol::RpcError;
 use crate::sources::Failure;
 use crate::text::excerpt;

@@ -176,8 +176,8 @@ fn unmatched_in_upstream(settings: &Settings, mount: &Mount, part: &Part) -> Vec
     )
 }
 
-/// A pattern that matches a built-in tool applies to no other. That surprises, unless the pattern is
-/// a plain `*` or a single name.
+/// A pattern that matches a built-in tool applies to no other. That surprises, unless the pattern
+/// is a plain `*` or a single name.
 fn disabled_only_among_built_in(disabled: &Patterns, known: &KnownTools) -> Vec<String> {
     let is_partial = |pattern: &&str| *pattern != "*" && pattern.contains('*');
     let matches_built_in = |pattern: &&str| tools::NAMES.iter().any(|name| matches(pattern, name));
@@ -188,7 +188,8 @@ fn disabled_only_among_built_in(disabled: &Patterns, known: &KnownTools) -> Vec<
             .find(|tool| tool.fits(pattern) && !tools::NAMES.contains(&tool.public))?
             .public;
         Some(format!(
-            "tools.disabled: {pattern:?} matches a built-in tool, so it spares {spared}. Add its prefix"
+            "tools.disabled: {pattern:?} matches a built-in tool, so it spares {spared}. Add its \
+             prefix"
         ))
     };
     disabled

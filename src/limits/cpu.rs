@@ -1,4 +1,5 @@
-//! Runs heavy work off the async threads, a few jobs at a time, so that small requests still answer at once.
+//! Runs heavy work off the async threads, a few jobs at a time, so that small requests still answer
+//! at once.
 
 use std::sync::LazyLock;
 
@@ -20,7 +21,8 @@ pub enum Lane {
     Reading,
 }
 
-/// The token that `work` gets fires when this future is dropped. A panic in `work` continues in the caller.
+/// The token that `work` gets fires when this future is dropped. A panic in `work` continues in the
+/// caller.
 pub async fn run<T: Send + 'static>(
     lane: Lane,
     work: impl FnOnce(&CancellationToken) -> T + Send + 'static,
@@ -32,7 +34,8 @@ pub async fn run<T: Send + 'static>(
     };
     let abandoned = CancellationToken::new();
     let _on_drop = abandoned.clone().drop_guard();
-    // A task of its own waits for the turn. A future that is kept but not polled would be handed one, and never use it.
+    // A task of its own waits for the turn. A future that is kept but not polled would be handed
+    // one, and never use it.
     let job = AbortOnDropHandle::new(tokio::spawn(async move {
         let turn = queue.acquire().await;
         tokio::task::spawn_blocking(move || {

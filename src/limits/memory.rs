@@ -73,7 +73,8 @@ impl Limiters {
     }
 }
 
-/// Never forgets a count that still matters. While it is full, newcomers share a fixed number of buckets.
+/// Never forgets a count that still matters. While it is full, newcomers share a fixed number of
+/// buckets.
 #[derive(Default)]
 struct BoundedStore(Mutex<Counts>);
 

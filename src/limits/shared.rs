@@ -13,10 +13,11 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Bucket, Exceeded};
 
 /// An answer slower than this counts as none.
-const PATIENCE: Duration = Duration::from_millis(250);
+const TIMEOUT: Duration = Duration::from_millis(250);
 const RETRY: Duration = Duration::from_secs(1);
 
-/// GCRA, as governor does it, on Redis's clock and in microseconds. The key holds when the bucket will be full again.
+/// GCRA, as governor does it, on Redis's clock and in microseconds. The key holds when the bucket
+/// will be full again.
 const SCRIPT: &str = "
 local time = redis.call('TIME')
 local now, each = time[1] * 1e6 + time[2], 6e7 / ARGV[1]
@@ -56,7 +57,7 @@ impl Shared {
     ) -> Option<Result<(), Exceeded>> {
         let mut link = self.link.subscribe();
         let mut connection = match &*timeout(
-            PATIENCE,
+            TIMEOUT,
             link.wait_for(|link| !matches!(link, Link::Starting)),
         )
         .await
@@ -111,7 +112,7 @@ async fn spend(
 async fn connect(url: &str) -> RedisResult<MultiplexedConnection> {
     let config = AsyncConnectionConfig::new()
         .set_connection_timeout(Some(2 * RETRY))
-        .set_response_timeout(Some(PATIENCE));
+        .set_response_timeout(Some(TIMEOUT));
     let mut connection = Client::open(url)?
         .get_multiplexed_async_connection_with_config(&config)
         .await?;

@@ -5,7 +5,8 @@ use std::fmt;
 use super::{Json, Object};
 use crate::settings::scrub;
 
-/// Error codes. Our own are the matching HTTP statuses, which lie outside JSON-RPC's reserved range.
+/// Error codes. Our own are the matching HTTP statuses, which lie outside JSON-RPC's reserved
+/// range.
 pub mod code {
     pub const PARSE_ERROR: i64 = -32700;
     pub const INVALID_REQUEST: i64 = -32600;

@@ -1,4 +1,5 @@
-//! What a request says of its client. On 2026-07-28 that is in its `_meta`, and before in the session.
+//! What a request says of its client. On 2026-07-28 that is in its `_meta`, and before in the
+//! session.
 
 use serde_json::json;
 

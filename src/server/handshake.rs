@@ -20,7 +20,11 @@ impl ServerHandler for Greeting {
 impl Greeting {
     fn new(about: About, era: Era) -> Self {
         let follows_changes = json!({ "listChanged": true });
-        let mut capabilities = json!({ "prompts": follows_changes, "resources": follows_changes, "tools": follows_changes });
+        let mut capabilities = json!({
+            "prompts": follows_changes,
+            "resources": follows_changes,
+            "tools": follows_changes,
+        });
         // An upstream that is down now may offer these later, and a greeting is not given again.
         if about.has_upstreams {
             capabilities["logging"] = json!({});
@@ -46,7 +50,11 @@ impl Greeting {
 pub async fn initialize(gateway: &Gateway, request: &Request, caller: &Caller) -> Answer {
     // Only the revision decides the answer, so no oddity in the rest may fail it.
     let wanted = request.params.text("protocolVersion");
-    let params = json!({ "protocolVersion": wanted, "capabilities": {}, "clientInfo": meta::implementation() });
+    let params = json!({
+        "protocolVersion": wanted,
+        "capabilities": {},
+        "clientInfo": meta::implementation(),
+    });
     let params: InitializeRequestParams = serde_json::from_value(params)
         .map_err(|_| RpcError::invalid_params("\"protocolVersion\" must be a string"))?;
     let greeting = Greeting::new(gateway.about(caller).await, Era::Handshake);

@@ -72,9 +72,12 @@ impl Binding {
     fn open(&self, sealed: &Json, gateway: &Gateway) -> Result<State, RpcError> {
         let sealed = sealed.text().unwrap_or_default();
         gateway.snapshot().signer.open(&sealed, &self.parts()).map_err(|bad| match bad {
-            BadState::Expired => RpcError::invalid_params("The requestState has expired. Send the request afresh"),
+            BadState::Expired => {
+                RpcError::invalid_params("The requestState has expired. Send the request afresh")
+            }
             BadState::NotOurs => RpcError::invalid_params(format!(
-                "The requestState was not given to this caller for this request by this server. {REPLICA_ADVICE}"
+                "The requestState was not given to this caller for this request by this server. \
+                 {REPLICA_ADVICE}"
             )),
         })
     }

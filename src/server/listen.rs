@@ -1,4 +1,5 @@
-//! A client's subscriptions: `resources/subscribe` before 2026-07-28, and then `subscriptions/listen`.
+//! A client's subscriptions: `resources/subscribe` before 2026-07-28, and then
+//! `subscriptions/listen`.
 
 use std::sync::Arc;
 

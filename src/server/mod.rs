@@ -94,7 +94,8 @@ impl Server {
     }
 
     /// Takes a message. What it changes in the session is done at once, so that messages keep their
-    /// order. The future gives the reply, which a notification or a cancelled request does not have.
+    /// order. The future gives the reply, which a notification or a cancelled request does not
+    /// have.
     pub fn receive(
         self: &Arc<Self>,
         message: Message,

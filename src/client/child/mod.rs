@@ -20,7 +20,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::Error;
 use super::inbox::Receiver;
-use super::link::Outgoing;
+use super::outgoing::Outgoing;
 
 /// How long each step of ending a child waits for the one before to take effect.
 const MOMENT: Duration = Duration::from_millis(200);

@@ -9,7 +9,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::ChildStdin;
 use tokio::sync::mpsc;
 
-use crate::client::link::Outgoing;
+use crate::client::outgoing::Outgoing;
 use crate::client::pending::PendingRequests;
 
 /// Waiting messages go out together, up to about what a pipe holds.

@@ -5,6 +5,7 @@
 mod naming;
 mod normalize;
 mod part;
+mod time_limit;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
@@ -12,8 +13,8 @@ use std::sync::{Arc, Weak};
 pub use naming::{APP_SCHEME, Naming, prefix_of};
 use parking_lot::Mutex;
 pub use part::{Entry, Index, Part, clash};
+use time_limit::TimeLimit;
 
-use super::admit::TimeLimit;
 use crate::auth::Grant;
 use crate::protocol::ClientProfile;
 use crate::settings::Settings;

@@ -173,7 +173,8 @@ impl Naming {
             && !self.disabled.disables(name)
     }
 
-    /// Whether a pattern in the upstream's `tools` means a tool, by its own name or with the prefix.
+    /// Whether a pattern in the upstream's `tools` means a tool, by its own name or with the
+    /// prefix.
     pub fn means(&self, pattern: &str, own_name: &str, name: ToolName) -> bool {
         matches(pattern, own_name) || (pattern.starts_with(&self.prefix) && name.fits(pattern))
     }

@@ -47,7 +47,8 @@ pub fn tool(tool: &mut Object) {
     }
 }
 
-/// A tool for clients before 2026-07-28, if they need another form: they take only an object's schema.
+/// A tool for clients before 2026-07-28, if they need another form: they take only an object's
+/// schema.
 pub fn tool_for_older_clients(tool: &Object) -> Option<Object> {
     if tool.object("outputSchema")?.says("type", "object") {
         return None;

@@ -139,7 +139,8 @@ impl Index {
         if let Some(owner) = naming.other_owner(&entry.public_name) {
             let name = quote(&entry.public_name, 100);
             let why = format!(
-                "its name {name} falls under the prefix of upstream {owner}. Change one of the prefixes"
+                "its name {name} falls under the prefix of upstream {owner}. Change one of the \
+                 prefixes"
             );
             return Err(left_out(self.noun, &entry, &why));
         }

@@ -8,6 +8,7 @@ mod supervisor;
 mod tasks;
 mod translate;
 mod upstream;
+mod watchers;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -37,7 +37,8 @@ enum Owner {
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Key {
     owner: Owner,
-    /// A URL has a session for each set of capabilities. An owner has one child, whatever it declares.
+    /// A URL has a session for each set of capabilities. An owner has one child, whatever it
+    /// declares.
     capabilities: String,
 }
 
@@ -164,7 +165,8 @@ impl SessionPool {
         Ok(held)
     }
 
-    /// A server that speaks only 2026-07-28 is not asked again while the primary's connection lasts.
+    /// A server that speaks only 2026-07-28 is not asked again while the primary's connection
+    /// lasts.
     fn note_refusal(&self, session: &Session) {
         if !self.is_child()
             && session.state.borrow().is_refused

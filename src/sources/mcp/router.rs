@@ -1,4 +1,5 @@
-//! Sends each of an upstream's questions and notifications to the client that caused it, or to none.
+//! Sends each of an upstream's questions and notifications to the client that caused it, or to
+//! none.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,8 +10,8 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 
-use super::subscriptions::Watchers;
 use super::tasks::Tasks;
+use super::watchers::Watchers;
 use crate::client::{Cause, Inbox, Origin};
 use crate::protocol::{
     Answer, ClientProfile, Downstream, Json, Object, Request, RpcError, code, meta, method,
@@ -187,7 +188,8 @@ impl Router {
         let upstream = &*self.upstream;
         tracing::warn!(
             upstream,
-            "{consequence}, since several clients' calls may be the cause. Set upstreams.{upstream}.sessions to \"caller\" or \"client\""
+            "{consequence}, since several clients' calls may be the cause. Set \
+             upstreams.{upstream}.sessions to \"caller\" or \"client\""
         );
     }
 
@@ -234,7 +236,8 @@ impl Router {
                     crate::text::excerpt(&question.method, 64)
                 ));
                 Err(RpcError::internal(
-                    "The gateway cannot tell whose call this request belongs to. Its operator can change the sessions setting",
+                    "The gateway cannot tell whose call this request belongs to. Its operator can \
+                     change the sessions setting",
                 ))
             }
         }

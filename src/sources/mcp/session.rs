@@ -40,7 +40,8 @@ pub struct State {
     pub client: Option<Arc<Client>>,
     /// The era of the latest connection.
     pub era: Option<Era>,
-    /// It outlives a connection, so that a call to a server that is down gets an error that says so.
+    /// It outlives a connection, so that a call to a server that is down gets an error that says
+    /// so.
     pub listing: Arc<Listing>,
     /// How many of the connection's announced changes the listing has taken in.
     pub announcements_read: u64,
@@ -190,7 +191,8 @@ impl Session {
             if let Some(client) = &state.client {
                 return Ok(client.clone());
             }
-            // Trying a URL costs little, but a child that keeps dying is not started for every call.
+            // Trying a URL costs little, but a child that keeps dying is not started for every
+            // call.
             let is_soon = matches!(self.target, Target::Url(..))
                 || state.next_attempt < Instant::now() + SOON;
             is_soon.then_some(state.attempts)

@@ -1,6 +1,5 @@
 //! Subscribes to an upstream's updates, in either era.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,39 +15,6 @@ use crate::protocol::{Downstream, Era, Json, Object, Request, RpcError, Silent, 
 use crate::sources::{RequestContext, Topic, Watch};
 
 const UNSUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// Who wants which resource's updates. Before 2026-07-28, a session has one subscription for all.
-#[derive(Default)]
-pub struct Watchers {
-    by_uri: Mutex<HashMap<String, Vec<Arc<dyn Downstream>>>>,
-    /// Keeps an unsubscription from overtaking the subscription that follows it.
-    turn: tokio::sync::RwLock<()>,
-}
-
-impl Watchers {
-    /// Passes on an update, to those who watch that resource or one that it is a part of.
-    pub fn notify(&self, update: &Request) {
-        let Some(uri) = update.params.text("uri") else {
-            return;
-        };
-        let wholes = uri
-            .match_indices('/')
-            .flat_map(|(at, _)| [&uri[..at], &uri[..=at]]);
-        let mut covering: Vec<&str> = wholes.chain([&*uri]).collect();
-        covering.dedup();
-        let by_uri = self.by_uri.lock();
-        let watchers: Vec<_> = covering
-            .iter()
-            .filter_map(|uri| by_uri.get(*uri))
-            .flatten()
-            .cloned()
-            .collect();
-        drop(by_uri);
-        watchers
-            .iter()
-            .for_each(|watcher| watcher.notify(update.clone()));
-    }
-}
 
 /// Starts sending the topic's updates to the context's `Downstream`.
 pub async fn subscribe(
@@ -80,13 +46,7 @@ async fn share_subscription(
 ) -> Result<Watch, Error> {
     let _turn = router.watchers.turn.read().await;
     let watcher = context.downstream.clone();
-    router
-        .watchers
-        .by_uri
-        .lock()
-        .entry(uri.into())
-        .or_default()
-        .push(watcher.clone());
+    router.watchers.add(uri, watcher.clone());
     // What the upstream logs about the subscription must not be taken for another client's.
     let unprompted = context
         .client
@@ -138,8 +98,7 @@ impl Subscriber {
     async fn unsubscribe(self) {
         let watchers = &self.router.watchers;
         let _turn = watchers.turn.write().await;
-        let is_wanted_again = watchers.by_uri.lock().contains_key(&self.uri);
-        if !is_wanted_again {
+        if !watchers.has(&self.uri) {
             let _ = tokio::time::timeout(UNSUBSCRIBE_TIMEOUT, self.send(method::UNSUBSCRIBE)).await;
         }
     }
@@ -154,13 +113,7 @@ struct Share {
 impl Drop for Share {
     fn drop(&mut self) {
         let Subscriber { router, uri, .. } = &self.subscriber;
-        let mut by_uri = router.watchers.by_uri.lock();
-        let Some(watchers) = by_uri.get_mut(uri) else {
-            return;
-        };
-        watchers.retain(|watcher| !Arc::ptr_eq(watcher, &self.watcher));
-        if watchers.is_empty() {
-            by_uri.remove(uri);
+        if router.watchers.remove(uri, &self.watcher) {
             tokio::spawn(self.subscriber.clone().unsubscribe());
         }
     }
@@ -190,8 +143,9 @@ async fn listen(
     let mut listening = async move { client.subscribe(request, Arc::new(listener)).await }.boxed();
     let accepted = tokio::select! {
         ended = &mut listening => return Err(ended.err().unwrap_or_else(not_offered)),
-        Ok(params) = acknowledged => params.at(&["notifications", filter_key]).and_then(Json::into_array),
+        Ok(params) = acknowledged => params.at(&["notifications", filter_key]),
     };
+    let accepted = accepted.and_then(Json::into_array);
     if accepted.is_none_or(|subjects| subjects.is_empty()) {
         return Err(not_offered());
     }

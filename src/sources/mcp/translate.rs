@@ -61,8 +61,9 @@ pub fn describe_client(params: &mut Object, client: &ClientProfile, allows_roots
     params.set_within(meta::KEY, meta::LOG_LEVEL, Json::of(&level));
 }
 
-/// The level to give a connection that has the level `current`, if that must change for this client.
-/// A shared one is only ever lowered, since each client's own level is applied on the way back.
+/// The level to give a connection that has the level `current`, if that must change for this
+/// client. A shared one is only ever lowered, since each client's own level is applied on the way
+/// back.
 pub fn log_level_for(
     client: &ClientProfile,
     current: Option<LogLevel>,

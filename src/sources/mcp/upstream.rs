@@ -188,7 +188,8 @@ impl Upstream {
     fn no_room(&self, Full(limit): Full) -> Failure {
         let name = self.name();
         let message = format!(
-            "Upstream {name} is busy: its {limit} sessions are taken (upstreams.{name}.max_sessions). Try again later"
+            "Upstream {name} is busy: its {limit} sessions are taken \
+             (upstreams.{name}.max_sessions). Try again later"
         );
         Failure::Told(Outcome::Refused("sessions"), message)
     }
@@ -198,7 +199,8 @@ impl Upstream {
         let message = match error {
             Error::Rpc(error) => return error.into(),
             Error::Lost(why) => format!(
-                "Upstream {name} failed in mid-call: {why}. The call may have run, and was not sent again"
+                "Upstream {name} failed in mid-call: {why}. The call may have run, and was not \
+                 sent again"
             ),
             error => format!("Upstream {name} failed: {error}"),
         };

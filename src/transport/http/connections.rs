@@ -1,6 +1,7 @@
 //! Knows what each connection is doing, and closes those that are slow, idle or in the way.
 //!
-//! hyper's own header timer also runs between requests, so it cannot give the two waits different limits.
+//! hyper's own header timer also runs between requests, so it cannot give the two waits different
+//! limits.
 
 use std::collections::HashMap;
 use std::io::{self, IoSlice};
@@ -38,7 +39,8 @@ pub struct Activity {
 impl Activity {
     fn enter(&self, phase: Phase) {
         let mut state = self.state.lock();
-        (state.phase, state.since) = (phase, Instant::now());
+        state.phase = phase;
+        state.since = Instant::now();
     }
 
     /// Marks the connection busy for as long as the guard lives.
@@ -86,7 +88,8 @@ impl Connections {
         self.0.lock().remove(&key(activity));
     }
 
-    /// Closes the connection that has waited longest for a request, unless it has waited less than `at_least`.
+    /// Closes the connection that has waited longest for a request, unless it has waited less than
+    /// `at_least`.
     pub fn close_longest_idle(&self, at_least: Duration) -> bool {
         let mut all = self.0.lock();
         let waiting = all.iter().filter_map(|(key, activity)| {

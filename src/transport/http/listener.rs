@@ -110,7 +110,8 @@ pub async fn serve(
     sweeper.abort();
 }
 
-/// Raises the descriptor limit as far as needed and allowed, and keeps part of it for files and outgoing requests.
+/// Raises the descriptor limit as far as needed and allowed, and keeps part of it for files and
+/// outgoing requests.
 fn connection_limit(wanted: usize) -> usize {
     const OTHERS: u64 = 2048;
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
@@ -157,20 +158,23 @@ impl Acceptor {
     fn admit(self: &Arc<Self>, stream: TcpStream, address: IpAddr) {
         let open = self.connections.len();
         let is_last_chance = open >= self.limit + SPARE;
-        let patience = if is_last_chance {
+        let idle_at_least = if is_last_chance {
             Duration::ZERO
         } else {
             Duration::from_millis(10)
         };
-        let crowded = open >= self.limit && !self.connections.close_longest_idle(patience);
+        let crowded = open >= self.limit && !self.connections.close_longest_idle(idle_at_least);
         if crowded && is_last_chance {
             return;
         }
-        let (this, activity) = (self.clone(), self.connections.add());
+        let this = self.clone();
+        let activity = self.connections.add();
         self.tasks.spawn(async move {
             let serve = async {
-                // hyper's buffers, and the larger future, are made only for a connection that says something.
-                let (closing, mut first) = (this.app.gateway.closing.child_token(), [0]);
+                // hyper's buffers, and the larger future, are made only for a connection that says
+                // something.
+                let closing = this.app.gateway.closing.child_token();
+                let mut first = [0];
                 tokio::select! {
                     peeked = stream.peek(&mut first) => if !matches!(peeked, Ok(1)) { return },
                     () = closing.cancelled().then(|()| sleep(FIRST_BYTES)) => return,
@@ -217,7 +221,8 @@ impl Acceptor {
             }
         }
         drop(connection);
-        // Closing with a refused body unread would reset the connection, and the client would never see the refusal.
+        // Closing with a refused body unread would reset the connection, and the client would never
+        // see the refusal.
         let linger = if closing.is_cancelled() {
             Duration::from_millis(50)
         } else {

@@ -70,7 +70,8 @@ pub async fn forward(
             error = why,
             "a replica cannot be reached"
         );
-        let message = "The replica that holds this call cannot be reached (server.replica_url). Send the request afresh";
+        let message = "The replica that holds this call cannot be reached (server.replica_url). \
+                       Send the request afresh";
         Refusal::new(StatusCode::BAD_GATEWAY, "replica", message)
     };
     let client = if holder.scheme() == "http" {

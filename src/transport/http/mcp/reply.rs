@@ -39,9 +39,15 @@ pub async fn first_of(mut replying: Replying, outflow: Option<Outflow>) -> Begin
         biased;
         reply = &mut replying => {
             outflow.close();
-            if outflow.is_empty() { Beginning::Reply(reply) } else { Beginning::Stream(ending(outflow, reply)) }
+            if outflow.is_empty() {
+                Beginning::Reply(reply)
+            } else {
+                Beginning::Stream(ending(outflow, reply))
+            }
         }
-        Some(first) = outflow.next() => Beginning::Stream(stream::iter([first]).chain(rest(replying, outflow)).boxed()),
+        Some(first) = outflow.next() => {
+            Beginning::Stream(stream::iter([first]).chain(rest(replying, outflow)).boxed())
+        }
     }
 }
 
@@ -51,7 +57,9 @@ fn rest(replying: Replying, outflow: Outflow) -> BoxStream<'static, Json> {
         Some(tokio::select! {
             biased;
             reply = &mut replying => (ending(outflow, reply), None),
-            Some(message) = outflow.next() => (stream::iter([message]).boxed(), Some((replying, outflow))),
+            Some(message) = outflow.next() => {
+                (stream::iter([message]).boxed(), Some((replying, outflow)))
+            }
         })
     };
     stream::unfold(Some((replying, outflow)), step)

@@ -18,7 +18,8 @@ pub async fn layer(
     mut request: Request,
     next: Next,
 ) -> Result<Response, Refusal> {
-    let (keys, token) = (&exchange.snapshot.keys, bearer(request.headers()));
+    let keys = &exchange.snapshot.keys;
+    let token = bearer(request.headers());
     let caller = match keys
         .anonymous(exchange.address)
         .or_else(|| keys.find(token?))
@@ -60,7 +61,8 @@ async fn by_oauth(exchange: &Exchange, token: Option<&[u8]>) -> Result<Caller, R
         |cause, message: &str| Refusal::new(StatusCode::UNAUTHORIZED, cause, message);
     let (refusal, error) = match rejection {
         None => {
-            let message = "No token was sent. Send the header Authorization: Bearer TOKEN, with ACCESS_TOKEN or a key";
+            let message = "No token was sent. Send the header Authorization: Bearer TOKEN, with \
+                           ACCESS_TOKEN or a key";
             (unauthorized("no_token", message), None)
         }
         Some(Rejection::Invalid(why)) => (

@@ -1,4 +1,5 @@
-//! Host and Origin checks, which stop a web page from using a server on its visitor's machine, and CORS.
+//! Host and Origin checks, which stop a web page from using a server on its visitor's machine, and
+//! CORS.
 
 use std::net::IpAddr;
 use std::sync::Arc;

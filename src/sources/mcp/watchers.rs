@@ -1,0 +1,65 @@
+//! The clients that watch one session's resources.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::protocol::{Downstream, Request};
+
+/// Who wants which resource's updates. Before 2026-07-28, a session has one subscription for all.
+#[derive(Default)]
+pub struct Watchers {
+    by_uri: Mutex<HashMap<String, Vec<Arc<dyn Downstream>>>>,
+    /// Keeps an unsubscription from overtaking the subscription that follows it.
+    pub turn: tokio::sync::RwLock<()>,
+}
+
+impl Watchers {
+    /// Adds a watcher of a resource.
+    pub fn add(&self, uri: &str, watcher: Arc<dyn Downstream>) {
+        self.by_uri
+            .lock()
+            .entry(uri.into())
+            .or_default()
+            .push(watcher);
+    }
+
+    /// Takes a watcher out, and returns whether it was the resource's last.
+    pub fn remove(&self, uri: &str, watcher: &Arc<dyn Downstream>) -> bool {
+        let mut by_uri = self.by_uri.lock();
+        let Some(watchers) = by_uri.get_mut(uri) else {
+            return false;
+        };
+        watchers.retain(|other| !Arc::ptr_eq(other, watcher));
+        watchers.is_empty() && by_uri.remove(uri).is_some()
+    }
+
+    /// Whether anyone watches a resource.
+    pub fn has(&self, uri: &str) -> bool {
+        self.by_uri.lock().contains_key(uri)
+    }
+
+    /// Passes on an update, to those who watch that resource or one that it is a part of.
+    pub fn notify(&self, update: &Request) {
+        let Some(uri) = update.params.text("uri") else {
+            return;
+        };
+        let wholes = uri
+            .match_indices('/')
+            .flat_map(|(at, _)| [&uri[..at], &uri[..=at]]);
+        let mut covering: Vec<&str> = wholes.chain([&*uri]).collect();
+        covering.dedup();
+        let by_uri = self.by_uri.lock();
+        let watchers: Vec<_> = covering
+            .iter()
+            .filter_map(|uri| by_uri.get(*uri))
+            .flatten()
+            .cloned()
+            .collect();
+        drop(by_uri);
+        watchers
+            .iter()
+            .for_each(|watcher| watcher.notify(update.clone()));
+    }
+}
