@@ -4,7 +4,8 @@ use encoding_rs::{Encoding, UTF_8};
 use mime::Mime;
 
 use super::download::Download;
-use super::{Mode, Page, html, markdown, pdf};
+use super::page::{Mode, Page};
+use super::{html, markdown, pdf};
 use crate::text::excerpt;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -15,12 +16,9 @@ enum Format {
     Pdf,
 }
 
-fn format(kind: &Mime) -> Option<Format> {
-    match (
-        kind.type_().as_str(),
-        kind.subtype().as_str(),
-        kind.suffix().map(|suffix| suffix.as_str()),
-    ) {
+fn format_by_type(kind: &Mime) -> Option<Format> {
+    let suffix = kind.suffix().map(|suffix| suffix.as_str());
+    match (kind.type_().as_str(), kind.subtype().as_str(), suffix) {
         ("text", "html", _) | ("application", "xhtml", _) => Some(Format::Html),
         ("text", "markdown" | "x-markdown", _) => Some(Format::Markdown),
         ("application", "pdf" | "x-pdf", _) => Some(Format::Pdf),
@@ -42,48 +40,59 @@ fn unreadable(kind: &Mime) -> String {
     )
 }
 
-/// Servers send `application/octet-stream` for a file name that they do not know, so then the name decides.
+/// Refuses a type that cannot be read. Servers send `application/octet-stream` for a file name that
+/// they do not know, so then the name decides.
 pub fn check_type(kind: &Mime) -> Result<(), String> {
-    if format(kind).is_some() || kind.subtype() == mime::OCTET_STREAM {
+    if format_by_type(kind).is_some() || kind.subtype() == mime::OCTET_STREAM {
         Ok(())
     } else {
         Err(unreadable(kind))
     }
 }
 
-pub fn page(download: &Download, mode: Mode) -> Result<Page, String> {
-    let Download {
-        url,
-        content_type,
-        body,
-        ..
-    } = download;
-    let path = url.path().to_ascii_lowercase();
-    let by_name = match path.rsplit('.').next() {
+fn format_by_name(path: &str) -> Option<Format> {
+    let path = path.to_ascii_lowercase();
+    match path.rsplit('.').next() {
         Some("md" | "mdx" | "markdown") => Some(Format::Markdown),
         Some("txt") if path.contains("llms") => Some(Format::Markdown),
         Some("pdf") => Some(Format::Pdf),
         _ => None,
-    };
-    let format = match content_type
-        .as_ref()
-        .map(|kind| format(kind).ok_or_else(|| unreadable(kind)))
-    {
-        Some(Ok(Format::Text)) if by_name == Some(Format::Markdown) => Format::Markdown,
-        Some(declared) => declared.or_else(|why| by_name.ok_or(why))?,
-        None if body.trim_ascii_start().starts_with(b"<") => Format::Html,
-        None => by_name.unwrap_or(Format::Text),
-    };
-    if format == Format::Pdf {
-        return Ok(Page::plain(url, pdf::text(body)?));
     }
-    // The HTML standard's order. `decode` itself lets a byte-order mark win.
+}
+
+fn format_of(download: &Download) -> Result<Format, String> {
+    let by_name = format_by_name(download.url.path());
+    let Some(kind) = &download.content_type else {
+        if download.body.trim_ascii_start().starts_with(b"<") {
+            return Ok(Format::Html);
+        }
+        return Ok(by_name.unwrap_or(Format::Text));
+    };
+    match format_by_type(kind) {
+        Some(Format::Text) if by_name == Some(Format::Markdown) => Ok(Format::Markdown),
+        Some(declared) => Ok(declared),
+        None => by_name.ok_or_else(|| unreadable(kind)),
+    }
+}
+
+/// This is the HTML standard's order. `decode` itself lets a byte-order mark win.
+fn encoding_of(download: &Download, format: Format) -> &'static Encoding {
+    let content_type = download.content_type.as_ref();
     let in_header = content_type
-        .as_ref()
-        .and_then(|kind| Encoding::for_label(kind.get_param(mime::CHARSET)?.as_str().as_bytes()));
-    let encoding =
-        in_header.or_else(|| html::declared_charset(body).filter(|_| format == Format::Html));
-    let text = encoding.unwrap_or(UTF_8).decode(body).0;
+        .and_then(|kind| kind.get_param(mime::CHARSET))
+        .and_then(|label| Encoding::for_label(label.as_str().as_bytes()));
+    let in_page = || html::declared_charset(&download.body).filter(|_| format == Format::Html);
+    in_header.or_else(in_page).unwrap_or(UTF_8)
+}
+
+/// Turns a download into a page of text.
+pub fn page(download: &Download, mode: Mode) -> Result<Page, String> {
+    let url = &download.url;
+    let format = format_of(download)?;
+    if format == Format::Pdf {
+        return Ok(Page::plain(url, pdf::text(&download.body)?));
+    }
+    let (text, ..) = encoding_of(download, format).decode(&download.body);
     match format {
         Format::Html if mode != Mode::Raw => html::page(&text, url, mode),
         Format::Markdown if mode != Mode::Raw => Ok(markdown::page(text.into_owned(), url)),

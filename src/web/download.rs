@@ -1,4 +1,5 @@
-//! The one way to download a URL that a caller or a page gave: guarded on every hop, and bounded in size and time.
+//! Downloads a URL that a caller or a page gave, and is the only way to do so. Every hop is
+//! guarded, and size and time are bounded.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -15,19 +16,22 @@ use crate::settings::{Fetch, secs};
 use crate::text::excerpt;
 
 const MAX_REDIRECTS: usize = 10;
+const MAX_ROBOTS_REDIRECTS: usize = 5;
 /// All downloads in flight share the room of this many of the largest, and at least `MIN_MEMORY`.
 const LARGEST_AT_ONCE: usize = 8;
 const MIN_MEMORY: usize = 64 << 20;
 const ACCEPT: &str = "text/html, application/xhtml+xml, text/markdown;q=0.9, */*;q=0.8";
 
+/// A whole response, which counts against the memory for downloads until it is dropped.
 pub struct Download {
-    /// After redirects.
+    /// The body came from here, after any redirects.
     pub url: Url,
     pub content_type: Option<mime::Mime>,
     pub body: Vec<u8>,
     _memory: Held,
 }
 
+/// Holds what all downloads share: the client, the guard, each site's robots.txt, and memory.
 pub struct Downloader {
     settings: Fetch,
     guard: Guard,
@@ -37,6 +41,7 @@ pub struct Downloader {
 }
 
 impl Downloader {
+    /// Makes a downloader. Its client is built on first use.
     pub fn new(settings: &Fetch) -> Self {
         let robots = Cache::builder()
             .max_capacity(8 << 20)
@@ -55,64 +60,63 @@ impl Downloader {
         }
     }
 
-    /// `readable` may refuse a content type before the body is read.
+    /// Downloads a URL. `check_type` may refuse a content type before the body is read.
     pub async fn get(
         &self,
         url: Url,
-        readable: impl Fn(&mime::Mime) -> Result<(), String>,
+        check_type: impl Fn(&mime::Mime) -> Result<(), String>,
     ) -> Result<Download, String> {
-        let download = async {
-            let mut response = self.follow(url).await?;
-            if !response.status().is_success() {
-                return Err(format!("the server answered HTTP {}", response.status()));
-            }
-            let content_type = response
-                .headers()
-                .get(header::CONTENT_TYPE)
-                .and_then(|kind| media_type(kind.to_str().ok()?));
-            content_type.as_ref().map(readable).transpose()?;
-            let limit = self.settings.max_bytes;
-            let too_large = || format!("it is larger than {limit} bytes (fetch.max_bytes)");
-            if response
-                .content_length()
-                .is_some_and(|length| length > limit as u64)
-            {
-                return Err(too_large());
-            }
-            let (body, _memory) = self.read_past(&mut response, limit).await?;
-            let url = response.url().clone();
-            if body.len() > limit {
-                Err(too_large())
-            } else {
-                Ok(Download {
-                    url,
-                    content_type,
-                    body,
-                    _memory,
-                })
-            }
-        };
         let seconds = self.settings.timeout_secs;
         let timed_out = |_| format!("it timed out after {seconds} seconds (fetch.timeout_secs)");
-        tokio::time::timeout(secs(seconds), download)
+        tokio::time::timeout(secs(seconds), self.download(url, check_type))
             .await
             .map_err(timed_out)?
     }
 
-    async fn follow(&self, mut url: Url) -> Result<Response, String> {
+    async fn download(
+        &self,
+        url: Url,
+        check_type: impl Fn(&mime::Mime) -> Result<(), String>,
+    ) -> Result<Download, String> {
+        let mut response = self.follow_redirects(url).await?;
+        if !response.status().is_success() {
+            return Err(format!("the server answered HTTP {}", response.status()));
+        }
+        let content_type = response
+            .headers()
+            .get(header::CONTENT_TYPE)
+            .and_then(|kind| media_type(kind.to_str().ok()?));
+        if let Some(kind) = &content_type {
+            check_type(kind)?;
+        }
+
+        let limit = self.settings.max_bytes;
+        let too_large = || format!("it is larger than {limit} bytes (fetch.max_bytes)");
+        if response.content_length().unwrap_or(0) > limit as u64 {
+            return Err(too_large());
+        }
+        let (body, memory) = self.read_past(&mut response, limit).await?;
+        if body.len() > limit {
+            return Err(too_large());
+        }
+        Ok(Download {
+            url: response.url().clone(),
+            content_type,
+            body,
+            _memory: memory,
+        })
+    }
+
+    async fn follow_redirects(&self, mut url: Url) -> Result<Response, String> {
         for hop in 0..=MAX_REDIRECTS {
-            let step = async {
-                self.guard.check(&url)?;
-                if self.settings.respect_robots && !self.robots_of(&url).await?.allows(&url) {
-                    return Err("the site's robots.txt forbids it (fetch.respect_robots)".into());
+            let response = match self.send_if_allowed(&url).await {
+                Ok(response) => response,
+                Err(why) if hop == 0 => return Err(why),
+                Err(why) => {
+                    let target = excerpt(url.as_str(), 200);
+                    return Err(format!("it redirects to {target}, and {why}"));
                 }
-                self.send(&url).await
             };
-            let after_redirect =
-                |why| format!("it redirects to {}, and {why}", excerpt(url.as_str(), 200));
-            let response = step
-                .await
-                .map_err(|why| if hop == 0 { why } else { after_redirect(why) })?;
             match redirect(&response) {
                 Some(next) => url = next,
                 None => return Ok(response),
@@ -123,18 +127,26 @@ impl Downloader {
         ))
     }
 
+    async fn send_if_allowed(&self, url: &Url) -> Result<Response, String> {
+        self.guard.check(url)?;
+        if self.settings.respect_robots && !self.robots_of(url).await?.allows(url) {
+            return Err("the site's robots.txt forbids it (fetch.respect_robots)".into());
+        }
+        self.send(url).await
+    }
+
+    fn build_client(&self) -> Result<Client, String> {
+        outbound::builder()
+            // A proxy would resolve names itself, past the guard.
+            .no_proxy()
+            .dns_resolver(self.guard.clone())
+            .pool_max_idle_per_host(4)
+            .build()
+            .map_err(|error| cause(&error))
+    }
+
     async fn send(&self, url: &Url) -> Result<Response, String> {
-        // A proxy would resolve names itself, past the guard.
-        let builder = || {
-            outbound::builder()
-                .no_proxy()
-                .dns_resolver(self.guard.clone())
-                .pool_max_idle_per_host(4)
-        };
-        let client = self
-            .client
-            .get_or_init(|| builder().build().map_err(|error| cause(&error)))
-            .as_ref()?;
+        let client = self.client.get_or_init(|| self.build_client()).as_ref()?;
         client
             .get(url.clone())
             .header(header::ACCEPT, ACCEPT)
@@ -155,56 +167,55 @@ impl Downloader {
             .saturating_mul(LARGEST_AT_ONCE)
             .max(MIN_MEMORY);
         let busy = "too many large pages are being read at once. Try again shortly";
-        let (mut body, mut memory) = (Vec::new(), self.memory.take(0, usize::MAX).ok_or(busy)?);
+        let broke_off = |error: reqwest::Error| format!("the reply broke off: {}", cause(&error));
+        let mut body = Vec::new();
+        let mut memory = self.memory.take(0, usize::MAX).ok_or(busy)?;
         while body.len() <= limit
-            && let Some(chunk) = response
-                .chunk()
-                .await
-                .map_err(|error| format!("the reply broke off: {}", cause(&error)))?
+            && let Some(chunk) = response.chunk().await.map_err(broke_off)?
         {
-            memory
-                .grow_to(body.len() + chunk.len(), budget)
-                .then_some(())
-                .ok_or(busy)?;
+            if !memory.grow_to(body.len() + chunk.len(), budget) {
+                return Err(busy.into());
+            }
             body.extend_from_slice(&chunk);
         }
         Ok((body, memory))
     }
 
     async fn robots_of(&self, page: &Url) -> Result<Arc<Robots>, String> {
-        let load = async {
-            let mut response = self
-                .send(
-                    &page
-                        .join("/robots.txt")
-                        .map_err(|error| error.to_string())?,
-                )
-                .await?;
-            for _ in 0..5 {
-                let Some(next) = redirect(&response).filter(|next| self.guard.check(next).is_ok())
-                else {
-                    break;
-                };
-                let Ok(next) = self.send(&next).await else {
-                    break;
-                };
-                response = next;
-            }
-            match response.status() {
-                status if status.is_server_error() => Err(format!(
-                    "the site's robots.txt answered HTTP {status}, which allows nothing (fetch.respect_robots)"
-                )),
-                status if status.is_success() => {
-                    let (body, _memory) = self.read_past(&mut response, robots::MAX_BYTES).await?;
-                    Ok(Arc::new(Robots::parse(&String::from_utf8_lossy(&body))))
-                }
-                _ => Ok(Arc::default()),
-            }
-        };
+        let origin = page.origin().ascii_serialization();
         self.robots
-            .try_get_with(page.origin().ascii_serialization(), load)
+            .try_get_with(origin, self.download_robots(page))
             .await
             .map_err(Arc::unwrap_or_clone)
+    }
+
+    async fn download_robots(&self, page: &Url) -> Result<Arc<Robots>, String> {
+        let url = page
+            .join("/robots.txt")
+            .map_err(|error| error.to_string())?;
+        let mut response = self.send(&url).await?;
+        for _ in 0..MAX_ROBOTS_REDIRECTS {
+            if let Some(target) = redirect(&response)
+                && self.guard.check(&target).is_ok()
+                && let Ok(next) = self.send(&target).await
+            {
+                response = next;
+            } else {
+                break;
+            }
+        }
+        let status = response.status();
+        if status.is_server_error() {
+            return Err(format!(
+                "the site's robots.txt answered HTTP {status}, which allows nothing \
+                 (fetch.respect_robots)"
+            ));
+        }
+        if !status.is_success() {
+            return Ok(Arc::default());
+        }
+        let (body, _memory) = self.read_past(&mut response, robots::MAX_BYTES).await?;
+        Ok(Arc::new(Robots::parse(&String::from_utf8_lossy(&body))))
     }
 }
 

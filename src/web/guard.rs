@@ -1,5 +1,5 @@
-//! Keeps downloads on public addresses. A URL is checked before each request, and a name when it is resolved, so the
-//! address that was checked is the one that is connected to.
+//! Keeps downloads on public addresses. A URL is checked before each request, and a name when it is
+//! resolved, so the address that was checked is the one that is connected to.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::{Arc, LazyLock};
@@ -11,12 +11,14 @@ use url::{Host, Url};
 use crate::settings::Network;
 use crate::text::excerpt;
 
-pub const MAX_URL_BYTES: usize = 8192;
+const MAX_URL_BYTES: usize = 8192;
 
+/// The refusal of an address, or of a name that has no allowed address.
 #[derive(Debug, thiserror::Error)]
 #[error("{0} is not a public address. The operator can allow it in fetch.allow_networks")]
 pub struct NotPublic(String);
 
+/// Allows public addresses, and the networks that it is given.
 #[derive(Clone)]
 pub struct Guard(pub Arc<[Network]>);
 
@@ -25,6 +27,7 @@ impl Guard {
         is_public(address) || Network::any_contains(&self.0, address)
     }
 
+    /// Checks a URL's scheme, length and address. A name is checked later, when it is resolved.
     pub fn check(&self, url: &Url) -> Result<(), String> {
         if !matches!(url.scheme(), "http" | "https") {
             return Err(format!(
@@ -69,7 +72,7 @@ fn is_public(address: IpAddr) -> bool {
         LazyLock::new(|| HttpAcl::builder().ip_acl_default(true).build());
     // Azure serves each machine's own metadata from this public address.
     const AZURE_HOST: Ipv4Addr = Ipv4Addr::new(168, 63, 129, 16);
-    let inner = |high: u16, low: u16| {
+    let is_public_v4 = |high: u16, low: u16| {
         is_public(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into())
     };
     match address.to_canonical() {
@@ -78,7 +81,9 @@ fn is_public(address: IpAddr) -> bool {
         }
         IpAddr::V6(v6) => match v6.segments() {
             // NAT64 and 6to4 carry an IPv4 address.
-            [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => inner(high, low),
+            [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
+                is_public_v4(high, low)
+            }
             [0x2000..0x4000, ..] => GLOBAL.is_ip_allowed(&v6.into()).is_allowed(),
             _ => false,
         },
@@ -103,10 +108,12 @@ mod tests {
 
     #[test]
     fn only_public_addresses_pass() {
-        let refused = "127.0.0.1 127.1 2130706433 0x7f.1 017700000001 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 \
-            169.254.169.254 100.100.100.200 168.63.129.16 192.0.0.192 198.18.0.1 203.0.113.1 224.0.0.1 240.0.0.1 \
-            255.255.255.255 [::] [::1] [::ffff:10.0.0.1] [::10.0.0.1] [::ffff:0:10.0.0.1] [64:ff9b::a9fe:a9fe] \
-            [64:ff9b:1::1] [2002:7f00:1::] [2001::1] [2001:db8::1] [fd00:ec2::254] [fe80::1] [fec0::1] [ff0e::1]";
+        let refused = "127.0.0.1 127.1 2130706433 0x7f.1 017700000001 0.0.0.0 10.1.2.3 172.16.0.1 \
+                       192.168.1.1 169.254.169.254 100.100.100.200 168.63.129.16 192.0.0.192 \
+                       198.18.0.1 203.0.113.1 224.0.0.1 240.0.0.1 255.255.255.255 [::] [::1] \
+                       [::ffff:10.0.0.1] [::10.0.0.1] [::ffff:0:10.0.0.1] [64:ff9b::a9fe:a9fe] \
+                       [64:ff9b:1::1] [2002:7f00:1::] [2001::1] [2001:db8::1] [fd00:ec2::254] \
+                       [fe80::1] [fec0::1] [ff0e::1]";
         for host in refused.split(' ') {
             assert!(!passes(host, &[]), "{host}");
         }

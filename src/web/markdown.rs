@@ -1,23 +1,25 @@
-//! The outline and links of a page that is Markdown already, as `llms.txt` is.
+//! Finds the outline and links of a page that is Markdown already, as `llms.txt` is.
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use url::Url;
 
-use super::Page;
-use super::page::{Links, Section, resolve, slug};
+use super::page::{Links, Page, Section, resolve, slug};
 use crate::text::excerpt;
 
-/// The parser's tree takes many times the room of its text. What lies beyond this is read as one section.
+/// The parser's tree takes many times the room of its text. What lies beyond this is read as one
+/// section.
 const MAX_OUTLINED_BYTES: usize = 2 << 20;
 
+/// Makes a page of Markdown text, which is kept as it is.
 pub fn page(text: String, url: &Url) -> Page {
     let outlined = &text[..text.floor_char_boundary(MAX_OUTLINED_BYTES)];
-    let (mut sections, mut links) = (Vec::new(), Links::new(url));
-    let (mut heading, mut label) = (String::new(), String::new());
+    let mut sections = Vec::new();
+    let mut links = Links::new(url);
+    let mut heading = String::new();
+    let mut label = String::new();
     let mut target = None;
-    for (event, range) in
-        Parser::new_ext(outlined, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS).into_offset_iter()
-    {
+    let parser = Parser::new_ext(outlined, Options::ENABLE_YAML_STYLE_METADATA_BLOCKS);
+    for (event, range) in parser.into_offset_iter() {
         match event {
             Event::Start(Tag::Heading { .. }) => heading.clear(),
             Event::End(TagEnd::Heading(level)) => {
@@ -37,10 +39,9 @@ pub fn page(text: String, url: &Url) -> Page {
                 // An index describes each page after its link: `- [title](url): description`.
                 let rest = &outlined[range.end..outlined.floor_char_boundary(range.end + 300)];
                 label.extend(rest.lines().next().filter(|line| line.starts_with(": ")));
-                target
-                    .take()
-                    .into_iter()
-                    .for_each(|target| links.add(target, &label, false));
+                if let Some(target) = target.take() {
+                    links.add(target, &label, false);
+                }
             }
             Event::Text(words) | Event::Code(words) => {
                 heading.push_str(&words);
@@ -54,6 +55,7 @@ pub fn page(text: String, url: &Url) -> Page {
         .first()
         .map(|first| first.heading.clone())
         .unwrap_or_default();
-    (page.body.sections, page.links) = (sections, links.finish());
+    page.body.sections = sections;
+    page.links = links.finish();
     page
 }

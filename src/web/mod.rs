@@ -1,4 +1,4 @@
-//! Reading the web.
+//! Reads the web: single pages, whole sites, and search engines.
 
 mod convert;
 mod download;
@@ -24,21 +24,29 @@ use crate::text::excerpt;
 
 const CACHE_FOR: Duration = Duration::from_secs(300);
 
+/// Reads pages, and remembers them for a short time.
 pub struct Web {
     downloader: download::Downloader,
-    pages: Cache<(Url, Mode), Arc<Page>>,
+    pages: Cache<PageKey, Arc<Page>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct PageKey {
+    url: Url,
+    mode: Mode,
 }
 
 impl Web {
+    /// Starts with an empty cache.
     pub fn new(settings: &Fetch) -> Self {
         let pages = Cache::builder()
             .max_capacity(settings.cache_bytes)
-            // The page just read is the one whose next part will be asked for, however rarely it was read before.
+            // The page just read is the one whose next part will be asked for, however rarely it
+            // was read before.
             .eviction_policy(moka::policy::EvictionPolicy::lru())
-            .weigher(|(url, _): &(Url, Mode), page: &Arc<Page>| {
-                (url.as_str().len() + page.bytes())
-                    .try_into()
-                    .unwrap_or(u32::MAX)
+            .weigher(|key: &PageKey, page: &Arc<Page>| {
+                let bytes = key.url.as_str().len() + page.bytes();
+                bytes.try_into().unwrap_or(u32::MAX)
             })
             .time_to_live(CACHE_FOR)
             .build();
@@ -48,7 +56,8 @@ impl Web {
         }
     }
 
-    /// Callers who ask at once share one download. The error is a sentence for the caller.
+    /// Reads a page. Callers who ask at once share one download. The error is a sentence for the
+    /// caller.
     pub async fn page(&self, url: &Url, mode: Mode) -> Result<Arc<Page>, String> {
         let mut url = url.clone();
         url.set_fragment(None);
@@ -61,7 +70,11 @@ impl Web {
                 .await
                 .map(Arc::new)
         });
-        let page = self.pages.try_get_with((url.clone(), mode), load).await;
+        let key = PageKey {
+            url: url.clone(),
+            mode,
+        };
+        let page = self.pages.try_get_with(key, load).await;
         page.map_err(|why: Arc<String>| {
             format!("Cannot fetch {}: {why}", excerpt(url.as_str(), 200))
         })

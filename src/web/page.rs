@@ -1,4 +1,4 @@
-//! A downloaded page as text, with its outline and its links.
+//! Holds a downloaded page as text, with its outline and its links.
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,6 +12,7 @@ use crate::text::excerpt;
 const MAX_LINKS: usize = 20_000;
 const MAX_LINK_BYTES: usize = 2048;
 
+// How much of a page to read. Doc comments here would show in the published schema of `fetch`.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
@@ -21,16 +22,18 @@ pub enum Mode {
     Raw,
 }
 
+/// A downloaded page, converted to text.
 pub struct Page {
-    /// After redirects.
+    /// The page came from here, after any redirects.
     pub url: Url,
     pub title: String,
     pub is_html: bool,
     pub body: Body,
-    /// In the page's order, from the whole of it.
+    /// These come from the whole page, in its order.
     pub links: Vec<Link>,
 }
 
+/// A page's text, and the places in it that a URL can name.
 #[derive(Default)]
 pub struct Body {
     pub text: String,
@@ -48,6 +51,7 @@ pub struct Section {
     pub anchor: Option<String>,
 }
 
+// A link to another page. Doc comments here would show in the published schema of `fetch`.
 #[derive(Clone, Serialize, JsonSchema)]
 pub struct Link {
     pub text: String,
@@ -57,6 +61,7 @@ pub struct Link {
 }
 
 impl Page {
+    /// Makes a page that has no title, outline or links.
     pub fn plain(url: &Url, text: String) -> Self {
         let body = Body {
             text,
@@ -71,9 +76,10 @@ impl Page {
         }
     }
 
-    /// The byte at which a URL's fragment starts.
+    /// Returns the byte at which a URL's fragment starts.
     pub fn find(&self, fragment: &str) -> Option<usize> {
-        let (name, body) = (percent_decode_str(fragment).decode_utf8_lossy(), &self.body);
+        let name = percent_decode_str(fragment).decode_utf8_lossy();
+        let body = &self.body;
         let by_heading = || {
             body.sections
                 .iter()
@@ -86,37 +92,40 @@ impl Page {
         by_id.copied().or_else(|| Some(by_heading()?.start))
     }
 
+    /// Estimates the memory that the page takes.
     pub fn bytes(&self) -> usize {
-        const EACH: usize = 100;
-        let links = self
-            .links
-            .iter()
-            .map(|link| EACH + link.text.len() + link.url.len());
-        let sections = self
-            .body
-            .sections
-            .iter()
-            .map(|section| 2 * EACH + section.heading.len());
-        let anchors = self.body.anchors.keys().map(|id| EACH + id.len());
-        10 * EACH + self.body.text.capacity() + links.chain(sections).chain(anchors).sum::<usize>()
+        const OVERHEAD: usize = 100;
+        let Body {
+            text,
+            sections,
+            anchors,
+        } = &self.body;
+        let link_bytes = |link: &Link| OVERHEAD + link.text.len() + link.url.len();
+        let section_bytes = |section: &Section| 2 * OVERHEAD + section.heading.len();
+        let links: usize = self.links.iter().map(link_bytes).sum();
+        let sections: usize = sections.iter().map(section_bytes).sum();
+        let anchors: usize = anchors.keys().map(|id| OVERHEAD + id.len()).sum();
+        10 * OVERHEAD + text.capacity() + links + sections + anchors
     }
 }
 
-/// The id that Markdown renderers give a heading.
+/// Returns the id that Markdown renderers give a heading.
 pub fn slug(heading: &str) -> String {
-    heading.to_lowercase().replace(' ', "-").replace(
-        |c: char| !c.is_alphanumeric() && !matches!(c, '-' | '_'),
-        "",
-    )
+    let is_dropped = |c: char| !c.is_alphanumeric() && !matches!(c, '-' | '_');
+    heading
+        .to_lowercase()
+        .replace(' ', "-")
+        .replace(is_dropped, "")
 }
 
-/// A link's absolute http or https target.
+/// Returns a link's absolute target, if that is http or https.
 pub fn resolve(base: &Url, href: &str) -> Option<Url> {
     base.join(href).ok().filter(|url| {
         matches!(url.scheme(), "http" | "https") && url.as_str().len() <= MAX_LINK_BYTES
     })
 }
 
+/// Returns a URL up to its `#`.
 pub fn without_fragment(url: &str) -> &str {
     url.split_once('#').map_or(url, |(page, _)| page)
 }
@@ -126,10 +135,17 @@ pub struct Links<'a> {
     own: &'a Url,
     seen: HashSet<String>,
     labelled: Vec<Link>,
-    bare: Vec<(Url, bool)>,
+    bare: Vec<BareLink>,
+}
+
+/// A link whose label has no words.
+struct BareLink {
+    url: Url,
+    is_navigation: bool,
 }
 
 impl<'a> Links<'a> {
+    /// Starts the list for the page at `own`.
     pub fn new(own: &'a Url) -> Self {
         Self {
             own,
@@ -139,17 +155,19 @@ impl<'a> Links<'a> {
         }
     }
 
+    /// Whether further links would be dropped.
     pub fn is_full(&self) -> bool {
         self.labelled.len() + self.bare.len() >= MAX_LINKS
     }
 
+    /// Adds a link, unless it is known already or leads to the page itself.
     pub fn add(&mut self, url: Url, label: &str, is_navigation: bool) {
         if self.is_full() || without_fragment(url.as_str()) == without_fragment(self.own.as_str()) {
             return;
         }
         let text = excerpt(label, 160);
         if !text.contains(char::is_alphanumeric) {
-            self.bare.push((url, is_navigation));
+            self.bare.push(BareLink { url, is_navigation });
         } else if self.seen.insert(url.to_string()) {
             self.labelled.push(Link {
                 text,
@@ -159,9 +177,9 @@ impl<'a> Links<'a> {
         }
     }
 
-    /// A link that no anchor labelled is named by the end of its path.
+    /// Returns the links. A link that no anchor labelled is named by the end of its path.
     pub fn finish(mut self) -> Vec<Link> {
-        for (url, is_navigation) in self.bare {
+        for BareLink { url, is_navigation } in self.bare {
             let name = url
                 .path()
                 .rsplit('/')

@@ -1,4 +1,4 @@
-//! The text of a PDF.
+//! Extracts the text of a PDF.
 
 use std::time::{Duration, Instant};
 
@@ -7,6 +7,7 @@ use lopdf::{Document, LoadOptions};
 const MAX_UNPACKED_BYTES: usize = 16 << 20;
 const TIME_LIMIT: Duration = Duration::from_secs(15);
 
+/// Returns the text of every page, within limits of size and time.
 pub fn text(bytes: &[u8]) -> Result<String, String> {
     std::panic::catch_unwind(|| read(bytes)).unwrap_or_else(|_| Err("the PDF is damaged".into()))
 }
@@ -19,11 +20,14 @@ fn read(bytes: &[u8]) -> Result<String, String> {
         ..LoadOptions::default()
     };
     let document = Document::load_mem_with_options(bytes, options).map_err(unreadable)?;
-    let (mut text, mut has_text, mut failure) = (String::new(), false, None);
+    let mut text = String::new();
+    let mut has_text = false;
+    let mut failure = None;
     for number in document.get_pages().into_keys() {
         if started.elapsed() > TIME_LIMIT || text.len() > MAX_UNPACKED_BYTES {
             text += &format!(
-                "[Pages from {number} on are left out: a PDF gets {TIME_LIMIT:?} and 16 MiB of text]"
+                "[Pages from {number} on are left out: a PDF gets {TIME_LIMIT:?} and 16 MiB of \
+                 text]"
             );
             break;
         }

@@ -1,11 +1,12 @@
-//! robots.txt, by RFC 9309. Rules are matched directly: compiled to regular expressions, a hostile file's rules would
-//! take a thousand times its size.
+//! Reads robots.txt, by RFC 9309. Rules are matched directly: compiled to regular expressions, a
+//! hostile file's rules would take a thousand times its size.
 
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
 use crate::settings::matches;
 
+/// Reading of a robots.txt stops once it has passed this size.
 pub const MAX_BYTES: usize = 500 << 10;
 const AGENT: &str = env!("CARGO_PKG_NAME");
 
@@ -19,65 +20,88 @@ struct Rule {
     pattern: String,
 }
 
+impl Rule {
+    fn new(path: &str, allows: bool) -> Self {
+        let pattern = match path.strip_suffix('$') {
+            Some(whole) => decoded(whole),
+            None => decoded(&format!("{path}*")),
+        };
+        Self {
+            length: path.len(),
+            allows,
+            pattern,
+        }
+    }
+}
+
+/// The `User-agent` lines that the rules being read stand under.
+#[derive(Default)]
+struct Group {
+    is_for_us: bool,
+    is_for_anyone: bool,
+    has_rules: bool,
+}
+
+impl Group {
+    fn add_agent(&mut self, agent: &str) {
+        // An agent that follows a rule starts a new group.
+        if self.has_rules {
+            *self = Self::default();
+        }
+        let product = agent.split(['/', ' ']).next().unwrap_or_default();
+        self.is_for_us |= product.eq_ignore_ascii_case(AGENT);
+        self.is_for_anyone |= agent == "*";
+    }
+}
+
 impl Robots {
+    /// Keeps the rules that name us or, if no group does, those for anyone.
     pub fn parse(text: &str) -> Self {
-        let (mut ours, mut anyones, mut is_named) = (Vec::new(), Vec::new(), false);
-        let (mut for_us, mut for_anyone, mut in_rules) = (false, false, false);
+        let mut our_rules = Vec::new();
+        let mut general_rules = Vec::new();
+        let mut names_us = false;
+        let mut group = Group::default();
         for line in text.trim_start_matches('\u{feff}').split(['\n', '\r']) {
-            let Some((key, value)) = line.split('#').next().and_then(|line| line.split_once(':'))
-            else {
+            let before_comment = line.split('#').next().unwrap_or_default();
+            let Some((key, value)) = before_comment.split_once(':') else {
                 continue;
             };
-            let (key, value) = (key.trim().to_ascii_lowercase(), value.trim());
+            let key = key.trim().to_ascii_lowercase();
+            let value = value.trim();
             if key == "user-agent" {
-                if std::mem::take(&mut in_rules) {
-                    (for_us, for_anyone) = (false, false);
-                }
-                for_us |= value
-                    .split(['/', ' '])
-                    .next()
-                    .is_some_and(|name| name.eq_ignore_ascii_case(AGENT));
-                for_anyone |= value == "*";
-                is_named |= for_us;
+                group.add_agent(value);
+                names_us |= group.is_for_us;
             } else if key == "allow" || key == "disallow" {
-                in_rules = true;
-                if !value.is_empty() && (for_us || for_anyone) {
-                    let pattern = value
-                        .strip_suffix('$')
-                        .map_or_else(|| format!("{value}*"), str::to_owned);
-                    let rule = Rule {
-                        length: value.len(),
-                        allows: key == "allow",
-                        pattern: decoded(&pattern),
-                    };
-                    if for_us {
-                        ours.push(rule)
-                    } else {
-                        anyones.push(rule)
-                    }
+                group.has_rules = true;
+                if value.is_empty() {
+                    continue;
+                }
+                if group.is_for_us {
+                    our_rules.push(Rule::new(value, key == "allow"));
+                } else if group.is_for_anyone {
+                    general_rules.push(Rule::new(value, key == "allow"));
                 }
             }
         }
-        let mut rules = if is_named { ours } else { anyones };
+        let mut rules = if names_us { our_rules } else { general_rules };
         rules.sort_by_key(|rule| std::cmp::Reverse((rule.length, rule.allows)));
         Self(rules)
     }
 
+    /// Whether we may download this URL.
     pub fn allows(&self, url: &Url) -> bool {
         let path = decoded(&url[Position::BeforePath..Position::AfterQuery]);
-        path == "/robots.txt"
-            || self
-                .0
-                .iter()
-                .find(|rule| matches(&rule.pattern, &path))
-                .is_none_or(|rule| rule.allows)
+        if path == "/robots.txt" {
+            return true;
+        }
+        let rule = self.0.iter().find(|rule| matches(&rule.pattern, &path));
+        rule.is_none_or(|rule| rule.allows)
     }
 
+    /// Estimates the memory that the rules take.
     pub fn bytes(&self) -> usize {
-        self.0
-            .iter()
-            .map(|rule| size_of::<Rule>() + rule.pattern.len())
-            .sum()
+        let rule_bytes = |rule: &Rule| size_of::<Rule>() + rule.pattern.len();
+        self.0.iter().map(rule_bytes).sum()
     }
 }
 
@@ -99,16 +123,17 @@ mod tests {
 
     #[test]
     fn the_longest_rule_wins_and_allow_wins_a_tie() {
-        let robots = "\u{feff}User-agent: *\r\n\r\nDisallow: /a # no\r\nALLOW: /a/b\r\nDisallow: /*.pdf$\r\n\
-                      Disallow: /t\r\nAllow: /t\r\nDisallow: /café\r\nDisallow: /*?q=\r\nDisallow:";
+        let robots = "\u{feff}User-agent: *\r\n\r\nDisallow: /a # no\r\nALLOW: /a/b\r\nDisallow: \
+                      /*.pdf$\r\nDisallow: /t\r\nAllow: /t\r\nDisallow: /café\r\nDisallow: \
+                      /*?q=\r\nDisallow:";
         let paths = "/ /a /ab /a/b/c /x.pdf /x.pdfs /t /caf%C3%A9 /s?q=1";
         assert_eq!(allowed(robots, paths), ["/", "/a/b/c", "/x.pdfs", "/t"]);
     }
 
     #[test]
     fn our_own_group_replaces_the_general_one() {
-        let robots = "User-agent: *\nDisallow: /\nUser-agent: ToolGate/1\nUser-agent: other\nDisallow: /a\n\
-                      User-agent: third\nDisallow: /b";
+        let robots = "User-agent: *\nDisallow: /\nUser-agent: ToolGate/1\nUser-agent: \
+                      other\nDisallow: /a\nUser-agent: third\nDisallow: /b";
         assert_eq!(allowed(robots, "/a /b"), ["/b"]);
         assert_eq!(
             allowed(

@@ -1,4 +1,4 @@
-//! Web search through Serper, Brave, Tavily or SearXNG.
+//! Searches the web through Serper, Brave, Tavily or SearXNG.
 
 use std::time::Duration;
 
@@ -10,10 +10,12 @@ use url::Url;
 
 use crate::outbound::{self, BodyError};
 use crate::settings::{Endpoint, Search, SearchProvider};
+use crate::text::excerpt;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_REPLY_BYTES: usize = 4 << 20;
 
+// One result of a search. Doc comments here would show in the published schema of `search`.
 #[derive(Debug, Serialize, JsonSchema)]
 pub struct Hit {
     pub title: String,
@@ -21,6 +23,7 @@ pub struct Hit {
     pub snippet: String,
 }
 
+/// A search service, with its key or its address.
 #[derive(Clone, Copy)]
 pub enum Provider<'a> {
     Serper(&'a str),
@@ -31,6 +34,7 @@ pub enum Provider<'a> {
 }
 
 impl<'a> Provider<'a> {
+    /// Picks the provider that the settings name, or else the first that they set up.
     pub fn choose(settings: &'a Search) -> Self {
         let serper = settings.serper_api_key.get().map(Self::Serper);
         let brave = settings.brave_api_key.get().map(Self::Brave);
@@ -49,13 +53,14 @@ impl<'a> Provider<'a> {
         chosen.unwrap_or(Self::Tavily(None))
     }
 
-    /// `None` where the operator has set nothing up, and `choose` would fall back to keyless Tavily.
+    /// Picks as `choose` does, but gives `None` where the operator has set nothing up.
     pub fn configured(settings: &'a Search) -> Option<Self> {
         let is_chosen = settings.provider == SearchProvider::Tavily;
         Some(Self::choose(settings))
             .filter(|provider| is_chosen || !matches!(provider, Self::Tavily(None)))
     }
 
+    /// Returns the provider's name as the settings write it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Serper(_) => "serper",
@@ -65,7 +70,7 @@ impl<'a> Provider<'a> {
         }
     }
 
-    /// The error is a sentence for the caller.
+    /// Returns up to `limit` results. The error is a sentence for the caller.
     pub async fn search(
         self,
         settings: &Search,
@@ -75,6 +80,7 @@ impl<'a> Provider<'a> {
         self.ask(settings, query, limit, None).await
     }
 
+    /// Returns up to ten results from one site.
     pub async fn search_site(
         self,
         settings: &Search,
@@ -85,13 +91,9 @@ impl<'a> Provider<'a> {
         match self {
             Self::Tavily(_) => self.ask(settings, query, 10, Some(host)).await,
             _ => {
-                self.ask(
-                    settings,
-                    &format!("site:{host}{} {query}", site.path().trim_end_matches('/')),
-                    10,
-                    None,
-                )
-                .await
+                let path = site.path().trim_end_matches('/');
+                let query = format!("site:{host}{path} {query}");
+                self.ask(settings, &query, 10, None).await
             }
         }
     }
@@ -118,13 +120,18 @@ impl<'a> Provider<'a> {
             .send()
             .await
             .map_err(|error| broken(error.into()))?;
-        let (status, wait) = (response.status(), outbound::retry_after_secs(&response));
+        let status = response.status();
+        let retry_after_secs = outbound::retry_after_secs(&response);
         let body = outbound::read_body(response, MAX_REPLY_BYTES)
             .await
             .map_err(broken)?;
         let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
         if !status.is_success() {
-            return Err(failed(self.explain(status.as_u16(), &reply, wait)));
+            return Err(failed(self.explain(
+                status.as_u16(),
+                &reply,
+                retry_after_secs,
+            )));
         }
         self.hits(&reply, limit).map_err(|why| failed(why.into()))
     }
@@ -139,58 +146,69 @@ impl<'a> Provider<'a> {
         let client = outbound::client()?;
         let url =
             |usual: &Endpoint, path: &str| settings.base_url.as_ref().unwrap_or(usual).join(path);
-        Ok(match self {
-            Self::Serper(key) => client
-                .post(url(&Endpoint::built_in("https://google.serper.dev"), "search"))
-                .header("X-API-KEY", key)
+        let request = match self {
+            Self::Serper(key) => {
+                let usual = Endpoint::built_in("https://google.serper.dev");
                 // Free accounts may not combine `site:` with more than ten results.
-                .json(&json!({ "q": query, "num": if query.contains("site:") { limit.min(10) } else { limit } })),
-            Self::Brave(_) if query.chars().count() > 400 || query.split_whitespace().count() > 50 => {
-                return Err("takes a query of at most 400 characters and 50 words. Shorten it".into());
+                let count = if query.contains("site:") {
+                    limit.min(10)
+                } else {
+                    limit
+                };
+                client
+                    .post(url(&usual, "search"))
+                    .header("X-API-KEY", key)
+                    .json(&json!({ "q": query, "num": count }))
             }
-            Self::Brave(key) => client
-                .get(url(&Endpoint::built_in("https://api.search.brave.com"), "res/v1/web/search"))
-                .header("X-Subscription-Token", key)
-                .header("Accept", "application/json")
-                .query(&[("q", query), ("count", &limit.to_string()), ("text_decorations", "false")]),
+            Self::Brave(key) => {
+                if query.chars().count() > 400 || query.split_whitespace().count() > 50 {
+                    let why = "takes a query of at most 400 characters and 50 words. Shorten it";
+                    return Err(why.into());
+                }
+                let usual = Endpoint::built_in("https://api.search.brave.com");
+                client
+                    .get(url(&usual, "res/v1/web/search"))
+                    .header("X-Subscription-Token", key)
+                    .header("Accept", "application/json")
+                    .query(&[
+                        ("q", query),
+                        ("count", &limit.to_string()),
+                        ("text_decorations", "false"),
+                    ])
+            }
             Self::Tavily(key) => {
+                let usual = Endpoint::built_in("https://api.tavily.com");
                 let mut body = json!({ "query": query, "max_results": limit });
                 if let Some(domain) = domain {
                     body["include_domains"] = json!([domain]);
                 }
-                let request = client.post(url(&Endpoint::built_in("https://api.tavily.com"), "search")).json(&body);
+                let request = client.post(url(&usual, "search")).json(&body);
                 match key {
                     Some(key) => request.bearer_auth(key),
                     None => request.header("X-Tavily-Access-Mode", "keyless"),
                 }
             }
-            Self::Searxng(base) => client.get(url(base, "search")).query(&[("q", query), ("format", "json")]),
-        })
+            Self::Searxng(base) => client
+                .get(url(base, "search"))
+                .query(&[("q", query), ("format", "json")]),
+        };
+        Ok(request)
     }
 
     fn hits(self, reply: &Value, limit: usize) -> Result<Vec<Hit>, &'static str> {
         if !reply.is_object() {
             return Err("sent a reply that is not JSON");
         }
-        let (list, url, snippet) = match self {
-            Self::Serper(_) => (&reply["organic"], "link", "snippet"),
-            Self::Brave(_) => (&reply["web"]["results"], "url", "description"),
-            Self::Tavily(_) | Self::Searxng(_) => (&reply["results"], "url", "content"),
-        };
-        let hit = |item: &Value| {
-            let text =
-                |key: &str| crate::text::excerpt(item[key].as_str().unwrap_or_default(), 1000);
-            Some(Hit {
-                title: text("title"),
-                url: item[url].as_str()?.to_owned(),
-                snippet: text(snippet),
-            })
+        let list = match self {
+            Self::Serper(_) => &reply["organic"],
+            Self::Brave(_) => &reply["web"]["results"],
+            Self::Tavily(_) | Self::Searxng(_) => &reply["results"],
         };
         let hits: Vec<Hit> = list
             .as_array()
             .into_iter()
             .flatten()
-            .filter_map(hit)
+            .filter_map(|item| self.hit(item))
             .take(limit)
             .collect();
         if hits.is_empty() && reply["unresponsive_engines"].get(0).is_some() {
@@ -199,32 +217,57 @@ impl<'a> Provider<'a> {
         Ok(hits)
     }
 
+    fn hit(self, item: &Value) -> Option<Hit> {
+        let url_key = match self {
+            Self::Serper(_) => "link",
+            _ => "url",
+        };
+        let snippet_key = match self {
+            Self::Serper(_) => "snippet",
+            Self::Brave(_) => "description",
+            Self::Tavily(_) | Self::Searxng(_) => "content",
+        };
+        let text = |key: &str| excerpt(item[key].as_str().unwrap_or_default(), 1000);
+        Some(Hit {
+            title: text("title"),
+            url: item[url_key].as_str()?.to_owned(),
+            snippet: text(snippet_key),
+        })
+    }
+
     /// In our own words: a provider's text may quote the key, or invite a model to sign up and pay.
-    fn explain(self, status: u16, reply: &Value, wait: Option<u64>) -> String {
+    fn explain(self, status: u16, reply: &Value, retry_after_secs: Option<u64>) -> String {
         let error = &reply["error"];
-        let wait = wait.or(error["retry_after_seconds"].as_u64());
-        let wait = wait.map_or_else(
-            || "later".to_owned(),
-            |seconds| format!("in {seconds} seconds"),
-        );
+        let wait = match retry_after_secs.or(error["retry_after_seconds"].as_u64()) {
+            Some(seconds) => format!("in {seconds} seconds"),
+            None => "later".to_owned(),
+        };
+        let is_bad_brave_key =
+            matches!(status, 401 | 403) || error["code"] == "SUBSCRIPTION_TOKEN_INVALID";
         let why = match (self, status) {
             (Self::Serper(_), 401 | 403) => "refused the key. Check SERPER_API_KEY".into(),
             (Self::Serper(_), 400) => {
-                "refused the query: the account is out of credits, or its plan allows no search operators".into()
+                "refused the query: the account is out of credits, or its plan allows no search \
+                 operators"
+                    .into()
             }
-            (Self::Brave(_), _) if matches!(status, 401 | 403) || error["code"] == "SUBSCRIPTION_TOKEN_INVALID" => {
+            (Self::Brave(_), _) if is_bad_brave_key => {
                 "refused the key. Check BRAVE_API_KEY".into()
             }
             (Self::Tavily(None), 401 | 403 | 429 | 432 | 433) => format!(
-                "has reached its limit for keyless use. Try again {wait}, or ask the operator to set TAVILY_API_KEY \
-                 or another provider's key"
+                "has reached its limit for keyless use. Try again {wait}, or ask the operator to \
+                 set TAVILY_API_KEY or another provider's key"
             ),
             (Self::Tavily(_), 401 | 403) => "refused the key. Check TAVILY_API_KEY".into(),
             (Self::Tavily(_), 432 | 433) => "says that the account's quota is used up".into(),
-            (Self::Searxng(_), 403) => "does not serve JSON. Add json to search.formats in its settings.yml".into(),
+            (Self::Searxng(_), 403) => {
+                "does not serve JSON. Add json to search.formats in its settings.yml".into()
+            }
             (_, 429) => format!("has reached its rate limit. Try again {wait}"),
             (_, 400 | 422) => "refused the query. Try a simpler one".into(),
-            (_, 300..400) => "answered with a redirect, which is not followed. Check its URL".into(),
+            (_, 300..400) => {
+                "answered with a redirect, which is not followed. Check its URL".into()
+            }
             _ => "answered with an error".into(),
         };
         format!("{why} (HTTP {status})")

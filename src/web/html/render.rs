@@ -1,8 +1,10 @@
-//! Walks a tree and writes it as Markdown, in one pass and within a size limit, noting where each id and section is.
+//! Walks a tree and writes it as Markdown, in one pass and within a size limit, noting where each
+//! id and section is.
 
 use dom_query::NodeRef;
 use url::Url;
 
+use super::element::{anchor_of, is_block, is_permalink, is_phrase, visible_text};
 use super::table;
 use super::writer::{Writer, fence};
 use crate::text::excerpt;
@@ -10,23 +12,24 @@ use crate::web::page::{Body, resolve, without_fragment};
 
 /// Deep indents and long link targets can make Markdown far larger than its page.
 const MAX_BYTES: usize = 16 << 20;
-const BLOCKS: &str = "address article aside blockquote body caption center dd details dialog div dl dt fieldset \
-                      figcaption figure footer form h1 h2 h3 h4 h5 h6 header hgroup legend li main nav ol p pre \
-                      section summary table td th tr ul";
 
+/// The URLs against which a page's links are read.
 #[derive(Clone, Copy)]
-pub struct Place<'a> {
+pub struct PageUrls<'a> {
+    /// The page itself is here.
     pub own: &'a Url,
+    /// Relative links start from here.
     pub base: &'a Url,
 }
 
-pub fn markdown(root: NodeRef, place: Place) -> Result<Body, String> {
+/// Writes everything beneath `root` as Markdown.
+pub fn markdown(root: NodeRef, urls: PageUrls) -> Result<Body, String> {
     let mut renderer = Renderer {
         out: Writer::default(),
-        place,
+        urls,
         spans: Vec::new(),
         in_cell: false,
-        definitions: 0,
+        definition_depth: 0,
     };
     renderer.children(root);
     if renderer.is_full() {
@@ -37,40 +40,52 @@ pub fn markdown(root: NodeRef, place: Place) -> Result<Body, String> {
     Ok(renderer.out.body)
 }
 
-pub fn is_block(name: &str) -> bool {
-    BLOCKS.split(' ').any(|block| block == name)
-}
-
-pub struct Renderer<'a> {
-    pub out: Writer,
-    place: Place<'a>,
+struct Renderer<'a> {
+    out: Writer,
+    urls: PageUrls<'a>,
     /// The opening marks of the spans that are open.
     spans: Vec<&'static str>,
-    pub in_cell: bool,
-    definitions: usize,
+    in_cell: bool,
+    /// How many `dd` elements are open.
+    definition_depth: usize,
 }
 
 impl Renderer<'_> {
-    pub fn is_full(&self) -> bool {
-        self.out.body.text.len() > MAX_BYTES
+    fn bytes_written(&self) -> usize {
+        self.out.body.text.len()
     }
 
-    pub fn children(&mut self, node: NodeRef) {
+    fn is_full(&self) -> bool {
+        self.bytes_written() > MAX_BYTES
+    }
+
+    fn is_in_link(&self) -> bool {
+        self.spans.contains(&"[")
+    }
+
+    fn can_break_lines(&self) -> bool {
+        self.out.one_line_depth == 0
+    }
+
+    fn children(&mut self, node: NodeRef) {
         node.children_it(false).for_each(|child| self.node(child));
     }
 
-    pub fn on_one_line(&mut self, node: NodeRef) {
-        self.out.one_line += 1;
+    fn on_one_line(&mut self, node: NodeRef) {
+        self.out.one_line_depth += 1;
         self.children(node);
-        self.out.one_line -= 1;
+        self.out.one_line_depth -= 1;
     }
 
-    pub fn note_id(&mut self, node: NodeRef) {
-        let name = node.attr("name").filter(|_| node.has_name("a"));
-        node.id_attr()
-            .iter()
-            .chain(&name)
-            .for_each(|id| self.out.id(id));
+    fn note_id(&mut self, node: NodeRef) {
+        if let Some(id) = node.id_attr() {
+            self.out.id(&id);
+        }
+        if node.has_name("a")
+            && let Some(name) = node.attr("name")
+        {
+            self.out.id(&name);
+        }
     }
 
     fn node(&mut self, node: NodeRef) {
@@ -88,26 +103,18 @@ impl Renderer<'_> {
             "head" | "title" | "iframe" | "noembed" | "noframes" | "textarea" | "rp"
             | "annotation" => {}
             "br" => self.out.hard_break(),
-            "hr" if self.out.one_line == 0 => self.block(|this| this.out.raw("---")),
+            "hr" if self.can_break_lines() => self.block(|this| this.out.raw("---")),
             "h1" | "h2" | "h3" | "h4" | "h5" | "h6" => {
                 self.heading(node, usize::from(name.as_bytes()[1] - b'0'))
             }
             "dt" => self.term(node),
-            "dd" => {
-                self.definitions += 1;
-                self.block(|this| this.children(node));
-                self.definitions -= 1;
-            }
+            "dd" => self.definition(node),
             "ul" | "ol" | "menu" => self.list(node),
             "li" => self.item(node, "- "),
-            "blockquote" => self.block(|this| {
-                let before = this.out.indent("> ", "> ");
-                this.children(node);
-                this.out.outdent(before);
-            }),
-            "pre" if self.out.one_line == 0 => self.block(|this| this.code_block(node)),
-            "table" if self.out.one_line == 0 && table::holds_data(node) => {
-                self.block(|this| table::write(this, node))
+            "blockquote" => self.block(|this| this.quotation(node)),
+            "pre" if self.can_break_lines() => self.block(|this| this.code_block(node)),
+            "table" if self.can_break_lines() && table::holds_data(node) => {
+                self.block(|this| this.table(node))
             }
             "code" | "kbd" | "samp" | "tt" if is_phrase(node) => self.code(node),
             "a" => self.link(node),
@@ -115,34 +122,28 @@ impl Renderer<'_> {
             "b" | "strong" => self.span(node, "**", "**"),
             "i" | "em" => self.span(node, "*", "*"),
             "del" | "s" => self.span(node, "~~", "~~"),
-            "sup"
-                if !node
-                    .descendants_it()
-                    .take(5)
-                    .any(|inner| inner.has_name("a")) =>
-            {
-                self.span(node, "^", "")
-            }
+            "sup" if !is_footnote_mark(node) => self.span(node, "^", ""),
             "button" | "label" => {
                 self.out.space();
                 self.children(node);
                 self.out.space();
             }
-            name if is_block(name) => self.block(|this| this.children(node)),
+            _ if is_block(node) => self.block(|this| this.children(node)),
             _ => self.children(node),
         }
     }
 
     fn escaped(&self, text: &str) -> String {
         let mut escaped = String::with_capacity(text.len());
-        for c in text
-            .chars()
-            .filter(|c| !matches!(c, '\u{ad}' | '\u{200b}' | '\u{feff}'))
-        {
-            if (c == '|' && self.in_cell) || (matches!(c, '[' | ']') && self.spans.contains(&"[")) {
-                escaped.push('\\');
+        for character in text.chars() {
+            match character {
+                // These are invisible.
+                '\u{ad}' | '\u{200b}' | '\u{feff}' => continue,
+                '|' if self.in_cell => escaped.push('\\'),
+                '[' | ']' if self.is_in_link() => escaped.push('\\'),
+                _ => {}
             }
-            escaped.push(c);
+            escaped.push(character);
         }
         escaped
     }
@@ -174,11 +175,8 @@ impl Renderer<'_> {
 
     fn heading(&mut self, node: NodeRef, level: usize) {
         self.out.line_break(2);
-        if self.out.one_line > 0
-            || !node
-                .descendants_it()
-                .all(|inner| !inner.has_name("p") && !inner.has_name("pre"))
-        {
+        let is_paragraph = |inner: NodeRef| inner.has_name("p") || inner.has_name("pre");
+        if !self.can_break_lines() || node.descendants_it().any(is_paragraph) {
             return self.block(|this| this.children(node));
         }
         let span = self.out.open(&"###### "[6 - level..]);
@@ -192,88 +190,65 @@ impl Renderer<'_> {
     /// A term of a definition list, which documentation uses for API signatures.
     fn term(&mut self, node: NodeRef) {
         self.out.line_break(2);
-        let written = self.out.body.text.len();
-        if node.has_class("sig")
-            || node
-                .descendants_it()
-                .take(20)
-                .any(|inner| inner.has_class("descname"))
-        {
+        let before = self.bytes_written();
+        if is_signature(node) {
             self.code(node);
         } else {
             self.span(node, "**", "**");
         }
-        if self.out.body.text.len() > written && node.has_attr("id") && self.out.one_line == 0 {
-            self.start_section(node, 7 + self.definitions);
+        if self.bytes_written() > before && node.has_attr("id") && self.can_break_lines() {
+            self.start_section(node, 7 + self.definition_depth);
         }
         self.out.line_break(2);
     }
 
+    fn definition(&mut self, node: NodeRef) {
+        self.definition_depth += 1;
+        self.block(|this| this.children(node));
+        self.definition_depth -= 1;
+    }
+
+    fn quotation(&mut self, node: NodeRef) {
+        let before = self.out.indent("> ", "> ");
+        self.children(node);
+        self.out.outdent(before);
+    }
+
     fn start_section(&mut self, node: NodeRef, level: usize) {
-        let own_link = || {
-            let href = node
-                .descendants_it()
-                .filter(|inner| is_permalink(*inner))
-                .find_map(|link| link.attr("href"))?;
-            Some(href.split_once('#')?.1.to_owned())
-        };
-        let around = || {
-            node.parent()
-                .filter(|_| {
-                    node.prev_element_sibling()
-                        .is_none_or(|before| !is_block(&before.node_name().unwrap_or_default()))
-                })?
-                .id_attr()
-        };
-        let anchor = node
-            .id_attr()
-            .map(String::from)
-            .or_else(own_link)
-            .or_else(|| around().map(String::from));
+        let heading = excerpt(&visible_text(node), 600);
         self.out.settle_ids();
-        self.out.section(
-            level,
-            excerpt(&visible_text(node), 600),
-            anchor.filter(|id| id.len() <= 200 && !id.starts_with("readability-")),
-        );
+        self.out.section(level, heading, anchor_of(node));
     }
 
     fn list(&mut self, node: NodeRef) {
-        let gap = if node.parent().is_some_and(|parent| parent.has_name("li")) {
-            1
+        let is_nested = node.parent().is_some_and(|parent| parent.has_name("li"));
+        if is_nested {
+            self.out.next_item();
         } else {
-            2
-        };
-        if gap == 1 {
-            self.out.next_item()
-        } else {
-            self.out.line_break(2)
+            self.out.line_break(2);
         }
         let mut number = node
             .attr("start")
             .and_then(|start| start.parse::<u32>().ok())
             .map_or(1, u64::from);
-        let written = self.out.body.text.len();
+        let before = self.bytes_written();
         for child in node.children_it(false) {
-            if child.has_name("li") {
-                if self.out.body.text.len() > written {
-                    self.out.next_item();
-                }
-                self.note_id(child);
-                self.item(
-                    child,
-                    &if node.has_name("ol") {
-                        format!("{number}. ")
-                    } else {
-                        "- ".into()
-                    },
-                );
-                number += 1;
-            } else {
+            if !child.has_name("li") {
                 self.node(child);
+                continue;
             }
+            if self.bytes_written() > before {
+                self.out.next_item();
+            }
+            self.note_id(child);
+            if node.has_name("ol") {
+                self.item(child, &format!("{number}. "));
+            } else {
+                self.item(child, "- ");
+            }
+            number += 1;
         }
-        self.out.line_break(gap);
+        self.out.line_break(if is_nested { 1 } else { 2 });
     }
 
     fn item(&mut self, node: NodeRef, bullet: &str) {
@@ -282,6 +257,46 @@ impl Renderer<'_> {
         self.children(node);
         self.out.outdent(before);
         self.out.line_break(1);
+    }
+
+    /// Cells are not padded to a common width, which could make a page a thousand times its size.
+    fn table(&mut self, node: NodeRef) {
+        let mut children = node.children_it(false);
+        if let Some(caption) = children.find(|child| child.has_name("caption")) {
+            self.on_one_line(caption);
+            self.out.line_break(2);
+        }
+        let rows = table::rows(node);
+        let grid = table::grid(&rows);
+        let width = grid.iter().map(Vec::len).max().unwrap_or(0);
+        self.in_cell = true;
+        for (index, (row, cells)) in rows.iter().zip(&grid).enumerate() {
+            if self.is_full() {
+                break;
+            }
+            self.note_id(*row);
+            if index == 0 {
+                self.table_row(cells, width);
+                self.out.code_line(&format!("|{}", " --- |".repeat(width)));
+            } else {
+                self.table_row(cells, cells.len());
+            }
+            self.out.line_break(1);
+        }
+        self.in_cell = false;
+    }
+
+    fn table_row(&mut self, cells: &[Option<NodeRef>], width: usize) {
+        self.out.raw("|");
+        for column in 0..width {
+            self.out.space();
+            if let Some(Some(cell)) = cells.get(column) {
+                self.note_id(*cell);
+                self.on_one_line(*cell);
+            }
+            self.out.space();
+            self.out.raw("|");
+        }
     }
 
     fn code_block(&mut self, pre: NodeRef) {
@@ -295,8 +310,8 @@ impl Renderer<'_> {
             .and_then(|code| code.class())
             .unwrap_or_default();
         let fence = fence(code, 3);
-        self.out
-            .raw(&[&fence, class.strip_prefix("language-").unwrap_or_default()].concat());
+        let language = class.strip_prefix("language-").unwrap_or_default();
+        self.out.raw(&format!("{fence}{language}"));
         for line in code.lines().chain([fence.as_str()]) {
             if !self.is_full() {
                 self.out.code_line(line);
@@ -312,7 +327,8 @@ impl Renderer<'_> {
             self.out.space();
         }
         if !code.is_empty() {
-            let (fence, pad) = (fence(&code, 1), if code.contains('`') { " " } else { "" });
+            let fence = fence(&code, 1);
+            let pad = if code.contains('`') { " " } else { "" };
             let code = if self.in_cell {
                 code.replace('|', "\\|")
             } else {
@@ -330,14 +346,14 @@ impl Renderer<'_> {
             return;
         }
         let is_elsewhere =
-            |url: &Url| without_fragment(url.as_str()) != without_fragment(self.place.own.as_str());
+            |url: &Url| without_fragment(url.as_str()) != without_fragment(self.urls.own.as_str());
         let target = node
             .attr("href")
-            .and_then(|href| resolve(self.place.base, &href))
+            .and_then(|href| resolve(self.urls.base, &href))
             .filter(is_elsewhere);
         // A card is one link, but a link that was never closed may hold the rest of the page.
         let is_small = || node.descendants_it().nth(60).is_none() && node.text().len() < 2000;
-        match target.filter(|_| !self.spans.contains(&"[") && is_small()) {
+        match target.filter(|_| !self.is_in_link() && is_small()) {
             Some(url) if is_phrase(node) => self.marked(node, "[", &destination(&url)),
             Some(url) => self.block(|this| this.marked(node, "[", &destination(&url))),
             None => self.children(node),
@@ -349,7 +365,7 @@ impl Renderer<'_> {
         let source = || {
             ["src", "data-src"]
                 .iter()
-                .find_map(|name| resolve(self.place.base, &node.attr(name)?))
+                .find_map(|name| resolve(self.urls.base, &node.attr(name)?))
         };
         if !alt.is_empty()
             && let Some(url) = source()
@@ -359,58 +375,24 @@ impl Renderer<'_> {
     }
 }
 
+/// The end of a Markdown link, from the bracket that closes its label.
 fn destination(url: &Url) -> String {
-    format!(
-        "]({})",
-        url.as_str()
-            .replace('(', "%28")
-            .replace(')', "%29")
-            .replace('|', "%7C")
-    )
+    let escaped = url
+        .as_str()
+        .replace('(', "%28")
+        .replace(')', "%29")
+        .replace('|', "%7C");
+    format!("]({escaped})")
 }
 
-/// Whether a Markdown span can hold it. A large element is taken not to be one, which keeps this check cheap.
-fn is_phrase(node: NodeRef) -> bool {
-    node.descendants_it()
-        .enumerate()
-        .all(|(index, inner)| index < 500 && !inner.node_name().is_some_and(|name| is_block(&name)))
+fn is_footnote_mark(superscript: NodeRef) -> bool {
+    superscript
+        .descendants_it()
+        .take(5)
+        .any(|inner| inner.has_name("a"))
 }
 
-/// The `¶` or `#` beside a heading.
-pub fn is_permalink(node: NodeRef) -> bool {
-    node.has_name("a")
-        && node.attr("href").is_some_and(|href| href.starts_with('#'))
-        && node.descendants_it().nth(4).is_none()
-        && node
-            .text()
-            .chars()
-            .all(|c| c.is_whitespace() || "¶#§🔗⚓\u{200b}\u{f0c1}\u{fe0e}\u{fe0f}".contains(c))
-}
-
-fn visible_text(node: NodeRef) -> String {
-    fn collect(node: NodeRef, text: &mut String) {
-        for child in node
-            .children_it(false)
-            .filter(|child| !is_permalink(*child))
-        {
-            if child.is_text() {
-                text.push_str(&child.text());
-            } else if child
-                .node_name()
-                .is_some_and(|name| &*name == "br" || is_block(&name))
-            {
-                text.push(' ');
-            }
-            if !child
-                .descendants_it()
-                .take(2)
-                .any(|inner| inner.has_class("viewcode-link"))
-            {
-                collect(child, text);
-            }
-        }
-    }
-    let mut text = String::new();
-    collect(node, &mut text);
-    text
+fn is_signature(term: NodeRef) -> bool {
+    let is_api_name = |inner: NodeRef| inner.has_class("descname");
+    term.has_class("sig") || term.descendants_it().take(20).any(is_api_name)
 }

@@ -2,6 +2,7 @@
 
 mod frontier;
 mod passages;
+mod pieces;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -19,18 +20,47 @@ use super::{Mode, Page, Web};
 use crate::limits::cpu::{self, Lane};
 use crate::text::terms::Query;
 
+/// A search reads this many pages unless its caller says otherwise.
 pub const DEFAULT_PAGES: usize = 12;
 /// Pages are read in rounds, so that each round can use the links that the last one found.
 const ROUND: usize = 3;
 /// A page slower than this finishes beside the next round.
 const ROUND_TIME: Duration = Duration::from_secs(3);
 
+/// Gets the number of pages tried, the most that will be, and the last one's URL.
+type Report<'a> = &'a (dyn Fn(usize, usize, &Url) + Sync);
+
+/// Why a URL is downloaded.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    /// It may hold the answer.
+    Page,
+    /// It may be the site's `llms.txt`, of which only the links are used.
+    Index,
+}
+
+/// The outcome of one download.
+struct Loaded {
+    asked: Url,
+    purpose: Purpose,
+    page: Result<Arc<Page>, String>,
+}
+
+async fn load(web: &Web, asked: Url, purpose: Purpose) -> Loaded {
+    let page = web.page(&asked, Mode::Main).await;
+    Loaded {
+        asked,
+        purpose,
+        page,
+    }
+}
+
+/// One query's search, with the passages that it has found so far.
 pub struct Research<'a> {
     web: &'a Web,
     query: Arc<Query>,
     deadline: Instant,
-    /// Gets the number of pages tried, the most that will be, and the last one's URL.
-    report: &'a (dyn Fn(usize, usize, &Url) + Sync),
+    report: Report<'a>,
     passages: Vec<Passage>,
     read: HashSet<Url>,
     failures: Vec<String>,
@@ -38,30 +68,29 @@ pub struct Research<'a> {
 }
 
 impl<'a> Research<'a> {
+    /// Prepares a search that ends before `deadline`. It fails if the query has no words.
     pub fn new(
         web: &'a Web,
         query: &str,
         deadline: Instant,
-        report: &'a (dyn Fn(usize, usize, &Url) + Sync),
+        report: Report<'a>,
     ) -> Result<Self, String> {
         let query = Arc::new(Query::new(query));
         if query.len() == 0 {
             return Err("Invalid argument `query`: expected some words to search for".into());
         }
         // The caller gets what was found rather than a time-out.
-        let deadline = deadline
-            - (deadline - Instant::now())
-                .mul_f64(0.2)
-                .min(Duration::from_secs(10));
-        let (passages, read, failures) = Default::default();
+        let margin = (deadline - Instant::now())
+            .mul_f64(0.2)
+            .min(Duration::from_secs(10));
         Ok(Self {
             web,
             query,
-            deadline,
+            deadline: deadline - margin,
             report,
-            passages,
-            read,
-            failures,
+            passages: Vec::new(),
+            read: HashSet::new(),
+            failures: Vec::new(),
             is_out_of_time: false,
         })
     }
@@ -70,7 +99,8 @@ impl<'a> Research<'a> {
     pub async fn crawl(&mut self, start: &Url, scope: Scope, max_pages: usize) {
         let mut frontier = Frontier::new(start, scope, self.query.clone());
         frontier.skip(self.read.iter());
-        self.run(frontier, vec![start.clone()], max_pages, true)
+        let indexes = frontier.indexes();
+        self.run(frontier, indexes, vec![start.clone()], max_pages)
             .await;
     }
 
@@ -78,59 +108,54 @@ impl<'a> Research<'a> {
     pub async fn read(&mut self, urls: Vec<Url>) {
         if let Some(first) = urls.first() {
             let count = urls.len();
-            self.run(
-                Frontier::new(first, Scope::Site, self.query.clone()),
-                urls,
-                count,
-                false,
-            )
-            .await;
+            let frontier = Frontier::new(first, Scope::Site, self.query.clone());
+            self.run(frontier, Vec::new(), urls, count).await;
         }
     }
 
     async fn run(
         &mut self,
         mut frontier: Frontier,
+        indexes: Vec<Url>,
         mut round: Vec<Url>,
         max_pages: usize,
-        follows: bool,
     ) {
         let web = self.web;
-        let load = |url: Url, is_probe: bool| async move {
-            (web.page(&url, Mode::Main).await, url, is_probe)
-        };
-        let mut loading: FuturesUnordered<_> = frontier
-            .indexes()
-            .into_iter()
-            .filter(|_| follows)
-            .map(|url| load(url, true))
-            .collect();
-        let (mut started, tried_before) = (0, self.tried());
+        let mut loading = FuturesUnordered::new();
+        loading.extend(
+            indexes
+                .into_iter()
+                .map(|url| load(web, url, Purpose::Index)),
+        );
+        let most_tried = self.tried() + max_pages;
+        let mut started = 0;
         while !round.is_empty() || !loading.is_empty() {
             started += round.len();
-            loading.extend(round.into_iter().map(|url| load(url, false)));
+            loading.extend(round.into_iter().map(|url| load(web, url, Purpose::Page)));
             let round_end = self.deadline.min(Instant::now() + ROUND_TIME);
-            while let Ok(Some((page, url, is_probe))) = timeout_at(round_end, loading.next()).await
-            {
+            while let Ok(Some(loaded)) = timeout_at(round_end, loading.next()).await {
+                let Loaded {
+                    asked,
+                    purpose,
+                    page,
+                } = loaded;
                 match page {
                     // Some sites answer every path with a page.
-                    Ok(page) if is_probe && page.is_html => {}
-                    Ok(page) => frontier = self.study(frontier, &url, page, is_probe).await,
-                    Err(failure) => self.failures.extend((!is_probe).then_some(failure)),
+                    Ok(page) if purpose == Purpose::Index && page.is_html => {}
+                    Ok(page) => frontier = self.study(frontier, &asked, page, purpose).await,
+                    Err(failure) if purpose == Purpose::Page => self.failures.push(failure),
+                    Err(_) => {}
                 }
-                if !is_probe {
-                    (self.report)(self.tried(), tried_before + max_pages, &url);
+                if purpose == Purpose::Page {
+                    (self.report)(self.tried(), most_tried, &asked);
                 }
             }
             if Instant::now() >= self.deadline {
                 self.is_out_of_time = true;
                 return;
             }
-            round = frontier.take(
-                ROUND
-                    .min(max_pages - started)
-                    .min((2 * ROUND).saturating_sub(loading.len())),
-            );
+            let free_slots = (2 * ROUND).saturating_sub(loading.len());
+            round = frontier.take(ROUND.min(max_pages - started).min(free_slots));
         }
     }
 
@@ -138,45 +163,46 @@ impl<'a> Research<'a> {
         self.read.len() + self.failures.len()
     }
 
+    /// Adds a page's links to the frontier and, if the page is new, keeps its passages.
     async fn study(
         &mut self,
         mut frontier: Frontier,
         asked: &Url,
         page: Arc<Page>,
-        is_probe: bool,
+        purpose: Purpose,
     ) -> Frontier {
-        let is_new = !is_probe && !self.read.contains(&page.url);
-        if !is_probe {
-            self.read.insert(if is_new {
-                page.url.clone()
-            } else {
-                asked.clone()
-            });
+        let is_new = purpose == Purpose::Page && !self.read.contains(&page.url);
+        if is_new {
+            self.read.insert(page.url.clone());
+        } else if purpose == Purpose::Page {
+            self.read.insert(asked.clone());
         }
-        let (query, asked) = (self.query.clone(), asked.clone());
+        let query = self.query.clone();
+        let asked = asked.clone();
         let (frontier, passages) = cpu::run(Lane::Computing, move |_| {
             frontier.add(&asked, &page);
-            (
-                frontier,
-                if is_new {
-                    passages::of(&page, &query)
-                } else {
-                    Vec::new()
-                },
-            )
+            let passages = if is_new {
+                passages::of(&page, &query)
+            } else {
+                Vec::new()
+            };
+            (frontier, passages)
         })
         .await;
         self.passages.extend(passages);
         frontier
     }
 
+    /// Whether any passage so far has a term of the query.
     pub fn has_results(&self) -> bool {
         self.passages.iter().any(Passage::matches)
     }
 
-    /// The best passages. It is an error only if no page could be read.
+    /// Presents the best passages. It is an error only if no page could be read.
     pub fn answer(self) -> Result<String, String> {
-        if let (true, Some(first)) = (self.read.is_empty(), self.failures.first()) {
+        if self.read.is_empty()
+            && let Some(first) = self.failures.first()
+        {
             return Err(first.clone());
         }
         let mut answer =
