@@ -1,4 +1,4 @@
-//! Hashing files, and finding those with the same content.
+//! Hashes files, and finds those with the same content.
 
 use std::collections::HashSet;
 use std::io::{self, Read};
@@ -8,10 +8,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Entry, Roots};
 
+/// A SHA-256 digest.
 pub type Hash = [u8; 32];
 
+/// Hashes a file, unless `stop` fires first.
 pub fn sha256(entry: &Entry, stop: &CancellationToken) -> io::Result<Hash> {
-    let (mut file, mut hasher, mut buffer) = (entry.open()?, Sha256::new(), vec![0; 128 << 10]);
+    let mut file = entry.open()?;
+    let mut hasher = Sha256::new();
+    let mut buffer = vec![0; 128 << 10];
     while !stop.is_cancelled() {
         match file.read(&mut buffer)? {
             0 => return Ok(hasher.finalize().into()),
@@ -21,11 +25,13 @@ pub fn sha256(entry: &Entry, stop: &CancellationToken) -> io::Result<Hash> {
     Err(io::ErrorKind::Interrupted.into())
 }
 
+/// The content to look for.
 pub enum Wanted {
     SameAs(Entry),
     Hash(Hash),
 }
 
+/// The files that have the wanted content.
 #[derive(Default)]
 pub struct Matches {
     pub labels: Vec<String>,
@@ -33,13 +39,16 @@ pub struct Matches {
     pub unreadable: usize,
 }
 
+/// Searches every root for files with the wanted content.
 pub fn duplicates(
     roots: &Roots,
     wanted: &Wanted,
     stop: &CancellationToken,
 ) -> Result<Matches, String> {
     // Roots may overlap, and a file is no duplicate of itself.
-    let (mut seen, mut size, mut hash) = (HashSet::new(), None, None);
+    let mut seen = HashSet::new();
+    let mut size = None;
+    let mut hash = None;
     match wanted {
         Wanted::SameAs(file) => {
             seen.insert(file.real_path());
@@ -57,7 +66,9 @@ pub fn duplicates(
             continue;
         }
         // The given file itself is hashed only once another has its size.
-        if let (None, Wanted::SameAs(given)) = (hash, wanted) {
+        if hash.is_none()
+            && let Wanted::SameAs(given) = wanted
+        {
             hash = Some(sha256(given, stop).map_err(|error| given.unreadable(&error))?);
         }
         match sha256(&file, stop) {

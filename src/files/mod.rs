@@ -1,4 +1,5 @@
-//! Reading inside `files.roots`, and nowhere else. Everything here blocks, so it runs through `cpu::run`.
+//! Reads inside `files.roots`, and nowhere else. Everything here blocks, so it runs through
+//! `cpu::run`.
 
 pub mod digest;
 mod names;
@@ -10,14 +11,15 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, FileType, OpenOptions, OpenOptionsExt};
 pub use names::shown;
 use rustix::fs::OFlags;
 
 /// More lines than this would crowd a model's context.
 pub const MAX_LISTED: usize = 1000;
 
-/// The folders as the settings give them. They are opened for each call, since they may come and go.
+/// The folders as the settings give them. They are opened for each call, since they may come and
+/// go.
 #[derive(Clone)]
 pub struct Roots(Arc<[PathBuf]>);
 
@@ -28,8 +30,20 @@ struct Root {
     dir: Dir,
 }
 
-/// Something that exists inside a root. It is opened through the root's handle, so a symlink that is swapped in after
-/// the check still cannot lead out.
+impl Root {
+    fn open(configured: &Path) -> io::Result<Self> {
+        let real = configured.canonicalize()?;
+        let dir = Dir::open_ambient_dir(&real, cap_std::ambient_authority())?;
+        Ok(Self {
+            configured: configured.to_owned(),
+            real,
+            dir,
+        })
+    }
+}
+
+/// Something that exists inside a root. It is opened through the root's handle, so a symlink that
+/// is swapped in after the check still cannot lead out.
 #[derive(Clone)]
 pub struct Entry {
     root: Arc<Root>,
@@ -37,29 +51,41 @@ pub struct Entry {
     inner: PathBuf,
 }
 
+/// The two kinds of entry that can be read.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     File,
     Directory,
 }
 
+impl Kind {
+    fn of(file_type: FileType) -> Option<Self> {
+        if file_type.is_file() {
+            Some(Self::File)
+        } else if file_type.is_dir() {
+            Some(Self::Directory)
+        } else {
+            None
+        }
+    }
+
+    fn noun(self) -> &'static str {
+        match self {
+            Self::File => "file",
+            Self::Directory => "directory",
+        }
+    }
+}
+
 impl Roots {
+    /// Keeps the paths, and opens none of them yet.
     pub fn new(roots: &[PathBuf]) -> Self {
         Self(roots.into())
     }
 
     fn open(&self) -> impl Iterator<Item = Result<Entry, String>> {
         self.0.iter().map(|configured| {
-            let open = || -> io::Result<Root> {
-                let real = configured.canonicalize()?;
-                let dir = Dir::open_ambient_dir(&real, cap_std::ambient_authority())?;
-                Ok(Root {
-                    configured: configured.clone(),
-                    real,
-                    dir,
-                })
-            };
-            let root = open().map_err(|error| {
+            let root = Root::open(configured).map_err(|error| {
                 format!(
                     "Not a directory: {} ({}). Create it, or change files.roots",
                     shown(configured),
@@ -73,13 +99,14 @@ impl Roots {
         })
     }
 
+    /// Opens the first root, or says why it cannot be opened.
     pub fn first(&self) -> Result<Entry, String> {
         self.open()
             .next()
             .unwrap_or_else(|| Err("There is no folder to read: files.roots is empty".into()))
     }
 
-    /// The roots that exist, or why the first does not.
+    /// Opens the roots that exist. If none does, it says why the first does not.
     pub fn all(&self) -> Result<Vec<Entry>, String> {
         let roots: Vec<Entry> = self.open().flatten().collect();
         if roots.is_empty() {
@@ -89,68 +116,66 @@ impl Roots {
         }
     }
 
-    /// Finds a path as a person gives it. The error is the same whether or not something outside the roots exists.
+    /// Finds a path as a person gives it. The error is the same whether or not something outside
+    /// the roots exists.
     pub fn find(&self, given: &str, kind: Kind) -> Result<Entry, String> {
         let roots: Vec<Entry> = self.open().flatten().collect();
         let tidied = given.trim().trim_matches(['"', '\'', '`']);
-        let readings = [given, tidied]
+        [given, tidied]
             .into_iter()
-            .flat_map(|path| readings(&roots, Path::new(path)));
-        let mut found = readings.filter_map(|(root, rest)| root.descend(&rest));
-        found
+            .flat_map(|path| readings(&roots, Path::new(path)))
+            .filter_map(|reading| reading.root.descend(&reading.rest))
             .find(|entry| entry.kind() == Some(kind))
-            .ok_or_else(|| {
-                let (path, noun) = (
-                    Path::new(given),
-                    if kind == Kind::File {
-                        "file"
-                    } else {
-                        "directory"
-                    },
-                );
-                let problem = format!("Not a {noun}: {}", shown(path));
-                let is_beneath = |root: &PathBuf| {
-                    std::path::absolute(root).is_ok_and(|root| path.starts_with(root))
-                };
-                let is_outside = path.components().any(|part| part == Component::ParentDir)
-                    || (path.is_absolute() && !self.0.iter().any(is_beneath));
-                match self.open().find_map(Result::err) {
-                    Some(missing) if missing.starts_with(&format!("{problem} (")) => missing,
-                    Some(missing) => format!("{problem}. {missing}"),
-                    None if is_outside => {
-                        let roots: Vec<String> = self.0.iter().map(|root| shown(root)).collect();
-                        format!(
-                            "{problem}. Only what is inside files.roots can be read: {}",
-                            roots.join(", ")
-                        )
-                    }
-                    None => problem,
-                }
-            })
+            .ok_or_else(|| self.explain_not_found(Path::new(given), kind))
+    }
+
+    fn explain_not_found(&self, path: &Path, kind: Kind) -> String {
+        let problem = format!("Not a {}: {}", kind.noun(), shown(path));
+        match self.open().find_map(Result::err) {
+            Some(missing) if missing.starts_with(&format!("{problem} (")) => missing,
+            Some(missing) => format!("{problem}. {missing}"),
+            None if self.looks_outside(path) => {
+                let roots: Vec<String> = self.0.iter().map(|root| shown(root)).collect();
+                let roots = roots.join(", ");
+                format!("{problem}. Only what is inside files.roots can be read: {roots}")
+            }
+            None => problem,
+        }
+    }
+
+    /// Judges by the path's text alone, so the answer tells nothing of what exists.
+    fn looks_outside(&self, path: &Path) -> bool {
+        let is_beneath =
+            |root: &PathBuf| std::path::absolute(root).is_ok_and(|root| path.starts_with(root));
+        path.components().any(|part| part == Component::ParentDir)
+            || (path.is_absolute() && !self.0.iter().any(is_beneath))
     }
 }
 
-/// Each root that `path` may start from, with the rest of the path: first by naming a root, then from inside one.
-fn readings<'a>(roots: &'a [Entry], path: &Path) -> Vec<(&'a Entry, PathBuf)> {
+/// One way to understand a path: as a root, and the rest of the path from there.
+struct Reading<'a> {
+    root: &'a Entry,
+    rest: PathBuf,
+}
+
+/// The ways to understand `path`: first as naming a root, then as starting inside one.
+fn readings<'a>(roots: &'a [Entry], path: &Path) -> Vec<Reading<'a>> {
     let absolute = std::path::absolute(path).unwrap_or_default();
     let mut readings = Vec::new();
-    for entry in roots {
-        for root in [
-            std::path::absolute(&entry.root.configured).ok(),
-            Some(entry.root.real.clone()),
-        ]
-        .iter()
-        .flatten()
-        {
-            readings.extend(names::strip_prefix(&absolute, root).map(|rest| (entry, rest)));
+    for root in roots {
+        let configured = std::path::absolute(&root.root.configured).ok();
+        for prefix in configured.iter().chain([&root.root.real]) {
+            if let Some(rest) = names::strip_prefix(&absolute, prefix) {
+                readings.push(Reading { root, rest });
+            }
         }
     }
-    readings.extend(
-        roots
-            .iter()
-            .filter(|_| path.is_relative())
-            .map(|root| (root, path.to_owned())),
-    );
+    if path.is_relative() {
+        for root in roots {
+            let rest = path.to_owned();
+            readings.push(Reading { root, rest });
+        }
+    }
     readings
 }
 
@@ -182,17 +207,11 @@ impl Entry {
     }
 
     fn kind(&self) -> Option<Kind> {
-        let metadata = self
-            .root
-            .dir
-            .metadata(Path::new(".").join(&self.inner))
-            .ok()?;
-        metadata
-            .is_file()
-            .then_some(Kind::File)
-            .or(metadata.is_dir().then_some(Kind::Directory))
+        let path = Path::new(".").join(&self.inner);
+        Kind::of(self.root.dir.metadata(path).ok()?.file_type())
     }
 
+    /// Returns the file's size in bytes.
     pub fn size(&self) -> io::Result<u64> {
         Ok(self.root.dir.metadata(&self.inner)?.len())
     }
@@ -200,14 +219,9 @@ impl Entry {
     /// Opens a regular file. Opening a FIFO would otherwise wait for a writer.
     pub fn open(&self) -> io::Result<File> {
         let flags = (OFlags::NONBLOCK | OFlags::NOCTTY).bits().cast_signed();
-        let file = self
-            .root
-            .dir
-            .open_with(
-                &self.inner,
-                OpenOptions::new().read(true).custom_flags(flags),
-            )?
-            .into_std();
+        let mut options = OpenOptions::new();
+        options.read(true).custom_flags(flags);
+        let file = self.root.dir.open_with(&self.inner, &options)?.into_std();
         if file.metadata()?.is_file() {
             Ok(file)
         } else {
@@ -215,16 +229,18 @@ impl Entry {
         }
     }
 
+    /// Returns the absolute path, with no symlink in it.
     pub fn real_path(&self) -> PathBuf {
         self.root.real.join(&self.inner)
     }
 
-    /// The path from its root.
+    /// Returns the path from its root.
     pub fn name(&self) -> String {
         shown(&self.inner)
     }
 
-    /// A path that `Roots::find` takes back to this entry: from the root if there is one, else with the root before it.
+    /// Returns a path that `Roots::find` takes back to this entry. It starts with the root only if
+    /// there are several.
     pub fn label(&self, roots: &Roots) -> String {
         if roots.0.len() == 1 {
             self.name()
@@ -233,6 +249,7 @@ impl Entry {
         }
     }
 
+    /// Describes a failure to read this entry.
     pub fn unreadable(&self, error: &io::Error) -> String {
         format!(
             "Cannot read {}: {}",

@@ -1,4 +1,4 @@
-//! File names as they are shown, and as people type them back.
+//! Shows file names, and recognises them as people type them back.
 
 use std::ffi::{OsStr, OsString};
 use std::fmt::Write;
@@ -8,15 +8,15 @@ use std::path::{Path, PathBuf};
 use cap_std::fs::Dir;
 use unicode_normalization::UnicodeNormalization;
 
-/// One line with no tab in it, and different for each name.
+/// Shows a path as one line with no tab in it, and differently for each name.
 pub fn shown(path: &Path) -> String {
     let mut text = String::new();
     for chunk in path.as_os_str().as_bytes().utf8_chunks() {
-        for c in chunk.valid().chars() {
-            if c.is_control() || matches!(c, '\\' | '\u{2028}' | '\u{2029}') {
-                text.extend(c.escape_default());
+        for character in chunk.valid().chars() {
+            if character.is_control() || matches!(character, '\\' | '\u{2028}' | '\u{2029}') {
+                text.extend(character.escape_default());
             } else {
-                text.push(c);
+                text.push(character);
             }
         }
         for byte in chunk.invalid() {
@@ -27,11 +27,13 @@ pub fn shown(path: &Path) -> String {
 }
 
 /// macOS stores an accent apart from its letter, and keyboards type them as one.
-fn same_letters(a: &str, b: &str) -> bool {
-    a == b || (!(a.is_ascii() && b.is_ascii()) && a.nfc().eq(b.nfc()))
+fn same_letters(left: &str, right: &str) -> bool {
+    let are_ascii = left.is_ascii() && right.is_ascii();
+    left == right || (!are_ascii && left.nfc().eq(right.nfc()))
 }
 
-/// The entry of `dir` that `given` stands for: as `shown` prints it, as it is, or with its accents composed otherwise.
+/// Finds the entry of `dir` that `given` stands for: as `shown` prints it, as it is, or with its
+/// accents composed otherwise.
 pub fn on_disk(dir: &Dir, given: &OsStr) -> Option<OsString> {
     let as_it_is = dir
         .symlink_metadata(given)
@@ -48,30 +50,38 @@ pub fn on_disk(dir: &Dir, given: &OsStr) -> Option<OsString> {
         .or(as_it_is)
 }
 
+/// Returns what follows `prefix` in `path`, however the accents of either are composed.
 pub fn strip_prefix(path: &Path, prefix: &Path) -> Option<PathBuf> {
     let mut parts = path.iter();
-    let mut is_next = |wanted: &OsStr| {
-        parts
-            .next()
-            .is_some_and(|part| same_letters(&part.to_string_lossy(), &wanted.to_string_lossy()))
-    };
-    prefix
-        .iter()
-        .all(&mut is_next)
-        .then(|| parts.as_path().to_owned())
+    for wanted in prefix {
+        let part = parts.next()?;
+        if !same_letters(&part.to_string_lossy(), &wanted.to_string_lossy()) {
+            return None;
+        }
+    }
+    Some(parts.as_path().to_owned())
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::HashSet;
+
     use proptest::prelude::*;
 
     use super::*;
 
+    fn awkward_name() -> impl Strategy<Value = Vec<u8>> {
+        prop::collection::vec(prop::sample::select(&b"\\tnx8\t\n\x88"[..]), 0..4)
+    }
+
     proptest! {
         #![proptest_config(crate::seeded())]
         #[test]
-        fn shown_names_are_one_line_and_distinct(names in prop::collection::hash_set(prop::collection::vec(prop::sample::select(&b"\\tnx8\t\n\x88"[..]), 0..4), 2..40)) {
-            let all: std::collections::HashSet<String> = names.iter().map(|name| shown(Path::new(OsStr::from_bytes(name)))).collect();
+        fn shown_names_are_one_line_and_distinct(
+            names in prop::collection::hash_set(awkward_name(), 2..40),
+        ) {
+            let paths = names.iter().map(|name| Path::new(OsStr::from_bytes(name)));
+            let all: HashSet<String> = paths.map(shown).collect();
             prop_assert_eq!(all.len(), names.len());
             prop_assert!(all.iter().all(|name| !name.contains(char::is_control)));
         }

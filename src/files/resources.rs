@@ -1,4 +1,4 @@
-//! The files under the roots as MCP resources, named by `file:` URIs.
+//! Offers the files under the roots as MCP resources, named by `file:` URIs.
 
 use std::io::Read;
 use std::path::Path;
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
-use super::{Kind, MAX_LISTED, Roots, shown};
+use super::{Entry, Kind, MAX_LISTED, Roots, shown};
 
 const MAX_BYTES: u64 = 8 << 20;
 
@@ -16,7 +16,7 @@ fn media_type(path: &Path) -> Option<&'static str> {
     mime_guess::from_path(path).first_raw()
 }
 
-/// A page of the list, and where the next starts.
+/// Returns a page of the list, and where the next page starts.
 pub fn list(roots: &Roots, skip: usize, stop: &CancellationToken) -> (Vec<Value>, Option<usize>) {
     let roots_found = roots.all().unwrap_or_default();
     let mut files = roots_found
@@ -24,16 +24,27 @@ pub fn list(roots: &Roots, skip: usize, stop: &CancellationToken) -> (Vec<Value>
         .flat_map(|root| root.walk(stop))
         .flatten()
         .skip(skip);
-    let page = files.by_ref().take(MAX_LISTED).filter_map(|file| {
-        let (path, size) = (file.real_path(), file.size().ok()?);
-        let mut resource = json!({ "uri": Url::from_file_path(&path).ok()?, "name": file.label(roots), "size": size });
-        resource.as_object_mut()?.extend(media_type(&path).map(|kind| ("mimeType".into(), kind.into())));
-        Some(resource)
-    });
-    (page.collect(), files.next().map(|_| skip + MAX_LISTED))
+    let page = files
+        .by_ref()
+        .take(MAX_LISTED)
+        .filter_map(|file| describe(&file, roots))
+        .collect();
+    let next = files.next().map(|_| skip + MAX_LISTED);
+    (page, next)
 }
 
-/// `Ok(None)` if the URI names no file under the roots.
+fn describe(file: &Entry, roots: &Roots) -> Option<Value> {
+    let path = file.real_path();
+    let size = file.size().ok()?;
+    let uri = Url::from_file_path(&path).ok()?;
+    let mut resource = json!({ "uri": uri, "name": file.label(roots), "size": size });
+    if let Some(kind) = media_type(&path) {
+        resource["mimeType"] = kind.into();
+    }
+    Some(resource)
+}
+
+/// Reads a resource. It is `Ok(None)` if the URI names no file under the roots.
 pub fn read(roots: &Roots, uri: &str) -> Result<Option<Value>, String> {
     let path = Url::parse(uri)
         .ok()
@@ -43,24 +54,28 @@ pub fn read(roots: &Roots, uri: &str) -> Result<Option<Value>, String> {
         return Ok(None);
     };
     let mut bytes = Vec::new();
-    let read = file
+    let length = file
         .open()
-        .and_then(|open| open.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-    if read.map_err(|error| file.unreadable(&error))? as u64 > MAX_BYTES {
+        .and_then(|open| open.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| file.unreadable(&error))?;
+    if length as u64 > MAX_BYTES {
         return Err(format!(
             "{} is larger than {MAX_BYTES} bytes, the limit for a resource",
             file.name()
         ));
     }
     let kind = media_type(&file.real_path());
-    let content = match std::str::from_utf8(&bytes)
-        .ok()
-        .filter(|text| !text.contains('\0'))
-    {
-        Some(text) => json!({ "uri": uri, "mimeType": kind.unwrap_or("text/plain"), "text": text }),
-        None => {
-            json!({ "uri": uri, "mimeType": kind.unwrap_or("application/octet-stream"), "blob": BASE64_STANDARD.encode(bytes) })
-        }
+    let content = match std::str::from_utf8(&bytes) {
+        Ok(text) if !text.contains('\0') => json!({
+            "uri": uri,
+            "mimeType": kind.unwrap_or("text/plain"),
+            "text": text,
+        }),
+        _ => json!({
+            "uri": uri,
+            "mimeType": kind.unwrap_or("application/octet-stream"),
+            "blob": BASE64_STANDARD.encode(bytes),
+        }),
     };
     Ok(Some(json!({ "contents": [content] })))
 }

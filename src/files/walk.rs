@@ -1,80 +1,120 @@
-//! Listing a folder, and walking a tree.
+//! Lists a folder, and walks a tree.
 
+use std::ffi::OsString;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
 
 use super::{Entry, Kind, shown};
 
+/// The files directly in a folder.
 pub struct Listing {
-    /// Names and sizes.
-    pub files: Vec<(String, u64)>,
+    pub files: Vec<ListedFile>,
+    /// This many more were past the limit.
     pub left_out: usize,
 }
 
+/// A file's name as it is shown, and its size in bytes.
+pub struct ListedFile {
+    pub name: String,
+    pub size: u64,
+}
+
+/// A file in a folder, or a symlink there that leads to a file in the root.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Found {
+    name: OsString,
+    link_target: Option<PathBuf>,
+}
+
+/// An entry that a walk has yet to visit.
+struct Pending {
+    entry: Entry,
+    kind: Kind,
+}
+
 impl Entry {
-    /// The first `limit` files directly in this folder, by name. Only those are asked for their size.
+    /// Lists the first `limit` files directly in this folder, by name. Only those are asked for
+    /// their size.
     pub fn list(&self, limit: usize) -> io::Result<Listing> {
+        let mut found = self.find_files()?;
+        found.sort_unstable();
+        let left_out = found.len().saturating_sub(limit);
+        let mut files = Vec::new();
+        for Found { name, link_target } in found.into_iter().take(limit) {
+            let file = self.in_same_root(link_target.unwrap_or_else(|| self.inner.join(&name)));
+            if let Ok(size) = file.size() {
+                let name = shown(Path::new(&name));
+                files.push(ListedFile { name, size });
+            }
+        }
+        Ok(Listing { files, left_out })
+    }
+
+    fn find_files(&self) -> io::Result<Vec<Found>> {
         let mut found = Vec::new();
         for item in self.as_dir()?.entries()? {
             let item = item?;
-            let (name, kind) = (item.file_name(), item.file_type()?);
-            if kind.is_file() {
-                found.push((name, None));
-            } else if !kind.is_dir() {
-                let target = self
-                    .child(&name)
-                    .filter(|target| target.kind() == Some(Kind::File));
-                found.extend(target.map(|target| (name, Some(target.inner))));
+            let name = item.file_name();
+            let file_type = item.file_type()?;
+            if file_type.is_file() {
+                found.push(Found {
+                    name,
+                    link_target: None,
+                });
+            } else if !file_type.is_dir()
+                && let Some(target) = self.child(&name)
+                && target.kind() == Some(Kind::File)
+            {
+                found.push(Found {
+                    name,
+                    link_target: Some(target.inner),
+                });
             }
         }
-        found.sort_unstable();
-        let left_out = found.len().saturating_sub(limit);
-        let files = found.into_iter().take(limit).filter_map(|(name, target)| {
-            let file = Self {
-                root: self.root.clone(),
-                inner: target.unwrap_or_else(|| self.inner.join(&name)),
-            };
-            Some((shown(Path::new(&name)), file.size().ok()?))
-        });
-        Ok(Listing {
-            files: files.collect(),
-            left_out,
-        })
+        Ok(found)
     }
 
-    /// Every regular file beneath this folder, in a fixed order; an `Err` is a folder that could not be read. Symlinks
-    /// are not followed: what one leads to inside a root is found under its own name.
+    /// Yields every regular file beneath this folder, in a fixed order. An `Err` is a folder that
+    /// could not be read. Symlinks are not followed: what one leads to inside a root is found under
+    /// its own name.
     pub fn walk(self, stop: &CancellationToken) -> impl Iterator<Item = io::Result<Self>> {
-        let (root, mut pending) = (self.root, vec![(self.inner, Kind::Directory)]);
+        let mut pending = vec![Pending {
+            entry: self,
+            kind: Kind::Directory,
+        }];
         std::iter::from_fn(move || {
             while !stop.is_cancelled() {
-                let (inner, kind) = pending.pop()?;
-                let here = Self {
-                    root: root.clone(),
-                    inner,
-                };
+                let Pending { entry, kind } = pending.pop()?;
                 if kind == Kind::File {
-                    return Some(Ok(here));
+                    return Some(Ok(entry));
                 }
-                let items = match here.as_dir().and_then(|dir| dir.entries()) {
-                    Ok(items) => items.flatten(),
+                match entry.sorted_children() {
+                    Ok(children) => pending.extend(children.into_iter().rev()),
                     Err(error) => return Some(Err(error)),
-                };
-                let first = pending.len();
-                pending.extend(items.filter_map(|item| {
-                    let kind = item.file_type().ok()?;
-                    let kind = kind
-                        .is_file()
-                        .then_some(Kind::File)
-                        .or(kind.is_dir().then_some(Kind::Directory))?;
-                    Some((here.inner.join(item.file_name()), kind))
-                }));
-                pending[first..]
-                    .sort_unstable_by(|(a, _), (b, _)| b.as_os_str().cmp(a.as_os_str()));
+                }
             }
             None
         })
+    }
+
+    fn sorted_children(&self) -> io::Result<Vec<Pending>> {
+        let mut children = Vec::new();
+        for item in self.as_dir()?.entries()?.flatten() {
+            if let Some(kind) = item.file_type().ok().and_then(Kind::of) {
+                let entry = self.in_same_root(self.inner.join(item.file_name()));
+                children.push(Pending { entry, kind });
+            }
+        }
+        children.sort_unstable_by(|a, b| a.entry.inner.as_os_str().cmp(b.entry.inner.as_os_str()));
+        Ok(children)
+    }
+
+    fn in_same_root(&self, inner: PathBuf) -> Self {
+        Self {
+            root: self.root.clone(),
+            inner,
+        }
     }
 }

@@ -1,8 +1,8 @@
-//! Another party's text, made fit for one line of a message or a log.
+//! Makes another party's text fit for one line of a message or a log.
 
 use crate::settings::scrub;
 
-/// The text as one line of at most `limit` characters.
+/// Returns the text as one line of at most `limit` characters.
 pub fn excerpt(text: &str, limit: usize) -> String {
     let is_gap = |character: char| character.is_whitespace() || character.is_control();
     let words = text.split(is_gap).filter(|word| !word.is_empty());
@@ -14,7 +14,7 @@ pub fn excerpt(text: &str, limit: usize) -> String {
     line
 }
 
-/// An excerpt of an error, without any secret of ours that it repeats.
+/// Returns an excerpt of an error, without any secret of ours that it repeats.
 pub fn quote(text: &str, limit: usize) -> String {
     excerpt(&scrub(text), limit)
 }

@@ -1,4 +1,4 @@
-//! Pure functions on text.
+//! Splits, ranks, scores and shortens text. Nothing here reads a file or the network.
 
 mod excerpt;
 pub mod rank;

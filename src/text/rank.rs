@@ -1,10 +1,14 @@
-//! BM25 over passages, with extra weight for a heading and for words that stand together as in the query.
+//! Ranks passages by BM25, with extra weight for a heading and for words that stand together as in
+//! the query.
 
 use super::terms::Query;
 
 const SATURATION: f64 = 1.2;
 const LENGTH_WEIGHT: f64 = 0.5;
 const HEADING_WEIGHT: f64 = 2.5;
+const CONTEXT_WEIGHT: f64 = 0.7;
+/// A shorter passage counts as this long, so that a scrap of text does not win by being short.
+const MIN_LENGTH: usize = 250;
 
 /// What ranking needs to know of one passage.
 pub struct Counts {
@@ -15,71 +19,78 @@ pub struct Counts {
 }
 
 impl Counts {
-    /// `context` is what the passage stands under, such as its page's title.
+    /// Counts the query's terms in a passage. `context` is what the passage stands under, such as
+    /// its page's title.
     pub fn new(query: &Query, context: &str, heading: &str, body: &str) -> Self {
-        let (mut frequency, mut followed) = (vec![0.0; query.len()], vec![false; query.len()]);
-        for (text, weight) in [(heading, HEADING_WEIGHT), (body, 1.0)] {
-            for clause in text.split(['\n', ';']).flat_map(|line| line.split(". ")) {
-                let hits = query.hits(clause);
-                hits.iter().for_each(|&term| frequency[term] += weight);
-                hits.windows(2)
-                    .filter(|pair| pair[0] + 1 == pair[1])
-                    .for_each(|pair| followed[pair[0]] = true);
+        let mut counts = Self {
+            frequency: vec![0.0; query.len()],
+            followed: vec![false; query.len()],
+            length: body.len().max(MIN_LENGTH) as f64,
+        };
+        counts.add(query, heading, HEADING_WEIGHT);
+        counts.add(query, body, 1.0);
+        if counts.has_terms() {
+            for term in query.hits(context) {
+                counts.frequency[term] += CONTEXT_WEIGHT;
             }
         }
-        if frequency.iter().any(|&count| count > 0.0) {
-            query
-                .hits(context)
-                .into_iter()
-                .for_each(|term| frequency[term] += 0.7);
-        }
-        // A scrap of text does not win by being short.
-        Self {
-            frequency,
-            followed,
-            length: body.len().max(250) as f64,
+        counts
+    }
+
+    fn add(&mut self, query: &Query, text: &str, weight: f64) {
+        for clause in text.split(['\n', ';']).flat_map(|line| line.split(". ")) {
+            let hits = query.hits(clause);
+            for &term in &hits {
+                self.frequency[term] += weight;
+            }
+            for pair in hits.windows(2).filter(|pair| pair[0] + 1 == pair[1]) {
+                self.followed[pair[0]] = true;
+            }
         }
     }
 
+    /// Whether the passage has any term of the query.
     pub fn has_terms(&self) -> bool {
         self.frequency.iter().any(|&count| count > 0.0)
     }
-}
 
-/// How much a term says when `holding` of `total` texts have it.
-pub fn rarity(holding: usize, total: usize) -> f64 {
-    (1.0 + (total as f64 - holding as f64 + 0.5) / (holding as f64 + 0.5)).ln()
-}
-
-/// A score for each passage, which is 0 if it has none of the terms.
-pub fn scores(passages: &[&Counts]) -> Vec<f64> {
-    let terms = passages.first().map_or(0, |first| first.frequency.len());
-    let holding = |term: usize| {
-        passages
-            .iter()
-            .filter(|passage| passage.frequency[term] > 0.0)
-            .count()
-    };
-    let weights: Vec<f64> = (0..terms)
-        .map(|term| rarity(holding(term), passages.len()))
-        .collect();
-    let usual_length =
-        passages.iter().map(|passage| passage.length).sum::<f64>() / passages.len().max(1) as f64;
-    let score = |passage: &&Counts| {
+    fn score(&self, weights: &[f64], usual_length: f64) -> f64 {
         let damping =
-            SATURATION * (1.0 - LENGTH_WEIGHT + LENGTH_WEIGHT * passage.length / usual_length);
-        let of_term = |term: usize| {
-            let frequency = passage.frequency[term];
-            let together = if passage.followed[term] {
+            SATURATION * (1.0 - LENGTH_WEIGHT + LENGTH_WEIGHT * self.length / usual_length);
+        let term_score = |term: usize| {
+            let frequency = self.frequency[term];
+            let together = if self.followed[term] {
                 0.2 * (weights[term] + weights[term + 1])
             } else {
                 0.0
             };
             weights[term] * frequency * (SATURATION + 1.0) / (frequency + damping) + together
         };
-        (0..terms).map(of_term).sum()
+        (0..weights.len()).map(term_score).sum()
+    }
+}
+
+/// Returns how much a term says when `holding` of `total` texts have it.
+pub fn rarity(holding: usize, total: usize) -> f64 {
+    (1.0 + (total as f64 - holding as f64 + 0.5) / (holding as f64 + 0.5)).ln()
+}
+
+/// Returns a score for each passage, which is 0 if it has none of the terms.
+pub fn scores(passages: &[&Counts]) -> Vec<f64> {
+    let term_count = passages.first().map_or(0, |first| first.frequency.len());
+    let weight = |term: usize| {
+        let holding = passages
+            .iter()
+            .filter(|passage| passage.frequency[term] > 0.0);
+        rarity(holding.count(), passages.len())
     };
-    passages.iter().map(score).collect()
+    let weights: Vec<f64> = (0..term_count).map(weight).collect();
+    let total_length: f64 = passages.iter().map(|passage| passage.length).sum();
+    let usual_length = total_length / passages.len().max(1) as f64;
+    passages
+        .iter()
+        .map(|passage| passage.score(&weights, usual_length))
+        .collect()
 }
 
 #[cfg(test)]

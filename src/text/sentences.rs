@@ -3,34 +3,39 @@
 use super::terms::is_unspaced;
 
 /// Abbreviations that a name or an example follows, so they end no sentence.
-const LEADING: &str = "mr mrs ms dr prof st mt gen gov sen rep rev lt col capt sgt hon messrs mme e.g i.e vs cf approx \
-                       ca z.b bzw sra";
+const LEADING: &str = "mr mrs ms dr prof st mt gen gov sen rep rev lt col capt sgt hon messrs mme \
+                       e.g i.e vs cf approx ca z.b bzw sra";
 /// Abbreviations that a number follows.
-const NUMBERED: &str = "no nos nr fig figs vol p pp sec ch eq art est jan feb mar apr jun jul aug sep sept oct nov dec";
+const NUMBERED: &str = "no nos nr fig figs vol p pp sec ch eq art est jan feb mar apr jun jul aug \
+                        sep sept oct nov dec";
 /// After an abbreviation such as "Inc." or "U.S.", only these show that a new sentence has begun.
-const OPENERS: &str = "the a an he she it they we i you this that these those there but however in on at his her its \
-                       their our then after when if";
+const OPENERS: &str = "the a an he she it they we i you this that these those there but however \
+                       in on at his her its their our then after when if";
 const COMPANY: &str = "inc ltd co corp jr sr al dept ave";
 
-/// The sentences of `text`, trimmed, in order.
+const STOPS: &str = ".!?…。！？｡।॥؟۔።။។";
+/// Quotes and brackets that may follow a sentence's stop.
+const CLOSERS: &str = "\"'”’»)]」』）";
+
+/// Returns the sentences of `text`, trimmed, in order.
 pub fn split(text: &str) -> Vec<&str> {
-    let (mut sentences, mut start) = (Vec::new(), 0);
+    let mut sentences = Vec::new();
+    let mut start = 0;
     let mut chars = text.char_indices().peekable();
-    while let Some((at, c)) = chars.next() {
-        let is_stop = |c: char| ".!?…。！？｡।॥؟۔።။។".contains(c);
-        if c != '\n' && !is_stop(c) {
+    let continues_stop = |(_, c): &(usize, char)| STOPS.contains(*c) || CLOSERS.contains(*c);
+    while let Some((at, mark)) = chars.next() {
+        if STOPS.contains(mark) {
+            while chars.next_if(continues_stop).is_some() {}
+        } else if mark != '\n' {
             continue;
         }
-        while c != '\n'
-            && chars
-                .next_if(|(_, c)| is_stop(*c) || "\"'”’»)]」』）".contains(*c))
-                .is_some()
-        {}
         let end = chars.peek().map_or(text.len(), |(end, _)| *end);
-        let (before, after) = (&text[start..at], &text[end..]);
-        let ends = match c {
+        let before = &text[start..at];
+        let after = &text[end..];
+        let ends = match mark {
             '\n' => line_ends_sentence(before, after),
-            '.' | '!' | '?' | '…' => stop_ends_sentence(before, c, after),
+            '.' | '!' | '?' | '…' => stop_ends_sentence(before, mark, after),
+            // In Japanese, a particle carries the sentence on past a quotation.
             _ => !after.starts_with(['と', 'っ']) || !text[..end].ends_with(['」', '』']),
         };
         if ends {
@@ -52,15 +57,20 @@ fn is_in(list: &str, word: &str) -> bool {
 fn line_ends_sentence(before: &str, after: &str) -> bool {
     let next = after.trim_start_matches([' ', '\t', '\r']);
     let line = before.rsplit('\n').next().unwrap_or_default().trim();
-    let numbered = next.trim_start_matches(|c: char| c.is_ascii_digit());
-    next.starts_with(['\n', '#', '•', '|'])
-        || next.starts_with("- ")
-        || next.starts_with("* ")
-        || (numbered.len() + 2 >= next.len()
-            && (numbered.starts_with(". ") || numbered.starts_with(") ")))
-        || line.starts_with('#')
-        || (line.len() < 40 && !line.ends_with(',') && next.starts_with(char::is_uppercase))
-        || line.ends_with(|c| ('\u{e00}'..='\u{eff}').contains(&c))
+    let is_thai_or_lao = |c| ('\u{e00}'..='\u{eff}').contains(&c);
+    let is_title = line.len() < 40 && !line.ends_with(',') && next.starts_with(char::is_uppercase);
+    starts_block(next) || line.starts_with('#') || is_title || line.ends_with(is_thai_or_lao)
+}
+
+/// Whether the text starts with a blank line, a heading, a list item or a table's row.
+fn starts_block(text: &str) -> bool {
+    let after_digits = text.trim_start_matches(|c: char| c.is_ascii_digit());
+    let is_numbered = after_digits.len() + 2 >= text.len()
+        && (after_digits.starts_with(". ") || after_digits.starts_with(") "));
+    text.starts_with(['\n', '#', '•', '|'])
+        || text.starts_with("- ")
+        || text.starts_with("* ")
+        || is_numbered
 }
 
 fn stop_ends_sentence(before: &str, stop: char, after: &str) -> bool {
@@ -91,10 +101,8 @@ fn stop_ends_sentence(before: &str, stop: char, after: &str) -> bool {
     let is_list_number = word.len() <= 2
         && word.bytes().all(|byte| byte.is_ascii_digit())
         && before.trim_start() == word;
-    if is_in(LEADING, word)
-        || is_list_number
-        || (is_in(NUMBERED, word) && next.starts_with(|c: char| c.is_ascii_digit()))
-    {
+    let precedes_number = is_in(NUMBERED, word) && next.starts_with(|c: char| c.is_ascii_digit());
+    if is_in(LEADING, word) || is_list_number || precedes_number {
         false
     } else if is_initials || is_in(COMPANY, word) || word.eq_ignore_ascii_case("ph.d") {
         !is_lower && is_in(OPENERS, next_word) && !next[next_word.len()..].starts_with('.')
@@ -115,7 +123,8 @@ mod tests {
             "Dr. Lee met Mr. J. R. Park at 3 p.m. on Jan. 5.| They paid $3.50, e.g. in coins.",
             "Acme Inc. Chairman Wu left the U.S. Senate.| She moved to the U.K.| The end.",
             "\"Why?\" she asked.| \"No.\"| See Fig. 2 at example.com/a.b for more!| Done",
-            "A line that was wrapped by a mail program near\r\nParis goes on.|\r\n\r\n# Title|\nBody text.",
+            "A line that was wrapped by a mail program near\r\nParis goes on.|\r\n\r\n# \
+             Title|\nBody text.",
             "Steps|\n1. Open it.|\n2. Close it.",
             "今日は晴れです。|「行こう！」と彼は言った。|你好吗？|很好",
             "it was late.| we left.",

@@ -1,68 +1,84 @@
 //! Picks a text's most central sentences.
 //!
-//! A sentence's centrality is the sum of its cosine similarities to all the others. That equals its product with the
-//! sum of their vectors, so no pair is ever compared and the work is linear.
+//! A sentence's centrality is the sum of its cosine similarities to all the others. That equals its
+//! product with the sum of their vectors, so no pair is ever compared and the work is linear.
 
 use std::collections::{BTreeMap, HashMap};
 
 use super::{sentences, terms};
 
 /// A sentence this like one already chosen is a repeat.
-const SAME: f64 = 0.8;
+const REPEAT_SIMILARITY: f64 = 0.8;
+/// The score of a sentence that may not be chosen again.
+const TAKEN: f64 = -1.0;
 
+/// The weight of each of a sentence's terms, by the term's number.
 type Vector = BTreeMap<usize, f64>;
 
-/// Up to `count` sentences, in their order in the text.
+/// Returns up to `count` sentences, in their order in the text.
 pub fn central(text: &str, count: usize) -> Vec<&str> {
     let sentences = sentences::split(text);
     if sentences.len() <= count {
         return sentences;
     }
-    let (vectors, terms) = vectors(&sentences);
-    let mut whole = vec![0.0; terms];
-    vectors
-        .iter()
-        .flatten()
-        .for_each(|(&term, weight)| whole[term] += weight);
-    let centrality = |(index, vector): (usize, &Vector)| {
-        let shared: f64 = vector
-            .iter()
-            .map(|(&term, weight)| weight * (whole[term] - weight))
-            .sum();
-        // Writers put the point first, and a heading or a scrap is no summary.
-        shared * (1.0 + 0.3 / (index + 1) as f64) * (vector.len() as f64 / 4.0).min(1.0)
-    };
-    let mut scores: Vec<f64> = vectors.iter().enumerate().map(centrality).collect();
-
+    let vectors = tf_idf_vectors(&sentences);
+    let mut scores = centralities(&vectors);
     let mut chosen = BTreeMap::new();
-    while chosen.len() < count {
-        let open = (0..sentences.len())
-            .rev()
-            .filter(|&index| scores[index] >= 0.0);
-        let Some(best) = open.max_by(|&a, &b| scores[a].total_cmp(&scores[b])) else {
-            break;
-        };
+    while chosen.len() < count
+        && let Some(best) = best_remaining(&scores)
+    {
         chosen.insert(best, sentences[best]);
-        for (index, vector) in vectors.iter().enumerate() {
-            let likeness: f64 = vector
-                .iter()
-                .filter_map(|(term, weight)| Some(weight * vectors[best].get(term)?))
-                .sum();
+        for (index, score) in scores.iter_mut().enumerate() {
             if sentences[index] == sentences[best] {
-                scores[index] = -1.0;
-            } else if scores[index] > 0.0 {
-                scores[index] *= if likeness > SAME {
-                    0.0
-                } else {
-                    1.0 - likeness / 2.0
-                };
+                *score = TAKEN;
+            } else if *score > 0.0 {
+                *score *= novelty(&vectors[index], &vectors[best]);
             }
         }
     }
     chosen.into_values().collect()
 }
 
-/// Sentences as a paragraph. One with no closing mark, such as a heading, ends its line.
+fn centralities(vectors: &[Vector]) -> Vec<f64> {
+    let mut totals = vec![0.0; term_count(vectors)];
+    for (&term, weight) in vectors.iter().flatten() {
+        totals[term] += weight;
+    }
+    let centrality = |(index, vector): (usize, &Vector)| {
+        let shared: f64 = vector
+            .iter()
+            .map(|(&term, weight)| weight * (totals[term] - weight))
+            .sum();
+        // Writers put the point first, and a heading or a scrap is no summary.
+        let earliness = 1.0 + 0.3 / (index + 1) as f64;
+        let fullness = (vector.len() as f64 / 4.0).min(1.0);
+        shared * earliness * fullness
+    };
+    vectors.iter().enumerate().map(centrality).collect()
+}
+
+/// Of equal sentences, the first wins.
+fn best_remaining(scores: &[f64]) -> Option<usize> {
+    (0..scores.len())
+        .rev()
+        .filter(|&index| scores[index] >= 0.0)
+        .max_by(|&a, &b| scores[a].total_cmp(&scores[b]))
+}
+
+/// The share of its score that a sentence keeps once `chosen` is in the summary.
+fn novelty(sentence: &Vector, chosen: &Vector) -> f64 {
+    let similarity: f64 = sentence
+        .iter()
+        .filter_map(|(term, weight)| Some(weight * chosen.get(term)?))
+        .sum();
+    if similarity > REPEAT_SIMILARITY {
+        0.0
+    } else {
+        1.0 - similarity / 2.0
+    }
+}
+
+/// Joins sentences as a paragraph. One with no closing mark, such as a heading, ends its line.
 pub fn join(sentences: &[&str]) -> String {
     let gap = |sentence: &str| match sentence.chars().next_back() {
         Some('。' | '！' | '？' | '」' | '』') => "",
@@ -77,37 +93,43 @@ pub fn join(sentences: &[&str]) -> String {
         .to_owned()
 }
 
-/// A TF-IDF vector of length 1 for each sentence, and the number of distinct terms.
-fn vectors(sentences: &[&str]) -> (Vec<Vector>, usize) {
-    let mut ids: HashMap<String, usize> = HashMap::new();
-    let count = |sentence: &&str| {
-        let mut vector = Vector::new();
-        terms::for_each(sentence, |term| {
-            let next = ids.len();
-            *vector
-                .entry(*ids.entry(term.into()).or_insert(next))
-                .or_default() += 1.0;
-        });
-        vector
-    };
-    let mut vectors: Vec<Vector> = sentences.iter().map(count).collect();
-    let mut holding = vec![0.0; ids.len()];
-    vectors
-        .iter()
-        .flatten()
-        .for_each(|(&term, _)| holding[term] += 1.0);
+/// A TF-IDF vector of length 1 for each sentence.
+fn tf_idf_vectors(sentences: &[&str]) -> Vec<Vector> {
+    let mut vectors = term_frequencies(sentences);
+    let mut holding = vec![0.0; term_count(&vectors)];
+    for (&term, _) in vectors.iter().flatten() {
+        holding[term] += 1.0;
+    }
     for vector in &mut vectors {
-        vector.iter_mut().for_each(|(&term, weight)| {
-            *weight = weight.sqrt() * (1.0 + sentences.len() as f64 / holding[term]).ln()
-        });
-        let length = vector
-            .values()
-            .map(|weight| weight * weight)
-            .sum::<f64>()
-            .sqrt();
+        for (&term, weight) in vector.iter_mut() {
+            *weight = weight.sqrt() * (1.0 + sentences.len() as f64 / holding[term]).ln();
+        }
+        let squares: f64 = vector.values().map(|weight| weight * weight).sum();
+        let length = squares.sqrt();
         vector.values_mut().for_each(|weight| *weight /= length);
     }
-    (vectors, ids.len())
+    vectors
+}
+
+/// Counts each sentence's terms, which are numbered from 0 as they first appear.
+fn term_frequencies(sentences: &[&str]) -> Vec<Vector> {
+    let mut numbers: HashMap<String, usize> = HashMap::new();
+    let mut vectors = Vec::new();
+    for sentence in sentences {
+        let mut vector = Vector::new();
+        terms::for_each(sentence, |term| {
+            let next = numbers.len();
+            let number = *numbers.entry(term.into()).or_insert(next);
+            *vector.entry(number).or_default() += 1.0;
+        });
+        vectors.push(vector);
+    }
+    vectors
+}
+
+fn term_count(vectors: &[Vector]) -> usize {
+    let highest = vectors.iter().flat_map(Vector::keys).max();
+    highest.map_or(0, |term| term + 1)
 }
 
 #[cfg(test)]
@@ -119,8 +141,12 @@ mod tests {
     proptest! {
         #![proptest_config(crate::seeded())]
         #[test]
-        fn a_summary_is_a_subsequence_of_the_sentences(text in "((Cats|Dogs|The) (eat|run|fish| ){0,4}\\. ){1,12}", count in 1..5_usize) {
-            let (summary, mut all) = (central(&text, count), sentences::split(&text).into_iter());
+        fn a_summary_is_a_subsequence_of_the_sentences(
+            text in "((Cats|Dogs|The) (eat|run|fish| ){0,4}\\. ){1,12}",
+            count in 1..5_usize,
+        ) {
+            let summary = central(&text, count);
+            let mut all = sentences::split(&text).into_iter();
             prop_assert!((1..=count).contains(&summary.len()));
             prop_assert!(summary.iter().all(|sentence| all.any(|other| other == *sentence)));
         }

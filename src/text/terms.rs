@@ -1,4 +1,5 @@
-//! The terms by which texts are compared: stemmed words, and pairs of characters in scripts without spaces.
+//! Finds the terms by which texts are compared: stemmed words, and pairs of characters in scripts
+//! without spaces.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
@@ -6,18 +7,27 @@ use std::sync::LazyLock;
 use rust_stemmers::{Algorithm, Stemmer};
 
 const MAX_WORD_BYTES: usize = 60;
+/// A set of a query's terms must fit in the bits of a `u64`.
+const MAX_QUERY_TERMS: usize = 64;
 
 static COMMON: LazyLock<HashSet<&str>> = LazyLock::new(|| {
-    "a about also am an and are as at be been but by can could did do does for from had has have he her his how i if \
-     in into is it its me my of on or our s she should so t than that the their them then there these they this to was \
-     we were what when where which who why will with would you your"
+    "a about also am an and are as at be been but by can could did do does for from had has have \
+     he her his how i if in into is it its me my of on or our s she should so t than that the \
+     their them then there these they this to was we were what when where which who why will with \
+     would you your"
         .split(' ')
         .collect()
 });
 
-/// Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han.
-pub fn is_unspaced(c: char) -> bool {
-    matches!(c, '\u{e00}'..='\u{109f}' | '\u{1780}'..='\u{17ff}' | '\u{3040}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}')
+/// Whether the character is Thai, Lao, Tibetan, Myanmar, Khmer, kana or Han.
+pub fn is_unspaced(character: char) -> bool {
+    matches!(
+        character,
+        '\u{e00}'..='\u{109f}'
+            | '\u{1780}'..='\u{17ff}'
+            | '\u{3040}'..='\u{30ff}'
+            | '\u{3400}'..='\u{9fff}'
+    )
 }
 
 /// Calls `each` with every term but the most common English words.
@@ -31,7 +41,8 @@ fn visit(
     worth_stemming: impl Fn(&str) -> bool,
     mut each: impl FnMut(&str),
 ) {
-    let (stemmer, lower) = (Stemmer::create(Algorithm::English), text.to_lowercase());
+    let stemmer = Stemmer::create(Algorithm::English);
+    let lower = text.to_lowercase();
     for word in lower.split(|c: char| !c.is_alphanumeric() || is_unspaced(c)) {
         if (1..=MAX_WORD_BYTES).contains(&word.len())
             && worth_stemming(word)
@@ -40,15 +51,13 @@ fn visit(
             each(&stemmer.stem(word));
         }
     }
-    for run in lower
-        .split(|c| !is_unspaced(c))
-        .filter(|run| !run.is_empty())
-    {
+    let unspaced_runs = lower.split(|c| !is_unspaced(c));
+    for run in unspaced_runs.filter(|run| !run.is_empty()) {
         let starts = run.char_indices().map(|(start, _)| start);
-        starts
-            .clone()
-            .zip(starts.skip(2).chain([run.len()]))
-            .for_each(|(start, end)| each(&run[start..end]));
+        let ends = starts.clone().skip(2).chain([run.len()]);
+        for (start, end) in starts.zip(ends) {
+            each(&run[start..end]);
+        }
     }
 }
 
@@ -60,28 +69,27 @@ pub struct Query {
 }
 
 impl Query {
+    /// Reads a query. Common words count only if it has no others.
     pub fn new(text: &str) -> Self {
         let mut keep_common = true;
         for_each(text, |_| keep_common = false);
         let mut terms: Vec<String> = Vec::new();
-        visit(
-            text,
-            keep_common,
-            |_| true,
-            |term| {
-                if terms.len() < 64 && !terms.iter().any(|known| known == term) {
-                    terms.push(term.into());
-                }
-            },
-        );
+        let add = |term: &str| {
+            if terms.len() < MAX_QUERY_TERMS && !terms.iter().any(|known| known == term) {
+                terms.push(term.into());
+            }
+        };
+        visit(text, keep_common, |_| true, add);
         Self { terms, keep_common }
     }
 
+    /// Returns the number of terms.
     pub fn len(&self) -> usize {
         self.terms.len()
     }
 
-    /// The longer terms that are part of a word in `text`, as "limit" is of `setrecursionlimit`.
+    /// Returns the longer terms that are part of a word in `text`, as "limit" is of
+    /// `setrecursionlimit`.
     pub fn parts(&self, text: &str) -> Vec<usize> {
         let lower = text.to_lowercase();
         (0..self.len())
@@ -89,7 +97,7 @@ impl Query {
             .collect()
     }
 
-    /// The index of each of the query's terms that occurs in `text`, in the text's order.
+    /// Returns the index of each of the query's terms that occurs in `text`, in the text's order.
     pub fn hits(&self, text: &str) -> Vec<usize> {
         // A stem starts as its word does, which spares most words the stemmer.
         let may_match = |word: &str| {

@@ -1,13 +1,15 @@
-//! Splits text for `sentiment` exactly as TextBlob does, oddities included, since the scores depend on them.
+//! Splits text for `sentiment` exactly as TextBlob does, oddities included, since the scores depend
+//! on them.
 
 use std::sync::LazyLock;
 
 const PUNCTUATION: &str = ",;:!?()[]{}`'\"@#$^&*+-|=~_";
-const ABBREVIATIONS: &str = "Med. Mil. Mr. adj. adv. al. cf. comp. conf. def. ed. esp. etc. ex. fig. gen. id. int. \
-                             orig. pl. pred. pres. ref. vs.";
+const ABBREVIATIONS: &str = "Med. Mil. Mr. adj. adv. al. cf. comp. conf. def. ed. esp. etc. ex. \
+                             fig. gen. id. int. orig. pl. pred. pres. ref. vs.";
 /// Stands for a blank line. No token holds white space, so it cannot be mistaken for one.
 const BREAK: &str = "\n";
 
+/// Each polarity stands with the emoticons that have it.
 pub const EMOTICONS: [(f64, &str); 8] = [
     (1.0, "<3 ♥ 8-D :-D :D =-D =D >:D X-D XD x-D xD"),
     (0.75, ":-P :-b :-p :P :^) :b :c) :o) :p >:P"),
@@ -19,25 +21,17 @@ pub const EMOTICONS: [(f64, &str); 8] = [
     (-1.0, ":'''( :'( ;'("),
 ];
 
-/// Lower-case words, punctuation marks and emoticons.
+/// Splits a text into lower-case words, punctuation marks and emoticons.
 pub fn of(text: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    for c in expand_contractions(text)
+    let text = expand_contractions(text)
         .replace("n't", " n't")
-        .replace("\r\n", "\n")
-        .chars()
-    {
-        if "“”‘’'\"".contains(c) {
-            spaced.extend([' ', c, ' '])
-        } else {
-            spaced.push(c)
-        }
-    }
+        .replace("\r\n", "\n");
+    let spaced = space_out_quotes(&text);
     let mut pieces = Vec::new();
     for paragraph in spaced.split("\n\n") {
-        paragraph
-            .split(is_space)
-            .for_each(|chunk| peel(chunk, &mut pieces));
+        for chunk in paragraph.split(is_space) {
+            split_off_punctuation(chunk, &mut pieces);
+        }
         pieces.push(BREAK);
     }
     let ends = |piece: &str| matches!(piece, "..." | "." | "!" | "?" | BREAK);
@@ -50,50 +44,66 @@ pub fn of(text: &str) -> Vec<String> {
     };
     let mut tokens = Vec::new();
     for sentence in pieces.chunk_by(same_sentence) {
-        let joined = sentence
-            .iter()
-            .copied()
-            .filter(|piece| *piece != BREAK)
-            .collect::<Vec<_>>()
-            .join(" ");
-        let joined = rejoin_emoticons(&joined.replace("( ! )", "(!)"));
-        tokens.extend(
-            joined
-                .split(' ')
-                .filter(|token| !token.is_empty())
-                .map(str::to_lowercase),
-        );
+        tokens.extend(sentence_tokens(sentence));
     }
     tokens
 }
 
-fn is_space(c: char) -> bool {
-    c.is_whitespace() || ('\u{1c}'..='\u{1f}').contains(&c)
+fn space_out_quotes(text: &str) -> String {
+    let mut spaced = String::new();
+    for character in text.chars() {
+        if "“”‘’'\"".contains(character) {
+            spaced.extend([' ', character, ' ']);
+        } else {
+            spaced.push(character);
+        }
+    }
+    spaced
+}
+
+fn sentence_tokens(pieces: &[&str]) -> Vec<String> {
+    let mut pieces = pieces.to_vec();
+    pieces.retain(|piece| *piece != BREAK);
+    let sentence = rejoin_emoticons(&pieces.join(" ").replace("( ! )", "(!)"));
+    sentence
+        .split(' ')
+        .filter(|token| !token.is_empty())
+        .map(str::to_lowercase)
+        .collect()
+}
+
+fn is_space(character: char) -> bool {
+    character.is_whitespace() || ('\u{1c}'..='\u{1f}').contains(&character)
 }
 
 /// Our one correction: TextBlob never sees the negation in "isn't".
 fn expand_contractions(text: &str) -> String {
-    let (mut expanded, mut chars) = (String::new(), text.chars());
-    while let Some(c) = chars.next() {
-        let after = chars
-            .as_str()
-            .strip_prefix(['\'', '’'])
-            .and_then(|rest| rest.strip_prefix(['t', 'T']));
-        match after.filter(|rest| {
-            matches!(c, 'n' | 'N') && !rest.starts_with(|c: char| c.is_alphanumeric() || c == '_')
-        }) {
-            Some(rest) => {
-                expanded.push_str(" not");
-                chars = rest.chars();
-            }
-            None => expanded.push(c),
+    let mut expanded = String::new();
+    let mut chars = text.chars();
+    loop {
+        if let Some(rest) = after_contraction(chars.as_str()) {
+            expanded.push_str(" not");
+            chars = rest.chars();
+        } else if let Some(character) = chars.next() {
+            expanded.push(character);
+        } else {
+            return expanded;
         }
     }
-    expanded
+}
+
+/// What follows the "n't" that `text` starts with, if that ends a word.
+fn after_contraction(text: &str) -> Option<&str> {
+    let rest = text
+        .strip_prefix(['n', 'N'])?
+        .strip_prefix(['\'', '’'])?
+        .strip_prefix(['t', 'T'])?;
+    let word_goes_on = rest.starts_with(|c: char| c.is_alphanumeric() || c == '_');
+    (!word_goes_on).then_some(rest)
 }
 
 /// Takes the punctuation off both ends of a chunk.
-fn peel<'a>(mut chunk: &'a str, pieces: &mut Vec<&'a str>) {
+fn split_off_punctuation<'a>(mut chunk: &'a str, pieces: &mut Vec<&'a str>) {
     let is_mark = |c: char| PUNCTUATION.contains(c);
     while let Some(rest) = chunk.strip_prefix(is_mark) {
         pieces.push(&chunk[..1]);
@@ -117,22 +127,26 @@ fn peel<'a>(mut chunk: &'a str, pieces: &mut Vec<&'a str>) {
             chunk = rest;
         }
     }
-    pieces.extend(
-        Some(chunk)
-            .filter(|chunk| !chunk.is_empty())
-            .into_iter()
-            .chain(tail.into_iter().rev()),
-    );
+    if !chunk.is_empty() {
+        pieces.push(chunk);
+    }
+    pieces.extend(tail.into_iter().rev());
 }
 
-/// Both patterns are read from the end, where peeling works, which keeps a long chunk's cost linear.
+/// Both patterns are read from the end, where marks are taken off, which keeps a long chunk's cost
+/// linear.
 fn is_abbreviation(chunk: &str) -> bool {
     let initials = chunk
         .as_bytes()
         .rchunks(2)
         .all(|pair| matches!(pair, [letter, b'.'] if letter.is_ascii_alphabetic()));
-    let consonants = matches!(chunk.as_bytes(), [b'A'..=b'Z', middle @ .., b'.']
-        if !middle.is_empty() && middle.iter().rev().all(|byte| b"bcdfghjklmnpqrstvwxz|".contains(byte)));
+    let is_consonant = |byte: &u8| b"bcdfghjklmnpqrstvwxz|".contains(byte);
+    let consonants = match chunk.as_bytes() {
+        [b'A'..=b'Z', middle @ .., b'.'] => {
+            !middle.is_empty() && middle.iter().rev().all(is_consonant)
+        }
+        _ => false,
+    };
     initials || consonants || ABBREVIATIONS.split(' ').any(|known| known == chunk)
 }
 
@@ -145,26 +159,33 @@ fn rejoin_emoticons(sentence: &str) -> String {
         all.sort_by_key(|face| std::cmp::Reverse(face.chars().count()));
         all
     });
-    let (mut joined, mut chars) = (String::new(), sentence.chars());
+    let mut joined = String::new();
+    let mut chars = sentence.chars();
     loop {
         let here = chars.as_str();
-        let Some(c) = chars.next() else { return joined };
-        let after = |face: &str| {
-            let rest = here.strip_prefix(face.chars().next()?)?;
-            let rest = face.chars().skip(1).try_fold(rest, |rest, c| {
-                rest.strip_prefix(' ').unwrap_or(rest).strip_prefix(c)
-            })?;
-            (rest.is_empty() || rest.starts_with(' ')).then_some(rest)
+        let Some(character) = chars.next() else {
+            return joined;
         };
-        match LONGEST_FIRST
+        let emoticon = LONGEST_FIRST
             .iter()
-            .find_map(|face| Some((face, after(face)?)))
-        {
+            .find_map(|face| Some((face, after_emoticon(here, face)?)));
+        match emoticon {
             Some((face, rest)) => {
                 joined.push_str(face);
                 chars = rest.chars();
             }
-            None => joined.push(c),
+            None => joined.push(character),
         }
     }
+}
+
+/// What follows `face` at the start of `text`, where spaces may stand between its characters.
+fn after_emoticon<'a>(text: &'a str, face: &str) -> Option<&'a str> {
+    let mut characters = face.chars();
+    let mut rest = text.strip_prefix(characters.next()?)?;
+    for character in characters {
+        rest = rest.strip_prefix(' ').unwrap_or(rest);
+        rest = rest.strip_prefix(character)?;
+    }
+    (rest.is_empty() || rest.starts_with(' ')).then_some(rest)
 }

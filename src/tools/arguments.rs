@@ -8,47 +8,26 @@ use validator::Validate;
 
 use super::ToolError;
 
+/// Reads a tool's input. The error names each argument at fault, and says what it accepts.
 pub fn read<T: DeserializeOwned + Validate>(
     mut given: JsonObject,
     schema: &JsonObject,
 ) -> Result<T, ToolError> {
     let properties = schema.get("properties").unwrap_or(&Value::Null);
-    let required = || {
-        schema
-            .get("required")
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten()
-            .filter_map(Value::as_str)
-    };
+    let required = required_names(schema);
     let advice = |problem: &str, name: &str| {
-        format!(
-            "{problem} argument `{name}`: expected {}",
-            accepts(&properties[name])
-        )
-    };
-    let all = |mut lines: Vec<String>| {
-        lines.sort();
-        ToolError(lines.join(". "))
+        let expected = accepts(&properties[name]);
+        format!("{problem} argument `{name}`: expected {expected}")
     };
 
-    // Unknown arguments are ignored, and null or "" stands for one left out.
-    given.retain(|name, value| {
-        let left_out =
-            value.is_null() || (*value == "" && !required().any(|required| required == name));
-        !left_out && properties.get(name).is_some()
-    });
-    for (name, value) in &mut given {
-        if let Some(converted) = convert(value, &properties[name]) {
-            *value = converted;
-        }
-    }
-    let missing: Vec<String> = required()
-        .filter(|name| !given.contains_key(*name))
+    normalize(&mut given, properties, &required);
+    let missing: Vec<String> = required
+        .iter()
+        .filter(|name| !given.contains_key(**name))
         .map(|name| advice("Missing", name))
         .collect();
     if !missing.is_empty() {
-        return Err(all(missing));
+        return Err(one_error(missing));
     }
     let input: T = serde_path_to_error::deserialize(Value::Object(given)).map_err(|error| {
         match error.path().iter().next() {
@@ -56,74 +35,95 @@ pub fn read<T: DeserializeOwned + Validate>(
             _ => format!("Invalid arguments: {}", error.inner()),
         }
     })?;
-    input.validate().map_err(|errors| {
-        all(errors
-            .errors()
-            .keys()
-            .map(|name| advice("Invalid", name))
-            .collect())
-    })?;
+    if let Err(errors) = input.validate() {
+        let invalid = errors.errors().keys().map(|name| advice("Invalid", name));
+        return Err(one_error(invalid.collect()));
+    }
     Ok(input)
+}
+
+fn required_names(schema: &JsonObject) -> Vec<&str> {
+    let names = schema.get("required").and_then(Value::as_array);
+    names
+        .into_iter()
+        .flatten()
+        .filter_map(Value::as_str)
+        .collect()
+}
+
+fn one_error(mut sentences: Vec<String>) -> ToolError {
+    sentences.sort();
+    ToolError(sentences.join(". "))
+}
+
+/// Drops unknown arguments and those for which null or "" stands, and converts the rest.
+fn normalize(given: &mut JsonObject, properties: &Value, required: &[&str]) {
+    given.retain(|name, value| {
+        let is_left_out = value.is_null() || (*value == "" && !required.contains(&name.as_str()));
+        !is_left_out && properties.get(name).is_some()
+    });
+    for (name, value) in given {
+        if let Some(converted) = convert(value, &properties[name]) {
+            *value = converted;
+        }
+    }
 }
 
 /// `value` in the type that `schema` asks for, where its meaning is plain.
 fn convert(value: &Value, schema: &Value) -> Option<Value> {
-    let number = || {
-        value
-            .as_f64()
-            .or_else(|| value.as_str()?.trim().parse().ok())
-            .filter(|n: &f64| n.is_finite())
-    };
     match (schema["type"].as_str()?, value) {
-        ("number", Value::String(_)) => number().map(Value::from),
-        ("integer", _) if !value.is_i64() && !value.is_u64() => number()
-            .filter(|n| n.fract() == 0.0 && n.abs() < 9e15)
-            .map(|n| Value::from(n as i64)),
-        ("boolean", Value::String(text)) => text
-            .trim()
-            .to_ascii_lowercase()
-            .parse::<bool>()
-            .ok()
-            .map(Value::from),
+        ("number", Value::String(_)) => finite_number(value).map(Value::from),
+        ("integer", _) if !value.is_i64() && !value.is_u64() => {
+            let number = finite_number(value)?;
+            let is_exact = number.fract() == 0.0 && number.abs() < 9e15;
+            is_exact.then(|| Value::from(number as i64))
+        }
+        ("boolean", Value::String(text)) => {
+            let word = text.trim().to_ascii_lowercase();
+            word.parse().ok().map(Value::Bool)
+        }
         ("string", Value::Number(_) | Value::Bool(_)) => Some(value.to_string().into()),
         ("string", Value::String(text)) => {
-            let same = |name: &&Value| {
-                name.as_str()
-                    .is_some_and(|name| name.eq_ignore_ascii_case(text.trim()))
-            };
-            schema["enum"].as_array()?.iter().find(same).cloned()
+            let mut names = schema["enum"].as_array()?.iter().filter_map(Value::as_str);
+            let name = names.find(|name| name.eq_ignore_ascii_case(text.trim()))?;
+            Some(name.into())
         }
         ("array" | "object", Value::String(text)) => serde_json::from_str(text).ok(),
         _ => None,
     }
 }
 
+fn finite_number(value: &Value) -> Option<f64> {
+    let number = match value {
+        Value::String(text) => text.trim().parse().ok()?,
+        other => other.as_f64()?,
+    };
+    number.is_finite().then_some(number)
+}
+
 /// What a property accepts, in words.
 fn accepts(schema: &Value) -> String {
     if let Some(names) = schema["enum"].as_array() {
-        return format!(
-            "one of {}",
-            names
-                .iter()
-                .filter_map(Value::as_str)
-                .collect::<Vec<_>>()
-                .join(", ")
-        );
+        let names: Vec<&str> = names.iter().filter_map(Value::as_str).collect();
+        return format!("one of {}", names.join(", "));
     }
-    let (noun, low, high, unit) = match schema["type"].as_str() {
-        Some("number") => ("a number", "minimum", "maximum", ""),
-        Some("integer") => ("an integer", "minimum", "maximum", ""),
-        Some("string") => ("a string", "minLength", "maxLength", " characters"),
-        Some("array") => ("an array", "minItems", "maxItems", " items"),
-        Some("boolean") => return "true or false".into(),
-        _ => return "an object".into(),
-    };
-    match (schema[low].as_f64(), schema[high].as_f64()) {
+    let bounded = |noun: &str, low_key: &str, high_key: &str, unit: &str| match (
+        schema[low_key].as_f64(),
+        schema[high_key].as_f64(),
+    ) {
         (Some(low), Some(high)) if unit.is_empty() => format!("{noun} from {low} to {high}"),
         (Some(low), Some(high)) => format!("{noun} of {low} to {high}{unit}"),
         (Some(low), None) => format!("{noun} of {low} or more{unit}"),
         (None, Some(high)) => format!("{noun} of at most {high}{unit}"),
         (None, None) => noun.into(),
+    };
+    match schema["type"].as_str() {
+        Some("number") => bounded("a number", "minimum", "maximum", ""),
+        Some("integer") => bounded("an integer", "minimum", "maximum", ""),
+        Some("string") => bounded("a string", "minLength", "maxLength", " characters"),
+        Some("array") => bounded("an array", "minItems", "maxItems", " items"),
+        Some("boolean") => "true or false".into(),
+        _ => "an object".into(),
     }
 }
 
@@ -201,7 +201,8 @@ mod tests {
         #![proptest_config(crate::seeded())]
         #[test]
         fn a_number_as_text_reads_as_the_number(count in -5..30_i32) {
-            let (text, number) = (json!({ "text": "a", "count": count.to_string() }), json!({ "text": "a", "count": count }));
+            let text = json!({ "text": "a", "count": count.to_string() });
+            let number = json!({ "text": "a", "count": count });
             prop_assert_eq!(input(text), input(number));
         }
     }

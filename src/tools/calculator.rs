@@ -1,11 +1,15 @@
+//! The `calculator` tool does arithmetic on two numbers.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use validator::Validate;
 
 use super::{Context, Output, Reach, Tool, ToolError};
 
+/// Adds, subtracts, multiplies or divides.
 pub struct Calculator;
 
+/// The arguments of `calculator`.
 #[derive(Deserialize, JsonSchema, Validate)]
 pub struct Input {
     /// The first number.
@@ -28,7 +32,8 @@ enum Operation {
 impl Tool for Calculator {
     const NAME: &str = "calculator";
     const TITLE: &str = "Calculator";
-    const DESCRIPTION: &str = "Add, subtract, multiply or divide two numbers. Use it for arithmetic rather than working it out yourself.";
+    const DESCRIPTION: &str = "Add, subtract, multiply or divide two numbers. Use it for \
+                               arithmetic rather than working it out yourself.";
     const REACH: Reach = Reach::Local;
 
     type Input = Input;
@@ -50,9 +55,8 @@ impl Tool for Calculator {
         if !result.is_finite() {
             return Err("Overflow: the result is beyond ±1.8e308".into());
         }
-        Ok(Output::text(format!(
-            "Result = {}",
-            ryu_js::Buffer::new().format_finite(result)
-        )))
+        let mut buffer = ryu_js::Buffer::new();
+        let digits = buffer.format_finite(result);
+        Ok(Output::text(format!("Result = {digits}")))
     }
 }

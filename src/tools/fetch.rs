@@ -1,19 +1,27 @@
+//! The `fetch` tool reads one web page, a part at a time.
+
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use rmcp::model::JsonObject;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use url::Url;
 use validator::Validate;
 
 use super::{Context, Output, Reach, Tool, ToolError, schema};
 use crate::text::excerpt;
-use crate::web::{self, Link, Mode, without_fragment};
+use crate::web::{self, Link, Mode, Page, Web, without_fragment};
 
-/// The list of links gets a third of the room of the text, within these bounds.
-const LINK_CHARS: (usize, usize) = (1500, 6000);
+const DEFAULT_LENGTH: usize = 10_000;
+/// The list of links gets a third of the room of the text, but at least this.
+const MIN_LINK_CHARS: usize = 1500;
+const MAX_LINK_CHARS: usize = 6000;
 
+/// Returns a page as Markdown, with its links.
 pub struct Fetch;
 
+/// The arguments of `fetch`.
 #[derive(Deserialize, JsonSchema, Validate)]
 pub struct Input {
     /// An http or https URL. With a #fragment, the text starts at that section.
@@ -42,119 +50,45 @@ struct Answer<'a> {
 impl Tool for Fetch {
     const NAME: &str = "fetch";
     const TITLE: &str = "Read a web page";
-    const DESCRIPTION: &str = "Read a web page, text file or PDF as Markdown, with its links. Use it when you have a \
-                               URL. To find which page of a site answers a question, use search_site.";
+    const DESCRIPTION: &str = "Read a web page, text file or PDF as Markdown, with its links. Use \
+                               it when you have a URL. To find which page of a site answers a \
+                               question, use search_site.";
     const REACH: Reach = Reach::Web;
 
     type Input = Input;
 
     async fn call(&self, input: Input, context: &Context<'_>) -> Result<Output, ToolError> {
-        let (web, url, mode) = (
-            &context.services.web,
-            web::parse_url(&input.url)?,
-            input.mode.unwrap_or_default(),
-        );
-        let mut page = web.page(&url, mode).await?;
-        let (mut from, mut notes) = (0, Vec::new());
-        if let Some(fragment) = url
+        let url = web::parse_url(&input.url)?;
+        let mode = input.mode.unwrap_or_default();
+        let start = input.start_index.unwrap_or(0);
+        let length = input.max_length.unwrap_or(DEFAULT_LENGTH);
+        let fragment = url
             .fragment()
-            .filter(|fragment| !fragment.is_empty() && mode != Mode::Raw)
-        {
-            if page.find(fragment).is_none() && page.is_html && mode == Mode::Main {
-                page = web
-                    .page(&url, Mode::Page)
-                    .await
-                    .ok()
-                    .filter(|whole| whole.find(fragment).is_some())
-                    .unwrap_or(page);
-            }
-            match page.find(fragment) {
-                Some(start) => from = start,
-                None => notes.push(format!(
-                    "There is no section #{}, so this is the whole page",
-                    excerpt(fragment, 100)
-                )),
-            }
-        }
+            .filter(|fragment| !fragment.is_empty() && mode != Mode::Raw);
+        let page = load(&context.services.web, &url, mode, fragment).await?;
 
-        let (text, start, length) = (
-            &page.body.text[from..],
-            input.start_index.unwrap_or(0),
-            input.max_length.unwrap_or(10_000),
-        );
-        let total_length = text.chars().count();
-        if start > 0 && start >= total_length {
-            return Err(format!(
-                "start_index {start} is past the end: the text has {total_length} characters"
-            )
-            .into());
-        }
-        let byte = |text: &str, chars: usize| {
-            text.char_indices()
-                .nth(chars)
-                .map_or(text.len(), |(byte, _)| byte)
-        };
-        let rest = &text[byte(text, start)..];
-        let markdown = &rest[..byte(rest, length)];
-        let next_start_index = Some(start + length).filter(|&next| next < total_length);
-        notes.extend(next_start_index.map(|next| {
-            format!(
-                "Characters {start} to {next} of {total_length}. For more, call fetch again with start_index={next}"
-            )
-        }));
-        if total_length == 0 {
-            notes.push(
-                if page.is_html {
-                    "The page has no text. It may need JavaScript"
-                } else {
-                    "It is empty"
-                }
-                .into(),
-            );
-        }
+        let mut notes = Vec::new();
+        let text = text_from(&page, fragment, &mut notes);
+        let part = Part::of(text, start, length)?;
+        notes.extend(part.note(page.is_html));
         // Links come once, with the first part.
-        let all = if start == 0 {
-            page.links.as_slice()
+        let links = if start == 0 {
+            let room = (length / 3).clamp(MIN_LINK_CHARS, MAX_LINK_CHARS);
+            choose_links(&page.links, part.text, room)
         } else {
-            &[]
+            ChosenLinks::default()
         };
-        let (links, left_out) = choose_links(
-            all,
-            markdown,
-            (length / 3).clamp(LINK_CHARS.0, LINK_CHARS.1),
-        );
 
-        let mut parts = vec![format!("URL: {}", page.url), markdown.to_owned()];
-        if !page.title.is_empty() {
-            parts[0].insert_str(0, &format!("Title: {}\n", page.title));
-        }
-        parts.extend(notes.iter().map(|note| format!("[{note}]")));
-        if !links.is_empty() {
-            let lines = links.iter().map(|link| {
-                format!(
-                    "\n- [{}]({})",
-                    link.text.replace('[', "\\[").replace(']', "\\]"),
-                    link.url
-                )
-            });
-            parts.push(lines.fold("Links:".into(), |list: String, line| list + &line));
-        }
-        parts.extend((left_out > 0).then(|| {
-            format!("[{left_out} more links are not listed. mode=page shows each in its place]")
-        }));
-        if mode == Mode::Raw {
-            parts.remove(0);
-        }
         let answer = Answer {
             url: page.url.as_str(),
             title: &page.title,
-            markdown,
-            links,
-            total_length,
-            next_start_index,
+            markdown: part.text,
+            links: links.listed,
+            total_length: part.total_length,
+            next_start_index: part.next_start,
         };
         Ok(Output {
-            text: parts.join("\n\n"),
+            text: answer.to_text(mode, &notes, links.left_out),
             structured: Some(serde_json::to_value(answer)?),
         })
     }
@@ -164,44 +98,196 @@ impl Tool for Fetch {
     }
 }
 
-/// One link for each page, in `room` characters, and how many more are neither here nor in `shown`. Navigation and the
-/// other links take turns, so that neither crowds the other out, and those that the text shows already come last.
-fn choose_links<'a>(links: &'a [Link], shown: &str, mut room: usize) -> (Vec<&'a Link>, usize) {
-    let targets = shown
-        .split("](")
-        .skip(1)
-        .filter_map(|rest| rest.split_once(')'));
-    let inline: HashSet<&str> = targets.map(|(url, _)| without_fragment(url)).collect();
-    let whole_pages: HashSet<&str> = links.iter().map(|link| link.url.as_str()).collect();
-    let (mut pages, mut turns) = (HashSet::new(), [0, 0]);
+/// Reads the page. If only the whole of it has the fragment, that replaces the main content.
+async fn load(
+    web: &Web,
+    url: &Url,
+    mode: Mode,
+    fragment: Option<&str>,
+) -> Result<Arc<Page>, String> {
+    let page = web.page(url, mode).await?;
+    if let Some(fragment) = fragment
+        && mode == Mode::Main
+        && page.is_html
+        && page.find(fragment).is_none()
+        && let Ok(whole) = web.page(url, Mode::Page).await
+        && whole.find(fragment).is_some()
+    {
+        return Ok(whole);
+    }
+    Ok(page)
+}
+
+/// The page's text from the fragment on, or all of it with a note if there is no such section.
+fn text_from<'a>(page: &'a Page, fragment: Option<&str>, notes: &mut Vec<String>) -> &'a str {
+    let text = &page.body.text;
+    let Some(fragment) = fragment else {
+        return text;
+    };
+    if let Some(start) = page.find(fragment) {
+        return &text[start..];
+    }
+    let name = excerpt(fragment, 100);
+    notes.push(format!(
+        "There is no section #{name}, so this is the whole page"
+    ));
+    text
+}
+
+/// The part of a text that one call returns. Its numbers count characters.
+struct Part<'a> {
+    text: &'a str,
+    start: usize,
+    next_start: Option<usize>,
+    total_length: usize,
+}
+
+impl<'a> Part<'a> {
+    fn of(whole: &'a str, start: usize, length: usize) -> Result<Self, String> {
+        let total_length = whole.chars().count();
+        if start > 0 && start >= total_length {
+            return Err(format!(
+                "start_index {start} is past the end: the text has {total_length} characters"
+            ));
+        }
+        let rest = &whole[byte_offset(whole, start)..];
+        let end = start + length;
+        Ok(Self {
+            text: &rest[..byte_offset(rest, length)],
+            start,
+            next_start: (end < total_length).then_some(end),
+            total_length,
+        })
+    }
+
+    /// Says how to get the next part, or that there is no text at all.
+    fn note(&self, is_html: bool) -> Option<String> {
+        let start = self.start;
+        let total = self.total_length;
+        match self.next_start {
+            Some(next) => Some(format!(
+                "Characters {start} to {next} of {total}. For more, call fetch again with \
+                 start_index={next}"
+            )),
+            None if total > 0 => None,
+            None if is_html => Some("The page has no text. It may need JavaScript".into()),
+            None => Some("It is empty".into()),
+        }
+    }
+}
+
+fn byte_offset(text: &str, characters: usize) -> usize {
+    let found = text.char_indices().nth(characters);
+    found.map_or(text.len(), |(offset, _)| offset)
+}
+
+impl Answer<'_> {
+    fn to_text(&self, mode: Mode, notes: &[String], links_left_out: usize) -> String {
+        let mut paragraphs = Vec::new();
+        if mode != Mode::Raw {
+            paragraphs.push(match self.title {
+                "" => format!("URL: {}", self.url),
+                title => format!("Title: {title}\nURL: {}", self.url),
+            });
+        }
+        paragraphs.push(self.markdown.to_owned());
+        paragraphs.extend(notes.iter().map(|note| format!("[{note}]")));
+        if !self.links.is_empty() {
+            paragraphs.push(link_list(&self.links));
+        }
+        if links_left_out > 0 {
+            paragraphs.push(format!(
+                "[{links_left_out} more links are not listed. mode=page shows each in its place]"
+            ));
+        }
+        paragraphs.join("\n\n")
+    }
+}
+
+fn link_list(links: &[&Link]) -> String {
+    let mut list = "Links:".to_owned();
+    for link in links {
+        let label = link.text.replace('[', "\\[").replace(']', "\\]");
+        list += &format!("\n- [{label}]({})", link.url);
+    }
+    list
+}
+
+#[derive(Default)]
+struct ChosenLinks<'a> {
+    listed: Vec<&'a Link>,
+    /// This many more are neither listed nor in the text.
+    left_out: usize,
+}
+
+struct RankedLink<'a> {
+    link: &'a Link,
+    /// The text shows this link already.
+    is_inline: bool,
+    turn: usize,
+    /// Its place among the page's links.
+    position: usize,
+}
+
+/// Chooses the links that fit in `room` characters, and keeps them in the page's order.
+fn choose_links<'a>(links: &'a [Link], shown: &str, mut room: usize) -> ChosenLinks<'a> {
+    let mut kept = Vec::new();
+    let mut left_out = 0;
+    for ranked in rank_links(links, shown) {
+        let cost = ranked.link.text.chars().count() + ranked.link.url.len() + 7;
+        if cost <= room {
+            room -= cost;
+            kept.push(ranked);
+        } else if !ranked.is_inline {
+            left_out += 1;
+        }
+    }
+    kept.sort_by_key(|ranked| ranked.position);
+    let listed = kept.into_iter().map(|ranked| ranked.link).collect();
+    ChosenLinks { listed, left_out }
+}
+
+/// One link for each page, the most wanted first. Navigation and the other links take turns, so
+/// that neither crowds the other out, and those that the text shows already come last.
+fn rank_links<'a>(links: &'a [Link], shown: &str) -> Vec<RankedLink<'a>> {
+    let inline_pages = pages_linked_in(shown);
+    let all_urls: HashSet<&str> = links.iter().map(|link| link.url.as_str()).collect();
+    let mut seen_pages = HashSet::new();
+    let mut navigation_turn = 0;
+    let mut content_turn = 0;
     let mut ranked = Vec::new();
     for (position, link) in links.iter().enumerate() {
         let page = without_fragment(&link.url);
-        if (page == link.url || !whole_pages.contains(page)) && pages.insert(page) {
-            let (is_inline, turn) = (
-                inline.contains(page),
-                &mut turns[usize::from(link.is_navigation)],
-            );
-            *turn += if is_inline {
-                0
-            } else if link.is_navigation {
-                1
-            } else {
-                2
-            };
-            ranked.push((is_inline, *turn, position, link));
+        // A link to a whole page is preferred to one to its section.
+        let has_better_link = page != link.url && all_urls.contains(page);
+        if has_better_link || !seen_pages.insert(page) {
+            continue;
         }
+        let is_inline = inline_pages.contains(page);
+        let turns_taken = usize::from(!is_inline);
+        let turn = if link.is_navigation {
+            navigation_turn += turns_taken;
+            navigation_turn
+        } else {
+            content_turn += 2 * turns_taken;
+            content_turn
+        };
+        ranked.push(RankedLink {
+            link,
+            is_inline,
+            turn,
+            position,
+        });
     }
-    ranked.sort_by_key(|&(is_inline, turn, position, _)| (is_inline, turn, position));
-    let mut left_out = 0;
-    ranked.retain(|(is_inline, _, _, link)| {
-        let left = room.checked_sub(link.text.chars().count() + link.url.len() + 7);
-        left_out += usize::from(left.is_none() && !is_inline);
-        left.map(|left| room = left).is_some()
-    });
-    ranked.sort_by_key(|&(_, _, position, _)| position);
-    (
-        ranked.into_iter().map(|(.., link)| link).collect(),
-        left_out,
-    )
+    ranked.sort_by_key(|link| (link.is_inline, link.turn, link.position));
+    ranked
+}
+
+fn pages_linked_in(markdown: &str) -> HashSet<&str> {
+    markdown
+        .split("](")
+        .skip(1)
+        .filter_map(|rest| rest.split_once(')'))
+        .map(|(url, _)| without_fragment(url))
+        .collect()
 }

@@ -1,3 +1,5 @@
+//! The `file_sha256` tool hashes a file inside the roots.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use validator::Validate;
@@ -6,8 +8,10 @@ use super::{Context, Output, Reach, Tool, ToolError};
 use crate::files::{Kind, digest};
 use crate::limits::cpu::{self, Lane};
 
+/// Returns a file's SHA-256 and its name, as `sha256sum` prints them.
 pub struct FileSha256;
 
+/// The arguments of `file_sha256`.
 #[derive(Deserialize, JsonSchema, Validate)]
 pub struct Input {
     /// A name from inbox_status, or a path inside the allowed roots.
@@ -18,8 +22,8 @@ pub struct Input {
 impl Tool for FileSha256 {
     const NAME: &str = "file_sha256";
     const TITLE: &str = "Hash a file";
-    const DESCRIPTION: &str = "Get the SHA-256 of a file in the inbox. Use it to identify a file by its content, or \
-                               to compare it with a known digest.";
+    const DESCRIPTION: &str = "Get the SHA-256 of a file in the inbox. Use it to identify a file \
+                               by its content, or to compare it with a known digest.";
     const REACH: Reach = Reach::Local;
 
     type Input = Input;
@@ -29,11 +33,8 @@ impl Tool for FileSha256 {
         cpu::run(Lane::Hashing, move |stop| {
             let file = roots.find(&input.path, Kind::File)?;
             let hash = digest::sha256(&file, stop).map_err(|error| file.unreadable(&error))?;
-            Ok(Output::text(format!(
-                "{}  {}",
-                hex::encode(hash),
-                file.name()
-            )))
+            let digits = hex::encode(hash);
+            Ok(Output::text(format!("{digits}  {}", file.name())))
         })
         .await
     }

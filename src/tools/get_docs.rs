@@ -1,3 +1,5 @@
+//! The `get_docs` tool searches the documentation of a known library.
+
 use std::collections::BTreeMap;
 
 use rmcp::model::JsonObject;
@@ -7,8 +9,8 @@ use url::Url;
 use validator::Validate;
 
 use super::{Context, Output, Reach, Tool, ToolError, schema};
-use crate::text::excerpt;
 use crate::settings::{Endpoint, Settings};
+use crate::text::excerpt;
 use crate::web::search::Provider;
 use crate::web::site::{DEFAULT_PAGES, Research, Scope};
 
@@ -29,8 +31,10 @@ const LIBRARIES: [(&str, &str); 8] = [
     ("crew-ai", "https://docs.crewai.com/"),
 ];
 
+/// Returns the passages of a library's documentation that best answer a query.
 pub struct GetDocs;
 
+/// The arguments of `get_docs`.
 #[derive(Deserialize, JsonSchema, Validate)]
 pub struct Input {
     /// What to find, such as "streaming tool calls".
@@ -40,82 +44,75 @@ pub struct Input {
     library: String,
 }
 
+/// The built-in libraries and the operator's, which win.
 fn libraries(settings: &Settings) -> BTreeMap<&str, Endpoint> {
-    let built_in = LIBRARIES
-        .iter()
-        .map(|(name, url)| (*name, Endpoint::built_in(url)));
-    built_in
-        .chain(
-            settings
-                .docs
-                .libraries
-                .iter()
-                .map(|(name, url)| (name.as_str(), url.clone())),
-        )
+    let mut libraries = BTreeMap::new();
+    for (name, url) in LIBRARIES {
+        libraries.insert(name, Endpoint::built_in(url));
+    }
+    for (name, url) in &settings.docs.libraries {
+        libraries.insert(name, url.clone());
+    }
+    libraries
+}
+
+/// Finds a library's site by its exact name, or else by the letters of its name.
+fn site_of(library: &str, settings: &Settings) -> Result<Url, String> {
+    let known = libraries(settings);
+    let letters = |name: &str| name.to_lowercase().replace(['-', '_', ' '], "");
+    let alike = || {
+        known
+            .iter()
+            .find(|(name, _)| letters(name) == letters(library))
+    };
+    if let Some((_, site)) = known.get_key_value(library).or_else(alike) {
+        return Ok(site.url().clone());
+    }
+    let name = excerpt(library, 100);
+    let names = known.keys().copied().collect::<Vec<_>>().join(", ");
+    Err(format!(
+        "Library {name} not supported by this tool. Supported libraries: {names}"
+    ))
+}
+
+/// The site's pages that a search provider suggests. There are none if it fails or is not set up.
+async fn suggested_pages(query: &str, site: &Url, context: &Context<'_>) -> Vec<Url> {
+    let settings = &context.services.settings.search;
+    let Some(provider) = Provider::configured(settings) else {
+        return Vec::new();
+    };
+    // A slow provider leaves time to follow the site's links.
+    let timeout = (context.deadline - tokio::time::Instant::now()) / 4;
+    let search = provider.search_site(settings, query, site);
+    let Ok(Ok(hits)) = tokio::time::timeout(timeout, search).await else {
+        return Vec::new();
+    };
+    hits.iter()
+        .filter_map(|hit| hit.url.parse().ok())
+        .filter(|url| Scope::Site.holds(site, url))
+        .take(3)
         .collect()
 }
 
 impl Tool for GetDocs {
     const NAME: &str = "get_docs";
     const TITLE: &str = "Library documentation";
-    const DESCRIPTION: &str = "Get the passages of a library's current documentation that best answer a query, each \
-                               with its URL. Use it before you write code for one of the listed libraries.";
+    const DESCRIPTION: &str = "Get the passages of a library's current documentation that best \
+                               answer a query, each with its URL. Use it before you write code \
+                               for one of the listed libraries.";
     const REACH: Reach = Reach::Web;
 
     type Input = Input;
 
     async fn call(&self, input: Input, context: &Context<'_>) -> Result<Output, ToolError> {
-        let settings = &context.services.settings;
-        let known = libraries(settings);
-        let letters = |name: &str| name.to_lowercase().replace(['-', '_', ' '], "");
-        let alike = || {
-            known
-                .iter()
-                .find(|(name, _)| letters(name) == letters(&input.library))
-                .map(|(_, site)| site)
-        };
-        let Some(site) = known
-            .get(input.library.as_str())
-            .or_else(alike)
-            .map(Endpoint::url)
-        else {
-            let (name, names) = (
-                excerpt(&input.library, 100),
-                known.keys().copied().collect::<Vec<_>>().join(", "),
-            );
-            return Err(format!(
-                "Library {name} not supported by this tool. Supported libraries: {names}"
-            )
-            .into());
-        };
-
+        let site = site_of(&input.library, &context.services.settings)?;
+        let web = &context.services.web;
         let report = |done, total, url: &Url| context.report(done, total, url);
-        let mut research = Research::new(
-            &context.services.web,
-            &input.query,
-            context.deadline,
-            &report,
-        )?;
-        // A slow provider leaves time to follow the site's links.
-        let patience = (context.deadline - tokio::time::Instant::now()) / 4;
-        if let Some(provider) = Provider::configured(&settings.search)
-            && let Ok(Ok(hits)) = tokio::time::timeout(
-                patience,
-                provider.search_site(&settings.search, &input.query, site),
-            )
-            .await
-        {
-            let urls = hits.iter().filter_map(|hit| hit.url.parse().ok());
-            research
-                .read(
-                    urls.filter(|url| Scope::Site.holds(site, url))
-                        .take(3)
-                        .collect(),
-                )
-                .await;
-        }
+        let mut research = Research::new(web, &input.query, context.deadline, &report)?;
+        let suggested = suggested_pages(&input.query, &site, context).await;
+        research.read(suggested).await;
         if !research.has_results() {
-            research.crawl(site, Scope::Folder, DEFAULT_PAGES).await;
+            research.crawl(&site, Scope::Folder, DEFAULT_PAGES).await;
         }
         Ok(Output::text(research.answer()?))
     }

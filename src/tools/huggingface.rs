@@ -1,3 +1,5 @@
+//! The `huggingface` tool asks a model on Hugging Face, or on a compatible server.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -7,14 +9,18 @@ use super::{Context, Output, Reach, Tool, ToolError};
 use crate::llm::{self, LlmError};
 use crate::settings::secs;
 
-/// A base model has no end of turn, and servers' own defaults run from 16 tokens to the whole context.
+/// A base model has no end of turn, and servers' own defaults run from 16 tokens to the whole
+/// context.
 const BASE_MODEL_TOKENS: u32 = 256;
 
+/// Sends a prompt to a named model, and returns its text.
 pub struct HuggingFace;
 
+/// The arguments of `huggingface`.
 #[derive(Deserialize, JsonSchema, Validate)]
 pub struct Input {
-    /// The model's name, such as openai/gpt-oss-120b. It may end in :fastest, :cheapest or a provider's name.
+    /// The model's name, such as openai/gpt-oss-120b. It may end in :fastest, :cheapest or a
+    /// provider's name.
     #[validate(length(min = 1, max = 200))]
     model: String,
     /// The text to send to the model.
@@ -31,8 +37,9 @@ pub struct Input {
 impl Tool for HuggingFace {
     const NAME: &str = "huggingface";
     const TITLE: &str = "Hugging Face text generation";
-    const DESCRIPTION: &str = "Send a prompt to a language model on Hugging Face and get its text. Use it when the \
-                               user asks for a particular model's answer. A call may spend credits.";
+    const DESCRIPTION: &str = "Send a prompt to a language model on Hugging Face and get its \
+                               text. Use it when the user asks for a particular model's answer. A \
+                               call may spend credits.";
     const REACH: Reach = Reach::Model;
 
     type Input = Input;
@@ -40,9 +47,10 @@ impl Tool for HuggingFace {
     async fn call(&self, input: Input, context: &Context<'_>) -> Result<Output, ToolError> {
         let settings = &context.services.settings.huggingface;
         if settings.is_router() && settings.token.get().is_none() {
-            return Err("HF_TOKEN is not set in environment variables. Create a token that may make calls to \
-                        Inference Providers, or point huggingface.base_url at a local server"
-                .into());
+            let advice = "HF_TOKEN is not set in environment variables. Create a token that may \
+                          make calls to Inference Providers, or point huggingface.base_url at a \
+                          local server";
+            return Err(advice.into());
         }
         let timeout = secs(settings.timeout_secs);
         let server = llm::Server {
@@ -51,21 +59,24 @@ impl Tool for HuggingFace {
             timeout,
         };
         // One time limit covers both routes.
-        let choice =
-            tokio::time::timeout(timeout, generate(&server, &input, !settings.is_router())).await;
-        let choice = choice
+        let generating = generate(&server, &input, !settings.is_router());
+        let choice = tokio::time::timeout(timeout, generating)
+            .await
             .unwrap_or(Err(LlmError::Timeout))
             .map_err(|error| explain(error, &input.model))?;
         match llm::text(&choice) {
             text if !text.is_empty() => Ok(Output::text(text)),
             _ if choice["finish_reason"] == "length" => {
-                Err("Unexpected error: the model ran out of tokens before it wrote an answer. Raise max_tokens".into())
+                let advice = "Unexpected error: the model ran out of tokens before it wrote an \
+                              answer. Raise max_tokens";
+                Err(advice.into())
             }
             _ => Err("Unexpected error: the model returned no text".into()),
         }
     }
 }
 
+/// Tries the chat route, and then the plain one, which a base model needs.
 async fn generate(
     server: &llm::Server<'_>,
     input: &Input,
@@ -81,25 +92,21 @@ async fn generate(
         }
         body
     };
-    let chat = body(
-        "messages",
-        json!([{ "role": "user", "content": input.prompt }]),
-        input.max_tokens,
-    );
+    let messages = json!([{ "role": "user", "content": input.prompt }]);
+    let chat = body("messages", messages, input.max_tokens);
     let first = server.complete("chat/completions", &chat).await;
-    if !has_completions
-        || !matches!(&first, Err(LlmError::Refused(no)) if no.status == 400 && !no.is_unknown_model())
-    {
+    let may_be_base_model = match &first {
+        Err(LlmError::Refused(refused)) => refused.status == 400 && !refused.is_unknown_model(),
+        _ => false,
+    };
+    if !has_completions || !may_be_base_model {
         return first;
     }
-    let plain = body(
-        "prompt",
-        json!(input.prompt),
-        input.max_tokens.or(Some(BASE_MODEL_TOKENS)),
-    );
+    let max_tokens = input.max_tokens.unwrap_or(BASE_MODEL_TOKENS);
+    let plain = body("prompt", json!(input.prompt), Some(max_tokens));
     match server.complete("completions", &plain).await {
         // The server has no such route, so its first answer is the one that explains.
-        Err(LlmError::Refused(no)) if matches!(no.status, 404 | 405) => first,
+        Err(LlmError::Refused(refused)) if matches!(refused.status, 404 | 405) => first,
         second => second,
     }
 }
@@ -107,7 +114,8 @@ async fn generate(
 fn explain(error: LlmError, model: &str) -> String {
     let refused = match error {
         LlmError::Timeout => {
-            return "Request to Hugging Face API timed out. Ask for fewer tokens, or raise huggingface.timeout_secs"
+            return "Request to Hugging Face API timed out. Ask for fewer tokens, or raise \
+                    huggingface.timeout_secs"
                 .into();
         }
         LlmError::Other(message) => return format!("Unexpected error: {message}"),

@@ -1,4 +1,4 @@
-//! The built-in tools. `docs/adding-a-tool.md` shows how to write one.
+//! Holds the built-in tools. `docs/adding-a-tool.md` shows how to write one.
 
 mod arguments;
 mod names;

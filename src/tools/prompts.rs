@@ -1,32 +1,50 @@
-//! The built-in prompts.
+//! Holds the built-in prompts.
 
 use rmcp::model::JsonObject;
 use serde_json::{Value, json};
 
+/// A message that a client can offer its user, with blanks to fill in.
 pub struct Prompt {
     pub name: &'static str,
     /// The prompt is offered only while this tool is enabled.
     pub tool: &'static str,
     title: &'static str,
-    /// Each has a name, a description and, if it is optional, a default.
-    arguments: &'static [(&'static str, &'static str, Option<&'static str>)],
+    arguments: &'static [Argument],
+    /// Writes the message from the arguments' values, in their order.
     text: fn(&[String]) -> String,
 }
 
+struct Argument {
+    name: &'static str,
+    description: &'static str,
+    /// An argument with no default is required.
+    default: Option<&'static str>,
+}
+
+/// These are all the built-in prompts.
 pub static PROMPTS: [Prompt; 2] = [
     Prompt {
         name: "research_site",
         tool: "search_site",
         title: "Research a question on a site",
         arguments: &[
-            ("url", "The site, or a page of it", None),
-            ("question", "What to find out", None),
+            Argument {
+                name: "url",
+                description: "The site, or a page of it",
+                default: None,
+            },
+            Argument {
+                name: "question",
+                description: "What to find out",
+                default: None,
+            },
         ],
         text: |given| {
             format!(
-                "Answer this question from the site {}:\n\n{}\n\nStart with search_site. If its passages fall short, \
-                 try other words, or fetch the likeliest page and follow its links. Give the URL of your source, and \
-                 say so if the site does not have the answer.",
+                "Answer this question from the site {}:\n\n{}\n\nStart with search_site. If its \
+                 passages fall short, try other words, or fetch the likeliest page and follow its \
+                 links. Give the URL of your source, and say so if the site does not have the \
+                 answer.",
                 given[0], given[1]
             )
         },
@@ -35,11 +53,16 @@ pub static PROMPTS: [Prompt; 2] = [
         name: "check_inbox",
         tool: "find_duplicates",
         title: "Check an inbox for repeats",
-        arguments: &[("root", "The folder to check", Some("the inbox"))],
+        arguments: &[Argument {
+            name: "root",
+            description: "The folder to check",
+            default: Some("the inbox"),
+        }],
         text: |given| {
             format!(
-                "List {} with inbox_status, then call find_duplicates for each file. Report which files are new and \
-                 which repeat another, naming the other. Judge by content, never by name.",
+                "List {} with inbox_status, then call find_duplicates for each file. Report which \
+                 files are new and which repeat another, naming the other. Judge by content, \
+                 never by name.",
                 given[0]
             )
         },
@@ -47,28 +70,46 @@ pub static PROMPTS: [Prompt; 2] = [
 ];
 
 impl Prompt {
+    /// Returns the prompt as `prompts/list` shows it.
     pub fn definition(&self) -> Value {
-        let arguments = self
-            .arguments
-            .iter()
-            .map(|(name, about, default)| json!({ "name": name, "description": about, "required": default.is_none() }));
-        json!({ "name": self.name, "title": self.title, "description": self.title, "arguments": Value::from_iter(arguments) })
+        let arguments: Value = self.arguments.iter().map(Argument::definition).collect();
+        json!({
+            "name": self.name,
+            "title": self.title,
+            "description": self.title,
+            "arguments": arguments,
+        })
     }
 
+    /// Returns the result of `prompts/get`, or names an argument that is missing.
     pub fn fill(&self, given: &JsonObject) -> Result<Value, String> {
-        let values = self.arguments.iter().map(|(name, _, default)| {
-            let value = given
-                .get(*name)
-                .and_then(Value::as_str)
-                .filter(|value| !value.trim().is_empty());
-            value
-                .or(*default)
-                .map(str::to_owned)
-                .ok_or_else(|| format!("Missing argument `{name}`: expected a string"))
-        });
-        let text = (self.text)(&values.collect::<Result<Vec<_>, _>>()?);
-        Ok(
-            json!({ "description": self.title, "messages": [{ "role": "user", "content": { "type": "text", "text": text } }] }),
-        )
+        let values = self.arguments.iter().map(|argument| argument.value(given));
+        let values: Vec<String> = values.collect::<Result<_, _>>()?;
+        let text = (self.text)(&values);
+        Ok(json!({
+            "description": self.title,
+            "messages": [{ "role": "user", "content": { "type": "text", "text": text } }],
+        }))
+    }
+}
+
+impl Argument {
+    fn definition(&self) -> Value {
+        json!({
+            "name": self.name,
+            "description": self.description,
+            "required": self.default.is_none(),
+        })
+    }
+
+    fn value(&self, given: &JsonObject) -> Result<String, String> {
+        let name = self.name;
+        given
+            .get(name)
+            .and_then(Value::as_str)
+            .filter(|value| !value.trim().is_empty())
+            .or(self.default)
+            .map(str::to_owned)
+            .ok_or_else(|| format!("Missing argument `{name}`: expected a string"))
     }
 }

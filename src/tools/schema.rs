@@ -1,4 +1,4 @@
-//! Schemas in the small subset of JSON Schema that every client and model API accepts.
+//! Writes schemas in the small subset of JSON Schema that every client and model API accepts.
 
 use rmcp::model::JsonObject;
 use schemars::JsonSchema;
@@ -21,6 +21,7 @@ const PORTABLE: [&str; 13] = [
     "maxItems",
 ];
 
+/// Returns the portable schema of a type. The doc comments of its fields become descriptions.
 pub fn of<T: JsonSchema>() -> JsonObject {
     let generator = SchemaSettings::draft2020_12()
         .with(|settings| settings.inline_subschemas = true)
@@ -35,26 +36,7 @@ fn portable(schema: Value) -> JsonObject {
         return JsonObject::new();
     };
 
-    // An optional value is simply left out of `required`, and an enum with documented variants is a plain list.
-    if let Some(Value::Array(choices)) = schema
-        .shift_remove("anyOf")
-        .or_else(|| schema.shift_remove("oneOf"))
-    {
-        let mut choices = choices
-            .into_iter()
-            .map(portable)
-            .filter(|choice| choice.get("type") != Some(&json!("null")));
-        for (key, value) in choices.next().unwrap_or_default() {
-            schema.entry(key).or_insert(value);
-        }
-        if let Some(Value::Array(names)) = schema.get_mut("enum") {
-            names.extend(
-                choices
-                    .filter_map(|choice| choice.get("enum")?.as_array().cloned())
-                    .flatten(),
-            );
-        }
-    }
+    merge_union(&mut schema);
     if let Some(only) = schema.shift_remove("const") {
         schema.insert("enum".into(), json!([only]));
     }
@@ -63,19 +45,16 @@ fn portable(schema: Value) -> JsonObject {
     for (key, value) in &mut schema {
         match (key.as_str(), &mut *value) {
             ("type", Value::Array(types)) => {
-                *value = types
-                    .iter()
-                    .find(|t| *t != "null")
-                    .cloned()
-                    .unwrap_or_default()
+                let not_null = types.iter().find(|kind| *kind != "null");
+                *value = not_null.cloned().unwrap_or_default();
             }
             ("enum", Value::Array(names)) => names.retain(|name| !name.is_null()),
             ("description", Value::String(text)) => *text = text.replace('\n', " "),
             ("items", items) => *items = portable(items.take()).into(),
             ("properties", Value::Object(properties)) => {
-                properties
-                    .values_mut()
-                    .for_each(|property| *property = portable(property.take()).into());
+                for property in properties.values_mut() {
+                    *property = portable(property.take()).into();
+                }
             }
             _ => {}
         }
@@ -84,6 +63,28 @@ fn portable(schema: Value) -> JsonObject {
         schema.entry("properties").or_insert(json!({}));
     }
     schema
+}
+
+/// An optional value is simply left out of `required`, and an enum with documented variants is a
+/// plain list.
+fn merge_union(schema: &mut JsonObject) {
+    let union = schema
+        .shift_remove("anyOf")
+        .or_else(|| schema.shift_remove("oneOf"));
+    let Some(Value::Array(choices)) = union else {
+        return;
+    };
+    let mut choices = choices
+        .into_iter()
+        .map(portable)
+        .filter(|choice| choice.get("type") != Some(&json!("null")));
+    for (key, value) in choices.next().unwrap_or_default() {
+        schema.entry(key).or_insert(value);
+    }
+    if let Some(Value::Array(names)) = schema.get_mut("enum") {
+        let more_names = choices.filter_map(|choice| choice.get("enum")?.as_array().cloned());
+        names.extend(more_names.flatten());
+    }
 }
 
 #[cfg(test)]

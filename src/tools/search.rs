@@ -1,3 +1,5 @@
+//! The `search` tool searches the web.
+
 use rmcp::model::JsonObject;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -6,8 +8,10 @@ use validator::Validate;
 use super::{Context, Output, Reach, Tool, ToolError, schema};
 use crate::web::search::{Hit, Provider};
 
+/// Returns the results of the search provider that the settings choose.
 pub struct Search;
 
+/// The arguments of `search`.
 #[derive(Deserialize, JsonSchema, Validate)]
 pub struct Input {
     /// What to search for.
@@ -27,8 +31,9 @@ struct Answer {
 impl Tool for Search {
     const NAME: &str = "search";
     const TITLE: &str = "Web search";
-    const DESCRIPTION: &str = "Search the web, and get a title, URL and snippet for each result. Use it for current \
-                               facts, or to find a page whose address you do not know.";
+    const DESCRIPTION: &str = "Search the web, and get a title, URL and snippet for each result. \
+                               Use it for current facts, or to find a page whose address you do \
+                               not know.";
     const REACH: Reach = Reach::Web;
 
     type Input = Input;

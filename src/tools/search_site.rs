@@ -1,3 +1,5 @@
+//! The `search_site` tool answers a query from one site.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use validator::Validate;
@@ -6,8 +8,10 @@ use super::{Context, Output, Reach, Tool, ToolError};
 use crate::web;
 use crate::web::site::{DEFAULT_PAGES, Research, Scope};
 
+/// Follows a site's links, and returns the best passages.
 pub struct SearchSite;
 
+/// The arguments of `search_site`.
 #[derive(Deserialize, JsonSchema, Validate)]
 pub struct Input {
     /// The page to start from, such as the site's home page or table of contents.
@@ -24,27 +28,20 @@ pub struct Input {
 impl Tool for SearchSite {
     const NAME: &str = "search_site";
     const TITLE: &str = "Search a site";
-    const DESCRIPTION: &str = "Follow a site's links from a starting URL, and get the passages that best answer a \
-                               query, each with its URL. Use it when you know the site but not the page.";
+    const DESCRIPTION: &str = "Follow a site's links from a starting URL, and get the passages \
+                               that best answer a query, each with its URL. Use it when you know \
+                               the site but not the page.";
     const REACH: Reach = Reach::Web;
 
     type Input = Input;
 
     async fn call(&self, input: Input, context: &Context<'_>) -> Result<Output, ToolError> {
         let report = |done, total, url: &url::Url| context.report(done, total, url);
-        let mut research = Research::new(
-            &context.services.web,
-            &input.query,
-            context.deadline,
-            &report,
-        )?;
-        research
-            .crawl(
-                &web::parse_url(&input.url)?,
-                Scope::Site,
-                input.max_pages.unwrap_or(DEFAULT_PAGES),
-            )
-            .await;
+        let web = &context.services.web;
+        let mut research = Research::new(web, &input.query, context.deadline, &report)?;
+        let start = web::parse_url(&input.url)?;
+        let max_pages = input.max_pages.unwrap_or(DEFAULT_PAGES);
+        research.crawl(&start, Scope::Site, max_pages).await;
         Ok(Output::text(research.answer()?))
     }
 }

@@ -1,3 +1,5 @@
+//! The `sentiment_analysis` tool measures the tone of English text.
+
 use rmcp::model::JsonObject;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -7,8 +9,10 @@ use super::{Context, Output, Reach, Tool, ToolError, schema};
 use crate::limits::cpu::{self, Lane};
 use crate::text::sentiment;
 
+/// Scores a text's polarity and subjectivity.
 pub struct SentimentAnalysis;
 
+/// The arguments of `sentiment_analysis`.
 #[derive(Deserialize, JsonSchema, Validate)]
 pub struct Input {
     /// English text.
@@ -28,23 +32,23 @@ struct Answer {
 impl Tool for SentimentAnalysis {
     const NAME: &str = "sentiment_analysis";
     const TITLE: &str = "Sentiment";
-    const DESCRIPTION: &str = "Score the polarity and subjectivity of English text from a word list. Use it for a \
-                               quick, repeatable measure of reviews or messages. It misses sarcasm and other languages.";
+    const DESCRIPTION: &str = "Score the polarity and subjectivity of English text from a word \
+                               list. Use it for a quick, repeatable measure of reviews or \
+                               messages. It misses sarcasm and other languages.";
     const REACH: Reach = Reach::Local;
 
     type Input = Input;
 
     async fn call(&self, input: Input, _: &Context<'_>) -> Result<Output, ToolError> {
-        let (polarity, subjectivity) =
-            cpu::run(Lane::Computing, move |_| sentiment::score(&input.text)).await;
-        let assessment = match polarity {
+        let score = cpu::run(Lane::Computing, move |_| sentiment::score(&input.text)).await;
+        let assessment = match score.polarity {
             ..-1e-9 => "negative",
             ..=1e-9 => "neutral",
             _ => "positive",
         };
         Output::json(&Answer {
-            polarity: sentiment::round(polarity),
-            subjectivity: sentiment::round(subjectivity),
+            polarity: sentiment::round(score.polarity),
+            subjectivity: sentiment::round(score.subjectivity),
             assessment,
         })
     }

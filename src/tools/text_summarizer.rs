@@ -1,3 +1,5 @@
+//! The `text_summarizer` tool shortens prose without a model.
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 use validator::Validate;
@@ -6,8 +8,10 @@ use super::{Context, Output, Reach, Tool, ToolError};
 use crate::limits::cpu::{self, Lane};
 use crate::text::summary;
 
+/// Returns a text's most central sentences.
 pub struct TextSummarizer;
 
+/// The arguments of `text_summarizer`.
 #[derive(Deserialize, JsonSchema, Validate)]
 pub struct Input {
     /// The prose to summarise.
@@ -21,8 +25,9 @@ pub struct Input {
 impl Tool for TextSummarizer {
     const NAME: &str = "text_summarizer";
     const TITLE: &str = "Extractive summary";
-    const DESCRIPTION: &str = "Pick a text's most central sentences, word for word and in their order. Use it to skim \
-                               long prose. It uses no model, so it neither rewrites nor answers questions.";
+    const DESCRIPTION: &str = "Pick a text's most central sentences, word for word and in their \
+                               order. Use it to skim long prose. It uses no model, so it neither \
+                               rewrites nor answers questions.";
     const REACH: Reach = Reach::Local;
 
     type Input = Input;
@@ -31,9 +36,8 @@ impl Tool for TextSummarizer {
         if input.text.trim().is_empty() {
             return Err("Invalid argument `text`: expected some text to summarise".into());
         }
-        let work = move |_: &_| {
-            summary::join(&summary::central(&input.text, input.sentences.unwrap_or(3)))
-        };
+        let count = input.sentences.unwrap_or(3);
+        let work = move |_: &_| summary::join(&summary::central(&input.text, count));
         Ok(Output::text(cpu::run(Lane::Computing, work).await))
     }
 }
