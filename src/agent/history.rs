@@ -16,27 +16,25 @@ fn cut(text: &str, limit: usize) -> String {
     }
 }
 
-/// One of `count` results in a step, within its share of the room.
+/// Cuts one of `count` results in a step to its share of the room.
 pub fn clip(result: &str, count: usize) -> String {
     cut(result, MAX_RESULT_BYTES.min(MAX_BYTES / 2 / count.max(1)))
 }
 
-/// Shortens old results first, then drops the oldest turns, whole, so that no result loses its call.
+/// Shortens old results first, then drops the oldest turns, whole, so that no result loses its
+/// call.
 pub fn bound(messages: &mut Vec<Value>) {
-    let size = |message: &Value| message.to_string().len();
     let mut total: usize = messages.iter().map(size).sum();
-    let newest = messages
+    // The results of the last step stay whole.
+    let last_step = messages
         .iter()
         .rposition(|message| message["role"] != "tool")
         .unwrap_or(0);
-    for message in messages[..newest]
-        .iter_mut()
-        .filter(|message| message["role"] == "tool")
-    {
+    for message in &mut messages[..last_step] {
         if total > MAX_BYTES
-            && let Some(text) = message["content"]
-                .as_str()
-                .filter(|text| text.len() > 2 * STUB_BYTES)
+            && message["role"] == "tool"
+            && let Some(text) = message["content"].as_str()
+            && text.len() > 2 * STUB_BYTES
         {
             total -= size(message);
             message["content"] = cut(text, STUB_BYTES).into();
@@ -44,16 +42,20 @@ pub fn bound(messages: &mut Vec<Value>) {
         }
     }
     while total > MAX_BYTES
-        && let Some(next) = messages
-            .iter()
-            .skip(1)
-            .position(|message| message["role"] == "user")
+        && let Some(start) = second_turn_start(messages)
     {
-        total -= messages
-            .drain(..=next)
-            .map(|message| size(&message))
-            .sum::<usize>();
+        for dropped in messages.drain(..start) {
+            total -= size(&dropped);
+        }
     }
+}
+
+fn size(message: &Value) -> usize {
+    message.to_string().len()
+}
+
+fn second_turn_start(messages: &[Value]) -> Option<usize> {
+    (1..messages.len()).find(|&index| messages[index]["role"] == "user")
 }
 
 #[cfg(test)]
@@ -66,14 +68,20 @@ mod tests {
     proptest! {
         #![proptest_config(proptest::test_runner::Config { cases: 32, ..crate::seeded() })]
         #[test]
-        fn it_stays_bounded_and_keeps_whole_turns(turns in prop::collection::vec((0..30_000_usize, 0..4_usize), 1..10)) {
+        fn it_stays_bounded_and_keeps_whole_turns(
+            turns in prop::collection::vec((0..30_000_usize, 0..4_usize), 1..10),
+        ) {
             let mut messages = Vec::new();
             for (number, &(length, calls)) in turns.iter().enumerate() {
-                messages.extend([json!({ "role": "user", "content": "q".repeat(length), "turn": number }), json!({ "role": "assistant" })]);
-                messages.extend((0..calls).map(|_| json!({ "role": "tool", "content": clip(&"é".repeat(length), calls) })));
+                let question = "q".repeat(length);
+                let result = clip(&"é".repeat(length), calls);
+                messages.push(json!({ "role": "user", "content": question, "turn": number }));
+                messages.push(json!({ "role": "assistant" }));
+                messages.extend((0..calls).map(|_| json!({ "role": "tool", "content": result })));
                 bound(&mut messages);
                 prop_assert!(json!(messages).to_string().len() <= MAX_BYTES + messages.len() + 2);
-                prop_assert!(messages[0]["role"] == "user" && messages[messages.len() - 2 - calls]["turn"] == number);
+                prop_assert!(messages[0]["role"] == "user");
+                prop_assert!(messages[messages.len() - 2 - calls]["turn"] == number);
             }
         }
     }

@@ -1,4 +1,4 @@
-//! Where tools come from: another server, or this gateway on behalf of a caller.
+//! Lists and calls the tools of another server, or of this gateway on behalf of a caller.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use crate::telemetry::{Outcome, Record};
 pub enum ToolSource {
     Server {
         client: Client,
-        /// For each answer.
+        /// Each answer may take this long.
         timeout: Duration,
     },
     Gateway {
@@ -46,30 +46,13 @@ async fn within<T>(
 }
 
 impl ToolSource {
-    /// The tools' definitions.
+    /// Returns the tools' definitions.
     pub async fn tools(&self) -> Result<Vec<Value>, String> {
         let tools = match self {
             Self::Server { client, timeout } => within(*timeout, client.list_tools()).await?,
             Self::Gateway {
                 gateway, caller, ..
-            } => {
-                let context = RequestContext::local(caller.clone(), Arc::new(Silent));
-                let listed = gateway
-                    .dispatch(
-                        Request::bare(method::LIST_TOOLS),
-                        &context,
-                        &Record::unlogged(),
-                    )
-                    .await;
-                let mut listed = listed
-                    .map_err(|error| error.message())?
-                    .into_object()
-                    .unwrap_or_default();
-                listed
-                    .remove("tools")
-                    .and_then(Json::into_array)
-                    .unwrap_or_default()
-            }
+            } => list_gateway_tools(gateway, caller).await?,
         };
         Ok(tools.iter().map(Json::to_value).collect())
     }
@@ -93,20 +76,19 @@ impl ToolSource {
         match self {
             Self::Server { client, timeout } => {
                 let cause = Cause::local(downstream, *timeout);
-                Ok(
-                    within(*timeout, client.call(call, &cause, &HeaderMap::new()))
-                        .await?
-                        .to_value(),
-                )
+                let headers = HeaderMap::new();
+                let result = within(*timeout, client.call(call, &cause, &headers)).await?;
+                Ok(result.to_value())
             }
             Self::Gateway {
                 gateway,
                 caller,
                 request,
             } => {
-                let record = request
-                    .as_ref()
-                    .map_or_else(|| Record::new("command", None), Record::part);
+                let record = match request {
+                    Some(request) => Record::part(request),
+                    None => Record::new("command", None),
+                };
                 record.set_method(method::CALL_TOOL, Some(name));
                 if request.is_some()
                     && let Err(exceeded) = gateway
@@ -121,7 +103,9 @@ impl ToolSource {
                     .dispatch(call, &context, &record)
                     .await
                     .map_err(|error| error.message())?;
-                result.object_mut().map(|fields| fields.remove(RESULT_TYPE));
+                if let Some(fields) = result.object_mut() {
+                    fields.remove(RESULT_TYPE);
+                }
                 Ok(result.to_value())
             }
         }
@@ -136,7 +120,18 @@ impl ToolSource {
     }
 }
 
-/// A result as text, for a reader who takes nothing else.
+async fn list_gateway_tools(gateway: &Arc<Gateway>, caller: &Caller) -> Result<Vec<Json>, String> {
+    let context = RequestContext::local(caller.clone(), Arc::new(Silent));
+    let request = Request::bare(method::LIST_TOOLS);
+    let result = gateway
+        .dispatch(request, &context, &Record::unlogged())
+        .await
+        .map_err(|error| error.message())?;
+    let tools = result.into_object().unwrap_or_default().remove("tools");
+    Ok(tools.and_then(Json::into_array).unwrap_or_default())
+}
+
+/// Returns a result as text, for a reader who takes nothing else.
 pub fn result_text(result: &Value) -> String {
     let blocks: Vec<String> = result["content"]
         .as_array()

@@ -1,4 +1,4 @@
-//! One turn of the agent. The browser sends the whole conversation, so any replica can answer.
+//! Runs one turn of the agent. The browser sends the whole conversation, so any replica can answer.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use crate::protocol::Json;
 use crate::settings::Settings;
 use crate::telemetry::{Outcome, Record};
 
-/// The agent, or why there is none.
+/// Returns the agent, or says why there is none.
 pub fn agent(settings: &Settings) -> Result<Agent, String> {
     if !settings.console.chat {
         let why = "Chat is off, since it spends the operator's model credits. \
@@ -47,7 +47,8 @@ impl Turn {
             .filter(|turn: &Self| turn.messages.iter().all(has_a_known_role))
     }
 
-    /// The turn's steps, and then its answer. It runs as the stream is read, so a disconnect stops it.
+    /// Streams the turn's steps, and then its answer. It runs as the stream is read, so a
+    /// disconnect stops it.
     pub fn run(
         mut self,
         agent: Agent,
@@ -65,19 +66,22 @@ impl Turn {
             };
             let show = |step: Step| drop(sender.send(json!(step)));
             record.set_outcome(Outcome::Cancelled);
+            let lapsed = "The key was revoked, or the token has expired.";
             let answer = tokio::select! {
                 answer = agent.turn(&source, &mut self.messages, &self.prompt, &show) => answer,
-                () = caller.lapsed() => Err("The key was revoked, or the token has expired.".into()),
+                () = caller.lapsed() => Err(lapsed.into()),
             };
-            record.set_outcome(if answer.is_ok() {
-                Outcome::Ok
-            } else {
-                Outcome::Error
-            });
-            let _ = sender.send(match answer {
-                Ok(text) => json!({ "type": "answer", "text": text, "messages": self.messages }),
-                Err(text) => json!({ "type": "error", "text": text }),
-            });
+            let last_event = match answer {
+                Ok(text) => {
+                    record.set_outcome(Outcome::Ok);
+                    json!({ "type": "answer", "text": text, "messages": self.messages })
+                }
+                Err(text) => {
+                    record.set_outcome(Outcome::Error);
+                    json!({ "type": "error", "text": text })
+                }
+            };
+            let _ = sender.send(last_event);
         };
         stream::select(
             UnboundedReceiverStream::new(steps),

@@ -1,4 +1,4 @@
-//! The browser console: its files, and the few calls that MCP itself has no place for.
+//! Holds the browser console: its files, and the few calls that MCP itself has no place for.
 
 mod chat;
 
@@ -37,7 +37,7 @@ pub struct Asset {
     pub content: &'static str,
 }
 
-/// The file of this name. No name means the page itself.
+/// Returns the file of this name. No name means the page itself.
 pub fn asset(name: &str) -> Option<Asset> {
     let wanted = if name.is_empty() { "index.html" } else { name };
     let (name, content) = ASSETS.iter().find(|(name, _)| *name == wanted)?;
@@ -51,7 +51,7 @@ pub fn asset(name: &str) -> Option<Asset> {
     })
 }
 
-/// What the page needs to know of its user and of the server.
+/// Returns what the page needs to know of its user and of the server.
 pub fn session(settings: &Settings, caller: &Caller) -> Value {
     json!({
         "version": env!("CARGO_PKG_VERSION"),

@@ -1,20 +1,26 @@
-//! The one client for OpenAI-compatible servers. They differ in details, so replies are read loosely.
+//! This is the one client for OpenAI-compatible servers. They differ in details, so replies are
+//! read loosely.
 
 use std::time::Duration;
 
+use reqwest::StatusCode;
 use serde_json::Value;
 
 use crate::outbound::{self, BodyError};
 use crate::settings::{Endpoint, Secret};
+use crate::text::quote;
 
 const MAX_REPLY_BYTES: usize = 4 << 20;
+const MAX_QUOTED_CHARS: usize = 300;
 
+/// A model server, and how to ask it.
 pub struct Server<'a> {
     pub base_url: &'a Endpoint,
     pub key: &'a Secret,
     pub timeout: Duration,
 }
 
+/// Why a request got no completion.
 #[derive(Debug)]
 pub enum LlmError {
     Refused(Refused),
@@ -22,6 +28,7 @@ pub enum LlmError {
     Other(String),
 }
 
+/// An answer with an error status.
 #[derive(Debug)]
 pub struct Refused {
     pub status: u16,
@@ -31,6 +38,7 @@ pub struct Refused {
 }
 
 impl Refused {
+    /// Whether the server says that it has no such model.
     pub fn is_unknown_model(&self) -> bool {
         self.status == 404 || (self.status == 400 && self.code == "model_not_found")
     }
@@ -51,40 +59,24 @@ impl Server<'_> {
             .send()
             .await
             .map_err(|error| self.broken(error.into()))?;
-        let (status, retry_after_secs) = (response.status(), outbound::retry_after_secs(&response));
+        let status = response.status();
+        let retry_after_secs = outbound::retry_after_secs(&response);
         let bytes = outbound::read_body(response, MAX_REPLY_BYTES)
             .await
             .map_err(|error| self.broken(error))?;
         let mut reply: Value = serde_json::from_slice(&bytes).unwrap_or_default();
 
-        let error = &reply["error"];
-        let said = [
-            error,
-            &error["message"],
-            &reply["message"],
-            &reply["detail"],
-        ]
-        .into_iter()
-        .find_map(Value::as_str);
-        let quote = |text: &str| crate::text::quote(text, 300);
         if !status.is_success() {
-            let text = String::from_utf8_lossy(&bytes);
-            let plain =
-                Some(text.trim()).filter(|text| !text.is_empty() && !text.starts_with(['<', '{']));
-            let message = quote(
-                said.or(plain)
-                    .or(status.canonical_reason())
-                    .unwrap_or_default(),
-            );
-            let code = error["code"].as_str().unwrap_or_default().to_owned();
+            let code = reply["error"]["code"].as_str().unwrap_or_default();
             return Err(LlmError::Refused(Refused {
                 status: status.as_u16(),
-                code,
-                message,
+                code: code.to_owned(),
+                message: refusal_message(status, &reply, &bytes),
                 retry_after_secs,
             }));
         }
-        let problem = quote(said.unwrap_or("the reply is not a completion"));
+        let problem = error_message(&reply).unwrap_or("the reply is not a completion");
+        let problem = quote(problem, MAX_QUOTED_CHARS);
         reply
             .pointer_mut("/choices/0")
             .map(Value::take)
@@ -100,7 +92,27 @@ impl Server<'_> {
     }
 }
 
-/// A choice's text, from either route. It is empty when the model wrote none.
+/// Servers put an error's message in different places.
+fn error_message(reply: &Value) -> Option<&str> {
+    let error = &reply["error"];
+    let places = [
+        error,
+        &error["message"],
+        &reply["message"],
+        &reply["detail"],
+    ];
+    places.into_iter().find_map(Value::as_str)
+}
+
+/// The message in the JSON, or else a body of plain text, or else the name of the status.
+fn refusal_message(status: StatusCode, reply: &Value, body: &[u8]) -> String {
+    let body = String::from_utf8_lossy(body);
+    let plain = Some(body.trim()).filter(|text| !text.is_empty() && !text.starts_with(['<', '{']));
+    let message = error_message(reply).or(plain).or(status.canonical_reason());
+    quote(message.unwrap_or_default(), MAX_QUOTED_CHARS)
+}
+
+/// Returns a choice's text, from either route. It is empty when the model wrote none.
 pub fn text(choice: &Value) -> String {
     match &choice["message"]["content"] {
         Value::Array(parts) => parts
