@@ -1,4 +1,4 @@
-//! Who may call: `[auth]`, `[keys]` and `[oauth]`.
+//! Holds the sections that say who may call: `[auth]`, `[keys]` and `[oauth]`.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Endpoint, Patterns, Secret};
 
+/// `[auth]` holds the one token that may use everything.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Auth {
@@ -17,6 +18,7 @@ pub struct Auth {
     pub stays_on: bool,
 }
 
+/// One table of `[keys]` holds a token, and what it may use.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Key {
@@ -33,6 +35,7 @@ pub struct Key {
 }
 
 impl Key {
+    /// Returns the token's SHA-256, whichever way the token was given.
     pub fn hash(&self) -> Result<[u8; 32], &'static str> {
         match (self.token_sha256.get(), self.token.get()) {
             (Some(digits), None) => {
@@ -44,7 +47,8 @@ impl Key {
     }
 }
 
-/// The issuer and the resource stay text, since tokens and clients compare them letter for letter.
+/// `[oauth]` names the server whose tokens are accepted. The issuer and the resource stay text,
+/// since tokens and clients compare them letter for letter.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct OAuth {
@@ -57,6 +61,7 @@ pub struct OAuth {
 }
 
 impl OAuth {
+    /// Returns the audience that a token must name, which is the resource unless one is set.
     pub fn audience(&self) -> &str {
         self.audience
             .as_ref()
@@ -65,6 +70,7 @@ impl OAuth {
     }
 }
 
+/// One table of `[oauth.scopes]` says what a token with that scope may use.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scope {
@@ -73,10 +79,8 @@ pub struct Scope {
     pub admin: bool,
 }
 
-/// For a name that stands in logs, TOML headers and URIs as it is.
+/// Whether a name can stand in logs, TOML headers and URIs as it is.
 pub fn is_plain_name(name: &str) -> bool {
-    (1..=64).contains(&name.len())
-        && name
-            .chars()
-            .all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'))
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-');
+    (1..=64).contains(&name.len()) && name.chars().all(is_plain)
 }

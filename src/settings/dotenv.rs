@@ -12,7 +12,7 @@ const SECRET_WORDS: [&str; 7] = [
     "REDIS_URL",
 ];
 
-/// No message quotes a line, since it may hold a secret.
+/// Reads the variables of a `.env` file. No message quotes a line, since it may hold a secret.
 pub fn parse(text: &str) -> Result<Variables, String> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     for (number, line) in (1..).zip(text.lines()) {
@@ -41,7 +41,8 @@ fn check_secret(line: &str) -> Result<(), String> {
     let Some((name, value)) = line.strip_prefix("export ").unwrap_or(line).split_once('=') else {
         return Ok(());
     };
-    let (name, value) = (name.trim(), value.trim());
+    let name = name.trim();
+    let value = value.trim();
     let upper = name.to_ascii_uppercase();
     if matches!(upper.as_str(), "ACCESS_TOKEN" | "ACCESS_TOKEN_FILE") && name != upper {
         return Err(format!("write {name} in capitals, as {upper}"));
@@ -73,10 +74,10 @@ fn describe(error: &dotenvy::Error, text: &str) -> String {
         }
         _ => None,
     };
-    let line = place.map_or_else(
-        || "a line".to_owned(),
-        |index| format!("line {}", index + 1),
-    );
+    let line = match place {
+        Some(index) => format!("line {}", index + 1),
+        None => "a line".to_owned(),
+    };
     format!("{line} is not NAME=value; put a value with spaces or quotes in single quotes")
 }
 
@@ -131,7 +132,8 @@ mod tests {
         #![proptest_config(crate::seeded())]
         #[test]
         fn single_quotes_keep_any_secret(secret in "[!-&(-\\[\\]-~]{1,20}") {
-            prop_assert_eq!(&parse(&format!("ACCESS_TOKEN='{secret}'\n")).unwrap()["ACCESS_TOKEN"], &secret);
+            let variables = parse(&format!("ACCESS_TOKEN='{secret}'\n")).unwrap();
+            prop_assert_eq!(&variables["ACCESS_TOKEN"], &secret);
         }
 
         #[test]

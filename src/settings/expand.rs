@@ -7,11 +7,13 @@ use serde_json::{Map, Value};
 use super::variables::is_our_own;
 use super::{Variables, file, lenient, scrub};
 
-/// An upstream fills these in when it is resolved, and keeps them as written, so that `check` shows no value.
+/// An upstream fills these in when it is resolved, and keeps them as written, so that `check` shows
+/// no value.
 const LAUNCH_KEYS: [&str; 6] = ["command", "args", "env", "cwd", "url", "headers"];
 const NOT_CLOSED: &str = "a ${ is not closed. Write $${ for those two characters";
 
-/// Fills in references. `$${` stands for `${`, and any other `$` for itself. No value is expanded a second time.
+/// Fills in references. `$${` stands for `${`, and any other `$` for itself. No value is expanded a
+/// second time.
 #[derive(Clone, Copy)]
 pub struct Expander<'a> {
     variables: &'a Variables,
@@ -20,7 +22,7 @@ pub struct Expander<'a> {
 }
 
 impl<'a> Expander<'a> {
-    /// For one of toolgate's own settings.
+    /// Makes an expander for one of toolgate's own settings.
     pub fn for_setting(variables: &'a Variables) -> Self {
         Self {
             variables,
@@ -28,7 +30,8 @@ impl<'a> Expander<'a> {
         }
     }
 
-    /// For what an upstream is given. Each value that may be a secret is remembered as one.
+    /// Makes an expander for what an upstream is given. Each value that may be a secret is
+    /// remembered as one.
     pub fn for_upstream(variables: &'a Variables) -> Self {
         Self {
             variables,
@@ -36,7 +39,7 @@ impl<'a> Expander<'a> {
         }
     }
 
-    /// `text` with its references filled in.
+    /// Returns `text` with its references filled in.
     pub fn expand(self, mut text: &str) -> Result<String, String> {
         let mut filled = String::new();
         while let Some((before, after)) = text.split_once("${") {
@@ -112,17 +115,16 @@ impl<'a> Expander<'a> {
     }
 
     fn missing(self, name: &str) -> String {
-        let is_name = name.len() <= 64
-            && name
-                .bytes()
-                .all(|byte| byte.is_ascii_alphanumeric() || b"_-.:".contains(&byte));
+        let is_name_byte = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.:".contains(&byte);
+        let is_name = name.len() <= 64 && name.bytes().all(is_name_byte);
         match input_variables(name).first() {
             Some(variable) => {
                 format!("${{{name}}} asks VS Code for input. Set the variable {variable}")
             }
             None if name.starts_with("input:") => {
                 format!(
-                    "${{{name}}} would hand over one of toolgate's own variables. Give the input another id"
+                    "${{{name}}} would hand over one of toolgate's own variables. Give the input \
+                     another id"
                 )
             }
             None if is_name => format!("the variable {name} is not set"),
@@ -132,7 +134,8 @@ impl<'a> Expander<'a> {
     }
 }
 
-/// The variables that stand for VS Code's `input:ID`: `api-key` is `API_KEY`, and `apiKey` is `API_KEY` or `APIKEY`.
+/// The variables that stand for VS Code's `input:ID`: `api-key` is `API_KEY`, and `apiKey` is
+/// `API_KEY` or `APIKEY`.
 fn input_variables(reference: &str) -> Vec<String> {
     let Some(id) = reference.strip_prefix("input:") else {
         return Vec::new();
@@ -166,10 +169,11 @@ pub fn expand_tree(tree: &mut Value, variables: &Variables) -> Result<(), Vec<St
     for (section, value) in tree.as_object_mut().into_iter().flatten() {
         match value {
             Value::Object(upstreams) if section == "upstreams" => {
-                let tables = upstreams
-                    .iter_mut()
-                    .filter_map(|(name, table)| Some((name, table.as_object_mut()?)));
-                tables.for_each(|(name, table)| walk.upstream(name, table));
+                for (name, upstream) in upstreams {
+                    if let Value::Object(table) = upstream {
+                        walk.upstream(name, table);
+                    }
+                }
             }
             _ => walk.value(section, value),
         }
@@ -186,6 +190,7 @@ pub fn expand_tree(tree: &mut Value, variables: &Variables) -> Result<(), Vec<St
     }
 }
 
+/// Expands a tree of settings in place, and gathers the mistakes.
 struct Walk<'a> {
     expander: Expander<'a>,
     mistakes: Vec<String>,
@@ -199,9 +204,11 @@ impl Walk<'_> {
                 Err(why) => self.mistakes.push(format!("{key}: {why}")),
             },
             Value::Array(items) => items.iter_mut().for_each(|item| self.value(key, item)),
-            Value::Object(table) => table
-                .iter_mut()
-                .for_each(|(name, item)| self.value(&format!("{key}.{name}"), item)),
+            Value::Object(table) => {
+                for (name, item) in table {
+                    self.value(&format!("{key}.{name}"), item);
+                }
+            }
             _ => {}
         }
     }
@@ -224,16 +231,12 @@ impl Walk<'_> {
     }
 }
 
-/// The text that expands to exactly `value`.
-pub fn escape(value: &str) -> String {
-    value.replace("${", "$${")
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
     use super::*;
+    use crate::settings::variables::escape;
 
     fn expand(text: &str) -> Result<String, String> {
         let variables = [("A", "${B}"), ("API_KEY", "k"), ("ACCESS_TOKEN", "ours")];

@@ -8,12 +8,12 @@ use config::{Config, ConfigError, File, FileFormat};
 /// A secret is short, so a larger file was named by mistake.
 const MAX_VALUE_BYTES: u64 = 1 << 20;
 
-/// A file's text, without its byte-order mark.
+/// Reads a file's text, without its byte-order mark.
 pub fn read(path: &Path) -> Result<String, String> {
     read_up_to(path, u64::MAX)
 }
 
-/// A file that holds one value, such as a secret. Its last line end is dropped.
+/// Reads a file that holds one value, such as a secret. Its last line end is dropped.
 pub fn read_value(path: &Path) -> Result<String, String> {
     let text = read_up_to(path, MAX_VALUE_BYTES)?;
     if text.trim().is_empty() {
@@ -36,7 +36,8 @@ fn read_up_to(path: &Path, limit: u64) -> Result<String, String> {
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
-/// Where a text stops being TOML. The parser's own message quotes the line, which may hold a secret.
+/// Where a text stops being TOML. The parser's own message quotes the line, which may hold a
+/// secret.
 #[derive(Debug, thiserror::Error)]
 #[error("line {line} is not valid TOML: {reason}")]
 pub struct TomlError {
@@ -57,15 +58,12 @@ pub fn parse_toml(text: &str) -> Result<Config, TomlError> {
         let offset = cause
             .and_then(toml::de::Error::span)
             .map_or(0, |span| span.start);
+        let before = text.bytes().take(offset);
+        let line = 1 + before.filter(|&byte| byte == b'\n').count();
+        let reason = cause.map_or("it cannot be read", toml::de::Error::message);
         TomlError {
-            line: 1 + text
-                .bytes()
-                .take(offset)
-                .filter(|&byte| byte == b'\n')
-                .count(),
-            reason: cause
-                .map_or("it cannot be read", toml::de::Error::message)
-                .to_owned(),
+            line,
+            reason: reason.to_owned(),
         }
     })
 }

@@ -1,13 +1,15 @@
-//! How to reach an upstream, with its variables filled in.
+//! Describes how to reach an upstream, with its variables filled in.
 
 use std::path::PathBuf;
 
 use reqwest::header::HeaderMap;
+use serde::{Deserialize, Serialize};
 
 use super::scrub::{self, HIDDEN};
-use super::{Endpoint, UrlTransport, Variables};
+use super::{Endpoint, Variables};
 
-/// What a child needs to reach the network from inside a company. Each counts in any mix of capitals.
+/// What a child needs to reach the network from inside a company. Each counts in any mix of
+/// capitals.
 const NETWORK_VARIABLES: [&str; 26] = [
     "HTTP_PROXY",
     "HTTPS_PROXY",
@@ -37,6 +39,16 @@ const NETWORK_VARIABLES: [&str; 26] = [
     "NPM_CONFIG_CAFILE",
 ];
 
+/// How to speak to an upstream's URL.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum UrlTransport {
+    #[default]
+    Auto,
+    Http,
+    Sse,
+}
+
 /// A program to start, or a URL to connect to.
 #[derive(Clone, PartialEq)]
 pub enum Launch {
@@ -54,8 +66,8 @@ pub enum Launch {
 }
 
 impl std::fmt::Debug for Launch {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(HIDDEN)
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(HIDDEN)
     }
 }
 
@@ -65,65 +77,79 @@ impl Launch {
         let Self::Command { env, .. } = self else {
             return;
         };
-        let is_inherited = |name: &str| {
-            NETWORK_VARIABLES
-                .iter()
-                .any(|known| known.eq_ignore_ascii_case(name))
-                && !env.keys().any(|own| own.eq_ignore_ascii_case(name))
-        };
+        let is_set = |name: &str| env.keys().any(|own| own.eq_ignore_ascii_case(name));
         let mut inherited = variables.clone();
-        inherited.retain(|name, _| is_inherited(name));
-        inherited
-            .values()
-            .for_each(|value| scrub::remember_url(value));
+        inherited.retain(|name, _| is_network_variable(name) && !is_set(name));
+        for value in inherited.values() {
+            scrub::remember_url(value);
+        }
         env.extend(inherited);
     }
 
-    /// Remembers what the upstream is given that may be a secret, since it may repeat that in an error.
+    /// Remembers what the upstream is given that may be a secret, since it may repeat that in an
+    /// error.
     pub(super) fn remember_secrets(&self) {
         match self {
-            Self::Command { args, env, .. } => {
-                let own = env
-                    .iter()
-                    .filter(|(name, _)| !NETWORK_VARIABLES.contains(&&*name.to_ascii_uppercase()));
-                own.for_each(|(name, value)| scrub::remember_if_secret(name, value));
-                env.values()
-                    .chain(args)
-                    .for_each(|value| scrub::remember_url(value));
-                for (name, value) in secret_arguments(args).flatten() {
-                    scrub::remember_if_secret(name, value);
-                    // As in `--header "Authorization: Bearer TOKEN"`.
-                    if let Some((header, value)) =
-                        value.split_once(':').filter(|_| !value.contains("://"))
-                    {
-                        scrub::remember_if_secret(header, value);
-                    }
-                }
-            }
+            Self::Command { args, env, .. } => remember_command_secrets(args, env),
             Self::Url { headers, .. } => {
                 for (name, value) in headers {
-                    scrub::remember_if_secret(
-                        name.as_str(),
-                        &String::from_utf8_lossy(value.as_bytes()),
-                    );
+                    let value = String::from_utf8_lossy(value.as_bytes());
+                    scrub::remember_if_secret(name.as_str(), &value);
                 }
             }
         }
     }
 }
 
-/// For each argument that holds a secret, as in `TOKEN=value` or `--api-key value`: the name and the value.
-pub(super) fn secret_arguments(args: &[String]) -> impl Iterator<Item = Option<(&str, &str)>> {
-    let is_secret =
-        |name: &str| scrub::names_a_secret(name) || name.to_lowercase().contains("header");
+fn is_network_variable(name: &str) -> bool {
+    NETWORK_VARIABLES
+        .iter()
+        .any(|known| known.eq_ignore_ascii_case(name))
+}
+
+fn remember_command_secrets(args: &[String], env: &Variables) {
+    for (name, value) in env.iter().filter(|(name, _)| !is_network_variable(name)) {
+        scrub::remember_if_secret(name, value);
+    }
+    for value in env.values().chain(args) {
+        scrub::remember_url(value);
+    }
+    for SecretArgument { name, value } in secret_arguments(args).flatten() {
+        scrub::remember_if_secret(name, value);
+        // As in `--header "Authorization: Bearer TOKEN"`.
+        if !value.contains("://")
+            && let Some((header, value)) = value.split_once(':')
+        {
+            scrub::remember_if_secret(header, value);
+        }
+    }
+}
+
+/// An argument that holds a secret, as in `TOKEN=value` or `--api-key value`.
+pub(super) struct SecretArgument<'a> {
+    name: &'a str,
+    pub value: &'a str,
+}
+
+/// Yields, for each argument in turn, the secret that it holds.
+pub(super) fn secret_arguments(
+    args: &[String],
+) -> impl Iterator<Item = Option<SecretArgument<'_>>> {
     let previous = [""].into_iter().chain(args.iter().map(String::as_str));
     args.iter()
         .zip(previous)
-        .map(move |(arg, previous)| match arg.split_once('=') {
-            _ if previous.starts_with('-') && !previous.contains('=') && is_secret(previous) => {
-                Some((previous, &**arg))
-            }
-            Some((name, value)) if is_secret(name) && !name.contains("://") => Some((name, value)),
-            _ => None,
-        })
+        .map(|(arg, previous)| secret_argument(previous, arg))
+}
+
+fn secret_argument<'a>(previous: &'a str, arg: &'a str) -> Option<SecretArgument<'a>> {
+    let is_secret =
+        |name: &str| scrub::names_a_secret(name) || name.to_lowercase().contains("header");
+    if previous.starts_with('-') && !previous.contains('=') && is_secret(previous) {
+        return Some(SecretArgument {
+            name: previous,
+            value: arg,
+        });
+    }
+    let (name, value) = arg.split_once('=')?;
+    (is_secret(name) && !name.contains("://")).then_some(SecretArgument { name, value })
 }

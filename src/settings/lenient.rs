@@ -1,7 +1,8 @@
 //! Reads typed settings from the merged tree, in which a variable's value is always text.
 //!
-//! The field's type decides how text is read, so the token `007` stays text and `PORT=8000` is a number. The config
-//! crate's own conversions would read `on` as 1 and round 1.5. No message quotes a value, which may be a secret.
+//! The field's type decides how text is read, so the token `007` stays text and `PORT=8000` is a
+//! number. The config crate's own conversions would read `on` as 1 and round 1.5. No message quotes
+//! a value, which may be a secret.
 
 use serde::de::value::{Error, MapDeserializer, SeqDeserializer};
 use serde::de::{DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Visitor};
@@ -29,13 +30,11 @@ pub fn read<T: DeserializeOwned>(mut tree: Value) -> Result<T, Vec<String>> {
     }
 }
 
+/// Takes the key at `path` out of the tree, so that reading can go on to the next mistake.
 fn remove(tree: &mut Value, path: &serde_path_to_error::Path) -> Option<Value> {
-    let keys = path.iter().map_while(|segment| {
-        if let Segment::Map { key } = segment {
-            Some(key)
-        } else {
-            None
-        }
+    let keys = path.iter().map_while(|segment| match segment {
+        Segment::Map { key } => Some(key),
+        _ => None,
     });
     let keys: Vec<&String> = keys.collect();
     let (last, parents) = keys.split_last()?;
@@ -46,6 +45,7 @@ fn remove(tree: &mut Value, path: &serde_path_to_error::Path) -> Option<Value> {
         .shift_remove(*last)
 }
 
+/// A value that is read as whichever type is asked of it.
 struct Lenient(Value);
 
 impl Lenient {
@@ -84,13 +84,8 @@ impl<'de> Deserializer<'de> for Lenient {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self
-            .text()
-            .unwrap_or_default()
-            .trim()
-            .to_ascii_lowercase()
-            .as_str()
-        {
+        let text = self.text().unwrap_or_default();
+        match text.trim().to_ascii_lowercase().as_str() {
             "true" | "yes" | "on" | "1" => visitor.visit_bool(true),
             "false" | "no" | "off" | "0" => visitor.visit_bool(false),
             _ => Err(Error::custom("expected true or false")),
@@ -123,7 +118,7 @@ impl<'de> Deserializer<'de> for Lenient {
             Value::String(text) => text
                 .split(',')
                 .map(str::trim)
-                .filter(|s| !s.is_empty())
+                .filter(|item| !item.is_empty())
                 .map(Value::from)
                 .collect(),
             _ => return Err(Error::custom("expected a list")),
@@ -135,11 +130,10 @@ impl<'de> Deserializer<'de> for Lenient {
         let Value::Object(entries) = self.0 else {
             return Err(Error::custom("expected a table of settings"));
         };
-        visitor.visit_map(MapDeserializer::new(
-            entries
-                .into_iter()
-                .map(|(key, value)| (key, Lenient(value))),
-        ))
+        let entries = entries
+            .into_iter()
+            .map(|(key, value)| (key, Lenient(value)));
+        visitor.visit_map(MapDeserializer::new(entries))
     }
 
     fn deserialize_struct<V: Visitor<'de>>(
@@ -164,20 +158,16 @@ impl<'de> Deserializer<'de> for Lenient {
         visitor: V,
     ) -> Result<V::Value, Error> {
         let text = self.text().unwrap_or_default();
-        match variants
-            .iter()
-            .find(|variant| variant.eq_ignore_ascii_case(text.trim()))
-        {
-            Some(variant) => visitor.visit_enum(variant.into_deserializer()),
-            None => Err(Error::custom(format!(
-                "expected one of {}",
-                variants.join(", ")
-            ))),
-        }
+        let is_named = |variant: &&&str| variant.eq_ignore_ascii_case(text.trim());
+        let Some(variant) = variants.iter().find(is_named) else {
+            let choices = variants.join(", ");
+            return Err(Error::custom(format!("expected one of {choices}")));
+        };
+        visitor.visit_enum(variant.into_deserializer())
     }
 
     serde::forward_to_deserialize_any! {
-        i8 i16 i32 i64 u8 f32 f64 char str string bytes byte_buf unit unit_struct newtype_struct tuple tuple_struct
-        identifier ignored_any
+        i8 i16 i32 i64 u8 f32 f64 char str string bytes byte_buf unit unit_struct newtype_struct
+        tuple tuple_struct identifier ignored_any
     }
 }

@@ -30,21 +30,23 @@ struct Unchecked {
 }
 
 impl Sources {
-    /// The settings in force, and the variables of `.env` and the environment together.
+    /// Returns the settings in force, and the variables of `.env` and the environment together.
     pub fn load(&self) -> Result<(Settings, Variables), SettingsError> {
         self.gather()?.check()
     }
 
-    /// The settings as they are now, but for what a `running` server cannot change.
+    /// Returns the settings as they are now, but for what a `running` server cannot change.
     pub fn reload(&self, running: &Settings) -> Result<Settings, SettingsError> {
         let mut unchecked = self.gather()?;
         keep_what_needs_a_restart(&mut unchecked.settings, running);
         if running.needs_token() && !unchecked.settings.needs_token() {
             unchecked.settings.auth.stays_on = true;
-            let note = "no key is left, so every request is refused: a reload never turns authentication off";
+            let note = "no key is left, so every request is refused: a reload never turns \
+                        authentication off";
             unchecked.settings.notes.push(note.into());
         }
-        Ok(unchecked.check()?.0)
+        let (settings, _) = unchecked.check()?;
+        Ok(settings)
     }
 
     fn gather(&self) -> Result<Unchecked, SettingsError> {
@@ -75,7 +77,8 @@ impl Sources {
         })
     }
 
-    /// The variables of `.env` beside those of the environment, in which a blank value counts as unset.
+    /// Puts the variables of `.env` beside those of the environment, in which a blank value counts
+    /// as unset.
     pub(super) fn layers(&self, dotenv: Variables) -> Layers {
         let mut environment = self.environment.clone();
         environment.retain(|_, value| !value.trim().is_empty());
@@ -93,11 +96,12 @@ impl Sources {
             };
             if let Some(key) = layer.keys().find(is_in_table) {
                 return Err(format!(
-                    "{key}: an upstream's env and headers come only from a file. Write ${{NAME}} there"
+                    "{key}: an upstream's env and headers come only from a file. Write ${{NAME}} \
+                     there"
                 ));
             }
-            builder = builder
-                .add_source(Environment::default().source(Some(layer.into_iter().collect())));
+            let source = Environment::default().source(Some(layer.into_iter().collect()));
+            builder = builder.add_source(source);
         }
         builder
             .build()
@@ -105,18 +109,20 @@ impl Sources {
             .map_err(|error| error.to_string())
     }
 
+    /// Returns the settings file that was named, or the one in the usual place.
     pub(super) fn config_path(&self) -> Option<PathBuf> {
         self.config
             .clone()
             .or_else(|| self.discover("config/toolgate.toml"))
     }
 
+    /// Returns the `.env` file that was named, or the one in the usual place.
     pub(super) fn env_file_path(&self) -> Option<PathBuf> {
         self.env_file.clone().or_else(|| self.discover(".env"))
     }
 
-    /// A file in its usual place. An editor starts a stdio server inside whatever project is open, and that project's
-    /// files are not ours to obey.
+    /// A file in its usual place. An editor starts a stdio server inside whatever project is open,
+    /// and that project's files are not ours to obey.
     fn discover(&self, usual: &str) -> Option<PathBuf> {
         let mut chosen = variables::by_key(&self.environment);
         chosen.extend(self.flags.clone());
@@ -162,13 +168,11 @@ fn resolve_upstreams(settings: &mut Settings, variables: &Variables) -> Vec<Stri
     if !editors_file.is_empty() {
         mistakes.extend(editor::add_servers(Path::new(&editors_file), settings, variables).err());
     }
-    for launch in settings
-        .upstreams
-        .values_mut()
-        .filter_map(|upstream| upstream.launch.as_mut())
-    {
-        launch.remember_secrets();
-        launch.inherit_network(variables);
+    for upstream in settings.upstreams.values_mut() {
+        if let Some(launch) = &mut upstream.launch {
+            launch.remember_secrets();
+            launch.inherit_network(variables);
+        }
     }
     mistakes
 }

@@ -1,7 +1,10 @@
 //! Finds the running server from settings that may be broken.
 //!
-//! A file that a reload refused stays on disk while the server runs on. `toolgate reload` must still reach the server to
-//! report that, and `toolgate health` must not get a healthy container killed.
+//! A file that a reload refused stays on disk while the server runs on. `toolgate reload` must
+//! still reach the server to report that, and `toolgate health` must not get a healthy container
+//! killed.
+
+use std::path::PathBuf;
 
 use config::Config;
 use serde::de::DeserializeOwned;
@@ -24,18 +27,12 @@ pub struct Location {
 impl Sources {
     /// Reads only what it takes to reach the server, and passes over mistakes in the rest.
     pub fn locate(&self) -> Result<Location, SettingsError> {
-        let dotenv = self
-            .env_file_path()
-            .map(|path| file::read(&path))
-            .transpose()?;
-        let toml = self
-            .config_path()
-            .map(|path| file::read(&path))
-            .transpose()?;
-        let mut layers = self.layers(salvage_dotenv(&dotenv.unwrap_or_default()));
+        let dotenv = read_or_empty(self.env_file_path())?;
+        let toml = read_or_empty(self.config_path())?;
+        let mut layers = self.layers(salvage_dotenv(&dotenv));
         let _mistakes = layers.read_secret_files();
         let variables = layers.merged();
-        let tree = self.merge(salvage_toml(&toml.unwrap_or_default()), &layers)?;
+        let tree = self.merge(salvage_toml(&toml), &layers)?;
 
         let defaults = Server::default();
         let server = Server {
@@ -55,6 +52,10 @@ impl Sources {
             variables,
         })
     }
+}
+
+fn read_or_empty(path: Option<PathBuf>) -> Result<String, String> {
+    path.map_or(Ok(String::new()), |path| file::read(&path))
 }
 
 fn read<T: DeserializeOwned>(

@@ -1,8 +1,9 @@
-//! Lists of names, in which `*` is the only wildcard and `!` leaves names out.
+//! Matches lists of names, in which `*` is the only wildcard and `!` leaves names out.
 
 use serde::{Deserialize, Serialize};
 
-/// A list of patterns. One that starts with `!` leaves its matches out, wherever it stands in the list.
+/// A list of patterns. One that starts with `!` leaves its matches out, wherever it stands in the
+/// list.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(from = "Vec<String>")]
 pub struct Patterns(Vec<String>);
@@ -12,8 +13,8 @@ pub struct Patterns(Vec<String>);
 pub struct ToolName<'a> {
     /// What clients see.
     pub public: &'a str,
-    /// The prefix and the upstream's own name, before any character was replaced or cut. Only a pattern that takes a
-    /// tool away matches this, so that it holds under either spelling.
+    /// The prefix and the upstream's own name, before any character was replaced or cut. Only a
+    /// pattern that takes a tool away matches this, so that it holds under either spelling.
     pub spelled_out: &'a str,
 }
 
@@ -44,12 +45,12 @@ impl From<Vec<String>> for Patterns {
 }
 
 impl Patterns {
-    /// The list that matches every name.
+    /// Returns the list that matches every name.
     pub fn all() -> Self {
         Self(vec!["*".into()])
     }
 
-    /// The patterns with no `!`.
+    /// Yields the patterns with no `!`.
     pub fn included(&self) -> impl Iterator<Item = &str> {
         self.0
             .iter()
@@ -57,7 +58,7 @@ impl Patterns {
             .filter(|pattern| !pattern.starts_with('!'))
     }
 
-    /// The patterns with a `!`, given without it.
+    /// Yields the patterns with a `!`, without it.
     pub fn excluded(&self) -> impl Iterator<Item = &str> {
         self.0
             .iter()
@@ -81,7 +82,7 @@ impl Patterns {
             && !self.excluded().any(|pattern| matches(pattern, name.public))
     }
 
-    /// The list without its patterns that pick any of `names`.
+    /// Returns the list without its patterns that pick any of `names`.
     pub fn beyond(&self, names: &[&str]) -> Self {
         let mut rest = self.clone();
         rest.0.retain(|pattern| {
@@ -101,10 +102,10 @@ pub fn matches(pattern: &str, name: &str) -> bool {
         return pattern == name;
     };
     let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let Some(mut unmatched) = name
+    let between = name
         .strip_prefix(head)
-        .and_then(|name| name.strip_suffix(tail))
-    else {
+        .and_then(|name| name.strip_suffix(tail));
+    let Some(mut unmatched) = between else {
         return false;
     };
     for part in middle.split('*') {
@@ -142,17 +143,25 @@ mod tests {
         #![proptest_config(crate::seeded())]
         #[test]
         fn patterns_match_by_their_definition(pattern in "[ab*]{0,6}", name in "[ab]{0,6}") {
-            prop_assert_eq!(matches(&pattern, &name), by_definition(pattern.as_bytes(), name.as_bytes()));
+            let expected = by_definition(pattern.as_bytes(), name.as_bytes());
+            prop_assert_eq!(matches(&pattern, &name), expected);
         }
 
         #[test]
-        fn a_match_is_foreseen_from_any_prefix(pattern in "[ab*]{0,4}", prefix in "[ab]{0,2}", rest in "[ab]{0,2}") {
+        fn a_match_is_foreseen_from_any_prefix(
+            pattern in "[ab*]{0,4}",
+            prefix in "[ab]{0,2}",
+            rest in "[ab]{0,2}",
+        ) {
             let name = format!("{prefix}{rest}");
             prop_assert!(!matches(&pattern, &name) || may_match_under(&pattern, &prefix));
         }
 
         #[test]
-        fn the_order_of_a_list_does_not_matter(list in prop::collection::vec("!?[ab*]{1,3}", 0..4), name in "[ab]{1,3}") {
+        fn the_order_of_a_list_does_not_matter(
+            list in prop::collection::vec("!?[ab*]{1,3}", 0..4),
+            name in "[ab]{1,3}",
+        ) {
             let reversed = Patterns::from(list.iter().rev().cloned().collect::<Vec<_>>());
             let name = ToolName::from(name.as_str());
             prop_assert_eq!(Patterns::from(list).grants(name), reversed.grants(name));

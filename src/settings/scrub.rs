@@ -1,7 +1,7 @@
 //! Keeps configured secrets out of the errors, log lines and stderr that we pass on.
 //!
-//! The set is one for the process, and only grows: a secret that a reload replaced may still be valid, and calls that
-//! began before the reload may still quote it.
+//! The set is one for the process, and only grows: a secret that a reload replaced may still be
+//! valid, and calls that began before the reload may still quote it.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -33,7 +33,8 @@ const SECRET_WORDS: [&str; 7] = [
     "AUTH",
     "COOKIE",
 ];
-/// A name that ends in one of these words says where or what, and an error that names its value is worth reading.
+/// A name that ends in one of these words says where or what, and an error that names its value is
+/// worth reading.
 const PLAIN_ENDINGS: [&str; 22] = [
     "PATH", "DIR", "FILE", "FOLDER", "HOME", "ROOT", "HOST", "PORT", "ENV", "LEVEL", "LOG", "MODE",
     "USER", "NAME", "MODEL", "REGION", "VERSION", "TYPE", "TZ", "LANG", "ACCEPT", "AGENT",
@@ -56,28 +57,29 @@ pub fn remember(secret: &str) {
     if secret.contains("://") {
         remember_url(secret);
     }
-    let lines = secret.lines().map(str::trim);
+    let texts = secret.lines().map(str::trim).chain([secret]);
     let mut secrets = SECRETS.lock();
-    for text in lines
-        .chain([secret])
-        .filter(|text| text.len() >= MIN_LENGTH)
-    {
-        let in_json = Value::from(text).to_string();
-        let in_json = &in_json[1..in_json.len() - 1];
-        let in_query: String = url::form_urlencoded::byte_serialize(text.as_bytes()).collect();
-        let spellings = [
-            text,
-            in_json,
-            &in_json.replace('/', "\\/"),
-            &in_query,
-            &in_query.replace('+', "%20"),
-        ];
-        for spelling in spellings {
-            if secrets.spellings.insert(spelling.to_owned()) {
+    for text in texts.filter(|text| text.len() >= MIN_LENGTH) {
+        for spelling in spellings(text) {
+            if secrets.spellings.insert(spelling) {
                 secrets.finder = None;
             }
         }
     }
+}
+
+/// A text as it is, and as it may stand in JSON or in a URL's query.
+fn spellings(text: &str) -> [String; 5] {
+    let quoted = Value::from(text).to_string();
+    let in_json = &quoted[1..quoted.len() - 1];
+    let in_query: String = url::form_urlencoded::byte_serialize(text.as_bytes()).collect();
+    [
+        text.to_owned(),
+        in_json.to_owned(),
+        in_json.replace('/', "\\/"),
+        in_query.replace('+', "%20"),
+        in_query,
+    ]
 }
 
 /// Remembers the credentials that a URL holds.
@@ -89,23 +91,23 @@ pub fn remember_url(text: &str) {
     let user = decode(url.username());
     let password = url.password().map(decode);
     if !user.is_empty() || password.is_some() {
-        remember(&BASE64_STANDARD.encode(format!(
-            "{user}:{}",
-            password.as_deref().unwrap_or_default()
-        )));
+        let basic_auth = format!("{user}:{}", password.as_deref().unwrap_or_default());
+        remember(&BASE64_STANDARD.encode(basic_auth));
     }
     // With no password, the user's name is the credential.
     remember(&password.unwrap_or(user));
     remember(url.password().unwrap_or_default());
-    url.query_pairs()
-        .for_each(|(name, value)| remember_if_secret(&name, &value));
+    for (name, value) in url.query_pairs() {
+        remember_if_secret(&name, &value);
+    }
     url.path()
         .split('/')
         .filter(|part| part.len() >= TOKEN_IN_PATH)
         .for_each(remember);
 }
 
-/// Remembers the value of a variable, header or argument, unless its name or its form shows that it is no secret.
+/// Remembers the value of a variable, header or argument, unless its name or its form shows that it
+/// is no secret.
 pub fn remember_if_secret(name: &str, value: &str) {
     let value = value.trim();
     let name = name.to_ascii_uppercase();
@@ -150,7 +152,8 @@ fn finder() -> Option<Arc<AhoCorasick>> {
     secrets.finder.clone()
 }
 
-/// `text` without any configured secret. Scrub a text before cutting it, since half a secret is not recognised.
+/// Returns `text` without any configured secret. Scrub a text before cutting it, since half a
+/// secret is not recognised.
 pub fn scrub(text: &str) -> Cow<'_, str> {
     let Some(finder) = finder().filter(|finder| finder.is_match(text)) else {
         return text.into();
@@ -205,7 +208,11 @@ mod tests {
     proptest! {
         #![proptest_config(crate::seeded())]
         #[test]
-        fn no_part_of_overlapping_secrets_is_left(head in "[ÄÖ]{4}", shared in "[ÄÖ]{4}", tail in "[ÄÖ]{4}") {
+        fn no_part_of_overlapping_secrets_is_left(
+            head in "[ÄÖ]{4}",
+            shared in "[ÄÖ]{4}",
+            tail in "[ÄÖ]{4}",
+        ) {
             remember(&format!("{head}{shared}"));
             remember(&format!("{shared}{tail}"));
             let text = format!("a {head}{shared}{tail} b");

@@ -1,4 +1,4 @@
-//! Values that print without their secrets.
+//! Defines values that print without their secrets.
 
 use std::fmt;
 
@@ -14,7 +14,7 @@ use super::scrub::{self, HIDDEN};
 pub struct Secret(SecretString);
 
 impl Secret {
-    /// The secret without surrounding space, unless it is blank.
+    /// Returns the secret without surrounding space, unless it is blank.
     pub fn get(&self) -> Option<&str> {
         Some(self.0.expose_secret().trim()).filter(|text| !text.is_empty())
     }
@@ -39,6 +39,7 @@ impl Serialize for Secret {
 pub struct Endpoint(Url);
 
 impl Endpoint {
+    /// Makes an endpoint of a URL that is written in the source.
     #[expect(
         clippy::expect_used,
         reason = "only literals in the source get here, never input"
@@ -47,15 +48,17 @@ impl Endpoint {
         Self(Url::parse(url).expect("a valid URL"))
     }
 
+    /// Returns the whole URL, credentials included.
     pub fn url(&self) -> &Url {
         &self.0
     }
 
+    /// Whether this is `url`, which is given without a trailing slash.
     pub fn is(&self, url: &str) -> bool {
         self.0.as_str().trim_end_matches('/') == url
     }
 
-    /// This URL with `path` added to its own path.
+    /// Returns this URL with `path` added to its own path.
     pub fn join(&self, path: &str) -> Url {
         let mut url = self.0.clone();
         url.set_path(&format!("{}/{path}", self.0.path().trim_end_matches('/')));
@@ -77,20 +80,23 @@ impl TryFrom<String> for Endpoint {
 }
 
 impl fmt::Display for Endpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let url = &self.0;
-        write!(f, "{}://", url.scheme())?;
+        write!(formatter, "{}://", url.scheme())?;
         if !url.username().is_empty() || url.password().is_some() {
-            write!(f, "{HIDDEN}@")?;
+            write!(formatter, "{HIDDEN}@")?;
         }
-        f.write_str(&url[url::Position::BeforeHost..url::Position::AfterPath])?;
-        url.query().map_or(Ok(()), |_| write!(f, "?{HIDDEN}"))
+        formatter.write_str(&url[url::Position::BeforeHost..url::Position::AfterPath])?;
+        if url.query().is_some() {
+            write!(formatter, "?{HIDDEN}")?;
+        }
+        Ok(())
     }
 }
 
 impl fmt::Debug for Endpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, formatter)
     }
 }
 

@@ -1,4 +1,4 @@
-//! The sections of the settings file. `config/toolgate.toml` explains each key.
+//! Defines the sections of the settings file. `config/toolgate.toml` explains each key.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
@@ -12,6 +12,7 @@ use validator::Validate;
 
 use super::{Auth, Endpoint, Key, OAuth, Patterns, Secret, Upstream};
 
+/// All the settings, with a field for each section of the file.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, Validate)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
@@ -53,7 +54,7 @@ pub struct GrantLists<'a> {
 }
 
 impl Settings {
-    /// The lists of every key and scope.
+    /// Yields the lists of every key and scope.
     pub fn grants(&self) -> impl Iterator<Item = GrantLists<'_>> {
         let keys = self.keys.iter().map(|(name, key)| GrantLists {
             key: format!("keys.{name}"),
@@ -72,6 +73,7 @@ impl Settings {
         keys.chain(scopes)
     }
 
+    /// Whether a request over HTTP must carry a token.
     pub fn needs_token(&self) -> bool {
         self.auth.access_token.get().is_some()
             || !self.keys.is_empty()
@@ -80,10 +82,12 @@ impl Settings {
     }
 }
 
+/// Turns a setting in seconds into a duration.
 pub fn secs(seconds: u32) -> Duration {
     Duration::from_secs(seconds.into())
 }
 
+/// `[server]` says where to listen, and sets the limits on requests and connections.
 #[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, Validate)]
 #[serde(default, deny_unknown_fields)]
 pub struct Server {
@@ -134,22 +138,25 @@ pub struct Server {
 }
 
 impl Server {
-    /// `host` as a socket takes it: an IPv6 address may have been written in brackets.
+    /// Returns `host` as a socket takes it: an IPv6 address may have been written in brackets.
     pub fn bind_host(&self) -> &str {
         self.host.trim().trim_matches(['[', ']'])
     }
 
+    /// Whether only this machine can reach the server.
     pub fn is_loopback(&self) -> bool {
         is_loopback(self.bind_host())
     }
 }
 
+/// Whether a host is `localhost` or a loopback address. No name is looked up.
 pub fn is_loopback(host: &str) -> bool {
     let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
     host.eq_ignore_ascii_case("localhost")
         || address.is_ok_and(|address| address.to_canonical().is_loopback())
 }
 
+/// How clients connect to this server.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Transport {
@@ -164,6 +171,7 @@ pub enum Transport {
 pub struct Network(IpNet);
 
 impl Network {
+    /// Whether the address lies in any of these networks.
     pub fn any_contains(networks: &[Self], address: IpAddr) -> bool {
         networks
             .iter()
@@ -184,12 +192,14 @@ impl TryFrom<String> for Network {
     }
 }
 
+/// `[log]` says how the log is written.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Log {
     pub format: LogFormat,
 }
 
+/// The form of a log line.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum LogFormat {
@@ -199,6 +209,7 @@ pub enum LogFormat {
     Json,
 }
 
+/// `[rate_limit]` says how often a caller may send requests and call tools.
 #[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, Validate)]
 #[serde(default, deny_unknown_fields)]
 pub struct RateLimit {
@@ -211,6 +222,7 @@ pub struct RateLimit {
     pub tools: BTreeMap<String, u32>,
 }
 
+/// `[tools]` turns tools off, and limits the time of a call.
 #[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, Validate)]
 #[serde(default, deny_unknown_fields)]
 pub struct Tools {
@@ -220,8 +232,10 @@ pub struct Tools {
     pub timeout_secs: u32,
 }
 
+/// This is the base URL of Hugging Face's own service.
 pub const HUGGING_FACE_ROUTER: &str = "https://router.huggingface.co/v1";
 
+/// `[huggingface]` sets up the `huggingface` tool.
 #[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, Validate)]
 #[serde(default, deny_unknown_fields)]
 pub struct HuggingFace {
@@ -234,11 +248,13 @@ pub struct HuggingFace {
 }
 
 impl HuggingFace {
+    /// Whether requests go to Hugging Face itself, rather than to another server.
     pub fn is_router(&self) -> bool {
         self.base_url.is(HUGGING_FACE_ROUTER)
     }
 }
 
+/// `[search]` chooses the provider of web search, and holds its key.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Search {
@@ -250,6 +266,7 @@ pub struct Search {
     pub base_url: Option<Endpoint>,
 }
 
+/// A provider of web search. `Auto` takes the first that is set up.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum SearchProvider {
@@ -261,6 +278,7 @@ pub enum SearchProvider {
     Searxng,
 }
 
+/// `[fetch]` limits what is downloaded from the web.
 #[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, Validate)]
 #[serde(default, deny_unknown_fields)]
 pub struct Fetch {
@@ -277,12 +295,14 @@ pub struct Fetch {
     pub cache_bytes: u64,
 }
 
+/// `[docs]` adds libraries to the `get_docs` tool.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Docs {
     pub libraries: BTreeMap<String, Endpoint>,
 }
 
+/// `[files]` names the folders that may be read.
 #[derive(Clone, Debug, SmartDefault, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Files {
@@ -290,6 +310,7 @@ pub struct Files {
     pub roots: Vec<PathBuf>,
 }
 
+/// `[agent]` sets up the model of `toolgate chat` and of the console's chat.
 #[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, Validate)]
 #[serde(default, deny_unknown_fields)]
 pub struct Agent {
@@ -305,6 +326,7 @@ pub struct Agent {
     pub timeout_secs: u32,
 }
 
+/// `[console]` turns the browser console and its chat on or off.
 #[derive(Clone, Debug, SmartDefault, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Console {

@@ -4,7 +4,8 @@ use super::{Files, Launch, Secret, Server, Settings, Transport, UrlTransport, ma
 
 const GUESSABLE_LENGTH: usize = 16;
 
-/// A sentence for each such setting. The gateway looks at patterns of tools, since it alone knows the tools.
+/// Returns a sentence for each such setting. The gateway looks at patterns of tools, since it alone
+/// knows the tools.
 pub fn warnings(settings: &Settings) -> Vec<String> {
     let mut warnings = Vec::new();
     check_access(settings, &mut warnings);
@@ -44,52 +45,45 @@ fn check_access(settings: &Settings, warnings: &mut Vec<String>) {
             "auth.allow_anonymous has no effect while there is a token, a key or oauth".into(),
         );
     }
-    if settings
-        .oauth
-        .as_ref()
-        .is_some_and(|oauth| oauth.scopes.is_empty())
+    if let Some(oauth) = &settings.oauth
+        && oauth.scopes.is_empty()
     {
         warnings.push("oauth.scopes is empty, so every OAuth token gets 403".into());
     }
-    for origin in server
-        .allowed_origins
-        .iter()
-        .filter(|origin| *origin != "*" && origin.contains('*'))
-    {
-        warnings.push(format!(
-            "server.allowed_origins: {origin:?} matches nothing, since * must stand alone"
-        ));
+    for origin in &server.allowed_origins {
+        if origin != "*" && origin.contains('*') {
+            warnings.push(format!(
+                "server.allowed_origins: {origin:?} matches nothing, since * must stand alone"
+            ));
+        }
     }
 }
 
 fn check_tokens(settings: &Settings, warnings: &mut Vec<String>) {
-    let mut check = |name: &str, token: &Secret| {
-        let Some(token) = token.get() else { return };
-        if token.len() < GUESSABLE_LENGTH {
-            warnings.push(format!(
-                "{name} is under {GUESSABLE_LENGTH} characters, and could be guessed"
-            ));
-        }
-        if ['"', '\'']
-            .iter()
-            .any(|&quote| token.starts_with(quote) && token.ends_with(quote))
-        {
-            warnings.push(format!(
-                "{name} starts and ends with a quote, which clients must send as a part of it"
-            ));
-        }
-        if token.strip_prefix('$').is_some_and(|rest| {
-            rest.bytes()
-                .all(|byte| byte.is_ascii_uppercase() || byte == b'_')
-        }) {
-            warnings.push(format!(
-                "{name} is taken as it is written. A variable needs braces: ${{NAME}}"
-            ));
-        }
-    };
-    check("ACCESS_TOKEN", &settings.auth.access_token);
+    check_token("ACCESS_TOKEN", &settings.auth.access_token, warnings);
     for (name, key) in &settings.keys {
-        check(&format!("keys.{name}.token"), &key.token);
+        check_token(&format!("keys.{name}.token"), &key.token, warnings);
+    }
+}
+
+fn check_token(name: &str, token: &Secret, warnings: &mut Vec<String>) {
+    let Some(token) = token.get() else { return };
+    if token.len() < GUESSABLE_LENGTH {
+        warnings.push(format!(
+            "{name} is under {GUESSABLE_LENGTH} characters, and could be guessed"
+        ));
+    }
+    let is_wrapped_in = |quote: char| token.starts_with(quote) && token.ends_with(quote);
+    if is_wrapped_in('"') || is_wrapped_in('\'') {
+        warnings.push(format!(
+            "{name} starts and ends with a quote, which clients must send as a part of it"
+        ));
+    }
+    let is_variable_name = |text: &str| text.chars().all(|c| c.is_ascii_uppercase() || c == '_');
+    if token.strip_prefix('$').is_some_and(is_variable_name) {
+        warnings.push(format!(
+            "{name} is taken as it is written. A variable needs braces: ${{NAME}}"
+        ));
     }
 }
 

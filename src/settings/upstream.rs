@@ -1,4 +1,4 @@
-//! `[upstreams]`: other MCP servers.
+//! Defines `[upstreams]`, which names other MCP servers.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -8,13 +8,14 @@ use serde::{Deserialize, Serialize, Serializer};
 use smart_default::SmartDefault;
 
 use super::expand::Expander;
-use super::launch::secret_arguments;
+use super::launch::{SecretArgument, UrlTransport, secret_arguments};
 use super::scrub::HIDDEN;
 use super::{Launch, Patterns, Variables, is_plain_name};
 
 const DEFAULT_MAX_TIMEOUT_SECS: u32 = 3600;
 
-/// As written, with its `${VARIABLES}` unexpanded, so that printing it shows none of their values.
+/// One upstream as it is written, with its `${VARIABLES}` unexpanded, so that printing it shows
+/// none of their values.
 #[derive(Clone, SmartDefault, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Upstream {
@@ -51,19 +52,9 @@ pub struct Upstream {
 }
 
 impl std::fmt::Debug for Upstream {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(HIDDEN)
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(HIDDEN)
     }
-}
-
-/// How to speak to an upstream's URL.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum UrlTransport {
-    #[default]
-    Auto,
-    Http,
-    Sse,
 }
 
 /// Who shares a connection to an upstream, or a child.
@@ -85,7 +76,8 @@ pub enum ClientFeature {
 }
 
 impl Upstream {
-    /// How long a call may last in all. The default never cuts a longer `timeout_secs` short.
+    /// Returns how long a call may last in all. The default never cuts a longer `timeout_secs`
+    /// short.
     pub fn longest_call_secs(&self) -> u32 {
         match self.max_timeout_secs {
             DEFAULT_MAX_TIMEOUT_SECS => self.timeout_secs.max(DEFAULT_MAX_TIMEOUT_SECS),
@@ -98,6 +90,20 @@ impl Upstream {
         if self.disabled {
             return Ok(());
         }
+        self.check_values()?;
+        let expander = Expander::for_upstream(variables);
+        let command = filled(&self.command, expander)?;
+        let url = filled(&self.url, expander)?;
+        let launch = match (command, url) {
+            (Some(command), None) => self.as_command(command, expander)?,
+            (None, Some(url)) => self.as_url(url, expander)?,
+            _ => return Err("give exactly one of command and url".into()),
+        };
+        self.launch = Some(launch);
+        Ok(())
+    }
+
+    fn check_values(&self) -> Result<(), String> {
         let zeros = [
             ("timeout_secs", self.timeout_secs == 0),
             ("max_timeout_secs", self.max_timeout_secs == 0),
@@ -107,26 +113,13 @@ impl Upstream {
         if let Some((key, _)) = zeros.iter().find(|(_, is_zero)| *is_zero) {
             return Err(format!("{key} must be at least 1"));
         }
-        if self
-            .prefix
-            .as_ref()
-            .is_some_and(|prefix| !prefix.is_empty() && !is_plain_name(prefix))
-        {
+        let prefix = self.prefix.as_deref().unwrap_or_default();
+        if !prefix.is_empty() && !is_plain_name(prefix) {
             return Err(
                 "a prefix may hold only letters, digits, _ and -, since clients refuse other names"
                     .into(),
             );
         }
-        let expander = Expander::for_upstream(variables);
-        let launch = match (
-            filled(&self.command, expander)?,
-            filled(&self.url, expander)?,
-        ) {
-            (Some(command), None) => self.as_command(command, expander)?,
-            (None, Some(url)) => self.as_url(url, expander)?,
-            _ => return Err("give exactly one of command and url".into()),
-        };
-        self.launch = Some(launch);
         Ok(())
     }
 
@@ -209,8 +202,11 @@ fn shown_url(text: &str) -> String {
 }
 
 fn shown_arguments(args: &[String]) -> Vec<String> {
-    let show = |(arg, secret): (&String, Option<(&str, &str)>)| match secret {
-        Some((_, value)) => format!("{}{HIDDEN}", arg.strip_suffix(value).unwrap_or_default()),
+    let show = |(arg, secret): (&String, Option<SecretArgument>)| match secret {
+        Some(secret) => {
+            let before = arg.strip_suffix(secret.value).unwrap_or_default();
+            format!("{before}{HIDDEN}")
+        }
         None => shown_url(arg),
     };
     args.iter().zip(secret_arguments(args)).map(show).collect()

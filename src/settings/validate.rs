@@ -1,4 +1,4 @@
-//! Rules that a value's type does not express.
+//! Checks the rules that a value's type does not express.
 
 use std::collections::HashMap;
 
@@ -6,105 +6,28 @@ use sha2::{Digest, Sha256};
 use url::Url;
 use validator::{Validate, ValidationErrors, ValidationErrorsKind};
 
-use super::{Endpoint, OAuth, SearchProvider, Secret, Settings, SettingsError, Transport};
+use super::{
+    Endpoint, OAuth, RateLimit, Search, SearchProvider, Secret, Server, Settings, SettingsError,
+    Transport, is_plain_name,
+};
 
+/// Fails with every mistake in the settings, together with the `mistakes` that were found earlier.
 pub fn check(settings: &Settings, mut mistakes: Vec<String>) -> Result<(), SettingsError> {
     if let Err(errors) = settings.validate() {
         out_of_range("", &errors, &mut mistakes);
     }
-    if settings.server.bind_host().is_empty() {
-        mistakes.push("server.host: expected an address, such as 127.0.0.1".into());
-    }
-    for origin in &settings.server.allowed_origins {
-        if origin != "*"
-            && !Url::parse(origin).is_ok_and(|url| url.has_host() && url.path().len() <= 1)
-        {
-            mistakes.push(format!(
-                "server.allowed_origins: {origin:?} is not an origin, such as https://example.com"
-            ));
-        }
-    }
-    for host in settings
-        .server
-        .allowed_hosts
-        .iter()
-        .filter(|host| host.contains(['/', '!']))
-    {
-        mistakes.push(format!(
-            "server.allowed_hosts: {host:?} is not a host name, such as mcp.example.com"
-        ));
-    }
-    mistakes.extend(unsendable(
-        "auth.access_token (ACCESS_TOKEN)",
-        &settings.auth.access_token,
-    ));
-
-    if settings
-        .rate_limit
-        .redis_url
-        .get()
-        .is_some_and(|url| redis::Client::open(url).is_err())
-    {
-        mistakes.push(
-            "rate_limit.redis_url: expected a URL such as redis://host:6379 or rediss://user:password@host".into(),
-        );
-    }
-    if !settings.server.replica_name.is_empty()
-        && !super::is_plain_name(&settings.server.replica_name)
-    {
-        mistakes.push("server.replica_name: expected up to 64 letters, digits, _ and -".into());
-    }
-    for pattern in settings
-        .rate_limit
-        .tools
-        .keys()
-        .filter(|pattern| pattern.starts_with('!'))
-    {
-        mistakes.push(format!(
-            "rate_limit.tools: {pattern:?} cannot leave a tool out. Give that tool the limit 0"
-        ));
-    }
+    check_server(&settings.server, &mut mistakes);
+    check_rate_limit(&settings.rate_limit, &mut mistakes);
     check_keys(settings, &mut mistakes);
+    check_files_grants(settings, &mut mistakes);
     check_disabled_upstreams(settings, &mut mistakes);
-    settings
-        .oauth
-        .iter()
-        .for_each(|oauth| check_oauth(oauth, &mut mistakes));
-    let is_open = !settings.needs_token()
-        && !settings.server.is_loopback()
-        && settings.server.transport == Transport::Http;
-    let costly = [
-        (
-            settings.console.enabled && settings.console.chat,
-            "console.chat",
-        ),
-        (
-            settings
-                .upstreams
-                .values()
-                .any(|upstream| !upstream.disabled),
-            "the upstreams",
-        ),
-    ];
-    for (_, what) in costly
-        .iter()
-        .filter(|(is_on, _)| *is_on && is_open && !settings.auth.allow_anonymous)
-    {
-        let host = &settings.server.host;
-        mistakes
-            .push(format!("anyone who can reach {host} could use {what}. Set ACCESS_TOKEN, or auth.allow_anonymous"));
+    if let Some(oauth) = &settings.oauth {
+        check_oauth(oauth, &mut mistakes);
     }
-
-    let search = &settings.search;
-    let missing = match search.provider {
-        SearchProvider::Serper if search.serper_api_key.get().is_none() => Some("SERPER_API_KEY"),
-        SearchProvider::Brave if search.brave_api_key.get().is_none() => Some("BRAVE_API_KEY"),
-        SearchProvider::Searxng if search.searxng_url.is_none() && search.base_url.is_none() => {
-            Some("SEARXNG_URL")
-        }
-        _ => None,
-    };
-    mistakes.extend(missing.map(|name| format!("search.provider: this provider needs {name}")));
+    check_open_server(settings, &mut mistakes);
+    if let Some(name) = missing_search_variable(&settings.search) {
+        mistakes.push(format!("search.provider: this provider needs {name}"));
+    }
 
     mistakes.sort();
     if mistakes.is_empty() {
@@ -114,41 +37,126 @@ pub fn check(settings: &Settings, mut mistakes: Vec<String>) -> Result<(), Setti
     }
 }
 
-fn check_keys(settings: &Settings, mistakes: &mut Vec<String>) {
-    let default = settings
-        .auth
-        .access_token
-        .get()
-        .map(|token| (Sha256::digest(token).into(), "ACCESS_TOKEN".to_owned()));
-    let mut owners: HashMap<[u8; 32], String> = default.into_iter().collect();
-    for (name, key) in &settings.keys {
-        let at = format!("keys.{name}");
-        match key.hash() {
-            Ok(hash) => mistakes.extend(
-                owners
-                    .insert(hash, at.clone())
-                    .map(|other| format!("{at}: it has the same token as {other}")),
-            ),
-            Err(why) => mistakes.push(format!("{at}: {why}")),
-        }
-        mistakes.extend(unsendable(&at, &key.token));
-        if name == "default" && settings.auth.access_token.get().is_some() {
-            mistakes.push(format!("{at}: ACCESS_TOKEN has that name"));
+fn check_server(server: &Server, mistakes: &mut Vec<String>) {
+    if server.bind_host().is_empty() {
+        mistakes.push("server.host: expected an address, such as 127.0.0.1".into());
+    }
+    for origin in &server.allowed_origins {
+        let is_origin = Url::parse(origin).is_ok_and(|url| url.has_host() && url.path().len() <= 1);
+        if origin != "*" && !is_origin {
+            mistakes.push(format!(
+                "server.allowed_origins: {origin:?} is not an origin, such as https://example.com"
+            ));
         }
     }
-    for grant in settings
-        .grants()
-        .filter(|_| settings.upstreams.contains_key("files"))
+    for host in &server.allowed_hosts {
+        if host.contains(['/', '!']) {
+            mistakes.push(format!(
+                "server.allowed_hosts: {host:?} is not a host name, such as mcp.example.com"
+            ));
+        }
+    }
+    if !server.replica_name.is_empty() && !is_plain_name(&server.replica_name) {
+        mistakes.push("server.replica_name: expected up to 64 letters, digits, _ and -".into());
+    }
+}
+
+fn check_rate_limit(rate_limit: &RateLimit, mistakes: &mut Vec<String>) {
+    if let Some(url) = rate_limit.redis_url.get()
+        && redis::Client::open(url).is_err()
     {
-        if grant.resources.included().any(|source| source == "files") {
-            let at = grant.key;
-            mistakes
-                .push(format!("{at}.resources: \"files\" means toolgate's own, so rename the upstream of that name"));
+        let mistake = "rate_limit.redis_url: expected a URL such as redis://host:6379 or \
+                       rediss://user:password@host";
+        mistakes.push(mistake.into());
+    }
+    for pattern in rate_limit.tools.keys() {
+        if pattern.starts_with('!') {
+            mistakes.push(format!(
+                "rate_limit.tools: {pattern:?} cannot leave a tool out. Give that tool the limit 0"
+            ));
         }
     }
 }
 
-/// A variable's name has no capitals or hyphens, so one that is meant to disable an upstream can miss it.
+/// What costs money or reaches other servers is not offered to strangers unless that is asked for.
+fn check_open_server(settings: &Settings, mistakes: &mut Vec<String>) {
+    let server = &settings.server;
+    let is_open =
+        !settings.needs_token() && !server.is_loopback() && server.transport == Transport::Http;
+    if !is_open || settings.auth.allow_anonymous {
+        return;
+    }
+    let host = &server.host;
+    let mut refuse = |what: &str| {
+        mistakes.push(format!(
+            "anyone who can reach {host} could use {what}. Set ACCESS_TOKEN, or \
+             auth.allow_anonymous"
+        ));
+    };
+    if settings.console.enabled && settings.console.chat {
+        refuse("console.chat");
+    }
+    if settings
+        .upstreams
+        .values()
+        .any(|upstream| !upstream.disabled)
+    {
+        refuse("the upstreams");
+    }
+}
+
+fn missing_search_variable(search: &Search) -> Option<&'static str> {
+    match search.provider {
+        SearchProvider::Serper if search.serper_api_key.get().is_none() => Some("SERPER_API_KEY"),
+        SearchProvider::Brave if search.brave_api_key.get().is_none() => Some("BRAVE_API_KEY"),
+        SearchProvider::Searxng if search.searxng_url.is_none() && search.base_url.is_none() => {
+            Some("SEARXNG_URL")
+        }
+        _ => None,
+    }
+}
+
+fn check_keys(settings: &Settings, mistakes: &mut Vec<String>) {
+    let access_token = &settings.auth.access_token;
+    mistakes.extend(unsendable("auth.access_token (ACCESS_TOKEN)", access_token));
+    let mut owners: HashMap<[u8; 32], String> = HashMap::new();
+    if let Some(token) = access_token.get() {
+        owners.insert(Sha256::digest(token).into(), "ACCESS_TOKEN".to_owned());
+    }
+    for (name, key) in &settings.keys {
+        let table = format!("keys.{name}");
+        match key.hash() {
+            Ok(hash) => {
+                if let Some(other) = owners.insert(hash, table.clone()) {
+                    mistakes.push(format!("{table}: it has the same token as {other}"));
+                }
+            }
+            Err(why) => mistakes.push(format!("{table}: {why}")),
+        }
+        mistakes.extend(unsendable(&table, &key.token));
+        if name == "default" && access_token.get().is_some() {
+            mistakes.push(format!("{table}: ACCESS_TOKEN has that name"));
+        }
+    }
+}
+
+fn check_files_grants(settings: &Settings, mistakes: &mut Vec<String>) {
+    if !settings.upstreams.contains_key("files") {
+        return;
+    }
+    for grant in settings.grants() {
+        if grant.resources.included().any(|source| source == "files") {
+            let table = grant.key;
+            mistakes.push(format!(
+                "{table}.resources: \"files\" means toolgate's own, so rename the upstream of \
+                 that name"
+            ));
+        }
+    }
+}
+
+/// A variable's name has no capitals or hyphens, so one that is meant to disable an upstream can
+/// miss it.
 fn check_disabled_upstreams(settings: &Settings, mistakes: &mut Vec<String>) {
     let as_variable = |name: &str| name.to_lowercase().replace(['-', ' ', '.'], "_");
     for (name, upstream) in &settings.upstreams {
@@ -169,12 +177,8 @@ fn check_disabled_upstreams(settings: &Settings, mistakes: &mut Vec<String>) {
 
 fn check_oauth(oauth: &OAuth, mistakes: &mut Vec<String>) {
     // These go between the quotes of a challenge.
-    let is_quotable = |text: &str| {
-        !text.is_empty()
-            && text
-                .bytes()
-                .all(|byte| byte.is_ascii_graphic() && !b"\"\\".contains(&byte))
-    };
+    let is_safe = |byte: u8| byte.is_ascii_graphic() && !b"\"\\".contains(&byte);
+    let is_quotable = |text: &str| !text.is_empty() && text.bytes().all(is_safe);
     for (key, url) in [("issuer", &oauth.issuer), ("resource", &oauth.resource)] {
         if !is_quotable(url)
             || url.contains(['?', '#', '@'])
@@ -185,10 +189,11 @@ fn check_oauth(oauth: &OAuth, mistakes: &mut Vec<String>) {
             ));
         }
     }
-    let bad_scopes = oauth.scopes.keys().filter(|name| !is_quotable(name));
-    mistakes.extend(bad_scopes.map(|name| {
-        format!("oauth.scopes: {name:?} is not a scope, which has no spaces or quotes")
-    }));
+    for name in oauth.scopes.keys().filter(|name| !is_quotable(name)) {
+        mistakes.push(format!(
+            "oauth.scopes: {name:?} is not a scope, which has no spaces or quotes"
+        ));
+    }
 }
 
 /// A token that no client could put in a header would lock everyone out.

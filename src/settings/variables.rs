@@ -1,9 +1,9 @@
-//! Which variables are settings: the short names, their `_FILE` forms and `TOOLGATE__SECTION__KEY`.
+//! Decides which variables are settings: the short names, their `_FILE` forms and
+//! `TOOLGATE__SECTION__KEY`.
 
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::expand::escape;
 use super::file;
 
 /// Values by name.
@@ -36,6 +36,7 @@ pub struct Layers {
 }
 
 impl Layers {
+    /// Takes both layers as they are. No `_FILE` variable is read yet.
     pub fn new(dotenv: Variables, environment: Variables) -> Self {
         Self {
             dotenv,
@@ -46,16 +47,13 @@ impl Layers {
 
     /// Sets each secret that has a `NAME_FILE` variable, and returns the mistakes.
     pub fn read_secret_files(&mut self) -> Vec<String> {
-        let secrets = SHORT_NAMES
-            .iter()
-            .map(|(name, _)| *name)
-            .chain(["TOOLGATE_TOKEN"]);
-        let secrets = secrets.filter(|name| {
-            ["_TOKEN", "_KEY", "_URL"]
-                .iter()
-                .any(|end| name.ends_with(end))
-        });
-        secrets
+        let names = SHORT_NAMES.iter().map(|(name, _)| *name);
+        let is_secret = |name: &&str| {
+            name.ends_with("_TOKEN") || name.ends_with("_KEY") || name.ends_with("_URL")
+        };
+        names
+            .chain(["TOOLGATE_TOKEN"])
+            .filter(is_secret)
             .filter_map(|name| self.read_secret_file(name).err())
             .collect()
     }
@@ -83,31 +81,28 @@ impl Layers {
         Ok(())
     }
 
-    /// The settings that each layer holds, by key, with the weaker layer first.
+    /// Returns the settings that each layer holds, by key, with the weaker layer first.
     pub fn settings(&self) -> [Variables; 2] {
         [&self.dotenv, &self.environment].map(|layer| {
             let mut layer = layer.clone();
-            for (_, value) in layer
-                .iter_mut()
-                .filter(|(name, _)| self.from_files.contains(&name.as_str()))
-            {
-                *value = escape(value);
+            for (name, value) in &mut layer {
+                if self.from_files.contains(&name.as_str()) {
+                    *value = escape(value);
+                }
             }
             by_key(&layer)
         })
     }
 
-    /// Both layers as one.
+    /// Returns both layers as one.
     pub fn merged(&self) -> Variables {
-        self.dotenv
-            .clone()
-            .into_iter()
-            .chain(self.environment.clone())
-            .collect()
+        let mut merged = self.dotenv.clone();
+        merged.extend(self.environment.clone());
+        merged
     }
 }
 
-/// The variables that are settings, by their keys.
+/// Returns the variables that are settings, by their keys.
 pub fn by_key(variables: &Variables) -> Variables {
     let short = SHORT_NAMES
         .iter()
@@ -117,6 +112,11 @@ pub fn by_key(variables: &Variables) -> Variables {
         Some((key, value.clone()))
     });
     short.chain(long).collect()
+}
+
+/// Returns the text that expands to exactly `value`.
+pub fn escape(value: &str) -> String {
+    value.replace("${", "$${")
 }
 
 /// Whether a variable holds toolgate's own token or one of its settings.
@@ -131,7 +131,7 @@ pub struct NearMiss {
     pub is_access_token: bool,
 }
 
-/// The variables that look like settings, and are not.
+/// Finds the variables that look like settings, and are not.
 pub fn near_misses(variables: &Variables) -> Vec<NearMiss> {
     let near_miss = |(name, value): (&String, &String)| {
         let meant = meant_as(name).filter(|meant| meant != name)?;
@@ -170,10 +170,10 @@ fn meant_as(name: &str) -> Option<String> {
     }
     let upper = name.to_ascii_uppercase();
     let letters = upper.replace(|character: char| !character.is_ascii_alphanumeric(), "");
-    match letters
+    let bare = letters
         .trim_start_matches("TOOLGATE")
-        .trim_start_matches("AUTH")
-    {
+        .trim_start_matches("AUTH");
+    match bare {
         "ACCESSTOKEN" | "ACESSTOKEN" | "ACCESTOKEN" | "ACCESSTOKENS" => {
             return Some("ACCESS_TOKEN".into());
         }

@@ -1,4 +1,5 @@
-//! Turns one editor's entry into an upstream. A restriction that cannot be applied leaves the entry out.
+//! Turns one editor's entry into an upstream. A restriction that cannot be applied leaves the entry
+//! out.
 
 use std::path::Path;
 
@@ -6,7 +7,8 @@ use serde_json::{Map, Value};
 
 use super::folder::Project;
 use super::json::Entry;
-use crate::settings::expand::{Expander, escape};
+use crate::settings::expand::Expander;
+use crate::settings::variables::escape;
 use crate::settings::{Launch, Patterns, Upstream, Variables, dotenv, file, lenient, matches};
 
 /// The keys of `[upstreams]` that no editor has.
@@ -44,7 +46,8 @@ struct Draft {
     excluded: Vec<String>,
 }
 
-/// Reads an entry, or says why it is left out and what to do. `notes` gets a sentence for each key that is not used.
+/// Reads an entry, or says why it is left out and what to do. `notes` gets a sentence for each key
+/// that is not used.
 pub fn read(
     entry: Entry,
     project: &Project,
@@ -68,24 +71,12 @@ pub fn read(
     let is_disabled = is_off("disabled", true) || is_off("enabled", false);
 
     let mut draft = Draft::default();
-    let mut gather = || {
-        for (key, value) in &fields {
-            let is_used = draft.take(key, value.clone(), notes)?;
-            if is_used && entry.ambiguous_keys.contains(key) {
-                return Err(format!("{key}, or a key in it, is given twice. Remove one"));
-            }
-        }
-        draft.to_upstream()
-    };
-    let gathered = gather();
+    let gathered = draft
+        .take_all(&fields, &entry.ambiguous_keys, notes)
+        .and_then(|()| draft.to_upstream());
     if is_disabled {
         notes.clear();
-        let mut upstream = gathered.unwrap_or_default();
-        upstream.disabled = true;
-        upstream.command = upstream
-            .command
-            .or_else(|| upstream.url.is_none().then(String::new));
-        return Ok(upstream);
+        return Ok(disabled(gathered.unwrap_or_default()));
     }
     let mut upstream = gathered?;
     upstream.resolve(variables)?;
@@ -112,6 +103,16 @@ pub fn read(
     Ok(upstream)
 }
 
+/// An upstream with neither a command nor a url would be reported as a misspelt name, so it gets an
+/// empty command.
+fn disabled(mut upstream: Upstream) -> Upstream {
+    upstream.disabled = true;
+    if upstream.command.is_none() && upstream.url.is_none() {
+        upstream.command = Some(String::new());
+    }
+    upstream
+}
+
 fn read_env_file(
     path: &str,
     project: &Project,
@@ -122,6 +123,21 @@ fn read_env_file(
 }
 
 impl Draft {
+    fn take_all(
+        &mut self,
+        fields: &Map<String, Value>,
+        ambiguous_keys: &[String],
+        notes: &mut Vec<String>,
+    ) -> Result<(), String> {
+        for (key, value) in fields {
+            let is_used = self.take(key, value.clone(), notes)?;
+            if is_used && ambiguous_keys.contains(key) {
+                return Err(format!("{key}, or a key in it, is given twice. Remove one"));
+            }
+        }
+        Ok(())
+    }
+
     /// Takes one key, and says whether it means anything to us.
     fn take(&mut self, key: &str, value: Value, notes: &mut Vec<String>) -> Result<bool, String> {
         let spelling = key.to_lowercase().replace(['_', '-'], "");
@@ -129,11 +145,8 @@ impl Draft {
             // Cline nests the whole connection, and Zed the command.
             ("transport" | "command", Value::Object(nested)) => {
                 for (inner, value) in nested {
-                    self.take(
-                        if inner == "path" { "command" } else { &inner },
-                        value,
-                        notes,
-                    )?;
+                    let inner = if inner == "path" { "command" } else { &inner };
+                    self.take(inner, value, notes)?;
                 }
             }
             ("command", Value::Array(words)) => {
@@ -152,21 +165,13 @@ impl Draft {
             // Another tool's `roots` may be a list of folders.
             ("roots", value @ Value::Bool(_)) => self.set("roots", value),
             ("enabled", value) => {
-                _ = lenient::read::<bool>(value).map_err(|_| "enabled must be true or false")?
+                lenient::read::<bool>(value).map_err(|_| "enabled must be true or false")?;
             }
             ("type" | "transport" | "transporttype", Value::String(kind)) => {
                 self.take_transport(key, &kind)?
             }
             ("timeout", Value::String(text)) if let Ok(number @ 1.0..) = text.parse::<f64>() => {
-                // Cline counts seconds, up to an hour. The others count milliseconds, from a second.
-                let seconds = if number > 3600.0 {
-                    number / 1000.0
-                } else {
-                    number
-                };
-                self.settings
-                    .entry("timeout_secs")
-                    .or_insert((seconds as u32).into());
+                self.take_timeout(number)
             }
             ("envfile", Value::String(path)) => self.env_file = Some(path),
             ("envfile", _) => return Err("envFile must be one path".into()),
@@ -181,7 +186,8 @@ impl Draft {
             }
             ("sandboxenabled", value) if lenient::read(value.clone()) != Ok(false) => {
                 return Err(format!(
-                    "{key} asks for a sandbox, and toolgate has none. Start it in a container, or remove {key} to run it unconfined"
+                    "{key} asks for a sandbox, and toolgate has none. Start it in a container, or \
+                     remove {key} to run it unconfined"
                 ));
             }
             ("sandboxenabled", _) => {}
@@ -202,6 +208,18 @@ impl Draft {
 
     fn set(&mut self, key: &str, value: Value) {
         self.settings.insert(key.into(), value);
+    }
+
+    fn take_timeout(&mut self, number: f64) {
+        // Cline counts seconds, up to an hour. The others count milliseconds, from a second.
+        let seconds = if number > 3600.0 {
+            number / 1000.0
+        } else {
+            number
+        };
+        self.settings
+            .entry("timeout_secs")
+            .or_insert((seconds as u32).into());
     }
 
     fn take_transport(&mut self, key: &str, kind: &str) -> Result<(), String> {
@@ -238,24 +256,29 @@ impl Draft {
             if list.only_excludes() {
                 continue;
             }
-            // A pattern that another matches as plain text is the narrower of the two.
-            let pairs = included
-                .iter()
-                .flat_map(|ours| list.included().map(move |theirs| (ours.as_str(), theirs)));
-            let narrower = pairs.filter_map(|(ours, theirs)| {
-                if matches(ours, theirs) {
-                    Some(theirs)
-                } else {
-                    matches(theirs, ours).then_some(ours)
-                }
-            });
-            included = narrower.map(str::to_owned).collect();
+            included = intersect(&included, &list);
         }
         if !included.is_empty() {
             included.extend(excluded.iter().map(|name| format!("!{name}")));
         }
         included.into()
     }
+}
+
+/// The patterns for the names that both sides include. A pattern that another matches as plain text
+/// is the narrower of the two.
+fn intersect(included: &[String], list: &Patterns) -> Vec<String> {
+    let mut narrower = Vec::new();
+    for ours in included {
+        for theirs in list.included() {
+            if matches(ours, theirs) {
+                narrower.push(theirs.to_owned());
+            } else if matches(theirs, ours) {
+                narrower.push(ours.clone());
+            }
+        }
+    }
+    narrower
 }
 
 /// Gemini CLI may write a name as `name(arguments)`.

@@ -1,7 +1,8 @@
 //! Decides whether an entry's relative paths start at its project or at our working folder.
 //!
-//! An editor starts a server in the project. toolgate may start anywhere, and a set-up that works from its working
-//! folder must keep working. So the project is chosen only for a path that exists there alone.
+//! An editor starts a server in the project. toolgate may start anywhere, and a set-up that works
+//! from its working folder must keep working. So the project is chosen only for a path that exists
+//! there alone.
 
 use std::path::{Path, PathBuf};
 
@@ -32,32 +33,26 @@ const MANIFESTS: [&str; 5] = [
 pub struct Project(PathBuf);
 
 impl Project {
+    /// Finds the nearest folder above `file` that is not an editor's own.
     pub fn of(file: &Path) -> Self {
         let file = std::path::absolute(file).unwrap_or_default();
         let is_editors = |folder: &Path| EDITOR_FOLDERS.iter().any(|name| folder.ends_with(name));
-        Self(
-            file.ancestors()
-                .skip(1)
-                .find(|folder| !is_editors(folder))
-                .unwrap_or(&file)
-                .to_owned(),
-        )
+        let folder = file.ancestors().skip(1).find(|folder| !is_editors(folder));
+        Self(folder.unwrap_or(&file).to_owned())
     }
 
-    /// The variables by which editors name the project.
+    /// Returns the variables by which editors name the project.
     pub fn variables(&self) -> Variables {
-        let name = self.0.file_name().unwrap_or_default();
+        let path = self.0.to_string_lossy();
+        let name = self.0.file_name().unwrap_or_default().to_string_lossy();
         Variables::from([
-            ("workspaceFolder".into(), self.0.to_string_lossy().into()),
-            ("workspaceRoot".into(), self.0.to_string_lossy().into()),
-            (
-                "workspaceFolderBasename".into(),
-                name.to_string_lossy().into(),
-            ),
+            ("workspaceFolder".into(), path.to_string()),
+            ("workspaceRoot".into(), path.to_string()),
+            ("workspaceFolderBasename".into(), name.to_string()),
         ])
     }
 
-    /// `path` in the project, if only the project has it.
+    /// Returns `path` in the project if only the project has it, and as it is otherwise.
     pub fn find(&self, path: &Path) -> PathBuf {
         let in_project = self.0.join(path);
         if !path.exists() && in_project.exists() {
@@ -67,7 +62,7 @@ impl Project {
         }
     }
 
-    /// The folder in the project in which to start this command, unless our own suits it.
+    /// Returns the folder in the project in which to start this command, unless our own suits it.
     pub fn folder_for(
         &self,
         command: &str,
@@ -76,10 +71,10 @@ impl Project {
     ) -> Option<PathBuf> {
         let here = cwd.unwrap_or(Path::new("."));
         let there = cwd.map_or_else(|| self.0.clone(), |cwd| self.0.join(cwd));
-        let telling = needed_paths(command, args)
+        let deciding_path = needed_paths(command, args)
             .into_iter()
             .find(|path| here.join(path).exists() != there.join(path).exists())?;
-        there.join(telling).exists().then_some(there)
+        there.join(deciding_path).exists().then_some(there)
     }
 }
 
@@ -92,24 +87,20 @@ fn needed_paths(command: &str, args: &[String]) -> Vec<String> {
         match previous {
             "-m" => paths.extend([arg.replace('.', "/"), arg.replace('.', "/") + ".py"]),
             // A shell's script names its files among its words.
-            "-c" => paths.extend(
-                shlex::split(arg)
-                    .into_iter()
-                    .flatten()
-                    .filter(|word| word.contains(['/', '.'])),
-            ),
-            _ => paths.push(
-                arg.split_once('=')
-                    .map_or(arg.as_str(), |(_, value)| value)
-                    .to_owned(),
-            ),
+            "-c" => {
+                let words = shlex::split(arg).into_iter().flatten();
+                paths.extend(words.filter(|word| word.contains(['/', '.'])));
+            }
+            _ => {
+                let value = arg.split_once('=').map_or(arg.as_str(), |(_, value)| value);
+                paths.push(value.to_owned());
+            }
         }
     }
-    if args
+    let runs_script = args
         .iter()
-        .any(|arg| matches!(arg.as_str(), "run" | "start" | "task"))
-        && !command.ends_with("docker")
-    {
+        .any(|arg| matches!(arg.as_str(), "run" | "start" | "task"));
+    if runs_script && !command.ends_with("docker") {
         paths.extend(MANIFESTS.map(str::to_owned));
     }
     paths

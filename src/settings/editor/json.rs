@@ -6,7 +6,8 @@ use serde_json::{Map, Value};
 
 use crate::settings::Variables;
 
-/// The keys under which editors keep their servers. VS Code's user settings nest `servers` in `mcp`.
+/// The keys under which editors keep their servers. VS Code's user settings nest `servers` in
+/// `mcp`.
 const WRAPPERS: [&str; 5] = [
     "mcpServers",
     "servers",
@@ -28,12 +29,14 @@ pub struct EditorFile {
 pub struct Entry {
     pub name: String,
     pub value: Value,
-    /// Its keys whose meaning is unclear, because they or a key inside them are given twice with different values.
+    /// Its keys whose meaning is unclear, because they or a key inside them are given twice with
+    /// different values.
     pub ambiguous_keys: Vec<String>,
     /// Another, different entry has the same name.
     pub has_namesake: bool,
 }
 
+/// Reads an editor's file, or says why it holds no servers.
 pub fn parse(text: &str) -> Result<EditorFile, String> {
     let options = ParseOptions {
         allow_missing_commas: false,
@@ -41,11 +44,8 @@ pub fn parse(text: &str) -> Result<EditorFile, String> {
         ..ParseOptions::default()
     };
     let parsed = parse_to_ast(text, &CollectOptions::default(), &options).map_err(|error| {
-        format!(
-            "line {} is not valid JSON: {}",
-            error.line_display(),
-            error.kind()
-        )
+        let line = error.line_display();
+        format!("line {line} is not valid JSON: {}", error.kind())
     })?;
     let Some(ast::Value::Object(root)) = &parsed.value else {
         return Err(NO_SERVERS.into());
@@ -60,34 +60,37 @@ pub fn parse(text: &str) -> Result<EditorFile, String> {
             add(name, node, &mut entries);
         }
     }
-    let inputs = [
-        root.get_array("inputs"),
-        root.get_object("mcp")
-            .and_then(|mcp| mcp.get_array("inputs")),
-    ];
-    let inputs = inputs
-        .into_iter()
-        .flatten()
-        .flat_map(|inputs| &inputs.elements)
-        .map(to_json);
-    let default = |input: Value| {
-        Some((
-            format!("input:{}", input["id"].as_str()?),
-            input["default"].as_str()?.into(),
-        ))
-    };
     Ok(EditorFile {
         entries,
-        input_defaults: inputs.filter_map(default).collect(),
+        input_defaults: input_defaults(root),
     })
+}
+
+fn input_defaults(root: &Object) -> Variables {
+    let at_top = root.get_array("inputs");
+    let in_mcp = root
+        .get_object("mcp")
+        .and_then(|mcp| mcp.get_array("inputs"));
+    let mut defaults = Variables::new();
+    for list in at_top.into_iter().chain(in_mcp) {
+        for input in list.elements.iter().map(to_json) {
+            if let Some(id) = input["id"].as_str()
+                && let Some(default) = input["default"].as_str()
+            {
+                defaults.insert(format!("input:{id}"), default.into());
+            }
+        }
+    }
+    defaults
 }
 
 /// Adds the servers under every wrapper in `object`, and says whether it has a wrapper.
 fn collect_wrapped(object: &Object, entries: &mut Vec<Entry>) -> bool {
     let mut has_wrapper = false;
-    for (key, node) in
-        members(object).filter(|(key, node)| WRAPPERS.contains(key) && !is_server(node))
-    {
+    for (key, node) in members(object) {
+        if !WRAPPERS.contains(&key) || is_server(node) {
+            continue;
+        }
         match node {
             ast::Value::Object(servers) => {
                 if key != "mcp" || !collect_wrapped(servers, entries) {
@@ -146,11 +149,8 @@ fn ambiguous_keys(object: &Object) -> Vec<String> {
         let differs = seen
             .insert(key.into(), value.clone())
             .is_some_and(|earlier| earlier != value);
-        if differs
-            || node
-                .as_object()
-                .is_some_and(|inner| !ambiguous_keys(inner).is_empty())
-        {
+        let is_ambiguous = |inner: &Object| !ambiguous_keys(inner).is_empty();
+        if differs || node.as_object().is_some_and(is_ambiguous) {
             ambiguous.push(key.to_owned());
         }
     }

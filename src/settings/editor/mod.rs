@@ -1,4 +1,5 @@
-//! Reads the servers in an editor's file as `[upstreams]`. One odd entry is left out, and costs the others nothing.
+//! Reads the servers in an editor's file as `[upstreams]`. One odd entry is left out, and costs the
+//! others nothing.
 
 mod entry;
 mod folder;
@@ -32,22 +33,18 @@ pub fn add_servers(
         };
         match upstream {
             Ok(upstream) if is_this_gateway(&upstream, path, settings) => {
-                settings.notes.push(format!(
-                    "{file_name}: {name} is this gateway itself, and is left out"
-                ));
+                let note = format!("{file_name}: {name} is this gateway itself, and is left out");
+                settings.notes.push(note);
             }
             Ok(upstream) => {
-                settings.notes.extend(
-                    notes
-                        .iter()
-                        .map(|note| format!("{file_name}: {name}.{note}")),
-                );
+                for note in notes {
+                    settings.notes.push(format!("{file_name}: {name}.{note}"));
+                }
                 settings.upstreams.insert(name, upstream);
             }
             Err(why) => {
-                settings
-                    .notes
-                    .push(format!("{file_name}: {name} is left out: {why}"));
+                let note = format!("{file_name}: {name} is left out: {why}");
+                settings.notes.push(note);
                 settings.left_out.insert(name, why);
             }
         }
