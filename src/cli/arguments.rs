@@ -22,7 +22,7 @@ pub fn read_arguments(given: &[String], schema: &Value) -> Result<JsonObject, St
             .ok_or_else(|| format!("Expected name=value or one JSON object, not {pair:?}"))?;
         let mut types = Vec::new();
         collect_types(&schema["properties"][name], schema, MAX_DEPTH, &mut types);
-        let value = typed(text, &types)
+        let value = read_value(text, &types)
             .ok_or_else(|| format!("Argument {name} takes {}, not {text:?}", types.join(" or ")))?;
         if arguments.insert(name.into(), value).is_some() {
             return Err(format!(
@@ -75,30 +75,27 @@ fn collect_types<'a>(schema: &'a Value, root: &'a Value, depth: usize, types: &m
 }
 
 /// Text stays text wherever the schema allows that.
-fn typed(text: &str, types: &[&str]) -> Option<Value> {
-    let json = || serde_json::from_str::<Value>(text).ok();
-    let read = |kind: &&str| match *kind {
-        "integer" => text
-            .trim()
-            .parse::<i64>()
-            .map(Value::from)
-            .ok()
-            .or_else(|| json().filter(Value::is_u64)),
-        "number" => json()
-            .filter(Value::is_number)
-            .or_else(|| serde_json::Number::from_f64(text.trim().parse().ok()?).map(Value::from)),
-        "boolean" => text
-            .trim()
-            .to_lowercase()
-            .parse::<bool>()
-            .ok()
-            .map(Value::from),
-        kind => json().filter(|value| type_of(value) == kind),
-    };
+fn read_value(text: &str, types: &[&str]) -> Option<Value> {
     match types {
         _ if types.contains(&"string") => Some(text.into()),
-        [] => json().or_else(|| Some(text.into())),
-        _ => types.iter().find_map(read),
+        [] => Some(serde_json::from_str(text).unwrap_or_else(|_| text.into())),
+        _ => types.iter().find_map(|kind| read_as(text, kind)),
+    }
+}
+
+fn read_as(text: &str, kind: &str) -> Option<Value> {
+    let json = || serde_json::from_str::<Value>(text).ok();
+    let trimmed = text.trim();
+    match kind {
+        "integer" => match trimmed.parse::<i64>() {
+            Ok(integer) => Some(integer.into()),
+            Err(_) => json().filter(Value::is_u64),
+        },
+        "number" => json()
+            .filter(Value::is_number)
+            .or_else(|| serde_json::Number::from_f64(trimmed.parse().ok()?).map(Value::from)),
+        "boolean" => trimmed.to_lowercase().parse().ok().map(Value::Bool),
+        _ => json().filter(|value| type_of(value) == kind),
     }
 }
 
@@ -122,13 +119,17 @@ mod tests {
             },
         });
         let read = |line: &str| {
-            read_arguments(
-                &line.split(' ').map(String::from).collect::<Vec<_>>(),
-                &schema,
-            )
-            .map(Value::from)
+            let pairs: Vec<String> = line.split(' ').map(String::from).collect();
+            read_arguments(&pairs, &schema).map(Value::from)
         };
-        let expected = json!({ "text": "007", "count": 7, "loop": "a=b", "ratio": -0.5, "loud": true, "list": [1] });
+        let expected = json!({
+            "text": "007",
+            "count": 7,
+            "loop": "a=b",
+            "ratio": -0.5,
+            "loud": true,
+            "list": [1],
+        });
         assert_eq!(
             read("text=007 count=007 loop=a=b ratio=-.5 loud=True list=[1]"),
             Ok(expected)

@@ -1,4 +1,4 @@
-//! `toolgate call`: calls one tool.
+//! `toolgate call` calls one tool.
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -10,8 +10,9 @@ use rmcp::model::JsonObject;
 use serde_json::Value;
 
 use super::arguments::read_arguments;
+use super::connect;
+use super::setup::{Setup, usage};
 use super::terminal::{clean, note, print, print_json};
-use super::{Setup, connect, usage};
 use crate::agent::{ToolSource, result_text};
 use crate::protocol::{Downstream, Request, method};
 use crate::text::excerpt;
@@ -19,6 +20,7 @@ use crate::text::excerpt;
 /// A quick call shows no spinner.
 const SPINNER_DELAY: Duration = Duration::from_millis(300);
 
+/// The arguments of `toolgate call`.
 #[derive(clap::Args)]
 pub struct Args {
     /// The tool's name
@@ -33,6 +35,7 @@ pub struct Args {
     json: bool,
 }
 
+/// Calls the tool and prints its result. A tool's own error exits with 1.
 pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
     let source = args.server.open(&setup).await?;
     let result = call(&source, &args).await;
@@ -58,6 +61,15 @@ async fn call(source: &ToolSource, args: &Args) -> Result<Value> {
     let arguments = read_arguments(&args.arguments, schema).map_err(usage)?;
     warn_of_unknown(&arguments, schema, &args.tool);
 
+    let result = call_with_spinner(source, &args.tool, arguments).await;
+    result.map_err(Error::msg)
+}
+
+async fn call_with_spinner(
+    source: &ToolSource,
+    tool: &str,
+    arguments: JsonObject,
+) -> Result<Value, String> {
     let spinner = ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden());
     let terminal = ProgressDrawTarget::stderr();
     let progress = (!terminal.is_hidden()).then(|| Arc::new(Spinner(spinner.clone())) as _);
@@ -69,11 +81,11 @@ async fn call(source: &ToolSource, args: &Args) -> Result<Value> {
         std::future::pending().await
     };
     let result = tokio::select! {
-        result = source.call(&args.tool, arguments, progress) => result,
+        result = source.call(tool, arguments, progress) => result,
         never = spin => never,
     };
     spinner.finish_and_clear();
-    result.map_err(Error::msg)
+    result
 }
 
 fn warn_of_unknown(arguments: &JsonObject, schema: &Value, tool: &str) {
@@ -91,20 +103,17 @@ struct Spinner(ProgressBar);
 
 impl Downstream for Spinner {
     fn notify(&self, report: Request) {
-        let Some(done) = report
-            .params
-            .read::<f64>("progress")
-            .filter(|_| report.method == method::PROGRESS)
-        else {
+        if report.method != method::PROGRESS {
+            return;
+        }
+        let Some(done) = report.params.read::<f64>("progress") else {
             return;
         };
-        let total = report
-            .params
-            .read::<f64>("total")
-            .map(|total| format!("/{total}"))
-            .unwrap_or_default();
+        let count = match report.params.read::<f64>("total") {
+            Some(total) => format!("{done}/{total}"),
+            None => done.to_string(),
+        };
         let message = excerpt(&report.params.text("message").unwrap_or_default(), 60);
-        self.0
-            .set_message(clean(format_args!("{done}{total} {message}")));
+        self.0.set_message(clean(format_args!("{count} {message}")));
     }
 }

@@ -1,3 +1,5 @@
+//! `toolgate chat` lets a model answer with a server's tools.
+
 use std::io::IsTerminal;
 use std::process::ExitCode;
 
@@ -7,12 +9,14 @@ use rustyline::error::ReadlineError;
 use rustyline::{Config, DefaultEditor};
 use tokio::signal::ctrl_c;
 
+use super::connect;
+use super::setup::{Setup, usage};
 use super::signals::INTERRUPTED;
 use super::terminal::{note, print};
-use super::{Setup, connect, usage};
 use crate::agent::{Agent, Step, ToolSource};
 use crate::text::excerpt;
 
+/// The arguments of `toolgate chat`.
 #[derive(clap::Args)]
 pub struct Args {
     /// What to ask. Without it, a conversation starts, which `quit` ends
@@ -24,6 +28,7 @@ pub struct Args {
     server: connect::Args,
 }
 
+/// Answers the prompt, or holds a conversation if there is none.
 pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
     let agent = Agent::new(&setup.settings, args.model.as_deref()).map_err(usage)?;
     let source = tokio::select! {
@@ -33,14 +38,15 @@ pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
     let outcome = if args.prompt.is_empty() {
         converse(&agent, &source).await
     } else {
-        agent
-            .turn(&source, &mut Vec::new(), &args.prompt.join(" "), &show)
-            .await
-            .map_err(Error::msg)
-            .and_then(print)
+        answer_once(&agent, &source, &args.prompt.join(" ")).await
     };
     source.close().await;
     outcome.map(|()| ExitCode::SUCCESS)
+}
+
+async fn answer_once(agent: &Agent, source: &ToolSource, prompt: &str) -> Result<()> {
+    let answer = agent.turn(source, &mut Vec::new(), prompt, &show).await;
+    print(answer.map_err(Error::msg)?)
 }
 
 fn show(step: Step) {
@@ -84,12 +90,13 @@ async fn converse(agent: &Agent, source: &ToolSource) -> Result<()> {
     let mut conversation = Vec::new();
     loop {
         let is_typed = editor.is_some();
+        // The editor moves to a thread that may block, and comes back with the line.
         let reading = tokio::task::spawn_blocking(move || (read_line(editor.as_mut()), editor));
-        let line;
-        (line, editor) = tokio::select! {
+        let (line, returned_editor) = tokio::select! {
             read = reading => read?,
             _ = ctrl_c(), if !is_typed => return Ok(()),
         };
+        editor = returned_editor;
         let Some(line) = line? else { return Ok(()) };
         match line.trim_start_matches('\u{feff}').trim() {
             "" => {}

@@ -1,15 +1,16 @@
-//! `toolgate check`: prints the settings in force, and can try each upstream.
+//! `toolgate check` prints the settings in force, and can try each upstream.
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 
+use super::setup::{Listen, Setup};
 use super::terminal::print;
-use super::{Listen, Setup};
 use crate::gateway::{Gateway, Status, settings_warnings};
 use crate::settings::{Settings, scrub};
 use crate::sources::mcp::Phase;
 
+/// The arguments of `toolgate check`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -19,6 +20,7 @@ pub struct Args {
     upstreams: bool,
 }
 
+/// Prints the settings, and fails if an upstream that was tried does not work.
 pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
     for warning in settings_warnings(&setup.settings) {
         tracing::warn!("{warning}");
@@ -58,8 +60,8 @@ fn print_status(status: &Status) -> Result<()> {
         _ => format!("down: {}", status.last_error.as_deref().unwrap_or_default()),
     };
     print(format_args!("# upstream {:?}: {state}", status.name))?;
-    status
-        .problems
-        .iter()
-        .try_for_each(|problem| print(format_args!("#   {problem}")))
+    for problem in &status.problems {
+        print(format_args!("#   {problem}"))?;
+    }
+    Ok(())
 }

@@ -1,11 +1,11 @@
-//! The flags that say whose tools to use.
+//! Reads the flags that say whose tools to use, and connects to that server.
 
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
+use super::setup::{Setup, usage};
 use super::terminal::note;
-use super::{Setup, usage};
 use crate::agent::ToolSource;
 use crate::auth::Caller;
 use crate::client::{Client, Error, Options, Program, Remote, Target};
@@ -20,10 +20,12 @@ const OUR_TOKENS: [&str; 4] = [
 ];
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// The flags that name a server.
 #[derive(clap::Args)]
 #[group(id = "server")]
 pub struct Args {
-    /// A server's URL, by Streamable HTTP or legacy SSE [default: toolgate's own tools, in this process]
+    /// A server's URL, by Streamable HTTP or legacy SSE [default: toolgate's own tools, in this
+    /// process]
     #[arg(long, conflicts_with = "command")]
     url: Option<String>,
     /// A stdio server to start, with its arguments, such as 'uv run server.py'
@@ -38,7 +40,8 @@ pub struct Args {
     timeout: u32,
 }
 
-/// `ACCESS_TOKEN` is this server's own secret, and never goes to a URL.
+/// Reads a server's URL and token. `ACCESS_TOKEN` is this server's own secret, and never goes to a
+/// URL.
 pub(super) fn remote(url: &str, token: Option<&String>, setup: &Setup) -> Result<Remote> {
     let endpoint = Endpoint::try_from(url.to_owned())
         .map_err(|why| usage(format!("The URL is not valid: {why}")))?;
@@ -47,6 +50,7 @@ pub(super) fn remote(url: &str, token: Option<&String>, setup: &Setup) -> Result
 }
 
 impl Args {
+    /// Connects to the server that the flags name, or starts a gateway in this process.
     pub(super) async fn open(&self, setup: &Setup) -> Result<ToolSource> {
         if self.token.is_some() && self.url.is_none() {
             note("Warning: --token has no effect without --url");
@@ -69,18 +73,20 @@ impl Args {
         let options = Options::plain(setup.settings.server.max_result_bytes);
         let client = Client::connect(&target, &options, timeout.min(CONNECT_TIMEOUT))
             .await
-            .map_err(|error| {
-                let advice = match (&error, &target) {
-                    (Error::Status { status: 401, .. }, _) => {
-                        "\nGive the token with --token or TOOLGATE_TOKEN."
-                    }
-                    (_, Target::Url(..)) => "\n`toolgate doctor URL` may say why.",
-                    _ => "",
-                };
-                anyhow!("Cannot use the server: {error}{advice}")
-            })?;
+            .map_err(|error| explain(&error, &target))?;
         Ok(ToolSource::Server { client, timeout })
     }
+}
+
+fn explain(error: &Error, target: &Target) -> anyhow::Error {
+    let advice = match (error, target) {
+        (Error::Status { status: 401, .. }, _) => {
+            "\nGive the token with --token or TOOLGATE_TOKEN."
+        }
+        (_, Target::Url(..)) => "\n`toolgate doctor URL` may say why.",
+        _ => "",
+    };
+    anyhow!("Cannot use the server: {error}{advice}")
 }
 
 /// It gets the shell's environment, as any command that the user starts does, but for our tokens.

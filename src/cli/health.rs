@@ -1,4 +1,4 @@
-//! `toolgate health`: a probe for an image that has no other HTTP client.
+//! `toolgate health` is a probe for an image that has no other HTTP client.
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -10,15 +10,11 @@ use super::running;
 use super::terminal::print;
 use crate::settings::Location;
 
+const TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Succeeds if the running server answers `/health`.
 pub(super) async fn run(location: Location) -> Result<ExitCode> {
-    let response = running::ask(
-        &location.server,
-        Method::GET,
-        "/health",
-        None,
-        Duration::from_secs(3),
-    )
-    .await?;
+    let response = running::ask(&location.server, Method::GET, "/health", None, TIMEOUT).await?;
     ensure!(
         response.status().is_success(),
         "{} answered {}",

@@ -1,18 +1,22 @@
+//! `toolgate key` makes a token, and prints its block for the settings file.
+
 use std::process::ExitCode;
 
 use anyhow::Result;
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
+use super::setup::usage;
 use super::terminal::{note, print};
-use super::usage;
 use crate::settings::is_plain_name;
 
+/// The arguments of `toolgate key`.
 #[derive(clap::Args)]
 pub struct Args {
     /// What the log will call this key
     name: String,
-    /// The tools that it may use, with commas between; * is a wildcard, and !PATTERN leaves tools out
+    /// The tools that it may use, with commas between; * is a wildcard, and !PATTERN leaves tools
+    /// out
     #[arg(
         long,
         value_delimiter = ',',
@@ -22,6 +26,7 @@ pub struct Args {
     tools: Vec<String>,
 }
 
+/// Prints a new token. The block holds only its hash.
 pub(super) fn run(Args { name, tools }: &Args) -> Result<ExitCode> {
     if !is_plain_name(name) || name == "default" {
         return Err(usage(
@@ -30,12 +35,13 @@ pub(super) fn run(Args { name, tools }: &Args) -> Result<ExitCode> {
     }
     let token = format!("tg_{}", hex::encode(rand::random::<[u8; 24]>()));
     note(
-        "Give the token to the caller: it is shown only now. Add the block to the settings file, and run `toolgate reload`.\n",
+        "Give the token to the caller: it is shown only now. Add the block to the settings file, \
+         and run `toolgate reload`.\n",
     );
+    let hash = hex::encode(Sha256::digest(&token));
+    let tools = json!(tools);
     print(format_args!(
-        "{token}\n\n[keys.{name}]\ntoken_sha256 = \"{}\"\ntools = {}",
-        hex::encode(Sha256::digest(&token)),
-        json!(tools)
+        "{token}\n\n[keys.{name}]\ntoken_sha256 = \"{hash}\"\ntools = {tools}"
     ))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,4 +1,5 @@
-//! The command line. Results go to stdout, and everything else to stderr.
+//! Reads the command line and runs its command. Results go to stdout, and everything else to
+//! stderr.
 
 mod arguments;
 mod call;
@@ -11,6 +12,7 @@ mod key;
 mod reload;
 mod running;
 mod serve;
+mod setup;
 mod signals;
 mod terminal;
 mod tools;
@@ -20,12 +22,14 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+use setup::{Listen, Setup, usage};
 use signals::{CtrlC, until_signal};
 use tracing::Level;
 
 use crate::settings::{Settings, SettingsError, Sources, Variables, scrub};
 use crate::telemetry;
 
+/// The whole command line.
 #[derive(Parser)]
 #[command(version, about, after_help = "With no command, toolgate serves.")]
 pub struct Cli {
@@ -66,47 +70,8 @@ enum Command {
     Doctor(doctor::Args),
 }
 
-#[derive(clap::Args)]
-struct Listen {
-    /// The address to listen on [default: 127.0.0.1]
-    #[arg(long)]
-    host: Option<String>,
-    /// The port to listen on [default: 8000]
-    #[arg(long)]
-    port: Option<u16>,
-    /// How clients connect [default: http]
-    #[arg(long, value_parser = ["http", "stdio"])]
-    transport: Option<String>,
-}
-
-impl Listen {
-    fn flags(&self) -> impl Iterator<Item = (String, String)> {
-        let port = self.port.map(|port| port.to_string());
-        let flags = [
-            ("host", self.host.clone()),
-            ("port", port),
-            ("transport", self.transport.clone()),
-        ];
-        flags
-            .into_iter()
-            .filter_map(|(key, value)| Some((format!("server.{key}"), value?)))
-    }
-}
-
-/// What every command starts from.
-struct Setup {
-    settings: Settings,
-    /// Those of `.env` and the environment.
-    variables: Variables,
-    sources: Sources,
-}
-
-/// A mistake in the command or its settings, which exits with 2. Any other error exits with 1.
-fn usage(mistake: impl Into<String>) -> anyhow::Error {
-    SettingsError::from(mistake.into()).into()
-}
-
 impl Cli {
+    /// Runs the command, reports its error if it fails, and returns the exit status.
     pub fn run(self) -> ExitCode {
         let outcome = self.dispatch();
         telemetry::flush();
@@ -117,70 +82,47 @@ impl Cli {
     }
 
     fn dispatch(self) -> Result<ExitCode> {
-        let sources = self.sources();
-        let (settings, variables) = match self.command {
-            // These must work while the settings have a mistake.
-            Some(Command::Key(_) | Command::Health(_) | Command::Reload(_)) => Default::default(),
-            _ => sources.load()?,
-        };
+        let setup = self.load_setup()?;
         let serves = matches!(self.command, None | Some(Command::Serve(_)));
         let level = if serves { Level::INFO } else { Level::WARN };
-        telemetry::start(settings.log.format, variables.get("RUST_LOG"), level).map_err(usage)?;
+        let filter = setup.variables.get("RUST_LOG");
+        telemetry::start(setup.settings.log.format, filter, level).map_err(usage)?;
 
-        let setup = Setup {
-            settings,
-            variables,
-            sources,
-        };
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .enable_all()
             .build()?;
-        let outcome = runtime.block_on(async {
-            match self.command {
-                None | Some(Command::Serve(_)) => serve::run(setup).await,
-                Some(Command::Health(_)) => health::run(setup.sources.locate()?).await,
-                Some(Command::Reload(args)) => reload::run(setup.sources.locate()?, args).await,
-                Some(Command::Check(args)) => {
-                    until_signal(CtrlC::Ends, check::run(setup, args)).await
-                }
-                Some(Command::Key(args)) => key::run(&args),
-                Some(Command::Tools(args)) => {
-                    until_signal(CtrlC::Ends, tools::run(setup, args)).await
-                }
-                Some(Command::Call(args)) => {
-                    until_signal(CtrlC::Ends, call::run(setup, args)).await
-                }
-                Some(Command::Chat(args)) => {
-                    let ctrl_c = if args.prompt.is_empty() {
-                        CtrlC::IsHandled
-                    } else {
-                        CtrlC::Ends
-                    };
-                    until_signal(ctrl_c, chat::run(setup, args)).await
-                }
-                Some(Command::Doctor(args)) => doctor::run(setup, args).await,
-            }
-        });
+        let command = self.command.unwrap_or(Command::Serve(self.listen));
+        let outcome = runtime.block_on(command.run(setup));
         runtime.shutdown_timeout(std::time::Duration::from_millis(200));
         outcome
     }
 
+    fn load_setup(&self) -> Result<Setup> {
+        let sources = self.sources();
+        // These must work while the settings have a mistake.
+        if let Some(Command::Key(_) | Command::Health(_) | Command::Reload(_)) = self.command {
+            return Ok(Setup {
+                settings: Settings::default(),
+                variables: Variables::new(),
+                sources,
+            });
+        }
+        let (settings, variables) = sources.load()?;
+        Ok(Setup {
+            settings,
+            variables,
+            sources,
+        })
+    }
+
     fn sources(&self) -> Sources {
         let mut flags: Variables = self.listen.flags().collect();
-        if let Some(
-            Command::Serve(listen)
-            | Command::Health(listen)
-            | Command::Reload(reload::Args { listen, .. })
-            | Command::Check(check::Args { listen, .. }),
-        ) = &self.command
-        {
+        if let Some(listen) = self.command.as_ref().and_then(Command::listen) {
             flags.extend(listen.flags());
         }
-        flags.extend(
-            self.mcp_config
-                .clone()
-                .map(|path| ("server.mcp_config".into(), path)),
-        );
+        if let Some(path) = &self.mcp_config {
+            flags.insert("server.mcp_config".into(), path.clone());
+        }
         let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
         let environment = std::env::vars_os()
             .map(|(name, value)| (text(name), text(value)))
@@ -190,6 +132,38 @@ impl Cli {
             env_file: self.env_file.clone(),
             environment,
             flags,
+        }
+    }
+}
+
+impl Command {
+    fn listen(&self) -> Option<&Listen> {
+        match self {
+            Self::Serve(listen) | Self::Health(listen) => Some(listen),
+            Self::Reload(args) => Some(&args.listen),
+            Self::Check(args) => Some(&args.listen),
+            _ => None,
+        }
+    }
+
+    async fn run(self, setup: Setup) -> Result<ExitCode> {
+        match self {
+            Self::Serve(_) => serve::run(setup).await,
+            Self::Health(_) => health::run(setup.sources.locate()?).await,
+            Self::Reload(args) => reload::run(setup.sources.locate()?, args).await,
+            Self::Check(args) => until_signal(CtrlC::Ends, check::run(setup, args)).await,
+            Self::Key(args) => key::run(&args),
+            Self::Tools(args) => until_signal(CtrlC::Ends, tools::run(setup, args)).await,
+            Self::Call(args) => until_signal(CtrlC::Ends, call::run(setup, args)).await,
+            Self::Chat(args) => {
+                let ctrl_c = if args.prompt.is_empty() {
+                    CtrlC::IsHandled
+                } else {
+                    CtrlC::Ends
+                };
+                until_signal(ctrl_c, chat::run(setup, args)).await
+            }
+            Self::Doctor(args) => doctor::run(setup, args).await,
         }
     }
 }

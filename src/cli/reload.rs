@@ -1,4 +1,4 @@
-//! `toolgate reload`: asks the running server to reread its settings.
+//! `toolgate reload` asks the running server to reread its settings.
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -7,11 +7,15 @@ use anyhow::{Result, bail, ensure};
 use reqwest::{Method, StatusCode};
 use serde_json::Value;
 
+use super::running;
+use super::setup::Listen;
 use super::terminal::{note, print};
-use super::{Listen, running};
 use crate::settings::{Location, Transport};
 use crate::transport::http::RELOAD_PATH;
 
+const TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The arguments of `toolgate reload`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -21,6 +25,7 @@ pub struct Args {
     token: Option<String>,
 }
 
+/// Asks for the reload, and reports the server's warnings or its refusal.
 pub(super) async fn run(location: Location, args: Args) -> Result<ExitCode> {
     ensure!(
         location.server.transport == Transport::Http,
@@ -31,14 +36,8 @@ pub(super) async fn run(location: Location, args: Args) -> Result<ExitCode> {
         .as_ref()
         .or(location.variables.get("TOOLGATE_TOKEN"));
     let token = given.map(String::as_str).or(location.access_token.get());
-    let response = running::ask(
-        &location.server,
-        Method::POST,
-        RELOAD_PATH,
-        token,
-        Duration::from_secs(30),
-    )
-    .await?;
+    let server = &location.server;
+    let response = running::ask(server, Method::POST, RELOAD_PATH, token, TIMEOUT).await?;
     let status = response.status();
     let reply: Value = response.json().await.unwrap_or_default();
     let said = reply["error"]["message"]
@@ -49,17 +48,13 @@ pub(super) async fn run(location: Location, args: Args) -> Result<ExitCode> {
         StatusCode::OK if reply["status"] == "reloaded" => {}
         StatusCode::UNPROCESSABLE_ENTITY => bail!("{said}"),
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => bail!(
-            "The settings were not taken. {said}\n\
-             Give --token an admin's token that the server has now, from before any change, or send the server SIGHUP."
+            "The settings were not taken. {said}\nGive --token an admin's token that the server \
+             has now, from before any change, or send the server SIGHUP."
         ),
         _ => bail!("The settings were not taken: the server answered {status}. {said}"),
     }
-    for warning in reply["warnings"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str)
-    {
+    let warnings = reply["warnings"].as_array().into_iter().flatten();
+    for warning in warnings.filter_map(Value::as_str) {
         note(format_args!("Warning: {warning}"));
     }
     print("The settings were reloaded.")?;

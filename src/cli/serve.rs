@@ -1,5 +1,6 @@
-//! `toolgate serve`: runs the server until it is told to stop.
+//! `toolgate serve` runs the server until it is told to stop.
 
+use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::process::ExitCode;
@@ -11,7 +12,7 @@ use futures_util::FutureExt;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-use super::Setup;
+use super::setup::Setup;
 use super::signals::StopSignals;
 use crate::gateway::{Gateway, Reloader, settings_warnings};
 use crate::settings::{Settings, Transport};
@@ -20,6 +21,7 @@ use crate::transport::{http, stdio};
 /// Upstreams that start together are looked at together.
 const GATHER_CHANGES: Duration = Duration::from_millis(500);
 
+/// Serves over HTTP or stdio, and reloads the settings at each SIGHUP.
 pub(super) async fn run(setup: Setup) -> Result<ExitCode> {
     let settings = &setup.settings;
     let stop = StopSignals::listen()?;
@@ -98,28 +100,41 @@ async fn reload_on(mut hang_ups: Signal, reloader: &Reloader) {
     std::future::pending().await
 }
 
+/// Something wrong with the lists of one upstream, or with the catalog as a whole.
+#[derive(PartialEq, Eq, Hash)]
+struct CatalogProblem {
+    upstream: Option<String>,
+    text: String,
+}
+
+fn catalog_problems(gateway: &Arc<Gateway>) -> Vec<CatalogProblem> {
+    let mut problems = Vec::new();
+    for text in gateway.catalog_warnings() {
+        problems.push(CatalogProblem {
+            upstream: None,
+            text,
+        });
+    }
+    for status in gateway.statuses() {
+        for text in status.problems {
+            let upstream = Some(status.name.clone());
+            problems.push(CatalogProblem { upstream, text });
+        }
+    }
+    problems
+}
+
 /// Logs what the upstreams' lists show to be left out or to match nothing, once while it holds.
 async fn log_catalog_problems(gateway: &Arc<Gateway>) {
     let mut changes = gateway.list_changes();
-    let mut logged = std::collections::HashSet::new();
+    let mut logged = HashSet::new();
     loop {
         tokio::time::sleep(GATHER_CHANGES).await;
         while changes.any().now_or_never().is_some() {}
-        let mut problems: Vec<_> = gateway
-            .catalog_warnings()
-            .into_iter()
-            .map(|warning| (None, warning))
-            .collect();
-        for status in gateway.statuses() {
-            problems.extend(
-                status
-                    .problems
-                    .into_iter()
-                    .map(|problem| (Some(status.name.clone()), problem)),
-            );
-        }
-        for (upstream, problem) in problems.iter().filter(|problem| !logged.contains(*problem)) {
-            tracing::warn!(upstream, "{problem}");
+        let problems = catalog_problems(gateway);
+        for problem in problems.iter().filter(|problem| !logged.contains(*problem)) {
+            let CatalogProblem { upstream, text } = problem;
+            tracing::warn!(upstream, "{text}");
         }
         logged = problems.into_iter().collect();
         changes.any().await;

@@ -1,4 +1,4 @@
-//! How signals end a command.
+//! Decides how signals end a command.
 
 use std::process::ExitCode;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 /// The shell's status for a command that Ctrl-C ended.
 pub const INTERRUPTED: u8 = 130;
 /// This is long enough for a cancellation to be sent.
-const PARTING: Duration = Duration::from_millis(100);
+const CANCEL_GRACE: Duration = Duration::from_millis(100);
 
 /// Whether Ctrl-C ends a command.
 #[derive(PartialEq)]
@@ -35,7 +35,7 @@ pub async fn until_signal(
         _ = hang_up.recv() => {}
         _ = interrupt.recv(), if ctrl_c == CtrlC::Ends => {}
     }
-    tokio::time::sleep(PARTING).await;
+    tokio::time::sleep(CANCEL_GRACE).await;
     Ok(INTERRUPTED.into())
 }
 

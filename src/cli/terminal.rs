@@ -1,4 +1,5 @@
-//! Writing to the terminal. Everything passes through here, since much of it is another party's text.
+//! Writes to the terminal. Everything passes through here, since much of it is another party's
+//! text.
 
 use std::fmt::Display;
 use std::io::{ErrorKind, Write};
@@ -7,20 +8,21 @@ use anyhow::Result;
 use serde_json::Value;
 
 /// Control codes, and the marks that reorder text.
-fn is_unsafe(c: char) -> bool {
-    (c.is_control() && !matches!(c, '\n' | '\t'))
-        || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+fn is_unsafe(character: char) -> bool {
+    (character.is_control() && !matches!(character, '\n' | '\t'))
+        || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// Shows each as JSON would escape it, so that JSON stays valid and means the same.
+/// Shows each unsafe character as JSON would escape it, so that JSON stays valid and means the
+/// same.
 pub fn clean(text: impl Display) -> String {
     let text = text.to_string().replace("\r\n", "\n");
     let mut cleaned = String::with_capacity(text.len());
-    for c in text.chars() {
-        if is_unsafe(c) {
-            cleaned += &format!("\\u{:04x}", u32::from(c))
+    for character in text.chars() {
+        if is_unsafe(character) {
+            cleaned += &format!("\\u{:04x}", u32::from(character));
         } else {
-            cleaned.push(c)
+            cleaned.push(character);
         }
     }
     cleaned
@@ -34,6 +36,7 @@ pub fn print(text: impl Display) -> Result<()> {
     }
 }
 
+/// Writes indented JSON to stdout.
 pub fn print_json(json: &Value) -> Result<()> {
     print(format_args!("{json:#}"))
 }

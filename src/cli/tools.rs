@@ -1,12 +1,16 @@
+//! `toolgate tools` lists a server's tools.
+
 use std::process::ExitCode;
 
 use anyhow::{Error, Result};
 use serde_json::{Value, json};
 
+use super::connect;
+use super::setup::Setup;
 use super::terminal::{note, print, print_json};
-use super::{Setup, connect};
 use crate::text::excerpt;
 
+/// The arguments of `toolgate tools`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -16,6 +20,7 @@ pub struct Args {
     json: bool,
 }
 
+/// Prints each tool's name, arguments and description, or its whole definition.
 pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
     let source = args.server.open(&setup).await?;
     let tools = source.tools().await;
@@ -42,11 +47,9 @@ fn describe(tool: &Value) -> String {
     let arguments: Vec<String> = names
         .map(|name| format!("{name}{}", if is_required(name) { "" } else { "?" }))
         .collect();
-    let line = |text: Option<&str>| excerpt(text.unwrap_or_default(), 300);
-    format!(
-        "{}({})\n    {}",
-        line(tool["name"].as_str()),
-        line(Some(&arguments.join(", "))),
-        line(tool["description"].as_str())
-    )
+    let line = |text: &str| excerpt(text, 300);
+    let name = line(tool["name"].as_str().unwrap_or_default());
+    let arguments = line(&arguments.join(", "));
+    let description = line(tool["description"].as_str().unwrap_or_default());
+    format!("{name}({arguments})\n    {description}")
 }

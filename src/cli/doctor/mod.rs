@@ -1,22 +1,23 @@
-//! Walks the path that a client takes, a line a step, and explains the first failure. It calls no tool.
+//! Walks the path that a client takes, a line a step, and explains the first failure. It calls no
+//! tool.
 
 mod endpoint;
 mod network;
 mod protocol;
+mod report;
 mod schemas;
 
-use std::fmt::Display;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::Result;
+use report::Checked;
 
+use super::connect;
+use super::setup::Setup;
 use super::terminal::print;
-use super::{Setup, connect};
+use crate::client::Remote;
 
-/// For each step.
-const STEP_TIMEOUT: Duration = Duration::from_secs(5);
-
+/// The arguments of `toolgate doctor`.
 #[derive(clap::Args)]
 pub struct Args {
     /// The URL that the client was given
@@ -26,65 +27,23 @@ pub struct Args {
     token: Option<String>,
 }
 
-struct Failure {
-    step: &'static str,
-    seen: String,
-    cause: String,
-    fix: String,
-}
-
-type Checked<T = ()> = Result<T, Failure>;
-
-fn fail<T>(
-    step: &'static str,
-    seen: impl Display,
-    cause: impl Display,
-    fix: impl Display,
-) -> Checked<T> {
-    Err(Failure {
-        step,
-        seen: seen.to_string(),
-        cause: cause.to_string(),
-        fix: fix.to_string(),
-    })
-}
-
-fn line(verdict: &str, step: &str, text: impl Display) {
-    let _ = print(format_args!(
-        "{verdict:<5} {step:<11} {}",
-        crate::text::excerpt(&text.to_string(), 500)
-    ));
-}
-
-fn ok(step: &str, text: impl Display) {
-    line("ok", step, text);
-}
-
-fn skipped(step: &str, text: impl Display) {
-    line("-", step, text);
-}
-
-fn warn(step: &str, text: impl Display) {
-    line("warn", step, text);
-}
-
+/// Checks the URL, and exits with 1 if a client could not use it.
 pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
     let remote = connect::remote(&args.url, args.token.as_ref(), &setup)?;
-    let walk = async {
-        network::check(&remote.url).await?;
-        let (remote, transport) = endpoint::check(remote).await?;
-        protocol::check(remote, transport, setup.settings.server.max_result_bytes).await
-    };
-    let Err(Failure {
-        step,
-        seen,
-        cause,
-        fix,
-    }) = walk.await
-    else {
-        return print("\nClients can use this URL.").map(|()| ExitCode::SUCCESS);
-    };
-    line("FAIL", step, seen);
-    print(format_args!("\nLikely cause: {cause}\nFix: {fix}"))?;
-    Ok(ExitCode::FAILURE)
+    match check(remote, setup.settings.server.max_result_bytes).await {
+        Ok(()) => {
+            print("\nClients can use this URL.")?;
+            Ok(ExitCode::SUCCESS)
+        }
+        Err(failure) => {
+            failure.print()?;
+            Ok(ExitCode::FAILURE)
+        }
+    }
+}
+
+async fn check(remote: Remote, max_result_bytes: usize) -> Checked {
+    network::check(&remote.url).await?;
+    let reached = endpoint::check(remote).await?;
+    protocol::check(reached.remote, reached.transport, max_result_bytes).await
 }

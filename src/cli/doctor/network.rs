@@ -1,4 +1,4 @@
-//! The name and the connection.
+//! Checks the name and the connection.
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -7,72 +7,58 @@ use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 use url::Url;
 
-use super::{Checked, STEP_TIMEOUT, fail, ok};
+use super::report::{Checked, STEP_TIMEOUT, fail, ok};
 use crate::settings::is_loopback;
 
-const FROM_A_CONTAINER: &str = "Use host.docker.internal, or the other container's service name, and have the server \
-                                listen on 0.0.0.0.";
+const FROM_A_CONTAINER: &str = "Use host.docker.internal, or the other container's service name, \
+                                and have the server listen on 0.0.0.0.";
 
 fn is_in_container() -> bool {
-    ["/.dockerenv", "/run/.containerenv"]
-        .iter()
-        .any(|path| Path::new(path).exists())
-        || ["container", "KUBERNETES_SERVICE_HOST"]
-            .iter()
-            .any(|name| std::env::var_os(name).is_some())
+    let has_file = |path: &str| Path::new(path).exists();
+    let has_variable = |name: &str| std::env::var_os(name).is_some();
+    has_file("/.dockerenv")
+        || has_file("/run/.containerenv")
+        || has_variable("container")
+        || has_variable("KUBERNETES_SERVICE_HOST")
 }
 
+/// Looks up the URL's host, and connects to its port.
 pub async fn check(url: &Url) -> Checked {
-    let (host, port) = (
-        url.host_str().unwrap_or_default(),
-        url.port_or_known_default().unwrap_or(80),
-    );
-    let addresses: Vec<SocketAddr> = match timeout(
-        STEP_TIMEOUT,
-        lookup_host((host.trim_matches(['[', ']']), port)),
-    )
-    .await
-    {
-        Ok(Ok(found)) => found.collect(),
-        _ => return unknown_name(host),
+    let host = url.host_str().unwrap_or_default();
+    let port = url.port_or_known_default().unwrap_or(80);
+    let lookup = lookup_host((host.trim_matches(['[', ']']), port));
+    let Ok(Ok(found)) = timeout(STEP_TIMEOUT, lookup).await else {
+        return unknown_name(host);
     };
-    ok(
-        "name",
-        format_args!(
-            "{host} is {}",
-            addresses
-                .iter()
-                .map(|found| found.ip().to_string())
-                .collect::<Vec<_>>()
-                .join(", ")
-        ),
-    );
+    let addresses: Vec<SocketAddr> = found.collect();
+    let shown: Vec<String> = addresses
+        .iter()
+        .map(|address| address.ip().to_string())
+        .collect();
+    ok("name", format_args!("{host} is {}", shown.join(", ")));
+    check_connection(host, port, &addresses).await
+}
 
-    let seen = match timeout(STEP_TIMEOUT, TcpStream::connect(addresses.as_slice())).await {
-        Ok(Ok(_)) if is_loopback(host) => {
-            ok(
-                "connection",
-                format_args!(
-                    "port {port} is open; a client in a container or on another machine needs another name"
-                ),
-            );
-            return Ok(());
-        }
-        Ok(Ok(_)) => {
-            ok("connection", format_args!("port {port} is open"));
-            return Ok(());
-        }
-        Ok(Err(error)) => format!("port {port}: {error}"),
-        Err(_) => {
-            return fail(
-                "connection",
-                format_args!("port {port} does not answer"),
-                "A firewall drops the connection, or the machine is down.",
-                "Open the port, or check the address.",
-            );
-        }
+async fn check_connection(host: &str, port: u16, addresses: &[SocketAddr]) -> Checked {
+    let Ok(connection) = timeout(STEP_TIMEOUT, TcpStream::connect(addresses)).await else {
+        return fail(
+            "connection",
+            format_args!("port {port} does not answer"),
+            "A firewall drops the connection, or the machine is down.",
+            "Open the port, or check the address.",
+        );
     };
-    nothing_listens(host, port, is_in_container(), &seen)
+    if let Err(error) = connection {
+        let seen = format!("port {port}: {error}");
+        return nothing_listens(host, port, is_in_container(), &seen);
+    }
+    let caveat = if is_loopback(host) {
+        "; a client in a container or on another machine needs another name"
+    } else {
+        ""
+    };
+    ok("connection", format_args!("port {port} is open{caveat}"));
+    Ok(())
 }
 
 fn nothing_listens(host: &str, port: u16, in_container: bool, seen: &str) -> Checked {
@@ -81,10 +67,12 @@ fn nothing_listens(host: &str, port: u16, in_container: bool, seen: &str) -> Che
             "connection",
             seen,
             format_args!(
-                "This is a container, where {host} means the container itself, and nothing in it listens on port {port}."
+                "This is a container, where {host} means the container itself, and nothing in it \
+                 listens on port {port}."
             ),
             format_args!(
-                "{FROM_A_CONTAINER} If the server is meant to run in this one, start it or check the port."
+                "{FROM_A_CONTAINER} If the server is meant to run in this one, start it or check \
+                 the port."
             ),
         ),
         (true, false) => fail(
@@ -92,14 +80,16 @@ fn nothing_listens(host: &str, port: u16, in_container: bool, seen: &str) -> Che
             seen,
             format_args!("Nothing listens on port {port}."),
             format_args!(
-                "Start the server, or check the port. In a container, {host} is the container itself. {FROM_A_CONTAINER}"
+                "Start the server, or check the port. In a container, {host} is the container \
+                 itself. {FROM_A_CONTAINER}"
             ),
         ),
         (false, _) => fail(
             "connection",
             seen,
             format_args!(
-                "Nothing listens on port {port} there, or the server listens only on its own loopback."
+                "Nothing listens on port {port} there, or the server listens only on its own \
+                 loopback."
             ),
             "Start the server with --host 0.0.0.0, and publish the port if it runs in a container.",
         ),
@@ -107,18 +97,22 @@ fn nothing_listens(host: &str, port: u16, in_container: bool, seen: &str) -> Che
 }
 
 fn unknown_name(host: &str) -> Checked {
-    let (cause, fix) = if host == "host.docker.internal" {
-        (
+    let seen = format!("{host} was not found");
+    if host == "host.docker.internal" {
+        return fail(
+            "name",
+            seen,
             "That name exists only in containers, and on Linux only when asked for.",
-            "Start the container with --add-host host.docker.internal:host-gateway. Outside one, use localhost.",
-        )
-    } else {
-        (
-            "The name is misspelt, or known only on another network.",
-            "Check it. A Compose or Kubernetes service name works only inside its network.",
-        )
-    };
-    fail("name", format_args!("{host} was not found"), cause, fix)
+            "Start the container with --add-host host.docker.internal:host-gateway. Outside one, \
+             use localhost.",
+        );
+    }
+    fail(
+        "name",
+        seen,
+        "The name is misspelt, or known only on another network.",
+        "Check it. A Compose or Kubernetes service name works only inside its network.",
+    )
 }
 
 #[cfg(test)]

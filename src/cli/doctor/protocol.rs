@@ -1,27 +1,40 @@
-//! The revisions, the streams and the tool list.
+//! Checks the revisions, the streams and the tool list.
 
+use serde_json::Value;
 use tokio::time::timeout;
 use url::Url;
 
 use super::endpoint::{buffered, shown};
-use super::{Checked, STEP_TIMEOUT, fail, ok, schemas, skipped, warn};
+use super::report::{Checked, STEP_TIMEOUT, fail, ok, skipped, warn};
+use super::schemas;
 use crate::client::{Client, Error, Options, Remote, Target};
 use crate::protocol::{Json, LAST_HANDSHAKE, MODERN, REVISIONS};
 use crate::settings::UrlTransport;
 
 /// Tries each revision, and then uses the newest that the server speaks.
 pub async fn check(remote: Remote, transport: UrlTransport, max_result_bytes: usize) -> Checked {
+    let client = check_revisions(remote, transport, max_result_bytes).await?;
+    let outcome = check_session(&client, transport).await;
+    client.close().await;
+    outcome
+}
+
+/// Returns a client on the newest revision that the server speaks.
+async fn check_revisions(
+    remote: Remote,
+    transport: UrlTransport,
+    max_result_bytes: usize,
+) -> Checked<Client> {
     let url = remote.url.clone();
     let target = Target::Url(remote, transport);
     let mut newest: Option<Client> = None;
     let mut last_error = String::new();
     for revision in REVISIONS {
         // A method that they do not know makes some old servers exit.
-        if revision == MODERN
-            && newest
-                .as_ref()
-                .is_some_and(|client| client.revision != LAST_HANDSHAKE)
-        {
+        let is_old = newest
+            .as_ref()
+            .is_some_and(|client| client.revision != LAST_HANDSHAKE);
+        if revision == MODERN && is_old {
             skipped(revision, "not tried on a server this old");
             continue;
         }
@@ -38,64 +51,50 @@ pub async fn check(remote: Remote, transport: UrlTransport, max_result_bytes: us
         if client.revision == revision {
             ok(revision, "spoken");
         } else {
-            skipped(
-                revision,
-                format_args!("it offers {} instead", client.revision),
-            );
+            let offer = format!("it offers {} instead", client.revision);
+            skipped(revision, offer);
         }
         if let Some(older) = newest.replace(client) {
             older.close().await;
         }
     }
-    let Some(client) = newest else {
-        let fix =
-            "Read the server's log. Behind a load balancer, a server with sessions needs affinity.";
-        return fail(
+    match newest {
+        Some(client) => Ok(client),
+        None => fail(
             "revisions",
             last_error,
             "The server completes no revision's handshake.",
-            fix,
-        );
-    };
-    let outcome = async {
-        if transport == UrlTransport::Http {
-            check_stream(&client).await?;
-        }
-        check_tools(&client).await
-    };
-    let outcome = outcome.await;
-    client.close().await;
-    outcome
+            "Read the server's log. Behind a load balancer, a server with sessions needs affinity.",
+        ),
+    }
+}
+
+async fn check_session(client: &Client, transport: UrlTransport) -> Checked {
+    if transport == UrlTransport::Http {
+        check_stream(client).await?;
+    }
+    let tools = check_tools(client).await?;
+    check_schemas(&tools)
 }
 
 async fn open(target: &Target, max_result_bytes: usize) -> Checked<Client> {
-    match timeout(
-        STEP_TIMEOUT,
-        Client::open(target, &Options::plain(max_result_bytes)),
-    )
-    .await
-    {
+    let options = Options::plain(max_result_bytes);
+    match timeout(STEP_TIMEOUT, Client::open(target, &options)).await {
         Ok(Ok(client)) => Ok(client),
-        Ok(Err(error)) => {
-            let fix = "Have the server name its endpoint relatively, or by the public URL.";
-            fail(
-                "endpoint",
-                error,
-                "The stream gives no endpoint that a client may post to.",
-                fix,
-            )
-        }
+        Ok(Err(error)) => fail(
+            "endpoint",
+            error,
+            "The stream gives no endpoint that a client may post to.",
+            "Have the server name its endpoint relatively, or by the public URL.",
+        ),
         Err(_) => buffered("the stream opened, and its first event did not arrive"),
     }
 }
 
 /// Looks for the faults of a proxy that make a legacy server's greeting fail.
 fn check_legacy_endpoint(url: &Url, endpoint: &Url, error: &Error) -> Checked {
-    let prefix = url
-        .path()
-        .trim_end_matches('/')
-        .rsplit_once('/')
-        .map_or("", |(prefix, _)| prefix);
+    let path = url.path().trim_end_matches('/');
+    let (prefix, _) = path.rsplit_once('/').unwrap_or_default();
     if !endpoint.path().starts_with(&format!("{prefix}/")) && !matches!(error, Error::Rpc(_)) {
         let cause =
             format!("The stream's endpoint has lost the path prefix {prefix} that the proxy adds.");
@@ -142,12 +141,10 @@ async fn check_stream(client: &Client) -> Checked {
     Ok(())
 }
 
-async fn check_tools(client: &Client) -> Checked {
+async fn check_tools(client: &Client) -> Checked<Vec<Value>> {
     let limit = 2 * STEP_TIMEOUT;
-    let tools = match timeout(limit, client.list_tools())
-        .await
-        .unwrap_or(Err(Error::Timeout(limit)))
-    {
+    let listed = timeout(limit, client.list_tools()).await;
+    let tools = match listed.unwrap_or(Err(Error::Timeout(limit))) {
         Ok(tools) => tools.iter().map(Json::to_value).collect::<Vec<_>>(),
         Err(error) => {
             return fail(
@@ -163,8 +160,11 @@ async fn check_tools(client: &Client) -> Checked {
     } else {
         ok("tools", format_args!("{} listed", tools.len()));
     }
+    Ok(tools)
+}
 
-    let findings = schemas::check(&tools);
+fn check_schemas(tools: &[Value]) -> Checked {
+    let findings = schemas::check(tools);
     for finding in findings.iter().filter(|finding| !finding.is_fatal()) {
         warn("schemas", finding);
     }

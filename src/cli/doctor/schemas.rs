@@ -26,22 +26,18 @@ impl Finding {
 }
 
 impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let names: Vec<&str> = self
-            .tools
-            .iter()
-            .take(TOOLS_NAMED)
-            .map(String::as_str)
-            .collect();
-        write!(f, "{}: {}", self.problem, names.join(", "))?;
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let named = self.tools.iter().take(TOOLS_NAMED);
+        let names: Vec<&str> = named.map(String::as_str).collect();
+        write!(formatter, "{}: {}", self.problem, names.join(", "))?;
         match self.tools.len() - names.len() {
             0 => Ok(()),
-            more => write!(f, " and {more} more"),
+            more => write!(formatter, " and {more} more"),
         }
     }
 }
 
-/// Every problem in a list of tools.
+/// Finds every problem in a list of tools.
 pub fn check(tools: &[Value]) -> Vec<Finding> {
     let mut tools_by_problem = BTreeMap::<&str, BTreeSet<String>>::new();
     let mut names = BTreeSet::new();
@@ -109,10 +105,8 @@ fn check_schema(schema: &Value, problems: &mut Vec<&'static str>) {
     if has_any(schema, &["$schema"]) {
         problems.push("`$schema`, which VS Code and Gemini CLI may reject");
     }
-    if schema["format"]
-        .as_str()
-        .is_some_and(|format| format == "uri" || format.starts_with("uint"))
-    {
+    let format = schema["format"].as_str().unwrap_or_default();
+    if format == "uri" || format.starts_with("uint") {
         problems.push("a `format` such as uri or uint32, which Gemini and Ajv may reject");
     }
     if schema["type"] == "array" && !has_any(schema, &["items"]) {

@@ -1,0 +1,45 @@
+//! Holds what the commands share: their settings, the flags for an address, and usage errors.
+
+use crate::settings::{Settings, SettingsError, Sources, Variables};
+
+/// The flags that say where the server listens.
+#[derive(clap::Args)]
+pub struct Listen {
+    /// The address to listen on [default: 127.0.0.1]
+    #[arg(long)]
+    host: Option<String>,
+    /// The port to listen on [default: 8000]
+    #[arg(long)]
+    port: Option<u16>,
+    /// How clients connect [default: http]
+    #[arg(long, value_parser = ["http", "stdio"])]
+    transport: Option<String>,
+}
+
+impl Listen {
+    /// Yields the key and the value of each setting that a flag gives.
+    pub fn flags(&self) -> impl Iterator<Item = (String, String)> {
+        let port = self.port.map(|port| port.to_string());
+        let flags = [
+            ("host", self.host.clone()),
+            ("port", port),
+            ("transport", self.transport.clone()),
+        ];
+        flags
+            .into_iter()
+            .filter_map(|(key, value)| Some((format!("server.{key}"), value?)))
+    }
+}
+
+/// What every command starts from.
+pub struct Setup {
+    pub settings: Settings,
+    /// Those of `.env` and the environment.
+    pub variables: Variables,
+    pub sources: Sources,
+}
+
+/// Marks a mistake in the command or its settings, which exits with 2. Other errors exit with 1.
+pub fn usage(mistake: impl Into<String>) -> anyhow::Error {
+    SettingsError::from(mistake.into()).into()
+}
