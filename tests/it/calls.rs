@@ -118,7 +118,8 @@ async fn a_result_past_its_limit_is_a_tool_error() {
 #[tokio::test]
 async fn a_batch_shares_one_result_limit_on_every_transport() {
     let setup = || Setup::new().set("server.max_result_bytes", 1000);
-    let (app, piped) = (setup().start().await, setup());
+    let app = setup().start().await;
+    let piped = setup();
     let batch = json!((0..20).map(sum).collect::<Vec<_>>());
     for replies in [
         app.rpc(&batch).await,

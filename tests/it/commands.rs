@@ -109,7 +109,8 @@ async fn a_server_with_only_the_newest_revision_gets_its_headers() {
 
 #[tokio::test]
 async fn a_servers_text_cannot_send_control_codes() {
-    let (peer, nasty) = (Peer::start().await, "a\u{1b}[2J\u{9b}b\r\u{7}\u{202e}");
+    let peer = Peer::start().await;
+    let nasty = "a\u{1b}[2J\u{9b}b\r\u{7}\u{202e}";
     peer.add_tool(json!({ "name": nasty, "description": nasty, "inputSchema": {} }));
     let result =
         json!({ "result": { "content": [{ "type": "text", "text": nasty }] } }).to_string();
@@ -142,7 +143,8 @@ async fn a_servers_text_cannot_send_control_codes() {
 #[tokio::test]
 async fn no_child_is_left_after_an_answer_a_time_out_or_ctrl_c() {
     for (tool, timeout, code) in [("echo", "30", 0), ("hang", "2", 1), ("hang", "30", 130)] {
-        let (peer, setup) = (Peer::start().await, Setup::new());
+        let peer = Peer::start().await;
+        let setup = Setup::new();
         let command = format!(
             "bash -c 'trap \"\" TERM; echo hello; sleep 600 & echo $! >pid; {}'",
             peer.script

@@ -10,10 +10,8 @@ fn markdown(reply: &Value) -> &str {
 }
 
 async fn converted(page: &str, mode: &str) -> String {
-    let (site, app) = (
-        Site::new([("/a/b", html(page))]).await,
-        Setup::fetching().start().await,
-    );
+    let site = Site::new([("/a/b", html(page))]).await;
+    let app = Setup::fetching().start().await;
     markdown(&site.fetch(&app, "/a/b", json!({ "mode": mode })).await)
         .replace(&site.url(""), "SITE")
 }
@@ -129,11 +127,10 @@ async fn links_never_swamp_the_text() {
 #[tokio::test]
 async fn pages_count_characters_and_come_from_the_cache() {
     let whole = "é中😀x".repeat(100);
-    let (site, app) = (
-        Site::new([("/t", typed("text/plain", &whole))]).await,
-        Setup::fetching().start().await,
-    );
-    let (mut read, mut start) = (String::new(), json!(0));
+    let site = Site::new([("/t", typed("text/plain", &whole))]).await;
+    let app = Setup::fetching().start().await;
+    let mut read = String::new();
+    let mut start = json!(0);
     while !start.is_null() {
         let reply = site
             .fetch(
@@ -198,10 +195,8 @@ fn pdf(content: &str, extra: &str) -> String {
         ),
         "<</Type/Font/Subtype/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncoding>>".into(),
     ];
-    let (mut file, mut table) = (
-        "%PDF-1.4\n".to_owned(),
-        "xref\n0 6\n0000000000 65535 f \n".to_owned(),
-    );
+    let mut file = "%PDF-1.4\n".to_owned();
+    let mut table = "xref\n0 6\n0000000000 65535 f \n".to_owned();
     for (index, object) in objects.iter().enumerate() {
         table += &format!("{:010} 00000 n \n", file.len());
         file += &format!("{} 0 obj\n{object}\nendobj\n", index + 1);

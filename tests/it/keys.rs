@@ -172,10 +172,8 @@ async fn a_revoked_key_stops_at_once_with_its_calls_and_streams() {
         .config(rest.clone() + &key("gone", ""))
         .start()
         .await;
-    let (mut kept, mut gone) = (
-        Events::session(&app, "kept-token").await,
-        Events::session(&app, "gone-token").await,
-    );
+    let mut kept = Events::session(&app, "kept-token").await;
+    let mut gone = Events::session(&app, "gone-token").await;
     let revoke = async {
         peer.got("tools/call", 1).await;
         app.reload(rest.replace("['*']", "['chat']")).await;
@@ -215,7 +213,8 @@ async fn a_bad_file_changes_nothing_and_no_file_opens_the_server() {
 
 #[tokio::test]
 async fn a_reload_under_load_drops_no_call_and_restarts_only_what_changed() {
-    let (same, changing) = (Peer::start().await, Peer::start().await);
+    let same = Peer::start().await;
+    let changing = Peer::start().await;
     let toml = |round: usize| {
         let changed = changing.as_child("changing", &format!("echo $$ >pid{round}"));
         format!(

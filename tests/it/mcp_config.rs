@@ -4,7 +4,8 @@ const CHECK: [&str; 3] = ["check", "--mcp-config", "mcp.json"];
 
 #[tokio::test]
 async fn each_editors_file_is_read_as_it_is_saved() {
-    let (child, web) = (Peer::start().await, Peer::start().await);
+    let child = Peer::start().await;
+    let web = Peer::start().await;
     for key in ["mcpServers", "servers"] {
         let file = r#"// Mine
             { "inputs": [], "KEY": {

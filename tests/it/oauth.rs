@@ -48,17 +48,16 @@ struct Issuer {
 
 impl Issuer {
     async fn start() -> (Self, App) {
-        let (server, signer) = (MockServer::builder().start().await, Signer::new("one"));
+        let server = MockServer::builder().start().await;
+        let signer = Signer::new("one");
         let published = Arc::new(Mutex::new(vec![
             json!({ "kty": "future" }),
             signer.public(),
         ]));
         let about =
             json!({ "issuer": server.uri() + "/realm", "jwks_uri": server.uri() + "/keys" });
-        let (place, keys) = (
-            path("/.well-known/oauth-authorization-server/realm"),
-            published.clone(),
-        );
+        let place = path("/.well-known/oauth-authorization-server/realm");
+        let keys = published.clone();
         Mock::given(place)
             .respond_with(ResponseTemplate::new(200).set_body_json(about))
             .mount(&server)
@@ -172,9 +171,8 @@ async fn a_token_gets_the_union_of_its_scopes_beside_static_keys() {
 #[tokio::test]
 async fn unsound_tokens_get_401() {
     let (issuer, app) = Issuer::start().await;
-    let (claims, part) = (issuer.claims(json!({})), |json: &Value| {
-        BASE64_URL_SAFE_NO_PAD.encode(json.to_string())
-    });
+    let claims = issuer.claims(json!({}));
+    let part = |json: &Value| BASE64_URL_SAFE_NO_PAD.encode(json.to_string());
     let as_secret =
         EncodingKey::from_secret(issuer.signer.public().to_string().as_bytes()).unwrap();
     for (token, why) in [

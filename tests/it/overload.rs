@@ -184,10 +184,8 @@ async fn a_log_that_no_one_reads_stalls_neither_requests_nor_the_exit() {
         .await
         .unwrap()
         .into_split();
-    let (last, mut answers) = (
-        HEALTH.replace("\r\n\r\n", "\r\nConnection: close\r\n\r\n"),
-        String::new(),
-    );
+    let last = HEALTH.replace("\r\n\r\n", "\r\nConnection: close\r\n\r\n");
+    let mut answers = String::new();
     let all = requests + &last;
     let exchange = async {
         tokio::try_join!(

@@ -36,7 +36,8 @@ fn assert_answers(reply: &Value, site: &Site) {
 
 #[tokio::test]
 async fn search_site_follows_promising_links_within_max_pages() {
-    let (site, app) = (docs().await, Setup::fetching().start().await);
+    let site = docs().await;
+    let app = Setup::fetching().start().await;
     let mut arguments = question(&site);
     arguments["max_pages"] = json!(5);
     assert_answers(&app.call("search_site", arguments).await, &site);
@@ -119,7 +120,8 @@ async fn nested_llms_txt_leads_to_pages_that_no_link_reaches() {
 
 #[tokio::test]
 async fn progress_comes_in_order_before_the_result() {
-    let (site, app) = (docs().await, Setup::fetching().start().await);
+    let site = docs().await;
+    let app = Setup::fetching().start().await;
     let mut message = call(1, "search_site", question(&site));
     message["params"]["_meta"] = json!({ "progressToken": "p" });
     let mut events = Events::of(
@@ -197,7 +199,8 @@ async fn get_docs_reads_the_providers_top_three_on_the_site() {
 #[tokio::test]
 async fn get_docs_follows_links_with_no_provider_or_a_failing_one() {
     for (key, requests) in [("", 0), ("k", 1)] {
-        let (site, provider) = (docs().await, answering(ResponseTemplate::new(429)).await);
+        let site = docs().await;
+        let provider = answering(ResponseTemplate::new(429)).await;
         let setup = Setup::fetching()
             .set("docs.libraries.own", site.url("/docs/"))
             .set("search.base_url", provider.uri());

@@ -80,10 +80,8 @@ async fn each_provider_is_asked_in_its_own_way() {
             (text(&reply), &reply["result"]["structuredContent"]),
             (expected.to_string(), &expected)
         );
-        let (query, body) = (
-            sent.url.query().unwrap_or_default(),
-            String::from_utf8_lossy(&sent.body),
-        );
+        let query = sent.url.query().unwrap_or_default();
+        let body = String::from_utf8_lossy(&sent.body);
         assert_eq!(
             format!("{} {} {query}{body}", sent.method, sent.url.path()),
             asked

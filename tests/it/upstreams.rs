@@ -4,13 +4,12 @@ use crate::support::*;
 
 /// A gateway with the peer as `up`, once as a child and once by URL.
 async fn both_ways(more: &str) -> [(Peer, App); 2] {
-    let (child, web) = (Peer::start().await, Peer::start().await);
+    let child = Peer::start().await;
+    let web = Peer::start().await;
     let start = async |table: String| Setup::new().with_token().config(table + more).start().await;
-    let apps = (
-        start(child.as_child("up", "")).await,
-        start(web.as_url("up")).await,
-    );
-    [(child, apps.0), (web, apps.1)]
+    let child_app = start(child.as_child("up", "")).await;
+    let web_app = start(web.as_url("up")).await;
+    [(child, child_app), (web, web_app)]
 }
 
 #[tokio::test]
@@ -278,7 +277,8 @@ async fn lists_follow_the_upstream_and_clients_are_told() {
 
 #[tokio::test]
 async fn no_secret_of_ours_goes_upstream() {
-    let (child, web) = (Peer::start().await, Peer::start().await);
+    let child = Peer::start().await;
+    let web = Peer::start().await;
     let tables = child.as_child("a", "env >env; echo starting >&2")
         + "env = { Mixed_Case = '${OWN}' }\n"
         + &web.as_url("b")

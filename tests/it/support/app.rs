@@ -143,10 +143,8 @@ impl Process {
     pub fn spawn(mut command: Command) -> Self {
         let mut child = command.spawn().unwrap();
         let log = Arc::new(Mutex::new(String::new()));
-        let (mut lines, sink) = (
-            BufReader::new(child.stderr.take().unwrap()).lines(),
-            log.clone(),
-        );
+        let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+        let sink = log.clone();
         tokio::spawn(async move {
             while let Ok(Some(line)) = lines.next_line().await {
                 sink.lock().push_str(&(line + "\n"));
@@ -285,7 +283,8 @@ impl App {
 
     pub async fn reply(&self, request: RequestBuilder) -> Value {
         let response = request.send().await.unwrap();
-        let (status, body) = (response.status(), response.text().await.unwrap());
+        let status = response.status();
+        let body = response.text().await.unwrap();
         assert_eq!(status, 200, "{body}");
         serde_json::from_str(&body).unwrap()
     }
