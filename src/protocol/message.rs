@@ -149,7 +149,7 @@ impl Message {
 
 impl From<Message> for Json {
     fn from(message: Message) -> Self {
-        let fields = Object::default().with("jsonrpc", "2.0");
+        let fields = Object::default().with("jsonrpc", Json::literal(r#""2.0""#));
         let fields = match message {
             Message::Request(id, Request { method, params }) => fields
                 .with("id", Json::of(&id))

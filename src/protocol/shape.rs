@@ -40,7 +40,7 @@ pub fn for_modern_client(method_name: &str, answer: Answer) -> Answer {
         return Ok(result);
     };
     if !fields.has(RESULT_TYPE) {
-        fields.set(RESULT_TYPE, "complete");
+        fields.set(RESULT_TYPE, Json::literal(r#""complete""#));
     }
     if CACHEABLE.contains(&method_name) && fields.says(RESULT_TYPE, "complete") {
         if !fields.has("ttlMs") {
@@ -72,7 +72,7 @@ pub fn for_older_client(result: &mut Object) {
 /// A block of a result's content.
 pub fn text_block(text: &str) -> Json {
     Object::default()
-        .with("type", "text")
+        .with("type", Json::literal(r#""text""#))
         .with("text", text)
         .into()
 }

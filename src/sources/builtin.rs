@@ -8,9 +8,9 @@ use rmcp::model::JsonObject;
 
 use super::{Failure, Listing, RequestContext, Source};
 use crate::limits::Deadline;
-use crate::protocol::shape::tool_error;
-use crate::protocol::{ClientProfile, Json, Request, RpcError, meta, method};
-use crate::tools::{Context, PROMPTS, Registry};
+use crate::protocol::shape::{text_block, tool_error};
+use crate::protocol::{ClientProfile, Json, Object, Request, RpcError, meta, method};
+use crate::tools::{Context, Output, PROMPTS, Registry, ToolError};
 
 /// Our own tools, and the prompts whose tools are enabled.
 pub struct BuiltIn {
@@ -57,11 +57,19 @@ impl BuiltIn {
                 .meta(meta::PROGRESS_TOKEN)
                 .map(|_| &*context.downstream),
         };
-        let mut result = tool.call(arguments, &tool_context).await;
-        // The server adds this for the clients that know it.
-        result.result_type = None;
-        Ok(Json::of(&result))
+        Ok(match tool.call(arguments, &tool_context).await {
+            Ok(output) => result_of(&output),
+            Err(ToolError(why)) => tool_error(&why),
+        })
     }
+}
+
+fn result_of(output: &Output) -> Json {
+    let mut result = Object::default().with("content", vec![text_block(&output.text)]);
+    if let Some(structured) = &output.structured {
+        result.set("structuredContent", Json::of(structured));
+    }
+    result.with("isError", Json::literal("false")).into()
 }
 
 fn arguments(request: &Request) -> Result<JsonObject, String> {

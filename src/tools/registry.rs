@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use rmcp::model::{self, CallToolResult, ContentBlock, JsonObject, ToolAnnotations};
+use rmcp::model::{self, JsonObject, ToolAnnotations};
 
 use super::{Context, Output, Reach, Services, Tool, ToolError, arguments};
 
+/// The built-in tools that are enabled.
 pub struct Registry {
     pub services: Services,
     entries: Vec<Entry>,
 }
 
+/// One tool, whatever its type.
 pub struct Entry {
     pub definition: model::Tool,
     handler: Box<dyn Handler>,
@@ -40,6 +42,7 @@ impl<T: Tool> Handler for T {
 }
 
 impl Registry {
+    /// A registry with no tools yet.
     pub fn new(services: Services) -> Self {
         Self {
             services,
@@ -47,6 +50,7 @@ impl Registry {
         }
     }
 
+    /// The registry with one more tool.
     pub fn with<T: Tool>(mut self, tool: T) -> Self {
         let mut definition = model::Tool::new(
             T::NAME,
@@ -69,10 +73,12 @@ impl Registry {
         self
     }
 
+    /// What clients are told of each tool.
     pub fn definitions(&self) -> impl Iterator<Item = &model::Tool> {
         self.entries.iter().map(|entry| &entry.definition)
     }
 
+    /// The tool of this name.
     pub fn find(&self, name: &str) -> Option<&Entry> {
         self.entries
             .iter()
@@ -81,24 +87,9 @@ impl Registry {
 }
 
 impl Entry {
-    pub async fn call(&self, arguments: JsonObject, context: &Context<'_>) -> CallToolResult {
-        match self
-            .handler
+    /// Checks the arguments, and runs the tool.
+    pub fn call<'a>(&'a self, arguments: JsonObject, context: &'a Context<'a>) -> Answer<'a> {
+        self.handler
             .handle(arguments, &self.definition.input_schema, context)
-            .await
-        {
-            Ok(output) => {
-                let mut result = CallToolResult::success(vec![ContentBlock::text(output.text)]);
-                result.structured_content = output.structured;
-                result
-            }
-            Err(error) => error.into_result(),
-        }
-    }
-}
-
-impl ToolError {
-    pub fn into_result(self) -> CallToolResult {
-        CallToolResult::error(vec![ContentBlock::text(self.0)])
     }
 }

@@ -12,6 +12,7 @@ use crate::protocol::{Downstream, Json, Object, Request, method};
 use crate::settings::Settings;
 use crate::web::Web;
 
+/// A built-in tool.
 pub trait Tool: Send + Sync + 'static {
     const NAME: &str;
     const TITLE: &str;
@@ -59,6 +60,7 @@ pub struct Services {
 }
 
 impl Services {
+    /// The services that these settings describe.
     pub fn new(settings: &Settings) -> Self {
         Self {
             settings: settings.clone(),
@@ -68,6 +70,7 @@ impl Services {
     }
 }
 
+/// What a tool is given for one call.
 pub struct Context<'a> {
     pub services: &'a Services,
     /// When the call will be cut off.
@@ -77,7 +80,8 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
-    /// Tells a client that asked for it how far the call has come. `done` must grow from one report to the next.
+    /// Tells a client that asked for it how far the call has come. `done` must grow from one report
+    /// to the next.
     pub fn report(&self, done: usize, total: usize, message: impl ToString) {
         if let Some(client) = self.progress {
             let report = Object::default()
@@ -97,6 +101,7 @@ pub struct Output {
 }
 
 impl Output {
+    /// An answer that is only text.
     pub fn text(text: impl Into<String>) -> Self {
         Self {
             text: text.into(),

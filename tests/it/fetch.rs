@@ -108,7 +108,8 @@ async fn links_never_swamp_the_text() {
         .map(|n| format!("<a href=/p{n}>Page {n}</a>"))
         .collect();
     let page = format!(
-        "<div class=related>{many}</div><article>{PROSE}{PROSE}</article><nav><a href=/next>Next</a></nav>"
+        "<div class=related>{many}</div><article>{PROSE}{PROSE}</article><nav><a \
+         href=/next>Next</a></nav>"
     );
     let site = Site::new([("/", html(page))]).await;
     let answer = text(

@@ -200,7 +200,8 @@ async fn a_batch_or_a_line_end_from_an_upstream_is_read() {
 #[tokio::test]
 async fn instructions_go_under_their_upstreams_name_to_those_who_may_use_it() {
     let peer = Peer::start().await;
-    let grants = "[keys.one]\ntoken = 'one'\ntools = ['notes__echo']\n[keys.none]\ntoken = 'none'\ntools = ['chat']\n";
+    let grants = "[keys.one]\ntoken = 'one'\ntools = ['notes__echo']\n[keys.none]\ntoken = \
+                  'none'\ntools = ['chat']\n";
     let app = gateway(peer.as_url("notes") + &peer.as_url("wiki") + grants).await;
     let old = OldClient::connect(&app, "one", json!({})).await.greeting;
     let new = app.begin_modern("one", "server/discover", json!({})).await["result"].take();

@@ -1,4 +1,5 @@
-//! Drives the built binary over real sockets and pipes. Everything it talks to is started here, on loopback.
+//! Drives the built binary over real sockets and pipes. Everything it talks to is started here, on
+//! loopback.
 
 #![expect(
     clippy::unwrap_used,

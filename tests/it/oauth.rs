@@ -113,7 +113,8 @@ impl Issuer {
 async fn the_challenge_leads_to_the_metadata() {
     let (issuer, app) = Issuer::start().await;
     let response = app.get("/sse").send().await.unwrap();
-    let expected = "Bearer resource_metadata=\"https://mcp.example.com/tools/.well-known/oauth-protected-resource/mcp\"";
+    let expected = "Bearer \
+                    resource_metadata=\"https://mcp.example.com/tools/.well-known/oauth-protected-resource/mcp\"";
     assert_eq!(response.headers()["www-authenticate"], expected);
     for end in ["", "/mcp"] {
         let metadata = app

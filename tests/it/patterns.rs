@@ -62,7 +62,8 @@ async fn disabled_reaches_upstreams_when_it_matches_no_built_in_tool() {
 async fn a_pattern_that_matches_nothing_gets_a_warning() {
     let peer = Peer::start().await;
     let toml = format!(
-        "tools.disabled = ['fecth']\nrate_limit.tools = {{ serach = 1 }}\n{}tools = ['*', '!rm']\n{}",
+        "tools.disabled = ['fecth']\nrate_limit.tools = {{ serach = 1 }}\n{}tools = ['*', \
+         '!rm']\n{}",
         peer.as_url("git"),
         key(
             "k",

@@ -8,7 +8,8 @@ async fn docs() -> Site {
         .map(|n| format!("<a href=p{n}>Chapter {n}</a>"))
         .collect();
     let index = format!(
-        "<p>Welcome</p>{filler}<a href=broken>Uploads</a><a href=guide>Guide</a><a href=/blog>Retry blog</a>"
+        "<p>Welcome</p>{filler}<a href=broken>Uploads</a><a href=guide>Guide</a><a \
+         href=/blog>Retry blog</a>"
     );
     Site::new([
         ("/docs/", html(index)),
@@ -89,15 +90,28 @@ async fn other_sites_are_not_followed() {
 async fn nested_llms_txt_leads_to_pages_that_no_link_reaches() {
     let site = Site::new([
         ("/docs/", html("<div id=app></div>")),
-        ("/llms.txt", typed("text/plain", "# Docs\r\n\r\n- [All pages](/_llms/all.md)\r\n")),
+        (
+            "/llms.txt",
+            typed(
+                "text/plain",
+                "# Docs\r\n\r\n- [All pages](/_llms/all.md)\r\n",
+            ),
+        ),
         (
             "/_llms/all.md",
             typed(
                 "text/markdown",
-                "- [Network](/docs/n.md): how uploads are retried\n- [JS](/js/n.md): uploads retried",
+                "- [Network](/docs/n.md): how uploads are retried\n- [JS](/js/n.md): uploads \
+                 retried",
             ),
         ),
-        ("/docs/n.md", typed("text/markdown", "# Network\n\nA failed upload is retried seven times.")),
+        (
+            "/docs/n.md",
+            typed(
+                "text/markdown",
+                "# Network\n\nA failed upload is retried seven times.",
+            ),
+        ),
     ])
     .await;
     let app = Setup::fetching()

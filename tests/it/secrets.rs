@@ -17,7 +17,8 @@ async fn mistake(setup: Setup) -> String {
 
 #[tokio::test]
 async fn a_reference_gives_its_value_and_is_never_the_token() {
-    let toml = "[auth]\naccess_token = '${ADMIN}'\n[keys.k]\ntoken = '${file:${DIR}/key}'\ntools = ['${TOOL}']";
+    let toml = "[auth]\naccess_token = '${ADMIN}'\n[keys.k]\ntoken = '${file:${DIR}/key}'\ntools \
+                = ['${TOOL}']";
     let setup = Setup::new()
         .env("ADMIN", TOKEN)
         .env("DIR", "run")

@@ -88,7 +88,8 @@ async fn every_mistake_is_named_at_once() {
     .await;
     assert_eq!(
         message,
-        "search.provider: this provider needs BRAVE_API_KEY\ntools.timeout_secs: must be at least 1\n"
+        "search.provider: this provider needs BRAVE_API_KEY\ntools.timeout_secs: must be at least \
+         1\n"
     );
 }
 

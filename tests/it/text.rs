@@ -30,7 +30,8 @@ async fn a_summary_is_the_central_sentences_in_order() {
     };
     let english = "It rained that day. Dr. Lee studies how solar panels lose power in heat. Lunch was late. \
                    Solar panels lose power when heat builds up in their cells. The cells are blue.";
-    let expected = "Dr. Lee studies how solar panels lose power in heat. Solar panels lose power when heat builds up in their cells.";
+    let expected = "Dr. Lee studies how solar panels lose power in heat. Solar panels lose power \
+                    when heat builds up in their cells.";
     assert_eq!(text(&summary(english, 2).await), expected);
     let chinese = "今天下雨。太阳能电池在高温下效率下降。午饭很晚。高温让电池老化。太阳能很便宜。";
     assert_eq!(

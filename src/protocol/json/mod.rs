@@ -31,7 +31,12 @@ enum Form {
 
 impl Json {
     /// JSON's `null`.
-    pub const NULL: Self = Self(Form::Raw(Bytes::from_static(b"null")));
+    pub const NULL: Self = Self::literal("null");
+
+    /// JSON that stands in our own source, and needs no buffer.
+    pub const fn literal(json: &'static str) -> Self {
+        Self(Form::Raw(Bytes::from_static(json.as_bytes())))
+    }
 
     /// Checks that `bytes` are one JSON value.
     pub fn parse(bytes: Bytes) -> Result<Self, String> {

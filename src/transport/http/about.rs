@@ -10,6 +10,7 @@ use crate::auth::Caller;
 use crate::sources::mcp::Phase;
 use crate::telemetry::metrics::{self, Now};
 
+/// `GET /ready`.
 pub async fn ready(Extension(exchange): CurrentExchange) -> Response {
     if exchange.app.draining.is_cancelled() {
         (
@@ -22,6 +23,7 @@ pub async fn ready(Extension(exchange): CurrentExchange) -> Response {
     }
 }
 
+/// `GET /metrics`.
 pub async fn metrics(
     Extension(exchange): CurrentExchange,
     Extension(caller): Extension<Caller>,
@@ -48,6 +50,7 @@ pub async fn metrics(
         .into_response())
 }
 
+/// The metadata of RFC 9728.
 pub async fn oauth_metadata(Extension(exchange): CurrentExchange) -> Result<Json<Value>, Refusal> {
     Ok(Json(
         exchange

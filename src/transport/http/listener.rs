@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use axum::Router;
 use axum::body::{Body, HttpBody};
 use axum::http::Request;
 use bytes::Bytes;
@@ -24,7 +23,7 @@ use tokio_util::task::TaskTracker;
 use tower::ServiceExt;
 
 use super::connections::{Activity, Busy, Connections, Watched};
-use super::{App, router};
+use super::{App, HttpService, service};
 use crate::gateway::{Gateway, Reloader};
 use crate::server::Server;
 use crate::settings::{self, secs};
@@ -75,7 +74,7 @@ pub async fn serve(
         draining: stop.clone(),
     });
     let acceptor = Arc::new(Acceptor {
-        router: router(app.clone()).with_state(()),
+        service: service(app.clone()),
         connections: Connections::default(),
         tasks: TaskTracker::new(),
         limit: connection_limit(settings().max_connections),
@@ -134,7 +133,7 @@ fn connection_limit(wanted: usize) -> usize {
 
 struct Acceptor {
     app: Arc<App>,
-    router: Router,
+    service: HttpService,
     connections: Connections,
     tasks: TaskTracker,
     limit: usize,
@@ -198,7 +197,7 @@ impl Acceptor {
         let service = hyper::service::service_fn(|mut request: Request<Incoming>| {
             request.extensions_mut().insert(peer);
             let busy = activity.busy();
-            let reply = self.router.clone().oneshot(request);
+            let reply = self.service.clone().oneshot(request);
             reply.map(|response| {
                 Ok::<_, Infallible>(response?.map(|body| Reply { body, _busy: busy }))
             })

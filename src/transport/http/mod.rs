@@ -14,20 +14,24 @@ mod refusal;
 mod replicas;
 mod sse;
 
+use std::convert::Infallible;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use axum::http::Method;
+use axum::body::Body;
+use axum::http::{Method, Request};
 use axum::middleware::{from_fn, from_fn_with_state};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
+use hyper::body::Incoming;
 pub use listener::{bind, serve};
 use middleware::{auth, logging, origin, rate_limit};
 use refusal::Refusal;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use tower::ServiceBuilder;
+use tower::util::BoxCloneSyncService;
 use tower_http::catch_panic::CatchPanicLayer;
 
 use crate::auth::METADATA_PATH;
@@ -39,7 +43,10 @@ use crate::telemetry::Record;
 /// Where `toolgate reload` sends its request.
 pub const RELOAD_PATH: &str = "/admin/reload";
 
-fn router(app: Arc<App>) -> Router {
+/// The routes, inside all their layers.
+type HttpService = BoxCloneSyncService<Request<Incoming>, Response, Infallible>;
+
+fn service(app: Arc<App>) -> HttpService {
     let mcp = post(mcp::post).get(mcp::get).delete(mcp::delete);
     let guarded = Router::new()
         .route("/mcp", mcp.clone())
@@ -81,12 +88,7 @@ fn router(app: Arc<App>) -> Router {
 
     // From the outside in: the log, Host and Origin, CORS, the token, and the request limit. Only
     // then does a handler read the body.
-    let outermost = ServiceBuilder::new()
-        .layer(from_fn_with_state(app, logging::layer))
-        .layer(CatchPanicLayer::custom(|_| {
-            Refusal::internal().into_response()
-        }));
-    guarded
+    let routes: Router = guarded
         .merge(open)
         .fallback(Refusal::no_route())
         .layer(
@@ -95,7 +97,16 @@ fn router(app: Arc<App>) -> Router {
                 .layer(origin::cors()),
         )
         .merge(probes)
-        .layer(outermost)
+        .with_state(());
+    // A layer clones all that is inside it for each request, and a router is cheap to clone.
+    let logged = ServiceBuilder::new()
+        .map_request(|request: Request<Incoming>| request.map(Body::new))
+        .layer(from_fn_with_state(app, logging::layer))
+        .layer(CatchPanicLayer::custom(|_| {
+            Refusal::internal().into_response()
+        }))
+        .service(routes);
+    BoxCloneSyncService::new(logged)
 }
 
 /// What all requests share.

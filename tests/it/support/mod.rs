@@ -17,7 +17,8 @@ pub use wiremock::{Mock, MockServer, ResponseTemplate};
 
 pub const TOKEN: &str = "a-token-of-some-length";
 
-/// How long to wait for something that should happen at once. It ends a stuck test, and measures nothing.
+/// How long to wait for something that should happen at once. It ends a stuck test, and measures
+/// nothing.
 pub const PATIENCE: Duration = Duration::from_secs(30);
 
 /// Nothing listens here.

@@ -13,6 +13,7 @@ use crate::auth::Rejection;
 use crate::auth::{Caller, Grant, address_name};
 use crate::transport::http::{CurrentExchange, Exchange, Refusal};
 
+/// Refuses a request with no valid token, unless the server is open.
 pub async fn layer(
     Extension(exchange): CurrentExchange,
     mut request: Request,

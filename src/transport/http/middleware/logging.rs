@@ -14,11 +14,13 @@ use crate::telemetry::{Outcome, Record};
 use crate::transport::http::listener::Peer;
 use crate::transport::http::{App, CurrentExchange, Exchange, replicas};
 
+/// The reply's header that holds the id of its log line.
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
 /// The status that nginx made usual for a client that left before its answer.
 const CLIENT_LEFT: u16 = 499;
 
+/// Makes the request's `Exchange`, and notes how it was answered.
 pub async fn layer(
     State(app): State<Arc<App>>,
     Extension(peer): Extension<Peer>,
@@ -66,6 +68,7 @@ pub async fn layer(
     response
 }
 
+/// Marks the request as a probe, which the log's filter can leave out.
 pub async fn probe(Extension(exchange): CurrentExchange, request: Request, next: Next) -> Response {
     exchange.record.set_probe();
     next.run(request).await

@@ -19,6 +19,7 @@ use crate::settings::{Settings, is_loopback, matches};
 use crate::text::excerpt;
 use crate::transport::http::{CurrentExchange, Exchange, RELOAD_PATH, Refusal};
 
+/// Refuses a Host or Origin that is not allowed, and a connection past the limit.
 pub async fn layer(
     Extension(exchange): CurrentExchange,
     request: Request,
@@ -61,6 +62,7 @@ pub async fn layer(
     Ok(next.run(request).await)
 }
 
+/// Lets the pages of `server.allowed_origins` read our replies.
 pub fn cors() -> CorsLayer {
     let listed = AllowOrigin::predicate(|origin, request| {
         request

@@ -11,6 +11,7 @@ use axum::response::Response;
 use crate::auth::Caller;
 use crate::transport::http::{CurrentExchange, Exchange, Refusal};
 
+/// Counts the request against its caller.
 pub async fn layer(
     Extension(exchange): CurrentExchange,
     Extension(caller): Extension<Caller>,
