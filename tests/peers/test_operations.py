@@ -1,5 +1,6 @@
 """OAuth with a real client, and the metrics under Prometheus's own checker."""
 
+import re
 import subprocess
 
 import httpx
@@ -25,7 +26,9 @@ def test_a_real_client_finds_the_issuer_from_our_401(start, toolgate, proxy, pre
 def test_promtool_accepts_the_metrics(toolgate):
     gateway = toolgate(TOOLGATE__UPSTREAMS__BROKEN__COMMAND="/absent")
     drive("typescript", "http", gateway.url + "/mcp", ["call_tool", "calculator", SUM])
+    assert httpx.get(gateway.url + "/metrics").status_code == 401
     metrics = httpx.get(gateway.url + "/metrics", headers={"Authorization": f"Bearer {TOKEN}"}).text
-    assert metrics.count("# TYPE") == 7
+    documented = re.findall(r"`(toolgate_\w+)`", (HERE / "../../docs/deployment.md").read_text())
+    assert set(re.findall(r"# TYPE (\w+)", metrics)) == set(documented)
     checked = subprocess.run(["promtool", "check", "metrics"], input=metrics, text=True, capture_output=True)
     assert checked.returncode == 0, checked.stdout + checked.stderr
