@@ -27,7 +27,7 @@ use signals::{CtrlC, until_signal};
 use tracing::Level;
 
 use crate::settings::{Settings, SettingsError, Sources, Variables, scrub};
-use crate::telemetry;
+use crate::{client, telemetry};
 
 /// The whole command line.
 #[derive(Parser)]
@@ -68,6 +68,9 @@ enum Command {
     Chat(chat::Args),
     /// Say why a client can or cannot use a URL
     Doctor(doctor::Args),
+    /// End the children of a toolgate that was killed. Only toolgate itself runs this
+    #[command(name = client::REAPER_COMMAND, hide = true)]
+    Reap,
 }
 
 impl Cli {
@@ -82,6 +85,11 @@ impl Cli {
     }
 
     fn dispatch(self) -> Result<ExitCode> {
+        // The reaper needs neither settings nor a runtime.
+        if let Some(Command::Reap) = self.command {
+            client::reap();
+            return Ok(ExitCode::SUCCESS);
+        }
         let setup = self.load_setup()?;
         let serves = matches!(self.command, None | Some(Command::Serve(_)));
         let level = if serves { Level::INFO } else { Level::WARN };
@@ -164,6 +172,7 @@ impl Command {
                 until_signal(ctrl_c, chat::run(setup, args)).await
             }
             Self::Doctor(args) => doctor::run(setup, args).await,
+            Self::Reap => Ok(ExitCode::SUCCESS),
         }
     }
 }

@@ -21,7 +21,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use child::Program;
+pub use child::{Program, REAPER_COMMAND, reap};
 pub use connect::{Approach, Options, Target, hello};
 pub use error::Error;
 pub use http::Remote;

@@ -2,35 +2,91 @@
 
 use std::io::Read;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use super::walk::Walk;
 use super::{Entry, Kind, MAX_LISTED, Roots, shown};
 
 const MAX_BYTES: u64 = 8 << 20;
+const MAX_PAUSED_WALKS: usize = 8;
+const RESUMABLE_FOR: Duration = Duration::from_secs(60);
 
 fn media_type(path: &Path) -> Option<&'static str> {
     mime_guess::from_path(path).first_raw()
 }
 
-/// Returns a page of the list, and where the next page starts.
-pub fn list(roots: &Roots, skip: usize, stop: &CancellationToken) -> (Vec<Value>, Option<usize>) {
-    let roots_found = roots.all().unwrap_or_default();
-    let mut files = roots_found
-        .into_iter()
-        .flat_map(|root| root.walk(stop))
-        .flatten()
-        .skip(skip);
-    let page = files
-        .by_ref()
-        .take(MAX_LISTED)
-        .filter_map(|file| describe(&file, roots))
-        .collect();
-    let next = files.next().map(|_| skip + MAX_LISTED);
-    (page, next)
+/// One page of the list.
+pub struct Page {
+    pub resources: Vec<Value>,
+    /// How many files come before the next page, if there is one.
+    pub next: Option<usize>,
+}
+
+/// Lists the files a page at a time. Each page goes on with the walk of the one before, so that
+/// paging through all takes one walk. With that walk gone, a page is found by walking afresh.
+pub struct Pager {
+    roots: Roots,
+    paused: Mutex<Vec<PausedWalk>>,
+}
+
+struct PausedWalk {
+    walk: Walk,
+    position: usize,
+    since: Instant,
+}
+
+impl Pager {
+    /// Lists the files under these roots.
+    pub fn new(roots: Roots) -> Self {
+        Self {
+            roots,
+            paused: Mutex::default(),
+        }
+    }
+
+    /// The page that begins after `position` files.
+    pub fn page(&self, position: usize, stop: &CancellationToken) -> Page {
+        let resumed = self.resume(position);
+        let skip = if resumed.is_some() { 0 } else { position };
+        let mut walk = resumed.unwrap_or_else(|| Walk::new(self.roots.all().unwrap_or_default()));
+        let mut files = std::iter::from_fn(|| walk.next(stop)).flatten().skip(skip);
+        let resources = files
+            .by_ref()
+            .take(MAX_LISTED)
+            .filter_map(|file| describe(&file, &self.roots))
+            .collect();
+        let next = files.next().map(|following| {
+            walk.put_back(following);
+            self.pause(walk, position + MAX_LISTED);
+            position + MAX_LISTED
+        });
+        Page { resources, next }
+    }
+
+    fn resume(&self, position: usize) -> Option<Walk> {
+        let mut paused = self.paused.lock();
+        paused.retain(|walk| walk.since.elapsed() < RESUMABLE_FOR);
+        let index = paused.iter().rposition(|walk| walk.position == position)?;
+        Some(paused.remove(index).walk)
+    }
+
+    fn pause(&self, walk: Walk, position: usize) {
+        let mut paused = self.paused.lock();
+        if paused.len() == MAX_PAUSED_WALKS {
+            paused.remove(0);
+        }
+        paused.push(PausedWalk {
+            walk,
+            position,
+            since: Instant::now(),
+        });
+    }
 }
 
 fn describe(file: &Entry, roots: &Roots) -> Option<Value> {

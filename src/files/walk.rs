@@ -34,6 +34,48 @@ struct Pending {
     kind: Kind,
 }
 
+/// Goes through every regular file beneath some folders, in a fixed order. Symlinks are not
+/// followed: what one leads to inside a root is found under its own name.
+pub struct Walk {
+    /// The next to be visited comes last.
+    pending: Vec<Pending>,
+}
+
+impl Walk {
+    /// A walk that has not begun.
+    pub fn new(folders: Vec<Entry>) -> Self {
+        let kind = Kind::Directory;
+        let pending = folders
+            .into_iter()
+            .rev()
+            .map(|entry| Pending { entry, kind });
+        Self {
+            pending: pending.collect(),
+        }
+    }
+
+    /// The next file. An `Err` is a folder that could not be read.
+    pub fn next(&mut self, stop: &CancellationToken) -> Option<io::Result<Entry>> {
+        while !stop.is_cancelled() {
+            let Pending { entry, kind } = self.pending.pop()?;
+            if kind == Kind::File {
+                return Some(Ok(entry));
+            }
+            match entry.sorted_children() {
+                Ok(children) => self.pending.extend(children.into_iter().rev()),
+                Err(error) => return Some(Err(error)),
+            }
+        }
+        None
+    }
+
+    /// Makes a file that the walk has just given its next one again.
+    pub fn put_back(&mut self, entry: Entry) {
+        let kind = Kind::File;
+        self.pending.push(Pending { entry, kind });
+    }
+}
+
 impl Entry {
     /// Lists the first `limit` files directly in this folder, by name. Only those are asked for
     /// their size.
@@ -76,27 +118,10 @@ impl Entry {
         Ok(found)
     }
 
-    /// Yields every regular file beneath this folder, in a fixed order. An `Err` is a folder that
-    /// could not be read. Symlinks are not followed: what one leads to inside a root is found under
-    /// its own name.
+    /// Yields the files of a `Walk` from this folder.
     pub fn walk(self, stop: &CancellationToken) -> impl Iterator<Item = io::Result<Self>> {
-        let mut pending = vec![Pending {
-            entry: self,
-            kind: Kind::Directory,
-        }];
-        std::iter::from_fn(move || {
-            while !stop.is_cancelled() {
-                let Pending { entry, kind } = pending.pop()?;
-                if kind == Kind::File {
-                    return Some(Ok(entry));
-                }
-                match entry.sorted_children() {
-                    Ok(children) => pending.extend(children.into_iter().rev()),
-                    Err(error) => return Some(Err(error)),
-                }
-            }
-            None
-        })
+        let mut walk = Walk::new(vec![self]);
+        std::iter::from_fn(move || walk.next(stop))
     }
 
     fn sorted_children(&self) -> io::Result<Vec<Pending>> {

@@ -39,15 +39,15 @@ impl Gateway {
             self.spend_on_tool(journey.snapshot, &journey.context.caller, &tool)
                 .await?;
         }
-        let slot = self.take_slot(journey.snapshot);
+        let slot = self.take_slot(journey.snapshot, &journey.context.caller);
         slot.map(Some)
             .map_err(|busy| Failure::Protocol(Outcome::Overloaded, busy))
     }
 
     /// Takes one of the `server.max_in_flight` slots.
-    pub fn take_slot(&self, snapshot: &Snapshot) -> Result<Held, RpcError> {
+    pub fn take_slot(&self, snapshot: &Snapshot, caller: &Caller) -> Result<Held, RpcError> {
         let limit = snapshot.settings.server.max_in_flight;
-        self.in_flight.take(1, limit).ok_or_else(|| {
+        self.in_flight.take(&caller.name, limit).ok_or_else(|| {
             let message = format!(
                 "The server is busy with {limit} calls (server.max_in_flight). Try again shortly"
             );

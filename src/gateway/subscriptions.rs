@@ -89,7 +89,7 @@ impl Gateway {
         };
         let slot = self
             .subscriptions
-            .take(1, MAX_SUBSCRIPTIONS)
+            .take(&context.caller.name, MAX_SUBSCRIPTIONS)
             .ok_or_else(full)?;
         let watch =
             self.watch(&topic, &context, record)

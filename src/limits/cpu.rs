@@ -3,15 +3,17 @@
 
 use std::sync::LazyLock;
 
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-static COMPUTING: LazyLock<Semaphore> = LazyLock::new(|| {
-    Semaphore::new(std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, 8)))
-});
-static HASHING: Semaphore = Semaphore::const_new(4);
-static READING: Semaphore = Semaphore::const_new(8);
+use super::{Capacity, Holder, Turns};
+
+/// Each lane has this many further places, so that a short job need not wait for others' long ones.
+const RESERVE: usize = 2;
+
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| std::thread::available_parallelism().map_or(2, usize::from));
+static QUEUES: LazyLock<[Turns; 3]> = LazyLock::new(Default::default);
 
 /// Each lane has its own queue, so that a long hash holds up neither a page nor a listing.
 #[derive(Clone, Copy)]
@@ -21,23 +23,34 @@ pub enum Lane {
     Reading,
 }
 
+impl Lane {
+    fn capacity(self) -> Capacity {
+        let places = match self {
+            Self::Computing => (*CORES).clamp(2, 8),
+            Self::Hashing => 4,
+            Self::Reading => 8,
+        };
+        Capacity {
+            places,
+            reserve: RESERVE,
+        }
+    }
+}
+
 /// The token that `work` gets fires when this future is dropped. A panic in `work` continues in the
 /// caller.
 pub async fn run<T: Send + 'static>(
     lane: Lane,
+    caller: &Holder,
     work: impl FnOnce(&CancellationToken) -> T + Send + 'static,
 ) -> T {
-    let queue = match lane {
-        Lane::Computing => &COMPUTING,
-        Lane::Hashing => &HASHING,
-        Lane::Reading => &READING,
-    };
+    let caller = caller.clone();
     let abandoned = CancellationToken::new();
     let _on_drop = abandoned.clone().drop_guard();
     // A task of its own waits for the turn. A future that is kept but not polled would be handed
     // one, and never use it.
     let job = AbortOnDropHandle::new(tokio::spawn(async move {
-        let turn = queue.acquire().await;
+        let turn = QUEUES[lane as usize].wait(&caller, lane.capacity()).await;
         tokio::task::spawn_blocking(move || {
             let _turn = turn;
             work(&abandoned)
@@ -51,6 +64,15 @@ pub async fn run<T: Send + 'static>(
     }
 }
 
+/// Lets a job leave by `?` once nobody waits for it.
+pub fn unless_stopped(stop: &CancellationToken) -> Result<(), String> {
+    if stop.is_cancelled() {
+        Err("it was cancelled".into())
+    } else {
+        Ok(())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use std::time::Duration;
@@ -61,12 +83,16 @@ mod tests {
 
     #[tokio::test]
     async fn jobs_that_nobody_polls_hold_up_no_other() {
+        let caller = Holder::from("a");
         let mut parked: Vec<_> = (0..50)
-            .map(|_| Box::pin(run(Lane::Computing, |_| ())))
+            .map(|_| Box::pin(run(Lane::Computing, &caller, |_| ())))
             .collect();
         parked.iter_mut().for_each(|job| _ = job.now_or_never());
-        let answer =
-            tokio::time::timeout(Duration::from_secs(30), run(Lane::Computing, |_| 7)).await;
+        let answer = tokio::time::timeout(
+            Duration::from_secs(30),
+            run(Lane::Computing, &caller, |_| 7),
+        )
+        .await;
         assert_eq!(answer, Ok(7));
     }
 }

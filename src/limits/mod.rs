@@ -5,6 +5,7 @@ mod deadline;
 mod memory;
 mod shared;
 mod slots;
+mod turns;
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -13,6 +14,10 @@ use std::time::Duration;
 use arc_swap::ArcSwapOption;
 pub use deadline::{Deadline, Expiry};
 pub use slots::{Held, Slots};
+pub use turns::{Capacity, Turn, Turns};
+
+/// The name of a caller, or of whatever else holds a share of a limit.
+pub type Holder = Arc<str>;
 
 /// One rate limit, which each caller has to itself.
 #[derive(Clone, Copy, Debug)]
@@ -34,17 +39,20 @@ impl<'a> Bucket<'a> {
     }
 }
 
+/// A bucket is empty, and has enough again after this time.
 #[derive(Debug, PartialEq)]
 pub struct Exceeded {
     pub wait: Duration,
 }
 
 impl Exceeded {
+    /// The wait as `Retry-After` gives it.
     pub fn wait_secs(&self) -> u64 {
         (self.wait.as_secs_f64().ceil() as u64).max(1)
     }
 }
 
+/// Every caller's rate limits.
 #[derive(Default)]
 pub struct Limits {
     memory: memory::Limiters,
@@ -52,6 +60,7 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// Counts in this Redis from now on, or with `None` in memory.
     pub fn share_through(&self, redis_url: Option<&str>) {
         if self
             .shared

@@ -19,6 +19,7 @@ use super::Arrival;
 use super::asking::{ByResult, Question, ReplyStream};
 use crate::auth::{BadState, Caller};
 use crate::gateway::Gateway;
+use crate::limits::{Held, Holder, Slots};
 use crate::protocol::shape::{RESULT_TYPE, needs_input};
 use crate::protocol::{Answer, ClientProfile, Json, Object, Request, RpcError, code};
 use crate::sources::RequestContext;
@@ -44,20 +45,23 @@ enum State {
 }
 
 /// Whom a state is for, and for which request.
-struct Binding([String; 3]);
+struct Binding {
+    caller: Holder,
+    method: String,
+    subject: String,
+}
 
 impl Binding {
     fn new(request: &Request, caller: &Caller) -> Self {
-        Self([
-            caller.name.to_string(),
-            request.method.clone(),
-            request.subject().unwrap_or_default().into(),
-        ])
+        Self {
+            caller: caller.name.clone(),
+            method: request.method.clone(),
+            subject: request.subject().unwrap_or_default().into(),
+        }
     }
 
     fn parts(&self) -> [&str; 4] {
-        let Self([caller, method, subject]) = self;
-        [STATE, caller, method, subject]
+        [STATE, &self.caller, &self.method, &self.subject]
     }
 
     fn seal(&self, state: &State, gateway: &Gateway) -> Json {
@@ -151,9 +155,18 @@ impl Call {
     }
 }
 
-/// The calls that wait for a retry, by ticket. Each has a timer that ends it.
+/// The calls that wait for a retry.
 #[derive(Default)]
-pub struct HeldCalls(Mutex<HashMap<u64, (Call, AbortOnDropHandle<()>)>>);
+pub struct HeldCalls {
+    by_ticket: Mutex<HashMap<u64, Waiting>>,
+    slots: Slots,
+}
+
+struct Waiting {
+    call: Call,
+    _expiry: AbortOnDropHandle<()>,
+    _slot: Held,
+}
 
 impl HeldCalls {
     /// Starts a request, or continues the call that its state names.
@@ -221,7 +234,7 @@ impl HeldCalls {
         let snapshot = gateway.snapshot();
         let settings = &snapshot.settings.server;
         let requests = call.input_requests();
-        let ticket = self.hold(call.into_spawned(), settings.max_in_flight)?;
+        let ticket = self.hold(call.into_spawned(), &binding.caller, settings.max_in_flight)?;
         let replica = settings
             .replica_url
             .as_ref()
@@ -241,23 +254,27 @@ impl HeldCalls {
             .into())
     }
 
-    fn hold(self: &Arc<Self>, call: Call, limit: usize) -> Result<u64, RpcError> {
-        let mut held = self.0.lock();
-        if held.len() >= limit {
+    fn hold(self: &Arc<Self>, call: Call, caller: &Holder, limit: usize) -> Result<u64, RpcError> {
+        let slot = self.slots.take(caller, limit).ok_or_else(|| {
             let message = format!(
                 "The server is busy: {limit} calls wait for their clients (server.max_in_flight)"
             );
-            return Err(RpcError::new(code::OVERLOADED, message));
-        }
+            RpcError::new(code::OVERLOADED, message)
+        })?;
         let ticket = rand::random();
         let calls = Arc::downgrade(self);
         let expiry = tokio::spawn(async move {
             tokio::time::sleep(LIFETIME).await;
             let _expired = calls
                 .upgrade()
-                .and_then(|calls| calls.0.lock().remove(&ticket));
+                .and_then(|calls| calls.by_ticket.lock().remove(&ticket));
         });
-        held.insert(ticket, (call, AbortOnDropHandle::new(expiry)));
+        let waiting = Waiting {
+            call,
+            _expiry: AbortOnDropHandle::new(expiry),
+            _slot: slot,
+        };
+        self.by_ticket.lock().insert(ticket, waiting);
         Ok(ticket)
     }
 
@@ -270,10 +287,10 @@ impl HeldCalls {
         }
         let gone =
             || RpcError::invalid_params("The requestState has been used. Send the request afresh");
-        self.0
+        self.by_ticket
             .lock()
             .remove(&ticket)
-            .map(|(call, _expiry)| call)
+            .map(|waiting| waiting.call)
             .ok_or_else(gone)
     }
 

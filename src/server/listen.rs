@@ -117,7 +117,10 @@ pub async fn listen(
             format!("The server is busy: {limit} streams are open (server.max_streams)"),
         )
     };
-    let _slot = gateway.streams.take(1, limit).ok_or_else(full)?;
+    let _slot = gateway
+        .streams
+        .take(&arrival.caller.name, limit)
+        .ok_or_else(full)?;
 
     let stream = Arc::new(Listening {
         id: Json::of(id),

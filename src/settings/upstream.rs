@@ -38,6 +38,8 @@ pub struct Upstream {
     pub timeout_secs: u32,
     #[default(DEFAULT_MAX_TIMEOUT_SECS)]
     max_timeout_secs: u32,
+    /// 0 leaves only the limit of the whole server.
+    pub max_in_flight: usize,
     pub sessions: Sharing,
     #[default = 32]
     pub max_sessions: usize,

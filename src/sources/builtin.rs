@@ -52,6 +52,7 @@ impl BuiltIn {
         };
         let tool_context = Context {
             services: &self.registry.services,
+            caller: &context.caller.name,
             deadline: deadline.due(),
             progress: request
                 .meta(meta::PROGRESS_TOKEN)

@@ -15,6 +15,7 @@ use crate::protocol::{ClientProfile, Json, Request, RpcError, method};
 /// Our own resources.
 pub struct Files {
     roots: Roots,
+    pager: Arc<resources::Pager>,
     listing: Arc<Listing>,
 }
 
@@ -29,30 +30,37 @@ impl Files {
             ..Listing::default()
         };
         Self {
+            pager: Arc::new(resources::Pager::new(roots.clone())),
             roots,
             listing: Arc::new(listing),
         }
     }
 
-    async fn list_page(&self, request: &Request) -> Result<Json, Failure> {
+    async fn list_page(
+        &self,
+        request: &Request,
+        context: &RequestContext,
+    ) -> Result<Json, Failure> {
         let skip = request
             .params
             .text("cursor")
             .map_or(Ok(0), |cursor| cursor.parse());
         let skip = skip
             .map_err(|_| RpcError::invalid_params("The cursor is not one that this server gave"))?;
-        let roots = self.roots.clone();
-        let (page, next) = cpu::run(Lane::Reading, move |stop| {
-            resources::list(&roots, skip, stop)
-        })
-        .await;
-        Ok(json!({ "resources": page, "nextCursor": next.map(|next| next.to_string()) }).into())
+        let pager = self.pager.clone();
+        let caller = &context.caller.name;
+        let page = cpu::run(Lane::Reading, caller, move |stop| pager.page(skip, stop)).await;
+        let cursor = page.next.map(|next| next.to_string());
+        Ok(json!({ "resources": page.resources, "nextCursor": cursor }).into())
     }
 
-    async fn read(&self, request: &Request) -> Result<Json, Failure> {
+    async fn read(&self, request: &Request, context: &RequestContext) -> Result<Json, Failure> {
         let roots = self.roots.clone();
         let uri = request.subject().unwrap_or_default().into_owned();
-        let found = cpu::run(Lane::Reading, move |_| resources::read(&roots, &uri)).await;
+        let found = cpu::run(Lane::Reading, &context.caller.name, move |_| {
+            resources::read(&roots, &uri)
+        })
+        .await;
         Ok(found
             .map_err(RpcError::invalid_params)?
             .ok_or(Failure::NotMine)?
@@ -68,13 +76,13 @@ impl Source for Files {
     fn handle<'a>(
         &'a self,
         request: Request,
-        _: &'a RequestContext,
+        context: &'a RequestContext,
         _: &'a Arc<Deadline>,
     ) -> BoxFuture<'a, Result<Json, Failure>> {
         async move {
             match request.method.as_str() {
-                method::LIST_RESOURCES => self.list_page(&request).await,
-                method::READ_RESOURCE => self.read(&request).await,
+                method::LIST_RESOURCES => self.list_page(&request, context).await,
+                method::READ_RESOURCE => self.read(&request, context).await,
                 _ => Err(Failure::NotMine),
             }
         }

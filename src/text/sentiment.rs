@@ -7,6 +7,8 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use tokio_util::sync::CancellationToken;
+
 use super::tokens;
 
 #[derive(Clone, Copy)]
@@ -70,10 +72,10 @@ pub struct Sentiment {
     pub subjectivity: f64,
 }
 
-/// Scores a text by the mean of the opinions in it.
-pub fn score(text: &str) -> Sentiment {
+/// Scores a text by the mean of the opinions in it. It gives up at `stop`.
+pub fn score(text: &str, stop: &CancellationToken) -> Sentiment {
     let mut reader = Reader::default();
-    for token in &tokens::of(text) {
+    for token in &tokens::of(text, stop) {
         match LEXICON.get_key_value(token.as_str()) {
             Some((spelling, entry)) => reader.read_known(spelling, entry),
             None => reader.read_unknown(token),
@@ -194,7 +196,7 @@ mod tests {
         #![proptest_config(crate::seeded())]
         #[test]
         fn scores_stay_in_range(text in "(very |not |good|bad|n't|really |[.!:)( ’\n°é]){0,30}") {
-            let Sentiment { polarity, subjectivity } = score(&text);
+            let Sentiment { polarity, subjectivity } = score(&text, &CancellationToken::new());
             prop_assert!((-1.0..=1.0).contains(&polarity));
             prop_assert!((0.0..=1.0).contains(&subjectivity));
         }

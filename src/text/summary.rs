@@ -5,6 +5,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use tokio_util::sync::CancellationToken;
+
 use super::{sentences, terms};
 
 /// A sentence this like one already chosen is a repeat.
@@ -15,16 +17,17 @@ const TAKEN: f64 = -1.0;
 /// The weight of each of a sentence's terms, by the term's number.
 type Vector = BTreeMap<usize, f64>;
 
-/// Returns up to `count` sentences, in their order in the text.
-pub fn central(text: &str, count: usize) -> Vec<&str> {
+/// Returns up to `count` sentences, in their order in the text. It gives up at `stop`.
+pub fn central<'a>(text: &'a str, count: usize, stop: &CancellationToken) -> Vec<&'a str> {
     let sentences = sentences::split(text);
     if sentences.len() <= count {
         return sentences;
     }
-    let vectors = tf_idf_vectors(&sentences);
+    let vectors = tf_idf_vectors(&sentences, stop);
     let mut scores = centralities(&vectors);
     let mut chosen = BTreeMap::new();
     while chosen.len() < count
+        && !stop.is_cancelled()
         && let Some(best) = best_remaining(&scores)
     {
         chosen.insert(best, sentences[best]);
@@ -94,8 +97,8 @@ pub fn join(sentences: &[&str]) -> String {
 }
 
 /// A TF-IDF vector of length 1 for each sentence.
-fn tf_idf_vectors(sentences: &[&str]) -> Vec<Vector> {
-    let mut vectors = term_frequencies(sentences);
+fn tf_idf_vectors(sentences: &[&str], stop: &CancellationToken) -> Vec<Vector> {
+    let mut vectors = term_frequencies(sentences, stop);
     let mut holding = vec![0.0; term_count(&vectors)];
     for (&term, _) in vectors.iter().flatten() {
         holding[term] += 1.0;
@@ -112,10 +115,10 @@ fn tf_idf_vectors(sentences: &[&str]) -> Vec<Vector> {
 }
 
 /// Counts each sentence's terms, which are numbered from 0 as they first appear.
-fn term_frequencies(sentences: &[&str]) -> Vec<Vector> {
+fn term_frequencies(sentences: &[&str], stop: &CancellationToken) -> Vec<Vector> {
     let mut numbers: HashMap<String, usize> = HashMap::new();
     let mut vectors = Vec::new();
-    for sentence in sentences {
+    for sentence in sentences.iter().take_while(|_| !stop.is_cancelled()) {
         let mut vector = Vector::new();
         terms::for_each(sentence, |term| {
             let next = numbers.len();
@@ -145,7 +148,7 @@ mod tests {
             text in "((Cats|Dogs|The) (eat|run|fish| ){0,4}\\. ){1,12}",
             count in 1..5_usize,
         ) {
-            let summary = central(&text, count);
+            let summary = central(&text, count, &CancellationToken::new());
             let mut all = sentences::split(&text).into_iter();
             prop_assert!((1..=count).contains(&summary.len()));
             prop_assert!(summary.iter().all(|sentence| all.any(|other| other == *sentence)));

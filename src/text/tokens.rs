@@ -1,6 +1,8 @@
 //! Splits text for `sentiment` exactly as TextBlob does, oddities included, since the scores depend
 //! on them.
 
+use tokio_util::sync::CancellationToken;
+
 use std::sync::LazyLock;
 
 const PUNCTUATION: &str = ",;:!?()[]{}`'\"@#$^&*+-|=~_";
@@ -22,7 +24,7 @@ pub const EMOTICONS: [(f64, &str); 8] = [
 ];
 
 /// Splits a text into lower-case words, punctuation marks and emoticons.
-pub fn of(text: &str) -> Vec<String> {
+pub fn of(text: &str, stop: &CancellationToken) -> Vec<String> {
     let text = expand_contractions(text)
         .replace("n't", " n't")
         .replace("\r\n", "\n");
@@ -43,7 +45,10 @@ pub fn of(text: &str) -> Vec<String> {
         continues
     };
     let mut tokens = Vec::new();
-    for sentence in pieces.chunk_by(same_sentence) {
+    for sentence in pieces
+        .chunk_by(same_sentence)
+        .take_while(|_| !stop.is_cancelled())
+    {
         tokens.extend(sentence_tokens(sentence));
     }
     tokens

@@ -11,7 +11,7 @@ use validator::Validate;
 
 use super::{Context, Output, Reach, Tool, ToolError, schema};
 use crate::text::excerpt;
-use crate::web::{self, Link, Mode, Page, Web, without_fragment};
+use crate::web::{self, Link, Mode, Page, without_fragment};
 
 const DEFAULT_LENGTH: usize = 10_000;
 /// The list of links gets a third of the room of the text, but at least this.
@@ -65,7 +65,7 @@ impl Tool for Fetch {
         let fragment = url
             .fragment()
             .filter(|fragment| !fragment.is_empty() && mode != Mode::Raw);
-        let page = load(&context.services.web, &url, mode, fragment).await?;
+        let page = load(context, &url, mode, fragment).await?;
 
         let mut notes = Vec::new();
         let text = text_from(&page, fragment, &mut notes);
@@ -100,17 +100,18 @@ impl Tool for Fetch {
 
 /// Reads the page. If only the whole of it has the fragment, that replaces the main content.
 async fn load(
-    web: &Web,
+    context: &Context<'_>,
     url: &Url,
     mode: Mode,
     fragment: Option<&str>,
 ) -> Result<Arc<Page>, String> {
-    let page = web.page(url, mode).await?;
+    let web = &context.services.web;
+    let page = web.page(url, mode, context.caller).await?;
     if let Some(fragment) = fragment
         && mode == Mode::Main
         && page.is_html
         && page.find(fragment).is_none()
-        && let Ok(whole) = web.page(url, Mode::Page).await
+        && let Ok(whole) = web.page(url, Mode::Page, context.caller).await
         && whole.find(fragment).is_some()
     {
         return Ok(whole);

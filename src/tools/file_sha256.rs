@@ -30,7 +30,7 @@ impl Tool for FileSha256 {
 
     async fn call(&self, input: Input, context: &Context<'_>) -> Result<Output, ToolError> {
         let roots = context.services.roots.clone();
-        cpu::run(Lane::Hashing, move |stop| {
+        cpu::run(Lane::Hashing, context.caller, move |stop| {
             let file = roots.find(&input.path, Kind::File)?;
             let hash = digest::sha256(&file, stop).map_err(|error| file.unreadable(&error))?;
             let digits = hex::encode(hash);

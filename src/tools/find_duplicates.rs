@@ -34,7 +34,7 @@ impl Tool for FindDuplicates {
 
     async fn call(&self, input: Input, context: &Context<'_>) -> Result<Output, ToolError> {
         let roots = context.services.roots.clone();
-        let matches = cpu::run(Lane::Hashing, move |stop| {
+        let matches = cpu::run(Lane::Hashing, context.caller, move |stop| {
             let wanted = wanted(input, &roots)?;
             digest::duplicates(&roots, &wanted, stop)
         })

@@ -108,7 +108,8 @@ impl Tool for GetDocs {
         let site = site_of(&input.library, &context.services.settings)?;
         let web = &context.services.web;
         let report = |done, total, url: &Url| context.report(done, total, url);
-        let mut research = Research::new(web, &input.query, context.deadline, &report)?;
+        let mut research =
+            Research::new(web, context.caller, &input.query, context.deadline, &report)?;
         let suggested = suggested_pages(&input.query, &site, context).await;
         research.read(suggested).await;
         if !research.has_results() {

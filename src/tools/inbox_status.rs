@@ -30,7 +30,7 @@ impl Tool for InboxStatus {
 
     async fn call(&self, input: Input, context: &Context<'_>) -> Result<Output, ToolError> {
         let roots = context.services.roots.clone();
-        let listing = cpu::run(Lane::Reading, move |_| {
+        let listing = cpu::run(Lane::Reading, context.caller, move |_| {
             let folder = match input.root {
                 Some(path) => roots.find(&path, Kind::Directory)?,
                 None => roots.first()?,

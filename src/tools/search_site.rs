@@ -38,7 +38,8 @@ impl Tool for SearchSite {
     async fn call(&self, input: Input, context: &Context<'_>) -> Result<Output, ToolError> {
         let report = |done, total, url: &url::Url| context.report(done, total, url);
         let web = &context.services.web;
-        let mut research = Research::new(web, &input.query, context.deadline, &report)?;
+        let mut research =
+            Research::new(web, context.caller, &input.query, context.deadline, &report)?;
         let start = web::parse_url(&input.url)?;
         let max_pages = input.max_pages.unwrap_or(DEFAULT_PAGES);
         research.crawl(&start, Scope::Site, max_pages).await;

@@ -39,8 +39,11 @@ impl Tool for SentimentAnalysis {
 
     type Input = Input;
 
-    async fn call(&self, input: Input, _: &Context<'_>) -> Result<Output, ToolError> {
-        let score = cpu::run(Lane::Computing, move |_| sentiment::score(&input.text)).await;
+    async fn call(&self, input: Input, context: &Context<'_>) -> Result<Output, ToolError> {
+        let score = cpu::run(Lane::Computing, context.caller, move |stop| {
+            sentiment::score(&input.text, stop)
+        })
+        .await;
         let assessment = match score.polarity {
             ..-1e-9 => "negative",
             ..=1e-9 => "neutral",

@@ -32,12 +32,14 @@ impl Tool for TextSummarizer {
 
     type Input = Input;
 
-    async fn call(&self, input: Input, _: &Context<'_>) -> Result<Output, ToolError> {
+    async fn call(&self, input: Input, context: &Context<'_>) -> Result<Output, ToolError> {
         if input.text.trim().is_empty() {
             return Err("Invalid argument `text`: expected some text to summarise".into());
         }
         let count = input.sentences.unwrap_or(3);
-        let work = move |_: &_| summary::join(&summary::central(&input.text, count));
-        Ok(Output::text(cpu::run(Lane::Computing, work).await))
+        let work = move |stop: &_| summary::join(&summary::central(&input.text, count, stop));
+        Ok(Output::text(
+            cpu::run(Lane::Computing, context.caller, work).await,
+        ))
     }
 }

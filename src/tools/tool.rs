@@ -8,6 +8,7 @@ use serde_json::Value;
 use validator::Validate;
 
 use crate::files::Roots;
+use crate::limits::Holder;
 use crate::protocol::{Downstream, Json, Object, Request, method};
 use crate::settings::Settings;
 use crate::web::Web;
@@ -73,6 +74,8 @@ impl Services {
 /// What a tool is given for one call.
 pub struct Context<'a> {
     pub services: &'a Services,
+    /// Whose share of the CPU and the memory the call uses.
+    pub caller: &'a Holder,
     /// When the call will be cut off.
     pub deadline: tokio::time::Instant,
     /// The client, if it has asked for progress.

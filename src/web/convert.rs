@@ -2,6 +2,7 @@
 
 use encoding_rs::{Encoding, UTF_8};
 use mime::Mime;
+use tokio_util::sync::CancellationToken;
 
 use super::download::Download;
 use super::page::{Mode, Page};
@@ -85,16 +86,16 @@ fn encoding_of(download: &Download, format: Format) -> &'static Encoding {
     in_header.or_else(in_page).unwrap_or(UTF_8)
 }
 
-/// Turns a download into a page of text.
-pub fn page(download: &Download, mode: Mode) -> Result<Page, String> {
+/// Turns a download into a page of text. It gives up at `stop`.
+pub fn page(download: &Download, mode: Mode, stop: &CancellationToken) -> Result<Page, String> {
     let url = &download.url;
     let format = format_of(download)?;
     if format == Format::Pdf {
-        return Ok(Page::plain(url, pdf::text(&download.body)?));
+        return Ok(Page::plain(url, pdf::text(&download.body, stop)?));
     }
     let (text, ..) = encoding_of(download, format).decode(&download.body);
     match format {
-        Format::Html if mode != Mode::Raw => html::page(&text, url, mode),
+        Format::Html if mode != Mode::Raw => html::page(&text, url, mode, stop),
         Format::Markdown if mode != Mode::Raw => Ok(markdown::page(text.into_owned(), url)),
         _ => Ok(Page::plain(url, text.into_owned())),
     }

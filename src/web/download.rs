@@ -10,7 +10,7 @@ use url::Url;
 
 use super::guard::Guard;
 use super::robots::{self, Robots};
-use crate::limits::{Held, Slots};
+use crate::limits::{Held, Holder, Slots};
 use crate::outbound::{self, cause, redirect};
 use crate::settings::{Fetch, secs};
 use crate::text::excerpt;
@@ -64,11 +64,12 @@ impl Downloader {
     pub async fn get(
         &self,
         url: Url,
+        caller: &Holder,
         check_type: impl Fn(&mime::Mime) -> Result<(), String>,
     ) -> Result<Download, String> {
         let seconds = self.settings.timeout_secs;
         let timed_out = |_| format!("it timed out after {seconds} seconds (fetch.timeout_secs)");
-        tokio::time::timeout(secs(seconds), self.download(url, check_type))
+        tokio::time::timeout(secs(seconds), self.download(url, caller, check_type))
             .await
             .map_err(timed_out)?
     }
@@ -76,6 +77,7 @@ impl Downloader {
     async fn download(
         &self,
         url: Url,
+        caller: &Holder,
         check_type: impl Fn(&mime::Mime) -> Result<(), String>,
     ) -> Result<Download, String> {
         let mut response = self.follow_redirects(url).await?;
@@ -95,7 +97,7 @@ impl Downloader {
         if response.content_length().unwrap_or(0) > limit as u64 {
             return Err(too_large());
         }
-        let (body, memory) = self.read_past(&mut response, limit).await?;
+        let (body, memory) = self.read_past(&mut response, limit, caller).await?;
         if body.len() > limit {
             return Err(too_large());
         }
@@ -160,6 +162,7 @@ impl Downloader {
         &self,
         response: &mut Response,
         limit: usize,
+        holder: &Holder,
     ) -> Result<(Vec<u8>, Held), String> {
         let budget = self
             .settings
@@ -169,7 +172,7 @@ impl Downloader {
         let busy = "too many large pages are being read at once. Try again shortly";
         let broke_off = |error: reqwest::Error| format!("the reply broke off: {}", cause(&error));
         let mut body = Vec::new();
-        let mut memory = self.memory.take(0, usize::MAX).ok_or(busy)?;
+        let mut memory = self.memory.none(holder);
         while body.len() <= limit
             && let Some(chunk) = response.chunk().await.map_err(broke_off)?
         {
@@ -214,7 +217,11 @@ impl Downloader {
         if !status.is_success() {
             return Ok(Arc::default());
         }
-        let (body, _memory) = self.read_past(&mut response, robots::MAX_BYTES).await?;
+        // All callers share the file, so it counts against none of them.
+        let holder = Holder::from("robots.txt");
+        let (body, _memory) = self
+            .read_past(&mut response, robots::MAX_BYTES, &holder)
+            .await?;
         Ok(Arc::new(Robots::parse(&String::from_utf8_lossy(&body))))
     }
 }

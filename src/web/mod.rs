@@ -18,6 +18,7 @@ use moka::future::Cache;
 pub use page::{Link, Mode, Page, without_fragment};
 use url::Url;
 
+use crate::limits::Holder;
 use crate::limits::cpu::{self, Lane};
 use crate::settings::Fetch;
 use crate::text::excerpt;
@@ -58,17 +59,19 @@ impl Web {
 
     /// Reads a page. Callers who ask at once share one download. The error is a sentence for the
     /// caller.
-    pub async fn page(&self, url: &Url, mode: Mode) -> Result<Arc<Page>, String> {
+    pub async fn page(&self, url: &Url, mode: Mode, caller: &Holder) -> Result<Arc<Page>, String> {
         let mut url = url.clone();
         url.set_fragment(None);
         let load = Box::pin(async {
             let download = self
                 .downloader
-                .get(url.clone(), convert::check_type)
+                .get(url.clone(), caller, convert::check_type)
                 .await?;
-            cpu::run(Lane::Computing, move |_| convert::page(&download, mode))
-                .await
-                .map(Arc::new)
+            cpu::run(Lane::Computing, caller, move |stop| {
+                convert::page(&download, mode, stop)
+            })
+            .await
+            .map(Arc::new)
         });
         let key = PageKey {
             url: url.clone(),

@@ -15,6 +15,7 @@ mod clients;
 mod commands;
 mod console;
 mod doctor;
+mod fairness;
 mod fetch;
 mod fidelity;
 mod files;

@@ -238,3 +238,17 @@ async fn calls_that_time_out_while_a_child_does_not_read_are_never_sent() {
     assert_lacks(json!(peer.sent("tools/call")).to_string(), "late");
     assert_eq!(peer.sent("notifications/cancelled").len(), 1);
 }
+
+#[tokio::test]
+async fn no_process_is_left_after_a_sigkill() {
+    let peer = Peer::start().await;
+    let stubborn = "trap '' TERM; sleep 60 & echo $! >grandchild; echo $$ >child";
+    let config = peer.as_child("up", stubborn);
+    let app = Setup::new().config(config).start().await;
+    text(&app.call("up__echo", json!({})).await);
+    app.process.signal(Signal::KILL);
+    for name in ["child", "grandchild"] {
+        let has_ended = async || (!is_running(&app.setup.path(name))).then_some(());
+        eventually(name, has_ended).await;
+    }
+}

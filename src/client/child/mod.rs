@@ -2,6 +2,7 @@
 
 mod outbox;
 mod output;
+mod reaper;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -11,7 +12,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use output::LastLines;
-use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+use reaper::{GRACE, ProcessGroup};
+pub use reaper::{REAPER_COMMAND, reap};
+use rustix::process::Pid;
 use tokio::process::{ChildStdin, Command};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
@@ -24,8 +27,6 @@ use super::outgoing::Outgoing;
 
 /// How long each step of ending a child waits for the one before to take effect.
 const MOMENT: Duration = Duration::from_millis(200);
-/// How long a child's process group has between SIGTERM and SIGKILL.
-const GRACE: Duration = Duration::from_millis(1500);
 
 /// A command that starts a server.
 #[derive(Clone)]
@@ -47,7 +48,8 @@ pub struct Child {
 }
 
 impl Child {
-    /// Starts the program in a process group of its own.
+    /// Starts the program in a process group of its own. Launchers such as `npx` and `uv` start
+    /// children too, so it is the group that is ended.
     pub fn start(program: &Program, receiver: Arc<Receiver>) -> Result<Self, Error> {
         let cannot_start =
             |why: &str| Error::Unreachable(format!("cannot start {}: {why}", program.command));
@@ -74,7 +76,7 @@ impl Child {
         let pid = process
             .id()
             .and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        let group = ProcessGroup(pid.ok_or_else(no_pipes)?);
+        let group = ProcessGroup::of(pid.ok_or_else(no_pipes)?);
         let stdin = process.stdin.take().ok_or_else(no_pipes)?;
         let stdout = process.stdout.take().ok_or_else(no_pipes)?;
         let stderr = process.stderr.take().ok_or_else(no_pipes)?;
@@ -132,16 +134,6 @@ impl Child {
     }
 }
 
-/// Launchers such as `npx` and `uv` start children of their own, so the whole group is ended,
-/// whatever the way out.
-struct ProcessGroup(Pid);
-
-impl Drop for ProcessGroup {
-    fn drop(&mut self) {
-        let _ = kill_process_group(self.0, Signal::KILL);
-    }
-}
-
 struct Running {
     process: tokio::process::Child,
     group: ProcessGroup,
@@ -162,7 +154,7 @@ impl Running {
         }
         // Its stdin has closed now, which is the polite way to ask.
         let status = timeout(2 * MOMENT, self.process.wait()).await;
-        let _ = kill_process_group(self.group.0, Signal::TERM);
+        self.group.terminate();
         if !self.reading.is_finished() {
             let _ = timeout(MOMENT, &mut self.reading).await;
         }
@@ -172,7 +164,7 @@ impl Running {
             _ => "its process closed its stdin or stdout".into(),
         }));
         let group_has_ended = async {
-            while self.process.try_wait().is_ok() && test_kill_process_group(self.group.0).is_ok() {
+            while self.process.try_wait().is_ok() && self.group.exists() {
                 sleep(Duration::from_millis(10)).await;
             }
         };

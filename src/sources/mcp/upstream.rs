@@ -12,7 +12,7 @@ use super::pool::{Full, SessionPool};
 use super::session::{InUse, Phase, Session};
 use super::{Shared, subscriptions, translate};
 use crate::client::{Cause, Client, Error};
-use crate::limits::Deadline;
+use crate::limits::{Capacity, Deadline, Turn, Turns};
 use crate::protocol::{ClientProfile, Era, Json, Object, Request, method};
 use crate::settings::{self, Launch};
 use crate::sources::{Failure, Listing, RequestContext, Source, Topic, Watch};
@@ -21,9 +21,13 @@ use crate::telemetry::Outcome;
 /// For the small requests that go with a client's own.
 const SIDE_REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// How long a call waits for one of the places that `max_in_flight` allows.
+const TURN_TIMEOUT: Duration = Duration::from_secs(2);
+
 /// One upstream, with all its sessions.
 pub struct Upstream {
     pub(super) pool: Arc<SessionPool>,
+    turns: Turns,
 }
 
 impl Upstream {
@@ -36,6 +40,7 @@ impl Upstream {
     ) -> Arc<Self> {
         Arc::new(Self {
             pool: SessionPool::start(name, settings, launch, listing, shared),
+            turns: Turns::default(),
         })
     }
 
@@ -71,6 +76,7 @@ impl Upstream {
             .subject()
             .filter(|_| is_about_a_task)
             .map(String::from);
+        let _turn = self.wait_for_turn(context).await?;
         let session = self.session_for(task.as_deref(), context).await?;
         session.router.note_user(&context.client);
         let ended = CancellationToken::new();
@@ -86,6 +92,24 @@ impl Upstream {
         let sending =
             session.with_client(|client| send(client, &session, request.clone(), &cause, context));
         sending.await.map_err(|error| self.failure(error))
+    }
+
+    /// The limit protects the upstream, so it has no reserve. Callers take turns instead.
+    async fn wait_for_turn(&self, context: &RequestContext) -> Result<Option<Turn>, Failure> {
+        let places = self.pool.settings().max_in_flight;
+        if places == 0 {
+            return Ok(None);
+        }
+        let capacity = Capacity { places, reserve: 0 };
+        let waiting = self.turns.wait(&context.caller.name, capacity);
+        timeout(TURN_TIMEOUT, waiting).await.map(Some).map_err(|_| {
+            let name = self.name();
+            let message = format!(
+                "Upstream {name} is busy with {places} calls (upstreams.{name}.max_in_flight). \
+                 The call was not sent. Try again shortly"
+            );
+            Failure::Told(Outcome::Refused("upstream_busy"), message)
+        })
     }
 
     /// A task is followed in the session that made it, and only by its own caller.

@@ -31,6 +31,7 @@ impl Received {
     /// Reads a JSON body.
     pub async fn read(
         exchange: &Exchange,
+        caller: &Caller,
         headers: &HeaderMap,
         mut body: Body,
     ) -> Result<Self, Refusal> {
@@ -41,7 +42,7 @@ impl Received {
             return Err(too_large());
         }
         // Memory is charged as bytes arrive, so a promised length reserves nothing.
-        let mut memory = exchange.app.body_memory.none();
+        let mut memory = exchange.app.body_memory.none(&caller.name);
         let mut bytes = Vec::new();
         let receive = async {
             while let Some(frame) = body.frame().await {

@@ -80,7 +80,7 @@ pub async fn chat(
     let agent = console::agent(settings)
         .map_err(|why| Refusal::new(StatusCode::FORBIDDEN, "chat_off", why))?;
     let (parts, body) = request.into_parts();
-    let mut received = Received::read(&exchange, &parts.headers, body).await?;
+    let mut received = Received::read(&exchange, &caller, &parts.headers, body).await?;
     let (json, values) = payload::read_json(received.bytes.clone(), &settings.server)?;
     received.charge_values(values, &exchange)?;
     let malformed = "Expected a prompt, and the messages that the last turn gave";
@@ -95,7 +95,9 @@ pub async fn chat(
         )
     };
     let held = [
-        gateway.take_slot(&exchange.snapshot).map_err(full)?,
+        gateway
+            .take_slot(&exchange.snapshot, &caller)
+            .map_err(full)?,
         received.memory,
     ];
     let steps = turn.run(agent, gateway, caller, exchange.record.clone());

@@ -70,7 +70,11 @@ pub async fn open(
             &format!("{limit} streams are open (server.max_streams)"),
         )
     };
-    let slot = app.gateway.streams.take(1, limit).ok_or_else(full)?;
+    let slot = app
+        .gateway
+        .streams
+        .take(&caller.name, limit)
+        .ok_or_else(full)?;
 
     let session_id = hex::encode(rand::random::<[u8; 16]>());
     let affinity = match settings.replica_name.as_str() {
@@ -107,7 +111,7 @@ pub async fn post(
     request: Request,
 ) -> Result<Response, Refusal> {
     let (parts, body) = request.into_parts();
-    let received = Received::read(&exchange, &parts.headers, body).await?;
+    let received = Received::read(&exchange, &caller, &parts.headers, body).await?;
     let (payload, arrival) = received.into_payload(&exchange, caller).await?;
     let mut query = url::form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
     let session_id = query

@@ -13,14 +13,16 @@ use dom_query::Document;
 use parse::Parsed;
 pub use parse::declared_charset;
 use render::PageUrls;
+use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::page::{Mode, Page, resolve};
+use crate::limits::cpu::unless_stopped;
 use crate::text::excerpt;
 
 /// Converts the page at `url`, or only its main content if `mode` asks for that.
-pub fn page(html: &str, url: &Url, mode: Mode) -> Result<Page, String> {
-    let Parsed { document, weight } = parse::document(html)?;
+pub fn page(html: &str, url: &Url, mode: Mode, stop: &CancellationToken) -> Result<Page, String> {
+    let Parsed { document, weight } = parse::document(html, stop)?;
     let is_article = content::says_article(&document);
     document
         .select("script, style, svg, canvas, select, datalist, template, link")
@@ -36,6 +38,7 @@ pub fn page(html: &str, url: &Url, mode: Mode) -> Result<Page, String> {
     let title = title(&document);
     let links = links::collect(&document, urls);
     code::normalize(&document);
+    unless_stopped(stop)?;
 
     let main = match mode {
         Mode::Main => content::main(&document, weight, is_article, urls)?,

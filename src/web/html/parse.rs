@@ -9,6 +9,9 @@ use encoding_rs::Encoding;
 use html5ever::tendril::TendrilSink;
 use html5ever::tree_builder::Tracer;
 use html5ever::{ParseOpts, parse_document};
+use tokio_util::sync::CancellationToken;
+
+use crate::limits::cpu::unless_stopped;
 
 const CHUNK: usize = 4096;
 const MAX_DEPTH: usize = 256;
@@ -34,13 +37,14 @@ pub struct Parsed {
 }
 
 /// Parses a page, or says which limit it passes.
-pub fn document(mut html: &str) -> Result<Parsed, String> {
+pub fn document(mut html: &str, stop: &CancellationToken) -> Result<Parsed, String> {
     let mut options = ParseOpts::default();
     // With scripts off, `noscript` is markup, and some sites put all their content there.
     options.tree_builder.scripting_enabled = false;
     let mut parser = parse_document(Document::default(), options);
     let started = Instant::now();
     while !html.is_empty() {
+        unless_stopped(stop)?;
         let (chunk, rest) = html.split_at(html.floor_char_boundary(CHUNK));
         parser.process(chunk.into());
         html = rest;

@@ -17,6 +17,7 @@ use tokio::time::{Instant, timeout_at};
 use url::Url;
 
 use super::{Mode, Page, Web};
+use crate::limits::Holder;
 use crate::limits::cpu::{self, Lane};
 use crate::text::terms::Query;
 
@@ -46,8 +47,8 @@ struct Loaded {
     page: Result<Arc<Page>, String>,
 }
 
-async fn load(web: &Web, asked: Url, purpose: Purpose) -> Loaded {
-    let page = web.page(&asked, Mode::Main).await;
+async fn load(web: &Web, caller: &Holder, asked: Url, purpose: Purpose) -> Loaded {
+    let page = web.page(&asked, Mode::Main, caller).await;
     Loaded {
         asked,
         purpose,
@@ -58,6 +59,7 @@ async fn load(web: &Web, asked: Url, purpose: Purpose) -> Loaded {
 /// One query's search, with the passages that it has found so far.
 pub struct Research<'a> {
     web: &'a Web,
+    caller: &'a Holder,
     query: Arc<Query>,
     deadline: Instant,
     report: Report<'a>,
@@ -71,6 +73,7 @@ impl<'a> Research<'a> {
     /// Prepares a search that ends before `deadline`. It fails if the query has no words.
     pub fn new(
         web: &'a Web,
+        caller: &'a Holder,
         query: &str,
         deadline: Instant,
         report: Report<'a>,
@@ -85,6 +88,7 @@ impl<'a> Research<'a> {
             .min(Duration::from_secs(10));
         Ok(Self {
             web,
+            caller,
             query,
             deadline: deadline - margin,
             report,
@@ -121,17 +125,22 @@ impl<'a> Research<'a> {
         max_pages: usize,
     ) {
         let web = self.web;
+        let caller = self.caller;
         let mut loading = FuturesUnordered::new();
         loading.extend(
             indexes
                 .into_iter()
-                .map(|url| load(web, url, Purpose::Index)),
+                .map(|url| load(web, caller, url, Purpose::Index)),
         );
         let most_tried = self.tried() + max_pages;
         let mut started = 0;
         while !round.is_empty() || !loading.is_empty() {
             started += round.len();
-            loading.extend(round.into_iter().map(|url| load(web, url, Purpose::Page)));
+            loading.extend(
+                round
+                    .into_iter()
+                    .map(|url| load(web, caller, url, Purpose::Page)),
+            );
             let round_end = self.deadline.min(Instant::now() + ROUND_TIME);
             while let Ok(Some(loaded)) = timeout_at(round_end, loading.next()).await {
                 let Loaded {
@@ -179,7 +188,7 @@ impl<'a> Research<'a> {
         }
         let query = self.query.clone();
         let asked = asked.clone();
-        let (frontier, passages) = cpu::run(Lane::Computing, move |_| {
+        let (frontier, passages) = cpu::run(Lane::Computing, self.caller, move |_| {
             frontier.add(&asked, &page);
             let passages = if is_new {
                 passages::of(&page, &query)

@@ -27,7 +27,7 @@ pub async fn post(
     request: Request,
 ) -> Result<Response, Refusal> {
     let (parts, body) = request.into_parts();
-    let received = Received::read(&exchange, &parts.headers, body).await?;
+    let received = Received::read(&exchange, &caller, &parts.headers, body).await?;
     let bytes = received.bytes.clone();
     match received.into_payload(&exchange, caller).await? {
         (Payload::Single(message), arrival) => {

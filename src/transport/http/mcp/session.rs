@@ -65,7 +65,7 @@ pub async fn get(
     let gateway = exchange.app.gateway.clone();
     let limit = exchange.snapshot.settings.server.max_streams;
     // Clients take a 405 calmly, and go on without the stream.
-    let slot = gateway.streams.take(1, limit).ok_or_else(|| {
+    let slot = gateway.streams.take(&caller.name, limit).ok_or_else(|| {
         let message = format!("No stream is offered now: {limit} are open (server.max_streams)");
         only_post(Refusal::new(
             StatusCode::METHOD_NOT_ALLOWED,

@@ -1,0 +1,132 @@
+//! Ends the children when toolgate is killed, and so cannot do that itself.
+//!
+//! With the first child, a second process of this binary starts. It is told of each process group
+//! through a pipe, and ends those that are left when the pipe closes. Linux's own signal for a
+//! parent's death would miss what a launcher such as `npx` has started.
+
+use std::collections::HashSet;
+use std::io::{self, BufRead, Write};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{self, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
+
+/// The hidden command that runs `reap`.
+pub const REAPER_COMMAND: &str = "reap-children";
+/// How long a child's process group has between SIGTERM and SIGKILL.
+pub const GRACE: Duration = Duration::from_millis(1500);
+
+struct Registry {
+    reaper: Option<process::Child>,
+    groups: Vec<Pid>,
+}
+
+static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
+    reaper: None,
+    groups: Vec::new(),
+});
+
+/// A child's process group, which is ended whatever the way out.
+pub struct ProcessGroup(Pid);
+
+impl ProcessGroup {
+    /// Takes charge of the group that this process leads.
+    pub fn of(leader: Pid) -> Self {
+        let mut registry = REGISTRY.lock();
+        registry.groups.push(leader);
+        if let Err(error) = registry.tell('+', leader).or_else(|_| registry.restart()) {
+            tracing::warn!(%error, "children would outlive a SIGKILL: no reaper can be started");
+        }
+        Self(leader)
+    }
+
+    /// Asks every process in the group to end.
+    pub fn terminate(&self) {
+        let _ = kill_process_group(self.0, Signal::TERM);
+    }
+
+    /// Whether any process is left in the group.
+    pub fn exists(&self) -> bool {
+        test_kill_process_group(self.0).is_ok()
+    }
+}
+
+impl Drop for ProcessGroup {
+    fn drop(&mut self) {
+        let _ = kill_process_group(self.0, Signal::KILL);
+        let mut registry = REGISTRY.lock();
+        registry.groups.retain(|group| *group != self.0);
+        let _ = registry.tell('-', self.0);
+    }
+}
+
+impl Registry {
+    fn tell(&mut self, sign: char, group: Pid) -> io::Result<()> {
+        let reaper = self.reaper.as_mut();
+        let pipe = reaper.and_then(|reaper| reaper.stdin.as_mut());
+        let line = format!("{sign}{}\n", group.as_raw_pid());
+        pipe.ok_or(io::ErrorKind::NotConnected)?
+            .write_all(line.as_bytes())
+    }
+
+    fn restart(&mut self) -> io::Result<()> {
+        if let Some(mut dead) = self.reaper.take() {
+            let _ = dead.kill().and_then(|()| dead.wait());
+        }
+        let reaper = Command::new(this_binary()?)
+            .arg0("toolgate")
+            .arg(REAPER_COMMAND)
+            // A signal to our own group must not reach it.
+            .process_group(0)
+            .env_clear()
+            .current_dir("/")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()?;
+        self.reaper = Some(reaper);
+        let groups = self.groups.clone();
+        groups
+            .into_iter()
+            .try_for_each(|group| self.tell('+', group))
+    }
+}
+
+/// On Linux, the link still works after an upgrade has replaced the file.
+fn this_binary() -> io::Result<PathBuf> {
+    let link = Path::new("/proc/self/exe");
+    if link.exists() {
+        Ok(link.into())
+    } else {
+        std::env::current_exe()
+    }
+}
+
+/// The reaper's own work: follows the groups until stdin closes, and then ends them.
+pub fn reap() {
+    let mut groups = HashSet::new();
+    for line in io::stdin().lock().lines().map_while(Result::ok) {
+        // As a group, 1 would mean every process.
+        let Ok(number @ (..-1 | 2..)) = line.parse::<i32>() else {
+            continue;
+        };
+        let group = Pid::from_raw(number.saturating_abs());
+        if number > 0 {
+            groups.extend(group);
+        } else {
+            groups.retain(|known| Some(*known) != group);
+        }
+    }
+    groups.retain(|group| kill_process_group(*group, Signal::TERM).is_ok());
+    let began = Instant::now();
+    while !groups.is_empty() && began.elapsed() < GRACE {
+        std::thread::sleep(Duration::from_millis(20));
+        groups.retain(|group| test_kill_process_group(*group).is_ok());
+    }
+    for group in groups {
+        let _ = kill_process_group(group, Signal::KILL);
+    }
+}
