@@ -49,7 +49,13 @@ impl ToolSource {
     /// Returns the tools' definitions.
     pub async fn tools(&self) -> Result<Vec<Value>, String> {
         let tools = match self {
-            Self::Server { client, timeout } => within(*timeout, client.list_tools()).await?,
+            Self::Server { client, timeout } => {
+                let listed = within(*timeout, client.list_tools()).await?;
+                if let Some(problem) = listed.problem {
+                    tracing::warn!("the server's list is not whole: {problem}");
+                }
+                listed.items
+            }
             Self::Gateway {
                 gateway, caller, ..
             } => list_gateway_tools(gateway, caller).await?,
@@ -98,7 +104,8 @@ impl ToolSource {
                     record.set_outcome(Outcome::RateLimited);
                     return Err(exceeded.message);
                 }
-                let context = RequestContext::local(caller.clone(), downstream);
+                let context =
+                    RequestContext::local(caller.clone(), downstream, &gateway.result_memory);
                 let mut result = gateway
                     .dispatch(call, &context, &record)
                     .await
@@ -121,7 +128,7 @@ impl ToolSource {
 }
 
 async fn list_gateway_tools(gateway: &Arc<Gateway>, caller: &Caller) -> Result<Vec<Json>, String> {
-    let context = RequestContext::local(caller.clone(), Arc::new(Silent));
+    let context = RequestContext::local(caller.clone(), Arc::new(Silent), &gateway.result_memory);
     let request = Request::bare(method::LIST_TOOLS);
     let result = gateway
         .dispatch(request, &context, &Record::unlogged())

@@ -12,6 +12,7 @@ use super::legacy::Legacy;
 use super::link::Link;
 use super::streamable::Streamable;
 use super::{Client, Error, Inbox, Program, Remote, SizeLimit};
+use crate::limits::ResultMemory;
 use crate::protocol::{
     Capabilities, Json, LAST_HANDSHAKE, MODERN, Object, REVISIONS, Request, meta, method,
 };
@@ -48,6 +49,7 @@ pub struct Options {
     /// What the handshake says that the client can do.
     pub capabilities: Capabilities,
     pub size_limit: SizeLimit,
+    pub memory: ResultMemory,
     pub inbox: Arc<dyn Inbox>,
 }
 
@@ -58,6 +60,7 @@ impl Options {
             approach: Approach::Usual,
             capabilities: Capabilities::default(),
             size_limit: SizeLimit::new(max_result_bytes),
+            memory: ResultMemory::default(),
             inbox: Arc::new(TakesNoQuestions),
         }
     }
@@ -106,8 +109,7 @@ impl Client {
 
     /// A connection on which nothing has been said yet.
     pub async fn open(target: &Target, options: &Options) -> Result<Self, Error> {
-        let (receiver, questions) =
-            Receiver::new(options.size_limit.clone(), options.inbox.clone());
+        let (receiver, questions) = Receiver::new(options);
         let link = Arc::new(match target {
             Target::Command(program) => Link::Child(Child::start(program, receiver.clone())?),
             Target::Url(remote, UrlTransport::Sse) => {

@@ -18,6 +18,16 @@ pub enum Error {
     Lost(String),
     #[error("it answered HTTP {status}: {message}")]
     Status { status: u16, message: String },
+    /// The server has sent `Retry-After`.
+    #[error(
+        "it answered HTTP {status} and asks us to wait ({message}). Try again in {} seconds",
+        .wait.as_secs_f64().ceil()
+    )]
+    Busy {
+        status: u16,
+        message: String,
+        wait: Duration,
+    },
     #[error("{0}")]
     Rpc(RpcError),
     #[error("it does not speak MCP here: {0}")]
@@ -26,6 +36,11 @@ pub enum Error {
     Timeout(Duration),
     #[error("its reply is larger than {0} bytes (server.max_result_bytes)")]
     TooLarge(usize),
+    #[error(
+        "the tool ran, but its result was dropped, since this caller's earlier results have not \
+         been taken (server.max_result_memory_bytes)"
+    )]
+    Unread,
     #[error("it needs an answer from the client (input_required), and got none: {0}")]
     NoAnswer(String),
 }
@@ -41,6 +56,62 @@ impl Error {
         match self {
             Self::Unreachable(_) | Self::Forgotten => Self::Lost(self.to_string()),
             other => other,
+        }
+    }
+
+    /// How long the server wants to be left alone.
+    pub fn wait_asked_for(&self) -> Option<Duration> {
+        match self {
+            Self::Busy { wait, .. } => Some(*wait),
+            _ => None,
+        }
+    }
+
+    /// Whether the same request may succeed later.
+    pub fn may_pass(&self) -> bool {
+        match self {
+            Self::Status { status, .. } => matches!(status, 429 | 500..),
+            _ => matches!(
+                self,
+                Self::Lost(_) | Self::Unreachable(_) | Self::Busy { .. }
+            ),
+        }
+    }
+
+    /// Whether a list that fails in this way calls for a new connection.
+    pub fn ends_the_connection(&self) -> bool {
+        match self {
+            Self::Status { status, .. } => matches!(status, 401 | 403 | 502..=504),
+            _ => matches!(self, Self::Unreachable(_) | Self::Forgotten),
+        }
+    }
+
+    /// One of a few words, for a metric's label.
+    pub fn kind(&self) -> String {
+        let word = match self {
+            Self::Status { status, .. } | Self::Busy { status, .. } => {
+                return format!("http_{status}");
+            }
+            Self::Unreachable(_) => "unreachable",
+            Self::Forgotten | Self::Lost(_) => "lost",
+            Self::Timeout(_) => "timeout",
+            Self::TooLarge(_) | Self::Unread => "too_large",
+            Self::Rpc(_) | Self::NotMcp(_) | Self::NoAnswer(_) => "protocol",
+        };
+        word.into()
+    }
+
+    /// The error for a call's log line. It leaves out the other side's words, which may repeat the
+    /// call's arguments.
+    pub fn for_the_log(&self) -> String {
+        match self {
+            Self::Status { status, .. } | Self::Busy { status, .. } => {
+                let status = reqwest::StatusCode::from_u16(*status).unwrap_or_default();
+                format!("it answered HTTP {status}")
+            }
+            Self::Rpc(error) => format!("it answered with error {}", error.code()),
+            Self::NoAnswer(_) => "it needs an answer from the client, and got none".into(),
+            other => other.to_string(),
         }
     }
 

@@ -14,7 +14,8 @@ use tokio_util::sync::CancellationToken;
 use super::link::Link;
 use super::lists::Announcements;
 use super::pending::{PendingRequests, Purpose};
-use super::{Cause, Error, Origin};
+use super::{Cause, Error, Options, Origin};
+use crate::limits::{Holder, ResultMemory};
 use crate::protocol::{
     Answer, Json, ListKind, Message, Object, Request, RequestId, RpcError, code, meta, method,
 };
@@ -85,6 +86,9 @@ pub struct Question {
 pub struct Receiver {
     pub pending: PendingRequests,
     pub size_limit: SizeLimit,
+    pub memory: ResultMemory,
+    /// What a message is counted under until it is known whose it is.
+    pub holder: Holder,
     pub announcements: Announcements,
     inbox: Arc<dyn Inbox>,
     questions: mpsc::Sender<Question>,
@@ -93,16 +97,15 @@ pub struct Receiver {
 
 impl Receiver {
     /// The questions that it returns are for `answer_all`.
-    pub fn new(
-        size_limit: SizeLimit,
-        inbox: Arc<dyn Inbox>,
-    ) -> (Arc<Self>, mpsc::Receiver<Question>) {
+    pub fn new(options: &Options) -> (Arc<Self>, mpsc::Receiver<Question>) {
         let (questions, to_answer) = mpsc::channel(2 * MAX_OPEN_QUESTIONS);
         let receiver = Self {
             pending: PendingRequests::default(),
-            size_limit,
+            size_limit: options.size_limit.clone(),
+            memory: options.memory.clone(),
+            holder: format!("connection {}", rand::random::<u64>()).into(),
             announcements: Announcements::default(),
-            inbox,
+            inbox: options.inbox.clone(),
             questions,
             open_questions: Mutex::default(),
         };
@@ -111,6 +114,7 @@ impl Receiver {
 
     /// Takes a message or a batch, which came on the stream of request `via` if that is known.
     pub fn receive(&self, json: Json, via: Option<i64>) {
+        self.pending.note_life();
         let members = if json.is_array() {
             json.into_array()
         } else {
@@ -202,6 +206,11 @@ impl Receiver {
         });
     }
 
+    /// Whether the server waits for an answer.
+    pub fn has_open_questions(&self) -> bool {
+        !self.open_questions.lock().is_empty()
+    }
+
     /// Sends the answer to each of the server's questions, until the connection ends.
     pub async fn answer_all(
         self: Arc<Self>,
@@ -229,6 +238,7 @@ impl Receiver {
         else {
             return;
         };
+        self.pending.note_life();
         self.open_questions.lock().remove(&question.id);
         let Err(error) = link
             .send(Message::Reply(Some(question.id), answer).into())

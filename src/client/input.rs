@@ -6,6 +6,7 @@ use futures_util::future::try_join_all;
 use reqwest::header::HeaderMap;
 
 use super::{Cause, Client, Error};
+use crate::limits::Backoff;
 use crate::protocol::shape::needs_input;
 use crate::protocol::{Json, Object, Request, method};
 use crate::text::quote;
@@ -24,7 +25,7 @@ impl Client {
         cause: &Cause,
         headers: &HeaderMap,
     ) -> Result<Json, Error> {
-        let mut pause = FIRST_PAUSE;
+        let mut backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
         let mut is_retry = false;
         let mut plain_retries = 0;
         loop {
@@ -35,7 +36,9 @@ impl Client {
             if !request.may_need_input() || !needs_input(&result) {
                 return Ok(result);
             }
-            let mut fields = result.into_object().unwrap_or_default();
+            // The next round must not wait for the room that this one holds.
+            let mut fields = result.detached().into_object().unwrap_or_default();
+            drop(result);
             let questions = fields
                 .object("inputRequests")
                 .unwrap_or_default()
@@ -73,8 +76,7 @@ impl Client {
                 )));
             } else if state.is_some() {
                 plain_retries += 1;
-                tokio::time::sleep(pause).await;
-                pause = LONGEST_PAUSE.min(pause * 2);
+                backoff.wait().await;
             } else {
                 return Err(Error::NotMcp(
                     "its input_required result asks for nothing".into(),

@@ -2,19 +2,15 @@
 
 use std::sync::Arc;
 
-use futures_util::TryStreamExt;
-use futures_util::stream::BoxStream;
 use reqwest::{Method, header};
-use sse_stream::Sse;
 use url::Url;
 
-use super::Error;
-use super::http::{self, EVENT_STREAM, JSON, Remote};
+use super::events::{Events, Position};
+use super::http::{self, EVENT_STREAM, JSON};
 use super::inbox::Receiver;
 use super::outgoing::Outgoing;
+use super::{Error, Remote};
 use crate::text::quote;
-
-type Events = BoxStream<'static, Result<Sse, Error>>;
 
 /// An open stream, and where it takes our messages.
 pub struct Legacy {
@@ -26,6 +22,8 @@ pub struct Legacy {
 impl Legacy {
     /// Opens the stream, and waits for it to name its endpoint.
     pub async fn open(remote: &Remote, receiver: Arc<Receiver>) -> Result<Self, Error> {
+        remote.check_hold()?;
+        let remote = remote.for_new_session();
         let accept_events =
             |request: reqwest::RequestBuilder| request.header(header::ACCEPT, EVENT_STREAM);
         let response = remote
@@ -38,8 +36,8 @@ impl Legacy {
             return Err(Error::NotMcp("it sends no event stream".into()));
         }
         let base = response.url().clone();
-        let mut events = http::events(response, &receiver.size_limit);
-        let endpoint = read_endpoint(&mut events, &base).await?;
+        let mut events = Events::of(response, Position::default());
+        let endpoint = read_endpoint(&mut events, &receiver, &base).await?;
 
         let reading = receiver.clone();
         tokio::spawn(async move {
@@ -53,7 +51,7 @@ impl Legacy {
             }
         });
         Ok(Self {
-            remote: remote.clone(),
+            remote,
             receiver,
             endpoint,
         })
@@ -61,6 +59,9 @@ impl Legacy {
 
     /// Posts a message. Its reply comes on the stream.
     pub async fn send(&self, message: &Outgoing) -> Result<(), Error> {
+        if message.request.is_some() {
+            self.remote.check_hold()?;
+        }
         if message
             .request
             .is_some_and(|id| !self.receiver.pending.mark_sent(id))
@@ -86,12 +87,12 @@ impl Legacy {
     }
 }
 
-async fn read_endpoint(events: &mut Events, base: &Url) -> Result<Url, Error> {
-    while let Some(event) = events.try_next().await? {
-        if event.event.as_deref() != Some("endpoint") {
+async fn read_endpoint(events: &mut Events, receiver: &Receiver, base: &Url) -> Result<Url, Error> {
+    while let Ok(mut event) = events.next(receiver, None).await {
+        if event.name != "endpoint" {
             continue;
         }
-        let named = event.data.unwrap_or_default();
+        let named = String::from_utf8_lossy(event.data.so_far());
         let endpoint = base
             .join(named.trim())
             .ok()
@@ -107,10 +108,7 @@ async fn read_endpoint(events: &mut Events, base: &Url) -> Result<Url, Error> {
 }
 
 async fn read_all(mut events: Events, receiver: &Receiver) -> Result<(), Error> {
-    while let Some(mut event) = events.try_next().await? {
-        if let Some(message) = http::take_message(&mut event) {
-            receiver.receive(message, None);
-        }
+    loop {
+        events.next(receiver, None).await?.deliver().await;
     }
-    Err(Error::Lost("its event stream ended".into()))
 }

@@ -7,11 +7,11 @@ use serde_json::json;
 use tokio::sync::Notify;
 
 use super::link::Link;
+use super::pages::{Listed, Pages};
 use super::{Client, Error};
 use crate::protocol::headers::MirroredArgument;
 use crate::protocol::{Era, Json, ListKind, Object, Request, method};
-
-const MAX_LISTED: usize = 10_000;
+use crate::text::quote;
 
 /// What a server has said of changes to its lists.
 #[derive(Default)]
@@ -45,45 +45,38 @@ impl Announcements {
 
 impl Client {
     /// The server's tools. It has none if it refuses the list, and never claimed to have any.
-    pub async fn list_tools(&self) -> Result<Vec<Json>, Error> {
+    pub async fn list_tools(&self) -> Result<Listed, Error> {
         match self.list(method::LIST_TOOLS, "tools").await {
-            Err(Error::Rpc(_)) if self.capabilities.get("tools").is_none() => Ok(Vec::new()),
+            Err(Error::Rpc(_)) if self.capabilities.get("tools").is_none() => Ok(Listed::default()),
             listed => listed,
         }
     }
 
     /// Every page of a list, such as `tools/list`, whose items are under `key`.
-    pub async fn list(&self, method: &str, key: &str) -> Result<Vec<Json>, Error> {
-        let mut items = Vec::new();
-        let mut cursors = BTreeSet::new();
+    pub async fn list(&self, method: &str, key: &str) -> Result<Listed, Error> {
         let mut request = Request::bare(method);
-        loop {
-            let mut page = self
-                .request(request.clone())
-                .await?
-                .into_object()
-                .unwrap_or_default();
-            let found = page.remove(key).and_then(Json::into_array);
-            let found = found.ok_or_else(|| Error::NotMcp(format!("its list has no {key}")))?;
-            items.extend(found.into_iter().filter(Json::is_object));
-            if items.len() > MAX_LISTED {
-                return Err(Error::NotMcp(format!(
-                    "it lists more than {MAX_LISTED} {key}"
-                )));
-            }
-            let is_cursor = |cursor: &Json| !cursor.is_null() && *cursor != "".into();
-            let Some(cursor) = page.remove("nextCursor").filter(is_cursor) else {
-                break;
-            };
-            if !cursors.insert(cursor.to_vec()) || cursors.len() > MAX_LISTED {
-                return Err(Error::NotMcp(format!("its list of {key} never ends")));
-            }
+        let first = self.request(request.clone()).await?.into_object();
+        let first = first.filter(|page| page.get(key).is_some());
+        let first = first.ok_or_else(|| Error::NotMcp(format!("its list has no {key}")))?;
+        let mut pages = Pages::default();
+        let mut next = pages.add(first, key);
+        while let Some(cursor) = next.take() {
+            let may_mean_the_end = cursor == "".into();
             request.params.set("cursor", cursor);
+            match self.request(request.clone()).await {
+                Ok(page) => next = pages.add(page.into_object().unwrap_or_default(), key),
+                Err(_) if may_mean_the_end => {}
+                Err(error) if error.is_refusal() => {
+                    let why = quote(&error.to_string(), 300);
+                    pages.listed.problem = Some(format!("its later {key} are missing: {why}"));
+                }
+                Err(error) => return Err(error),
+            }
         }
         if method == method::LIST_TOOLS && self.era() == Era::Modern {
-            self.learn_mirrored_arguments(&items);
+            self.learn_mirrored_arguments(&pages.listed.items);
         }
-        Ok(items)
+        Ok(pages.listed)
     }
 
     fn learn_mirrored_arguments(&self, tools: &[Json]) {
@@ -119,6 +112,11 @@ impl Client {
     /// Waits until a list may have changed: the server says so, or a stream for that has opened.
     pub async fn changed(&self) {
         self.receiver.announcements.arrived.notified().await;
+    }
+
+    /// Notes that changes may have been missed.
+    pub fn doubt_lists(&self) {
+        self.receiver.announcements.note_stream_opened();
     }
 
     /// How many changes the server has announced so far.

@@ -5,6 +5,8 @@
 mod child;
 mod connect;
 mod error;
+mod events;
+mod gather;
 mod http;
 mod inbox;
 mod input;
@@ -12,7 +14,9 @@ mod legacy;
 mod link;
 mod lists;
 mod outgoing;
+mod pages;
 mod pending;
+mod remote;
 #[cfg(test)]
 pub mod scripted;
 mod streamable;
@@ -24,15 +28,17 @@ use std::time::Duration;
 pub use child::{Program, REAPER_COMMAND, reap};
 pub use connect::{Approach, Options, Target, hello};
 pub use error::Error;
-pub use http::Remote;
 use inbox::Receiver;
 pub use inbox::{Inbox, SizeLimit};
 use link::Link;
 use outgoing::Outgoing;
+pub use pages::Listed;
 use parking_lot::Mutex;
 use pending::Purpose;
 pub use pending::{Cause, Origin};
+pub use remote::Remote;
 use reqwest::header::HeaderMap;
+use serde_json::json;
 use tokio::time::timeout;
 
 use crate::protocol::headers::{self, MirroredArgument};
@@ -41,7 +47,8 @@ use crate::protocol::{
     meta, method,
 };
 
-/// A connection to one server. Dropping it ends the connection, and a child's whole process group.
+/// A connection to one server. Dropping it ends the connection, and its session or a child's whole
+/// process group.
 pub struct Client {
     link: Arc<Link>,
     receiver: Arc<Receiver>,
@@ -59,6 +66,11 @@ pub struct Client {
 impl Drop for Client {
     fn drop(&mut self) {
         self.receiver.pending.close(Error::closed());
+        if let Some(ending) = self.session_ending()
+            && let Ok(runtime) = tokio::runtime::Handle::try_current()
+        {
+            runtime.spawn(ending);
+        }
     }
 }
 
@@ -191,7 +203,8 @@ impl Client {
         self.with_stderr(self.receiver.pending.ended().await)
     }
 
-    fn with_stderr(&self, error: Error) -> Error {
+    /// The error with the end of a child's stderr, if it is about the child's end.
+    pub fn with_stderr(&self, error: Error) -> Error {
         match (&*self.link, error) {
             (Link::Child(child), Error::Lost(why) | Error::Unreachable(why)) => {
                 Error::Lost(why + &child.stderr_ending())
@@ -203,13 +216,47 @@ impl Client {
     /// Ends the session, or the child and its process group.
     pub async fn close(&self) {
         self.receiver.pending.close(Error::closed());
-        match &*self.link {
-            Link::Child(link) => link.gone().await,
-            // Ending a session is optional, and takes a Python server of mid-2025 down for all.
-            Link::Streamable(link) if self.revision.as_str() > REVISIONS[1] => {
-                let _ = timeout(Duration::from_secs(1), link.end_session()).await;
-            }
-            _ => {}
+        if let Link::Child(link) = &*self.link {
+            link.gone().await;
+        } else if let Some(ending) = self.session_ending() {
+            ending.await;
+        }
+    }
+
+    /// The request that ends our session over Streamable HTTP, unless that has been sent.
+    fn session_ending(&self) -> Option<impl Future<Output = ()> + use<>> {
+        let Link::Streamable(link) = &*self.link else {
+            return None;
+        };
+        // Ending a session takes a Python server of mid-2025 down for all.
+        let may_be_python = self.capabilities.get("experimental") == Some(&json!({}));
+        if may_be_python && self.revision.as_str() <= REVISIONS[1] {
+            return None;
+        }
+        let ending = link.end_session()?;
+        Some(async move { drop(timeout(Duration::from_secs(1), ending).await) })
+    }
+
+    /// Asks for any answer at all. 2026-07-28 has no `ping`.
+    pub async fn ping(&self) -> Result<(), Error> {
+        let method = match self.era() {
+            Era::Handshake => method::PING,
+            Era::Modern => method::DISCOVER,
+        };
+        self.request(Request::bare(method)).await.map(drop)
+    }
+
+    /// Whether all calls share one process or stream, so that a new one may cure a hang.
+    pub fn has_one_channel(&self) -> bool {
+        !matches!(*self.link, Link::Streamable(_))
+    }
+
+    /// For how long the server has owed an answer, with none owed to it, and said nothing at all.
+    pub fn silent_for(&self) -> Duration {
+        if self.receiver.has_open_questions() {
+            Duration::ZERO
+        } else {
+            self.receiver.pending.silent_for()
         }
     }
 }

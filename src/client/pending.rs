@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::Error;
-use crate::limits::Deadline;
+use crate::limits::{Allowance, Deadline, Pause};
 use crate::protocol::{ClientId, ClientProfile, Downstream, Json};
 
 /// A server may go on with a call that was cancelled, and need not say when it has stopped.
@@ -22,6 +22,8 @@ pub struct Cause {
     pub client: ClientProfile,
     pub downstream: Arc<dyn Downstream>,
     pub deadline: Arc<Deadline>,
+    /// What a large reply is counted under.
+    pub allowance: Allowance,
     /// The task that the call is about, by the server's own id.
     pub task: Option<String>,
     /// Whether the server may be given the client's roots.
@@ -37,6 +39,7 @@ impl Cause {
             client: ClientProfile::local(&"local".into()),
             downstream,
             deadline: Deadline::new(timeout, timeout),
+            allowance: Allowance::unlimited(),
             task: None,
             allows_roots: false,
             ended: CancellationToken::new(),
@@ -73,6 +76,15 @@ struct Waiting {
     is_sent: bool,
 }
 
+impl Waiting {
+    fn cause(&self) -> Option<&Cause> {
+        match &self.purpose {
+            Purpose::Call(cause) => Some(cause),
+            Purpose::Own | Purpose::Subscription(_) => None,
+        }
+    }
+}
+
 #[derive(Default)]
 struct State {
     last_id: i64,
@@ -80,6 +92,8 @@ struct State {
     /// Each with its client, and the moment from which it no longer counts.
     abandoned: HashMap<i64, (ClientId, Instant)>,
     why_closed: Option<Error>,
+    /// When the first request was made that the server has said nothing since.
+    silent_since: Option<Instant>,
 }
 
 impl State {
@@ -118,6 +132,7 @@ impl PendingRequests {
         if let Some(why) = &state.why_closed {
             return Err(Error::Unreachable(why.to_string()));
         }
+        state.silent_since.get_or_insert_with(Instant::now);
         state.last_id += 1;
         let id = state.last_id;
         let (outcome, receiver) = oneshot::channel();
@@ -143,6 +158,38 @@ impl PendingRequests {
             .is_some()
     }
 
+    /// Notes that the server has said something, or that its silence is not its fault.
+    pub fn note_life(&self) {
+        self.state.lock().silent_since = None;
+    }
+
+    /// For how long the server has owed an answer, and said nothing at all.
+    pub fn silent_for(&self) -> Duration {
+        let since = self.state.lock().silent_since;
+        since.map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    /// Stops the clock of call `only`, or else of every call.
+    pub fn pause_calls(&self, only: Option<i64>) -> Vec<Pause> {
+        let state = self.state.lock();
+        let ids = only.map_or(i64::MIN..=i64::MAX, |id| id..=id);
+        let calls = state
+            .waiting
+            .range(ids)
+            .filter_map(|(_, waiting)| waiting.cause());
+        calls.map(|cause| cause.deadline.pause()).collect()
+    }
+
+    /// Whether any unanswered call meets a condition.
+    pub fn has_call(&self, condition: impl Fn(&Cause) -> bool) -> bool {
+        let state = self.state.lock();
+        state
+            .waiting
+            .values()
+            .filter_map(Waiting::cause)
+            .any(condition)
+    }
+
     /// Whether the request is still unanswered.
     pub fn is_waiting(&self, id: i64) -> bool {
         self.state.lock().waiting.contains_key(&id)
@@ -156,10 +203,7 @@ impl PendingRequests {
     /// What may have caused a message, which came on the stream of request `via` if that is known.
     pub fn origin(&self, via: Option<i64>) -> Origin {
         let mut state = self.state.lock();
-        let cause = |waiting: &Waiting| match &waiting.purpose {
-            Purpose::Call(cause) if waiting.is_sent => Some(cause.clone()),
-            _ => None,
-        };
+        let cause = |waiting: &Waiting| waiting.cause().filter(|_| waiting.is_sent).cloned();
         if let Some(id) = via {
             let nobody = Origin::Shared {
                 running: Vec::new(),

@@ -11,7 +11,7 @@ use super::inbox::Receiver;
 use super::outgoing::Outgoing;
 use crate::protocol::Json;
 
-/// It answers the handshake and `tools/list`, and leaves the rest to the test.
+/// It answers the handshake, `ping` and `tools/list`, and leaves the rest to the test.
 #[derive(Default)]
 pub struct Server {
     pub state: Mutex<State>,
@@ -85,6 +85,7 @@ impl Link {
             Some("initialize") => {
                 json!({ "protocolVersion": "2025-11-25", "capabilities": { "tools": {} } })
             }
+            Some("ping") => json!({}),
             Some("tools/list") => json!({ "tools": state.tools }),
             _ => return Ok(()),
         };

@@ -5,27 +5,35 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt};
 use parking_lot::Mutex;
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, Response};
 use url::Url;
 
-use super::Error;
-use super::http::{self, EVENT_STREAM, JSON, Remote};
+use super::events::{Events, Position};
+use super::gather::Gathering;
+use super::http::{self, EVENT_STREAM, JSON};
 use super::inbox::Receiver;
 use super::outgoing::Outgoing;
+use super::{Error, Remote};
+use crate::limits::Backoff;
 use crate::protocol::{Json, Message, Request, RequestId, headers, method};
 
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 /// A body that is still arriving is searched for complete messages only while it is this small.
 const SMALL_BODY_BYTES: usize = 64 << 10;
+const SHORTEST_RESUME_PAUSE: Duration = Duration::from_millis(50);
+const FIRST_RESUME_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_RESUME_PAUSE: Duration = Duration::from_secs(4);
+const MAX_RESUME_ATTEMPTS: usize = 5;
 
 /// A server's endpoint, and our session there.
 pub struct Streamable {
     remote: Remote,
     receiver: Arc<Receiver>,
     session: Mutex<Session>,
+    /// Where the last stream of unprompted messages ended.
+    listened_to: Mutex<Position>,
 }
 
 #[derive(Clone)]
@@ -44,9 +52,10 @@ impl Streamable {
             headers: HeaderMap::new(),
         });
         Self {
-            remote: remote.clone(),
+            remote: remote.for_new_session(),
             receiver,
             session,
+            listened_to: Mutex::default(),
         }
     }
 
@@ -67,6 +76,9 @@ impl Streamable {
 
     /// Posts a message, and reads the reply if it is a request.
     pub async fn send(&self, message: &Outgoing) -> Result<(), Error> {
+        if message.request.is_some() {
+            self.remote.check_hold()?;
+        }
         if message
             .request
             .is_some_and(|id| !self.receiver.pending.mark_sent(id))
@@ -79,7 +91,7 @@ impl Streamable {
         }
         self.remember(message, &response);
         match message.request {
-            Some(id) if http::is_stream(&response) => self.read_stream(response, Some(id)).await,
+            Some(id) if http::is_stream(&response) => self.read_stream(response, id).await,
             Some(id) if response.status() != 202 => self.read_json(response, id).await,
             _ => Ok(()),
         }
@@ -165,82 +177,81 @@ impl Streamable {
 
     /// Reads a JSON reply. Some servers write several messages into one, a line each, as they come.
     async fn read_json(&self, mut response: Response, id: i64) -> Result<(), Error> {
-        let limit = &self.receiver.size_limit;
-        let length = response
-            .content_length()
-            .map(|length| usize::try_from(length).unwrap_or(usize::MAX));
-        if length.is_some_and(|length| length > limit.of_a_message()) {
-            return Err(limit.exceeded());
+        let mut body = Gathering::new(&self.receiver, Some(id));
+        let length = response.content_length();
+        if let Some(length) = length {
+            body.expect(length.try_into().unwrap_or(usize::MAX)).await?;
         }
-        let mut body = Vec::with_capacity(length.unwrap_or_default());
         while let Some(chunk) = response.chunk().await.map_err(|error| http::lost(&error))? {
-            if body.len() + chunk.len() > limit.of_a_message() {
-                return Err(limit.exceeded());
-            }
-            body.extend_from_slice(&chunk);
-            if length.is_none() && body.ends_with(b"}\n") && body.len() < SMALL_BODY_BYTES {
-                let (messages, taken) = Json::parse_leading(&Bytes::copy_from_slice(&body));
-                // A reply waits for the body's end, which frees the connection for the next
-                // request.
-                let is_reply =
-                    |json: &Json| json.object().is_none_or(|fields| !fields.has("method"));
-                if !messages.iter().any(is_reply) {
-                    body.drain(..taken);
-                    messages
-                        .into_iter()
-                        .for_each(|json| self.receiver.receive(json, Some(id)));
-                }
+            body.push(&chunk).await?;
+            if length.is_none() {
+                self.take_early_messages(body.so_far(), id);
             }
         }
-        let (messages, _) = Json::parse_leading(&body.into());
-        messages
-            .into_iter()
-            .for_each(|json| self.receiver.receive(json, Some(id)));
+        body.deliver(|bytes| Json::parse_leading(bytes).0).await;
         if self.receiver.pending.is_waiting(id) {
             return Err(Error::NotMcp("its reply is not JSON-RPC".into()));
         }
         Ok(())
     }
 
-    /// Reads until request `id` is answered or, with no request, to the stream's end.
-    async fn read_stream(&self, response: Response, id: Option<i64>) -> Result<(), Error> {
-        let ended = || Error::Lost("its event stream ended".into());
-        let mut events = http::events(response, &self.receiver.size_limit);
-        let mut last_event_id = None;
-        let mut retry_millis = 500;
-        loop {
-            while let Some(mut event) = events.try_next().await? {
-                if let Some(message) = http::take_message(&mut event) {
-                    self.receiver.receive(message, id);
-                }
-                last_event_id = event.id.or(last_event_id);
-                retry_millis = event.retry.unwrap_or(retry_millis);
-                if id.is_some_and(|id| !self.receiver.pending.is_waiting(id)) {
-                    // A stream read to its end frees its connection for the next request.
-                    tokio::spawn(tokio::time::timeout(Duration::from_secs(1), events.count()));
-                    return Ok(());
-                }
+    /// A reply waits for the body's end, which frees the connection for the next request.
+    fn take_early_messages(&self, body: &mut Vec<u8>, id: i64) {
+        if !body.ends_with(b"}\n") || body.len() >= SMALL_BODY_BYTES {
+            return;
+        }
+        let (messages, taken) = Json::parse_leading(&Bytes::copy_from_slice(body));
+        let is_reply = |json: &Json| json.object().is_none_or(|fields| !fields.has("method"));
+        if !messages.iter().any(is_reply) {
+            body.drain(..taken);
+            for message in messages {
+                self.receiver.receive(message, Some(id));
             }
-            // A server that numbers its events may end a reply's stream early, and go on when
-            // asked.
-            let resume_after = last_event_id
-                .as_deref()
-                .filter(|_| id.is_some())
-                .ok_or_else(ended)?;
-            let resume_after = HeaderValue::from_str(resume_after).map_err(|_| ended())?;
-            tokio::time::sleep(Duration::from_millis(retry_millis.max(50))).await;
-            let resumed = self
-                .open_stream(Some(resume_after))
-                .await
-                .map_err(|_| ended())?;
-            events = http::events(resumed, &self.receiver.size_limit);
         }
     }
 
-    async fn open_stream(&self, resume_after: Option<HeaderValue>) -> Result<Response, Error> {
+    /// Reads until request `id` is answered.
+    async fn read_stream(&self, response: Response, id: i64) -> Result<(), Error> {
+        let mut events = Events::of(response, Position::default());
+        while self.receiver.pending.is_waiting(id) {
+            match events.next(&self.receiver, Some(id)).await {
+                Ok(event) => event.deliver().await,
+                Err(cut @ Error::Lost(_)) => {
+                    events = Box::pin(self.resume(events.position)).await.ok_or(cut)?;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        tokio::spawn(tokio::time::timeout(Duration::from_secs(1), events.drain()));
+        Ok(())
+    }
+
+    /// A server that numbers its events goes on from the last that we had, however the stream
+    /// ended.
+    async fn resume(&self, position: Position) -> Option<Events> {
+        position.last_id.as_ref()?;
+        let mut backoff = Backoff::new(FIRST_RESUME_PAUSE, LONGEST_RESUME_PAUSE);
+        let mut pause = position.retry.unwrap_or_else(|| backoff.next_pause());
+        for _ in 0..MAX_RESUME_ATTEMPTS {
+            tokio::time::sleep(pause.max(SHORTEST_RESUME_PAUSE)).await;
+            match self.open_stream(&position).await {
+                Ok(response) => return Some(Events::of(response, position)),
+                Err(error) if error.may_pass() => {
+                    let asked = error.wait_asked_for().max(position.retry);
+                    pause = backoff.next_pause().max(asked.unwrap_or_default());
+                }
+                Err(_) => break,
+            }
+        }
+        None
+    }
+
+    async fn open_stream(&self, position: &Position) -> Result<Response, Error> {
+        self.remote.check_hold()?;
         let mut headers =
             HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static(EVENT_STREAM))]);
-        headers.extend(resume_after.map(|event_id| (LAST_EVENT_ID, event_id)));
+        let last_id = position.last_id.as_deref().and_then(|id| id.parse().ok());
+        headers.extend(last_id.map(|id| (LAST_EVENT_ID, id)));
         let response = self.request(Method::GET, headers, None).await?;
         if !response.status().is_success() {
             return Err(http::refusal(response).await.0);
@@ -251,17 +262,34 @@ impl Streamable {
         Ok(response)
     }
 
-    /// Reads the stream of unprompted messages to its end.
+    /// Reads the stream of unprompted messages to its end, and goes on where the last one ended.
     pub async fn listen(&self) -> Result<(), Error> {
-        let response = self.open_stream(None).await?;
+        let mut position = std::mem::take(&mut *self.listened_to.lock());
+        let response = match self.open_stream(&position).await {
+            // The server may have forgotten the event, and still offer the stream.
+            Err(error) if position.last_id.is_some() && !error.may_pass() => {
+                position = Position::default();
+                self.open_stream(&position).await?
+            }
+            opened => opened.inspect_err(|_| *self.listened_to.lock() = position.clone())?,
+        };
         self.receiver.announcements.note_stream_opened();
-        self.read_stream(response, None).await
+        let mut events = Events::of(response, position);
+        while let Ok(event) = events.next(&self.receiver, None).await {
+            event.deliver().await;
+        }
+        let retry = events.position.retry;
+        *self.listened_to.lock() = events.position;
+        tokio::time::sleep(retry.unwrap_or_default()).await;
+        Ok(())
     }
 
-    /// Tells the server that the session is over.
-    pub async fn end_session(&self) {
-        if self.has_session() {
-            let _ = self.request(Method::DELETE, HeaderMap::new(), None).await;
-        }
+    /// Forgets the session, if there is one. The future tells the server that it is over.
+    pub fn end_session(&self) -> Option<impl Future<Output = ()> + use<>> {
+        let mut session = self.session.lock();
+        let headers = session.headers.clone();
+        session.headers.remove(headers::SESSION)?;
+        let request = self.remote.request(Method::DELETE, &session.url).ok()?;
+        Some(async move { drop(request.headers(headers).send().await) })
     }
 }

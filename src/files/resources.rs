@@ -14,6 +14,8 @@ use super::walk::Walk;
 use super::{Entry, Kind, MAX_LISTED, Roots, shown};
 
 const MAX_BYTES: u64 = 8 << 20;
+/// About what the largest file comes to in base64.
+pub const MAX_RESULT_BYTES: usize = MAX_BYTES as usize / 3 * 4;
 const MAX_PAUSED_WALKS: usize = 8;
 const RESUMABLE_FOR: Duration = Duration::from_secs(60);
 

@@ -78,7 +78,8 @@ mod tests {
         let mut settings = Settings::default();
         settings.server.max_in_flight = 1;
         let gateway = Gateway::with_tools(Registry::new(Services::new(&settings)).with(Faulty));
-        let context = RequestContext::local(Caller::local(), Arc::new(Silent));
+        let context =
+            RequestContext::local(Caller::local(), Arc::new(Silent), &gateway.result_memory);
         let record = Record::new("test", None);
         let call = async |fail: bool| {
             let params = Json::from(json!({ "name": "faulty", "arguments": { "fail": fail } }));

@@ -32,7 +32,7 @@ use tokio_util::sync::CancellationToken;
 pub use warnings::settings_warnings;
 
 use crate::auth::{Keys, StateSigner};
-use crate::limits::{Limits, Slots};
+use crate::limits::{Limits, ResultMemory, Slots};
 use crate::settings::Settings;
 use crate::sources::mcp::Upstreams;
 use crate::sources::{Change, Changes};
@@ -69,6 +69,8 @@ pub struct Gateway {
     /// The streams that stay open with no call running.
     pub streams: Slots,
     subscriptions: Slots,
+    /// The results that are on their way to a client.
+    pub result_memory: ResultMemory,
     /// Fires when no more requests will come, so that those streams should end.
     pub closing: CancellationToken,
 }
@@ -81,7 +83,9 @@ impl Gateway {
 
     fn with_tools(registry: Registry) -> Arc<Self> {
         let changes = Changes::default();
-        let upstreams = Upstreams::new(changes.clone());
+        let result_memory = ResultMemory::default();
+        result_memory.set_limit(registry.services.settings.server.max_result_memory_bytes);
+        let upstreams = Upstreams::new(changes.clone(), result_memory.clone());
         let snapshot = Snapshot::new(registry, &upstreams, &Keys::default());
         let limits = Limits::default();
         limits.share_through(snapshot.settings.rate_limit.redis_url.get());
@@ -93,6 +97,7 @@ impl Gateway {
             in_flight: Slots::default(),
             streams: Slots::default(),
             subscriptions: Slots::default(),
+            result_memory,
             closing: CancellationToken::new(),
         })
     }
@@ -106,6 +111,8 @@ impl Gateway {
         old.keys.revoke_all_but(&new.keys);
         self.limits
             .share_through(settings.rate_limit.redis_url.get());
+        self.result_memory
+            .set_limit(settings.server.max_result_memory_bytes);
         self.changes.announce(Change::everything());
     }
 

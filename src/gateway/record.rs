@@ -21,6 +21,11 @@ pub fn conclude(outcome: Result<Json, Failure>, request: &Request, record: &Reco
             Outcome::Ok,
             Ok(json!({ "completion": { "values": [] } }).into()),
         ),
+        Err(Failure::Upstream { message, reason }) => {
+            record.set_reason(&scrub(&reason));
+            let told = Failure::Told(Outcome::UpstreamError, message);
+            return conclude(Err(told), request, record);
+        }
         Err(Failure::Told(outcome, message)) if is_tool_call => {
             (outcome, Ok(tool_error(&scrub(&message))))
         }
@@ -44,7 +49,7 @@ fn lacks_the_method(failure: &Failure) -> bool {
     match failure {
         Failure::NotMine => true,
         Failure::Protocol(_, error) => error.code() == code::METHOD_NOT_FOUND,
-        Failure::Told(..) => false,
+        Failure::Told(..) | Failure::Upstream { .. } => false,
     }
 }
 

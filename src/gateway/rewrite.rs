@@ -58,19 +58,21 @@ pub fn result(result: &mut Json, request: &Request, route: &Route, ids: &TaskIds
         }
         method::CALL_TOOL | method::TASK_RESULT => tool_result(result, route),
         method::GET_TASK | method::UPDATE_TASK | method::CANCEL_TASK => task(fields, route, ids),
-        method::LIST_TASKS => objects(fields, "tasks").for_each(|listed| task(listed, route, ids)),
+        method::LIST_TASKS => fields.change_objects("tasks", |listed| task(listed, route, ids)),
         method::READ_RESOURCE => {
             let asked = request.subject().unwrap_or_default();
-            for content in objects(fields, "contents") {
+            fields.change_objects("contents", |content| {
                 content.remove_nulls(&["mimeType", meta::KEY]);
                 rename_uri(content, |own| uris::in_read_result(route, &asked, own));
-            }
+            });
         }
         method::GET_PROMPT => {
             fields.remove_nulls(&["description", meta::KEY]);
-            let blocks =
-                objects(fields, "messages").filter_map(|message| message.object_mut("content"));
-            blocks.for_each(|block| content_block(block, route));
+            fields.change_objects("messages", |message| {
+                if let Some(block) = message.object_mut("content") {
+                    content_block(block, route);
+                }
+            });
         }
         _ => {}
     }
@@ -105,12 +107,10 @@ fn tool_result(result: &mut Json, route: &Route) {
     if !fields.has("content") && (fields.has("structuredContent") || fields.has("isError")) {
         fields.set("content", json!([]));
     }
-    for block in fields.items_mut("content") {
-        match block.object_mut() {
-            Some(fields) if is_readable(fields) => content_block(fields, route),
-            _ => *block = text_block(&block.to_string()),
-        }
-    }
+    fields.change_items("content", |block| match block.object_mut() {
+        Some(fields) if is_readable(fields) => content_block(fields, route),
+        _ => *block = text_block(&block.to_string()),
+    });
 }
 
 fn is_readable(block: &Object) -> bool {
@@ -153,8 +153,4 @@ pub fn rename_uri(holder: &mut Object, public: impl FnOnce(&str) -> String) {
     if let Some(renamed) = holder.text("uri").map(|own| public(&own)) {
         set_if_other(holder, "uri", &renamed);
     }
-}
-
-fn objects<'a>(holder: &'a mut Object, key: &'a str) -> impl Iterator<Item = &'a mut Object> {
-    holder.items_mut(key).filter_map(Json::object_mut)
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::Gateway;
 use super::catalog::{Index, Part, clash};
@@ -12,11 +12,18 @@ use crate::sources::mcp::Phase;
 #[derive(Serialize)]
 pub struct Status {
     pub name: String,
+    #[serde(serialize_with = "by_name")]
     pub state: Phase,
+    /// When that state began, in seconds since 1970.
+    pub since: u64,
     pub tools: usize,
     pub last_error: Option<String>,
     /// What was left out of the lists, and why.
     pub problems: Vec<String>,
+}
+
+fn by_name<S: Serializer>(phase: &Phase, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(phase.name())
 }
 
 impl Gateway {
@@ -59,13 +66,17 @@ impl Gateway {
                     tools += usize::from(index.noun == part.tools.noun);
                 }
             }
-            statuses.extend(upstream.map(|upstream| Status {
-                name: upstream.name().into(),
-                state: upstream.phase(),
-                tools,
-                last_error: upstream.last_error(),
-                problems,
-            }));
+            if let Some(upstream) = upstream {
+                let health = upstream.health();
+                statuses.push(Status {
+                    name: upstream.name().into(),
+                    state: health.phase,
+                    since: health.since_secs(),
+                    tools,
+                    last_error: health.last_error,
+                    problems,
+                });
+            }
         }
         statuses
     }

@@ -5,13 +5,14 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use tokio::sync::broadcast;
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::journey::{Journey, Route};
 use super::tasks::{self, TaskIds};
 use super::{Gateway, rewrite, uris};
 use crate::auth::Caller;
+use crate::limits::Backoff;
 use crate::protocol::{ClientProfile, Downstream, ListKind, Request, RpcError, code, meta, method};
 use crate::settings::{scrub, secs};
 use crate::sources::{Change, Failure, RequestContext, Topic, Watch};
@@ -96,7 +97,9 @@ impl Gateway {
                 .await
                 .map_err(|failure| match failure {
                     Failure::Protocol(_, error) => error,
-                    Failure::Told(_, message) => RpcError::internal(scrub(&message)),
+                    Failure::Told(_, message) | Failure::Upstream { message, .. } => {
+                        RpcError::internal(scrub(&message))
+                    }
                     Failure::NotMine => RpcError::invalid_params("No source sends updates of this"),
                 })?;
         let gateway = self.clone();
@@ -120,14 +123,13 @@ impl Gateway {
     ) {
         loop {
             watch.await;
-            let mut pause = FIRST_PAUSE;
+            let mut backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
             watch = loop {
-                sleep(pause).await;
+                backoff.wait().await;
                 context.caller.grant = self.snapshot().keys.current_grant(&context.caller);
                 if let Ok(again) = self.watch(topic, &context, &Record::unlogged()).await {
                     break again;
                 }
-                pause = LONGEST_PAUSE.min(pause * 2);
             };
         }
     }

@@ -91,9 +91,11 @@ impl Gateway {
             match upstreams
                 .iter()
                 .find(|upstream| upstream.name() == mount.name())
-                .map(|upstream| upstream.phase())
+                .map(|upstream| upstream.health().phase)
             {
-                Some(Phase::Ready) => warnings.extend(unmatched_in_upstream(settings, mount, part)),
+                Some(Phase::Ready | Phase::Failing) => {
+                    warnings.extend(unmatched_in_upstream(settings, mount, part))
+                }
                 Some(_) => known.open_prefixes.push(mount.naming.prefix.clone()),
                 None => {}
             }

@@ -13,12 +13,13 @@ const RESERVE: usize = 2;
 
 static CORES: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(2, usize::from));
-static QUEUES: LazyLock<[Turns; 3]> = LazyLock::new(Default::default);
+static QUEUES: LazyLock<[Turns; 4]> = LazyLock::new(Default::default);
 
 /// Each lane has its own queue, so that a long hash holds up neither a page nor a listing.
 #[derive(Clone, Copy)]
 pub enum Lane {
     Computing,
+    Parsing,
     Hashing,
     Reading,
 }
@@ -26,7 +27,7 @@ pub enum Lane {
 impl Lane {
     fn capacity(self) -> Capacity {
         let places = match self {
-            Self::Computing => (*CORES).clamp(2, 8),
+            Self::Computing | Self::Parsing => (*CORES).clamp(2, 8),
             Self::Hashing => 4,
             Self::Reading => 8,
         };

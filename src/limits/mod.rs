@@ -1,8 +1,10 @@
 //! How often a caller may ask, and how much may be held at once.
 
+mod backoff;
 pub mod cpu;
 mod deadline;
 mod memory;
+mod results;
 mod shared;
 mod slots;
 mod turns;
@@ -12,7 +14,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
-pub use deadline::{Deadline, Expiry};
+pub use backoff::Backoff;
+pub use deadline::{Deadline, Expiry, Pause};
+pub use results::{Allowance, Reservation, ResultMemory, SMALL_RESULT};
 pub use slots::{Held, Slots};
 pub use turns::{Capacity, Turn, Turns};
 

@@ -1,10 +1,13 @@
 //! What every outgoing HTTP request shares.
 
+mod trust;
+
 use std::error::Error;
 use std::sync::LazyLock;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use reqwest::{Client, ClientBuilder, Response, header, redirect};
+pub use trust::client_trusting;
 
 pub const USER_AGENT: &str = concat!("toolgate/", env!("CARGO_PKG_VERSION"));
 
@@ -15,6 +18,10 @@ pub fn builder() -> ClientBuilder {
         .redirect(redirect::Policy::none())
         .connect_timeout(Duration::from_secs(10))
         .pool_max_idle_per_host(32)
+        // A reply that waits for memory must neither take much meanwhile, nor use up the window of
+        // the connection that it shares.
+        .http2_initial_stream_window_size(128 << 10)
+        .http2_initial_connection_window_size(1 << 30)
 }
 
 /// The client for services that the operator named. It is built on first use, since loading
@@ -74,15 +81,15 @@ pub fn redirect(response: &Response) -> Option<url::Url> {
         .ok()
 }
 
+/// The wait that a response's `Retry-After` asks for, as a number or as a date.
 pub fn retry_after_secs(response: &Response) -> Option<u64> {
-    response
-        .headers()
-        .get(header::RETRY_AFTER)?
-        .to_str()
-        .ok()?
-        .trim()
-        .parse()
-        .ok()
+    let value = response.headers().get(header::RETRY_AFTER)?;
+    let text = value.to_str().ok()?.trim();
+    text.parse().ok().or_else(|| {
+        let date = httpdate::parse_http_date(text).ok()?;
+        let wait = date.duration_since(SystemTime::now()).ok()?;
+        Some(wait.as_secs() + 1)
+    })
 }
 
 /// The innermost cause of an error. The outer ones say little, and may hold a URL with its secrets.

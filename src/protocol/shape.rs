@@ -63,10 +63,21 @@ pub fn for_older_client(result: &mut Object) {
         .get("structuredContent")
         .is_some_and(|structured| !structured.is_object())
         && let Some(structured) = result.remove("structuredContent")
-        && result.items_mut("content").next().is_none()
+        && result.get("content").is_none_or(is_empty_list)
     {
         result.set("content", vec![text_block(&structured.to_string())]);
     }
+}
+
+/// Only a short text can be an empty list, so no long one is opened to find out.
+fn is_empty_list(content: &Json) -> bool {
+    let has_no_items = || {
+        content
+            .clone()
+            .into_array()
+            .is_none_or(|items| items.is_empty())
+    };
+    content.size() < 100 && has_no_items()
 }
 
 /// A block of a result's content.

@@ -4,7 +4,7 @@ use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 
-use super::Arrival;
+use super::{Arrival, reply};
 use crate::protocol::payload::Invalid;
 use crate::protocol::{Json, Message, RpcError, code};
 use crate::telemetry::{Outcome, Record};
@@ -24,6 +24,7 @@ pub fn receive_all<F: Fn(Message, Arrival) -> BoxFuture<'static, Option<Message>
     receive: F,
 ) -> impl Future<Output = Option<Json>> + use<F> {
     arrival.record.set_method("batch", None);
+    let allowance = arrival.allowance.for_batch();
     let start = |member: Result<Message, Invalid>| {
         let record = arrival.record.part();
         match member {
@@ -31,13 +32,15 @@ pub fn receive_all<F: Fn(Message, Arrival) -> BoxFuture<'static, Option<Message>
                 message,
                 Arrival {
                     record,
+                    allowance: allowance.clone(),
                     ..arrival.clone()
                 },
             ),
             Err(invalid) => std::future::ready(Some(refusal(&invalid, &record))).boxed(),
         }
     };
-    gather(members.into_iter().map(start).collect(), limit)
+    let gathering = gather(members.into_iter().map(start).collect(), limit);
+    async move { Some(reply::in_one_buffer(gathering.await?, &allowance).await) }
 }
 
 async fn gather(members: Vec<BoxFuture<'static, Option<Message>>>, limit: usize) -> Option<Json> {

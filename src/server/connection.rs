@@ -12,6 +12,9 @@ use crate::protocol::payload::{Invalid, Payload};
 use crate::protocol::{ClientId, Json, Message};
 use crate::telemetry::Record;
 
+/// Small replies are not counted by their size, so their number is bounded.
+const MAX_UNREAD_REPLIES: usize = 256;
+
 /// One client's connection. Dropping it ends its session, and cancels its calls.
 pub struct Connection {
     server: Arc<Server>,
@@ -79,6 +82,11 @@ impl Connection {
         let outlet = self.outlet.clone();
         self.replies
             .spawn(reply.map(move |reply| reply.into_iter().for_each(|reply| outlet.send(reply))));
+    }
+
+    /// Whether the client is so far behind that it should be given no more to read.
+    pub fn is_backed_up(&self) -> bool {
+        self.outlet.unread_replies() >= MAX_UNREAD_REPLIES
     }
 
     /// Answers bytes that could not be read.

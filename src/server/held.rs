@@ -19,7 +19,7 @@ use super::Arrival;
 use super::asking::{ByResult, Question, ReplyStream};
 use crate::auth::{BadState, Caller};
 use crate::gateway::Gateway;
-use crate::limits::{Held, Holder, Slots};
+use crate::limits::{Allowance, Held, Holder, Slots};
 use crate::protocol::shape::{RESULT_TYPE, needs_input};
 use crate::protocol::{Answer, ClientProfile, Json, Object, Request, RpcError, code};
 use crate::sources::RequestContext;
@@ -93,6 +93,7 @@ struct Call {
     /// The work has a task of its own, so that it goes on while no request waits for it.
     is_spawned: bool,
     downstream: Arc<ByResult>,
+    allowance: Allowance,
     questions: mpsc::UnboundedReceiver<Question>,
     /// The questions that the client has been given, by their keys.
     open: Vec<(String, Question)>,
@@ -175,7 +176,7 @@ impl HeldCalls {
         gateway: &Arc<Gateway>,
         mut request: Request,
         client: ClientProfile,
-        arrival: Arrival,
+        arrival: &mut Arrival,
     ) -> Answer {
         let binding = Binding::new(&request, &arrival.caller);
         match request
@@ -188,7 +189,9 @@ impl HeldCalls {
                 process, ticket, ..
             }) => {
                 let mut call = self.claim(process, ticket)?;
-                *call.downstream.stream.lock() = ReplyStream::new(&request, &arrival, client.logs);
+                *call.downstream.stream.lock() = ReplyStream::new(&request, arrival, client.logs);
+                // The result is counted under the request that began the call.
+                arrival.allowance = call.allowance.clone();
                 call.take_answers(&request.params.object("inputResponses").unwrap_or_default());
                 return self.follow(call, gateway, &binding).await;
             }
@@ -198,14 +201,14 @@ impl HeldCalls {
             None => {}
         }
 
-        let (downstream, questions) = ByResult::new(&request, &client, &arrival);
+        let (downstream, questions) = ByResult::new(&request, &client, arrival);
         let downstream = Arc::new(downstream);
         let work = dispatch(
             gateway.clone(),
             request,
             client,
             downstream.clone(),
-            arrival,
+            arrival.clone(),
         )
         .boxed();
         let Some(questions) = questions else {
@@ -215,6 +218,7 @@ impl HeldCalls {
             work,
             is_spawned: false,
             downstream,
+            allowance: arrival.allowance.clone(),
             questions,
             open: Vec::new(),
             keys_used: 0,
@@ -322,6 +326,7 @@ async fn dispatch(
         caller,
         record,
         memory: _memory,
+        allowance,
         param_headers,
         ..
     } = arrival;
@@ -329,6 +334,7 @@ async fn dispatch(
         caller,
         client,
         downstream,
+        allowance,
         param_headers,
     };
     gateway.dispatch(request, &context, &record).await

@@ -41,6 +41,7 @@ pub async fn change_subscription(
             caller: arrival.caller.clone(),
             client,
             downstream: session.clone(),
+            allowance: arrival.allowance.clone(),
             param_headers: None,
         };
         subscription = Some(
@@ -131,6 +132,7 @@ pub async fn listen(
         caller: arrival.caller.clone(),
         client,
         downstream: stream.clone(),
+        allowance: arrival.allowance.clone(),
         param_headers: None,
     };
     let mut changes = gateway.list_changes();

@@ -9,6 +9,7 @@ mod handshake;
 mod held;
 mod listen;
 mod outlet;
+mod reply;
 mod session;
 mod sessions;
 
@@ -26,7 +27,7 @@ pub use sessions::{Sessions, new_session_id};
 
 use crate::auth::Caller;
 use crate::gateway::Gateway;
-use crate::limits::Held;
+use crate::limits::{Allowance, Held};
 use crate::protocol::{
     Answer, Capabilities, ClientProfile, Era, Message, Object, Request, RequestId, RpcError, code,
     method, shape,
@@ -54,6 +55,8 @@ pub struct Arrival {
     pub record: Arc<Record>,
     /// The body's share of `server.max_body_memory_bytes`.
     pub memory: Option<Arc<Held>>,
+    /// What a large reply is counted under.
+    pub allowance: Allowance,
     pub session: Option<Arc<ClientSession>>,
     /// Where messages about this request go before its reply, if the client reads them.
     pub outlet: Option<Outlet>,
@@ -63,8 +66,9 @@ pub struct Arrival {
 
 impl Arrival {
     /// A message that has come with nothing more than its sender.
-    pub fn new(caller: Caller, record: Arc<Record>) -> Self {
+    pub fn new(caller: Caller, record: Arc<Record>, gateway: &Gateway) -> Self {
         Self {
+            allowance: gateway.result_memory.allowance(&caller.name),
             caller,
             record,
             memory: None,
@@ -122,7 +126,7 @@ impl Server {
         self: &Arc<Self>,
         id: RequestId,
         mut request: Request,
-        arrival: Arrival,
+        mut arrival: Arrival,
     ) -> BoxFuture<'static, Option<Message>> {
         let running = arrival
             .session
@@ -132,7 +136,10 @@ impl Server {
         let server = self.clone();
         async move {
             let record = arrival.record.clone();
-            let answering = async { server.answer(&id, request, client?, arrival).await };
+            let answering = async {
+                let answer = server.answer(&id, request, client?, &mut arrival).await;
+                reply::counted(answer, &arrival.allowance).await
+            };
             let answer = match &running {
                 Some(running) => running.cancelled.run_until_cancelled(answering).await?,
                 None => answering.await,
@@ -150,7 +157,7 @@ impl Server {
         id: &RequestId,
         request: Request,
         client: ClientProfile,
-        arrival: Arrival,
+        arrival: &mut Arrival,
     ) -> Answer {
         let name = request.method.clone();
         // A client may probe with one era, and go on with the other.
@@ -163,7 +170,7 @@ impl Server {
         }
         check_method(&request, &client)?;
         if client.era == Era::Handshake {
-            return self.answer_older_client(request, client, &arrival).await;
+            return self.answer_older_client(request, client, arrival).await;
         }
         let answer = match name.as_str() {
             method::DISCOVER => {
@@ -172,7 +179,7 @@ impl Server {
                     .await
             }
             method::LISTEN => {
-                listen::listen(&self.gateway, id, &request, client, &arrival)
+                listen::listen(&self.gateway, id, &request, client, arrival)
                     .boxed()
                     .await
             }
@@ -202,6 +209,7 @@ impl Server {
             caller: arrival.caller.clone(),
             client,
             downstream,
+            allowance: arrival.allowance.clone(),
             param_headers: None,
         };
         self.gateway

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use reqwest::header::HeaderMap;
+use rustls::pki_types::CertificateDer;
 use serde::{Deserialize, Serialize};
 
 use super::scrub::{self, HIDDEN};
@@ -62,6 +63,8 @@ pub enum Launch {
         url: Endpoint,
         headers: HeaderMap,
         transport: UrlTransport,
+        /// Those of `ca_file`.
+        certificates: Vec<CertificateDer<'static>>,
     },
 }
 

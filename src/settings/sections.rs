@@ -114,6 +114,9 @@ pub struct Server {
     #[default = 16_777_216]
     #[validate(range(min = 1))]
     pub max_result_bytes: usize,
+    #[default = 134_217_728]
+    #[validate(range(min = 1))]
+    pub max_result_memory_bytes: usize,
     #[default = 1024]
     #[validate(range(min = 1))]
     pub max_in_flight: usize,

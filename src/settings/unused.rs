@@ -115,6 +115,16 @@ fn check_upstreams(settings: &Settings, warnings: &mut Vec<String>) {
         let mut warn_if = |is_set: bool, key: &str, why: &str| {
             warnings.extend(is_set.then(|| format!("upstreams.{name}.{key} {why}")));
         };
+        let uses_tls = match &upstream.launch {
+            Some(Launch::Url { url, .. }) => url.url().scheme() == "https",
+            _ => false,
+        };
+        let has_ca_file = upstream
+            .ca_file
+            .as_ref()
+            .is_some_and(|path| !path.is_empty());
+        let is_needless = has_ca_file && !uses_tls && !upstream.disabled;
+        warn_if(is_needless, "ca_file", "has no effect without an https url");
         match upstream.launch {
             Some(Launch::Command { .. }) => {
                 warn_if(

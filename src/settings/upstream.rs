@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use rustls::RootCertStore;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use serde::{Deserialize, Serialize, Serializer};
 use smart_default::SmartDefault;
 
 use super::expand::Expander;
 use super::launch::{SecretArgument, UrlTransport, secret_arguments};
 use super::scrub::HIDDEN;
-use super::{Launch, Patterns, Variables, is_plain_name};
+use super::{Launch, Patterns, Variables, file, is_plain_name};
 
 const DEFAULT_MAX_TIMEOUT_SECS: u32 = 3600;
 
@@ -30,6 +33,7 @@ pub struct Upstream {
     pub(super) url: Option<String>,
     #[serde(serialize_with = "without_values")]
     headers: BTreeMap<String, String>,
+    pub(super) ca_file: Option<String>,
     pub(super) transport: UrlTransport,
     pub prefix: Option<String>,
     #[default(Patterns::all())]
@@ -171,12 +175,33 @@ impl Upstream {
             headers.append(name, value);
         }
         let url = url.try_into().map_err(|why| format!("url: {why}"))?;
+        let certificates = filled(&self.ca_file, expander)?.map(|path| {
+            read_certificates(Path::new(&path)).map_err(|why| format!("ca_file: {why}"))
+        });
         Ok(Launch::Url {
             url,
             headers,
             transport: self.transport,
+            certificates: certificates.transpose()?.unwrap_or_default(),
         })
     }
+}
+
+fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+    let pem = file::read(path)?;
+    let unusable = || {
+        format!(
+            "{} holds no certificate in PEM form, or a damaged one",
+            path.display()
+        )
+    };
+    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
+    let found = found.map_err(|_| unusable())?;
+    let (_, damaged) = RootCertStore::empty().add_parsable_certificates(found.clone());
+    if found.is_empty() || damaged > 0 {
+        return Err(unusable());
+    }
+    Ok(found)
 }
 
 /// A field with its variables filled in, unless it is blank.

@@ -57,14 +57,16 @@ impl Files {
     async fn read(&self, request: &Request, context: &RequestContext) -> Result<Json, Failure> {
         let roots = self.roots.clone();
         let uri = request.subject().unwrap_or_default().into_owned();
-        let found = cpu::run(Lane::Reading, &context.caller.name, move |_| {
-            resources::read(&roots, &uri)
-        })
-        .await;
-        Ok(found
-            .map_err(RpcError::invalid_params)?
-            .ok_or(Failure::NotMine)?
-            .into())
+        // The file's size is not known yet, so the room for the largest is held while it is read.
+        let room = context.allowance.open();
+        room.resize(&context.allowance, resources::MAX_RESULT_BYTES)
+            .await;
+        let read = move |_: &_| {
+            let contents = resources::read(&roots, &uri).map_err(RpcError::invalid_params)?;
+            let result = Json::from(contents.ok_or(Failure::NotMine)?);
+            Ok(result.kept_in(|text| Arc::new(room).attach(text)))
+        };
+        cpu::run(Lane::Reading, &context.caller.name, read).await
     }
 }
 

@@ -5,6 +5,7 @@ mod changes;
 mod files;
 pub mod mcp;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::http::HeaderMap;
@@ -15,7 +16,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use crate::auth::Caller;
-use crate::limits::Deadline;
+use crate::limits::{Allowance, Deadline, ResultMemory};
 use crate::protocol::{Capabilities, ClientProfile, Downstream, Json, Request, RpcError};
 use crate::telemetry::Outcome;
 
@@ -56,15 +57,18 @@ pub struct RequestContext {
     pub caller: Caller,
     pub client: ClientProfile,
     pub downstream: Arc<dyn Downstream>,
+    /// What a large result is counted under.
+    pub allowance: Allowance,
     /// The `Mcp-Param-*` headers, where the transport and the revision have them.
     pub param_headers: Option<HeaderMap>,
 }
 
 impl RequestContext {
     /// For a request that is made inside this process, such as the agent's.
-    pub fn local(caller: Caller, downstream: Arc<dyn Downstream>) -> Self {
+    pub fn local(caller: Caller, downstream: Arc<dyn Downstream>, memory: &ResultMemory) -> Self {
         Self {
             client: ClientProfile::local(&caller.name),
+            allowance: memory.allowance(&caller.name),
             caller,
             downstream,
             param_headers: None,
@@ -73,12 +77,14 @@ impl RequestContext {
 }
 
 /// What a source offers, with each definition as the source wrote it.
-#[derive(Default, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Listing {
-    pub tools: Vec<Json>,
-    pub prompts: Vec<Json>,
-    pub resources: Vec<Json>,
-    pub templates: Vec<Json>,
+    pub tools: Arc<[Json]>,
+    pub prompts: Arc<[Json]>,
+    pub resources: Arc<[Json]>,
+    pub templates: Arc<[Json]>,
+    /// Why a list may not be whole, by the key of its items.
+    pub problems: BTreeMap<&'static str, String>,
     pub capabilities: Capabilities,
     pub instructions: Option<String>,
     /// The source has too many resources to list here, all under this scheme. It answers
@@ -101,6 +107,8 @@ pub type Watch = BoxFuture<'static, ()>;
 pub enum Failure {
     /// A sentence. After a tool call the model is told, and can try something else.
     Told(Outcome, String),
+    /// An upstream gave no answer. The caller is told the message, and the log the reason.
+    Upstream { message: String, reason: String },
     /// A JSON-RPC error, whatever the request was.
     Protocol(Outcome, RpcError),
     /// The source has no such thing, and another may.

@@ -122,10 +122,20 @@ pub fn set_reload_outcome(succeeded: bool) {
 pub struct Now {
     pub calls: usize,
     pub streams: usize,
-    /// Each upstream, and whether it is ready.
-    pub upstreams: Vec<(String, bool)>,
+    pub result_bytes: usize,
+    pub upstreams: Vec<UpstreamNow>,
 }
 
+/// One upstream at the moment of a scrape.
+pub struct UpstreamNow {
+    pub name: String,
+    pub is_ready: bool,
+    pub state: &'static str,
+    pub since_secs: u64,
+    pub reason: String,
+}
+
+/// All metrics, in Prometheus's text format.
 pub fn render(now: &Now) -> Option<String> {
     let metrics = METRICS.as_ref()?;
     let registry = Registry::new();
@@ -150,6 +160,11 @@ pub fn render(now: &Now) -> Option<String> {
             now.streams as i64,
         ),
         (
+            "toolgate_result_memory_bytes",
+            "Results that are being read, or that their clients have not taken.",
+            now.result_bytes as i64,
+        ),
+        (
             "toolgate_last_reload_successful",
             "0 if the last reload was refused, else 1.",
             LAST_RELOAD_SUCCEEDED.load(Relaxed).into(),
@@ -170,8 +185,18 @@ pub fn render(now: &Now) -> Option<String> {
         "1 while the upstream is ready, else 0.",
         &["upstream"],
     )?;
-    now.upstreams
-        .iter()
-        .for_each(|(name, is_ready)| up.with_label_values(&[name]).set((*is_ready).into()));
+    let since = gauge(
+        "toolgate_upstream_state_since_timestamp_seconds",
+        "When the upstream came into its present state.",
+        &["upstream", "state", "reason"],
+    )?;
+    for upstream in &now.upstreams {
+        let name = upstream.name.as_str();
+        up.with_label_values(&[name]).set(upstream.is_ready.into());
+        let labels = [name, upstream.state, &upstream.reason];
+        since
+            .with_label_values(&labels)
+            .set(upstream.since_secs as i64);
+    }
     TextEncoder::new().encode_to_string(&registry.gather()).ok()
 }

@@ -53,6 +53,7 @@ struct Fields {
     tool: Option<String>,
     status: Option<u16>,
     outcome: Outcome,
+    reason: Option<String>,
     is_probe: bool,
     tool_is_listed: bool,
 }
@@ -131,6 +132,11 @@ impl Record {
         self.fields.lock().outcome = outcome;
     }
 
+    /// Notes why an upstream failed the request.
+    pub fn set_reason(&self, reason: &str) {
+        self.fields.lock().reason = Some(clip(reason));
+    }
+
     /// The outcome so far.
     pub fn outcome(&self) -> Outcome {
         self.fields.lock().outcome
@@ -179,6 +185,7 @@ impl Drop for Record {
                     tool = fields.tool,
                     status,
                     outcome = fields.outcome.name(),
+                    reason = fields.reason,
                     duration_ms = took.as_micros() as f64 / 1000.0,
                     "request"
                 )

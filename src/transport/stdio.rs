@@ -28,7 +28,7 @@ pub async fn serve(gateway: Arc<Gateway>, stop: CancellationToken) {
             record.set_caller(&caller.name);
             match payload::read(line.into(), &gateway.snapshot().settings.server) {
                 Ok((payload, _)) => {
-                    connection.submit(payload, Arrival::new(caller.clone(), record))
+                    connection.submit(payload, Arrival::new(caller.clone(), record, &gateway))
                 }
                 Err(invalid) => connection.refuse(&invalid, &record),
             }
@@ -44,22 +44,23 @@ pub async fn serve(gateway: Arc<Gateway>, stop: CancellationToken) {
     };
     tokio::select! {
         () = read => {}
-        () = write_all(outflow, &all_answered) => {}
+        _ = write_all(outflow, &all_answered) => {}
         () = grace => {}
     }
 }
 
-async fn write_all(mut outflow: Outflow, all_answered: &CancellationToken) {
+async fn write_all(mut outflow: Outflow, all_answered: &CancellationToken) -> std::io::Result<()> {
     let mut stdout = rmcp::transport::stdio_pipes().1;
     loop {
         let line = tokio::select! {
             biased;
             Some(message) = outflow.next() => message.framed("", "\n"),
-            () = all_answered.cancelled() => return,
+            () = all_answered.cancelled() => return Ok(()),
         };
-        if stdout.write_all(&line).await.is_err() || stdout.flush().await.is_err() {
-            return;
+        for piece in line {
+            stdout.write_all(&piece).await?;
         }
+        stdout.flush().await?;
     }
 }
 

@@ -226,6 +226,9 @@ async fn long_lists_say_what_was_left_out_or_are_paged() {
         ),
         (&json!("1000"), None)
     );
+    // The walk behind this cursor has been used up, so the page is found afresh.
+    let cursor = json!({ "cursor": first["result"]["nextCursor"] });
+    assert_eq!(app.rpc(&request(1, "resources/list", cursor)).await, rest);
 }
 
 #[tokio::test]

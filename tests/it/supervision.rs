@@ -211,7 +211,7 @@ async fn a_400_is_sent_again_only_if_the_session_is_gone() {
 async fn calls_that_time_out_while_a_child_does_not_read_are_never_sent() {
     let peer = Peer::start().await;
     let app = Setup::new()
-        .config(peer.as_child("u", "echo $$ >pid") + "timeout_secs = 1")
+        .config(peer.as_child("u", "echo $$ >pid") + "timeout_secs = 2")
         .start()
         .await;
     text(&app.call("u__echo", json!({})).await);

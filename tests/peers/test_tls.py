@@ -1,5 +1,7 @@
 """TLS to a real proxy and a real Redis, under an authority that the test makes."""
 
+from functools import partial
+
 import pytest
 from support import BINARY, TOKEN, eventually, run
 
@@ -42,3 +44,36 @@ def test_redis_is_reached_over_tls_with_a_password(start, toolgate, files):
     eventually(lambda: "shared through Redis" in trusting.log(), "Redis")
     eventually(lambda: "certificate" in wary.log(), "the certificate to be refused")
     assert "s3cret" not in trusting.log() + wary.log()
+
+
+def upstream_state(start, toolgate, folder, certificate, key, host="localhost", ca_file=""):
+    """What `check --upstreams` says of a server that shows this certificate."""
+    (folder / "Caddyfile").write_text(
+        "{\n admin off\n auto_https off\n default_bind 127.0.0.1\n}\n"
+        f":{{$PORT}} {{\n tls {certificate} {key}\n reverse_proxy 127.0.0.1:{toolgate().port}\n}}\n"
+    )
+    port = start("caddy", "run", PORT="{port}").port
+    (folder / "t.toml").write_text(
+        f'[upstreams.u]\nurl = "https://{host}:{port}/mcp"\nca_file = "{ca_file}"\n'
+        f'headers = {{ Authorization = "Bearer {TOKEN}" }}\n'
+    )
+    return run(BINARY, "check", "--upstreams", "--config", "t.toml", cwd=folder, check=False).stdout.splitlines()[-1]
+
+
+def test_ca_file_trusts_a_private_authority_for_the_right_name(start, toolgate, tmp_path, files):
+    authority, *shown = files
+    state = partial(upstream_state, start, toolgate, tmp_path, *shown)
+    assert "ready" in state(ca_file=authority)
+    assert "set the upstream's ca_file" in state()
+    assert "not valid for name" in state(ca_file=authority, host="127.0.0.1")
+
+
+def test_ca_file_trusts_one_self_signed_certificate_and_no_other(start, toolgate, tmp_path):
+    new = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-noenc", "-subj", "/CN=localhost"]
+    named = ["-addext", "subjectAltName=DNS:localhost"]
+    for name in ("own", "other"):
+        run(*new, *named, "-keyout", f"{name}.key", "-out", f"{name}.pem", cwd=tmp_path)
+    state = partial(upstream_state, start, toolgate, tmp_path, tmp_path / "own.pem", tmp_path / "own.key")
+    assert "ready" in state(ca_file="own.pem")
+    assert "set the upstream's ca_file" in state(ca_file="other.pem")
+    assert "not valid for name" in state(ca_file="own.pem", host="127.0.0.1")

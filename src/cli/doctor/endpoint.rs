@@ -276,10 +276,7 @@ fn over_plain_http(secure: &Url) -> Remote {
     let _ = url.set_username("");
     let _ = url.set_password(None);
     url.set_query(None);
-    Remote {
-        url,
-        headers: header::HeaderMap::new(),
-    }
+    Remote::with_headers(url, header::HeaderMap::new())
 }
 
 async fn explain_refusal<T>(remote: &Remote, answer: &Answer) -> Checked<T> {

@@ -145,7 +145,12 @@ async fn check_tools(client: &Client) -> Checked<Vec<Value>> {
     let limit = 2 * STEP_TIMEOUT;
     let listed = timeout(limit, client.list_tools()).await;
     let tools = match listed.unwrap_or(Err(Error::Timeout(limit))) {
-        Ok(tools) => tools.iter().map(Json::to_value).collect::<Vec<_>>(),
+        Ok(listed) => {
+            if let Some(problem) = listed.problem {
+                warn("tools", problem);
+            }
+            listed.items.iter().map(Json::to_value).collect::<Vec<_>>()
+        }
         Err(error) => {
             return fail(
                 "tools",

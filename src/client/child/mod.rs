@@ -1,8 +1,10 @@
 //! A server that we start, and talk to over its stdin and stdout.
 
+mod brake;
 mod outbox;
 mod output;
 mod reaper;
+mod stderr;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -11,10 +13,10 @@ use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
-use output::LastLines;
 use reaper::{GRACE, ProcessGroup};
 pub use reaper::{REAPER_COMMAND, reap};
 use rustix::process::Pid;
+use stderr::LastLines;
 use tokio::process::{ChildStdin, Command};
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
@@ -87,7 +89,7 @@ impl Child {
             stderr: LastLines::default(),
             gone: CancellationToken::new(),
         };
-        let logging = tokio::spawn(output::log_stderr(
+        let logging = tokio::spawn(stderr::log_all(
             program.name.clone(),
             stderr,
             child.stderr.clone(),
@@ -120,7 +122,7 @@ impl Child {
 
     /// A sentence with the last lines of its stderr, to follow an error.
     pub fn stderr_ending(&self) -> String {
-        let lines = Vec::from(self.stderr.lock().clone());
+        let lines = self.stderr.telling();
         if lines.is_empty() {
             String::new()
         } else {

@@ -5,6 +5,7 @@
 mod naming;
 mod normalize;
 mod part;
+mod schema;
 mod time_limit;
 
 use std::collections::BTreeMap;

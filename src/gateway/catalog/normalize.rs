@@ -5,6 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use serde_path_to_error::Segment;
 
+use super::schema;
 use crate::protocol::{Json, Object};
 
 /// The TypeScript SDK refuses null for these, where it takes their absence.
@@ -37,13 +38,16 @@ pub fn tool(tool: &mut Object) {
         if !input.says("type", "object") {
             input.set("type", "object");
         }
-        object_schema(input);
+        schema::mend_root(input);
+        if !input.has("properties") {
+            input.set("properties", Object::default());
+        }
     }
     if let Some(output) = tool
         .object_mut("outputSchema")
         .filter(|output| output.says("type", "object"))
     {
-        object_schema(output);
+        schema::mend_root(output);
     }
 }
 
@@ -58,28 +62,6 @@ pub fn tool_for_older_clients(tool: &Object) -> Option<Object> {
     Some(older)
 }
 
-fn object_schema(schema: &mut Object) {
-    if schema.get("required").is_some() && schema.read::<Vec<String>>("required").is_none() {
-        schema.remove("required");
-    }
-    let Some(properties) = schema.object_mut("properties") else {
-        schema.remove("properties");
-        return;
-    };
-    for property in properties
-        .values_mut()
-        .filter(|property| !property.is_object())
-    {
-        let allows_nothing = *property == Json::from(json!(false));
-        *property = if allows_nothing {
-            json!({ "not": {} })
-        } else {
-            json!({})
-        }
-        .into();
-    }
-}
-
 /// Drops each optional field that rmcp's type `T` cannot read. It returns false if the definition
 /// is no use even then.
 pub fn keep_what_is_readable<T: DeserializeOwned>(definition: &mut Object) -> bool {
@@ -88,12 +70,7 @@ pub fn keep_what_is_readable<T: DeserializeOwned>(definition: &mut Object) -> bo
         .object_mut("annotations")
         .into_iter()
         .for_each(|hints| hints.remove_nulls(&OPTIONAL));
-    for argument in definition
-        .items_mut("arguments")
-        .filter_map(Json::object_mut)
-    {
-        argument.remove_nulls(&OPTIONAL);
-    }
+    definition.change_objects("arguments", |argument| argument.remove_nulls(&OPTIONAL));
     // Schemas are large, and `tool` has seen to them.
     let as_checked = |key: &str, value: &Json| {
         if key.ends_with("Schema") && value.is_object() {

@@ -200,7 +200,7 @@ impl Part {
             resources: Index::new("resource", "uri"),
             templates: Index::new("template", "uriTemplate"),
             filtered_tools: Vec::new(),
-            problems: Vec::new(),
+            problems: listing.problems.values().cloned().collect(),
             capabilities: listing.capabilities.clone(),
             instructions: listing.instructions.clone(),
             paged_scheme: listing.paged_scheme,

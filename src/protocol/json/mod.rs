@@ -7,6 +7,7 @@
 mod object;
 mod reader;
 mod strings;
+mod writer;
 
 use std::borrow::Cow;
 use std::fmt;
@@ -16,6 +17,9 @@ pub use object::Object;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use writer::Writer;
+
+use crate::limits::SMALL_RESULT;
 
 /// One JSON value. Cloning it copies no text.
 #[derive(Clone)]
@@ -142,7 +146,34 @@ impl Json {
 
     /// The value in a buffer of its own, so that keeping it does not keep the message that held it.
     pub fn detached(&self) -> Self {
-        Self(Form::Raw(self.to_vec().into()))
+        self.kept_in(Bytes::from)
+    }
+
+    /// The value in the one buffer that `keep` makes of its text.
+    pub fn kept_in(&self, keep: impl FnOnce(Vec<u8>) -> Bytes) -> Self {
+        Self(Form::Raw(keep(self.to_vec())))
+    }
+
+    /// Passes each item through `change`, if this is an array. A long one is written anew an item
+    /// at a time, since opening it would take many times the room of its text.
+    pub fn change_items(&mut self, mut change: impl FnMut(&mut Self)) {
+        let text = match &self.0 {
+            Form::Raw(text) if self.is_array() && text.len() > SMALL_RESULT => text,
+            _ => return self.array_mut().into_iter().flatten().for_each(change),
+        };
+        let mut writer = Writer::new(text.len(), usize::MAX);
+        let mut separator = b"[";
+        for mut item in reader::items(text) {
+            // A change must not turn a large result into a huge one.
+            if writer.len() < 2 * text.len() {
+                change(&mut item);
+            }
+            writer.push(separator);
+            item.write(&mut writer);
+            separator = b",";
+        }
+        writer.push(if writer.len() == 0 { b"[]" } else { b"]" });
+        *self = Self(Form::Raw(writer.into_vec().into()));
     }
 
     /// The length of its text in bytes.
@@ -162,37 +193,35 @@ impl Json {
 
     /// Its text, on one line.
     pub fn to_vec(&self) -> Vec<u8> {
-        self.framed("", "")
+        let mut writer = Writer::new(self.size(), usize::MAX);
+        self.write(&mut writer);
+        writer.into_vec()
     }
 
-    /// Its text, on one line, between the two parts of a transport's frame.
-    pub fn framed(&self, before: &str, after: &str) -> Vec<u8> {
-        let mut text = Vec::with_capacity(before.len() + self.size() + after.len());
-        text.extend_from_slice(before.as_bytes());
-        self.write(&mut text);
-        // In valid JSON a line end can only be space between tokens.
-        let mut at = before.len();
-        while let Some(found) = memchr::memchr2(b'\n', b'\r', &text[at..]) {
-            at += found;
-            text[at] = b' ';
-        }
-        text.extend_from_slice(after.as_bytes());
-        text
+    /// Its text, on one line, between the two parts of a transport's frame. A large value is a
+    /// piece of its own and no copy, so that it stays counted until it has been sent.
+    pub fn framed(&self, before: &str, after: &str) -> Vec<Bytes> {
+        let capacity = before.len() + self.size().min(SMALL_RESULT) + after.len();
+        let mut writer = Writer::new(capacity, SMALL_RESULT);
+        writer.push(before.as_bytes());
+        self.write(&mut writer);
+        writer.push(after.as_bytes());
+        writer.into_pieces()
     }
 
-    fn write(&self, text: &mut Vec<u8>) {
+    fn write(&self, writer: &mut Writer) {
         match &self.0 {
-            Form::Raw(bytes) => text.extend_from_slice(bytes),
-            Form::Object(object) => object.write(text),
+            Form::Raw(bytes) => writer.push_value(bytes),
+            Form::Object(object) => object.write(writer),
             Form::Array(items) => {
-                text.push(b'[');
+                writer.push(b"[");
                 for (index, item) in items.iter().enumerate() {
                     if index > 0 {
-                        text.push(b',');
+                        writer.push(b",");
                     }
-                    item.write(text);
+                    item.write(writer);
                 }
-                text.push(b']');
+                writer.push(b"]");
             }
         }
     }
@@ -296,6 +325,19 @@ mod tests {
         let json = parse(r#"{"a":["\u0078x",1.0,"\u00e9\"\ud83d"]}"#).unwrap();
         let changed = json.map_strings(|text| text.replace("xx", "y").into());
         assert_eq!(changed.to_string(), r#"{"a":["y",1.0,"\u00e9\"\ud83d"]}"#);
+    }
+
+    #[test]
+    fn a_long_array_is_changed_without_being_opened() {
+        let blocks = |n: u32| vec![format!(r#"{{"n":{n},"m":1.10}}"#); 20_000].join(",");
+        let mut json = parse(&format!(r#"{{"content":[{}],"id":7}}"#, blocks(1))).unwrap();
+        let content = json.object_mut().unwrap().get_mut("content").unwrap();
+        content.change_items(|block| block.object_mut().unwrap().set("n", json!(2)));
+        assert!(content.raw().is_some());
+        let expected = format!(r#"<{{"content":[{}],"id":7}}>"#, blocks(2));
+        let pieces = json.framed("<", ">");
+        assert_eq!(pieces.len(), 3);
+        assert_eq!(pieces.concat(), expected.as_bytes());
     }
 
     proptest! {

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
-use super::{Json, strings};
+use super::{Json, Writer, strings};
 
 /// An object's members. Of a key that is given twice, the last counts, as in JavaScript and Python.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -86,12 +86,18 @@ impl Object {
         self.get_mut(name)?.object_mut()
     }
 
-    /// The items of a member that is an array, to change them. There are none if it is not.
-    pub fn items_mut(&mut self, name: &str) -> impl Iterator<Item = &mut Json> {
-        self.get_mut(name)
-            .and_then(Json::array_mut)
-            .into_iter()
-            .flatten()
+    /// Passes each item of a member through `change`, if that is an array.
+    pub fn change_items(&mut self, name: &str, change: impl FnMut(&mut Json)) {
+        if let Some(array) = self.get_mut(name) {
+            array.change_items(change);
+        }
+    }
+
+    /// Passes each object in a member through `change`, if that is an array.
+    pub fn change_objects(&mut self, name: &str, mut change: impl FnMut(&mut Self)) {
+        self.change_items(name, |item| {
+            item.object_mut().into_iter().for_each(&mut change)
+        });
     }
 
     /// The value at the end of a path of members.
@@ -175,14 +181,14 @@ impl Object {
         1 + members.sum::<usize>().max(1)
     }
 
-    pub(super) fn write(&self, text: &mut Vec<u8>) {
-        text.push(b'{');
+    pub(super) fn write(&self, writer: &mut Writer) {
+        writer.push(b"{");
         for (index, member) in self.0.iter().enumerate() {
-            text.extend_from_slice(if index == 0 { b"\"" } else { b",\"" });
-            text.extend_from_slice(&member.key);
-            text.extend_from_slice(b"\":");
-            member.value.write(text);
+            writer.push(if index == 0 { b"\"" } else { b",\"" });
+            writer.push(&member.key);
+            writer.push(b"\":");
+            member.value.write(writer);
         }
-        text.push(b'}');
+        writer.push(b"}");
     }
 }

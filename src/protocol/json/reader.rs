@@ -18,10 +18,14 @@ const OPENED_AT_ONCE: [&[u8]; 7] = [
 ];
 /// Deep enough for an embedded resource in a prompt's message in a batch.
 const OPENED_LEVELS: usize = 7;
+/// An opened value takes ten times the room of a short text. So arrays stay raw once a message has
+/// this many items, until they are asked for, and an object with this many members always does.
+const ITEMS_OPENED_AT_ONCE: usize = 5000;
+const MAX_MEMBERS: usize = 100_000;
 
 pub fn whole(bytes: &Bytes) -> Result<Json, String> {
     let text = std::str::from_utf8(bytes).map_err(|error| error.to_string())?;
-    let mut reader = Reader { bytes, text, at: 0 };
+    let mut reader = Reader::new(bytes, text, ITEMS_OPENED_AT_ONCE);
     match reader.value(OPENED_LEVELS) {
         Some(json) if reader.peek().is_none() => Ok(json),
         _ => Err(match serde_json::from_str::<IgnoredAny>(text) {
@@ -36,7 +40,7 @@ pub fn leading(bytes: &Bytes) -> (Vec<Json>, usize) {
         Ok(text) => text,
         Err(_) => bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()),
     };
-    let mut reader = Reader { bytes, text, at: 0 };
+    let mut reader = Reader::new(bytes, text, ITEMS_OPENED_AT_ONCE);
     let mut values = Vec::new();
     let mut filled = 0;
     while let Some(value) = reader.value(OPENED_LEVELS) {
@@ -48,16 +52,36 @@ pub fn leading(bytes: &Bytes) -> (Vec<Json>, usize) {
 
 pub fn one_level(bytes: &Bytes) -> Option<Json> {
     let text = std::str::from_utf8(bytes).ok()?;
-    Reader { bytes, text, at: 0 }.value(1)
+    Reader::new(bytes, text, usize::MAX).value(1)
+}
+
+/// The items of a valid array, each still raw.
+pub fn items(array: &Bytes) -> impl Iterator<Item = Json> {
+    let text = std::str::from_utf8(array).unwrap_or_default();
+    let mut reader = Reader::new(array, text, 0);
+    std::iter::from_fn(move || {
+        reader.take(b',').or_else(|| reader.take(b'['))?;
+        reader.value(0)
+    })
 }
 
 struct Reader<'a> {
     bytes: &'a Bytes,
     text: &'a str,
     at: usize,
+    items_left: usize,
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
+    fn new(bytes: &'a Bytes, text: &'a str, items_left: usize) -> Self {
+        Self {
+            bytes,
+            text,
+            at: 0,
+            items_left,
+        }
+    }
+
     /// The next byte that is not space.
     fn peek(&mut self) -> Option<u8> {
         loop {
@@ -73,25 +97,48 @@ impl Reader<'_> {
     }
 
     fn value(&mut self, levels: usize) -> Option<Json> {
-        let form = match self.peek()? {
-            b'{' if levels > 0 => {
-                Form::Object(Object(self.list(b'}', |this| this.member(levels - 1))?))
-            }
-            b'[' if levels > 0 => Form::Array(self.list(b']', |this| this.value(levels - 1))?),
-            _ => Form::Raw(self.raw()?),
+        let first = self.peek()?;
+        let start = self.at;
+        let opened = match first {
+            b'{' if levels > 0 => self.object(levels - 1),
+            b'[' if levels > 0 => self.array(levels - 1),
+            _ => None,
         };
-        Some(Json(form))
+        let form = opened.or_else(|| {
+            self.at = start;
+            self.raw().map(Form::Raw)
+        });
+        form.map(Json)
+    }
+
+    fn object(&mut self, levels: usize) -> Option<Form> {
+        let members = self.list(b'}', |this, count| {
+            this.member(levels).filter(|_| count < MAX_MEMBERS)
+        });
+        Some(Form::Object(Object(members?)))
+    }
+
+    fn array(&mut self, levels: usize) -> Option<Form> {
+        let items = self.list(b']', |this, _| {
+            this.items_left = this.items_left.checked_sub(1)?;
+            this.value(levels)
+        });
+        items.map(Form::Array)
     }
 
     /// Reads from an opening bracket to its `close`.
-    fn list<T>(&mut self, close: u8, item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+    fn list<T>(
+        &mut self,
+        close: u8,
+        item: impl Fn(&mut Self, usize) -> Option<T>,
+    ) -> Option<Vec<T>> {
         self.at += 1;
         let mut items = Vec::new();
         while self.take(close).is_none() {
             if !items.is_empty() {
                 self.take(b',')?;
             }
-            items.push(item(self)?);
+            items.push(item(self, items.len())?);
         }
         Some(items)
     }

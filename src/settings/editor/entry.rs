@@ -12,7 +12,8 @@ use crate::settings::variables::escape;
 use crate::settings::{Launch, Patterns, Upstream, Variables, dotenv, file, lenient, matches};
 
 /// The keys of `[upstreams]` that no editor has.
-const OUR_OWN: [&str; 7] = [
+const OUR_OWN: [&str; 8] = [
+    "ca_file",
     "max_in_flight",
     "timeout_secs",
     "max_timeout_secs",

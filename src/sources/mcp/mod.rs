@@ -1,5 +1,7 @@
 //! Other MCP servers, as sources.
 
+mod health;
+mod lists;
 mod pool;
 mod router;
 mod session;
@@ -21,6 +23,7 @@ pub use upstream::Upstream;
 
 use super::Changes;
 use crate::client::SizeLimit;
+use crate::limits::ResultMemory;
 use crate::settings::Settings;
 
 /// The upstreams that are running, which outlive a reload that leaves them alone.
@@ -34,17 +37,19 @@ pub struct Upstreams {
 struct Shared {
     changes: Changes,
     size_limit: SizeLimit,
+    memory: ResultMemory,
     supervisors: TaskTracker,
     stopping: CancellationToken,
 }
 
 impl Upstreams {
     /// No upstream runs until `apply`.
-    pub fn new(changes: Changes) -> Self {
+    pub fn new(changes: Changes, memory: ResultMemory) -> Self {
         Self {
             running: Mutex::default(),
             shared: Shared {
                 changes,
+                memory,
                 ..Shared::default()
             },
         }

@@ -49,7 +49,7 @@ pub struct Full(pub usize);
 pub struct SessionPool {
     pub name: Arc<str>,
     pub primary: Arc<Session>,
-    settings: Mutex<Arc<settings::Upstream>>,
+    settings: Arc<Mutex<Arc<settings::Upstream>>>,
     others: Mutex<HashMap<Key, Arc<Session>>>,
     /// The primary's attempt during which a 2026-07-28 server refused the handshake.
     handshake_refused_in: Mutex<Option<u64>>,
@@ -70,7 +70,7 @@ impl SessionPool {
         let pool = Arc::new(Self {
             name: name.into(),
             primary: Session::new(target, router, listing),
-            settings: Mutex::new(Arc::new(settings.clone())),
+            settings: Arc::new(Mutex::new(Arc::new(settings.clone()))),
             others: Mutex::default(),
             handshake_refused_in: Mutex::default(),
             shared: shared.clone(),
@@ -325,17 +325,19 @@ impl SessionPool {
             concerns: Arc::new(concerns),
         };
         let changes = self.shared.changes.clone();
+        let settings = self.settings.clone();
         let size_limit = self.shared.size_limit.clone();
         let supervisor = Supervisor {
-            upstream: self.name.clone(),
             session: session.clone(),
             options: Options {
                 approach,
                 capabilities,
                 size_limit,
+                memory: self.shared.memory.clone(),
                 inbox: session.router.clone(),
             },
             timeout: secs(self.settings().timeout_secs.max(MIN_START_SECS)),
+            call_timeout: Box::new(move || secs(settings.lock().timeout_secs)),
             is_dispensable,
             announce: Box::new(move |kinds| {
                 changes.announce(Change {
@@ -389,13 +391,11 @@ fn target(name: &str, launch: &Launch) -> Target {
             url,
             headers,
             transport,
-        } => Target::Url(
-            Remote {
-                url: url.url().clone(),
-                headers,
-            },
-            transport,
-        ),
+            certificates,
+        } => {
+            let remote = Remote::with_headers(url.url().clone(), headers);
+            Target::Url(remote.trusting(&certificates), transport)
+        }
         Launch::Command {
             command,
             args,

@@ -82,6 +82,11 @@ impl Router {
         }
     }
 
+    /// The upstream's name.
+    pub fn upstream(&self) -> &str {
+        &self.upstream
+    }
+
     /// Whether the session belongs to one caller or one client.
     pub fn is_owned(&self) -> bool {
         self.is_owned

@@ -2,10 +2,9 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
-use serde::Serialize;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -24,19 +23,65 @@ const START_WAIT: Duration = Duration::from_secs(8);
 const CHANGE_WAIT: Duration = Duration::from_secs(2);
 /// A call waits for a child that will be started again within this time.
 const SOON: Duration = Duration::from_secs(2);
+const MAX_ERROR_LENGTH: usize = 1000;
 
 /// Whether an upstream can be used.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phase {
     Starting,
     Ready,
+    /// It is connected, but a call and then a ping have failed.
+    Failing,
     Down,
+}
+
+impl Phase {
+    /// Its name in the metrics and the console.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Starting => "starting",
+            Self::Ready => "ready",
+            Self::Failing => "failing",
+            Self::Down => "down",
+        }
+    }
+}
+
+/// A session's phase, with its time and cause.
+#[derive(Clone)]
+pub struct Health {
+    pub phase: Phase,
+    pub since: SystemTime,
+    /// A word for the error behind the phase, or nothing.
+    pub cause: String,
+    /// For the operator only, since it may quote the upstream's stderr.
+    pub last_error: Option<String>,
+}
+
+impl Health {
+    /// Moves to a phase, and returns whether that is a change.
+    pub fn enter(&mut self, phase: Phase, error: Option<&Error>) -> bool {
+        self.cause = error.map(Error::kind).unwrap_or_default();
+        if let Some(error) = error {
+            self.last_error = Some(quote(&error.to_string(), MAX_ERROR_LENGTH));
+        }
+        let is_change = std::mem::replace(&mut self.phase, phase) != phase;
+        if is_change {
+            self.since = SystemTime::now();
+        }
+        is_change
+    }
+
+    /// When the phase began, in seconds since 1970.
+    pub fn since_secs(&self) -> u64 {
+        let since = self.since.duration_since(SystemTime::UNIX_EPOCH);
+        since.unwrap_or_default().as_secs()
+    }
 }
 
 /// What the supervisor knows.
 pub struct State {
-    pub phase: Phase,
+    pub health: Health,
     pub client: Option<Arc<Client>>,
     /// The era of the latest connection.
     pub era: Option<Era>,
@@ -45,7 +90,6 @@ pub struct State {
     pub listing: Arc<Listing>,
     /// How many of the connection's announced changes the listing has taken in.
     pub announcements_read: u64,
-    pub last_error: Option<String>,
     /// The server answered the latest attempt, and would not be spoken to in that way.
     pub is_refused: bool,
     /// The attempts to connect that have ended, either way.
@@ -62,6 +106,8 @@ pub struct Session {
     pub log_level: Mutex<Option<LogLevel>>,
     /// A call wants a connection that there is not.
     pub wanted: Notify,
+    /// Something suggests that the phase is wrong, so that a ping should settle it.
+    pub in_doubt: Notify,
     /// Fires when no new call may use the session.
     pub retired: CancellationToken,
     pub uses: TaskTracker,
@@ -94,12 +140,16 @@ impl Session {
     pub fn new(target: Target, router: Router, listing: Arc<Listing>) -> Arc<Self> {
         let now = Instant::now();
         let state = State {
-            phase: Phase::Starting,
+            health: Health {
+                phase: Phase::Starting,
+                since: SystemTime::now(),
+                cause: String::new(),
+                last_error: None,
+            },
             client: None,
             era: None,
             listing,
             announcements_read: 0,
-            last_error: None,
             is_refused: false,
             attempts: 0,
             next_attempt: now,
@@ -110,6 +160,7 @@ impl Session {
             state: watch::Sender::new(state),
             log_level: Mutex::default(),
             wanted: Notify::new(),
+            in_doubt: Notify::new(),
             retired: CancellationToken::new(),
             uses: TaskTracker::new(),
             last_used: Mutex::new(now),
@@ -198,15 +249,69 @@ impl Session {
             is_soon.then_some(state.attempts)
         };
         if let Some(attempts) = attempts_to_outlast {
+            self.check_hold()?;
             self.wanted.notify_one();
             let _ = timeout(START_WAIT, self.until(|state| state.attempts > attempts)).await;
         }
+        self.check_hold()?;
         let not_connected = "it is not connected, and the call was not sent. Try again later";
         self.state
             .borrow()
             .client
             .clone()
             .ok_or_else(|| Error::Unreachable(not_connected.into()))
+    }
+
+    fn check_hold(&self) -> Result<(), Error> {
+        match &self.target {
+            Target::Url(remote, _) => remote.check_hold(),
+            _ => Ok(()),
+        }
+    }
+
+    /// Notes an error that leaves the phase as it is.
+    pub fn note_error(&self, error: &str) {
+        let error = quote(error, MAX_ERROR_LENGTH);
+        self.state
+            .send_modify(|state| state.health.last_error = Some(error));
+    }
+
+    /// Has the server pinged, if a request's failure may mean that all others would fail too.
+    pub fn note_failure(&self, error: &Error) {
+        if let Error::Lost(_) | Error::Status { .. } | Error::NotMcp(_) | Error::Timeout(_) = error
+        {
+            self.in_doubt.notify_one();
+        }
+    }
+
+    /// Notes that a ping has failed.
+    pub fn note_failing(&self, error: &Error) {
+        self.state.send_if_modified(|state| {
+            let is_news = state.client.is_some() && state.health.enter(Phase::Failing, Some(error));
+            if is_news {
+                let upstream = self.router.upstream();
+                let error = &state.health.last_error;
+                tracing::warn!(upstream, error, "the upstream is failing");
+            }
+            is_news
+        });
+    }
+
+    /// Notes that the server has answered.
+    pub fn note_answering(&self) {
+        if self.state.borrow().health.phase != Phase::Failing {
+            return;
+        }
+        self.state.send_if_modified(|state| {
+            let health = &mut state.health;
+            let failed_for_secs = health.since.elapsed().unwrap_or_default().as_secs();
+            let is_news = health.phase == Phase::Failing && health.enter(Phase::Ready, None);
+            if is_news {
+                let upstream = self.router.upstream();
+                tracing::info!(upstream, failed_for_secs, "the upstream answers again");
+            }
+            is_news
+        });
     }
 
     /// Runs `send` on the connection, and a second time only if the first certainly did not run.
@@ -235,8 +340,7 @@ impl Session {
                 .take_if(|current| Arc::ptr_eq(current, client))
                 .is_some();
             if was_current {
-                state.phase = Phase::Down;
-                state.last_error = Some(quote(&why.to_string(), 1000));
+                state.health.enter(Phase::Down, Some(why));
             }
             was_current
         });

@@ -1,44 +1,45 @@
-//! Keeps one session connected, and its lists current.
+//! Keeps one session connected.
 
-use std::collections::BTreeSet;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
+use super::health;
+use super::lists::{Announce, ListReader};
 use super::session::{Phase, Session};
 use crate::client::{Client, Error, Options, Target};
-use crate::protocol::{Json, ListKind, code, method};
-use crate::sources::Listing;
-use crate::text::quote;
+use crate::limits::Backoff;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const FIRST_LISTEN_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// A connection that lasted this long was sound, and the pauses start over.
 const STEADY: Duration = Duration::from_secs(10);
-/// Not every server announces its changes.
-const POLL: Duration = Duration::from_secs(30);
 /// A call that began before its session was retired may not have reached the session yet.
 const STRAGGLERS: Duration = Duration::from_millis(300);
-const MAX_ERROR_LENGTH: usize = 1000;
 
 /// How a connection came to an end.
 enum Ending {
     NeverReady(Error),
-    Lost(String),
+    Lost(Error),
+    /// A call found it to be no use, and has noted why.
+    GivenUp,
 }
 
 /// Looks after one session.
 pub struct Supervisor {
-    pub upstream: Arc<str>,
     pub session: Arc<Session>,
     pub options: Options,
     /// For connecting, and again for reading the lists.
     pub timeout: Duration,
+    /// The limit for a call, which a reload may change.
+    pub call_timeout: Box<dyn Fn() -> Duration + Send + Sync>,
     /// Another session can serve its calls if the server refuses this one.
     pub is_dispensable: bool,
-    pub announce: Box<dyn Fn(BTreeSet<ListKind>) + Send + Sync>,
+    pub announce: Announce,
 }
 
 impl Supervisor {
@@ -64,87 +65,87 @@ impl Supervisor {
 
     async fn keep_connected(&self, latest: &mut Option<Arc<Client>>) {
         let is_url = matches!(self.session.target, Target::Url(..));
-        let mut pause = FIRST_PAUSE;
-        let mut last_logged = String::new();
+        let mut backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
+        let mut last_logged = None;
         loop {
             let began = Instant::now();
             let ending = self.converse(latest).await;
-            if let Ending::Lost(_) = ending {
-                last_logged.clear();
-                pause = if began.elapsed() > STEADY {
-                    FIRST_PAUSE
-                } else {
-                    pause
-                };
+            if !matches!(ending, Ending::NeverReady(_)) {
+                last_logged = None;
+                if began.elapsed() > STEADY {
+                    backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
+                }
             }
+            let asked = ending.error().and_then(Error::wait_asked_for);
+            let pause = backoff.next_pause() + asked.unwrap_or_default();
             self.note_down(&ending, pause, &mut last_logged);
-            // An HTTP session is left to the calls that still use it. A child must be gone before
-            // its successor starts.
+            // An HTTP session ends with the last call that uses it. A child must be gone before its
+            // successor starts.
             if let Some(child) = latest.take().filter(|_| !is_url) {
                 child.close().await;
             }
-            sleep(FIRST_PAUSE).await;
+            sleep(pause.min(FIRST_PAUSE)).await;
             tokio::select! {
-                () = sleep(pause - FIRST_PAUSE) => {}
+                () = sleep(pause.saturating_sub(FIRST_PAUSE)) => {}
                 () = self.session.wanted.notified(), if is_url => {}
             }
             if self.session.retired.is_cancelled() && self.session.uses.is_empty() {
                 return;
             }
-            pause = LONGEST_PAUSE.min(pause * 2);
         }
     }
 
-    fn note_down(&self, ending: &Ending, pause: Duration, last_logged: &mut String) {
-        let (why, is_refused) = match ending {
-            Ending::NeverReady(error) => (error.to_string(), error.is_refusal()),
-            Ending::Lost(why) => (why.clone(), false),
-        };
-        let why = quote(&why, MAX_ERROR_LENGTH);
-        if why != *last_logged && !(is_refused && self.is_dispensable) {
-            tracing::warn!(
-                upstream = &*self.upstream,
-                error = why,
-                "the upstream is down; trying again"
-            );
-            last_logged.clone_from(&why);
-        }
+    fn note_down(&self, ending: &Ending, pause: Duration, last_logged: &mut Option<String>) {
+        let is_refused = matches!(ending, Ending::NeverReady(error) if error.is_refusal());
         self.session.state.send_modify(|state| {
-            state.phase = Phase::Down;
+            if let Some(error) = ending.error() {
+                state.health.enter(Phase::Down, Some(error));
+            }
             state.client = None;
-            state.last_error = Some(why);
             state.is_refused = is_refused;
             state.attempts += u64::from(matches!(ending, Ending::NeverReady(_)));
             state.next_attempt = Instant::now() + pause;
         });
+        let error = self.session.state.borrow().health.last_error.clone();
+        if error != *last_logged && !(is_refused && self.is_dispensable) {
+            let upstream = self.session.router.upstream();
+            tracing::warn!(upstream, error, "the upstream is down; trying again");
+            *last_logged = error;
+        }
     }
 
-    /// Connects, and follows the lists until the connection is lost.
+    /// Connects, and looks after the connection until it is lost.
     async fn converse(&self, latest: &mut Option<Arc<Client>>) -> Ending {
-        let client = match Client::connect(&self.session.target, &self.options, self.timeout).await
-        {
-            Ok(client) => latest.insert(Arc::new(client)),
+        let session = &*self.session;
+        let client = match Client::connect(&session.target, &self.options, self.timeout).await {
+            Ok(client) => &*latest.insert(Arc::new(client)),
             Err(error) => return Ending::NeverReady(error),
         };
+        let lists = ListReader {
+            session,
+            client,
+            timeout: self.timeout,
+            announce: &self.announce,
+        };
         // The stream of unprompted messages opens first, since the first call may need it.
-        let mut listening = Box::pin(self.listen(client));
-        tokio::select! {
+        let mut listening = Box::pin(keep_listening(client));
+        let stragglers = tokio::select! {
             biased;
-            error = &mut listening => return Ending::NeverReady(error),
-            listed = self.refresh(client) => if let Err(error) = listed {
-                return Ending::NeverReady(error);
+            never = &mut listening => match never {},
+            listed = lists.refresh() => match listed {
+                Ok(stragglers) => stragglers,
+                Err(error) => return Ending::NeverReady(client.with_stderr(error)),
             },
-        }
+        };
         self.note_ready(client);
 
         tokio::select! {
             biased;
-            why = client.ended() => Ending::Lost(why.to_string()),
-            () = self.session.until(|state| state.client.is_none()) => {
-                Ending::Lost(self.session.state.borrow().last_error.clone().unwrap_or_default())
-            }
-            why = self.follow_lists(client) => Ending::Lost(why.to_string()),
-            why = listening => Ending::Lost(why.to_string()),
+            why = client.ended() => Ending::Lost(why),
+            () = session.until(|state| state.client.is_none()) => Ending::GivenUp,
+            why = lists.follow(stragglers) => Ending::Lost(why),
+            why = health::watch(session, client, &self.call_timeout) => Ending::Lost(why),
+            never = listening => match never {},
         }
     }
 
@@ -152,165 +153,63 @@ impl Supervisor {
         *self.session.log_level.lock() = None;
         self.session.router.note_connection(client.is_stateful());
         self.session.state.send_modify(|state| {
-            state.phase = Phase::Ready;
+            state.health.enter(Phase::Ready, None);
             state.client = Some(client.clone());
             state.era = Some(client.era());
             state.is_refused = false;
             state.attempts += 1;
         });
+        let upstream = self.session.router.upstream();
         tracing::info!(
-            upstream = &*self.upstream,
+            upstream,
             revision = client.revision,
             "the upstream is ready"
         );
     }
+}
 
-    /// Returns only if the connection is no use.
-    async fn follow_lists(&self, client: &Client) -> Error {
-        loop {
-            let _ = timeout(POLL, client.changed()).await;
-            if let Err(error) = self.check(client).await {
-                return error;
-            }
-            sleep(FIRST_PAUSE).await;
+impl Ending {
+    fn error(&self) -> Option<&Error> {
+        match self {
+            Self::NeverReady(error) | Self::Lost(error) => Some(error),
+            Self::GivenUp => None,
         }
     }
+}
 
-    /// Returns only if the connection is no use. A server with no such stream says so at once.
-    async fn listen(&self, client: &Client) -> Error {
-        let mut pause = Duration::from_millis(500);
-        while let Ok(())
-        | Err(
-            Error::Lost(_)
-            | Error::Unreachable(_)
-            | Error::Status {
-                status: 429 | 500..,
-                ..
-            },
-        ) = client.listen().await
-        {
-            sleep(pause).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
-            if let Err(error) = self.check(client).await {
-                return error;
-            }
-        }
-        std::future::pending().await
-    }
-
-    /// Fails only if the connection is no use. A server that is merely busy keeps its old lists.
-    async fn check(&self, client: &Client) -> Result<(), Error> {
-        match self.refresh(client).await {
-            Err(error @ (Error::Unreachable(_) | Error::Forgotten)) => return Err(error),
-            Err(
-                error @ Error::Status {
-                    status: 401 | 403 | 502..=504,
-                    ..
-                },
-            ) => return Err(error),
-            Err(error) => self.note_error(&error.to_string()),
+/// Opens the stream of unprompted messages again whenever it ends, unless the server has none.
+async fn keep_listening(client: &Client) -> Infallible {
+    let mut backoff = Backoff::new(FIRST_LISTEN_PAUSE, LONGEST_PAUSE);
+    loop {
+        let began = Instant::now();
+        match client.listen().await {
             Ok(()) => {}
-        }
-        Ok(())
-    }
-
-    fn note_error(&self, error: &str) {
-        self.session
-            .state
-            .send_modify(|state| state.last_error = Some(quote(error, MAX_ERROR_LENGTH)));
-    }
-
-    async fn refresh(&self, client: &Client) -> Result<(), Error> {
-        let news = client.take_news();
-        let read = timeout(self.timeout, self.read_listing(client)).await;
-        let outcome = read
-            .unwrap_or(Err(Error::Timeout(self.timeout)))
-            .map(|listing| self.publish(listing, news.kinds));
-        self.session
-            .state
-            .send_modify(|state| state.announcements_read = news.count);
-        outcome
-    }
-
-    /// A change that the server announced is passed on even if the list looks the same.
-    fn publish(&self, listing: Listing, mut kinds: BTreeSet<ListKind>) {
-        let old = self.session.listing();
-        if *old == listing && kinds.is_empty() {
-            return;
-        }
-        kinds.extend((old.tools != listing.tools).then_some(ListKind::Tools));
-        kinds.extend((old.prompts != listing.prompts).then_some(ListKind::Prompts));
-        let resources_differ =
-            old.resources != listing.resources || old.templates != listing.templates;
-        kinds.extend(resources_differ.then_some(ListKind::Resources));
-        if *old != listing {
-            self.session
-                .state
-                .send_modify(|state| state.listing = Arc::new(listing));
-        }
-        if self.session.is_awaited() {
-            kinds.clear();
-        }
-        (self.announce)(kinds);
-    }
-
-    async fn read_listing(&self, client: &Client) -> Result<Listing, Error> {
-        let tools = match client.list_tools().await {
-            Err(Error::Rpc(error)) if error.code() == code::METHOD_NOT_FOUND => Vec::new(),
-            listed => listed?,
-        };
-        Ok(Listing {
-            tools,
-            prompts: self
-                .read_optional(client, "prompts", method::LIST_PROMPTS, "prompts")
-                .await?,
-            resources: self
-                .read_optional(client, "resources", method::LIST_RESOURCES, "resources")
-                .await?,
-            templates: self
-                .read_optional(
-                    client,
-                    "resources",
-                    method::LIST_TEMPLATES,
-                    "resourceTemplates",
-                )
-                .await?,
-            capabilities: client.capabilities.clone(),
-            instructions: client.instructions.clone(),
-            paged_scheme: None,
-        })
-    }
-
-    /// A list without which the server's tools are still worth having.
-    async fn read_optional(
-        &self,
-        client: &Client,
-        capability: &str,
-        method: &str,
-        key: &str,
-    ) -> Result<Vec<Json>, Error> {
-        if client.capabilities.get(capability).is_none() {
-            return Ok(Vec::new());
-        }
-        match client.list(method, key).await {
-            Err(Error::Rpc(error)) if error.code() == code::METHOD_NOT_FOUND => {}
-            Err(error @ (Error::Rpc(_) | Error::NotMcp(_) | Error::TooLarge(_))) => {
-                self.note_error(&format!("{method}: {error}"))
+            Err(error) if error.may_pass() => {
+                sleep(error.wait_asked_for().unwrap_or_default()).await
             }
-            listed => return listed,
+            Err(_) => return std::future::pending().await,
         }
-        Ok(Vec::new())
+        if began.elapsed() > STEADY {
+            backoff = Backoff::new(FIRST_LISTEN_PAUSE, LONGEST_PAUSE);
+        }
+        backoff.wait().await;
+        // Reading the lists also shows whether the server is still there.
+        client.doubt_lists();
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use parking_lot::Mutex;
     use serde_json::json;
 
     use super::*;
     use crate::client::scripted::Server;
+    use crate::protocol::{ListKind, method};
     use crate::settings::secs;
+    use crate::sources::mcp::lists::POLL;
     use crate::sources::mcp::router::{Roots, Router};
 
     struct Supervised {
@@ -328,10 +227,10 @@ mod tests {
         let announced = Arc::new(Mutex::new(Vec::new()));
         let heard = announced.clone();
         let supervisor = Supervisor {
-            upstream: "u".into(),
             session: session.clone(),
             options: Options::plain(10_000),
             timeout: secs(30),
+            call_timeout: Box::new(|| secs(10)),
             is_dispensable: false,
             announce: Box::new(move |kinds| heard.lock().push(kinds)),
         };
@@ -358,19 +257,23 @@ mod tests {
             server, session, ..
         } = supervise(true);
         sleep(secs(100)).await;
-        assert_eq!(
-            pauses_in_millis(&server),
-            [100, 200, 400, 800, 1600, 3200, 6400, 12_800, 25_600, 30_000]
-        );
+        let pauses = pauses_in_millis(&server);
+        assert!(pauses.len() >= 10);
+        for (doublings, pause) in pauses.into_iter().enumerate() {
+            let most = (100 << doublings).min(30_000);
+            assert!((most * 3 / 4..=most + 1).contains(&pause), "{pause}");
+        }
         assert!(matches!(session.client().await, Err(Error::Unreachable(_))));
 
         server.state.lock().is_down = false;
         sleep(secs(60)).await;
         server.crash();
         let crashed = Instant::now();
-        session.until(|state| state.phase == Phase::Down).await;
+        session
+            .until(|state| state.health.phase == Phase::Down)
+            .await;
         assert!(session.client().await.is_ok());
-        assert_eq!(crashed.elapsed(), FIRST_PAUSE);
+        assert!(crashed.elapsed() <= FIRST_PAUSE);
     }
 
     #[tokio::test(start_paused = true)]
@@ -396,20 +299,44 @@ mod tests {
         assert_eq!(*announced.lock(), [BTreeSet::new(), tools.clone(), tools]);
     }
 
+    fn phase(session: &Session) -> Phase {
+        session.state.borrow().health.phase
+    }
+
     #[tokio::test(start_paused = true)]
-    async fn a_server_that_stops_answering_keeps_its_lists() {
+    async fn a_hung_server_is_failing_after_a_ping_and_restarted_after_three_time_limits() {
         let Supervised {
             server, session, ..
         } = supervise(false);
         server.state.lock().tools.push(json!({ "name": "a" }));
         session.settled().await;
         server.state.lock().is_mute = true;
-        sleep(secs(100)).await;
+        session.in_doubt.notify_one();
+        sleep(secs(6)).await;
+        assert_eq!(phase(&session), Phase::Failing);
+        sleep(secs(23)).await;
+        assert_eq!(server.state.lock().attempts.len(), 1);
+        sleep(secs(7)).await;
+        assert_eq!(server.state.lock().attempts.len(), 2);
         assert_eq!(session.listing().tools.len(), 1);
-        assert_eq!(
-            session.state.borrow().last_error.as_deref(),
-            Some("it did not answer within 30 seconds")
-        );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_server_that_answers_no_ping_but_goes_on_working_is_not_restarted() {
+        let Supervised {
+            server, session, ..
+        } = supervise(false);
+        session.settled().await;
+        server.state.lock().is_mute = true;
+        for _ in 0..20 {
+            session.in_doubt.notify_one();
+            sleep(secs(25)).await;
+            server.say(json!({ "method": method::PROGRESS }));
+        }
+        assert_eq!(server.state.lock().attempts.len(), 1);
+        server.state.lock().is_mute = false;
+        sleep(secs(20)).await;
+        assert_eq!(phase(&session), Phase::Ready);
     }
 
     #[tokio::test(start_paused = true)]

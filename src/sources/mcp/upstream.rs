@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::pool::{Full, SessionPool};
-use super::session::{InUse, Phase, Session};
+use super::session::{Health, InUse, Session};
 use super::{Shared, subscriptions, translate};
 use crate::client::{Cause, Client, Error};
 use crate::limits::{Capacity, Deadline, Turn, Turns};
@@ -55,14 +55,9 @@ impl Upstream {
         &self.pool.name
     }
 
-    /// Whether it can be used.
-    pub fn phase(&self) -> Phase {
-        self.pool.primary.state.borrow().phase
-    }
-
-    /// For the operator only, since it may quote the upstream's stderr.
-    pub fn last_error(&self) -> Option<String> {
-        self.pool.primary.state.borrow().last_error.clone()
+    /// Whether it can be used, since when, and why not.
+    pub fn health(&self) -> Health {
+        self.pool.primary.state.borrow().health.clone()
     }
 
     async fn forward(
@@ -85,13 +80,23 @@ impl Upstream {
             client: context.client.clone(),
             downstream: context.downstream.clone(),
             deadline: deadline.clone(),
+            allowance: context.allowance.clone(),
             task,
             allows_roots: session.router.allows_roots(),
             ended: ended.clone(),
         };
         let sending =
             session.with_client(|client| send(client, &session, request.clone(), &cause, context));
-        sending.await.map_err(|error| self.failure(error))
+        let sessions = [&*session, &*self.pool.primary];
+        let _doubts_at_a_timeout = DoubtAtTimeout { sessions, deadline };
+        let outcome = sending.await;
+        match &outcome {
+            Ok(_) => session.note_answering(),
+            Err(error) => sessions
+                .iter()
+                .for_each(|session| session.note_failure(error)),
+        }
+        outcome.map_err(|error| self.failure(error))
     }
 
     /// The limit protects the upstream, so it has no reserve. Callers take turns instead.
@@ -168,6 +173,7 @@ impl Upstream {
                 listed
                     .await
                     .map_err(|error| self.failure(error))?
+                    .items
                     .into_iter()
                     .filter(is_callers),
             );
@@ -220,6 +226,7 @@ impl Upstream {
 
     fn failure(&self, error: Error) -> Failure {
         let name = self.name();
+        let reason = error.for_the_log();
         let message = match error {
             Error::Rpc(error) => return error.into(),
             Error::Lost(why) => format!(
@@ -228,7 +235,24 @@ impl Upstream {
             ),
             error => format!("Upstream {name} failed: {error}"),
         };
-        Failure::Told(Outcome::UpstreamError, message)
+        Failure::Upstream { message, reason }
+    }
+}
+
+/// A call that runs out of time is simply dropped. This then has its server pinged, on the call's
+/// own session and on the one that gives the upstream's state.
+struct DoubtAtTimeout<'a> {
+    sessions: [&'a Session; 2],
+    deadline: &'a Deadline,
+}
+
+impl Drop for DoubtAtTimeout<'_> {
+    fn drop(&mut self) {
+        if self.deadline.due() <= Instant::now() {
+            for session in self.sessions {
+                session.in_doubt.notify_one();
+            }
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 //! What the server says of itself: readiness, metrics and OAuth metadata.
 
+use std::sync::Arc;
+
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
@@ -7,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::{CurrentExchange, Refusal};
 use crate::auth::Caller;
-use crate::sources::mcp::Phase;
-use crate::telemetry::metrics::{self, Now};
+use crate::sources::mcp::{Phase, Upstream};
+use crate::telemetry::metrics::{self, Now, UpstreamNow};
 
 /// `GET /ready`.
 pub async fn ready(Extension(exchange): CurrentExchange) -> Response {
@@ -31,14 +33,21 @@ pub async fn metrics(
     Refusal::unless_admin(&caller)?;
     let gateway = &exchange.app.gateway;
     let upstreams = gateway.upstreams.all();
-    let upstreams = upstreams
-        .iter()
-        .map(|upstream| (upstream.name().into(), upstream.phase() == Phase::Ready))
-        .collect();
+    let describe = |upstream: &Arc<Upstream>| {
+        let health = upstream.health();
+        UpstreamNow {
+            name: upstream.name().into(),
+            is_ready: health.phase == Phase::Ready,
+            state: health.phase.name(),
+            since_secs: health.since_secs(),
+            reason: health.cause,
+        }
+    };
     let text = metrics::render(&Now {
         calls: gateway.in_flight.used(),
         streams: gateway.streams.used(),
-        upstreams,
+        result_bytes: gateway.result_memory.used(),
+        upstreams: upstreams.iter().map(describe).collect(),
     });
     Ok((
         [(

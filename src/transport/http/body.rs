@@ -102,7 +102,7 @@ impl Received {
         }
         let arrival = Arrival {
             memory: Some(Arc::new(self.memory)),
-            ..Arrival::new(caller, exchange.record.clone())
+            ..Arrival::new(caller, exchange.record.clone(), &exchange.app.gateway)
         };
         Ok((payload, arrival))
     }

@@ -16,9 +16,9 @@ use crate::protocol::Json;
 pub const COMMENT: Bytes = Bytes::from_static(b":\n\n");
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 
-/// The event that carries a message.
-pub fn message(json: Json) -> Bytes {
-    json.framed("event: message\ndata: ", "\n\n").into()
+/// The event that carries a message, in pieces that are all ready at once.
+pub fn message(json: Json) -> impl Stream<Item = Bytes> {
+    stream::iter(json.framed("event: message\ndata: ", "\n\n"))
 }
 
 /// A stream that proxies neither buffer nor take for idle.

@@ -1,10 +1,15 @@
 //! Every refusal, as a JSON-RPC error that names its cause.
 
+use std::convert::Infallible;
+
+use axum::body::Body;
 use axum::http::{HeaderName, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use futures_util::stream;
 
 use super::media::JSON;
 use crate::auth::Caller;
+use crate::limits::SMALL_RESULT;
 use crate::protocol::payload::Invalid;
 use crate::protocol::{Json, Message, RequestId, RpcError, code};
 use crate::telemetry::Outcome;
@@ -130,10 +135,18 @@ impl IntoResponse for Refusal {
 
 /// A response whose body is this JSON.
 pub fn json_response(status: StatusCode, json: &Json) -> Response {
+    let content_type = [(header::CONTENT_TYPE, HeaderValue::from_static(JSON))];
+    let length = json.size();
+    if length <= SMALL_RESULT {
+        return (status, content_type, json.to_vec()).into_response();
+    }
+    let pieces = json.framed("", "").into_iter().map(Ok::<_, Infallible>);
+    let body = Body::from_stream(stream::iter(pieces));
     (
         status,
-        [(header::CONTENT_TYPE, HeaderValue::from_static(JSON))],
-        json.to_vec(),
+        content_type,
+        [(header::CONTENT_LENGTH, length)],
+        body,
     )
         .into_response()
 }

@@ -7,7 +7,6 @@ use axum::Extension;
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
-use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 
@@ -15,6 +14,7 @@ use super::body::Received;
 use super::{App, CurrentExchange, Refusal, events};
 use crate::auth::Caller;
 use crate::limits::Held;
+use crate::protocol::Json;
 use crate::protocol::payload::Payload;
 use crate::server::{Connection, Outflow};
 
@@ -41,7 +41,7 @@ impl Drop for OpenStream {
 }
 
 impl OpenStream {
-    async fn next(mut self) -> Option<(Bytes, Self)> {
+    async fn next(mut self) -> Option<(Json, Self)> {
         let drained = async {
             self.app.gateway.closing.cancelled().await;
             self.connection.settled().await;
@@ -52,7 +52,7 @@ impl OpenStream {
             message = self.outflow.next() => message,
             () = drained => None,
         };
-        Some((events::message(message?), self))
+        Some((message?, self))
     }
 }
 
@@ -99,8 +99,9 @@ pub async fn open(
         outflow,
         _slot: slot,
     };
+    let messages = stream::unfold(open, OpenStream::next).flat_map(events::message);
     Ok(events::respond(
-        stream::iter([endpoint.into()]).chain(stream::unfold(open, OpenStream::next)),
+        stream::iter([endpoint.into()]).chain(messages),
     ))
 }
 
@@ -127,6 +128,10 @@ pub async fn post(
                        Replicas need affinity for this transport";
         return Err(Refusal::new(StatusCode::NOT_FOUND, "no_session", message).with_id(id));
     };
+    if connection.is_backed_up() {
+        let cause = "the replies on this stream are not being read";
+        return Err(Refusal::busy("unread", cause));
+    }
     connection.submit(payload, arrival);
     Ok((StatusCode::ACCEPTED, "Accepted").into_response())
 }

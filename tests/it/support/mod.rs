@@ -1,5 +1,6 @@
 mod app;
 mod client;
+mod odd;
 mod peer;
 mod site;
 mod streams;
@@ -8,6 +9,7 @@ use std::time::Duration;
 
 pub use app::{App, Process, Setup};
 pub use client::{OldClient, Way, all_capabilities, keys, modern};
+pub use odd::OddServer;
 pub use peer::{Peer, Request as PeerRequest, Speaks, is_running, tool};
 pub use serde_json::{Value, json};
 pub use site::{Site, html, redirect, typed};

@@ -84,7 +84,9 @@ impl Form {
     /// The response that begins in this way.
     pub fn respond(self, beginning: Beginning, record: &Record) -> Response {
         let reply = match beginning {
-            Beginning::Stream(messages) => return events::respond(messages.map(events::message)),
+            Beginning::Stream(messages) => {
+                return events::respond(messages.flat_map(events::message));
+            }
             Beginning::Reply(Some(reply)) => reply,
             Beginning::Reply(None) if self.accepts.stream => {
                 return events::respond(stream::empty());
@@ -126,6 +128,6 @@ pub fn whole(json: Json, status: StatusCode, accepts: Accepts) -> Response {
     if accepts.json || status != StatusCode::OK {
         json_response(status, &json)
     } else {
-        events::respond(stream::iter([events::message(json)]))
+        events::respond(events::message(json))
     }
 }

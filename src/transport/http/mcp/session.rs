@@ -86,7 +86,7 @@ pub async fn get(
         }
     };
     // Some proxies hold the headers back until the body begins.
-    let messages = outflow.take_until(lifetime).map(events::message);
+    let messages = outflow.take_until(lifetime).flat_map(events::message);
     Ok(events::respond(
         stream::iter([events::COMMENT]).chain(messages),
     ))

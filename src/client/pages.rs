@@ -1,0 +1,67 @@
+//! Joins the pages of a list, however oddly a server cuts them.
+
+use std::collections::HashSet;
+
+use crate::protocol::{Json, Object};
+
+const MAX_ITEMS: usize = 50_000;
+const MAX_BYTES: usize = 64 << 20;
+/// A list has ended when this many pages in a row bring nothing new, whatever their cursors.
+const MAX_BARREN_PAGES: usize = 100;
+/// The first of these that an item has tells it from the others.
+const IDENTIFYING: [&str; 4] = ["uri", "uriTemplate", "taskId", "name"];
+
+/// A server's list.
+#[derive(Default)]
+pub struct Listed {
+    pub items: Vec<Json>,
+    /// Why the list may not be whole.
+    pub problem: Option<String>,
+}
+
+/// The pages so far.
+#[derive(Default)]
+pub struct Pages {
+    pub listed: Listed,
+    bytes: usize,
+    names: HashSet<Vec<u8>>,
+    cursors: HashSet<Vec<u8>>,
+    barren_pages: usize,
+}
+
+impl Pages {
+    /// Takes a page whose items are under `key`, and gives the cursor to ask with next, if any.
+    pub fn add(&mut self, mut page: Object, key: &str) -> Option<Json> {
+        let items = page.remove(key).and_then(Json::into_array);
+        let mut names = Vec::new();
+        self.barren_pages += 1;
+        for item in items.into_iter().flatten() {
+            let Some(fields) = item.object() else {
+                continue;
+            };
+            // A name that one page has twice is a clash, which the catalog reports.
+            let name = IDENTIFYING.iter().find_map(|key| fields.get(key));
+            let name = name.unwrap_or(&item).to_vec();
+            if self.names.contains(&name) {
+                continue;
+            }
+            self.bytes += item.size();
+            if self.listed.items.len() == MAX_ITEMS || self.bytes > MAX_BYTES {
+                self.listed.problem = Some(format!(
+                    "its later {key} are left out: a list may hold {MAX_ITEMS} items and 64 MiB"
+                ));
+                return None;
+            }
+            names.push(name);
+            self.barren_pages = 0;
+            self.listed.items.push(item.detached());
+        }
+        self.names.extend(names);
+        // An empty cursor is a cursor. A server that means "no more" by it gives it again.
+        let cursor = page
+            .remove("nextCursor")
+            .filter(|cursor| !cursor.is_null())?;
+        let goes_on = self.cursors.insert(cursor.to_vec()) && self.barren_pages < MAX_BARREN_PAGES;
+        goes_on.then(|| cursor.detached())
+    }
+}

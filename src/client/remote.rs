@@ -1,0 +1,168 @@
+//! A server's URL, with what every request to it shares: headers, trust, cookies, and any wait that
+//! it has asked for.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use reqwest::cookie::{CookieStore, Jar};
+use reqwest::header::{self, HeaderMap, HeaderValue};
+use reqwest::{Method, RequestBuilder, Response};
+use rustls::pki_types::CertificateDer;
+use tokio::time::Instant;
+use url::Url;
+
+use super::Error;
+use super::http::{asked_wait, lost};
+use crate::outbound::{self, cause};
+use crate::settings::is_loopback;
+
+const MAX_REDIRECTS: usize = 5;
+
+/// A server that is reached over HTTP.
+#[derive(Clone)]
+pub struct Remote {
+    pub url: Url,
+    pub headers: HeaderMap,
+    /// A client of its own, if it has certificates of its own.
+    client: Option<Result<reqwest::Client, String>>,
+    /// All sessions with the server wait together.
+    hold: Arc<Mutex<Option<Hold>>>,
+    cookies: Arc<Jar>,
+}
+
+/// The server has answered with this status and `Retry-After`.
+#[derive(Clone, Copy)]
+struct Hold {
+    status: u16,
+    until: Instant,
+}
+
+impl Remote {
+    /// A server to which every request carries these headers.
+    pub fn with_headers(url: Url, headers: HeaderMap) -> Self {
+        Self {
+            url,
+            headers,
+            client: None,
+            hold: Arc::default(),
+            cookies: Arc::default(),
+        }
+    }
+
+    /// A server that may need a bearer token.
+    pub fn new(url: Url, token: Option<&str>) -> Result<Self, String> {
+        let mut headers = HeaderMap::new();
+        if let Some(token) = token.map(str::trim).filter(|token| !token.is_empty()) {
+            let value =
+                HeaderValue::from_str(&format!("Bearer {}", token.trim_start_matches("Bearer ")))
+                    .map_err(|_| "A token may hold only printable ASCII characters")?;
+            headers.insert(header::AUTHORIZATION, value);
+        }
+        Ok(Self::with_headers(url, headers))
+    }
+
+    /// The same server, for which these certificates are trusted beside the system's.
+    pub fn trusting(mut self, certificates: &[CertificateDer<'static>]) -> Self {
+        if !certificates.is_empty() && self.url.scheme() == "https" {
+            self.client = Some(outbound::client_trusting(certificates));
+        }
+        self
+    }
+
+    /// The same server, with no cookies yet. A balancer may keep a session on one replica by them.
+    pub(super) fn for_new_session(&self) -> Self {
+        Self {
+            cookies: Arc::default(),
+            ..self.clone()
+        }
+    }
+
+    /// Fails for as long as the server has asked to be left alone.
+    pub fn check_hold(&self) -> Result<(), Error> {
+        match *self.hold.lock() {
+            Some(Hold { status, until }) if until > Instant::now() => Err(Error::Busy {
+                status,
+                message: "this request was not sent".into(),
+                wait: until - Instant::now(),
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    /// A request to `url`, with this server's headers.
+    pub fn request(&self, method: Method, url: &Url) -> Result<RequestBuilder, Error> {
+        // No proxy can reach our loopback.
+        let is_local = url.scheme() == "http" && url.host_str().is_some_and(is_loopback);
+        let client = match &self.client {
+            Some(own) => own.as_ref().map_err(String::clone),
+            None if is_local => outbound::plain_client(),
+            None => outbound::client(),
+        };
+        let request = client
+            .map_err(Error::Unreachable)?
+            .request(method, url.clone());
+        Ok(request.headers(self.headers_with_cookies(url)))
+    }
+
+    fn headers_with_cookies(&self, url: &Url) -> HeaderMap {
+        let mut headers = self.headers.clone();
+        if let Some(kept) = self.cookies.cookies(url) {
+            let configured = self.headers.get_all(header::COOKIE).into_iter();
+            let all: Vec<_> = configured
+                .chain([&kept])
+                .map(HeaderValue::as_bytes)
+                .collect();
+            let joined = HeaderValue::from_bytes(&all.join(b"; ".as_slice()));
+            headers.insert(header::COOKIE, joined.unwrap_or(kept));
+        }
+        headers
+    }
+
+    /// Follows redirects within the origin, which alone may see the token.
+    pub(super) async fn send(
+        &self,
+        method: Method,
+        mut url: Url,
+        finish: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Response, Error> {
+        for _ in 0..MAX_REDIRECTS {
+            let request = finish(self.request(method.clone(), &url)?);
+            let response = request.send().await.map_err(|error| failure(&error))?;
+            self.remember(&response);
+            // After any other redirect a POST may have run.
+            let may_repeat =
+                method == Method::GET || matches!(response.status().as_u16(), 307 | 308);
+            match outbound::redirect(&response) {
+                Some(next) if may_repeat && next.origin() == url.origin() => url = next,
+                _ => return Ok(response),
+            }
+        }
+        Err(Error::NotMcp("it redirects in a loop".into()))
+    }
+
+    fn remember(&self, response: &Response) {
+        let mut cookies = response.headers().get_all(header::SET_COOKIE).into_iter();
+        self.cookies.set_cookies(&mut cookies, response.url());
+        if let Some(wait) = asked_wait(response).filter(|wait| *wait > Duration::ZERO) {
+            *self.hold.lock() = Some(Hold {
+                status: response.status().as_u16(),
+                until: Instant::now() + wait,
+            });
+        }
+    }
+}
+
+fn failure(error: &reqwest::Error) -> Error {
+    if !error.is_connect() {
+        return lost(error);
+    }
+    let why = cause(error);
+    let is_untrusted = why.contains("UnknownIssuer") || why.contains("CaUsedAsEndEntity");
+    let advice = if is_untrusted {
+        ". To trust a private authority or a self-signed certificate, set the upstream's ca_file"
+    } else {
+        ""
+    };
+    Error::Unreachable(format!("cannot connect: {why}{advice}"))
+}

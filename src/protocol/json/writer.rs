@@ -1,0 +1,58 @@
+//! Collects JSON's text, on one line.
+
+use bytes::Bytes;
+
+/// A text in the making. A large part of it can stay in the buffer that it is in.
+pub struct Writer {
+    finished: Vec<Bytes>,
+    text: Vec<u8>,
+    copies_up_to: usize,
+}
+
+impl Writer {
+    /// A writer that copies the values of up to `copies_up_to` bytes, and shares larger ones.
+    pub fn new(capacity: usize, copies_up_to: usize) -> Self {
+        Self {
+            finished: Vec::new(),
+            text: Vec::with_capacity(capacity),
+            copies_up_to,
+        }
+    }
+
+    /// Adds bytes as they are.
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.text.extend_from_slice(bytes);
+    }
+
+    /// Adds a value. In valid JSON a line end can only be space between tokens.
+    pub fn push_value(&mut self, value: &Bytes) {
+        let mut line_ends = memchr::memchr2_iter(b'\n', b'\r', value).peekable();
+        if value.len() > self.copies_up_to && line_ends.peek().is_none() {
+            self.finished.push(std::mem::take(&mut self.text).into());
+            self.finished.push(value.clone());
+            return;
+        }
+        let start = self.text.len();
+        self.push(value);
+        for at in line_ends {
+            self.text[start + at] = b' ';
+        }
+    }
+
+    /// How many bytes have been copied since the last shared value.
+    pub fn len(&self) -> usize {
+        self.text.len()
+    }
+
+    /// The text of a writer that shares nothing.
+    pub fn into_vec(self) -> Vec<u8> {
+        self.text
+    }
+
+    /// The text, in pieces.
+    pub fn into_pieces(mut self) -> Vec<Bytes> {
+        self.finished.push(self.text.into());
+        self.finished.retain(|piece| !piece.is_empty());
+        self.finished
+    }
+}

@@ -1,0 +1,182 @@
+//! Keeps a session's lists current. The tools never depend on the other lists.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, OptionFuture, join_all};
+use tokio::time::{sleep, timeout};
+
+use super::session::Session;
+use crate::client::{Client, Error, Listed};
+use crate::protocol::{Json, ListKind, code, method};
+use crate::sources::Listing;
+
+/// Not every server announces its changes.
+pub const POLL: Duration = Duration::from_secs(30);
+/// How long the tools wait for the other lists. Those that come later are announced as a change.
+const OTHERS_WAIT: Duration = Duration::from_secs(1);
+/// Changes that come close together are read together.
+const GATHER: Duration = Duration::from_millis(100);
+
+/// Tells the clients that these lists have changed.
+pub type Announce = Box<dyn Fn(BTreeSet<ListKind>) + Send + Sync>;
+
+/// One of a server's lists.
+struct List {
+    kind: ListKind,
+    capability: &'static str,
+    method: &'static str,
+    key: &'static str,
+    place: fn(&mut Listing) -> &mut Arc<[Json]>,
+}
+
+const TOOLS: List = List {
+    kind: ListKind::Tools,
+    capability: "tools",
+    method: method::LIST_TOOLS,
+    key: "tools",
+    place: |listing| &mut listing.tools,
+};
+
+const OTHERS: [List; 3] = [
+    List {
+        kind: ListKind::Prompts,
+        capability: "prompts",
+        method: method::LIST_PROMPTS,
+        key: "prompts",
+        place: |listing| &mut listing.prompts,
+    },
+    List {
+        kind: ListKind::Resources,
+        capability: "resources",
+        method: method::LIST_RESOURCES,
+        key: "resources",
+        place: |listing| &mut listing.resources,
+    },
+    List {
+        kind: ListKind::Resources,
+        capability: "resources",
+        method: method::LIST_TEMPLATES,
+        key: "resourceTemplates",
+        place: |listing| &mut listing.templates,
+    },
+];
+
+/// The reading of the lists that were too slow to be waited for.
+pub type Stragglers<'a> = Option<BoxFuture<'a, ()>>;
+
+/// Reads one connection's lists into its session.
+pub struct ListReader<'a> {
+    pub session: &'a Session,
+    pub client: &'a Client,
+    pub timeout: Duration,
+    pub announce: &'a Announce,
+}
+
+impl ListReader<'_> {
+    /// Reads the lists again whenever they may have changed. It returns only if the connection is
+    /// no use. A server that is merely busy keeps its old lists.
+    pub async fn follow<'a>(&'a self, mut stragglers: Stragglers<'a>) -> Error {
+        loop {
+            let meanwhile = async {
+                OptionFuture::from(stragglers.take()).await;
+                std::future::pending().await
+            };
+            tokio::select! {
+                _ = timeout(POLL, self.client.changed()) => {}
+                () = meanwhile => {}
+            }
+            match self.refresh().await {
+                Ok(unfinished) => stragglers = unfinished,
+                Err(error) if error.ends_the_connection() => return error,
+                Err(error) => {
+                    self.session.note_error(&error.to_string());
+                    self.session.note_failure(&error);
+                }
+            }
+            sleep(GATHER).await;
+        }
+    }
+
+    /// Reads every list once. It fails only if the tools cannot be read.
+    pub async fn refresh(&self) -> Result<Stragglers<'_>, Error> {
+        let news = self.client.take_news();
+        let outcome = self.read_all(news.kinds).await;
+        let state = &self.session.state;
+        state.send_modify(|state| state.announcements_read = news.count);
+        outcome
+    }
+
+    async fn read_all(&self, announced: BTreeSet<ListKind>) -> Result<Stragglers<'_>, Error> {
+        let tools = match self.within_limit(self.client.list_tools()).await {
+            Err(Error::Rpc(error)) if error.code() == code::METHOD_NOT_FOUND => Listed::default(),
+            listed => listed?,
+        };
+        self.publish(&TOOLS, tools, &announced);
+        let mut others = async move {
+            let all = &OTHERS;
+            join_all(all.iter().map(|list| self.read_other(list, &announced))).await;
+        }
+        .boxed();
+        let is_slow = timeout(OTHERS_WAIT, &mut others).await.is_err();
+        Ok(is_slow.then_some(others))
+    }
+
+    async fn read_other(&self, list: &List, announced: &BTreeSet<ListKind>) {
+        let listed = match self.client.capabilities.get(list.capability) {
+            Some(_) => {
+                self.within_limit(self.client.list(list.method, list.key))
+                    .await
+            }
+            None => Ok(Listed::default()),
+        };
+        match listed {
+            Ok(listed) => self.publish(list, listed, announced),
+            Err(Error::Rpc(error)) if error.code() == code::METHOD_NOT_FOUND => {
+                self.publish(list, Listed::default(), announced);
+            }
+            Err(error) => self
+                .session
+                .note_error(&format!("{}: {error}", list.method)),
+        }
+    }
+
+    async fn within_limit(
+        &self,
+        reading: impl Future<Output = Result<Listed, Error>>,
+    ) -> Result<Listed, Error> {
+        let outcome = timeout(self.timeout, reading).await;
+        outcome.unwrap_or(Err(Error::Timeout(self.timeout)))
+    }
+
+    /// A change that the server announced is passed on even if the list looks the same.
+    fn publish(&self, list: &List, listed: Listed, announced: &BTreeSet<ListKind>) {
+        let old = self.session.listing();
+        let mut new = Listing {
+            capabilities: self.client.capabilities.clone(),
+            instructions: self.client.instructions.clone(),
+            ..Listing::clone(&old)
+        };
+        new.problems.remove(list.key);
+        new.problems
+            .extend(listed.problem.map(|problem| (list.key, problem)));
+        let items = (list.place)(&mut new);
+        let has_changed = **items != listed.items;
+        if has_changed {
+            *items = listed.items.into();
+        }
+        // Resources and templates share one announcement, which is passed on once.
+        let was_announced = announced.contains(&list.kind) && list.key == list.capability;
+        let is_news = (has_changed || was_announced) && !self.session.is_awaited();
+        let differs = has_changed || new != *old;
+        if differs {
+            let state = &self.session.state;
+            state.send_modify(|state| state.listing = Arc::new(new));
+        }
+        if differs || is_news {
+            (self.announce)(is_news.then_some(list.kind).into_iter().collect());
+        }
+    }
+}
