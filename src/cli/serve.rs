@@ -15,6 +15,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::setup::Setup;
 use super::signals::StopSignals;
 use crate::gateway::{Gateway, Reloader, settings_warnings};
+use crate::limits::give_memory_back;
 use crate::settings::{Settings, Transport};
 use crate::transport::{http, stdio};
 
@@ -48,6 +49,7 @@ pub(super) async fn run(setup: Setup) -> Result<ExitCode> {
         () = serve => gateway.upstreams.shut_down().await,
         () = reload_on(hang_ups, &reloader) => {}
         () = log_catalog_problems(&gateway) => {}
+        () = give_memory_back() => {}
         () = stop.at_once.cancelled() => {}
     }
     Ok(ExitCode::SUCCESS)

@@ -1,5 +1,6 @@
 //! How often a caller may ask, and how much may be held at once.
 
+mod allocator;
 mod backoff;
 pub mod cpu;
 mod deadline;
@@ -13,6 +14,7 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use allocator::give_memory_back;
 use arc_swap::ArcSwapOption;
 pub use backoff::Backoff;
 pub use deadline::{Deadline, Expiry, Pause};
