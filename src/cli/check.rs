@@ -6,16 +6,16 @@ use anyhow::Result;
 
 use super::setup::{Listen, Setup};
 use super::terminal::print;
-use crate::gateway::{Gateway, Status, settings_warnings};
+use crate::gateway::{Gateway, Status, declared_problem, settings_warnings};
 use crate::settings::{Settings, scrub};
-use crate::sources::mcp::Phase;
+use crate::sources::Phase;
 
 /// The arguments of `toolgate check`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     pub(super) listen: Listen,
-    /// Also start or connect to each upstream, and fail if one does not work
+    /// Also try each upstream and look for each command, and fail if one does not work
     #[arg(long)]
     upstreams: bool,
 }
@@ -50,8 +50,15 @@ async fn upstreams_work(settings: &Settings) -> Result<bool> {
             scrub(why)
         ))?;
     }
+    let mut all_can_be_called = true;
+    for tool in settings.declarations() {
+        let problem = declared_problem(tool.name, settings);
+        let state = problem.as_deref().unwrap_or("ready");
+        print(format_args!("# {}: {}", tool.key, scrub(state)))?;
+        all_can_be_called &= problem.is_none();
+    }
     let is_sound = |status: &Status| status.state == Phase::Ready && status.problems.is_empty();
-    Ok(settings.left_out.is_empty() && statuses.iter().all(is_sound))
+    Ok(all_can_be_called && settings.left_out.is_empty() && statuses.iter().all(is_sound))
 }
 
 fn print_status(status: &Status) -> Result<()> {

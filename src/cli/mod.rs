@@ -140,6 +140,7 @@ impl Cli {
             env_file: self.env_file.clone(),
             environment,
             flags,
+            built_in_tools: crate::tools::NAMES,
         }
     }
 }

@@ -32,6 +32,9 @@ pub enum Error {
     Rpc(RpcError),
     #[error("it does not speak MCP here: {0}")]
     NotMcp(String),
+    /// What it gave cannot be made use of.
+    #[error("{0}")]
+    Unusable(String),
     #[error("it did not answer within {} seconds", .0.as_secs())]
     Timeout(Duration),
     #[error("its reply is larger than {0} bytes (server.max_result_bytes)")]
@@ -52,7 +55,7 @@ impl Error {
     }
 
     /// Another message's failure, as it bears on a request that the server has, and may have run.
-    pub(super) fn in_mid_call(self) -> Self {
+    pub fn in_mid_call(self) -> Self {
         match self {
             Self::Unreachable(_) | Self::Forgotten => Self::Lost(self.to_string()),
             other => other,
@@ -96,7 +99,7 @@ impl Error {
             Self::Forgotten | Self::Lost(_) => "lost",
             Self::Timeout(_) => "timeout",
             Self::TooLarge(_) | Self::Unread => "too_large",
-            Self::Rpc(_) | Self::NotMcp(_) | Self::NoAnswer(_) => "protocol",
+            Self::Rpc(_) | Self::NotMcp(_) | Self::Unusable(_) | Self::NoAnswer(_) => "protocol",
         };
         word.into()
     }

@@ -26,6 +26,22 @@ pub fn lost(error: &(dyn std::error::Error + 'static)) -> Error {
     Error::Lost(format!("the connection broke: {}", cause(error)))
 }
 
+impl From<reqwest::Error> for Error {
+    fn from(error: reqwest::Error) -> Self {
+        if !error.is_connect() {
+            return lost(&error);
+        }
+        let why = cause(&error);
+        let is_untrusted = why.contains("UnknownIssuer") || why.contains("CaUsedAsEndEntity");
+        let advice = if is_untrusted {
+            ". To trust a private authority or a self-signed certificate, set its ca_file"
+        } else {
+            ""
+        };
+        Self::Unreachable(format!("cannot connect: {why}{advice}"))
+    }
+}
+
 /// Whether a response is a stream of events.
 pub fn is_stream(response: &Response) -> bool {
     let media_type = response.headers().get(header::CONTENT_TYPE);

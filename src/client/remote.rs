@@ -13,9 +13,8 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::Error;
-use super::http::{asked_wait, lost};
-use crate::outbound::{self, cause};
-use crate::settings::is_loopback;
+use super::http::asked_wait;
+use crate::outbound::{self, Connector};
 
 const MAX_REDIRECTS: usize = 5;
 
@@ -24,8 +23,7 @@ const MAX_REDIRECTS: usize = 5;
 pub struct Remote {
     pub url: Url,
     pub headers: HeaderMap,
-    /// A client of its own, if it has certificates of its own.
-    client: Option<Result<reqwest::Client, String>>,
+    connector: Connector,
     /// All sessions with the server wait together.
     hold: Arc<Mutex<Option<Hold>>>,
     cookies: Arc<Jar>,
@@ -44,7 +42,7 @@ impl Remote {
         Self {
             url,
             headers,
-            client: None,
+            connector: Connector::default(),
             hold: Arc::default(),
             cookies: Arc::default(),
         }
@@ -64,9 +62,7 @@ impl Remote {
 
     /// The same server, for which these certificates are trusted beside the system's.
     pub fn trusting(mut self, certificates: &[CertificateDer<'static>]) -> Self {
-        if !certificates.is_empty() && self.url.scheme() == "https" {
-            self.client = Some(outbound::client_trusting(certificates));
-        }
+        self.connector = Connector::trusting(certificates);
         self
     }
 
@@ -92,16 +88,8 @@ impl Remote {
 
     /// A request to `url`, with this server's headers.
     pub fn request(&self, method: Method, url: &Url) -> Result<RequestBuilder, Error> {
-        // No proxy can reach our loopback.
-        let is_local = url.scheme() == "http" && url.host_str().is_some_and(is_loopback);
-        let client = match &self.client {
-            Some(own) => own.as_ref().map_err(String::clone),
-            None if is_local => outbound::plain_client(),
-            None => outbound::client(),
-        };
-        let request = client
-            .map_err(Error::Unreachable)?
-            .request(method, url.clone());
+        let client = self.connector.client(url).map_err(Error::Unreachable)?;
+        let request = client.request(method, url.clone());
         Ok(request.headers(self.headers_with_cookies(url)))
     }
 
@@ -128,7 +116,7 @@ impl Remote {
     ) -> Result<Response, Error> {
         for _ in 0..MAX_REDIRECTS {
             let request = finish(self.request(method.clone(), &url)?);
-            let response = request.send().await.map_err(|error| failure(&error))?;
+            let response = request.send().await?;
             self.remember(&response);
             // After any other redirect a POST may have run.
             let may_repeat =
@@ -151,18 +139,4 @@ impl Remote {
             });
         }
     }
-}
-
-fn failure(error: &reqwest::Error) -> Error {
-    if !error.is_connect() {
-        return lost(error);
-    }
-    let why = cause(error);
-    let is_untrusted = why.contains("UnknownIssuer") || why.contains("CaUsedAsEndEntity");
-    let advice = if is_untrusted {
-        ". To trust a private authority or a self-signed certificate, set the upstream's ca_file"
-    } else {
-        ""
-    };
-    Error::Unreachable(format!("cannot connect: {why}{advice}"))
 }

@@ -37,7 +37,7 @@ impl Gateway {
         let mut about = About::default();
         let mut sections = Vec::new();
         for (mount, part) in mounts.into_iter().zip(parts) {
-            about.has_upstreams |= snapshot.settings.upstreams.contains_key(mount.name());
+            about.has_upstreams |= mount.upstream.is_some();
             for name in CARRIED_EXTENSIONS {
                 let details = part
                     .capabilities

@@ -124,7 +124,5 @@ pub fn check_size(result: Json, request: &Request, snapshot: &Snapshot) -> Resul
     if result.size() <= limit || List::of(&request.method).is_some() {
         return Ok(result);
     }
-    let message =
-        format!("The result is larger than {limit} bytes (server.max_result_bytes). Ask for less");
-    Err(Failure::Told(Outcome::ToolError, message))
+    Err(Failure::too_large(limit))
 }

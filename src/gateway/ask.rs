@@ -37,7 +37,8 @@ pub async fn ask_source(
     let mount = &route.mount;
     let ids = TaskIds::new(route, journey.context, journey.snapshot);
     let context = ids.relayed(journey.context);
-    let deadline = mount.time_limit.start(request);
+    let time_limit = mount.time_limits.of(&route.own_name);
+    let deadline = time_limit.start(request);
     let own_request = rewrite::request(request, route, &ids);
     let handling = AssertUnwindSafe(mount.source.handle(own_request, &context, &deadline));
     let told = |outcome, what: &str| Failure::Told(outcome, format!("{} {what}", subject(request)));
@@ -52,7 +53,7 @@ pub async fn ask_source(
         biased;
         handled = handling.catch_unwind() => handled.map_err(panicked)??,
         expiry = deadline.expired() => {
-            return Err(told(Outcome::Timeout, &mount.time_limit.explain(request, expiry)));
+            return Err(told(Outcome::Timeout, &time_limit.explain(request, expiry)));
         }
         () = context.caller.revoked.cancelled() => {
             let revoked = RpcError::new(code::REVOKED, "The key was revoked");

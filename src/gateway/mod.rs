@@ -29,13 +29,12 @@ pub use reload::Reloader;
 pub use status::Status;
 pub use subscriptions::{ListChanges, Subscription};
 use tokio_util::sync::CancellationToken;
-pub use warnings::settings_warnings;
+pub use warnings::{declared_problem, settings_warnings};
 
 use crate::auth::{Keys, StateSigner};
 use crate::limits::{Limits, ResultMemory, Slots};
 use crate::settings::Settings;
-use crate::sources::mcp::Upstreams;
-use crate::sources::{Change, Changes};
+use crate::sources::{Change, Changes, Upstreams};
 use crate::tools::{Registry, Services};
 
 /// What a reload may change. A request loads it once, and sees it from its start to its end.

@@ -26,6 +26,10 @@ pub fn conclude(outcome: Result<Json, Failure>, request: &Request, record: &Reco
             let told = Failure::Told(Outcome::UpstreamError, message);
             return conclude(Err(told), request, record);
         }
+        Err(Failure::Answered { message, reason }) => {
+            record.set_reason(&reason);
+            return conclude(Err(Failure::refusal(message)), request, record);
+        }
         Err(Failure::Told(outcome, message)) if is_tool_call => {
             (outcome, Ok(tool_error(&scrub(&message))))
         }
@@ -49,7 +53,7 @@ fn lacks_the_method(failure: &Failure) -> bool {
     match failure {
         Failure::NotMine => true,
         Failure::Protocol(_, error) => error.code() == code::METHOD_NOT_FOUND,
-        Failure::Told(..) | Failure::Upstream { .. } => false,
+        Failure::Told(..) | Failure::Upstream { .. } | Failure::Answered { .. } => false,
     }
 }
 

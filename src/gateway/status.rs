@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 
 use super::Gateway;
 use super::catalog::{Index, Part, clash};
-use crate::sources::mcp::Phase;
+use crate::sources::Phase;
 
 /// One upstream's state. Its error may quote the upstream's stderr.
 #[derive(Serialize)]
@@ -30,9 +30,6 @@ impl Gateway {
     /// Every upstream's state, by its usual lists.
     pub fn statuses(&self) -> Vec<Status> {
         let snapshot = self.snapshot();
-        let upstreams = self.upstreams.all();
-        let mounts = &snapshot.catalog.mounts;
-        let first_upstream = mounts.len().saturating_sub(snapshot.catalog.upstream_count);
         let kinds: [fn(&Part) -> &Index; 4] = [
             |part| &part.tools,
             |part| &part.prompts,
@@ -41,11 +38,9 @@ impl Gateway {
         ];
         let mut owners = HashMap::<(&str, String), String>::new();
         let mut statuses = Vec::new();
-        for (position, mount) in mounts.iter().enumerate() {
+        for mount in &snapshot.catalog.mounts {
             let part = mount.current(None);
-            let upstream = upstreams
-                .iter()
-                .find(|upstream| position >= first_upstream && upstream.name() == mount.name());
+            let upstream = mount.upstream.as_ref();
             let mut problems = part.problems.clone();
             let mut tools = 0;
             for index in kinds.map(|kind| kind(&part)) {
@@ -61,7 +56,9 @@ impl Gateway {
                     }
                     owners.insert(
                         key,
-                        upstream.map_or("a built-in one".into(), |_| entry.describe(mount.name())),
+                        upstream.map_or("a built-in or declared one".into(), |_| {
+                            entry.describe(mount.name())
+                        }),
                     );
                     tools += usize::from(index.noun == part.tools.noun);
                 }
@@ -69,7 +66,7 @@ impl Gateway {
             if let Some(upstream) = upstream {
                 let health = upstream.health();
                 statuses.push(Status {
-                    name: upstream.name().into(),
+                    name: mount.name().into(),
                     state: health.phase,
                     since: health.since_secs(),
                     tools,

@@ -97,9 +97,9 @@ impl Gateway {
                 .await
                 .map_err(|failure| match failure {
                     Failure::Protocol(_, error) => error,
-                    Failure::Told(_, message) | Failure::Upstream { message, .. } => {
-                        RpcError::internal(scrub(&message))
-                    }
+                    Failure::Told(_, message)
+                    | Failure::Upstream { message, .. }
+                    | Failure::Answered { message, .. } => RpcError::internal(scrub(&message)),
                     Failure::NotMine => RpcError::invalid_params("No source sends updates of this"),
                 })?;
         let gateway = self.clone();
@@ -164,7 +164,7 @@ impl Gateway {
                 caller: context.caller.clone(),
                 client: context.downstream.clone(),
             });
-            let limit = secs(route.mount.time_limit.timeout_secs);
+            let limit = secs(route.mount.time_limits.of(&route.own_name).timeout_secs);
             match timeout(limit, route.mount.source.subscribe(&own_topic, &relayed)).await {
                 Ok(Err(Failure::NotMine)) => {}
                 Ok(outcome) => return outcome,

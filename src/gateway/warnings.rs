@@ -1,9 +1,9 @@
 //! Finds the patterns in the settings that match no tool, as a mistyped one does.
 
 use super::Gateway;
-use super::catalog::{Mount, Part, prefix_of};
+use super::catalog::{Mount, Naming, Part, Reserved, prefix_of};
 use crate::settings::{Patterns, Settings, ToolName, matches, may_match_under};
-use crate::sources::mcp::Phase;
+use crate::sources::Phase;
 use crate::tools::{self, portable_name};
 
 /// The tools that a pattern could match, as far as they are known.
@@ -46,7 +46,20 @@ impl KnownTools<'_> {
 /// What can be said of the settings before any upstream has answered.
 pub fn settings_warnings(settings: &Settings) -> Vec<String> {
     let built_in = tools::NAMES.iter().map(|name| ToolName::from(*name));
-    let (left_out, listed) = built_in.partition(|name| settings.tools.disabled.disables(*name));
+    let (mut left_out, mut listed): (Vec<_>, Vec<_>) =
+        built_in.partition(|name| settings.tools.disabled.disables(*name));
+    let naming = Naming::of_declared(&Reserved::new(settings));
+    let mut problems = Vec::new();
+    for tool in settings.declarations() {
+        let name = ToolName::from(tool.name);
+        if naming.keeps(tool.name, name) {
+            listed.push(name);
+        } else {
+            left_out.push(name);
+        }
+        let problem = declared_problem(tool.name, settings);
+        problems.extend(problem.map(|why| format!("{}: {why}", tool.key)));
+    }
     let enabled = settings
         .upstreams
         .iter()
@@ -63,8 +76,23 @@ pub fn settings_warnings(settings: &Settings) -> Vec<String> {
         .notes
         .iter()
         .cloned()
+        .chain(problems)
         .chain(unmatched(settings, &known))
         .collect()
+}
+
+/// Why the command or request of this name cannot be called as things stand.
+pub fn declared_problem(name: &str, settings: &Settings) -> Option<String> {
+    let naming = Naming::of_declared(&Reserved::new(settings));
+    if !naming.keeps(name, name.into()) {
+        return None;
+    }
+    if let Some(owner) = naming.other_owner(name) {
+        return Some(format!(
+            "it is left out, since its name falls under the prefix of upstream {owner}"
+        ));
+    }
+    settings.commands.get(name)?.plan.obstacle()
 }
 
 impl Gateway {
@@ -72,7 +100,6 @@ impl Gateway {
     pub fn catalog_warnings(&self) -> Vec<String> {
         let snapshot = self.snapshot();
         let settings = &snapshot.settings;
-        let upstreams = self.upstreams.all();
         let parts: Vec<_> = snapshot
             .catalog
             .mounts
@@ -88,9 +115,9 @@ impl Gateway {
             known
                 .left_out
                 .extend(part.filtered_tools.iter().map(|tool| tool.name()));
-            match upstreams
-                .iter()
-                .find(|upstream| upstream.name() == mount.name())
+            match mount
+                .upstream
+                .as_ref()
                 .map(|upstream| upstream.health().phase)
             {
                 Some(Phase::Ready | Phase::Failing) => {

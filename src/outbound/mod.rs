@@ -7,7 +7,10 @@ use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use reqwest::{Client, ClientBuilder, Response, header, redirect};
-pub use trust::client_trusting;
+use rustls::pki_types::CertificateDer;
+use url::Url;
+
+use crate::settings::is_loopback;
 
 pub const USER_AGENT: &str = concat!("toolgate/", env!("CARGO_PKG_VERSION"));
 
@@ -36,6 +39,33 @@ pub fn plain_client() -> Result<&'static Client, String> {
     static CLIENT: LazyLock<Result<Client, String>> =
         LazyLock::new(|| build(builder().no_proxy().tls_certs_only([])));
     CLIENT.as_ref().map_err(Clone::clone)
+}
+
+/// Chooses the client for each request to a server that the operator named.
+#[derive(Clone, Default)]
+pub struct Connector {
+    /// A client of its own, if the server has certificates of its own.
+    trusting: Option<Result<Client, String>>,
+}
+
+impl Connector {
+    /// For a server for which these certificates are trusted beside the system's.
+    pub fn trusting(certificates: &[CertificateDer<'static>]) -> Self {
+        let has_own = !certificates.is_empty();
+        Self {
+            trusting: has_own.then(|| trust::client_trusting(certificates)),
+        }
+    }
+
+    /// The client for this URL. No proxy can reach our loopback.
+    pub fn client(&self, url: &Url) -> Result<&Client, String> {
+        let is_local = url.scheme() == "http" && url.host_str().is_some_and(is_loopback);
+        match &self.trusting {
+            _ if is_local => plain_client(),
+            Some(own) => own.as_ref().map_err(String::clone),
+            None => client(),
+        }
+    }
 }
 
 fn build(builder: ClientBuilder) -> Result<Client, String> {

@@ -86,6 +86,12 @@ impl Request {
         }
     }
 
+    /// The arguments of a call.
+    pub fn arguments(&self) -> Object {
+        let arguments = self.params.get("arguments").cloned();
+        arguments.and_then(Json::into_object).unwrap_or_default()
+    }
+
     /// Whether its result may be `input_required`.
     pub fn may_need_input(&self) -> bool {
         [method::CALL_TOOL, method::GET_PROMPT, method::READ_RESOURCE].contains(&&*self.method)

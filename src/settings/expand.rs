@@ -7,9 +7,12 @@ use serde_json::{Map, Value};
 use super::variables::is_our_own;
 use super::{Variables, file, lenient, scrub};
 
-/// An upstream fills these in when it is resolved, and keeps them as written, so that `check` shows
-/// no value.
-const LAUNCH_KEYS: [&str; 6] = ["command", "args", "env", "cwd", "url", "headers"];
+/// An upstream or a declared tool fills these in when it is resolved, and keeps them as written, so
+/// that `check` shows no value.
+const FILLED_LATER: [&str; 14] = [
+    "command", "args", "env", "cwd", "url", "headers", "ca_file", "openapi", "base_url", "query",
+    "run", "stdin", "json", "form",
+];
 const NOT_CLOSED: &str = "a ${ is not closed. Write $${ for those two characters";
 
 /// Fills in references. `$${` stands for `${`, and any other `$` for itself. No value is expanded a
@@ -168,10 +171,12 @@ pub fn expand_tree(tree: &mut Value, variables: &Variables) -> Result<(), Vec<St
     let had_token = is_token_set(tree);
     for (section, value) in tree.as_object_mut().into_iter().flatten() {
         match value {
-            Value::Object(upstreams) if section == "upstreams" => {
-                for (name, upstream) in upstreams {
-                    if let Value::Object(table) = upstream {
-                        walk.upstream(name, table);
+            Value::Object(sources)
+                if ["upstreams", "commands", "requests"].contains(&&**section) =>
+            {
+                for (name, source) in sources {
+                    if let Value::Object(table) = source {
+                        walk.source(&format!("{section}.{name}"), table);
                     }
                 }
             }
@@ -213,19 +218,19 @@ impl Walk<'_> {
         }
     }
 
-    /// A disabled upstream needs none of its variables.
-    fn upstream(&mut self, name: &str, table: &mut Map<String, Value>) {
+    /// Expands an upstream or a declared tool. One that is disabled needs none of its variables.
+    fn source(&mut self, place: &str, table: &mut Map<String, Value>) {
         let mut is_disabled = false;
         if let Some(disabled) = table.get_mut("disabled") {
-            self.value(&format!("upstreams.{name}.disabled"), disabled);
+            self.value(&format!("{place}.disabled"), disabled);
             is_disabled = lenient::read(disabled.clone()) == Ok(true);
         }
         table.retain(|key, value| {
-            if key == "disabled" || LAUNCH_KEYS.contains(&key.as_str()) {
+            if key == "disabled" || FILLED_LATER.contains(&key.as_str()) {
                 return true;
             }
             let known_mistakes = self.mistakes.len();
-            self.value(&format!("upstreams.{name}.{key}"), value);
+            self.value(&format!("{place}.{key}"), value);
             !is_disabled || self.mistakes.split_off(known_mistakes).is_empty()
         });
     }

@@ -75,33 +75,28 @@ impl std::fmt::Debug for Launch {
 }
 
 impl Launch {
-    /// Gives a child the proxy and certificate variables that its own `env` does not set.
-    pub(super) fn inherit_network(&mut self, variables: &Variables) {
-        let Self::Command { env, .. } = self else {
-            return;
-        };
-        let is_set = |name: &str| env.keys().any(|own| own.eq_ignore_ascii_case(name));
-        let mut inherited = variables.clone();
-        inherited.retain(|name, _| is_network_variable(name) && !is_set(name));
-        for value in inherited.values() {
-            scrub::remember_url(value);
+    /// Remembers what a child is given that may be a secret, since it may repeat that in an error.
+    /// Then gives it the proxy and certificate variables.
+    pub(super) fn complete(&mut self, variables: &Variables) {
+        if let Self::Command { args, env, .. } = self {
+            remember_command_secrets(args, env);
+            env.extend(network_variables(variables, env.keys()));
         }
-        env.extend(inherited);
     }
+}
 
-    /// Remembers what the upstream is given that may be a secret, since it may repeat that in an
-    /// error.
-    pub(super) fn remember_secrets(&self) {
-        match self {
-            Self::Command { args, env, .. } => remember_command_secrets(args, env),
-            Self::Url { headers, .. } => {
-                for (name, value) in headers {
-                    let value = String::from_utf8_lossy(value.as_bytes());
-                    scrub::remember_if_secret(name.as_str(), &value);
-                }
-            }
-        }
+/// The proxy and certificate variables that a child's own `env` does not set.
+pub(super) fn network_variables<'a>(
+    variables: &Variables,
+    own_names: impl Iterator<Item = &'a String> + Clone,
+) -> Variables {
+    let is_set = |name: &str| own_names.clone().any(|own| own.eq_ignore_ascii_case(name));
+    let mut inherited = variables.clone();
+    inherited.retain(|name, _| is_network_variable(name) && !is_set(name));
+    for value in inherited.values() {
+        scrub::remember_url(value);
     }
+    inherited
 }
 
 fn is_network_variable(name: &str) -> bool {
@@ -110,7 +105,8 @@ fn is_network_variable(name: &str) -> bool {
         .any(|known| known.eq_ignore_ascii_case(name))
 }
 
-fn remember_command_secrets(args: &[String], env: &Variables) {
+/// Remembers what may be a secret among a command's arguments and variables.
+pub(super) fn remember_command_secrets(args: &[String], env: &Variables) {
     for (name, value) in env.iter().filter(|(name, _)| !is_network_variable(name)) {
         scrub::remember_if_secret(name, value);
     }

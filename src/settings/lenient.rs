@@ -6,8 +6,13 @@
 
 use serde::de::value::{Error, MapDeserializer, SeqDeserializer};
 use serde::de::{DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Visitor};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_path_to_error::Segment;
+
+/// A value that keeps the types with which it was written, such as a JSON Schema.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Verbatim(pub Value);
 
 /// Reads `tree`, or names every key that is unknown or has a bad value.
 pub fn read<T: DeserializeOwned>(mut tree: Value) -> Result<T, Vec<String>> {
@@ -166,8 +171,20 @@ impl<'de> Deserializer<'de> for Lenient {
         visitor.visit_enum(variant.into_deserializer())
     }
 
+    fn deserialize_newtype_struct<V: Visitor<'de>>(
+        self,
+        name: &str,
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        if name == stringify!(Verbatim) {
+            visitor.visit_newtype_struct(self.0).map_err(Error::custom)
+        } else {
+            self.deserialize_any(visitor)
+        }
+    }
+
     serde::forward_to_deserialize_any! {
-        i8 i16 i32 i64 u8 f32 f64 char str string bytes byte_buf unit unit_struct newtype_struct
+        i8 i16 i32 i64 u8 f32 f64 char str string bytes byte_buf unit unit_struct
         tuple tuple_struct identifier ignored_any
     }
 }

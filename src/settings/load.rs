@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::variables::{self, Layers};
 use super::{
-    Settings, SettingsError, Transport, Variables, dotenv, editor, expand, file, lenient, unused,
-    validate,
+    Settings, SettingsError, Transport, Variables, declared, dotenv, editor, expand, file, lenient,
+    unused, validate,
 };
 
 /// Where settings come from.
@@ -19,6 +19,8 @@ pub struct Sources {
     pub environment: Variables,
     /// By key, such as `server.port`.
     pub flags: Variables,
+    /// The names that a declared tool cannot take.
+    pub built_in_tools: &'static [&'static str],
 }
 
 /// The settings before the rules that span several of them have been checked.
@@ -69,7 +71,12 @@ impl Sources {
         let mut tree = self.merge(toml, &layers)?;
         expand::expand_tree(&mut tree, &variables).map_err(SettingsError)?;
         let mut settings: Settings = lenient::read(tree).map_err(SettingsError)?;
-        let mistakes = resolve_upstreams(&mut settings, &variables);
+        let mut mistakes = resolve_upstreams(&mut settings, &variables);
+        mistakes.extend(declared::resolve(
+            &mut settings,
+            &variables,
+            self.built_in_tools,
+        ));
         Ok(Unchecked {
             settings,
             variables,
@@ -89,15 +96,10 @@ impl Sources {
     pub(super) fn merge(&self, toml: Config, layers: &Layers) -> Result<Value, String> {
         let mut builder = Config::builder().add_source(toml);
         for layer in layers.settings().into_iter().chain([self.flags.clone()]) {
-            // A variable's name has lost its case, which these tables need.
-            let is_in_table = |key: &&String| {
-                key.starts_with("upstreams.")
-                    && matches!(key.split('.').nth(2), Some("env" | "headers"))
-            };
-            if let Some(key) = layer.keys().find(is_in_table) {
+            if let Some(key) = layer.keys().find(|key| needs_its_case(key)) {
                 return Err(format!(
-                    "{key}: an upstream's env and headers come only from a file. Write ${{NAME}} \
-                     there"
+                    "{key}: this table comes only from a file, since its names have capitals. \
+                     Write ${{NAME}} there"
                 ));
             }
             let source = Environment::default().source(Some(layer.into_iter().collect()));
@@ -156,6 +158,19 @@ impl Unchecked {
     }
 }
 
+/// A variable's name has lost its case, which the names in some tables need.
+fn needs_its_case(key: &str) -> bool {
+    matches!(
+        key.split('.').collect::<Vec<_>>()[..],
+        [
+            "upstreams" | "commands" | "requests",
+            _,
+            "env" | "headers" | "query" | "json" | "form" | "arguments",
+            ..
+        ]
+    )
+}
+
 /// Adds an editor's servers, and works out how to reach every upstream. Returns the mistakes.
 fn resolve_upstreams(settings: &mut Settings, variables: &Variables) -> Vec<String> {
     let mut mistakes = Vec::new();
@@ -170,8 +185,7 @@ fn resolve_upstreams(settings: &mut Settings, variables: &Variables) -> Vec<Stri
     }
     for upstream in settings.upstreams.values_mut() {
         if let Some(launch) = &mut upstream.launch {
-            launch.remember_secrets();
-            launch.inherit_network(variables);
+            launch.complete(variables);
         }
     }
     mistakes

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 use validator::Validate;
 
+use super::declared::{Command, Request};
 use super::{Auth, Endpoint, Key, OAuth, Patterns, Secret, Upstream};
 
 /// All the settings, with a field for each section of the file.
@@ -37,6 +38,8 @@ pub struct Settings {
     pub agent: Agent,
     pub console: Console,
     pub upstreams: BTreeMap<String, Upstream>,
+    pub commands: BTreeMap<String, Command>,
+    pub requests: BTreeMap<String, Request>,
     /// What loading has to say that is no mistake.
     #[serde(skip)]
     pub notes: Vec<String>,

@@ -12,6 +12,7 @@ pub fn warnings(settings: &Settings) -> Vec<String> {
     check_tokens(settings, &mut warnings);
     check_resource_grants(settings, &mut warnings);
     check_upstreams(settings, &mut warnings);
+    check_declared_tools(settings, &mut warnings);
     check_replicas(&settings.server, &mut warnings);
     if settings.console.chat && !settings.console.enabled {
         warnings.push("console.chat has no effect while console.enabled is false".into());
@@ -117,7 +118,8 @@ fn check_upstreams(settings: &Settings, warnings: &mut Vec<String>) {
         };
         let uses_tls = match &upstream.launch {
             Some(Launch::Url { url, .. }) => url.url().scheme() == "https",
-            _ => false,
+            // An API's servers are known only once its document has been read.
+            _ => upstream.api.is_some(),
         };
         let has_ca_file = upstream
             .ca_file
@@ -144,14 +146,30 @@ fn check_upstreams(settings: &Settings, warnings: &mut Vec<String>) {
                 );
                 warn_if(upstream.roots, "roots", follows_the_client);
             }
+            None if upstream.api.is_some() => {
+                for key in upstream.keys_for_a_server() {
+                    warn_if(true, key, "has no effect with openapi");
+                }
+            }
             None => {
-                let is_empty = upstream.command.is_none() && upstream.url.is_none();
                 warn_if(
-                    is_empty,
+                    upstream.names_nothing(),
                     "disabled",
                     "turns nothing off: no upstream has that name",
                 );
             }
+        }
+    }
+}
+
+fn check_declared_tools(settings: &Settings, warnings: &mut Vec<String>) {
+    warnings.extend(settings.declarations().flat_map(|tool| tool.warnings()));
+    for (name, command) in &settings.commands {
+        if command.plan.hands_values_to_a_shell() {
+            warnings.push(format!(
+                "commands.{name}.run puts an argument into a shell's script, where a caller's \
+                 value runs as code. Give it as a further word, and write \"$1\" in the script"
+            ));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Defines `[upstreams]`, which names other MCP servers.
+//! Defines `[upstreams]`, which names other MCP servers and APIs.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -7,32 +7,46 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::expand::Expander;
-use super::launch::{SecretArgument, UrlTransport, secret_arguments};
-use super::scrub::HIDDEN;
-use super::{Launch, Patterns, Variables, file, is_plain_name};
+use super::launch::UrlTransport;
+use super::scrub::{self, HIDDEN};
+use super::{
+    Api, DocumentPlace, Endpoint, Launch, Patterns, Variables, file, is_plain_name, shown,
+};
 
 const DEFAULT_MAX_TIMEOUT_SECS: u32 = 3600;
+const DEFAULT_MAX_TOOL_BYTES: usize = 16_384;
+/// Hardly any tool would fit in less.
+const MIN_TOOL_BYTES: usize = 256;
 
 /// One upstream as it is written, with its `${VARIABLES}` unexpanded, so that printing it shows
 /// none of their values.
 #[derive(Clone, SmartDefault, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Upstream {
-    #[serde(serialize_with = "without_secret_words")]
+    #[serde(serialize_with = "shown::command")]
     pub(super) command: Option<String>,
-    #[serde(serialize_with = "without_secret_arguments")]
+    #[serde(serialize_with = "shown::arguments")]
     args: Vec<String>,
-    #[serde(serialize_with = "without_values")]
+    #[serde(serialize_with = "shown::names_only")]
     env: BTreeMap<String, String>,
     pub(super) cwd: Option<String>,
-    #[serde(serialize_with = "without_credentials")]
+    #[serde(serialize_with = "shown::url")]
     pub(super) url: Option<String>,
-    #[serde(serialize_with = "without_values")]
+    #[serde(serialize_with = "shown::names_only")]
     headers: BTreeMap<String, String>,
+    #[serde(serialize_with = "shown::url")]
+    openapi: Option<String>,
+    #[serde(serialize_with = "shown::url")]
+    base_url: Option<String>,
+    #[serde(serialize_with = "shown::names_only")]
+    query: BTreeMap<String, String>,
+    tags: Vec<String>,
+    #[default(DEFAULT_MAX_TOOL_BYTES)]
+    max_tool_bytes: usize,
     pub(super) ca_file: Option<String>,
     pub(super) transport: UrlTransport,
     pub prefix: Option<String>,
@@ -52,9 +66,12 @@ pub struct Upstream {
     pub client_features: Vec<ClientFeature>,
     pub roots: bool,
     pub disabled: bool,
-    /// How to reach it. `None` while it is disabled.
+    /// How to reach it, if it is an MCP server and is not disabled.
     #[serde(skip)]
     pub launch: Option<Launch>,
+    /// How to call it, if it is an API and is not disabled.
+    #[serde(skip)]
+    pub api: Option<Api>,
 }
 
 impl std::fmt::Debug for Upstream {
@@ -91,7 +108,12 @@ impl Upstream {
         }
     }
 
-    /// Sets `launch`, or says what is wrong.
+    /// Whether it has none of `command`, `url` and `openapi`.
+    pub(super) fn names_nothing(&self) -> bool {
+        self.command.is_none() && self.url.is_none() && self.openapi.is_none()
+    }
+
+    /// Sets `launch` or `api`, or says what is wrong.
     pub(super) fn resolve(&mut self, variables: &Variables) -> Result<(), String> {
         if self.disabled {
             return Ok(());
@@ -100,13 +122,48 @@ impl Upstream {
         let expander = Expander::for_upstream(variables);
         let command = filled(&self.command, expander)?;
         let url = filled(&self.url, expander)?;
-        let launch = match (command, url) {
-            (Some(command), None) => self.as_command(command, expander)?,
-            (None, Some(url)) => self.as_url(url, expander)?,
-            _ => return Err("give exactly one of command and url".into()),
-        };
-        self.launch = Some(launch);
+        let document = filled(&self.openapi, expander)?;
+        if let Some(key) = self.key_for_an_api().filter(|_| document.is_none()) {
+            return Err(format!("{key} goes only with openapi"));
+        }
+        match (command, url, document) {
+            (Some(command), None, None) => self.launch = Some(self.as_command(command, expander)?),
+            (None, Some(url), None) => self.launch = Some(self.as_url(url, expander)?),
+            (None, None, Some(document)) => self.api = Some(self.as_api(document, expander)?),
+            _ => return Err("give exactly one of command, url and openapi".into()),
+        }
         Ok(())
+    }
+
+    /// A key that is set, and that only an API can use.
+    fn key_for_an_api(&self) -> Option<&'static str> {
+        let keys = [
+            ("base_url", self.base_url.is_some()),
+            ("query", !self.query.is_empty()),
+            ("tags", !self.tags.is_empty()),
+            (
+                "max_tool_bytes",
+                self.max_tool_bytes != DEFAULT_MAX_TOOL_BYTES,
+            ),
+        ];
+        keys.iter().find(|(_, is_set)| *is_set).map(|(key, _)| *key)
+    }
+
+    /// The keys that are set, and that an API has no use for.
+    pub(super) fn keys_for_a_server(&self) -> impl Iterator<Item = &'static str> {
+        let usual = Self::default();
+        let keys = [
+            ("cwd", self.cwd.is_some()),
+            ("transport", self.transport != usual.transport),
+            ("sessions", self.sessions != usual.sessions),
+            ("max_sessions", self.max_sessions != usual.max_sessions),
+            ("idle_secs", self.idle_secs != usual.idle_secs),
+            ("client_features", !self.client_features.is_empty()),
+            ("roots", self.roots),
+        ];
+        keys.into_iter()
+            .filter(|(_, is_set)| *is_set)
+            .map(|(key, _)| key)
     }
 
     fn check_values(&self) -> Result<(), String> {
@@ -118,6 +175,9 @@ impl Upstream {
         ];
         if let Some((key, _)) = zeros.iter().find(|(_, is_zero)| *is_zero) {
             return Err(format!("{key} must be at least 1"));
+        }
+        if self.max_tool_bytes < MIN_TOOL_BYTES {
+            return Err(format!("max_tool_bytes must be at least {MIN_TOOL_BYTES}"));
         }
         let prefix = self.prefix.as_deref().unwrap_or_default();
         if !prefix.is_empty() && !is_plain_name(prefix) {
@@ -161,30 +221,67 @@ impl Upstream {
     }
 
     fn as_url(&self, url: String, expander: Expander) -> Result<Launch, String> {
+        Ok(Launch::Url {
+            headers: self.filled_headers(expander)?,
+            url: url.try_into().map_err(|why| format!("url: {why}"))?,
+            transport: self.transport,
+            certificates: certificates(&self.ca_file, expander)?,
+        })
+    }
+
+    fn as_api(&self, document: String, expander: Expander) -> Result<Api, String> {
+        let base_url = filled(&self.base_url, expander)?.map(Endpoint::try_from);
+        let mut query = Vec::new();
+        for (name, value) in &self.query {
+            let value = expander.expand(value)?;
+            scrub::remember_if_secret(name, &value);
+            query.push((name.clone(), value));
+        }
+        Ok(Api {
+            document: DocumentPlace::read(document).map_err(|why| format!("openapi: {why}"))?,
+            base_url: base_url
+                .transpose()
+                .map_err(|why| format!("base_url: {why}"))?,
+            headers: self.filled_headers(expander)?,
+            query,
+            certificates: certificates(&self.ca_file, expander)?,
+            tags: self.tags.clone(),
+            max_tool_bytes: self.max_tool_bytes,
+        })
+    }
+
+    fn filled_headers(&self, expander: Expander) -> Result<HeaderMap, String> {
         if !self.args.is_empty() || !self.env.is_empty() {
             return Err("args and env go with a command; a url takes headers".into());
         }
         let mut headers = HeaderMap::new();
         for (name, value) in &self.headers {
-            let value = HeaderValue::from_str(expander.expand(value)?.trim());
+            let text = expander.expand(value)?;
+            scrub::remember_if_secret(name, &text);
+            let value = HeaderValue::from_str(text.trim());
             let (Ok(name), Ok(value)) = (name.parse::<HeaderName>(), value) else {
-                return Err(format!(
-                    "the header {name:?} holds a character that HTTP does not allow"
-                ));
+                return Err(bad_header(name));
             };
             headers.append(name, value);
         }
-        let url = url.try_into().map_err(|why| format!("url: {why}"))?;
-        let certificates = filled(&self.ca_file, expander)?.map(|path| {
-            read_certificates(Path::new(&path)).map_err(|why| format!("ca_file: {why}"))
-        });
-        Ok(Launch::Url {
-            url,
-            headers,
-            transport: self.transport,
-            certificates: certificates.transpose()?.unwrap_or_default(),
-        })
+        Ok(headers)
     }
+}
+
+/// Says that a header cannot be sent.
+pub(super) fn bad_header(name: &str) -> String {
+    format!("the header {name:?} holds a character that HTTP does not allow")
+}
+
+/// Reads the certificates that a `ca_file` names.
+pub(super) fn certificates(
+    ca_file: &Option<String>,
+    expander: Expander,
+) -> Result<Vec<CertificateDer<'static>>, String> {
+    let Some(path) = filled(ca_file, expander)? else {
+        return Ok(Vec::new());
+    };
+    read_certificates(Path::new(&path)).map_err(|why| format!("ca_file: {why}"))
 }
 
 fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
@@ -211,71 +308,4 @@ fn filled(field: &Option<String>, expander: Expander) -> Result<Option<String>, 
         .map(str::trim)
         .filter(|text| !text.is_empty());
     text.map(|text| expander.expand(text)).transpose()
-}
-
-/// Hides what stands before a URL's `@`, and its query.
-fn shown_url(text: &str) -> String {
-    let Some((scheme, rest)) = text.split_once("://") else {
-        return text.into();
-    };
-    let rest = match rest.rsplit_once('@') {
-        Some((_, place)) => format!("{HIDDEN}@{place}"),
-        None => rest.into(),
-    };
-    match rest.split_once('?') {
-        Some((place, _)) => format!("{scheme}://{place}?{HIDDEN}"),
-        None => format!("{scheme}://{rest}"),
-    }
-}
-
-fn shown_arguments(args: &[String]) -> Vec<String> {
-    let show = |(arg, secret): (&String, Option<SecretArgument>)| match secret {
-        Some(secret) => {
-            let before = arg.strip_suffix(secret.value).unwrap_or_default();
-            format!("{before}{HIDDEN}")
-        }
-        None => shown_url(arg),
-    };
-    args.iter().zip(secret_arguments(args)).map(show).collect()
-}
-
-fn without_credentials<S: Serializer>(
-    url: &Option<String>,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    url.as_deref().map(shown_url).serialize(serializer)
-}
-
-fn without_secret_arguments<S: Serializer>(
-    args: &[String],
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    shown_arguments(args).serialize(serializer)
-}
-
-/// A command may be a whole command line.
-fn without_secret_words<S: Serializer>(
-    command: &Option<String>,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    let show = |line: &String| {
-        let words = shlex::split(line).unwrap_or_default();
-        let shown = shown_arguments(&words);
-        if shown == words {
-            line.clone()
-        } else {
-            shown.join(" ")
-        }
-    };
-    command.as_ref().map(show).serialize(serializer)
-}
-
-fn without_values<S: Serializer>(
-    table: &BTreeMap<String, String>,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    let shown = table
-        .iter()
-        .map(|(name, value)| (name, if value.trim().is_empty() { "" } else { HIDDEN }));
-    serializer.collect_map(shown)
 }

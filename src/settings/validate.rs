@@ -103,6 +103,9 @@ fn check_open_server(settings: &Settings, mistakes: &mut Vec<String>) {
     {
         refuse("the upstreams");
     }
+    if settings.declarations().next().is_some() {
+        refuse("the commands and requests");
+    }
 }
 
 fn missing_search_variable(search: &Search) -> Option<&'static str> {
@@ -160,7 +163,7 @@ fn check_files_grants(settings: &Settings, mistakes: &mut Vec<String>) {
 fn check_disabled_upstreams(settings: &Settings, mistakes: &mut Vec<String>) {
     let as_variable = |name: &str| name.to_lowercase().replace(['-', ' ', '.'], "_");
     for (name, upstream) in &settings.upstreams {
-        if !upstream.disabled || upstream.command.is_some() || upstream.url.is_some() {
+        if !upstream.disabled || !upstream.names_nothing() {
             continue;
         }
         let running = settings

@@ -148,7 +148,7 @@ pub fn near_misses(variables: &Variables) -> Vec<NearMiss> {
 }
 
 fn meant_as(name: &str) -> Option<String> {
-    const SECTIONS: [&str; 15] = [
+    const SECTIONS: [&str; 17] = [
         "SERVER",
         "LOG",
         "AUTH",
@@ -164,6 +164,8 @@ fn meant_as(name: &str) -> Option<String> {
         "AGENT",
         "CONSOLE",
         "UPSTREAMS",
+        "COMMANDS",
+        "REQUESTS",
     ];
     if name.starts_with(PREFIX) {
         return None;

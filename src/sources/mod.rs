@@ -2,8 +2,16 @@
 
 mod builtin;
 mod changes;
+mod declared;
+mod failure;
 mod files;
-pub mod mcp;
+mod health;
+mod in_flight;
+mod mcp;
+mod openapi;
+mod output;
+mod rest;
+mod upstreams;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,14 +19,17 @@ use std::sync::Arc;
 use axum::http::HeaderMap;
 pub use builtin::BuiltIn;
 pub use changes::{Change, Changes};
+pub use declared::Declared;
+pub use failure::Failure;
 pub use files::Files;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+pub use health::{Health, Phase};
+pub use upstreams::{Upstream, Upstreams};
 
 use crate::auth::Caller;
 use crate::limits::{Allowance, Deadline, ResultMemory};
-use crate::protocol::{Capabilities, ClientProfile, Downstream, Json, Request, RpcError};
-use crate::telemetry::Outcome;
+use crate::protocol::{Capabilities, ClientProfile, Downstream, Json, Request};
 
 /// Something that offers tools, resources or prompts, under its own names.
 pub trait Source: Send + Sync {
@@ -85,6 +96,8 @@ pub struct Listing {
     pub templates: Arc<[Json]>,
     /// Why a list may not be whole, by the key of its items.
     pub problems: BTreeMap<&'static str, String>,
+    /// The tools that the source has and cannot offer, each by its name and with the reason.
+    pub left_out: Vec<(String, String)>,
     pub capabilities: Capabilities,
     pub instructions: Option<String>,
     /// The source has too many resources to list here, all under this scheme. It answers
@@ -101,22 +114,3 @@ pub enum Topic {
 
 /// Keeps a subscription going while it is polled. It ends if the subscription is lost.
 pub type Watch = BoxFuture<'static, ()>;
-
-/// Why a request gave no result of its own.
-#[derive(Debug)]
-pub enum Failure {
-    /// A sentence. After a tool call the model is told, and can try something else.
-    Told(Outcome, String),
-    /// An upstream gave no answer. The caller is told the message, and the log the reason.
-    Upstream { message: String, reason: String },
-    /// A JSON-RPC error, whatever the request was.
-    Protocol(Outcome, RpcError),
-    /// The source has no such thing, and another may.
-    NotMine,
-}
-
-impl From<RpcError> for Failure {
-    fn from(error: RpcError) -> Self {
-        Self::Protocol(Outcome::Error, error)
-    }
-}

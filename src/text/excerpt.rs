@@ -1,4 +1,6 @@
-//! Makes another party's text fit for one line of a message or a log.
+//! Makes another party's text fit for a message or a log.
+
+use std::borrow::Cow;
 
 use crate::settings::scrub;
 
@@ -17,4 +19,13 @@ pub fn excerpt(text: &str, limit: usize) -> String {
 /// Returns an excerpt of an error, without any secret of ours that it repeats.
 pub fn quote(text: &str, limit: usize) -> String {
     excerpt(&scrub(text), limit)
+}
+
+/// Returns the text with its lines, cut after `limit` bytes.
+pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        return text.into();
+    }
+    let kept = &text[..text.floor_char_boundary(limit)];
+    format!("{}…", kept.trim_end()).into()
 }

@@ -8,4 +8,4 @@ pub mod summary;
 pub mod terms;
 mod tokens;
 
-pub use excerpt::{excerpt, quote};
+pub use excerpt::{excerpt, quote, shorten};

@@ -70,7 +70,7 @@ fn normalize(given: &mut JsonObject, properties: &Value, required: &[&str]) {
 }
 
 /// `value` in the type that `schema` asks for, where its meaning is plain.
-fn convert(value: &Value, schema: &Value) -> Option<Value> {
+pub fn convert(value: &Value, schema: &Value) -> Option<Value> {
     match (schema["type"].as_str()?, value) {
         ("number", Value::String(_)) => finite_number(value).map(Value::from),
         ("integer", _) if !value.is_i64() && !value.is_u64() => {

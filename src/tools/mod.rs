@@ -7,6 +7,7 @@ mod registry;
 mod schema;
 mod tool;
 
+pub use arguments::convert as convert_argument;
 pub use names::{UNCUT_LENGTH, portable_name};
 pub use prompts::PROMPTS;
 pub use registry::Registry;

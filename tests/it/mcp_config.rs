@@ -74,7 +74,7 @@ async fn an_odd_entry_is_left_out_with_its_reason_and_costs_no_other() {
         ),
         (
             r#"{ "command": "x", "url": "http://a.test" }"#,
-            "exactly one of command and url",
+            "exactly one of command, url and openapi",
         ),
         (
             r#"{ "command": "x", "args": "a,b" }"#,

@@ -64,7 +64,7 @@ def test_ca_file_trusts_a_private_authority_for_the_right_name(start, toolgate, 
     authority, *shown = files
     state = partial(upstream_state, start, toolgate, tmp_path, *shown)
     assert "ready" in state(ca_file=authority)
-    assert "set the upstream's ca_file" in state()
+    assert "set its ca_file" in state()
     assert "not valid for name" in state(ca_file=authority, host="127.0.0.1")
 
 
@@ -75,5 +75,5 @@ def test_ca_file_trusts_one_self_signed_certificate_and_no_other(start, toolgate
         run(*new, *named, "-keyout", f"{name}.key", "-out", f"{name}.pem", cwd=tmp_path)
     state = partial(upstream_state, start, toolgate, tmp_path, tmp_path / "own.pem", tmp_path / "own.key")
     assert "ready" in state(ca_file="own.pem")
-    assert "set the upstream's ca_file" in state(ca_file="other.pem")
+    assert "set its ca_file" in state(ca_file="other.pem")
     assert "not valid for name" in state(ca_file="own.pem", host="127.0.0.1")

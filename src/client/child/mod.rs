@@ -3,21 +3,18 @@
 mod brake;
 mod outbox;
 mod output;
+mod program;
 mod reaper;
 mod stderr;
 
-use std::collections::BTreeMap;
-use std::ffi::OsString;
-use std::path::PathBuf;
-use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use program::{Program, Started};
 use reaper::{GRACE, ProcessGroup};
 pub use reaper::{REAPER_COMMAND, reap};
-use rustix::process::Pid;
 use stderr::LastLines;
-use tokio::process::{ChildStdin, Command};
+use tokio::process::ChildStdin;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -30,18 +27,6 @@ use super::outgoing::Outgoing;
 /// How long each step of ending a child waits for the one before to take effect.
 const MOMENT: Duration = Duration::from_millis(200);
 
-/// A command that starts a server.
-#[derive(Clone)]
-pub struct Program {
-    /// What its lines are logged under.
-    pub name: String,
-    pub command: String,
-    pub args: Vec<String>,
-    /// The whole of its environment.
-    pub env: BTreeMap<OsString, OsString>,
-    pub cwd: Option<PathBuf>,
-}
-
 /// A running server. It is ended when its connection closes.
 pub struct Child {
     outbox: mpsc::Sender<Outgoing>,
@@ -50,39 +35,15 @@ pub struct Child {
 }
 
 impl Child {
-    /// Starts the program in a process group of its own. Launchers such as `npx` and `uv` start
-    /// children too, so it is the group that is ended.
+    /// Starts the program, and hands its messages to `receiver`.
     pub fn start(program: &Program, receiver: Arc<Receiver>) -> Result<Self, Error> {
-        let cannot_start =
-            |why: &str| Error::Unreachable(format!("cannot start {}: {why}", program.command));
-        let mut command = Command::new(&program.command);
-        command
-            .args(&program.args)
-            .env_clear()
-            .envs(&program.env)
-            .process_group(0);
-        command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped());
-        if let Some(folder) = &program.cwd {
-            if !folder.is_dir() {
-                return Err(cannot_start("its cwd is not a folder"));
-            }
-            command.current_dir(folder);
-        }
-        let mut process = command
-            .spawn()
-            .map_err(|error| cannot_start(&error.to_string()))?;
-        let no_pipes = || cannot_start("it has no pipes");
-        let pid = process
-            .id()
-            .and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        let group = ProcessGroup::of(pid.ok_or_else(no_pipes)?);
-        let stdin = process.stdin.take().ok_or_else(no_pipes)?;
-        let stdout = process.stdout.take().ok_or_else(no_pipes)?;
-        let stderr = process.stderr.take().ok_or_else(no_pipes)?;
-
+        let Started {
+            process,
+            group,
+            stdin,
+            stdout,
+            stderr,
+        } = program.start()?;
         let (outbox, queue) = mpsc::channel(64);
         let child = Self {
             outbox,

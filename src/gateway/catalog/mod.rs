@@ -11,40 +11,33 @@ mod time_limit;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
-pub use naming::{APP_SCHEME, Naming, prefix_of};
+pub use naming::{APP_SCHEME, Naming, Reserved, prefix_of};
 use parking_lot::Mutex;
 pub use part::{Entry, Index, Part, clash};
-use time_limit::TimeLimit;
+use time_limit::TimeLimits;
 
 use crate::auth::Grant;
 use crate::protocol::ClientProfile;
 use crate::settings::Settings;
-use crate::sources::mcp::Upstream;
-use crate::sources::{BuiltIn, Files, Listing, RequestContext, Source};
+use crate::sources::{BuiltIn, Declared, Files, Listing, RequestContext, Source, Upstream};
 use crate::tools::Registry;
 
 /// The sources in force.
 pub struct Catalog {
     /// Of two that offer one name, the earlier has it. Upstreams come last.
     pub mounts: Vec<Arc<Mount>>,
-    pub upstream_count: usize,
 }
 
 impl Catalog {
-    /// Our own sources, and then the upstreams by name.
+    /// Our own sources, the declared tools, and then the upstreams by name.
     pub fn new(
         settings: &Settings,
         registry: Registry,
-        upstreams: BTreeMap<String, Arc<Upstream>>,
+        upstreams: BTreeMap<String, Upstream>,
     ) -> Self {
         let own = |source: Arc<dyn Source>| {
-            let timeout_secs = settings.tools.timeout_secs;
-            let time_limit = TimeLimit {
-                section: "tools".into(),
-                timeout_secs,
-                max_timeout_secs: timeout_secs,
-            };
-            Mount::new(source, Naming::of_our_own(settings), time_limit)
+            let naming = Naming::of_our_own(settings);
+            Mount::new(source, naming, TimeLimits::of_our_own(settings))
         };
         let files = Files::new(registry.services.roots.clone());
         let mut mounts = vec![own(Arc::new(BuiltIn::new(registry)))];
@@ -54,26 +47,28 @@ impl Catalog {
         {
             mounts.push(own(Arc::new(files)));
         }
-        let upstream_count = upstreams.len();
-        let reserved = naming::Reserved::new(settings);
-        for (name, source) in upstreams {
+        let reserved = Reserved::new(settings);
+        if settings.declarations().next().is_some() {
+            let source = Arc::new(Declared::new(settings));
+            let naming = Naming::of_declared(&reserved);
+            mounts.push(Mount::new(
+                source,
+                naming,
+                TimeLimits::of_declared(settings),
+            ));
+        }
+        for (name, running) in upstreams {
             let Some(upstream) = settings.upstreams.get(&name) else {
                 continue;
             };
-            let time_limit = TimeLimit {
-                section: format!("upstreams.{name}"),
-                timeout_secs: upstream.timeout_secs,
-                max_timeout_secs: upstream.longest_call_secs(),
-            };
-            mounts.push(Mount::new(
-                source,
-                Naming::of_upstream(&name, upstream, &reserved),
-                time_limit,
-            ));
+            let naming = Naming::of_upstream(&name, upstream, &reserved);
+            let time_limits = TimeLimits::of_upstream(&name, upstream);
+            let mut mount = Mount::new(running.source(), naming, time_limits);
+            mount.upstream = Some(running);
+            mounts.push(mount);
         }
         Self {
-            mounts,
-            upstream_count,
+            mounts: mounts.into_iter().map(Arc::new).collect(),
         }
     }
 }
@@ -82,19 +77,22 @@ impl Catalog {
 pub struct Mount {
     pub source: Arc<dyn Source>,
     pub naming: Naming,
-    pub time_limit: TimeLimit,
+    pub time_limits: TimeLimits,
+    /// For the operator's view of the source, if it is an upstream.
+    pub upstream: Option<Upstream>,
     /// A part for each listing that the source still keeps.
     parts: Mutex<Vec<(Weak<Listing>, Arc<Part>)>>,
 }
 
 impl Mount {
-    fn new(source: Arc<dyn Source>, naming: Naming, time_limit: TimeLimit) -> Arc<Self> {
-        Arc::new(Self {
+    fn new(source: Arc<dyn Source>, naming: Naming, time_limits: TimeLimits) -> Self {
+        Self {
             source,
             naming,
-            time_limit,
+            time_limits,
+            upstream: None,
             parts: Mutex::default(),
-        })
+        }
     }
 
     /// The name by which grants know the source.

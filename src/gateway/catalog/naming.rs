@@ -94,6 +94,8 @@ pub struct Naming {
     /// What its URIs start with, in general and for an app. `None` if they stay as they are.
     uri_starts: Option<[String; 2]>,
     kept: Patterns,
+    /// Clients show an operation's id in its portable form, so patterns may use that too.
+    is_api: bool,
     disabled: Patterns,
     /// The default prefixes of others that one of its names could fall under.
     foreign_prefixes: Vec<Claim>,
@@ -103,13 +105,23 @@ pub struct Naming {
 impl Naming {
     /// For the built-in tools and the files.
     pub fn of_our_own(settings: &Settings) -> Self {
+        Self::with_no_prefix(settings.tools.disabled.clone(), Vec::new())
+    }
+
+    /// For the commands and requests.
+    pub fn of_declared(reserved: &Reserved) -> Self {
+        Self::with_no_prefix(reserved.disabled.clone(), reserved.prefixes.clone())
+    }
+
+    fn with_no_prefix(disabled: Patterns, foreign_prefixes: Vec<Claim>) -> Self {
         Self {
             source: OUR_OWN.into(),
             prefix: String::new(),
             uri_starts: None,
             kept: Patterns::all(),
-            disabled: settings.tools.disabled.clone(),
-            foreign_prefixes: Vec::new(),
+            is_api: false,
+            disabled,
+            foreign_prefixes,
             foreign_uris: Vec::new(),
         }
     }
@@ -125,6 +137,7 @@ impl Naming {
             source: name.into(),
             uri_starts: (!prefix.is_empty()).then(|| uri_starts(name)),
             kept: upstream.tools.clone(),
+            is_api: upstream.api.is_some(),
             disabled: reserved.disabled.clone(),
             foreign_prefixes: reserved
                 .prefixes
@@ -176,7 +189,9 @@ impl Naming {
     /// Whether a pattern in the upstream's `tools` means a tool, by its own name or with the
     /// prefix.
     pub fn means(&self, pattern: &str, own_name: &str, name: ToolName) -> bool {
-        matches(pattern, own_name) || (pattern.starts_with(&self.prefix) && name.fits(pattern))
+        matches(pattern, own_name)
+            || (self.is_api && matches(pattern, &portable_name(own_name)))
+            || (pattern.starts_with(&self.prefix) && name.fits(pattern))
     }
 
     /// A resource's URI as `toolgate://NAME/ORIGINAL`, unless the prefix is empty.

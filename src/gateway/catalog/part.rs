@@ -44,6 +44,11 @@ impl Entry {
         }
     }
 
+    fn named(own_name: String, naming: &Naming) -> Self {
+        let public_name = portable_name(&naming.spelled_out(&own_name));
+        Self::new(own_name, public_name, naming)
+    }
+
     /// The names by which patterns know it.
     pub fn name(&self) -> ToolName<'_> {
         ToolName {
@@ -178,7 +183,7 @@ pub struct Part {
     pub prompts: Index,
     pub resources: Index,
     pub templates: Index,
-    /// The tools that the settings leave out.
+    /// The tools that the settings, or the source itself, leave out.
     pub filtered_tools: Vec<Entry>,
     /// What else was left out, and why.
     pub problems: Vec<String>,
@@ -219,6 +224,13 @@ impl Part {
                 let problem = add(&mut part, definition, naming).err();
                 part.problems.extend(problem);
             }
+        }
+        for (own_name, why) in &listing.left_out {
+            let entry = Entry::named(own_name.clone(), naming);
+            if naming.keeps(own_name, entry.name()) {
+                part.problems.push(left_out("tool", &entry, why));
+            }
+            part.filtered_tools.push(entry);
         }
         part
     }
@@ -306,6 +318,5 @@ impl Part {
 
 fn named_entry(definition: &Object, naming: &Naming) -> Entry {
     let own_name = definition.text("name").unwrap_or_default().into_owned();
-    let public_name = portable_name(&naming.spelled_out(&own_name));
-    Entry::new(own_name, public_name, naming)
+    Entry::named(own_name, naming)
 }

@@ -109,7 +109,7 @@ pub fn read(
 /// empty command.
 fn disabled(mut upstream: Upstream) -> Upstream {
     upstream.disabled = true;
-    if upstream.command.is_none() && upstream.url.is_none() {
+    if upstream.names_nothing() {
         upstream.command = Some(String::new());
     }
     upstream

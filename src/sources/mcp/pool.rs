@@ -19,10 +19,6 @@ use crate::protocol::{Capabilities, ClientId, ClientProfile, Era, LAST_HANDSHAKE
 use crate::settings::{self, Launch, Sharing, UrlTransport, secs};
 use crate::sources::{Change, Listing, RequestContext};
 
-/// What a child inherits, beside the proxy and certificate variables in its `Launch`.
-const INHERITED: [&str; 10] = [
-    "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "LANG", "LC_ALL", "TZ", "TMPDIR",
-];
 /// A server gets at least this long to start, however short the limit for its calls.
 const MIN_START_SECS: u32 = 30;
 
@@ -401,20 +397,6 @@ fn target(name: &str, launch: &Launch) -> Target {
             args,
             env,
             cwd,
-        } => {
-            let inherited = INHERITED
-                .iter()
-                .filter_map(|name| Some((name.into(), std::env::var_os(name)?)));
-            let own = env
-                .into_iter()
-                .map(|(name, value)| (name.into(), value.into()));
-            Target::Command(Program {
-                name: name.into(),
-                command,
-                args,
-                env: inherited.chain(own).collect(),
-                cwd,
-            })
-        }
+        } => Target::Command(Program::new(name, command, args, env, cwd)),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -14,8 +14,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use super::router::Router;
 use crate::client::{Client, Error, Target};
 use crate::protocol::{Era, LogLevel};
-use crate::sources::Listing;
-use crate::text::quote;
+use crate::sources::{Health, Listing, Phase};
 
 /// How long a list, or a call, waits for an upstream that is starting.
 const START_WAIT: Duration = Duration::from_secs(8);
@@ -23,61 +22,6 @@ const START_WAIT: Duration = Duration::from_secs(8);
 const CHANGE_WAIT: Duration = Duration::from_secs(2);
 /// A call waits for a child that will be started again within this time.
 const SOON: Duration = Duration::from_secs(2);
-const MAX_ERROR_LENGTH: usize = 1000;
-
-/// Whether an upstream can be used.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Phase {
-    Starting,
-    Ready,
-    /// It is connected, but a call and then a ping have failed.
-    Failing,
-    Down,
-}
-
-impl Phase {
-    /// Its name in the metrics and the console.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Starting => "starting",
-            Self::Ready => "ready",
-            Self::Failing => "failing",
-            Self::Down => "down",
-        }
-    }
-}
-
-/// A session's phase, with its time and cause.
-#[derive(Clone)]
-pub struct Health {
-    pub phase: Phase,
-    pub since: SystemTime,
-    /// A word for the error behind the phase, or nothing.
-    pub cause: String,
-    /// For the operator only, since it may quote the upstream's stderr.
-    pub last_error: Option<String>,
-}
-
-impl Health {
-    /// Moves to a phase, and returns whether that is a change.
-    pub fn enter(&mut self, phase: Phase, error: Option<&Error>) -> bool {
-        self.cause = error.map(Error::kind).unwrap_or_default();
-        if let Some(error) = error {
-            self.last_error = Some(quote(&error.to_string(), MAX_ERROR_LENGTH));
-        }
-        let is_change = std::mem::replace(&mut self.phase, phase) != phase;
-        if is_change {
-            self.since = SystemTime::now();
-        }
-        is_change
-    }
-
-    /// When the phase began, in seconds since 1970.
-    pub fn since_secs(&self) -> u64 {
-        let since = self.since.duration_since(SystemTime::UNIX_EPOCH);
-        since.unwrap_or_default().as_secs()
-    }
-}
 
 /// What the supervisor knows.
 pub struct State {
@@ -140,12 +84,7 @@ impl Session {
     pub fn new(target: Target, router: Router, listing: Arc<Listing>) -> Arc<Self> {
         let now = Instant::now();
         let state = State {
-            health: Health {
-                phase: Phase::Starting,
-                since: SystemTime::now(),
-                cause: String::new(),
-                last_error: None,
-            },
+            health: Health::starting(),
             client: None,
             era: None,
             listing,
@@ -271,9 +210,8 @@ impl Session {
 
     /// Notes an error that leaves the phase as it is.
     pub fn note_error(&self, error: &str) {
-        let error = quote(error, MAX_ERROR_LENGTH);
         self.state
-            .send_modify(|state| state.health.last_error = Some(error));
+            .send_modify(|state| state.health.note_error(error));
     }
 
     /// Has the server pinged, if a request's failure may mean that all others would fail too.

@@ -9,9 +9,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::health;
 use super::lists::{Announce, ListReader};
-use super::session::{Phase, Session};
+use super::session::Session;
 use crate::client::{Client, Error, Options, Target};
 use crate::limits::Backoff;
+use crate::sources::Phase;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const FIRST_LISTEN_PAUSE: Duration = Duration::from_millis(500);

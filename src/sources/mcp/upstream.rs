@@ -9,29 +9,28 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::pool::{Full, SessionPool};
-use super::session::{Health, InUse, Session};
+use super::session::{InUse, Session};
 use super::{Shared, subscriptions, translate};
 use crate::client::{Cause, Client, Error};
-use crate::limits::{Capacity, Deadline, Turn, Turns};
+use crate::limits::{Deadline, Turns};
 use crate::protocol::{ClientProfile, Era, Json, Object, Request, method};
 use crate::settings::{self, Launch};
-use crate::sources::{Failure, Listing, RequestContext, Source, Topic, Watch};
+use crate::sources::in_flight::wait_for_turn;
+use crate::sources::{Failure, Health, Listing, RequestContext, Source, Topic, Watch};
 use crate::telemetry::Outcome;
 
 /// For the small requests that go with a client's own.
 const SIDE_REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// How long a call waits for one of the places that `max_in_flight` allows.
-const TURN_TIMEOUT: Duration = Duration::from_secs(2);
-
 /// One upstream, with all its sessions.
 pub struct Upstream {
-    pub(super) pool: Arc<SessionPool>,
+    pool: Arc<SessionPool>,
     turns: Turns,
 }
 
 impl Upstream {
-    pub(super) fn start(
+    /// Connects, without waiting for that. `listing` stands until it has its own.
+    pub fn start(
         name: &str,
         settings: &settings::Upstream,
         launch: &Launch,
@@ -44,14 +43,22 @@ impl Upstream {
         })
     }
 
-    /// Ends it once its calls have ended, and gives its lists for a successor to start with.
-    pub(super) fn retire(&self) -> Arc<Listing> {
-        self.pool.retire();
-        self.pool.primary.listing()
+    /// Takes new settings, and returns false if they need a new upstream.
+    pub fn reconfigure(&self, wanted: &settings::Upstream) -> bool {
+        self.pool.reconfigure(wanted)
     }
 
-    /// Its name in the settings.
-    pub fn name(&self) -> &str {
+    /// Ends it once its calls have ended.
+    pub fn retire(&self) {
+        self.pool.retire();
+    }
+
+    /// Waits until the first attempt to connect has ended.
+    pub async fn first_attempt(&self) {
+        self.pool.primary.first_attempt().await;
+    }
+
+    fn name(&self) -> &str {
         &self.pool.name
     }
 
@@ -71,7 +78,8 @@ impl Upstream {
             .subject()
             .filter(|_| is_about_a_task)
             .map(String::from);
-        let _turn = self.wait_for_turn(context).await?;
+        let places = self.pool.settings().max_in_flight;
+        let _turn = wait_for_turn(&self.turns, self.name(), places, context).await?;
         let session = self.session_for(task.as_deref(), context).await?;
         session.router.note_user(&context.client);
         let ended = CancellationToken::new();
@@ -97,24 +105,6 @@ impl Upstream {
                 .for_each(|session| session.note_failure(error)),
         }
         outcome.map_err(|error| self.failure(error))
-    }
-
-    /// The limit protects the upstream, so it has no reserve. Callers take turns instead.
-    async fn wait_for_turn(&self, context: &RequestContext) -> Result<Option<Turn>, Failure> {
-        let places = self.pool.settings().max_in_flight;
-        if places == 0 {
-            return Ok(None);
-        }
-        let capacity = Capacity { places, reserve: 0 };
-        let waiting = self.turns.wait(&context.caller.name, capacity);
-        timeout(TURN_TIMEOUT, waiting).await.map(Some).map_err(|_| {
-            let name = self.name();
-            let message = format!(
-                "Upstream {name} is busy with {places} calls (upstreams.{name}.max_in_flight). \
-                 The call was not sent. Try again shortly"
-            );
-            Failure::Told(Outcome::Refused("upstream_busy"), message)
-        })
     }
 
     /// A task is followed in the session that made it, and only by its own caller.
@@ -225,17 +215,7 @@ impl Upstream {
     }
 
     fn failure(&self, error: Error) -> Failure {
-        let name = self.name();
-        let reason = error.for_the_log();
-        let message = match error {
-            Error::Rpc(error) => return error.into(),
-            Error::Lost(why) => format!(
-                "Upstream {name} failed in mid-call: {why}. The call may have run, and was not \
-                 sent again"
-            ),
-            error => format!("Upstream {name} failed: {error}"),
-        };
-        Failure::Upstream { message, reason }
+        Failure::of(&format!("Upstream {}", self.name()), error)
     }
 }
 

@@ -1,7 +1,5 @@
 //! What the server says of itself: readiness, metrics and OAuth metadata.
 
-use std::sync::Arc;
-
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
@@ -9,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{CurrentExchange, Refusal};
 use crate::auth::Caller;
-use crate::sources::mcp::{Phase, Upstream};
+use crate::sources::{Phase, Upstream};
 use crate::telemetry::metrics::{self, Now, UpstreamNow};
 
 /// `GET /ready`.
@@ -33,10 +31,10 @@ pub async fn metrics(
     Refusal::unless_admin(&caller)?;
     let gateway = &exchange.app.gateway;
     let upstreams = gateway.upstreams.all();
-    let describe = |upstream: &Arc<Upstream>| {
+    let describe = |(name, upstream): (&String, &Upstream)| {
         let health = upstream.health();
         UpstreamNow {
-            name: upstream.name().into(),
+            name: name.clone(),
             is_ready: health.phase == Phase::Ready,
             state: health.phase.name(),
             since_secs: health.since_secs(),

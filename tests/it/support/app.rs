@@ -225,6 +225,17 @@ impl App {
             .collect()
     }
 
+    /// The definition of a tool that is listed.
+    pub async fn tool(&self, name: &str) -> Value {
+        let list = super::request(1, "tools/list", serde_json::json!({}));
+        let reply = self.rpc(&list).await;
+        let mut tools = reply["result"]["tools"].as_array().unwrap().iter();
+        let found = tools.find(|tool| tool["name"] == name);
+        found
+            .unwrap_or_else(|| panic!("no {name} in {reply}"))
+            .clone()
+    }
+
     /// A request with no headers of ours.
     pub fn bare(&self, method: Method, path: &str) -> RequestBuilder {
         // Each test has its own runtime, so connections cannot be pooled between them.

@@ -96,6 +96,15 @@ pub async fn received(server: &MockServer, count: usize) {
     .await;
 }
 
+pub async fn last_request(server: &MockServer) -> wiremock::Request {
+    server.received_requests().await.unwrap().pop().unwrap()
+}
+
+#[track_caller]
+pub fn header<'a>(request: &'a wiremock::Request, name: &str) -> &'a str {
+    request.headers[name].to_str().unwrap()
+}
+
 pub async fn eventually<T>(what: &str, mut attempt: impl AsyncFnMut() -> Option<T>) -> T {
     let deadline = std::time::Instant::now() + PATIENCE;
     loop {

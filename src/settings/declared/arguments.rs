@@ -1,0 +1,103 @@
+//! Defines the `arguments` of a declared tool.
+
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
+
+use crate::settings::Schema;
+use crate::settings::lenient::Verbatim;
+use crate::settings::template::is_argument_name;
+
+/// A tool's arguments, in the order in which they were written.
+#[derive(Clone, Default, Deserialize)]
+#[serde(try_from = "Verbatim")]
+pub struct Arguments {
+    all: Vec<Argument>,
+    written: serde_json::Map<String, Value>,
+}
+
+/// One argument.
+#[derive(Clone)]
+pub struct Argument {
+    pub name: String,
+    pub schema: Schema,
+    is_optional: bool,
+}
+
+impl Arguments {
+    /// Every argument.
+    pub fn iter(&self) -> impl Iterator<Item = &Argument> {
+        self.all.iter()
+    }
+
+    /// The argument of this name.
+    pub fn get(&self, name: &str) -> Option<&Argument> {
+        self.iter().find(|argument| argument.name == name)
+    }
+}
+
+impl Argument {
+    fn read(name: &str, written: &Value) -> Result<Self, String> {
+        if !is_argument_name(name) {
+            return Err("a name is a letter or _, and then letters, digits, _ and -".into());
+        }
+        let Value::Object(mut keywords) = written.clone() else {
+            return Err("expected a JSON Schema, such as { type = \"string\" }".into());
+        };
+        let is_optional = match keywords.shift_remove("optional") {
+            None => false,
+            Some(Value::Bool(is_optional)) => is_optional,
+            Some(_) => return Err("optional must be true or false".into()),
+        };
+        if keywords.get("required").is_some_and(Value::is_boolean) {
+            return Err(
+                "an argument is required unless it has a default or optional = true".into(),
+            );
+        }
+        let argument = Self {
+            name: name.into(),
+            schema: Schema::new(keywords.into())?,
+            is_optional,
+        };
+        if let Some(default) = argument.default() {
+            let fits = argument.schema.check(default);
+            fits.map_err(|why| format!("its default does not fit: {why}"))?;
+        }
+        Ok(argument)
+    }
+
+    /// The value that it has when it is left out.
+    pub fn default(&self) -> Option<&Value> {
+        self.schema.json.get("default")
+    }
+
+    /// Whether a call must give it.
+    pub fn is_required(&self) -> bool {
+        !self.is_optional && self.default().is_none()
+    }
+
+    /// Whether a call may have no value for it.
+    pub fn may_be_absent(&self) -> bool {
+        self.is_optional && self.default().is_none()
+    }
+}
+
+impl TryFrom<Verbatim> for Arguments {
+    type Error = String;
+
+    fn try_from(Verbatim(written): Verbatim) -> Result<Self, String> {
+        let Value::Object(written) = written else {
+            return Err("expected a table with a JSON Schema for each argument".into());
+        };
+        let read = |(name, schema): (&String, &Value)| {
+            Argument::read(name, schema).map_err(|why| format!("{name}: {why}"))
+        };
+        let all = written.iter().map(read).collect::<Result<_, _>>()?;
+        Ok(Self { all, written })
+    }
+}
+
+impl Serialize for Arguments {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.written.serialize(serializer)
+    }
+}

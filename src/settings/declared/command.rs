@@ -1,0 +1,149 @@
+//! Defines one table of `[commands]`.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+use super::{Arguments, Declaration};
+use crate::settings::expand::Expander;
+use crate::settings::launch::{network_variables, remember_command_secrets};
+use crate::settings::{Template, Variables, scrub, shown};
+
+const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
+
+/// A command as it is written, with its `${VARIABLES}` unexpanded.
+#[derive(Clone, SmartDefault, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Command {
+    description: String,
+    #[serde(serialize_with = "shown::arguments")]
+    run: Vec<String>,
+    stdin: Option<String>,
+    #[serde(serialize_with = "shown::names_only")]
+    env: BTreeMap<String, String>,
+    cwd: Option<String>,
+    timeout_secs: Option<u32>,
+    /// 0 leaves only the limit of the whole server.
+    #[default = 64]
+    pub max_in_flight: usize,
+    pub read_only: bool,
+    pub arguments: Arguments,
+    #[serde(skip)]
+    pub plan: CommandPlan,
+}
+
+/// What to run, with the variables filled in.
+#[derive(Clone, Default)]
+pub struct CommandPlan {
+    pub program: String,
+    pub words: Vec<Template>,
+    pub stdin: Template,
+    pub env: BTreeMap<String, Template>,
+    /// The proxy and certificate variables that `env` does not set.
+    pub network: Variables,
+    pub cwd: Option<PathBuf>,
+}
+
+impl std::fmt::Debug for Command {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(scrub::HIDDEN)
+    }
+}
+
+impl Command {
+    /// Sets `plan`, or says what is wrong.
+    pub(super) fn resolve(&mut self, variables: &Variables) -> Result<(), String> {
+        let expander = Expander::for_upstream(variables);
+        let template = |written: &String| Template::of_setting(written, expander);
+        let mut words = self.run.iter().map(template);
+        let program = words.next().transpose()?.unwrap_or_default().fixed();
+        let program =
+            program.ok_or("the first word of run is the program, and takes no argument")?;
+        if program.trim().is_empty() {
+            return Err("give run, as a list such as [\"./status.sh\", \"{service}\"]".into());
+        }
+        let env = self.env.iter();
+        let env = env.map(|(name, value)| Ok((name.clone(), template(value)?)));
+        let cwd = self.cwd.iter().find(|cwd| !cwd.trim().is_empty());
+        let cwd = cwd.map(template).transpose()?;
+        let cwd = cwd.map(|cwd| cwd.fixed().ok_or("cwd takes no argument"));
+        self.plan = CommandPlan {
+            program,
+            words: words.collect::<Result<_, _>>()?,
+            stdin: self
+                .stdin
+                .as_ref()
+                .map(template)
+                .transpose()?
+                .unwrap_or_default(),
+            env: env.collect::<Result<_, String>>()?,
+            network: network_variables(variables, self.env.keys()),
+            cwd: cwd.transpose()?.map(Into::into),
+        };
+        self.plan.remember_secrets();
+        Ok(())
+    }
+
+    pub(super) fn declaration<'a>(&'a self, name: &'a str) -> Declaration<'a> {
+        let plan = &self.plan;
+        let templates = plan
+            .words
+            .iter()
+            .chain([&plan.stdin])
+            .chain(plan.env.values());
+        Declaration {
+            key: format!("commands.{name}"),
+            name,
+            description: &self.description,
+            arguments: &self.arguments,
+            timeout_secs: self.timeout_secs,
+            templates: templates.collect(),
+        }
+    }
+}
+
+impl CommandPlan {
+    fn remember_secrets(&self) {
+        let words: Vec<_> = self.words.iter().map(Template::without_places).collect();
+        let env = self.env.iter();
+        let env = env.filter_map(|(name, value)| Some((name.clone(), value.fixed()?)));
+        remember_command_secrets(&words, &env.collect());
+    }
+
+    /// Why the program could not be started as things stand.
+    pub fn obstacle(&self) -> Option<String> {
+        let folder = self.cwd.as_deref().unwrap_or(Path::new("."));
+        if !folder.is_dir() {
+            return Some("its cwd is not a folder".into());
+        }
+        let search_path = match self.env.get("PATH") {
+            _ if self.program.contains('/') => ".".into(),
+            Some(own) => own.without_places().into(),
+            None => std::env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into()),
+        };
+        let found = std::env::split_paths(&search_path)
+            .filter_map(|place| folder.join(place).join(&self.program).metadata().ok())
+            .find(|file| file.is_file());
+        let why = match found {
+            Some(file) if file.permissions().mode() & 0o111 != 0 => return None,
+            Some(_) => "is not executable",
+            None if self.program.contains(' ') => "is not found. Give run as a list of words",
+            None => "is not found",
+        };
+        Some(format!("{} {why}", self.program))
+    }
+
+    /// Whether an argument stands in a script that a shell is to read, where a value is code.
+    pub fn hands_values_to_a_shell(&self) -> bool {
+        let name = self.program.rsplit('/').next().unwrap_or_default();
+        let takes_script = |word: String| word.starts_with('-') && word.ends_with('c');
+        SHELLS.contains(&name)
+            && self
+                .words
+                .windows(2)
+                .any(|pair| pair[0].fixed().is_some_and(takes_script) && pair[1].fixed().is_none())
+    }
+}

@@ -1,0 +1,237 @@
+//! Defines one table of `[requests]`.
+
+use std::collections::BTreeMap;
+
+use reqwest::Method;
+use reqwest::header::{HeaderName, HeaderValue};
+use rustls::pki_types::CertificateDer;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Argument, Arguments, Declaration};
+use crate::settings::expand::Expander;
+use crate::settings::lenient::Verbatim;
+use crate::settings::upstream::{bad_header, certificates};
+use crate::settings::{Endpoint, Template, Variables, scrub, shown};
+
+const METHODS: [&str; 8] = [
+    "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY",
+];
+
+/// A request as it is written, with its `${VARIABLES}` unexpanded.
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Request {
+    description: String,
+    method: Option<String>,
+    #[serde(serialize_with = "shown::url")]
+    url: Option<String>,
+    #[serde(serialize_with = "shown::names_only")]
+    headers: BTreeMap<String, String>,
+    #[serde(serialize_with = "shown::names_only")]
+    query: BTreeMap<String, String>,
+    #[serde(serialize_with = "shown::body")]
+    json: Option<Verbatim>,
+    #[serde(serialize_with = "shown::body")]
+    form: Option<Verbatim>,
+    ca_file: Option<String>,
+    timeout_secs: Option<u32>,
+    /// Left out, it follows from the method.
+    pub read_only: Option<bool>,
+    pub arguments: Arguments,
+    #[serde(skip)]
+    pub plan: Option<RequestPlan>,
+}
+
+/// What to send, with the variables filled in.
+#[derive(Clone)]
+pub struct RequestPlan {
+    pub method: Method,
+    /// The URL without its path and query.
+    pub origin: Endpoint,
+    pub path: Vec<Template>,
+    /// The parts of the URL's own query, whose text is encoded already.
+    pub written_query: Vec<Template>,
+    pub query: Vec<(String, Template)>,
+    pub headers: Vec<(HeaderName, Template)>,
+    pub body: Option<BodyPlan>,
+    pub certificates: Vec<CertificateDer<'static>>,
+}
+
+/// A request's body.
+#[derive(Clone)]
+pub enum BodyPlan {
+    Json(JsonTemplate),
+    Form(JsonTemplate),
+}
+
+/// A value whose texts may have places.
+#[derive(Clone)]
+pub enum JsonTemplate {
+    Text(Template),
+    List(Vec<Self>),
+    Table(Vec<(String, Self)>),
+    Fixed(Value),
+}
+
+impl std::fmt::Debug for Request {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(scrub::HIDDEN)
+    }
+}
+
+impl Request {
+    /// Sets `plan`, or says what is wrong.
+    pub(super) fn resolve(&mut self, variables: &Variables) -> Result<(), String> {
+        let expander = Expander::for_upstream(variables);
+        let written = self.url.as_deref().ok_or("give a url")?;
+        let (url, _fragment) = Template::of_setting(written.trim(), expander)?.split_once('#');
+        scrub::remember_url(&url.without_places());
+        let (place, query) = url.split_once('?');
+        let (origin, path) = self.split_origin(&place)?;
+        let body = self.body(expander)?;
+        self.plan = Some(RequestPlan {
+            method: self.method(body.is_some())?,
+            origin,
+            path,
+            written_query: query.map(|query| query.split('&')).unwrap_or_default(),
+            query: named_templates(&self.query, expander)?,
+            headers: self.headers(expander)?,
+            body,
+            certificates: certificates(&self.ca_file, expander)?,
+        });
+        Ok(())
+    }
+
+    fn method(&self, has_body: bool) -> Result<Method, String> {
+        let usual = if has_body { "POST" } else { "GET" };
+        let name = self
+            .method
+            .as_deref()
+            .unwrap_or(usual)
+            .trim()
+            .to_uppercase();
+        let method = name.parse().ok().filter(|_| METHODS.contains(&&*name));
+        method.ok_or_else(|| format!("method: expected one of {}", METHODS.join(", ")))
+    }
+
+    fn split_origin(&self, url: &Template) -> Result<(Endpoint, Vec<Template>), String> {
+        let mut parts = url.split('/');
+        // The scheme, nothing, and the host stand before the third slash.
+        let path = parts.split_off(parts.len().min(3));
+        let origin: Option<Vec<_>> = parts.iter().map(Template::fixed).collect();
+        let origin = origin.ok_or("url: an argument may stand in the path or the query only")?;
+        let origin = Endpoint::try_from(origin.join("/")).map_err(|why| format!("url: {why}"))?;
+        let may_be_absent = |name: &&str| {
+            let argument = self.arguments.get(name);
+            argument.is_some_and(Argument::may_be_absent)
+        };
+        if let Some(name) = path.iter().flat_map(Template::places).find(may_be_absent) {
+            return Err(format!(
+                "url: {{{name}}} is in the path, so it must be required or have a default"
+            ));
+        }
+        Ok((origin, path))
+    }
+
+    fn headers(&self, expander: Expander) -> Result<Vec<(HeaderName, Template)>, String> {
+        let check = |(name, value): (String, Template)| {
+            let is_sendable = HeaderValue::from_str(value.without_places().trim()).is_ok();
+            let header = name.parse().ok().filter(|_| is_sendable);
+            Ok((header.ok_or_else(|| bad_header(&name))?, value))
+        };
+        let headers = named_templates(&self.headers, expander)?;
+        headers.into_iter().map(check).collect()
+    }
+
+    fn body(&self, expander: Expander) -> Result<Option<BodyPlan>, String> {
+        let read = |written| JsonTemplate::read("", written, expander);
+        Ok(match (&self.json, &self.form) {
+            (None, None) => None,
+            (Some(Verbatim(Value::String(text))), None) if is_json_text(text) => {
+                return Err("json: expected a table, such as { title = \"{title}\" }".into());
+            }
+            (Some(Verbatim(json)), None) => Some(BodyPlan::Json(read(json)?)),
+            (None, Some(Verbatim(form))) if form.is_object() => Some(BodyPlan::Form(read(form)?)),
+            (None, Some(_)) => return Err("form: expected a table".into()),
+            (Some(_), Some(_)) => return Err("give json or form, not both".into()),
+        })
+    }
+
+    pub(super) fn declaration<'a>(&'a self, name: &'a str) -> Declaration<'a> {
+        Declaration {
+            key: format!("requests.{name}"),
+            name,
+            description: &self.description,
+            arguments: &self.arguments,
+            timeout_secs: self.timeout_secs,
+            templates: self.plan.iter().flat_map(RequestPlan::templates).collect(),
+        }
+    }
+}
+
+/// A body that is written out as JSON in a string would be sent as that string.
+fn is_json_text(text: &str) -> bool {
+    text.trim_start().starts_with(['{', '[']) && text.contains('"')
+}
+
+fn named_templates(
+    table: &BTreeMap<String, String>,
+    expander: Expander,
+) -> Result<Vec<(String, Template)>, String> {
+    let read = |(name, written): (&String, &String)| {
+        let value = Template::of_setting(written, expander)?;
+        scrub::remember_if_secret(name, &value.fixed().unwrap_or_default());
+        Ok((name.clone(), value))
+    };
+    table.iter().map(read).collect()
+}
+
+impl RequestPlan {
+    fn templates(&self) -> Vec<&Template> {
+        let mut all: Vec<_> = self.path.iter().chain(&self.written_query).collect();
+        all.extend(self.query.iter().map(|(_, value)| value));
+        all.extend(self.headers.iter().map(|(_, value)| value));
+        if let Some(BodyPlan::Json(body) | BodyPlan::Form(body)) = &self.body {
+            all.extend(body.templates());
+        }
+        all
+    }
+}
+
+impl JsonTemplate {
+    fn read(key: &str, written: &Value, expander: Expander) -> Result<Self, String> {
+        Ok(match written {
+            Value::String(text) => {
+                let template = Template::of_setting(text, expander)?;
+                if scrub::names_a_secret(key) {
+                    scrub::remember(&template.fixed().unwrap_or_default());
+                }
+                Self::Text(template)
+            }
+            Value::Array(items) => {
+                let items = items.iter().map(|item| Self::read(key, item, expander));
+                Self::List(items.collect::<Result<_, _>>()?)
+            }
+            Value::Object(members) => {
+                let read = |(key, value): (&String, _)| {
+                    Ok((key.clone(), Self::read(key, value, expander)?))
+                };
+                Self::Table(members.iter().map(read).collect::<Result<_, String>>()?)
+            }
+            other => Self::Fixed(other.clone()),
+        })
+    }
+
+    fn templates(&self) -> Vec<&Template> {
+        match self {
+            Self::Text(template) => vec![template],
+            Self::List(items) => items.iter().flat_map(Self::templates).collect(),
+            Self::Table(members) => members
+                .iter()
+                .flat_map(|(_, value)| value.templates())
+                .collect(),
+            Self::Fixed(_) => Vec::new(),
+        }
+    }
+}

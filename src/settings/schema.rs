@@ -1,0 +1,79 @@
+//! A JSON Schema that the operator wrote for an argument.
+
+use std::sync::Arc;
+
+use jsonschema::Validator;
+use serde_json::Value;
+
+/// The keywords whose value is a table of schemas.
+const TABLES: [&str; 3] = ["properties", "patternProperties", "dependentSchemas"];
+/// The keywords whose value is a schema, or a list of them.
+const NESTED: &str = "items prefixItems contains additionalProperties propertyNames allOf anyOf \
+                      oneOf not if then else unevaluatedItems unevaluatedProperties";
+const PLAIN: &str = "type enum const title description default examples deprecated format pattern \
+                     minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minLength \
+                     maxLength minItems maxItems uniqueItems minContains maxContains required \
+                     dependentRequired minProperties maxProperties contentEncoding \
+                     contentMediaType $comment";
+const MAX_COMPLAINTS: usize = 3;
+
+/// A schema that is ready to check values.
+#[derive(Clone)]
+pub struct Schema {
+    pub json: Value,
+    validator: Arc<Validator>,
+}
+
+impl Schema {
+    /// Fails if the schema is not valid, or has a word that would have no effect.
+    pub(super) fn new(json: Value) -> Result<Self, String> {
+        if let Some(word) = unknown_keyword(&json) {
+            return Err(format!("{word:?} is not a keyword that can be used here"));
+        }
+        let validator = jsonschema::draft202012::options()
+            .should_validate_formats(true)
+            .should_ignore_unknown_formats(false)
+            .build(&json)
+            .map_err(|error| {
+                let place = error.instance_path().as_str().trim_start_matches('/');
+                format!("it is not a valid JSON Schema at {place:?}: {error}")
+            })?;
+        Ok(Self {
+            json,
+            validator: Arc::new(validator),
+        })
+    }
+
+    /// Says what is wrong with a value, without repeating it.
+    pub fn check(&self, value: &Value) -> Result<(), String> {
+        let errors = self.validator.iter_errors(value).take(MAX_COMPLAINTS);
+        let complaints: Vec<_> = errors
+            .map(|error| match error.instance_path().as_str() {
+                "" => error.masked_with("it").to_string(),
+                place => error.masked_with(place).to_string(),
+            })
+            .collect();
+        if complaints.is_empty() {
+            Ok(())
+        } else {
+            Err(complaints.join(", and "))
+        }
+    }
+}
+
+/// JSON Schema passes over a word that it does not know, so a mistyped bound would allow anything.
+fn unknown_keyword(schema: &Value) -> Option<&str> {
+    if let Value::Array(members) = schema {
+        return members.iter().find_map(unknown_keyword);
+    }
+    schema.as_object()?.iter().find_map(|(word, value)| {
+        let is_in = |words: &str| words.split(' ').any(|known| known == word);
+        if TABLES.contains(&word.as_str()) {
+            value.as_object()?.values().find_map(unknown_keyword)
+        } else if is_in(NESTED) {
+            unknown_keyword(value)
+        } else {
+            (!is_in(PLAIN)).then_some(word.as_str())
+        }
+    })
+}

@@ -1,0 +1,177 @@
+//! Text with places for a call's arguments, such as `--service={service}`.
+
+use super::expand::Expander;
+
+/// A text that has been split at its places once, so that no value is ever read as one.
+#[derive(Clone, Default, PartialEq)]
+pub struct Template(Vec<Piece>);
+
+#[derive(Clone, PartialEq)]
+enum Piece {
+    Text(String),
+    Place(String),
+}
+
+/// Whether this can stand between braces as the name of an argument.
+pub fn is_argument_name(name: &str) -> bool {
+    let starts_well = name.starts_with(|first: char| first.is_ascii_alphabetic() || first == '_');
+    starts_well && super::is_plain_name(name)
+}
+
+impl Template {
+    /// Reads a setting. `{name}` is a place, `{{name}}` is the text `{name}`, and any other brace
+    /// stands for itself. Variables are filled in after the places have been found.
+    pub(super) fn of_setting(written: &str, expander: Expander) -> Result<Self, String> {
+        let mut pieces = Vec::new();
+        let mut text = String::new();
+        let mut rest = written;
+        while let Some((before, after)) = rest.split_once('{') {
+            text += before;
+            rest = after;
+            let place = after.split_once('}');
+            let place = place.filter(|(name, _)| is_argument_name(name) && !text.ends_with('$'));
+            match place {
+                Some((name, after)) if text.ends_with('{') && after.starts_with('}') => {
+                    text += name;
+                    rest = after;
+                }
+                Some((name, after)) => {
+                    pieces.push(Piece::Text(expander.expand(&std::mem::take(&mut text))?));
+                    pieces.push(Piece::Place(name.into()));
+                    rest = after;
+                }
+                None => text.push('{'),
+            }
+        }
+        pieces.push(Piece::Text(expander.expand(&(text + rest))?));
+        Ok(Self::of(pieces))
+    }
+
+    /// Reads an OpenAPI path or server, in which whatever stands between braces is a place.
+    pub fn of_document(mut rest: &str) -> Self {
+        let mut pieces = Vec::new();
+        while let Some((before, after)) = rest.split_once('{')
+            && let Some((name, after)) = after.split_once('}')
+        {
+            pieces.push(Piece::Text(before.into()));
+            // These mark a value that may hold slashes, which we send as one segment all the same.
+            pieces.push(Piece::Place(name.trim_matches(['+', '*']).into()));
+            rest = after;
+        }
+        pieces.push(Piece::Text(rest.into()));
+        Self::of(pieces)
+    }
+
+    fn of(mut pieces: Vec<Piece>) -> Self {
+        pieces.retain(|piece| *piece != Piece::Text(String::new()));
+        Self(pieces)
+    }
+
+    /// The names of its places.
+    pub fn places(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter_map(|piece| match piece {
+            Piece::Place(name) => Some(name.as_str()),
+            Piece::Text(_) => None,
+        })
+    }
+
+    /// The name of the place that is the whole of it.
+    pub fn only_place(&self) -> Option<&str> {
+        self.places().next().filter(|_| self.0.len() == 1)
+    }
+
+    /// The name of the place that it starts with.
+    pub fn first_place(&self) -> Option<&str> {
+        match self.0.first()? {
+            Piece::Place(name) => Some(name),
+            Piece::Text(_) => None,
+        }
+    }
+
+    /// Its text, if it has no places.
+    pub fn fixed(&self) -> Option<String> {
+        self.fill(|_| None)
+    }
+
+    /// Its text with nothing in its places.
+    pub fn without_places(&self) -> String {
+        self.fill(|_| Some(String::new())).unwrap_or_default()
+    }
+
+    /// Its text with a value in each place, unless one has none.
+    pub fn fill(&self, value: impl Fn(&str) -> Option<String>) -> Option<String> {
+        let text_of = |piece: &Piece| match piece {
+            Piece::Text(text) => Some(text.clone()),
+            Piece::Place(name) => value(name),
+        };
+        self.0.iter().map(text_of).collect()
+    }
+
+    /// What stands before the first `separator` of its own text, and what stands after.
+    pub fn split_once(&self, separator: char) -> (Self, Option<Self>) {
+        for (index, piece) in self.0.iter().enumerate() {
+            if let Piece::Text(text) = piece
+                && let Some((left, right)) = text.split_once(separator)
+            {
+                let before = [&self.0[..index], &[Piece::Text(left.into())]].concat();
+                let after = [&[Piece::Text(right.into())], &self.0[index + 1..]].concat();
+                return (Self::of(before), Some(Self::of(after)));
+            }
+        }
+        (self.clone(), None)
+    }
+
+    /// Its parts between each `separator` of its own text.
+    pub fn split(&self, separator: char) -> Vec<Self> {
+        let mut parts = Vec::new();
+        let mut rest = Some(self.clone());
+        while let Some(whole) = rest {
+            let (part, after) = whole.split_once(separator);
+            parts.push(part);
+            rest = after;
+        }
+        parts
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::settings::Variables;
+
+    fn filled(written: &str, value: &str) -> String {
+        let variables = Variables::from([("V".into(), "{a}".into())]);
+        let template = Template::of_setting(written, Expander::for_setting(&variables)).unwrap();
+        template.fill(|_| Some(value.into())).unwrap()
+    }
+
+    #[test]
+    fn only_a_name_between_braces_is_a_place() {
+        for (written, expected) in [
+            ("--a={a},{b}", "--a=1,1"),
+            ("{{a}} {{.Name}} {} {1,2}", "{a} {{.Name}} {} {1,2}"),
+            (r#"{"x":{"y":{a}}}"#, r#"{"x":{"y":1}}"#),
+            ("${V} $${V} {a}", "{a} ${V} 1"),
+        ] {
+            assert_eq!(filled(written, "1"), expected);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn a_value_is_never_read_again(value in r"(\{a\}|\$\{V\}|[a{}$]){0,5}") {
+            prop_assert_eq!(filled("<{a}>", &value), format!("<{value}>"));
+        }
+
+        #[test]
+        fn splitting_loses_nothing(written in "[a/{}]{0,12}") {
+            let template = Template::of_document(&written);
+            let fill = |part: &Template| part.fill(|name| Some(format!("<{name}>"))).unwrap();
+            let parts: Vec<_> = template.split('/').iter().map(fill).collect();
+            prop_assert_eq!(parts.join("/"), fill(&template));
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! Checks a call's arguments against those that its tool declares.
+
+use std::collections::HashMap;
+
+use serde_json::{Map, Value, json};
+
+use crate::protocol::{Json, Object};
+use crate::settings::{Argument, Arguments};
+use crate::sources::rest::style::plain;
+use crate::tools::convert_argument;
+
+/// The schema that clients are shown.
+pub fn input_schema(arguments: &Arguments) -> Value {
+    let properties: Map<_, _> = arguments
+        .iter()
+        .map(|argument| (argument.name.clone(), argument.schema.json.clone()))
+        .collect();
+    let required = arguments.iter().filter(|argument| argument.is_required());
+    let required: Vec<_> = required.map(|argument| &argument.name).collect();
+    json!({ "type": "object", "properties": properties, "required": required })
+}
+
+/// A call's arguments, checked and with their defaults.
+pub struct Values(HashMap<String, Json>);
+
+impl Values {
+    /// Takes the declared arguments out of `given`. The error names each that is at fault.
+    pub fn take(given: &mut Object, arguments: &Arguments) -> Result<Self, String> {
+        let mut values = HashMap::new();
+        let mut faults = Vec::new();
+        for argument in arguments.iter() {
+            match read(given.remove(&argument.name), argument) {
+                Ok(value) => values.extend(value.map(|value| (argument.name.clone(), value))),
+                Err(fault) => faults.push(fault),
+            }
+        }
+        if faults.is_empty() {
+            Ok(Self(values))
+        } else {
+            Err(faults.join(". "))
+        }
+    }
+
+    /// An argument's value, unless it was left out.
+    pub fn get(&self, name: &str) -> Option<&Json> {
+        self.0.get(name)
+    }
+
+    /// A string's text, or another value's JSON.
+    pub fn text(&self, name: &str) -> Option<String> {
+        self.get(name).map(plain)
+    }
+}
+
+/// Models send null, or an empty text, for an argument that they mean to leave out.
+fn read(given: Option<Json>, argument: &Argument) -> Result<Option<Json>, String> {
+    let name = &argument.name;
+    let is_blank = |value: &Json| *value == Json::literal("\"\"") && !argument.is_required();
+    let Some(given) = given.filter(|value| !value.is_null() && !is_blank(value)) else {
+        if argument.is_required() {
+            return Err(format!("Missing argument `{name}`"));
+        }
+        return Ok(argument.default().map(Json::of));
+    };
+    let invalid = |why: String| format!("Invalid argument `{name}`: {why}");
+    let tree: Value = given.read().map_err(|error| invalid(error.to_string()))?;
+    let converted = convert_argument(&tree, &argument.schema.json);
+    let checked = converted.as_ref().unwrap_or(&tree);
+    argument.schema.check(checked).map_err(invalid)?;
+    // A tree rounds a long number, so a number keeps the digits that it came with. Anything else is
+    // passed on as it was checked, which settles a key that was given twice.
+    Ok(Some(match checked {
+        Value::Number(_) if converted.is_none() => given,
+        Value::String(_) if tree.is_number() => given.to_string().as_str().into(),
+        _ => Json::of(checked),
+    }))
+}

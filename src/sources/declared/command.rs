@@ -1,0 +1,80 @@
+//! Puts a call's values into a command's words, environment and stdin.
+
+use serde_json::Value;
+
+use super::arguments::Values;
+use super::process::Run;
+use crate::client::Program;
+use crate::settings::{Argument, Command, Template};
+
+/// Linux takes no longer word or variable.
+const MAX_WORD_BYTES: usize = 128_000;
+
+/// What to run for these values. A word or variable with an argument that was left out is dropped.
+pub fn prepare(name: &str, command: &Command, values: &Values) -> Result<Run, String> {
+    let plan = &command.plan;
+    let mut words = Vec::new();
+    let mut options_have_ended = false;
+    for template in &plan.words {
+        let Some(word) = fill(template, values)? else {
+            continue;
+        };
+        if word.starts_with('-') && !options_have_ended {
+            check_not_an_option(template, &word, command)?;
+        }
+        options_have_ended |= word == "--" && template.fixed().is_some();
+        words.push(word);
+    }
+    let mut env = plan.network.clone();
+    for (variable, template) in &plan.env {
+        env.extend(fill(template, values)?.map(|value| (variable.clone(), value)));
+    }
+    let stdin = plan
+        .stdin
+        .fill(|name| Some(values.text(name).unwrap_or_default()));
+    Ok(Run {
+        program: Program::new(name, plan.program.clone(), words, env, plan.cwd.clone()),
+        stdin: stdin.unwrap_or_default(),
+    })
+}
+
+fn fill(template: &Template, values: &Values) -> Result<Option<String>, String> {
+    let word = template.fill(|name| values.text(name));
+    let (Some(text), Some(name)) = (&word, template.places().last()) else {
+        return Ok(word);
+    };
+    if text.contains('\0') || text.len() > MAX_WORD_BYTES {
+        return Err(format!(
+            "Invalid argument `{name}`: a command's word has at most {MAX_WORD_BYTES} bytes, and \
+             no NUL character"
+        ));
+    }
+    Ok(word)
+}
+
+/// The word starts with a dash. That must be the operator's doing, and not the caller's.
+fn check_not_an_option(template: &Template, word: &str, command: &Command) -> Result<(), String> {
+    let Some(name) = template.first_place() else {
+        return Ok(());
+    };
+    let argument = command.arguments.get(name);
+    let argument = argument.filter(|_| template.only_place().is_some());
+    if argument.is_some_and(|argument| foresees(argument, word)) {
+        return Ok(());
+    }
+    Err(format!(
+        "Invalid argument `{name}`: it cannot start with -, which the command would take for an \
+         option"
+    ))
+}
+
+/// Whether the schema names this very word, or asks for negative numbers.
+fn foresees(argument: &Argument, word: &str) -> bool {
+    let schema = &argument.schema.json;
+    let number = word.parse::<serde_json::Number>().ok().map(Value::Number);
+    let choices = schema["enum"].as_array().into_iter().flatten();
+    let mut named = choices.chain([&schema["const"], &schema["default"]]);
+    let is_negative = |bound: &str| schema[bound].as_f64().is_some_and(|bound| bound < 0.0);
+    named.any(|choice| choice == word || Some(choice) == number.as_ref())
+        || (number.is_some() && (is_negative("minimum") || is_negative("exclusiveMinimum")))
+}

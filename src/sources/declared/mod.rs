@@ -1,0 +1,146 @@
+//! The commands and requests that the settings declare, as a source.
+
+mod arguments;
+mod command;
+mod process;
+mod request;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arguments::Values;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde_json::{Value, json};
+
+use super::output::{Output, note_unknown};
+use super::{Failure, Listing, RequestContext, Source, rest};
+use crate::limits::{Capacity, Deadline, Turns};
+use crate::outbound::Connector;
+use crate::protocol::{ClientProfile, Json, Request, method};
+use crate::settings::{Arguments, Command, Declaration, RequestPlan, Settings};
+
+/// Every declared tool.
+pub struct Declared {
+    tools: HashMap<String, Tool>,
+    listing: Arc<Listing>,
+    max_result_bytes: usize,
+}
+
+struct Tool {
+    arguments: Arguments,
+    action: Action,
+}
+
+enum Action {
+    Run(Command, Turns),
+    Send(RequestPlan, Connector),
+}
+
+impl Declared {
+    /// Offers the tools of these settings.
+    pub fn new(settings: &Settings) -> Self {
+        let mut tools = HashMap::new();
+        let mut definitions = Vec::new();
+        for declaration in settings.declarations() {
+            let Some((action, annotations)) = Action::of(declaration.name, settings) else {
+                continue;
+            };
+            definitions.push(definition(&declaration, annotations));
+            let arguments = declaration.arguments.clone();
+            tools.insert(declaration.name.into(), Tool { arguments, action });
+        }
+        let listing = Listing {
+            tools: definitions.into(),
+            ..Listing::default()
+        };
+        Self {
+            tools,
+            listing: Arc::new(listing),
+            max_result_bytes: settings.server.max_result_bytes,
+        }
+    }
+
+    async fn call(
+        &self,
+        request: Request,
+        context: &RequestContext,
+        deadline: &Arc<Deadline>,
+    ) -> Result<Json, Failure> {
+        let name = request
+            .subject()
+            .filter(|_| request.method == method::CALL_TOOL);
+        let name = name.ok_or(Failure::NotMine)?;
+        let tool = self.tools.get(&*name).ok_or(Failure::NotMine)?;
+        let mut given = request.arguments();
+        let values = Values::take(&mut given, &tool.arguments).map_err(Failure::refusal)?;
+        let output = Output::new(context, deadline, self.max_result_bytes);
+        let mut result = match &tool.action {
+            Action::Run(command, turns) => {
+                let run = command::prepare(&name, command, &values).map_err(Failure::refusal)?;
+                let _turn = turns.wait(&context.caller.name, capacity(command)).await;
+                process::run(run, output).await?
+            }
+            Action::Send(plan, connector) => {
+                let call = request::prepare(plan, &values).map_err(Failure::refusal)?;
+                let subject = format!("Tool {name}");
+                let response = call.send(connector).await;
+                let response = response.map_err(|error| Failure::of(&subject, error))?;
+                rest::result_of(response, output, &subject).await?
+            }
+        };
+        note_unknown(&mut result, &given);
+        Ok(result)
+    }
+}
+
+impl Action {
+    /// The action of this name, with its tool's annotations.
+    fn of(name: &str, settings: &Settings) -> Option<(Self, Value)> {
+        if let Some(command) = settings.commands.get(name) {
+            let annotations = json!({ "readOnlyHint": command.read_only });
+            return Some((Self::Run(command.clone(), Turns::default()), annotations));
+        }
+        let request = settings.requests.get(name)?;
+        let plan = request.plan.clone()?;
+        let annotations = match request.read_only {
+            Some(said) if said != plan.method.is_safe() => json!({ "readOnlyHint": said }),
+            _ => rest::annotations(&plan.method),
+        };
+        let connector = Connector::trusting(&plan.certificates);
+        Some((Self::Send(plan, connector), annotations))
+    }
+}
+
+fn capacity(command: &Command) -> Capacity {
+    let places = match command.max_in_flight {
+        0 => usize::MAX,
+        places => places,
+    };
+    Capacity { places, reserve: 0 }
+}
+
+fn definition(declaration: &Declaration, annotations: Value) -> Json {
+    let definition = json!({
+        "name": declaration.name,
+        "description": declaration.description,
+        "inputSchema": arguments::input_schema(declaration.arguments),
+        "annotations": annotations,
+    });
+    definition.into()
+}
+
+impl Source for Declared {
+    fn listed(&self, _: Option<&ClientProfile>) -> Arc<Listing> {
+        self.listing.clone()
+    }
+
+    fn handle<'a>(
+        &'a self,
+        request: Request,
+        context: &'a RequestContext,
+        deadline: &'a Arc<Deadline>,
+    ) -> BoxFuture<'a, Result<Json, Failure>> {
+        self.call(request, context, deadline).boxed()
+    }
+}

@@ -1,0 +1,53 @@
+//! The ways in which a source can fail a request.
+
+use crate::client::Error;
+use crate::protocol::RpcError;
+use crate::telemetry::Outcome;
+
+/// Why a request gave no result of its own.
+#[derive(Debug)]
+pub enum Failure {
+    /// A sentence. After a tool call the model is told, and can try something else.
+    Told(Outcome, String),
+    /// An upstream gave no answer. The caller is told the message, and the log the reason.
+    Upstream { message: String, reason: String },
+    /// A command or an API says that it failed. The message and the reason are as above.
+    Answered { message: String, reason: String },
+    /// A JSON-RPC error, whatever the request was.
+    Protocol(Outcome, RpcError),
+    /// The source has no such thing, and another may.
+    NotMine,
+}
+
+impl Failure {
+    /// What an error on the way to a server means for the caller. `subject` starts the sentence.
+    pub fn of(subject: &str, error: Error) -> Self {
+        let reason = error.for_the_log();
+        let message = match error {
+            Error::Rpc(error) => return error.into(),
+            Error::Lost(why) => format!(
+                "{subject} failed in mid-call: {why}. The call may have run, and was not sent again"
+            ),
+            error => format!("{subject} failed: {error}"),
+        };
+        Self::Upstream { message, reason }
+    }
+
+    /// A call's arguments cannot be used, and nothing has run.
+    pub fn refusal(why: String) -> Self {
+        Self::Told(Outcome::ToolError, why)
+    }
+
+    /// A result is past `server.max_result_bytes`.
+    pub fn too_large(limit: usize) -> Self {
+        Self::refusal(format!(
+            "The result is larger than {limit} bytes (server.max_result_bytes). Ask for less"
+        ))
+    }
+}
+
+impl From<RpcError> for Failure {
+    fn from(error: RpcError) -> Self {
+        Self::Protocol(Outcome::Error, error)
+    }
+}

@@ -1,0 +1,77 @@
+//! The state of an upstream, as the operator is shown it.
+
+use std::time::SystemTime;
+
+use crate::client::Error;
+use crate::text::quote;
+
+const MAX_ERROR_LENGTH: usize = 1000;
+
+/// Whether an upstream can be used.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Phase {
+    Starting,
+    Ready,
+    /// Its tools are known, but it has stopped answering.
+    Failing,
+    Down,
+}
+
+impl Phase {
+    /// Its name in the metrics and the console.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Starting => "starting",
+            Self::Ready => "ready",
+            Self::Failing => "failing",
+            Self::Down => "down",
+        }
+    }
+}
+
+/// An upstream's phase, with its time and cause.
+#[derive(Clone)]
+pub struct Health {
+    pub phase: Phase,
+    pub since: SystemTime,
+    /// A word for the error behind the phase, or nothing.
+    pub cause: String,
+    /// For the operator only, since it may quote the upstream's stderr.
+    pub last_error: Option<String>,
+}
+
+impl Health {
+    /// The health of an upstream that has not been tried yet.
+    pub fn starting() -> Self {
+        Self {
+            phase: Phase::Starting,
+            since: SystemTime::now(),
+            cause: String::new(),
+            last_error: None,
+        }
+    }
+
+    /// Notes an error that leaves the phase as it is.
+    pub fn note_error(&mut self, error: &str) {
+        self.last_error = Some(quote(error, MAX_ERROR_LENGTH));
+    }
+
+    /// Moves to a phase, and returns whether that is a change.
+    pub fn enter(&mut self, phase: Phase, error: Option<&Error>) -> bool {
+        self.cause = error.map(Error::kind).unwrap_or_default();
+        if let Some(error) = error {
+            self.note_error(&error.to_string());
+        }
+        let is_change = std::mem::replace(&mut self.phase, phase) != phase;
+        if is_change {
+            self.since = SystemTime::now();
+        }
+        is_change
+    }
+
+    /// When the phase began, in seconds since 1970.
+    pub fn since_secs(&self) -> u64 {
+        let since = self.since.duration_since(SystemTime::UNIX_EPOCH);
+        since.unwrap_or_default().as_secs()
+    }
+}

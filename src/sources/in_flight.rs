@@ -1,0 +1,33 @@
+//! Keeps to an upstream's `max_in_flight`.
+
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::{Failure, RequestContext};
+use crate::limits::{Capacity, Turn, Turns};
+use crate::telemetry::Outcome;
+
+/// How long a call waits for a place.
+const TURN_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The limit protects the upstream, so it has no reserve. Callers take turns instead.
+pub async fn wait_for_turn(
+    turns: &Turns,
+    name: &str,
+    places: usize,
+    context: &RequestContext,
+) -> Result<Option<Turn>, Failure> {
+    if places == 0 {
+        return Ok(None);
+    }
+    let capacity = Capacity { places, reserve: 0 };
+    let waiting = turns.wait(&context.caller.name, capacity);
+    timeout(TURN_TIMEOUT, waiting).await.map(Some).map_err(|_| {
+        let message = format!(
+            "Upstream {name} is busy with {places} calls (upstreams.{name}.max_in_flight). The \
+             call was not sent. Try again shortly"
+        );
+        Failure::Told(Outcome::Refused("upstream_busy"), message)
+    })
+}

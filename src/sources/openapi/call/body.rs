@@ -1,0 +1,215 @@
+//! Makes a request's body of a call's arguments.
+
+use super::file::File;
+use super::{ArgumentName, unquoted};
+use crate::protocol::{Json, Object};
+use crate::sources::rest::Body;
+use crate::sources::rest::form::{self, Part};
+use crate::sources::rest::style::{Layout, Pairs, check_name, plain};
+
+/// How a body is written.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Format {
+    Json,
+    Form,
+    Multipart,
+    Text,
+    Binary,
+}
+
+/// Which arguments are the members of the body.
+pub enum Spread {
+    /// None is: one argument is the whole body.
+    None,
+    /// Those of its fields.
+    Fields,
+    /// Every argument that is no parameter, but for these read-only properties.
+    AllBut(Vec<String>),
+}
+
+/// How an operation's body is made.
+pub struct BodyPlan {
+    pub media_type: String,
+    pub format: Format,
+    pub is_required: bool,
+    pub is_list: bool,
+    /// A string may be the whole body.
+    pub takes_text: bool,
+    pub fields: Vec<Field>,
+    pub spread: Spread,
+}
+
+/// One property of a body.
+pub struct Field {
+    pub name: String,
+    pub argument: ArgumentName,
+    pub layout: Option<Layout>,
+    pub media_type: Option<String>,
+    /// It is a file, or a list of them.
+    pub is_file: bool,
+    /// It is a list or an object.
+    pub is_structured: bool,
+    /// Otherwise null means that it was left out, as it does for many models.
+    pub takes_null: bool,
+}
+
+impl BodyPlan {
+    /// The argument that is the whole body.
+    pub const ARGUMENT: &str = "body";
+
+    /// Whether it takes arguments that its tool does not name.
+    pub fn takes_other_arguments(&self) -> bool {
+        matches!(self.spread, Spread::AllBut(_))
+    }
+
+    /// Takes the body's arguments out of `given`. With none, only a required body is sent.
+    pub fn build(&self, given: &mut Object) -> Result<Option<Body>, String> {
+        let value = match self.gather(given) {
+            Some(value) => value,
+            None if !self.is_required => return Ok(None),
+            None if matches!(self.format, Format::Text | Format::Binary) => "".into(),
+            None if self.is_list => Json::literal("[]"),
+            None => Json::literal("{}"),
+        };
+        let as_declared = |bytes: Vec<u8>| Body {
+            media_type: self.media_type.clone(),
+            bytes: bytes.into(),
+        };
+        Ok(Some(match (self.format, value.object()) {
+            (Format::Json, _) => as_declared(value.to_vec()),
+            (Format::Form, Some(fields)) => self.form(&fields)?,
+            (Format::Text | Format::Form, _) => as_declared(plain(&value).into()),
+            (Format::Multipart, Some(fields)) => self.multipart(&fields)?,
+            (Format::Multipart, None) => {
+                form::multipart(&self.media_type, vec![file_part("file", &value, None)?])
+            }
+            (Format::Binary, _) => {
+                let file = File::read(&plain(&value), Self::ARGUMENT)?;
+                Body {
+                    media_type: file.media_type.unwrap_or_else(|| self.media_type.clone()),
+                    bytes: file.bytes.into(),
+                }
+            }
+        }))
+    }
+
+    fn gather(&self, given: &mut Object) -> Option<Json> {
+        if let Spread::None = self.spread {
+            let whole = given
+                .remove(Self::ARGUMENT)
+                .filter(|value| !value.is_null())?;
+            let stays_text =
+                self.takes_text || matches!(self.format, Format::Text | Format::Binary);
+            return Some(if stays_text { whole } else { unquoted(whole) });
+        }
+        let mut members = Object::default();
+        for field in &self.fields {
+            match field.argument.take(given) {
+                Some(value) if field.is_structured && value.is_text() => {
+                    members.push(&field.name, unquoted(value))
+                }
+                Some(value) if field.takes_null || !value.is_null() => {
+                    members.push(&field.name, value)
+                }
+                _ => {}
+            }
+        }
+        if let Spread::AllBut(read_only) = &self.spread {
+            for (name, value) in std::mem::take(given).iter() {
+                let is_read_only = read_only.iter().any(|own| *own == name);
+                let destination = if is_read_only {
+                    &mut *given
+                } else {
+                    &mut members
+                };
+                destination.push(&name, value.clone());
+            }
+        }
+        (!members.is_empty()).then(|| members.into())
+    }
+
+    fn field(&self, name: &str) -> Option<&Field> {
+        self.fields.iter().find(|field| field.name == name)
+    }
+
+    fn form(&self, members: &Object) -> Result<Body, String> {
+        let mut fields = Object::default();
+        for (name, value) in members.iter().filter(|(_, value)| !value.is_null()) {
+            let media_type = self
+                .field(&name)
+                .and_then(|field| field.media_type.as_ref());
+            if media_type.is_some_and(|kind| kind.ends_with("json")) && !value.is_text() {
+                fields.push(&name, value.to_string().as_str());
+            } else {
+                fields.push(&name, value.clone());
+            }
+        }
+        form::url_encoded(&fields, |name| self.field(name)?.layout)
+    }
+
+    fn multipart(&self, members: &Object) -> Result<Body, String> {
+        let mut parts = Vec::new();
+        for (name, value) in members.iter().filter(|(_, value)| !value.is_null()) {
+            check_name(&name)?;
+            parts.extend(parts_of(&name, value, self.field(&name))?);
+        }
+        Ok(form::multipart(&self.media_type, parts))
+    }
+}
+
+/// A list has a part for each item, unless the document gives the field a style or makes it JSON.
+fn parts_of(name: &str, value: &Json, field: Option<&Field>) -> Result<Vec<Part>, String> {
+    let media_type = field.and_then(|field| field.media_type.as_deref());
+    let items = value
+        .clone()
+        .into_array()
+        .unwrap_or_else(|| vec![value.clone()]);
+    let part = |name: &str, text: String, media_type: Option<&str>| Part {
+        name: name.into(),
+        file_name: None,
+        media_type: media_type.map(Into::into),
+        bytes: text.into(),
+    };
+    let value_part = |value: &Json| {
+        let is_structured = value.is_object() || value.is_array();
+        let usual = is_structured.then_some("application/json");
+        part(name, plain(value), media_type.or(usual))
+    };
+    if field.is_some_and(|field| field.is_file) {
+        return items
+            .iter()
+            .map(|item| file_part(name, item, media_type))
+            .collect();
+    }
+    if let Some(layout) = field.and_then(|field| field.layout) {
+        let mut pairs = Pairs::default();
+        pairs.add(name, value, layout, str::to_owned)?;
+        return Ok(pairs
+            .0
+            .into_iter()
+            .map(|(name, text)| part(&name, text, None))
+            .collect());
+    }
+    if media_type.is_some_and(|kind| kind.ends_with("json")) {
+        return Ok(vec![value_part(value)]);
+    }
+    Ok(items.iter().map(value_part).collect())
+}
+
+/// Servers take a part for a file only if it has a file's name.
+fn file_part(name: &str, value: &Json, declared_type: Option<&str>) -> Result<Part, String> {
+    let file = File::read(&plain(value), name)?;
+    let by_name = file
+        .name
+        .as_ref()
+        .and_then(|name| mime_guess::from_path(name).first_raw());
+    let usual = by_name
+        .or(declared_type)
+        .unwrap_or("application/octet-stream");
+    Ok(Part {
+        name: name.into(),
+        file_name: Some(file.name.unwrap_or_else(|| name.into())),
+        media_type: Some(file.media_type.unwrap_or_else(|| usual.into())),
+        bytes: file.bytes,
+    })
+}

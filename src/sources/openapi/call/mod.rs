@@ -1,0 +1,138 @@
+//! Builds the request for one call of an operation.
+
+mod body;
+mod file;
+mod parameter;
+
+pub use body::{BodyPlan, Field, Format, Spread};
+use parameter::Placed;
+pub use parameter::{Parameter, Place};
+use reqwest::Method;
+use reqwest::header::{self, HeaderValue};
+use url::Url;
+
+use crate::protocol::{Json, Object};
+use crate::settings::{Api, Template};
+use crate::sources::rest::{Call, target};
+
+/// Says that an operation has nowhere to go.
+pub const NO_SERVER: &str = "the document names no server that can be called. Set base_url";
+
+/// All that is kept of an operation for calling it.
+pub struct Plan {
+    pub method: Method,
+    /// The document's server, which `base_url` replaces.
+    pub server: Option<Url>,
+    pub path: Vec<Template>,
+    /// The parts of a query that stand in the operation's path.
+    pub written_query: Vec<Template>,
+    pub parameters: Vec<Parameter>,
+    pub body: Option<BodyPlan>,
+    pub accept: Option<HeaderValue>,
+}
+
+impl Plan {
+    /// About how many bytes it takes.
+    pub fn size(&self) -> usize {
+        let field_count = self.body.as_ref().map_or(0, |body| body.fields.len());
+        size_of::<Self>() + size_of::<Parameter>() * (self.parameters.len() + field_count)
+    }
+
+    /// The request for these arguments. Those that it uses are taken out of `given`.
+    pub fn prepare(&self, given: &mut Object, api: &Api) -> Result<Call, String> {
+        let server = api
+            .base_url
+            .as_ref()
+            .map(|base| base.url())
+            .or(self.server.as_ref());
+        let server = server.ok_or_else(|| format!("The call was not sent: {NO_SERVER}"))?;
+        let mut placed = Placed::of(&self.parameters, given, api)?;
+        if let Some(accept) = &self.accept {
+            placed.headers.insert(header::ACCEPT, accept.clone());
+        }
+        let in_path = |name: &str| placed.path.get(name).cloned();
+        let is_replaced = |part: &String| {
+            let name = part.split('=').next().unwrap_or_default();
+            api.sets_query(name) || placed.query.0.iter().any(|(own, _)| own == name)
+        };
+        let written = self
+            .written_query
+            .iter()
+            .filter_map(|part| part.fill(in_path));
+        let query = written
+            .filter(|part| !is_replaced(part))
+            .chain(placed.query.written());
+        let url = target::url(server, &self.path, in_path, query.collect())?;
+        let body = self.body.as_ref().map(|body| body.build(given));
+        let mut call = Call {
+            method: self.method.clone(),
+            url,
+            headers: placed.headers,
+            body: body.transpose()?.flatten(),
+            lasting_query: Vec::new(),
+        };
+        add_credentials(&mut call, api);
+        join_cookies(&mut call, placed.cookies.written())?;
+        Ok(call)
+    }
+}
+
+/// Adds the headers and the query of the settings, which replace any of the same name.
+pub fn add_credentials(call: &mut Call, api: &Api) {
+    call.headers.extend(api.headers.clone());
+    let own_query = call.url.query().map(str::to_owned);
+    let encode = |(name, value): &(String, String)| {
+        format!("{}={}", target::encode(name), target::encode(value))
+    };
+    let query: Vec<_> = own_query
+        .into_iter()
+        .chain(api.query.iter().map(encode))
+        .collect();
+    if !query.is_empty() {
+        call.url.set_query(Some(&query.join("&")));
+    }
+    call.lasting_query = api.query.clone();
+}
+
+/// HTTP/1.1 allows only one `Cookie` header.
+fn join_cookies(call: &mut Call, cookies: Vec<String>) -> Result<(), String> {
+    if cookies.is_empty() {
+        return Ok(());
+    }
+    let earlier = call.headers.get_all(header::COOKIE).into_iter();
+    let earlier = earlier.map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned());
+    let all: Vec<_> = earlier.chain(cookies).collect();
+    let value = crate::sources::rest::header_value(&header::COOKIE, &all.join("; "))?;
+    call.headers.insert(header::COOKIE, value);
+    Ok(())
+}
+
+/// What a caller calls a parameter or a field.
+pub struct ArgumentName {
+    name: String,
+    /// The API's own spelling, if no argument can have it. A model may know the API by that.
+    alias: Option<String>,
+}
+
+impl ArgumentName {
+    /// An argument of this name, for what the API calls `original`.
+    pub fn new(name: String, original: &str) -> Self {
+        let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_.-".contains(letter);
+        let alias = (!original.chars().all(is_plain)).then(|| original.into());
+        Self { name, alias }
+    }
+
+    fn take(&self, given: &mut Object) -> Option<Json> {
+        let by_alias = self.alias.as_ref().and_then(|alias| given.remove(alias));
+        given.remove(&self.name).or(by_alias)
+    }
+}
+
+/// Models often write a list or an object as JSON in a string.
+fn unquoted(value: Json) -> Json {
+    let text = value
+        .text()
+        .filter(|text| text.trim_start().starts_with(['[', '{']));
+    let inner = text.and_then(|text| Json::parse(text.into_owned().into()).ok());
+    inner.unwrap_or(value)
+}

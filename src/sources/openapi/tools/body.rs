@@ -1,0 +1,313 @@
+//! Reads an operation's body, and turns it into arguments.
+
+use std::collections::{HashMap, HashSet};
+
+use super::definition::Argument;
+use super::keywords::Keywords;
+use super::media::{JSON, MULTIPART, format_of, rank};
+use super::names;
+use super::operations::Operation;
+use super::parameters::{Declared, layout};
+use super::shapes::{Property, Shape, ShapeId, Shapes};
+use crate::sources::openapi::call::{ArgumentName, BodyPlan, Field, Format, Spread};
+use crate::sources::openapi::document::Node;
+use crate::sources::rest::form::URL_ENCODED;
+use crate::sources::rest::style::{Layout, Style};
+
+const FILE_HINT: &str = "A file's bytes in base64. To give its type and name too, write \
+                         data:TYPE;name=NAME;base64,BYTES";
+const FIELD_HINT: &str = "Required if any other field of the body is given.";
+
+/// A body in the one media type that we send it as.
+pub struct Body<'a> {
+    media_type: String,
+    format: Format,
+    shape: ShapeId,
+    description: &'a str,
+    is_required: bool,
+    /// How a form's fields are written, where the document says so.
+    encodings: HashMap<String, Encoding>,
+}
+
+#[derive(Clone, Default)]
+struct Encoding {
+    layout: Option<Layout>,
+    media_type: Option<String>,
+}
+
+impl<'a> Body<'a> {
+    /// The operation's body, if it has one.
+    pub fn read(
+        operation: &Operation<'a>,
+        parameters: &[Declared<'a>],
+        shapes: &mut Shapes<'a>,
+    ) -> Result<Option<Self>, String> {
+        let request_body = operation.document.follow(&operation.node["requestBody"])?;
+        let content = request_body["content"].members();
+        if let Some((kind, media)) = content.min_by_key(|(kind, _)| rank(kind)) {
+            let mut body = Self::new(kind, shapes.of(&media["schema"]), request_body, shapes);
+            let encodings = media["encoding"].members();
+            body.encodings = encodings
+                .map(|(name, how)| (name.into(), encoding(how)))
+                .collect();
+            return Ok(Some(body));
+        }
+        let consumes = operation
+            .inherited("consumes")
+            .iter()
+            .filter_map(Node::text);
+        let consumes: Vec<_> = consumes.collect();
+        if let Some(whole) = parameters.iter().find(|own| own.location == "body") {
+            let kind = consumes
+                .iter()
+                .min_by_key(|kind| rank(kind))
+                .unwrap_or(&JSON);
+            return Ok(Some(Self::new(
+                kind,
+                whole.shape(shapes),
+                whole.node,
+                shapes,
+            )));
+        }
+        let fields: Vec<_> = parameters
+            .iter()
+            .filter(|own| own.location == "formdata")
+            .collect();
+        Ok((!fields.is_empty()).then(|| Self::of_form_parameters(&fields, &consumes, shapes)))
+    }
+
+    fn new(kind: &str, shape: ShapeId, node: &'a Node, shapes: &Shapes) -> Self {
+        let (format, media_type) = format_of(kind.trim(), &shapes[shape]);
+        Self {
+            media_type: media_type.into(),
+            format,
+            shape,
+            description: node["description"].prose().unwrap_or_default(),
+            is_required: node["required"].is_true(),
+            encodings: HashMap::new(),
+        }
+    }
+
+    /// Swagger declares each field of a form as a parameter.
+    fn of_form_parameters(
+        fields: &[&Declared<'a>],
+        consumes: &[&str],
+        shapes: &mut Shapes<'a>,
+    ) -> Self {
+        let property = |field: &&Declared<'a>| Property {
+            name: field.name.clone(),
+            shape: field.shape(shapes),
+            is_required: field.is_required(),
+        };
+        let properties: Vec<_> = fields.iter().map(property).collect();
+        let has_file = properties
+            .iter()
+            .any(|field| holds_files(field.shape, shapes));
+        let takes = |wanted: &str| consumes.iter().any(|kind| kind.starts_with(wanted));
+        let (format, media_type) = if has_file || (takes(MULTIPART) && !takes(URL_ENCODED)) {
+            (Format::Multipart, MULTIPART)
+        } else {
+            (Format::Form, URL_ENCODED)
+        };
+        let encoding = |field: &&Declared| {
+            let layout = Some(layout(field.node, Style::Form, true));
+            (
+                field.name.clone(),
+                Encoding {
+                    layout,
+                    media_type: None,
+                },
+            )
+        };
+        Self {
+            media_type: media_type.into(),
+            format,
+            description: "",
+            is_required: properties.iter().any(|field| field.is_required),
+            encodings: fields.iter().map(encoding).collect(),
+            shape: shapes.add(Shape {
+                keywords: Keywords::of_type("object"),
+                properties,
+                ..Shape::default()
+            }),
+        }
+    }
+
+    /// Whether its properties can be arguments of their own, beside those that are `taken`.
+    pub fn can_be_spread(&self, taken: &HashSet<String>, shapes: &Shapes) -> bool {
+        let shape = &shapes[self.shape];
+        let own: HashSet<_> = shape
+            .properties
+            .iter()
+            .map(|property| &property.name)
+            .collect();
+        let adds_nothing = |variant: &ShapeId| {
+            let variant = &shapes[*variant];
+            variant.keywords.may_be("object")
+                && variant.variants.is_empty()
+                && variant
+                    .properties
+                    .iter()
+                    .all(|property| own.contains(&property.name))
+        };
+        let mut names = taken.clone();
+        !matches!(self.format, Format::Text | Format::Binary)
+            && shape.keywords.may_be("object")
+            && (!own.is_empty() || shape.is_closed)
+            && shape.variants.iter().all(adds_nothing)
+            && shapes
+                .writable(shape)
+                .all(|own| names.insert(names::of_argument(&own.name)))
+    }
+
+    /// An argument for each property.
+    pub fn spread(&self, shapes: &Shapes) -> (BodyPlan, Vec<Argument>) {
+        let argument = |property: &Property| {
+            let is_file = self.format == Format::Multipart && holds_files(property.shape, shapes);
+            let sentences = [
+                if is_file { FILE_HINT } else { "" },
+                if property.is_required && !self.is_required {
+                    FIELD_HINT
+                } else {
+                    ""
+                },
+                shapes[property.shape].description,
+            ];
+            Argument {
+                name: names::of_argument(&property.name),
+                shape: property.shape,
+                description: paragraphs(sentences),
+                is_required: property.is_required && self.is_required,
+            }
+        };
+        let shape = &shapes[self.shape];
+        let read_only = shape
+            .properties
+            .iter()
+            .filter(|own| shapes[own.shape].is_read_only);
+        let spread = match shape.extras {
+            Some(_) => Spread::AllBut(read_only.map(|own| own.name.clone()).collect()),
+            None => Spread::Fields,
+        };
+        let arguments = shapes.writable(shape).map(argument).collect();
+        (self.plan(spread, shapes), arguments)
+    }
+
+    /// The one argument `body`.
+    pub fn whole(&self, shapes: &mut Shapes<'a>) -> (BodyPlan, Argument) {
+        let plan = self.plan(Spread::None, shapes);
+        let declared = &shapes[self.shape];
+        let has_files = declared
+            .properties
+            .iter()
+            .any(|own| holds_files(own.shape, shapes));
+        let hint = match self.format {
+            Format::Text => text_hint(&self.media_type, declared),
+            Format::Binary => FILE_HINT.into(),
+            Format::Multipart if has_files => format!("For each file: {FILE_HINT}"),
+            _ => String::new(),
+        };
+        let prose = [self.description, declared.description]
+            .into_iter()
+            .find(|text| !text.is_empty());
+        let description = paragraphs([&hint, prose.unwrap_or_default()]);
+        let mut keywords = Keywords::of_type("string");
+        if self.format == Format::Binary {
+            keywords.others.push(("contentEncoding", "base64".into()));
+        }
+        let shape = match self.format {
+            Format::Text | Format::Binary => shapes.add(Shape {
+                keywords,
+                ..Shape::default()
+            }),
+            _ => self.shape,
+        };
+        let argument = Argument {
+            name: BodyPlan::ARGUMENT.into(),
+            shape,
+            description,
+            is_required: self.is_required,
+        };
+        (plan, argument)
+    }
+
+    fn plan(&self, spread: Spread, shapes: &Shapes) -> BodyPlan {
+        let shape = &shapes[self.shape];
+        let field = |property: &Property| {
+            let keywords = &shapes[property.shape].keywords;
+            let encoding = self
+                .encodings
+                .get(&property.name)
+                .cloned()
+                .unwrap_or_default();
+            Field {
+                argument: ArgumentName::new(names::of_argument(&property.name), &property.name),
+                name: property.name.clone(),
+                layout: encoding.layout,
+                media_type: encoding.media_type,
+                is_file: holds_files(property.shape, shapes),
+                is_structured: keywords.is_structured(),
+                takes_null: keywords.allows_null
+                    || property.is_required
+                    || self.media_type.contains("merge-patch"),
+            }
+        };
+        // The fields of a whole form may also stand in one of its variants.
+        let variants = shape
+            .variants
+            .iter()
+            .filter(|_| matches!(spread, Spread::None));
+        let owners = [shape].into_iter().chain(variants.map(|id| &shapes[*id]));
+        let needs_fields = self.format != Format::Json || !matches!(spread, Spread::None);
+        let properties = owners
+            .filter(|_| needs_fields)
+            .flat_map(|owner| shapes.writable(owner));
+        BodyPlan {
+            media_type: self.media_type.clone(),
+            format: self.format,
+            is_required: self.is_required,
+            is_list: shape.keywords.types == ["array"],
+            takes_text: shape.keywords.types.contains(&"string"),
+            fields: properties.map(field).collect(),
+            spread,
+        }
+    }
+}
+
+fn encoding(how: &Node) -> Encoding {
+    let has_layout = how.get("style").or(how.get("explode")).is_some();
+    let kinds = how["contentType"].text().unwrap_or_default().split(',');
+    let mut kinds = kinds.map(str::trim);
+    Encoding {
+        layout: has_layout.then(|| layout(how, Style::Form, false)),
+        media_type: kinds
+            .find(|kind| kind.contains('/') && !kind.contains('*'))
+            .map(Into::into),
+    }
+}
+
+/// Whether a value is a file, or a list of them.
+fn holds_files(id: ShapeId, shapes: &Shapes) -> bool {
+    let shape = &shapes[id];
+    shape.keywords.is_file
+        || shape
+            .items
+            .is_some_and(|items| shapes[items].keywords.is_file)
+}
+
+fn text_hint(media_type: &str, shape: &Shape) -> String {
+    let names: Vec<_> = shape
+        .properties
+        .iter()
+        .map(|own| own.name.as_str())
+        .collect();
+    match names.join(", ") {
+        names if names.is_empty() => format!("The body, as text of the type {media_type}."),
+        names => format!("The body, as text of the type {media_type}. Its parts: {names}."),
+    }
+}
+
+fn paragraphs<const N: usize>(texts: [&str; N]) -> String {
+    let texts: Vec<_> = texts.into_iter().filter(|text| !text.is_empty()).collect();
+    texts.join("\n")
+}

@@ -1,0 +1,130 @@
+//! Writes a tool's definition in as much detail as `max_tool_bytes` allows.
+
+use std::borrow::Cow;
+
+use reqwest::Method;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::schema::{ALL, Detail, LADDER, Schema, Table};
+use super::shapes::{ShapeId, Shapes};
+use crate::sources::rest;
+use crate::text::shorten;
+
+/// The gateway may lengthen a name to this, with its prefix.
+const LONGEST_PUBLIC_NAME: usize = 60;
+
+/// One argument of a tool.
+pub struct Argument {
+    pub name: String,
+    pub shape: ShapeId,
+    pub description: String,
+    pub is_required: bool,
+}
+
+/// A tool in full detail.
+pub struct Definition<'a> {
+    pub name: &'a str,
+    pub description: String,
+    pub method: &'a Method,
+    pub arguments: Vec<Argument>,
+    pub takes_other_arguments: bool,
+}
+
+impl Definition<'_> {
+    /// Its JSON in at most `max_bytes`. In the end optional arguments go, though they still work.
+    pub fn write(&self, shapes: &Shapes, max_bytes: usize) -> Result<Vec<u8>, String> {
+        let room = max_bytes - LONGEST_PUBLIC_NAME.saturating_sub(self.name.len());
+        let attempt = |detail: Detail, optional_count: usize| {
+            let tool = self.shown(shapes, detail, optional_count);
+            let mut buffer = Bounded {
+                bytes: Vec::new(),
+                room,
+            };
+            serde_json::to_writer(&mut buffer, &tool).ok()?;
+            Some(buffer.bytes)
+        };
+        let fewer = |count: &usize| (*count > 0).then(|| count * 4 / 5);
+        let optional_counts = std::iter::successors(Some(self.arguments.len()), fewer);
+        let [.., least] = LADDER;
+        let steps = LADDER.into_iter().map(|detail| (detail, ALL));
+        steps
+            .chain(optional_counts.map(|count| (least, count)))
+            .find_map(|(detail, optional_count)| attempt(detail, optional_count))
+            .ok_or_else(|| {
+                format!(
+                    "its required arguments alone take more than {max_bytes} bytes (max_tool_bytes)"
+                )
+            })
+    }
+
+    fn shown<'s>(&'s self, shapes: &'s Shapes, detail: Detail, optional_count: usize) -> Tool<'s> {
+        let mut optional_seen = 0;
+        let arguments = self.arguments.iter().filter(|argument| {
+            optional_seen += usize::from(!argument.is_required);
+            argument.is_required || optional_seen <= optional_count
+        });
+        let arguments: Vec<_> = arguments.collect();
+        let mut description = shorten(&self.description, detail.tool_prose);
+        let hidden = self.arguments.len() - arguments.len();
+        if hidden > 0 {
+            *description.to_mut() += &format!("\n{hidden} more optional arguments are not shown.");
+        }
+        let show = |argument: &&'s Argument| {
+            let schema = Schema::of_argument(shapes, detail, argument.shape, &argument.description);
+            (argument.name.as_str(), schema)
+        };
+        let required = arguments.iter().filter(|argument| argument.is_required);
+        Tool {
+            name: self.name,
+            description,
+            input_schema: InputSchema {
+                r#type: "object",
+                properties: Table(arguments.iter().map(show).collect()),
+                required: required.map(|argument| argument.name.as_str()).collect(),
+                additional_properties: self.takes_other_arguments.then_some(true),
+            },
+            annotations: rest::annotations(self.method),
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Tool<'a> {
+    name: &'a str,
+    description: Cow<'a, str>,
+    input_schema: InputSchema<'a>,
+    annotations: Value,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct InputSchema<'a> {
+    r#type: &'a str,
+    properties: Table<'a>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    required: Vec<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    additional_properties: Option<bool>,
+}
+
+/// A buffer that fails once it is full, which ends an attempt however large its schema is.
+struct Bounded {
+    bytes: Vec<u8>,
+    room: usize,
+}
+
+impl std::io::Write for Bounded {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        if self.bytes.len() + bytes.len() > self.room {
+            return Err(std::io::ErrorKind::StorageFull.into());
+        }
+        self.bytes.extend_from_slice(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,106 @@
+//! Turns a document's operations into tools.
+
+mod body;
+mod definition;
+mod keywords;
+mod layers;
+mod media;
+mod names;
+mod operations;
+mod parameters;
+mod schema;
+mod servers;
+mod shapes;
+#[cfg(test)]
+mod tests;
+mod tool;
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use operations::Operation;
+use reqwest::Method;
+use shapes::Shapes;
+use tokio_util::sync::CancellationToken;
+
+use super::call::{NO_SERVER, Plan};
+use super::document::Document;
+use crate::limits::cpu::unless_stopped;
+use crate::protocol::Json;
+use crate::settings::Api;
+use crate::sources::Listing;
+use crate::text::quote;
+
+/// The limit for the definitions and plans of one document together.
+const MAX_BYTES: usize = 128 << 20;
+
+/// The tools of one reading of a document.
+#[derive(Default)]
+pub struct Tools {
+    pub listing: Arc<Listing>,
+    pub plans: HashMap<String, Plan>,
+    /// What is wrong with the document, and costs no operation.
+    pub notes: BTreeSet<String>,
+}
+
+impl Tools {
+    /// Makes a tool of each operation that the settings ask for. One that is broken is left out.
+    pub fn of(document: &Document, api: &Api, stop: &CancellationToken) -> Result<Self, String> {
+        let mut listing = Listing::default();
+        let operations = operations::all(document, &mut listing.left_out)?;
+        let mut shapes = Shapes::new(document);
+        let mut definitions = Vec::new();
+        let mut plans = HashMap::new();
+        let mut bytes = 0;
+        for (name, operation) in names::of_tools(&operations).into_iter().zip(&operations) {
+            unless_stopped(stop)?;
+            if !api.tags.is_empty() && !operation.tags().any(|tag| api.tags.contains(&tag)) {
+                continue;
+            }
+            if operation.method == Method::TRACE {
+                shapes
+                    .notes
+                    .insert("TRACE is not offered: it would echo the credentials".into());
+                continue;
+            }
+            match tool::make(&name, operation, api, &mut shapes) {
+                Ok((definition, plan)) => {
+                    bytes += definition.len() + plan.size();
+                    definitions.push(Json::parse(definition.into_boxed_slice().into())?);
+                    plans.insert(name, plan);
+                }
+                Err(why) => listing.left_out.push((name, why)),
+            }
+            if bytes > MAX_BYTES {
+                return Err(format!(
+                    "its tools take more than {} MiB. Set tags, or lower max_tool_bytes",
+                    MAX_BYTES >> 20
+                ));
+            }
+        }
+        listing.tools = definitions.into();
+        listing
+            .problems
+            .extend(unknown_tags(api, &operations).map(|why| ("tags", why)));
+        if api.base_url.is_none() && plans.values().any(|plan| plan.server.is_none()) {
+            listing.problems.insert("servers", NO_SERVER.into());
+        }
+        Ok(Self {
+            listing: Arc::new(listing),
+            plans,
+            notes: shapes.notes,
+        })
+    }
+}
+
+fn unknown_tags(api: &Api, operations: &[Operation]) -> Option<String> {
+    let known: BTreeSet<_> = operations.iter().flat_map(Operation::tags).collect();
+    let unknown: Vec<_> = api
+        .tags
+        .iter()
+        .filter(|tag| !known.contains(*tag))
+        .collect();
+    let known = quote(&Vec::from_iter(known).join(", "), 300);
+    (!unknown.is_empty())
+        .then(|| format!("tags: no operation has {unknown:?}. The document has: {known}"))
+}

@@ -1,0 +1,66 @@
+//! Names the tools, and their arguments.
+
+use std::collections::HashMap;
+
+use sha2::{Digest, Sha256};
+
+use super::operations::Operation;
+use crate::tools::portable_name;
+
+/// Model APIs refuse a tool with a longer name for an argument, or with other characters in it.
+const MAX_ARGUMENT_LENGTH: usize = 64;
+
+/// A name for each operation. All that share one get an ending, so that none depends on the order.
+pub fn of_tools(operations: &[Operation]) -> Vec<String> {
+    let own_name = |operation: &Operation| match operation.node["operationId"].word() {
+        Some(id) if !id.trim().is_empty() => id.trim().to_owned(),
+        _ => method_and_path(operation),
+    };
+    let mut names: Vec<_> = operations.iter().map(own_name).collect();
+    for ending in [method_and_path, hash] {
+        let mut counts = HashMap::<String, usize>::new();
+        for name in &names {
+            *counts.entry(portable_name(name)).or_default() += 1;
+        }
+        for (name, operation) in names.iter_mut().zip(operations) {
+            let ending = ending(operation);
+            if counts[&portable_name(name)] > 1 && *name != ending {
+                *name = format!("{name}_{ending}");
+            }
+        }
+    }
+    names
+}
+
+fn method_and_path(operation: &Operation) -> String {
+    let method = operation.method.as_str().to_lowercase();
+    let words = operation
+        .path
+        .split(|letter: char| !letter.is_alphanumeric());
+    let words: Vec<_> = [&*method]
+        .into_iter()
+        .chain(words)
+        .filter(|word| !word.is_empty())
+        .collect();
+    words.join("_")
+}
+
+fn hash(operation: &Operation) -> String {
+    let digest = Sha256::digest(format!("{} {}", operation.method, operation.path));
+    hex::encode(&digest[..4])
+}
+
+/// A parameter's or property's name as an argument's: `filter[name]` becomes `filter_name`.
+pub fn of_argument(name: &str) -> String {
+    let is_foreign = |letter: char| !letter.is_ascii_alphanumeric() && !"_.-".contains(letter);
+    let words: Vec<_> = name
+        .split(is_foreign)
+        .filter(|word| !word.is_empty())
+        .collect();
+    let plain = words.join("_");
+    if name.is_ascii() && (1..=MAX_ARGUMENT_LENGTH).contains(&plain.len()) {
+        plain
+    } else {
+        portable_name(name)
+    }
+}

@@ -1,0 +1,107 @@
+//! Finds a document's operations, and what each inherits from its path and from the document.
+
+use reqwest::Method;
+use reqwest::header::HeaderValue;
+
+use crate::sources::openapi::document::{Document, Node};
+
+const METHODS: [&str; 9] = [
+    "get", "put", "post", "delete", "patch", "head", "options", "query", "trace",
+];
+
+/// One method on one path.
+pub struct Operation<'a> {
+    pub path: &'a str,
+    pub method: Method,
+    pub node: &'a Node,
+    /// The table of its path.
+    pub path_item: &'a Node,
+    pub document: &'a Document,
+}
+
+/// Every operation, in the document's order. A path that cannot be read is added to `left_out`.
+pub fn all<'a>(
+    document: &'a Document,
+    left_out: &mut Vec<(String, String)>,
+) -> Result<Vec<Operation<'a>>, String> {
+    let paths = document.follow(&document.root["paths"])?;
+    if !paths.is_table() && !paths.is_null() {
+        return Err("its paths are not a table".into());
+    }
+    let mut operations = Vec::new();
+    for (path, item) in paths.members().filter(|(path, _)| !path.starts_with("x-")) {
+        let path_item = match document.follow(item) {
+            Ok(path_item) => path_item,
+            Err(why) => {
+                left_out.push((path.into(), why));
+                continue;
+            }
+        };
+        for (key, node) in path_item.members() {
+            let is_method = METHODS.iter().any(|name| name.eq_ignore_ascii_case(key));
+            if let Some(method) = key.to_uppercase().parse().ok().filter(|_| is_method) {
+                operations.push(Operation {
+                    path,
+                    method,
+                    // `check` reports a reference that cannot be followed.
+                    node: document.follow(node).unwrap_or(node),
+                    path_item,
+                    document,
+                });
+            }
+        }
+    }
+    Ok(operations)
+}
+
+impl<'a> Operation<'a> {
+    /// Says why it cannot be a tool, if that is plain from the outside.
+    pub fn check(&self) -> Result<(), String> {
+        if !self.document.follow(self.node)?.is_table() {
+            return Err("it is not a table".into());
+        }
+        Ok(())
+    }
+
+    /// Its tags.
+    pub fn tags(&self) -> impl Iterator<Item = String> {
+        let tags = self.node["tags"].items().iter();
+        tags.filter_map(|tag| Some(tag.word()?.into_owned()))
+    }
+
+    /// A list that it has itself, or else inherits.
+    pub fn inherited(&self, key: &str) -> &'a [Node] {
+        let owners = [self.node, self.path_item, &self.document.root];
+        let mut lists = owners.into_iter().map(|owner| owner[key].items());
+        lists.find(|list| !list.is_empty()).unwrap_or_default()
+    }
+
+    /// What a model is told of it.
+    pub fn description(&self) -> String {
+        let prose = |key| self.node[key].prose().or(self.path_item[key].prose());
+        let text = match (prose("summary"), prose("description")) {
+            (Some(summary), Some(more)) if !more.starts_with(summary) => {
+                format!("{summary}\n\n{more}")
+            }
+            (_, Some(text)) | (Some(text), None) => text.into(),
+            (None, None) => format!("{} {}", self.method, self.path),
+        };
+        if self.node["deprecated"].is_true() {
+            return format!("Deprecated. {text}");
+        }
+        text
+    }
+
+    /// The JSON type among those that it answers with. Some APIs answer with XML unless asked.
+    pub fn accept(&self) -> Option<HeaderValue> {
+        let successes = self.node["responses"]
+            .members()
+            .filter(|(status, _)| status.starts_with('2'));
+        let successes = successes.filter_map(|(_, response)| self.document.follow(response).ok());
+        let listed =
+            successes.flat_map(|response| response["content"].members().map(|(kind, _)| kind));
+        let mut kinds = listed.chain(self.inherited("produces").iter().filter_map(Node::text));
+        let json = kinds.find(|kind| kind.contains("json") && !kind.contains('*'))?;
+        json.parse().ok()
+    }
+}

@@ -1,0 +1,169 @@
+//! Reads an operation's parameters, in the forms of Swagger 2.0 and of OpenAPI 3 alike.
+
+use std::collections::HashMap;
+
+use reqwest::header::HeaderName;
+
+use super::operations::Operation;
+use super::shapes::{ShapeId, Shapes};
+use crate::protocol::Json;
+use crate::settings::Api;
+use crate::sources::openapi::call::{ArgumentName, Parameter, Place};
+use crate::sources::openapi::document::Node;
+use crate::sources::rest::style::{Layout, Style};
+use crate::text::quote;
+
+/// These belong to the connection, to the body or to the settings, and never to a caller.
+const OUR_HEADERS: &str = "accept accept-encoding authorization connection content-length \
+                           content-type expect host keep-alive proxy-authorization \
+                           proxy-connection te trailer transfer-encoding upgrade";
+
+/// A parameter as the document declares it.
+pub struct Declared<'a> {
+    pub name: String,
+    /// Its `in`, in small letters.
+    pub location: String,
+    pub node: &'a Node,
+}
+
+/// The operation's own parameters, and those of its path that it does not replace.
+pub fn declared<'a>(operation: &Operation<'a>) -> Result<Vec<Declared<'a>>, String> {
+    let mut all: Vec<Declared> = Vec::new();
+    let mut positions = HashMap::new();
+    let lists = [operation.path_item, operation.node].map(|owner| &owner["parameters"]);
+    for list in lists {
+        // `parameters: {}` is common for none.
+        let listed = operation.document.follow(list)?.items().iter();
+        for node in listed.filter(|node| node.key_count() > 0) {
+            let parameter = Declared::read(operation.document.follow(node)?)?;
+            match *positions.entry(parameter.identity()).or_insert(all.len()) {
+                new if new == all.len() => all.push(parameter),
+                replaced => all[replaced] = parameter,
+            }
+        }
+    }
+    Ok(all)
+}
+
+impl<'a> Declared<'a> {
+    fn read(node: &'a Node) -> Result<Self, String> {
+        let location = node["in"].text().unwrap_or_default().to_lowercase();
+        let name = node["name"].word().filter(|name| !name.is_empty());
+        let name = name.or((location == "body").then_some("body".into()));
+        let name = name
+            .ok_or("one of its parameters has no name")?
+            .into_owned();
+        if !["path", "query", "header", "cookie", "body", "formdata"].contains(&&*location) {
+            let name = quote(&name, 100);
+            return Err(format!("its parameter {name:?} does not say where it goes"));
+        }
+        Ok(Self {
+            name,
+            location,
+            node,
+        })
+    }
+
+    fn identity(&self) -> (String, String) {
+        let name = match &*self.location {
+            "header" => self.name.to_lowercase(),
+            _ => self.name.clone(),
+        };
+        (self.location.clone(), name)
+    }
+
+    /// Whether the operation needs it.
+    pub fn is_required(&self) -> bool {
+        self.location == "path" || self.node["required"].is_true()
+    }
+
+    /// Where it goes, unless it is a part of the body or is not for a caller to give.
+    pub fn place(&self, api: &Api, shapes: &mut Shapes) -> Option<Place> {
+        let name = self.name.as_str();
+        match &*self.location {
+            "path" => Some(Place::Path),
+            "query" if !api.sets_query(name) => Some(Place::Query),
+            "cookie" if !api.sets_cookie(name) => Some(Place::Cookie),
+            "header" => {
+                let Ok(header) = name.trim().parse::<HeaderName>() else {
+                    let name = quote(name, 100);
+                    shapes
+                        .notes
+                        .insert(format!("{name:?} is left out: no header has such a name"));
+                    return None;
+                };
+                let is_ours = OUR_HEADERS.split(' ').any(|ours| header == ours);
+                (!is_ours && !api.headers.contains_key(&header)).then_some(Place::Header(header))
+            }
+            _ => None,
+        }
+    }
+
+    /// Its value's shape. Swagger writes the schema's keywords in the parameter itself.
+    pub fn shape(&self, shapes: &mut Shapes<'a>) -> ShapeId {
+        let in_content = self.node["content"].members().next();
+        let schema = self
+            .node
+            .get("schema")
+            .or(in_content.map(|(_, media)| &media["schema"]));
+        shapes.of(schema.unwrap_or(self.node))
+    }
+
+    /// How to send it.
+    pub fn plan(
+        &self,
+        place: Place,
+        argument: String,
+        shapes: &Shapes,
+        id: ShapeId,
+        is_swagger: bool,
+    ) -> Parameter {
+        let keywords = &shapes[id].keywords;
+        let usual_style = match place {
+            Place::Path | Place::Header(_) => Style::Simple,
+            Place::Query | Place::Cookie => Style::Form,
+        };
+        let only_choice = keywords
+            .choices
+            .first()
+            .filter(|_| keywords.choices.len() == 1);
+        let fallback = keywords.default.as_ref().or(only_choice);
+        Parameter {
+            argument: ArgumentName::new(argument, &self.name),
+            name: self.name.clone(),
+            place,
+            layout: layout(self.node, usual_style, is_swagger),
+            is_json: self.node["content"]
+                .members()
+                .any(|(kind, _)| kind.contains("json")),
+            allows_reserved: self.node["allowReserved"].is_true(),
+            is_structured: keywords.is_structured(),
+            takes_objects: keywords.may_be("object"),
+            fallback: fallback.filter(|_| self.is_required()).map(Json::of),
+        }
+    }
+}
+
+/// The layout that a parameter, or a form's field, asks for.
+pub fn layout(node: &Node, usual: Style, is_swagger: bool) -> Layout {
+    let named = node["style"].text().or(node["collectionFormat"].text());
+    let style = match named.unwrap_or_default() {
+        "label" => Style::Label,
+        "matrix" => Style::Matrix,
+        "deepObject" => Style::Deep,
+        "spaceDelimited" | "ssv" => Style::Delimited(' '),
+        "pipeDelimited" | "pipes" => Style::Delimited('|'),
+        "tsv" => Style::Delimited('\t'),
+        _ => usual,
+    };
+    let explodes_unasked = match named {
+        Some("multi" | "form") => true,
+        None => !is_swagger,
+        Some(_) => false,
+    };
+    let explode = node["explode"].flag();
+    Layout {
+        style,
+        explode: explode.unwrap_or(explodes_unasked && style == Style::Form),
+    }
+}

@@ -1,0 +1,179 @@
+//! The schemas that a document's inputs use, as a graph. Each is read once, however many operations
+//! and cycles lead to it.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Index;
+use std::ptr;
+
+use super::keywords::Keywords;
+use super::layers::Layers;
+use crate::sources::openapi::document::{Document, Node};
+
+/// Merging can make far more shapes than a document has schemas. Past this many shapes, members
+/// and choices, the rest are left open.
+const MAX_PARTS: usize = 1_000_000;
+
+/// A shape's place among the `Shapes`.
+#[derive(Clone, Copy, PartialEq)]
+pub struct ShapeId(usize);
+
+/// What a value looks like.
+#[derive(Default)]
+pub struct Shape<'a> {
+    pub keywords: Keywords,
+    pub description: &'a str,
+    pub is_read_only: bool,
+    pub properties: Vec<Property>,
+    /// The shape of the members that `properties` does not name, if the schema invites them.
+    pub extras: Option<ShapeId>,
+    /// The schema says that there are no such members.
+    pub is_closed: bool,
+    pub items: Option<ShapeId>,
+    pub variants: Vec<ShapeId>,
+}
+
+/// A named member of an object.
+#[derive(Clone)]
+pub struct Property {
+    pub name: String,
+    pub shape: ShapeId,
+    pub is_required: bool,
+}
+
+/// Every shape that has been asked for, and all that those lead to.
+pub struct Shapes<'a> {
+    document: &'a Document,
+    all: Vec<Shape<'a>>,
+    known: HashMap<Vec<*const Node>, ShapeId>,
+    unread: Vec<(ShapeId, Vec<&'a Node>)>,
+    parts: usize,
+    /// What is wrong with the document, and costs no operation.
+    pub notes: BTreeSet<String>,
+}
+
+impl<'a> Shapes<'a> {
+    /// Nothing is read until it is asked for.
+    pub fn new(document: &'a Document) -> Self {
+        Self {
+            document,
+            all: Vec::new(),
+            known: HashMap::new(),
+            unread: Vec::new(),
+            parts: 0,
+            notes: BTreeSet::new(),
+        }
+    }
+
+    /// The shape of a schema.
+    pub fn of(&mut self, schema: &'a Node) -> ShapeId {
+        let id = self.id_of(vec![schema]);
+        while let Some((unread, schemas)) = self.unread.pop() {
+            if self.parts < MAX_PARTS {
+                self.all[unread.0] = self.read(&schemas);
+            }
+        }
+        id
+    }
+
+    /// Adds a shape that no schema of the document has.
+    pub fn add(&mut self, shape: Shape<'a>) -> ShapeId {
+        self.all.push(shape);
+        ShapeId(self.all.len() - 1)
+    }
+
+    /// The properties that a caller may send.
+    pub fn writable<'s>(&'s self, shape: &'s Shape) -> impl Iterator<Item = &'s Property> + Clone {
+        let properties = shape.properties.iter();
+        properties.filter(|property| !self[property.shape].is_read_only)
+    }
+
+    fn id_of(&mut self, mut schemas: Vec<&'a Node>) -> ShapeId {
+        for schema in &mut schemas {
+            let reference = schema["$ref"].text().filter(|_| schema.key_count() == 1);
+            if let Some(Ok(target)) = reference.map(|reference| self.document.target(reference)) {
+                *schema = target;
+            }
+        }
+        let addresses = schemas.iter().copied().map(ptr::from_ref).collect();
+        let next = ShapeId(self.all.len());
+        let id = *self.known.entry(addresses).or_insert(next);
+        if id == next {
+            self.all.push(Shape::default());
+            self.unread.push((id, schemas));
+        }
+        self.parts += 1;
+        id
+    }
+
+    fn read(&mut self, schemas: &[&'a Node]) -> Shape<'a> {
+        let layers = Layers::of(schemas, self.document, &mut self.notes);
+        let keywords = Keywords::read(&layers);
+        self.parts += keywords.choices.len();
+        // A list of schemas for the items is a tuple, which is left open.
+        let items: Vec<_> = layers
+            .each("items")
+            .filter(|items| items.is_table())
+            .collect();
+        let extras = layers.first("additionalProperties");
+        let is_closed = extras.is_some_and(|extras| extras.flag() == Some(false));
+        let variants = layers.variants.iter();
+        Shape {
+            description: layers
+                .prose("description")
+                .or(layers.prose("title"))
+                .unwrap_or_default(),
+            is_read_only: layers.first("readOnly").is_some_and(Node::is_true),
+            properties: if keywords.may_be("object") {
+                self.properties(&layers)
+            } else {
+                Vec::new()
+            },
+            extras: extras
+                .filter(|_| !is_closed)
+                .map(|extras| self.id_of(vec![extras])),
+            is_closed,
+            items: (!items.is_empty()).then(|| self.id_of(items)),
+            variants: variants.map(|variant| self.id_of(vec![variant])).collect(),
+            keywords,
+        }
+    }
+
+    /// A name that is only required, with no schema of its own, is a property too.
+    fn properties(&mut self, layers: &Layers<'a>) -> Vec<Property> {
+        let defined = layers.each("properties").flat_map(Node::members);
+        let defined = defined.map(|(name, schema)| (name, Some(schema)));
+        let required = layers
+            .each("required")
+            .filter(|names| names.flag().is_none());
+        let required = required
+            .flat_map(Node::items)
+            .filter_map(|name| Some((name.text()?, None)));
+
+        let mut gathered: Vec<(&str, Vec<&Node>, bool)> = Vec::new();
+        let mut positions = HashMap::new();
+        for (name, schema) in defined.chain(required) {
+            let position = *positions.entry(name).or_insert(gathered.len());
+            if position == gathered.len() {
+                gathered.push((name, Vec::new(), false));
+            }
+            let (_, schemas, is_required) = &mut gathered[position];
+            schemas.extend(schema);
+            // Old drafts of JSON Schema mark the property itself.
+            *is_required |= schema.is_none_or(|schema| schema["required"].is_true());
+        }
+        let property = |(name, schemas, is_required): (&str, _, _)| Property {
+            name: name.into(),
+            shape: self.id_of(schemas),
+            is_required,
+        };
+        gathered.into_iter().map(property).collect()
+    }
+}
+
+impl<'a> Index<ShapeId> for Shapes<'a> {
+    type Output = Shape<'a>;
+
+    fn index(&self, id: ShapeId) -> &Shape<'a> {
+        &self.all[id.0]
+    }
+}

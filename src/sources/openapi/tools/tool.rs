@@ -1,0 +1,162 @@
+//! Makes one tool of one operation.
+
+use std::collections::HashSet;
+
+use super::body::Body;
+use super::definition::{Argument, Definition};
+use super::keywords::Keywords;
+use super::operations::Operation;
+use super::parameters::{self, Declared};
+use super::shapes::{Shape, Shapes};
+use super::{names, servers};
+use crate::settings::{Api, Template};
+use crate::sources::openapi::call::{BodyPlan, Parameter, Place, Plan};
+use crate::sources::openapi::document::Node;
+
+/// What a place in a path is declared as, if the document forgets it.
+static UNDECLARED: Node = Node::Null;
+
+/// The tool's definition in JSON, and its plan.
+pub fn make<'a>(
+    name: &str,
+    operation: &Operation<'a>,
+    api: &Api,
+    shapes: &mut Shapes<'a>,
+) -> Result<(Vec<u8>, Plan), String> {
+    operation.check()?;
+    let (path, written_query) = split_path(operation.path);
+    let places = path.iter().chain(&written_query).flat_map(Template::places);
+    let declared = in_order(places.collect(), parameters::declared(operation)?);
+    let body = Body::read(operation, &declared, shapes)?;
+
+    let is_swagger = operation.document.is_swagger;
+    let mut inputs = Inputs::of_parameters(&declared, &[], api, shapes, is_swagger);
+    let body = body.map(|body| {
+        if body.can_be_spread(&inputs.names, shapes) {
+            let (plan, arguments) = body.spread(shapes);
+            inputs.arguments.extend(arguments);
+            return plan;
+        }
+        inputs = Inputs::of_parameters(&declared, &[BodyPlan::ARGUMENT], api, shapes, is_swagger);
+        let (plan, argument) = body.whole(shapes);
+        inputs.arguments.push(argument);
+        plan
+    });
+    let definition = Definition {
+        name,
+        description: operation.description(),
+        method: &operation.method,
+        arguments: inputs.arguments,
+        takes_other_arguments: body.as_ref().is_some_and(BodyPlan::takes_other_arguments),
+    };
+    let plan = Plan {
+        method: operation.method.clone(),
+        server: servers::of(operation, api.document.url()),
+        path,
+        written_query,
+        parameters: inputs.parameters,
+        body,
+        accept: operation.accept(),
+    };
+    Ok((definition.write(shapes, api.max_tool_bytes)?, plan))
+}
+
+/// A path's segments, and the parts of its query. Documents add a query or a fragment to tell apart
+/// operations that share a path.
+fn split_path(written: &str) -> (Vec<Template>, Vec<Template>) {
+    let written = written.trim();
+    let whole = Template::of_document(written.strip_prefix('/').unwrap_or(written));
+    let (sent, _fragment) = whole.split_once('#');
+    let (path, query) = sent.split_once('?');
+    let mut query = query.map(|query| query.split('&')).unwrap_or_default();
+    query.retain(|part| *part != Template::default());
+    (path.split('/'), query)
+}
+
+/// One parameter for each place in the path, whatever the document declares, and then the others.
+fn in_order<'a>(mut places: Vec<&str>, declared: Vec<Declared<'a>>) -> Vec<Declared<'a>> {
+    let mut seen = HashSet::new();
+    places.retain(|place| seen.insert(*place));
+    let (in_path, others): (Vec<_>, Vec<_>) =
+        declared.into_iter().partition(|own| own.location == "path");
+    let of_place = |place: &str| {
+        let found = in_path.iter().find(|own| own.name == place);
+        Declared {
+            name: place.into(),
+            location: "path".into(),
+            node: found.map_or(&UNDECLARED, |own| own.node),
+        }
+    };
+    places.into_iter().map(of_place).chain(others).collect()
+}
+
+/// A tool's arguments so far.
+#[derive(Default)]
+struct Inputs {
+    names: HashSet<String>,
+    arguments: Vec<Argument>,
+    parameters: Vec<Parameter>,
+}
+
+impl Inputs {
+    fn of_parameters<'a>(
+        declared: &[Declared<'a>],
+        reserved: &[&str],
+        api: &Api,
+        shapes: &mut Shapes<'a>,
+        is_swagger: bool,
+    ) -> Self {
+        let mut inputs = Self::default();
+        inputs
+            .names
+            .extend(reserved.iter().map(|name| (*name).to_owned()));
+        let own_names: HashSet<_> = declared.iter().map(|own| own.name.as_str()).collect();
+        for parameter in declared {
+            let Some(place) = parameter.place(api, shapes) else {
+                continue;
+            };
+            let shape = match place {
+                Place::Path if parameter.node.is_null() => shapes.add(Shape {
+                    keywords: Keywords::of_type("string"),
+                    ..Shape::default()
+                }),
+                _ => parameter.shape(shapes),
+            };
+            let name = inputs.free_name(parameter, &own_names);
+            let description = parameter.node["description"].prose();
+            inputs.arguments.push(Argument {
+                name: name.clone(),
+                shape,
+                description: description.unwrap_or(shapes[shape].description).into(),
+                is_required: parameter.is_required(),
+            });
+            inputs
+                .parameters
+                .push(parameter.plan(place, name, shapes, shape, is_swagger));
+        }
+        inputs
+    }
+
+    /// A name that is taken, or that is another parameter's very own, gets the parameter's place.
+    fn free_name(&mut self, parameter: &Declared, own_names: &HashSet<&str>) -> String {
+        let plain = names::of_argument(&parameter.name);
+        let location = &parameter.location;
+        let mut name = plain.clone();
+        for attempt in 1.. {
+            let is_anothers = name != parameter.name && own_names.contains(&*name);
+            if !is_anothers && self.names.insert(name.clone()) {
+                break;
+            }
+            let number = if attempt > 1 {
+                self.names.len() + attempt
+            } else {
+                0
+            };
+            name = names::of_argument(&match number {
+                0 => format!("{plain}_{location}"),
+                number => format!("{plain}_{location}_{number}"),
+            });
+        }
+        name
+    }
+}

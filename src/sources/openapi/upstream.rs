@@ -1,0 +1,300 @@
+//! An API as a `Source`, whose document is read again now and then.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use super::document::{self, Fingerprint};
+use super::tools::Tools;
+use crate::client::Error;
+use crate::limits::cpu::{self, Lane};
+use crate::limits::{Backoff, Deadline, Holder, Turns};
+use crate::outbound::Connector;
+use crate::protocol::{ClientProfile, Json, ListKind, Request, method};
+use crate::settings::Api;
+use crate::sources::in_flight::wait_for_turn;
+use crate::sources::output::{Output, note_unknown};
+use crate::sources::{
+    Change, Changes, Failure, Health, Listing, Phase, RequestContext, Source, rest,
+};
+
+/// How long a list or a call waits for the first reading.
+const START_WAIT: Duration = Duration::from_secs(8);
+/// How long it waits after a reload, when the last reading can serve.
+const RELOAD_WAIT: Duration = Duration::from_secs(2);
+/// The pause between readings is this, and as much again for each megabyte.
+const REREAD_PAUSE: Duration = Duration::from_secs(30);
+const LONGEST_PAUSE: Duration = Duration::from_secs(600);
+const MAX_LOGGED_NOTES: usize = 20;
+
+/// The limits on an API's calls.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub max_in_flight: usize,
+    pub max_result_bytes: usize,
+}
+
+/// One `openapi` upstream under one set of settings.
+pub struct Upstream {
+    name: Arc<str>,
+    api: Arc<Api>,
+    limits: Limits,
+    connector: Connector,
+    turns: Turns,
+    state: watch::Sender<State>,
+    /// Until then, lists and calls wait for the first attempt.
+    awaited_until: Instant,
+    changes: Changes,
+    retired: CancellationToken,
+}
+
+#[derive(Clone)]
+struct State {
+    health: Health,
+    /// Those of the last good reading.
+    tools: Arc<Tools>,
+    has_read: bool,
+    has_tried: bool,
+}
+
+impl Upstream {
+    /// Starts reading the document. The tools of a `predecessor` with the same one serve meanwhile.
+    pub fn start(
+        name: &str,
+        api: &Api,
+        limits: Limits,
+        predecessor: Option<&Self>,
+        changes: &Changes,
+    ) -> Arc<Self> {
+        let same =
+            predecessor.filter(|old| old.api.document == api.document && old.api.tags == api.tags);
+        let mut state = same.map_or_else(State::empty, |old| old.state.borrow().clone());
+        state.has_tried = false;
+        let wait = if state.has_read {
+            RELOAD_WAIT
+        } else {
+            START_WAIT
+        };
+        let upstream = Arc::new(Self {
+            name: name.into(),
+            api: Arc::new(api.clone()),
+            limits,
+            connector: Connector::trusting(&api.certificates),
+            turns: predecessor.map(|old| old.turns.clone()).unwrap_or_default(),
+            state: watch::Sender::new(state),
+            awaited_until: Instant::now() + wait,
+            changes: changes.clone(),
+            retired: CancellationToken::new(),
+        });
+        let retired = upstream.retired.clone();
+        tokio::spawn(retired.run_until_cancelled_owned(upstream.clone().keep_reading()));
+        upstream
+    }
+
+    /// Whether it can be used, since when, and why not.
+    pub fn health(&self) -> Health {
+        self.state.borrow().health.clone()
+    }
+
+    /// Waits until the first attempt to read the document has ended.
+    pub async fn first_attempt(&self) {
+        let mut state = self.state.subscribe();
+        let tried = async { _ = state.wait_for(|state| state.has_tried).await };
+        self.retired.run_until_cancelled(tried).await;
+    }
+
+    /// Stops reading the document. Calls that have begun go on.
+    pub fn retire(&self) {
+        self.retired.cancel();
+    }
+
+    async fn keep_reading(self: Arc<Self>) {
+        let new_backoff = || Backoff::new(Duration::from_millis(500), REREAD_PAUSE);
+        let mut backoff = new_backoff();
+        let mut last = None;
+        let mut last_error = String::new();
+        loop {
+            match self.read(last).await {
+                Ok(fingerprint) => {
+                    last = fingerprint.or(last);
+                    backoff = new_backoff();
+                    last_error.clear();
+                    let megabytes = last.map_or(0, |last| last.bytes / 1_000_000);
+                    sleep(LONGEST_PAUSE.min(REREAD_PAUSE * (1 + megabytes as u32))).await;
+                }
+                Err(error) => {
+                    self.note_unreadable(&error, &mut last_error);
+                    // A document that came whole will not be mended within a moment.
+                    match error {
+                        Error::Unusable(_) if self.api.document.url().is_some() => {
+                            sleep(REREAD_PAUSE).await
+                        }
+                        _ => backoff.wait().await,
+                    }
+                }
+            }
+        }
+    }
+
+    /// Puts the document's tools in force, unless it is the same as at the `last` reading.
+    async fn read(&self, last: Option<Fingerprint>) -> Result<Option<Fingerprint>, Error> {
+        // All documents share one turn, so that they do not crowd out callers' work.
+        let holder = Holder::from("OpenAPI documents");
+        let loaded = document::load(&self.api, &self.connector, &holder, last).await?;
+        let Some((document, fingerprint)) = loaded else {
+            return Ok(None);
+        };
+        let api = self.api.clone();
+        let making = move |stop: &_| Tools::of(&document, &api, stop);
+        let tools = cpu::run(Lane::Parsing, &holder, making).await;
+        self.put_in_force(tools.map_err(Error::Unusable)?);
+        Ok(Some(fingerprint))
+    }
+
+    fn put_in_force(&self, mut tools: Tools) {
+        let before = self.state.borrow().clone();
+        let upstream = &*self.name;
+        let new_notes = tools.notes.difference(&before.tools.notes);
+        for note in new_notes.take(MAX_LOGGED_NOTES) {
+            tracing::warn!(upstream, "{note}");
+        }
+        if !before.has_read {
+            tracing::info!(
+                upstream,
+                operations = tools.plans.len(),
+                "the upstream is ready"
+            );
+        }
+        let is_same = tools.listing == before.tools.listing;
+        if is_same {
+            tools.listing = before.tools.listing.clone();
+        }
+        self.state.send_modify(|state| {
+            if !state.has_read {
+                state.health.enter(Phase::Ready, None);
+            }
+            state.tools = Arc::new(tools);
+            state.has_read = true;
+            state.has_tried = true;
+        });
+        if !is_same {
+            let was_awaited = !before.has_tried && Instant::now() < self.awaited_until;
+            self.changes.announce(Change {
+                source: Some(self.name.clone()),
+                kinds: BTreeSet::from_iter((!was_awaited).then_some(ListKind::Tools)),
+                concerns: Arc::new(|_| true),
+            });
+        }
+    }
+
+    fn note_unreadable(&self, cause: &Error, last_logged: &mut String) {
+        let error = format!("its document cannot be used: {cause}");
+        self.state.send_modify(|state| {
+            if !state.has_read {
+                state.health.enter(Phase::Down, Some(cause));
+            }
+            state.health.note_error(&error);
+            state.has_tried = true;
+        });
+        if error != *last_logged {
+            let upstream = &*self.name;
+            if self.state.borrow().has_read {
+                tracing::warn!(upstream, error, "the upstream keeps its last good tools");
+            } else {
+                tracing::warn!(upstream, error, "the upstream is down; trying again");
+            }
+            *last_logged = error;
+        }
+    }
+
+    /// An API has no ping, so its state follows whether the latest call could connect.
+    fn note_call(&self, error: Option<&Error>) {
+        let phase = match error {
+            None => Phase::Ready,
+            Some(Error::Unreachable(_)) => Phase::Failing,
+            Some(_) => return,
+        };
+        if self.state.borrow().health.phase == phase {
+            return;
+        }
+        self.state
+            .send_modify(|state| _ = state.health.enter(phase, error));
+        let upstream = &*self.name;
+        match error.map(Error::to_string) {
+            Some(error) => tracing::warn!(upstream, error, "the upstream is failing"),
+            None => tracing::info!(upstream, "the upstream answers again"),
+        }
+    }
+
+    async fn tools(&self) -> Arc<Tools> {
+        if !self.state.borrow().has_tried {
+            let _ = timeout_at(self.awaited_until, self.first_attempt()).await;
+        }
+        self.state.borrow().tools.clone()
+    }
+
+    async fn call(
+        &self,
+        request: Request,
+        context: &RequestContext,
+        deadline: &Arc<Deadline>,
+    ) -> Result<Json, Failure> {
+        let tools = self.tools().await;
+        let name = request
+            .subject()
+            .filter(|_| request.method == method::CALL_TOOL);
+        let plan = name.and_then(|name| tools.plans.get(&*name));
+        let plan = plan.ok_or(Failure::NotMine)?;
+        let mut given = request.arguments();
+        let call = plan
+            .prepare(&mut given, &self.api)
+            .map_err(Failure::refusal)?;
+
+        let _turn =
+            wait_for_turn(&self.turns, &self.name, self.limits.max_in_flight, context).await?;
+        let subject = format!("Upstream {}", self.name);
+        let response = call.send(&self.connector).await;
+        self.note_call(response.as_ref().err());
+        let response = response.map_err(|error| Failure::of(&subject, error))?;
+        let output = Output::new(context, deadline, self.limits.max_result_bytes);
+        let mut result = rest::result_of(response, output, &subject).await?;
+        note_unknown(&mut result, &given);
+        Ok(result)
+    }
+}
+
+impl State {
+    fn empty() -> Self {
+        Self {
+            health: Health::starting(),
+            tools: Arc::default(),
+            has_read: false,
+            has_tried: false,
+        }
+    }
+}
+
+impl Source for Upstream {
+    fn listed(&self, _: Option<&ClientProfile>) -> Arc<Listing> {
+        self.state.borrow().tools.listing.clone()
+    }
+
+    fn list<'a>(&'a self, _: Option<&'a RequestContext>) -> BoxFuture<'a, Arc<Listing>> {
+        self.tools().map(|tools| tools.listing.clone()).boxed()
+    }
+
+    fn handle<'a>(
+        &'a self,
+        request: Request,
+        context: &'a RequestContext,
+        deadline: &'a Arc<Deadline>,
+    ) -> BoxFuture<'a, Result<Json, Failure>> {
+        self.call(request, context, deadline).boxed()
+    }
+}

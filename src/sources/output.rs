@@ -1,0 +1,156 @@
+//! Gathers what a command prints or an API answers, and makes a tool's result of it, within the
+//! limits on one result and on the memory of all.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+
+use super::{Failure, RequestContext};
+use crate::limits::cpu::{self, Lane};
+use crate::limits::{Deadline, Reservation, SMALL_RESULT};
+use crate::protocol::shape::text_block;
+use crate::protocol::{Json, Object};
+
+/// While a result is made there are the bytes, their text, and the result, which may hold both.
+const COPIES: usize = 4;
+
+/// Bytes that are arriving.
+pub struct Output<'a> {
+    context: &'a RequestContext,
+    deadline: &'a Arc<Deadline>,
+    /// `server.max_result_bytes`.
+    pub limit: usize,
+    bytes: Vec<u8>,
+    room: Option<Reservation>,
+}
+
+impl<'a> Output<'a> {
+    /// Nothing has come yet.
+    pub fn new(context: &'a RequestContext, deadline: &'a Arc<Deadline>, limit: usize) -> Self {
+        Self {
+            context,
+            deadline,
+            limit,
+            bytes: Vec::new(),
+            room: None,
+        }
+    }
+
+    /// Adds the next bytes, once there is room for them.
+    pub async fn push(&mut self, chunk: &[u8]) -> Result<(), Failure> {
+        let length = self.bytes.len() + chunk.len();
+        if length > self.limit {
+            return Err(Failure::too_large(self.limit));
+        }
+        if length > self.bytes.capacity() {
+            let capacity = length.next_power_of_two().min(self.limit);
+            if capacity > SMALL_RESULT {
+                self.reserve(capacity).await;
+            }
+            self.bytes.reserve_exact(capacity - self.bytes.len());
+        }
+        self.bytes.extend_from_slice(chunk);
+        Ok(())
+    }
+
+    /// The wait is ours, so it does not count against the call's time.
+    async fn reserve(&mut self, bytes: usize) {
+        let allowance = &self.context.allowance;
+        let _stopped = self.deadline.pause();
+        let room = self.room.get_or_insert_with(|| allowance.open());
+        room.resize(allowance, bytes).await;
+    }
+
+    /// The result that `build` makes of the bytes. A large one keeps its room until it is dropped.
+    pub async fn into_result(mut self, build: impl FnOnce(Bytes) -> Json + Send + 'static) -> Json {
+        if self.room.is_some() {
+            self.reserve(COPIES * self.bytes.len()).await;
+        }
+        let bytes = Bytes::from(self.bytes);
+        let Some(room) = self.room else {
+            return build(bytes);
+        };
+        let _stopped = self.deadline.pause();
+        cpu::run(Lane::Parsing, &self.context.caller.name, move |_| {
+            let text = build(bytes).to_vec();
+            Json::parse(Arc::new(room).attach(text)).unwrap_or(Json::NULL)
+        })
+        .await
+    }
+}
+
+/// A tool's result in the making.
+pub struct Draft {
+    content: Vec<Json>,
+    pub structured: Option<Json>,
+}
+
+impl Draft {
+    /// A result that starts with this text.
+    pub fn text(text: &str) -> Self {
+        Self::of(text_block(text))
+    }
+
+    /// A result that starts with an image.
+    pub fn image(media_type: &str, bytes: &[u8]) -> Self {
+        let block = Object::default()
+            .with("type", "image")
+            .with("data", &*BASE64_STANDARD.encode(bytes))
+            .with("mimeType", media_type);
+        Self::of(block.into())
+    }
+
+    /// A result that starts with bytes of any other kind.
+    pub fn resource(uri: &str, media_type: &str, bytes: &[u8]) -> Self {
+        let resource = Object::default()
+            .with("uri", uri)
+            .with("mimeType", media_type)
+            .with("blob", &*BASE64_STANDARD.encode(bytes));
+        let block = Object::default().with("type", "resource");
+        Self::of(block.with("resource", resource).into())
+    }
+
+    fn of(block: Json) -> Self {
+        Self {
+            content: vec![block],
+            structured: None,
+        }
+    }
+
+    /// Adds a block of text.
+    pub fn add(&mut self, text: &str) {
+        self.content.push(text_block(text));
+    }
+
+    /// The structured form repeats the text, so it is left out where both would pass `limit`.
+    pub fn finish(self, limit: usize) -> Json {
+        let plain = Object::default()
+            .with("content", self.content)
+            .with("isError", Json::literal("false"));
+        let whole = self
+            .structured
+            .map(|structured| Json::from(plain.clone().with("structuredContent", structured)));
+        whole
+            .filter(|whole| whole.size() + SMALL_RESULT.min(limit / 8) <= limit)
+            .unwrap_or_else(|| plain.into())
+    }
+}
+
+/// Tells the model of the arguments that its call had and the tool has not. Refusing them would
+/// break the clients that add their own.
+pub fn note_unknown(result: &mut Json, unknown: &Object) {
+    let names = unknown.iter().filter(|(_, value)| !value.is_null());
+    let names: Vec<_> = names.map(|(name, _)| name).collect();
+    if names.is_empty() {
+        return;
+    }
+    let names = crate::text::excerpt(&names.join(", "), 300);
+    let note = format!("These are not arguments of this tool, and were not used: {names}");
+    let content = result
+        .object_mut()
+        .and_then(|fields| fields.get_mut("content"));
+    if let Some(blocks) = content.and_then(Json::array_mut) {
+        blocks.push(text_block(&note));
+    }
+}

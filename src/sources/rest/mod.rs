@@ -1,0 +1,112 @@
+//! Calls an HTTP API for a tool. OpenAPI upstreams and declared requests share this.
+
+pub mod form;
+mod reply;
+pub mod style;
+pub mod target;
+
+use bytes::Bytes;
+pub use reply::result_of;
+use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
+use reqwest::{Method, Response, StatusCode};
+use serde_json::{Value, json};
+use url::Url;
+
+use crate::client::Error;
+use crate::outbound::{self, Connector};
+
+const MAX_REDIRECTS: usize = 5;
+
+/// A request that is ready to be sent.
+pub struct Call {
+    pub method: Method,
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Option<Body>,
+    /// The parameters that the URL holds, and that a redirect within the origin must keep.
+    pub lasting_query: Vec<(String, String)>,
+}
+
+/// A request's body.
+pub struct Body {
+    pub media_type: String,
+    pub bytes: Bytes,
+}
+
+impl Call {
+    /// Follows redirects within the origin, which alone may see the credentials. Any other redirect
+    /// is the response.
+    pub async fn send(mut self, connector: &Connector) -> Result<Response, Error> {
+        let mut response = self.send_once(connector).await?;
+        for _ in 0..MAX_REDIRECTS {
+            let next = outbound::redirect(&response);
+            let Some(next) = next.filter(|next| next.origin() == self.url.origin()) else {
+                break;
+            };
+            self.redirect(response.status(), next);
+            let sent = self.send_once(connector).await;
+            response = sent.map_err(Error::in_mid_call)?;
+        }
+        Ok(response)
+    }
+
+    async fn send_once(&self, connector: &Connector) -> Result<Response, Error> {
+        let client = connector.client(&self.url).map_err(Error::Unreachable)?;
+        let mut headers = self.headers.clone();
+        let bytes = self.body.as_ref().map(|body| body.bytes.clone());
+        if let Some(Body { media_type, .. }) = &self.body
+            && let Ok(value) = HeaderValue::from_str(media_type)
+            // A multipart body cannot be read without its own boundary.
+            && (!headers.contains_key(header::CONTENT_TYPE) || media_type.starts_with("multipart/"))
+        {
+            headers.insert(header::CONTENT_TYPE, value);
+        }
+        // Some servers answer 411 unless an empty body has its length.
+        if bytes.is_some() || [Method::POST, Method::PUT, Method::PATCH].contains(&self.method) {
+            let length = bytes.as_ref().map_or(0, Bytes::len);
+            headers.insert(header::CONTENT_LENGTH, length.into());
+        }
+        let request = client.request(self.method.clone(), self.url.clone());
+        let request = request.headers(headers).body(bytes.unwrap_or_default());
+        Ok(request.send().await?)
+    }
+
+    fn redirect(&mut self, status: StatusCode, next: Url) {
+        let shows_the_outcome = match status.as_u16() {
+            303 => self.method != Method::HEAD,
+            301 | 302 => self.method == Method::POST,
+            _ => false,
+        };
+        if shows_the_outcome {
+            self.method = Method::GET;
+            self.body = None;
+        }
+        self.url.set_path(next.path());
+        self.url.set_query(next.query());
+        for (name, value) in &self.lasting_query {
+            if next.query_pairs().all(|(kept, _)| kept != **name) {
+                self.url.query_pairs_mut().append_pair(name, value);
+            }
+        }
+    }
+}
+
+/// An argument as a header's value.
+pub fn header_value(name: &HeaderName, text: &str) -> Result<HeaderValue, String> {
+    HeaderValue::from_str(text.trim_matches([' ', '\t'])).map_err(|_| {
+        format!("The value for the header {name} may hold no line end or control character")
+    })
+}
+
+/// A tool's annotations, as far as its method shows them. A POST may add or destroy, so it keeps
+/// the default, which assumes the worst.
+pub fn annotations(method: &Method) -> Value {
+    let mut hints = json!({
+        "readOnlyHint": method.is_safe(),
+        "idempotentHint": method.is_idempotent(),
+    });
+    if *method != Method::POST {
+        hints["destructiveHint"] = (!method.is_safe()).into();
+    }
+    hints
+}

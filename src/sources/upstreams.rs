@@ -1,0 +1,130 @@
+//! The upstreams that are running, of either kind.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Changes, Health, Source, mcp, openapi};
+use crate::limits::ResultMemory;
+use crate::settings::{self, Settings};
+
+/// One table of `[upstreams]` at work.
+#[derive(Clone)]
+pub enum Upstream {
+    Mcp(Arc<mcp::Upstream>),
+    OpenApi(Arc<openapi::Upstream>),
+}
+
+impl Upstream {
+    /// What the gateway lists and calls.
+    pub fn source(&self) -> Arc<dyn Source> {
+        match self {
+            Self::Mcp(server) => server.clone(),
+            Self::OpenApi(api) => api.clone(),
+        }
+    }
+
+    /// Whether it can be used, since when, and why not.
+    pub fn health(&self) -> Health {
+        match self {
+            Self::Mcp(server) => server.health(),
+            Self::OpenApi(api) => api.health(),
+        }
+    }
+
+    async fn first_attempt(&self) {
+        match self {
+            Self::Mcp(server) => server.first_attempt().await,
+            Self::OpenApi(api) => api.first_attempt().await,
+        }
+    }
+
+    fn retire(&self) {
+        match self {
+            Self::Mcp(server) => server.retire(),
+            Self::OpenApi(api) => api.retire(),
+        }
+    }
+}
+
+/// The upstreams in force. An MCP server outlives a reload that leaves it alone.
+pub struct Upstreams {
+    running: Mutex<BTreeMap<String, Upstream>>,
+    shared: mcp::Shared,
+    changes: Changes,
+}
+
+impl Upstreams {
+    /// No upstream runs until `apply`.
+    pub fn new(changes: Changes, memory: ResultMemory) -> Self {
+        Self {
+            running: Mutex::default(),
+            shared: mcp::Shared::new(changes.clone(), memory),
+            changes,
+        }
+    }
+
+    /// Starts what is new, and retires what is gone once its calls have ended. The rest keeps
+    /// running. It returns the upstreams in force, by name.
+    pub fn apply(&self, settings: &Settings) -> BTreeMap<String, Upstream> {
+        let max_result_bytes = settings.server.max_result_bytes;
+        self.shared.size_limit.set(max_result_bytes);
+        let mut running = self.running.lock();
+        let mut before = std::mem::take(&mut *running);
+        for (name, wanted) in &settings.upstreams {
+            let upstream = match before.remove(name) {
+                Some(Upstream::Mcp(same)) if same.reconfigure(wanted) => Some(Upstream::Mcp(same)),
+                old => self.start(name, wanted, old, max_result_bytes),
+            };
+            running.extend(upstream.map(|upstream| (name.clone(), upstream)));
+        }
+        before.values().for_each(Upstream::retire);
+        running.clone()
+    }
+
+    /// The old one's tools stay listed until its successor has its own.
+    fn start(
+        &self,
+        name: &str,
+        wanted: &settings::Upstream,
+        old: Option<Upstream>,
+        max_result_bytes: usize,
+    ) -> Option<Upstream> {
+        old.iter().for_each(Upstream::retire);
+        if let Some(api) = &wanted.api {
+            let predecessor = match &old {
+                Some(Upstream::OpenApi(old)) => Some(&**old),
+                _ => None,
+            };
+            let limits = openapi::Limits {
+                max_in_flight: wanted.max_in_flight,
+                max_result_bytes,
+            };
+            let started = openapi::Upstream::start(name, api, limits, predecessor, &self.changes);
+            return Some(Upstream::OpenApi(started));
+        }
+        let launch = wanted.launch.as_ref()?;
+        let listing = old.map(|old| old.source().listed(None)).unwrap_or_default();
+        let started = mcp::Upstream::start(name, wanted, launch, listing, &self.shared);
+        Some(Upstream::Mcp(started))
+    }
+
+    /// The upstreams in force, by name.
+    pub fn all(&self) -> BTreeMap<String, Upstream> {
+        self.running.lock().clone()
+    }
+
+    /// Waits until each upstream's first attempt to connect has ended.
+    pub async fn probed(&self) {
+        for upstream in self.all().values() {
+            upstream.first_attempt().await;
+        }
+    }
+
+    /// Ends every session and child, without waiting for calls.
+    pub async fn shut_down(&self) {
+        self.all().values().for_each(Upstream::retire);
+        self.shared.shut_down().await;
+    }
+}

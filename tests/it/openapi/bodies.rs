@@ -1,0 +1,189 @@
+//! Arguments as a request's body.
+
+use super::*;
+
+fn post(media_type: &str, media: Value) -> Value {
+    let body = json!({ "required": true, "content": { media_type: media } });
+    json!({ "post": { "requestBody": body } })
+}
+
+fn body(request: &wiremock::Request) -> String {
+    String::from_utf8_lossy(&request.body).into()
+}
+
+/// A multipart body with `|` for its boundary, and a space for each line end.
+fn parts(request: &wiremock::Request) -> String {
+    let (kind, boundary) = header(request, "content-type")
+        .split_once("; boundary=")
+        .unwrap();
+    assert_eq!(kind, "multipart/form-data");
+    body(request)
+        .replace(&format!("--{boundary}"), "|")
+        .replace("Content-Disposition: form-data; ", "")
+        .replace("\r\n", " ")
+}
+
+#[tokio::test]
+async fn an_objects_properties_are_arguments_and_any_other_body_is_one() {
+    let properties = json!({
+        "id": { "readOnly": true },
+        "a[b]": { "type": "string" },
+        "tags": { "type": "array" },
+        "note": { "type": "string", "nullable": true },
+        "size": { "type": "integer" },
+    });
+    let object = json!({ "schema": { "properties": properties } });
+    let paths = json!({
+        "/spread": post("application/json", object.clone()),
+        "/clash/{size}": post("application/vnd.a+json", object),
+        "/list": post("*/*", json!({ "schema": { "type": "array" } })),
+        "/open": post("application/json", json!({ "schema": { "properties": properties, "additionalProperties": true } })),
+    });
+    let api = Api::of(openapi(paths), "").await;
+    let given =
+        json!({ "id": 1, "a_b": "x", "tags": "[1]", "note": null, "size": null, "more": 2 });
+    let sent = api.sent("post_spread", given.clone()).await;
+    assert_eq!(body(&sent), r#"{"a[b]":"x","tags":[1],"note":null}"#);
+    assert_eq!(header(&sent, "content-type"), "application/json");
+    assert_eq!(
+        body(&api.sent("post_open", given).await),
+        r#"{"a[b]":"x","tags":[1],"note":null,"more":2}"#
+    );
+
+    let sent = api
+        .sent(
+            "post_clash_size",
+            json!({ "size": 1, "body": { "size": 2 } }),
+        )
+        .await;
+    assert_eq!(
+        (sent.url.path(), &*body(&sent)),
+        ("/clash/1", r#"{"size":2}"#)
+    );
+    assert_eq!(header(&sent, "content-type"), "application/vnd.a+json");
+    assert_eq!(
+        body(&api.sent("post_list", json!({ "body": [1.5] })).await),
+        "[1.5]"
+    );
+}
+
+#[tokio::test]
+async fn only_a_required_body_is_sent_when_it_is_empty() {
+    let object = json!({ "schema": { "properties": { "a": {} }, "required": ["a"] } });
+    let mut optional = post("application/json", object.clone());
+    optional["post"]["requestBody"]["required"] = false.into();
+    let paths = json!({
+        "/json": post("application/json", object.clone()),
+        "/form": post("application/x-www-form-urlencoded", object),
+        "/optional": optional,
+    });
+    let api = Api::of(openapi(paths), "").await;
+    assert_eq!(body(&api.sent("post_json", json!({})).await), "{}");
+    let form = api.sent("post_form", json!({})).await;
+    assert_eq!(
+        header(&form, "content-type"),
+        "application/x-www-form-urlencoded"
+    );
+    let none = api.sent("post_optional", json!({})).await;
+    assert!(none.body.is_empty() && !none.headers.contains_key("content-type"));
+    assert_eq!(
+        api.app.tool("post_optional").await["inputSchema"].get("required"),
+        None
+    );
+}
+
+#[tokio::test]
+async fn a_form_nests_in_brackets() {
+    let media = json!({
+        "schema": { "properties": { "note": {}, "items": {}, "expand": {}, "tags": {}, "raw": {} } },
+        "encoding": { "expand": { "style": "deepObject" }, "raw": { "contentType": "application/json" } },
+    });
+    let api = Api::of(
+        openapi(json!({ "/": post("application/x-www-form-urlencoded", media) })),
+        "",
+    )
+    .await;
+    let given = json!({
+        "note": "a&b=c", "items": [{ "price": { "cents": 5 } }], "expand": ["x"], "tags": [1, 2],
+        "raw": { "a": 1 },
+    });
+    let sent = api.sent("post", given).await;
+    let pairs =
+        url::form_urlencoded::parse(&sent.body).map(|(name, value)| format!("{name}: {value}"));
+    let expected = [
+        "note: a&b=c",
+        "items[0][price][cents]: 5",
+        "expand[0]: x",
+        "tags: 1",
+        "tags: 2",
+        r#"raw: {"a":1}"#,
+    ];
+    assert_eq!(pairs.collect::<Vec<_>>(), expected);
+}
+
+#[tokio::test]
+async fn files_text_and_bytes_are_sent_as_they_were_given() {
+    let file = json!({ "type": "string", "format": "binary" });
+    let fields = json!({ "title": {}, "meta": {}, "files": { "type": "array", "items": file } });
+    let paths = json!({
+        "/upload": post("multipart/form-data", json!({ "schema": { "properties": fields } })),
+        "/bytes": post("application/octet-stream", json!({ "schema": file })),
+        "/text": post("text/csv", json!({ "schema": { "type": "string" } })),
+    });
+    let api = Api::of(openapi(paths), "").await;
+    let files = ["aGk=", "data:text/csv;name=a%22%0A.csv;base64,YSxi"];
+    let sent = api
+        .sent(
+            "post_upload",
+            json!({ "title": "é", "meta": { "a": 1 }, "files": files }),
+        )
+        .await;
+    let expected = concat!(
+        r#"| name="title"  é | name="meta" Content-Type: application/json  {"a":1} "#,
+        r#"| name="files"; filename="files" Content-Type: application/octet-stream  hi "#,
+        r#"| name="files"; filename="a%22%0A.csv" Content-Type: text/csv  a,b |-- "#,
+    );
+    assert_eq!(parts(&sent), expected);
+    assert_eq!(
+        api.sent("post_bytes", json!({ "body": "AP8=" })).await.body,
+        [0, 255]
+    );
+    let sent = api.sent("post_text", json!({ "body": "AP8=" })).await;
+    assert_eq!(
+        (header(&sent, "content-type"), &*body(&sent)),
+        ("text/csv", "AP8=")
+    );
+}
+
+#[tokio::test]
+async fn swaggers_body_and_form_parameters_become_bodies() {
+    let with = |parameters: Value| json!({ "post": { "parameters": parameters } });
+    let field = |name: &str, kind: &str| json!({ "name": name, "in": "formData", "type": kind });
+    let paths = json!({
+        "/json": with(json!([{ "name": "pet", "in": "body", "schema": { "$ref": "#/definitions/Pet" } }])),
+        "/form": with(json!([field("a", "string"), field("b", "array")])),
+        "/file": with(json!([field("a", "file")])),
+    });
+    let document = json!({
+        "swagger": "2.0", "consumes": ["application/xml", "application/json"], "paths": paths,
+        "produces": ["application/xml", "application/json"],
+        "definitions": { "Pet": { "properties": { "a": {} } } },
+    });
+    let api = Api::of(document, "").await;
+    let sent = api.sent("post_json", json!({ "a": 1 })).await;
+    assert_eq!(
+        (header(&sent, "accept"), &*body(&sent)),
+        ("application/json", r#"{"a":1}"#)
+    );
+    assert_eq!(
+        body(
+            &api.sent("post_form", json!({ "a": "x y", "b": [1, 2] }))
+                .await
+        ),
+        "a=x%20y&b=1,2"
+    );
+    assert_has(
+        parts(&api.sent("post_file", json!({ "a": "aGk=" })).await),
+        r#"filename="a""#,
+    );
+}
