@@ -80,6 +80,13 @@ impl<'a> Output<'a> {
     }
 }
 
+/// Whether bytes are better given in base64, since as text in JSON they would grow many times over.
+pub fn would_swell(bytes: &[u8]) -> bool {
+    let is_escaped_at_length = |byte: &&u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
+    bytes.len() > SMALL_RESULT
+        && bytes.iter().filter(is_escaped_at_length).count() > bytes.len() / 8
+}
+
 /// A tool's result in the making.
 pub struct Draft {
     content: Vec<Json>,

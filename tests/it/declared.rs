@@ -125,6 +125,18 @@ async fn output_is_limited_and_calls_take_turns() {
         "server.max_result_bytes",
     );
 
+    let app = script(
+        "head -c 60000 /dev/zero",
+        "[server]\nmax_result_bytes = 100000",
+    )
+    .start()
+    .await;
+    let reply = app.call("run", json!({})).await;
+    assert_eq!(
+        reply["result"]["content"][0]["resource"]["blob"],
+        "A".repeat(80_000)
+    );
+
     let alone = "mkdir lock && sleep 0.05 && rmdir lock && echo alone";
     let app = script(alone, "max_in_flight = 1").start().await;
     let replies = futures_util::future::join_all((0..8).map(|_| app.call("run", json!({})))).await;

@@ -13,7 +13,7 @@ use crate::client::{Error, Program, Started};
 use crate::protocol::Json;
 use crate::settings::scrub;
 use crate::sources::Failure;
-use crate::sources::output::{Draft, Output};
+use crate::sources::output::{Draft, Output, would_swell};
 
 /// What the command has left running gets this long to finish its output.
 const LINGER: Duration = Duration::from_millis(200);
@@ -153,7 +153,8 @@ fn draft(printed: &Bytes, stderr: &End, uri: &str) -> Draft {
         return Draft::text(&format!("The command succeeded, with no output.{quote}"));
     }
     let text = String::from_utf8_lossy(printed);
-    if text.contains('\0') && text.contains(char::REPLACEMENT_CHARACTER) {
+    let is_binary = text.contains('\0') && text.contains(char::REPLACEMENT_CHARACTER);
+    if is_binary || would_swell(printed) {
         return Draft::resource(uri, mime::APPLICATION_OCTET_STREAM.as_ref(), printed);
     }
     let mut draft = Draft::text(&text);

@@ -14,7 +14,7 @@ use crate::outbound;
 use crate::protocol::{Json, Object};
 use crate::settings::scrub;
 use crate::sources::Failure;
-use crate::sources::output::{Draft, Output};
+use crate::sources::output::{Draft, Output, would_swell};
 use crate::text::shorten;
 
 /// The formats that model APIs take. Any other would fail the model's whole request.
@@ -90,7 +90,7 @@ impl Head {
         }
         let essence = self.media_type.as_ref().map(Mime::essence_str);
         let essence = essence.unwrap_or(mime::APPLICATION_OCTET_STREAM.as_ref());
-        let mut draft = if self.is_text(body) {
+        let mut draft = if self.is_text(body) && !would_swell(body) {
             self.draft_of_text(&self.decode(body))
         } else if IMAGE_TYPES.contains(&essence) {
             Draft::image(essence, body)

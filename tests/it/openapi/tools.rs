@@ -9,7 +9,7 @@ fn post(schema: Value) -> Value {
 #[tokio::test]
 async fn names_are_unique_and_do_not_depend_on_the_order() {
     let named = |id: &str| json!({ "get": { "operationId": id } });
-    let mut paths = vec![
+    let mut paths = [
         ("/a", named("pets/list")),
         ("/b", named("pets.list")),
         ("/c", named("one of a kind")),

@@ -25,6 +25,7 @@ pub fn parse(bytes: &[u8], values_left: &mut usize) -> Result<Node, String> {
     match text.trim_start().chars().next() {
         None => Err("it is empty".into()),
         Some('<') => Err("it is a web page or XML. Give the JSON or YAML document itself".into()),
+        Some('/') => Err("it starts with a comment, which JSON does not allow".into()),
         Some('{') => json(&text, reader).map_err(|why| format!("it cannot be read as JSON: {why}")),
         Some(_) => yaml(&text, reader).map_err(|why| format!("it cannot be read as YAML: {why}")),
     }

@@ -32,9 +32,8 @@ pub fn declared<'a>(operation: &Operation<'a>) -> Result<Vec<Declared<'a>>, Stri
     let mut positions = HashMap::new();
     let lists = [operation.path_item, operation.node].map(|owner| &owner["parameters"]);
     for list in lists {
-        // `parameters: {}` is common for none.
         let listed = operation.document.follow(list)?.items().iter();
-        for node in listed.filter(|node| node.key_count() > 0) {
+        for node in listed.filter(|node| !is_blank(node)) {
             let parameter = Declared::read(operation.document.follow(node)?)?;
             match *positions.entry(parameter.identity()).or_insert(all.len()) {
                 new if new == all.len() => all.push(parameter),
@@ -45,9 +44,15 @@ pub fn declared<'a>(operation: &Operation<'a>) -> Result<Vec<Declared<'a>>, Stri
     Ok(all)
 }
 
+/// Generators write `{}` for no parameters, and a parameter for an empty row of their form.
+fn is_blank(node: &Node) -> bool {
+    let has_empty_name = node["name"].text() == Some("") && node["in"].text() != Some("body");
+    node.is_table() && (node.key_count() == 0 || has_empty_name)
+}
+
 impl<'a> Declared<'a> {
     fn read(node: &'a Node) -> Result<Self, String> {
-        let location = node["in"].text().unwrap_or_default().to_lowercase();
+        let location = node["in"].prose().unwrap_or_default().to_lowercase();
         let name = node["name"].word().filter(|name| !name.is_empty());
         let name = name.or((location == "body").then_some("body".into()));
         let name = name
