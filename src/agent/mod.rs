@@ -3,6 +3,7 @@
 mod history;
 mod model;
 mod source;
+mod tools;
 
 use futures_util::future::join_all;
 use model::Model;
@@ -10,6 +11,7 @@ use rmcp::model::JsonObject;
 use serde::Serialize;
 use serde_json::{Value, json};
 pub use source::{ToolSource, result_text};
+use tools::OfferedTools;
 
 use crate::llm;
 use crate::settings::Settings;
@@ -127,59 +129,6 @@ impl Agent {
     }
 }
 
-/// The tools that the model is told of.
-#[derive(Default)]
-struct OfferedTools {
-    names: Vec<ToolNames>,
-    /// These are in the form that a model server takes.
-    definitions: Vec<Value>,
-}
-
-/// A tool's name for the model, beside its name at its source.
-struct ToolNames {
-    offered: String,
-    real: String,
-}
-
-impl OfferedTools {
-    fn new(tools: Vec<Value>) -> Self {
-        let mut all = Self::default();
-        for tool in &tools {
-            let Some(real) = tool["name"].as_str() else {
-                continue;
-            };
-            let offered = portable_name(real);
-            all.definitions.push(function_definition(&offered, tool));
-            all.names.push(ToolNames {
-                offered,
-                real: real.to_owned(),
-            });
-        }
-        all
-    }
-
-    /// The error tells the model which tools there are.
-    fn real_name(&self, name: &str) -> Result<&str, String> {
-        if let Some(tool) = self.names.iter().find(|tool| tool.offered == name) {
-            return Ok(&tool.real);
-        }
-        let known: Vec<&str> = self.names.iter().map(|tool| &*tool.offered).collect();
-        let known = known.join(", ");
-        Err(format!("Unknown tool: {name}. The tools are: {known}"))
-    }
-}
-
-fn function_definition(name: &str, tool: &Value) -> Value {
-    let description = tool["description"].as_str().unwrap_or_default();
-    let mut parameters = tool["inputSchema"].as_object().cloned().unwrap_or_default();
-    parameters.entry("type").or_insert(json!("object"));
-    parameters.entry("properties").or_insert(json!({}));
-    json!({
-        "type": "function",
-        "function": { "name": name, "description": description, "parameters": parameters },
-    })
-}
-
 fn tool_calls(choice: &Value) -> Vec<Value> {
     let listed = choice["message"]["tool_calls"].as_array();
     listed
@@ -249,9 +198,9 @@ async fn run_call(
         tool: &call.name,
         arguments: &call.written,
     });
-    let result = match (tools.real_name(&call.name), call.arguments) {
-        (Ok(name), Ok(arguments)) => source.call(name, arguments, None).await,
-        (Err(why), _) | (_, Err(why)) => Err(why),
+    let result = match call.arguments {
+        Ok(arguments) => tools.call(source, &call.name, arguments).await,
+        Err(why) => Err(why),
     };
     let failed = !result
         .as_ref()

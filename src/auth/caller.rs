@@ -1,59 +1,14 @@
-//! Who is calling, and what they may use.
+//! Who is calling.
 
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
 
+use serde_json::Value;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::settings::{Patterns, ToolName, matches, may_match_under};
-
-/// What a caller may use: whatever any one of its lists allows. A key has one list, and a token one
-/// for each scope.
-#[derive(Debug, Default)]
-pub struct Grant {
-    pub tools: Vec<Patterns>,
-    /// Whose resources and prompts: `files` for our own, or an upstream's name.
-    pub resources: Vec<Patterns>,
-    pub admin: bool,
-    /// Replaces `rate_limit.per_minute`.
-    pub per_minute: Option<u32>,
-    /// The OAuth scopes that it was made from.
-    pub scopes: Vec<String>,
-}
-
-impl Grant {
-    /// What `ACCESS_TOKEN` may use.
-    pub fn everything() -> Self {
-        Self {
-            tools: vec![Patterns::all()],
-            resources: vec![Patterns::all()],
-            admin: true,
-            ..Self::default()
-        }
-    }
-
-    /// Whether it allows the resources and prompts of this source.
-    pub fn allows_source(&self, name: &str) -> bool {
-        self.resources.iter().any(|list| list.grants(name.into()))
-    }
-
-    /// Whether it allows this tool.
-    pub fn allows_tool(&self, name: ToolName) -> bool {
-        self.tools.iter().any(|list| list.grants(name))
-    }
-
-    /// Whether it could allow some tool whose name starts with `prefix`.
-    pub fn allows_some_tool_under(&self, prefix: &str) -> bool {
-        let covers_all = |pattern: &str| pattern.ends_with('*') && matches(pattern, prefix);
-        let could_allow = |list: &Patterns| {
-            list.included()
-                .any(|pattern| may_match_under(pattern, prefix))
-                && !list.excluded().any(covers_all)
-        };
-        self.tools.iter().any(could_allow)
-    }
-}
+use super::Grant;
+use crate::settings::{CallerField, Patterns, matches};
 
 /// Whoever sent a request.
 #[derive(Clone, Debug)]
@@ -61,6 +16,10 @@ pub struct Caller {
     /// What limits count and logs name: `key:NAME`, `oauth:SUBJECT`, `ip:ADDRESS` or `local`.
     pub name: Arc<str>,
     pub grant: Arc<Grant>,
+    /// What the issuer says of them, if they came with its token.
+    pub login: Option<Arc<Login>>,
+    /// The view through which they call, which narrows the grant.
+    pub view: Option<Arc<str>>,
     /// Fires when the caller's credential stops being valid.
     pub revoked: CancellationToken,
     /// When the caller's token runs out. That ends its streams, while a call that has begun may
@@ -68,14 +27,64 @@ pub struct Caller {
     pub expires: Option<Instant>,
 }
 
+/// What an issuer's token says.
+#[derive(Debug, Default)]
+pub struct Login {
+    pub claims: Value,
+    pub groups: Vec<String>,
+    /// The value of `oauth.name_claim`.
+    pub display_name: Option<Arc<str>>,
+}
+
 impl Caller {
+    /// A caller with no view, whose credential does not run out.
     pub fn new(name: impl Into<Arc<str>>, grant: Grant) -> Self {
         Self {
             name: name.into(),
             grant: Arc::new(grant),
+            login: None,
+            view: None,
             revoked: CancellationToken::new(),
             expires: None,
         }
+    }
+
+    /// Whether a rule's `callers` means them, by their name or by one of their groups.
+    pub fn is_among(&self, callers: &Patterns) -> bool {
+        let groups = self.login.iter().flat_map(|login| &login.groups);
+        let groups: Vec<_> = groups.map(|group| format!("group:{group}")).collect();
+        let means = |pattern: &str| {
+            matches(pattern, &self.name) || groups.iter().any(|group| matches(pattern, group))
+        };
+        (callers.only_excludes() || callers.included().any(means)) && !callers.excluded().any(means)
+    }
+
+    /// Their value for a field of the settings. The error is a sentence that names the field.
+    pub fn value_of(&self, field: &CallerField) -> Result<String, String> {
+        let login = self.login.as_deref();
+        let value = match field {
+            CallerField::Id => Some(self.name.to_string()),
+            CallerField::Name => {
+                let without_kind = self
+                    .name
+                    .split_once(':')
+                    .map_or(&*self.name, |(_, rest)| rest);
+                let given = login.and_then(|login| login.display_name.as_deref());
+                Some(given.unwrap_or(without_kind).into())
+            }
+            CallerField::Var(name) => {
+                let mut values = self.grant.values_of(name);
+                let first = values.next();
+                if values.any(|other| Some(other) != first) {
+                    return Err(format!("the grants of {} differ on {field}", self.name));
+                }
+                first.map(Into::into)
+            }
+            CallerField::Claim(name) => login.and_then(|login| as_text(claim(&login.claims, name))),
+            CallerField::Header(_) => None,
+        };
+        let value = value.filter(|value| !value.is_empty());
+        value.ok_or_else(|| format!("{} has no value for {field}", self.name))
     }
 
     /// Waits until the caller's credential is revoked or runs out.
@@ -89,6 +98,28 @@ impl Caller {
     /// The person who started this process.
     pub fn local() -> Self {
         Self::new("local", Grant::everything())
+    }
+}
+
+/// A claim by its whole name, which may be a URL, or else by a path such as `realm_access.roles`.
+pub fn claim<'a>(claims: &'a Value, name: &str) -> &'a Value {
+    let by_path = || name.split('.').fold(claims, |outer, key| &outer[key]);
+    claims.get(name).unwrap_or_else(by_path)
+}
+
+/// A list's items are joined by commas.
+fn as_text(claim: &Value) -> Option<String> {
+    match claim {
+        Value::Null => None,
+        Value::String(text) => Some(text.clone()),
+        Value::Array(items) => Some(
+            items
+                .iter()
+                .filter_map(as_text)
+                .collect::<Vec<_>>()
+                .join(","),
+        ),
+        other => Some(other.to_string()),
     }
 }
 

@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::jwks::{Jwks, KeySet};
-use super::{Caller, Grant};
+use super::{Caller, Grant, Login};
 use crate::settings::OAuth;
 
 /// Clocks may disagree by this much.
@@ -57,8 +57,8 @@ impl Verifier {
         Arc::ptr_eq(&self.jwks, &before.jwks)
     }
 
-    /// The caller that a token stands for.
-    pub async fn verify(&self, token: &[u8]) -> Result<Caller, Rejection> {
+    /// The caller that a token stands for. A token that was issued for a view works only there.
+    pub async fn verify(&self, token: &[u8], view: Option<&str>) -> Result<Caller, Rejection> {
         let header = decode_header(token)
             .map_err(|_| Rejection::Invalid("it is neither a key nor a signed JWT"))?;
         // With a shared secret, a public key could stand in as the secret.
@@ -70,7 +70,7 @@ impl Verifier {
         let known_keys = self.jwks.current();
         let claims = match known_keys
             .as_ref()
-            .map(|keys| self.claims(token, &header, keys))
+            .map(|keys| self.claims(token, &header, keys, view))
         {
             None | Some(Err(UNKNOWN_KEY)) => {
                 let newer_keys = self
@@ -78,18 +78,30 @@ impl Verifier {
                     .newer_than(known_keys)
                     .await
                     .ok_or(Rejection::NoKeys)?;
-                self.claims(token, &header, &newer_keys)
+                self.claims(token, &header, &newer_keys, view)
             }
             Some(claims) => claims,
         };
-        self.caller(&claims.map_err(Rejection::Invalid)?)
+        self.caller(claims.map_err(Rejection::Invalid)?)
     }
 
-    fn claims(&self, token: &[u8], header: &Header, keys: &KeySet) -> Result<Value, &'static str> {
+    fn claims(
+        &self,
+        token: &[u8],
+        header: &Header,
+        keys: &KeySet,
+        view: Option<&str>,
+    ) -> Result<Value, &'static str> {
         let mut rules = Validation::new(header.alg);
         rules.set_required_spec_claims(&["iss", "aud", "exp"]);
         rules.set_issuer(&[&self.settings.issuer]);
-        rules.set_audience(&[self.settings.audience()]);
+        let of_view = view.map(|_| self.resource(view));
+        let audiences: Vec<_> = of_view
+            .as_deref()
+            .into_iter()
+            .chain([self.settings.audience()])
+            .collect();
+        rules.set_audience(&audiences);
         rules.leeway = LEEWAY_SECS;
         rules.validate_nbf = true;
         for key in keys.fitting(header) {
@@ -101,48 +113,40 @@ impl Verifier {
         Err(UNKNOWN_KEY)
     }
 
-    fn caller(&self, claims: &Value) -> Result<Caller, Rejection> {
+    fn caller(&self, claims: Value) -> Result<Caller, Rejection> {
         let subject = ["sub", "client_id"]
             .iter()
             .find_map(|name| claims[name].as_str().filter(|text| !text.is_empty()))
             .filter(|subject| subject.len() <= MAX_SUBJECT_BYTES)
             .ok_or(Rejection::Invalid("it has no subject of up to 256 bytes"))?;
-        let name = format!("oauth:{subject}").into();
+        let name: Arc<str> = format!("oauth:{subject}").into();
 
-        // Issuers write `scope` or `scp`, as text or as a list.
-        let written = [&claims["scope"], &claims["scp"]]
-            .into_iter()
-            .flat_map(|claim| {
-                claim
-                    .as_array()
-                    .map_or(std::slice::from_ref(claim), Vec::as_slice)
-            });
-        let grant = self.grant_for(
-            written
-                .filter_map(Value::as_str)
-                .flat_map(|text| text.split(' ')),
-        );
-        if grant.scopes.is_empty() {
+        let expires = expiry(&claims);
+        let login = Login {
+            claims,
+            ..Login::default()
+        };
+        let grant = self.grant_for(&login);
+        if grant.is_empty() {
             return Err(Rejection::NoScope(name));
         }
         Ok(Caller {
-            name,
-            grant: Arc::new(grant),
+            login: Some(Arc::new(login)),
             revoked: self.revoked.clone(),
-            expires: expiry(claims),
+            expires,
+            ..Caller::new(name, grant)
         })
     }
 
-    /// What those of these scopes that we know allow together.
-    pub fn grant_for<'a>(&self, scopes: impl Iterator<Item = &'a str>) -> Grant {
-        let mut grant = Grant::default();
-        for (name, scope) in scopes.filter_map(|name| self.settings.scopes.get_key_value(name)) {
-            grant.scopes.push(name.clone());
-            grant.tools.push(scope.tools.clone());
-            grant.resources.push(scope.resources.clone());
-            grant.admin |= scope.admin;
-        }
-        grant
+    /// What those of a token's scopes that we know allow together.
+    pub fn grant_for(&self, login: &Login) -> Grant {
+        // Issuers write `scope` or `scp`, as text or as a list.
+        let written = ["scope", "scp"]
+            .into_iter()
+            .flat_map(|name| texts(&login.claims[name]));
+        let scopes = written.flat_map(|text| text.split(' '));
+        let scopes = scopes.filter_map(|name| self.settings.scopes.get(name));
+        Grant::of(scopes.cloned().collect())
     }
 
     /// The scopes that we know.
@@ -150,27 +154,49 @@ impl Verifier {
         self.settings.scopes.keys().map(String::as_str).collect()
     }
 
-    /// The document at `METADATA_PATH`.
-    pub fn metadata(&self) -> Value {
+    /// The document at `METADATA_PATH`, for a view or for the whole.
+    pub fn metadata(&self, view: Option<&str>) -> Value {
         json!({
-            "resource": self.settings.resource,
+            "resource": self.resource(view),
             "authorization_servers": [self.settings.issuer],
             "scopes_supported": self.scopes(),
             "bearer_methods_supported": ["header"],
         })
     }
 
-    /// The URL is under any path prefix that the resource has, since a proxy may pass us no other.
-    pub fn metadata_url(&self) -> String {
-        let resource = self.settings.resource.trim_end_matches('/');
-        match resource
-            .strip_suffix("/mcp")
-            .filter(|base| !base.ends_with('/'))
-        {
-            Some(base) => format!("{base}{METADATA_PATH}/mcp"),
-            None => format!("{resource}{METADATA_PATH}"),
+    /// Clients insist that this is the URL which they were given.
+    fn resource(&self, view: Option<&str>) -> String {
+        match view {
+            Some(view) => format!("{}/mcp/{view}", self.split_resource().0),
+            None => self.settings.resource.clone(),
         }
     }
+
+    /// The URL is under any path prefix that the resource has, since a proxy may pass us no other.
+    pub fn metadata_url(&self, view: Option<&str>) -> String {
+        let (base, route) = self.split_resource();
+        match view {
+            Some(view) => format!("{base}{METADATA_PATH}/mcp/{view}"),
+            None => format!("{base}{METADATA_PATH}{route}"),
+        }
+    }
+
+    /// The resource as the gateway's own URL, and the `/mcp` after it if there is one.
+    fn split_resource(&self) -> (&str, &str) {
+        let resource = self.settings.resource.trim_end_matches('/');
+        match resource.strip_suffix("/mcp") {
+            Some(base) if !base.ends_with('/') => (base, "/mcp"),
+            _ => (resource, ""),
+        }
+    }
+}
+
+/// The texts of a claim that is one, or a list of them.
+fn texts(claim: &Value) -> impl Iterator<Item = &str> {
+    let items = claim
+        .as_array()
+        .map_or(std::slice::from_ref(claim), Vec::as_slice);
+    items.iter().filter_map(Value::as_str)
 }
 
 /// The moment from which the token would be refused.

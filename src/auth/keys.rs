@@ -2,11 +2,13 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use sha2::{Digest, Sha256};
 use subtle::ConstantTimeEq;
+use tokio::time::Instant;
 
-use super::{Caller, Grant, Verifier, address_name};
+use super::{Caller, Grant, Rejection, Verifier, address_name};
 use crate::settings::Settings;
 
 /// The credentials that the settings accept.
@@ -21,6 +23,7 @@ pub struct Keys {
 struct Key {
     token_hash: [u8; 32],
     caller: Caller,
+    expires: Option<SystemTime>,
 }
 
 impl Keys {
@@ -30,6 +33,7 @@ impl Keys {
             let mut key = Key {
                 token_hash,
                 caller: Caller::new(format!("key:{name}"), grant),
+                expires: None,
             };
             if let Some(same) = before.same_as(&key) {
                 key.caller.revoked = same.caller.revoked.clone();
@@ -40,14 +44,12 @@ impl Keys {
         let default = access_token
             .map(|token| key("default", Sha256::digest(token).into(), Grant::everything()));
         let named = settings.keys.iter().filter_map(|(name, given)| {
-            let grant = Grant {
-                tools: vec![given.tools.clone()],
-                resources: vec![given.resources.clone()],
-                admin: given.admin,
-                per_minute: given.per_minute,
-                scopes: Vec::new(),
-            };
-            Some(key(name, given.hash().ok()?, grant))
+            let mut grant = Grant::of(vec![given.scope()]);
+            grant.per_minute = given.per_minute;
+            Some(Key {
+                expires: given.expires.as_ref().map(|expiry| expiry.at),
+                ..key(name, given.hash().ok()?, grant)
+            })
         });
         let anonymous = || before.anonymous.clone().unwrap_or_else(Caller::local);
         Self {
@@ -99,14 +101,20 @@ impl Keys {
     }
 
     /// Compares every digest, in constant time, so that timing shows nothing of a token.
-    pub fn find(&self, token: &[u8]) -> Option<Caller> {
+    pub fn find(&self, token: &[u8]) -> Option<Result<Caller, Rejection>> {
         let digest = Sha256::digest(token);
         let matching = self
             .keys
             .iter()
             .filter(|key| key.token_hash.ct_eq(digest.as_slice()).into());
-        let found = matching.fold(None, |_, key| Some(&key.caller));
-        found.filter(|_| !token.is_empty()).cloned()
+        let found = matching.fold(None, |_, key| Some(key));
+        found.filter(|_| !token.is_empty()).map(Key::caller)
+    }
+
+    /// The caller that a key would be, by its `key:NAME`.
+    pub fn named(&self, name: &str) -> Option<Result<Caller, Rejection>> {
+        let found = self.keys.iter().find(|key| *key.caller.name == *name);
+        found.map(Key::caller)
     }
 
     /// What a caller may use now. A stream outlasts the settings under which it was opened.
@@ -114,16 +122,25 @@ impl Keys {
         if caller.revoked.is_cancelled() {
             return Arc::default();
         }
-        if !caller.grant.scopes.is_empty() {
-            let scopes = caller.grant.scopes.iter().map(String::as_str);
-            return Arc::new(
-                self.oauth
-                    .as_ref()
-                    .map(|oauth| oauth.grant_for(scopes))
-                    .unwrap_or_default(),
-            );
+        if let Some(login) = &caller.login {
+            let grant = self.oauth.as_ref().map(|oauth| oauth.grant_for(login));
+            return Arc::new(grant.unwrap_or_default());
         }
-        let key = self.keys.iter().find(|key| key.caller.name == caller.name);
-        key.map_or(caller, |key| &key.caller).grant.clone()
+        match self.named(&caller.name) {
+            Some(key) => key.map(|key| key.grant).unwrap_or_default(),
+            None => caller.grant.clone(),
+        }
+    }
+}
+
+impl Key {
+    fn caller(&self) -> Result<Caller, Rejection> {
+        let mut caller = self.caller.clone();
+        if let Some(expiry) = self.expires {
+            let left = expiry.duration_since(SystemTime::now());
+            let left = left.map_err(|_| Rejection::Invalid("the key has expired"))?;
+            caller.expires = Instant::now().checked_add(left);
+        }
+        Ok(caller)
     }
 }

@@ -4,11 +4,12 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use rmcp::model::{RequestStateCodec, RequestStateError, SealOptions};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use url::Url;
 
-use crate::settings::Secret;
+use crate::settings::{Secret, Server};
 
 /// Seals and opens state with `server.state_secret`.
 pub struct StateSigner(RequestStateCodec);
@@ -19,6 +20,34 @@ pub enum BadState {
     Expired,
     /// It was changed, made for another caller or use, or signed with another secret.
     NotOurs,
+}
+
+/// The process that holds something for a client, as signed state names it.
+#[derive(Deserialize, Serialize)]
+pub struct Replica(u32, Option<Url>);
+
+static THIS_PROCESS: LazyLock<u32> = LazyLock::new(rand::random);
+
+impl Replica {
+    /// What to set, if a client's state has come to a process that cannot use it.
+    pub const ADVICE: &str =
+        "Replicas need the same server.state_secret, and each its own server.replica_url";
+
+    /// This process.
+    pub fn this_one(settings: &Server) -> Self {
+        let url = settings.replica_url.as_ref();
+        Self(*THIS_PROCESS, url.map(|endpoint| endpoint.url().clone()))
+    }
+
+    /// Whether it is this process.
+    pub fn is_this_one(&self) -> bool {
+        self.0 == *THIS_PROCESS
+    }
+
+    /// Where to send a request that needs it, unless it is this process.
+    pub fn url_if_other(self) -> Option<Url> {
+        if self.is_this_one() { None } else { self.1 }
+    }
 }
 
 impl StateSigner {

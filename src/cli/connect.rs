@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow};
 use super::setup::{Setup, usage};
 use super::terminal::note;
 use crate::agent::ToolSource;
-use crate::auth::Caller;
+use crate::auth::{Caller, Keys};
 use crate::client::{Client, Error, Options, Program, Remote, Target};
 use crate::gateway::Gateway;
 use crate::settings::{Endpoint, UrlTransport, secs};
@@ -31,6 +31,9 @@ pub struct Args {
     /// A stdio server to start, with its arguments, such as 'uv run server.py'
     #[arg(long, value_name = "CMD")]
     command: Option<String>,
+    /// Act as this key, such as key:ana, with its grant and its rules
+    #[arg(long = "as", value_name = "CALLER", conflicts_with_all = ["url", "command"])]
+    caller: Option<String>,
     /// The bearer token for --url [default: TOOLGATE_TOKEN]
     #[arg(long)]
     token: Option<String>,
@@ -56,15 +59,23 @@ impl Args {
             note("Warning: --token has no effect without --url");
         }
         let target = match (&self.url, &self.command) {
+            (Some(_), _) | (_, Some(_)) if setup.view.is_some() => {
+                return Err(usage(
+                    "--view is for toolgate's own tools. A server's view is in its URL",
+                ));
+            }
             (Some(url), _) => {
                 Target::Url(remote(url, self.token.as_ref(), setup)?, UrlTransport::Auto)
             }
             (_, Some(command)) => Target::Command(program(command)?),
             _ => {
-                let gateway = Gateway::new(&setup.settings);
+                let caller = Caller {
+                    view: setup.view.clone(),
+                    ..self.caller(setup)?
+                };
                 return Ok(ToolSource::Gateway {
-                    gateway,
-                    caller: Caller::local(),
+                    gateway: Gateway::new(&setup.settings),
+                    caller,
                     request: None,
                 });
             }
@@ -75,6 +86,17 @@ impl Args {
             .await
             .map_err(|error| explain(&error, &target))?;
         Ok(ToolSource::Server { client, timeout })
+    }
+
+    fn caller(&self, setup: &Setup) -> Result<Caller> {
+        let Some(name) = &self.caller else {
+            return Ok(Caller::local());
+        };
+        match Keys::new(&setup.settings, &Keys::default()).named(name) {
+            Some(Ok(caller)) => Ok(caller),
+            Some(Err(_)) => Err(anyhow!("{name} has expired, and may use nothing")),
+            None => Err(usage(format!("--as: there is no {name:?}. Write key:NAME"))),
+        }
     }
 }
 

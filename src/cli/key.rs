@@ -24,10 +24,19 @@ pub struct Args {
         value_name = "PATTERNS"
     )]
     tools: Vec<String>,
+    /// Allow only the tools that say that they change nothing
+    #[arg(long)]
+    read_only: bool,
 }
 
 /// Prints a new token. The block holds only its hash.
-pub(super) fn run(Args { name, tools }: &Args) -> Result<ExitCode> {
+pub(super) fn run(
+    Args {
+        name,
+        tools,
+        read_only,
+    }: &Args,
+) -> Result<ExitCode> {
     if !is_plain_name(name) || name == "default" {
         return Err(usage(
             "A key's name is up to 64 letters, digits, _ and -, and is not \"default\"",
@@ -40,8 +49,9 @@ pub(super) fn run(Args { name, tools }: &Args) -> Result<ExitCode> {
     );
     let hash = hex::encode(Sha256::digest(&token));
     let tools = json!(tools);
+    let more = if *read_only { "\nread_only = true" } else { "" };
     print(format_args!(
-        "{token}\n\n[keys.{name}]\ntoken_sha256 = \"{hash}\"\ntools = {tools}"
+        "{token}\n\n[keys.{name}]\ntoken_sha256 = \"{hash}\"\ntools = {tools}{more}"
     ))?;
     Ok(ExitCode::SUCCESS)
 }

@@ -26,7 +26,7 @@ use setup::{Listen, Setup, usage};
 use signals::{CtrlC, until_signal};
 use tracing::Level;
 
-use crate::settings::{Settings, SettingsError, Sources, Variables, scrub};
+use crate::settings::{Settings, SettingsError, Sources, Transport, Variables, scrub};
 use crate::{client, telemetry};
 
 /// The whole command line.
@@ -46,6 +46,9 @@ pub struct Cli {
     /// Servers to put behind this one, in the JSON file of Claude Desktop, Cursor, Cline or VS Code
     #[arg(long, global = true, value_name = "FILE", help_heading = "Settings")]
     mcp_config: Option<String>,
+    /// Offer only one view, or one upstream: on stdio, and in tools, call and chat
+    #[arg(long, global = true, value_name = "NAME", help_heading = "Settings")]
+    view: Option<String>,
 }
 
 #[derive(Subcommand)]
@@ -91,6 +94,7 @@ impl Cli {
             return Ok(ExitCode::SUCCESS);
         }
         let setup = self.load_setup()?;
+        self.check_view(&setup.settings)?;
         let serves = matches!(self.command, None | Some(Command::Serve(_)));
         let level = if serves { Level::INFO } else { Level::WARN };
         let filter = setup.variables.get("RUST_LOG");
@@ -113,6 +117,7 @@ impl Cli {
                 settings: Settings::default(),
                 variables: Variables::new(),
                 sources,
+                view: None,
             });
         }
         let (settings, variables) = sources.load()?;
@@ -120,7 +125,34 @@ impl Cli {
             settings,
             variables,
             sources,
+            view: self.view.as_deref().map(Into::into),
         })
+    }
+
+    fn check_view(&self, settings: &Settings) -> Result<()> {
+        let Some(name) = &self.view else {
+            return Ok(());
+        };
+        let takes_a_view = match self.command {
+            None | Some(Command::Serve(_)) => settings.server.transport == Transport::Stdio,
+            Some(Command::Tools(_) | Command::Call(_) | Command::Chat(_)) => true,
+            Some(_) => false,
+        };
+        if !takes_a_view {
+            return Err(usage(format!(
+                "--view goes with stdio, tools, call and chat. Over HTTP, the view is /mcp/{name}"
+            )));
+        }
+        let is_upstream = settings
+            .upstreams
+            .get(name)
+            .is_some_and(|upstream| !upstream.disabled);
+        if !is_upstream && !settings.views.contains_key(name) {
+            return Err(usage(format!(
+                "--view: there is no view or upstream named {name:?}"
+            )));
+        }
+        Ok(())
     }
 
     fn sources(&self) -> Sources {

@@ -14,6 +14,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::setup::Setup;
 use super::signals::StopSignals;
+use crate::auth::Caller;
 use crate::gateway::{Gateway, Reloader, settings_warnings};
 use crate::limits::give_memory_back;
 use crate::settings::{Settings, Transport};
@@ -42,13 +43,20 @@ pub(super) async fn run(setup: Setup) -> Result<ExitCode> {
             Some(listener) => {
                 http::serve(listener, gateway.clone(), reloader.clone(), stop.gently).await
             }
-            None => stdio::serve(gateway.clone(), stop.gently).await,
+            None => {
+                let caller = Caller {
+                    view: setup.view,
+                    ..Caller::local()
+                };
+                stdio::serve(gateway.clone(), caller, stop.gently).await
+            }
         }
     };
     tokio::select! {
         () = serve => gateway.upstreams.shut_down().await,
         () = reload_on(hang_ups, &reloader) => {}
         () = log_catalog_problems(&gateway) => {}
+        () = gateway.keep_search_ready() => {}
         () = give_memory_back() => {}
         () = stop.at_once.cancelled() => {}
     }

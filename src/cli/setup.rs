@@ -1,5 +1,7 @@
 //! Holds what the commands share: their settings, the flags for an address, and usage errors.
 
+use std::sync::Arc;
+
 use crate::settings::{Settings, SettingsError, Sources, Variables};
 
 /// The flags that say where the server listens.
@@ -37,6 +39,8 @@ pub struct Setup {
     /// Those of `.env` and the environment.
     pub variables: Variables,
     pub sources: Sources,
+    /// That of `--view`.
+    pub view: Option<Arc<str>>,
 }
 
 /// Marks a mistake in the command or its settings, which exits with 2. Other errors exit with 1.

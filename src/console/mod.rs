@@ -6,7 +6,7 @@ pub use chat::{Turn, agent};
 use serde_json::{Value, json};
 
 use crate::auth::Caller;
-use crate::settings::Settings;
+use crate::gateway::Snapshot;
 
 /// The Content-Security-Policy of the console's files.
 pub const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
@@ -52,12 +52,14 @@ pub fn asset(name: &str) -> Option<Asset> {
 }
 
 /// Returns what the page needs to know of its user and of the server.
-pub fn session(settings: &Settings, caller: &Caller) -> Value {
+pub fn session(snapshot: &Snapshot, caller: &Caller) -> Value {
+    let settings = &snapshot.settings;
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "caller": caller.name,
-        "admin": caller.grant.admin,
+        "admin": caller.grant.is_admin(),
         "needs_token": settings.needs_token(),
+        "views": snapshot.views_for(caller),
         "chat_is_off": agent(settings).err(),
     })
 }

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::Gateway;
 use super::catalog::{Mount, Part};
-use crate::auth::{Caller, Grant};
+use super::view::{Access, View};
+use crate::auth::Caller;
 use crate::protocol::{Capabilities, ClientProfile, Request};
 
 /// The extensions that need no method but those that we carry.
@@ -27,11 +28,14 @@ impl Gateway {
     /// Waits a bounded time for upstreams that have only just started, as a greeting is given once.
     pub async fn about(&self, caller: &Caller) -> About {
         let snapshot = self.snapshot();
-        let mounts: Vec<_> = snapshot
-            .catalog
+        let Some(view) = snapshot.view_of(caller) else {
+            return About::default();
+        };
+        let access = view.narrow(&caller.grant);
+        let mounts: Vec<_> = view
             .mounts
             .iter()
-            .filter(|mount| mount.may_serve(&caller.grant))
+            .filter(|mount| access.may_serve(mount))
             .collect();
         let parts = join_all(mounts.iter().map(|mount| mount.settled(None))).await;
         let mut about = About::default();
@@ -47,7 +51,7 @@ impl Gateway {
                     .extensions
                     .extend(details.map(|details| (name.into(), details.clone())));
             }
-            sections.extend(instructions(mount, &part, &caller.grant));
+            sections.extend(instructions(mount, &part, view, access));
         }
         about.instructions = Some(sections.join("\n\n")).filter(|text| !text.is_empty());
         about
@@ -55,25 +59,28 @@ impl Gateway {
 
     /// Passes a client's notification to the sources that its caller may use.
     pub fn notify_sources(&self, notification: &Request, caller: &Caller, client: &ClientProfile) {
-        for mount in self
-            .snapshot()
-            .catalog
-            .mounts
-            .iter()
-            .filter(|mount| mount.may_serve(&caller.grant))
-        {
+        let snapshot = self.snapshot();
+        let Some(view) = snapshot.view_of(caller) else {
+            return;
+        };
+        let access = view.narrow(&caller.grant);
+        for mount in view.mounts.iter().filter(|mount| access.may_serve(mount)) {
             mount.source.notify(notification, client);
         }
     }
 }
 
-fn instructions(mount: &Mount, part: &Part, grant: &Grant) -> Option<String> {
+fn instructions(mount: &Mount, part: &Part, view: &View, access: Access) -> Option<String> {
     let text = part
         .instructions
         .as_deref()
         .filter(|text| !text.trim().is_empty())?;
-    let may_use = grant.allows_source(mount.name())
-        || part.tools.iter().any(|tool| grant.allows_tool(tool.name()));
+    let with_tools = view.upstream.as_deref().unwrap_or(mount).current(None);
+    let may_use =
+        access.allows_source(mount) || with_tools.tools.iter().any(|tool| access.allows_tool(tool));
+    if view.upstream.is_some() {
+        return may_use.then(|| text.into());
+    }
     let names = match mount.naming.prefix.as_str() {
         "" => String::new(),
         prefix => format!("The names of its tools and prompts start with `{prefix}` here.\n\n"),

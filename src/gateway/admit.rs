@@ -1,4 +1,4 @@
-//! The third step: whether there is room for the request, and the limits that it then runs under.
+//! The fourth step: whether there is room for the request, and the limits that it then runs under.
 
 use std::num::NonZeroU32;
 
@@ -6,8 +6,8 @@ use super::journey::{Journey, List, Target};
 use super::{Gateway, Snapshot};
 use crate::auth::Caller;
 use crate::limits::{Bucket, Held};
-use crate::protocol::{Json, Request, RpcError, code, method};
-use crate::settings::matches;
+use crate::protocol::{Json, Request, RpcError, code};
+use crate::settings::ToolName;
 use crate::sources::Failure;
 use crate::telemetry::Outcome;
 
@@ -22,7 +22,6 @@ impl Gateway {
     pub(super) async fn admit(
         &self,
         target: &Target,
-        request: &Request,
         journey: &Journey<'_>,
     ) -> Result<Option<Held>, Failure> {
         // These lists come from memory, and a client needs them most when the server is busy.
@@ -32,11 +31,13 @@ impl Gateway {
         ) {
             return Ok(None);
         }
-        if let Some(tool) = request
-            .subject()
-            .filter(|_| request.method == method::CALL_TOOL)
-        {
-            self.spend_on_tool(journey.snapshot, &journey.context.caller, &tool)
+        let tool = match target {
+            Target::Tool(call) => Some(call.entry().name()),
+            Target::Own(own) => Some(own.name().into()),
+            Target::List(_) | Target::FirstOf(_) => None,
+        };
+        if let Some(tool) = tool {
+            self.spend_on_tool(journey.snapshot, &journey.context.caller, tool)
                 .await?;
         }
         let slot = self.take_slot(journey.snapshot, &journey.context.caller);
@@ -86,17 +87,19 @@ impl Gateway {
         &self,
         snapshot: &Snapshot,
         caller: &Caller,
-        tool: &str,
+        name: ToolName<'_>,
     ) -> Result<(), Failure> {
+        let tool = name.public;
         let limits = &snapshot.settings.rate_limit.tools;
         let by_longest_pattern = || {
-            let matching = limits.iter().filter(|(pattern, _)| matches(pattern, tool));
+            let matching = limits.iter().filter(|(pattern, _)| name.is_called(pattern));
             matching
                 .max_by_key(|(pattern, _)| pattern.len())
                 .map(|(_, limit)| limit)
         };
         let per_minute = limits
             .get(tool)
+            .or_else(|| limits.get(name.former))
             .or_else(by_longest_pattern)
             .copied()
             .unwrap_or(0);

@@ -1,4 +1,4 @@
-//! The fourth step: hands a request to its source, and waits for the result.
+//! The fifth step: hands a request to its source, and waits for the result.
 
 use std::panic::AssertUnwindSafe;
 

@@ -1,32 +1,28 @@
 //! The second step: whether this caller may make this very call.
 
 use super::journey::{Journey, Target};
-use crate::protocol::{Request, method};
+use crate::protocol::Request;
 use crate::sources::Failure;
 
-/// A tool outside the caller's grant looks the same as one that does not exist. Anything else was
-/// looked for only among the sources that the caller may use.
+/// A tool outside the caller's grant or view looks the same as one that does not exist. Anything
+/// else was looked for only among the sources that the caller may use.
 pub fn authorize(target: &Target, request: &Request, journey: &Journey<'_>) -> Result<(), Failure> {
-    let Target::FirstOf(routes) = target else {
+    let Target::Tool(call) = target else {
         return Ok(());
     };
-    let Some(name) = request
-        .subject()
-        .filter(|_| request.method == method::CALL_TOOL)
-    else {
-        return Ok(());
-    };
-    let tool = routes
-        .first()
-        .and_then(|route| route.tool(&name))
-        .ok_or(Failure::NotMine)?;
-    if !journey.context.caller.grant.allows_tool(tool.name()) {
+    let tool = call.entry();
+    if !journey.access().allows_tool(tool) {
         return Err(Failure::NotMine);
     }
     journey.record.set_tool_is_listed();
 
     // A proxy before us may have routed or limited the call by these headers.
-    if let Some(headers) = &journey.context.param_headers {
+    if let Some(headers) = journey
+        .context
+        .param_headers
+        .as_ref()
+        .filter(|_| !call.is_indirect)
+    {
         tool.mirrored
             .iter()
             .try_for_each(|argument| argument.check(&request.params, headers))?;

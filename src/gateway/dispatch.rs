@@ -1,11 +1,11 @@
 //! The one road that every request takes:
 //!
 //! ```text
-//! resolve ─▶ authorize ─▶ admit ─▶ source ─▶ rewrite ─▶ record
+//! resolve ─▶ authorize ─▶ rules ─▶ admit ─▶ source ─▶ rewrite ─▶ record
 //! ```
 
 use super::journey::{Journey, Target};
-use super::{Gateway, admit, ask, authorize, lists, record, resolve};
+use super::{Gateway, admit, ask, authorize, cut, lists, record, resolve, rules};
 use crate::protocol::{Answer, Request};
 use crate::sources::RequestContext;
 use crate::telemetry::{Outcome, Record};
@@ -19,21 +19,26 @@ impl Gateway {
         context: &RequestContext,
         record: &Record,
     ) -> Answer {
-        let journey = Journey {
-            snapshot: &self.snapshot(),
-            context,
-            record,
-        };
+        let snapshot = self.snapshot();
         record.set_outcome(Outcome::Cancelled);
         let outcome = async {
+            let journey = Journey::new(self, &snapshot, context, record)?;
             let target = resolve::resolve(&mut request, &journey).await?;
             authorize::authorize(&target, &request, &journey)?;
-            let _slot = self.admit(&target, &request, &journey).await?;
+            let confirmed = rules::apply(&target, &mut request, &journey).await?;
+            let context = confirmed.as_deref().unwrap_or(context);
+            let journey = Journey { context, ..journey };
+            let _slot = self.admit(&target, &journey).await?;
             let result = match target {
                 Target::List(list) => Box::pin(lists::gather(list, &request, &journey)).await?,
-                Target::FirstOf(routes) => ask::first_answer(&routes, &request, &journey).await?,
+                Target::Own(tool) => return Box::pin(tool.answer(&request, &journey)).await,
+                Target::Tool(call) => ask::ask_source(&call.route, &request, &journey).await?,
+                Target::FirstOf(routes) => {
+                    Box::pin(ask::first_answer(&routes, &request, &journey)).await?
+                }
             };
-            admit::check_size(result, &request, journey.snapshot)
+            let result = admit::check_size(result, &request, &snapshot)?;
+            Ok(cut::fit_to_view(result, &request, &journey))
         };
         let outcome = outcome.await;
         record::conclude(outcome, &request, record)

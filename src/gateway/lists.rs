@@ -8,7 +8,10 @@ use futures_util::future::join_all;
 use super::ask::ask_source;
 use super::catalog::{Entry, Index, Mount, Part};
 use super::journey::{Journey, List, Route};
+use super::offered::Offer;
+use super::{own_tools, uris};
 use crate::protocol::{Json, Object, Request, RpcError};
+use crate::settings::Discovery;
 use crate::sources::Failure;
 
 /// The result of a request that concerns all sources, from the sources that the caller may use.
@@ -16,17 +19,14 @@ pub async fn gather(list: List, request: &Request, journey: &Journey<'_>) -> Res
     let routes = routes(list, journey).await;
     let result = Object::default();
     let result = match list {
-        List::Tools => result.with(
-            "tools",
-            definitions(&routes, |part| &part.tools, list, journey),
-        ),
+        List::Tools => result.with("tools", tools(journey).await),
         List::Prompts => result.with(
             "prompts",
-            definitions(&routes, |part| &part.prompts, list, journey),
+            definitions(&routes, |part| &part.prompts, journey),
         ),
         List::Templates => result.with(
             "resourceTemplates",
-            definitions(&routes, |part| &part.templates, list, journey),
+            definitions(&routes, |part| &part.templates, journey),
         ),
         List::Resources => resources(&routes, request, journey).await?,
         List::Tasks => result.with("tasks", tasks(&routes, request, journey).await),
@@ -43,21 +43,29 @@ pub async fn gather(list: List, request: &Request, journey: &Journey<'_>) -> Res
     Ok(result.into())
 }
 
+/// With search, a model is sent only the tools that it always needs.
+async fn tools(journey: &Journey<'_>) -> Vec<Json> {
+    let offer = Offer::gather(journey).await;
+    let settings = &journey.view.settings;
+    let always = settings.always.starting_from_all();
+    let tools = offer.tools();
+    let listed = tools
+        .iter()
+        .filter(|(_, tool)| settings.discovery == Discovery::List || always.grants(tool.name()));
+    let listed = listed.map(|(place, tool)| offer.definition(*place, tool));
+    let own = own_tools::definitions(journey.view, &offer, &tools);
+    own.into_iter().chain(listed).collect()
+}
+
 async fn routes(list: List, journey: &Journey<'_>) -> Vec<Route> {
     let context = journey.context;
-    let grant = &context.caller.grant;
+    let access = journey.access();
     let is_wanted = |mount: &&Arc<Mount>| match list {
-        List::Tools => grant.allows_some_tool_under(mount.naming.stem()),
-        List::Prompts | List::Resources | List::Templates => grant.allows_source(mount.name()),
-        List::Tasks | List::LogLevel => mount.may_serve(grant),
+        List::Tools => false,
+        List::Prompts | List::Resources | List::Templates => access.allows_source(mount),
+        List::Tasks | List::LogLevel => access.may_serve(mount),
     };
-    let mounts: Vec<_> = journey
-        .snapshot
-        .catalog
-        .mounts
-        .iter()
-        .filter(is_wanted)
-        .collect();
+    let mounts: Vec<_> = journey.view.mounts.iter().filter(is_wanted).collect();
     let parts = match list {
         List::Tasks | List::LogLevel => mounts
             .iter()
@@ -74,54 +82,21 @@ async fn routes(list: List, journey: &Journey<'_>) -> Vec<Route> {
 }
 
 /// The first source to offer a name has it.
-fn definitions(
-    routes: &[Route],
-    index: fn(&Part) -> &Index,
-    list: List,
-    journey: &Journey<'_>,
-) -> Vec<Json> {
-    let context = journey.context;
+fn definitions(routes: &[Route], index: fn(&Part) -> &Index, journey: &Journey<'_>) -> Vec<Json> {
     let mut taken = HashSet::new();
     let mut found = Vec::new();
     for route in routes {
         for entry in index(&route.part).iter() {
-            let contested_app = entry
-                .app_uri
-                .as_deref()
-                .filter(|uri| is_contested(uri, route, journey));
-            let is_first = taken.insert(&entry.public_name)
-                || (list == List::Resources && contested_app.is_some());
-            if is_first && (list != List::Tools || context.caller.grant.allows_tool(entry.name())) {
-                found.push(definition(entry, contested_app, route, journey));
+            let definition = entry.definition_for(journey.context.client.era);
+            let is_first = taken.insert(&entry.names.public);
+            match uris::contested_app(entry, &route.mount, journey) {
+                Some(uri) => found.push(Entry::with_app_uri(definition, &uri)),
+                None if is_first => found.push(definition),
+                None => {}
             }
         }
     }
     found
-}
-
-fn definition(
-    entry: &Entry,
-    contested_app: Option<&str>,
-    route: &Route,
-    journey: &Journey<'_>,
-) -> Json {
-    let definition = entry.definition_for(journey.context.client.era);
-    match contested_app {
-        Some(uri) => Entry::with_app_uri(definition, &route.mount.naming.distinct_app_uri(uri)),
-        None => definition,
-    }
-}
-
-/// An app keeps its own `ui://` URI, unless another source has the same one.
-fn is_contested(app_uri: &str, route: &Route, journey: &Journey<'_>) -> bool {
-    let mut others = journey
-        .snapshot
-        .catalog
-        .mounts
-        .iter()
-        .filter(|other| !Arc::ptr_eq(other, &route.mount));
-    !route.mount.naming.prefix.is_empty()
-        && others.any(|other| other.current(Some(&journey.context.client)).offers(app_uri))
 }
 
 /// The listed resources come with the first page of those that are paged.
@@ -151,12 +126,7 @@ async fn resources(
         .and_then(Json::into_array)
         .unwrap_or_default();
     if is_first_page {
-        found.extend(definitions(
-            routes,
-            |part| &part.resources,
-            List::Resources,
-            journey,
-        ));
+        found.extend(definitions(routes, |part| &part.resources, journey));
     }
     page.remove_nulls(&["nextCursor"]);
     Ok(page.with("resources", found))

@@ -7,17 +7,23 @@ mod admit;
 mod ask;
 mod authorize;
 mod catalog;
+mod cut;
 mod dispatch;
 mod journey;
 mod lists;
+mod offered;
+mod own_tools;
 mod record;
 mod reload;
 mod resolve;
 mod rewrite;
+mod rules;
+pub mod search;
 mod status;
 mod subscriptions;
 mod tasks;
 mod uris;
+mod view;
 mod warnings;
 
 use std::sync::Arc;
@@ -29,12 +35,13 @@ pub use reload::Reloader;
 pub use status::Status;
 pub use subscriptions::{ListChanges, Subscription};
 use tokio_util::sync::CancellationToken;
+use view::{View, Views};
 pub use warnings::{declared_problem, settings_warnings};
 
-use crate::auth::{Keys, StateSigner};
+use crate::auth::{Caller, Keys, StateSigner};
 use crate::limits::{Limits, ResultMemory, Slots};
 use crate::settings::Settings;
-use crate::sources::{Change, Changes, Upstreams};
+use crate::sources::{Change, Changes, Queues, Upstreams};
 use crate::tools::{Registry, Services};
 
 /// What a reload may change. A request loads it once, and sees it from its start to its end.
@@ -43,17 +50,34 @@ pub struct Snapshot {
     pub keys: Keys,
     pub signer: Arc<StateSigner>,
     catalog: Catalog,
+    views: Views,
 }
 
 impl Snapshot {
-    fn new(registry: Registry, upstreams: &Upstreams, keys_before: &Keys) -> Self {
+    fn new(registry: Registry, upstreams: &Upstreams, queues: &Queues, keys_before: &Keys) -> Self {
         let settings = registry.services.settings.clone();
+        let catalog = Catalog::new(&settings, registry, upstreams.apply(&settings), queues);
         Self {
             keys: Keys::new(&settings, keys_before),
             signer: Arc::new(StateSigner::new(&settings.server.state_secret)),
-            catalog: Catalog::new(&settings, registry, upstreams.apply(&settings)),
+            views: Views::new(&settings, &catalog),
+            catalog,
             settings,
         }
+    }
+
+    /// Whether there is a view, or an upstream, of this name.
+    pub fn has_view(&self, name: &str) -> bool {
+        self.views.get(Some(name)).is_some()
+    }
+
+    /// The names of the views in which this caller could find something.
+    pub fn views_for(&self, caller: &Caller) -> Vec<&str> {
+        self.views.names_for(&caller.grant)
+    }
+
+    fn view_of(&self, caller: &Caller) -> Option<&View> {
+        self.views.get(caller.view.as_deref())
     }
 }
 
@@ -61,6 +85,9 @@ impl Snapshot {
 pub struct Gateway {
     snapshot: ArcSwap<Snapshot>,
     pub upstreams: Upstreams,
+    command_queues: Queues,
+    cut_results: Arc<cut::KeptResults>,
+    embedder: Arc<search::Embedder>,
     changes: Changes,
     limits: Limits,
     /// The calls that are running.
@@ -85,12 +112,16 @@ impl Gateway {
         let result_memory = ResultMemory::default();
         result_memory.set_limit(registry.services.settings.server.max_result_memory_bytes);
         let upstreams = Upstreams::new(changes.clone(), result_memory.clone());
-        let snapshot = Snapshot::new(registry, &upstreams, &Keys::default());
+        let command_queues = Queues::default();
+        let snapshot = Snapshot::new(registry, &upstreams, &command_queues, &Keys::default());
         let limits = Limits::default();
         limits.share_through(snapshot.settings.rate_limit.redis_url.get());
         Arc::new(Self {
             snapshot: ArcSwap::from_pointee(snapshot),
             upstreams,
+            command_queues,
+            cut_results: Arc::default(),
+            embedder: Arc::default(),
             changes,
             limits,
             in_flight: Slots::default(),
@@ -105,7 +136,12 @@ impl Gateway {
     fn reload(&self, settings: &Settings) {
         let old = self.snapshot();
         let registry = Registry::built_in(Services::new(settings));
-        let new = Arc::new(Snapshot::new(registry, &self.upstreams, &old.keys));
+        let new = Arc::new(Snapshot::new(
+            registry,
+            &self.upstreams,
+            &self.command_queues,
+            &old.keys,
+        ));
         self.snapshot.store(new.clone());
         old.keys.revoke_all_but(&new.keys);
         self.limits

@@ -3,12 +3,17 @@
 use std::sync::Arc;
 
 use super::catalog::{Index, Mount, Part};
-use super::journey::{Journey, List, Route, Target};
+use super::journey::{Journey, List, Route, Target, ToolCall};
+use super::offered::Offer;
+use super::own_tools::{self, OwnTool};
 use super::{tasks, uris};
 use crate::protocol::{Object, Request, RpcError, code, method};
+use crate::settings::USUAL_NAME_LENGTH;
 use crate::sources::Failure;
 use crate::text::excerpt;
 
+/// However a name is cut, it keeps this many characters.
+const SHORTEST_UNCUT: usize = 11;
 /// The parameters that decide where a request goes and what it may do.
 const DECIDING: [&str; 9] = [
     "name",
@@ -28,8 +33,15 @@ pub async fn resolve(request: &mut Request, journey: &Journey<'_>) -> Result<Tar
         return Ok(Target::List(list));
     }
     settle_deciding_keys(&mut request.params)?;
+    if request
+        .params
+        .get("arguments")
+        .is_some_and(|arguments| !arguments.is_object())
+    {
+        return Err(RpcError::invalid_params("\"arguments\" must be an object").into());
+    }
     let routes = match request.method.as_str() {
-        method::CALL_TOOL => vec![find_tool(&required(&request.params, "name")?, journey).await?],
+        method::CALL_TOOL => return tool_target(request, journey).await,
         method::GET_PROMPT => {
             vec![find_prompt(&required(&request.params, "name")?, journey).await?]
         }
@@ -45,13 +57,6 @@ pub async fn resolve(request: &mut Request, journey: &Journey<'_>) -> Result<Tar
             return Err(RpcError::new(code::METHOD_NOT_FOUND, message).into());
         }
     };
-    if request
-        .params
-        .get("arguments")
-        .is_some_and(|arguments| !arguments.is_object())
-    {
-        return Err(RpcError::invalid_params("\"arguments\" must be an object").into());
-    }
     Ok(Target::FirstOf(routes))
 }
 
@@ -98,55 +103,141 @@ fn settle_deciding_keys(params: &mut Object) -> Result<(), RpcError> {
     Ok(())
 }
 
-async fn find_tool(name: &str, journey: &Journey<'_>) -> Result<Route, Failure> {
-    // Looking for a tool may start a child, which is not for a caller who could not call it.
-    if !journey.context.caller.grant.allows_tool(name.into()) {
-        return Err(Failure::NotMine);
+/// From here on the request names its tool as the catalog does, however the client came by it.
+async fn tool_target(request: &mut Request, journey: &Journey<'_>) -> Result<Target, Failure> {
+    let mut name = required(&request.params, "name")?;
+    let is_indirect = OwnTool::named(&name, journey.view) == Some(OwnTool::Call);
+    if is_indirect {
+        name = own_tools::unwrap_call(request)?;
     }
-    find_named(name, |part| &part.tools, |_| true, journey).await
+    if let Some(own) = OwnTool::named(&name, journey.view) {
+        return Ok(Target::Own(own));
+    }
+    let found = match find_tool(&name, journey).await {
+        Some(found) => found,
+        None if is_indirect => return Err(Box::pin(own_tools::suggest(&name, journey)).await),
+        None => return Err(Failure::NotMine),
+    };
+    let call = ToolCall {
+        is_indirect,
+        ..found
+    };
+    let public_name = call.entry().names.public.as_str();
+    if is_indirect || name != public_name {
+        request.params.set("name", public_name);
+        journey
+            .record
+            .set_method(method::CALL_TOOL, Some(public_name));
+    }
+    Ok(Target::Tool(call))
+}
+
+/// The tool that the view calls this, if the caller may use it.
+async fn find_tool(name: &str, journey: &Journey<'_>) -> Option<ToolCall> {
+    let view = journey.view;
+    if view.upstream.is_some() || view.settings.max_name_length != USUAL_NAME_LENGTH {
+        return Box::pin(find_under_another_name(name, journey)).await;
+    }
+    let access = journey.access();
+    // Looking for a tool may start a child, which is not for a caller who could not call it.
+    let may_wait_for = |mount: &Mount| access.may_allow(mount.naming.known_as(name));
+    let mounts = &journey.snapshot.catalog.mounts;
+    let (route, position) =
+        find_named(name, mounts, |part| &part.tools, may_wait_for, journey).await?;
+    let call = ToolCall {
+        route,
+        position,
+        is_indirect: false,
+    };
+    access.allows_tool(call.entry()).then_some(call)
+}
+
+async fn find_under_another_name(name: &str, journey: &Journey<'_>) -> Option<ToolCall> {
+    let offer = Offer::gather(journey).await;
+    let reachable = offer
+        .sources
+        .iter()
+        .enumerate()
+        .filter(|(_, source)| source.is_reachable);
+    let mut tools = reachable.flat_map(|(place, source)| {
+        source
+            .part
+            .tools
+            .iter()
+            .enumerate()
+            .map(move |(position, tool)| (place, position, tool))
+    });
+    // A name of another length starts as the catalog's does, which spares most tools the hash.
+    let is_own_view = journey.view.upstream.is_some();
+    let start = name.get(..SHORTEST_UNCUT).unwrap_or(name);
+    let (place, position, tool) = tools.find(|(place, _, tool)| {
+        (is_own_view || tool.names.public.starts_with(start))
+            && offer.name(tool) == name
+            && offer.has(*place, tool)
+    })?;
+    let source = &offer.sources[place];
+    let direct = journey.view.mounts.first().filter(|_| is_own_view);
+    let route = Route {
+        mount: direct.unwrap_or(source.mount).clone(),
+        part: source.part.clone(),
+        own_name: tool.own_name.clone(),
+    };
+    Some(ToolCall {
+        route,
+        position,
+        is_indirect: false,
+    })
 }
 
 async fn find_prompt(name: &str, journey: &Journey<'_>) -> Result<Route, Failure> {
-    let grant = &journey.context.caller.grant;
-    find_named(
-        name,
-        |part| &part.prompts,
-        |mount| grant.allows_source(mount.name()),
-        journey,
-    )
-    .await
+    let allowed = journey
+        .view
+        .mounts
+        .iter()
+        .filter(|mount| journey.access().allows_source(mount));
+    let allowed: Vec<_> = allowed.cloned().collect();
+    let found = find_named(name, &allowed, |part| &part.prompts, |_| true, journey).await;
+    found.map(|(route, _)| route).ok_or(Failure::NotMine)
 }
 
 /// Looks among the lists at hand, and only then waits for those that are still to come.
 async fn find_named(
     name: &str,
+    mounts: &[Arc<Mount>],
     index: fn(&Part) -> &Index,
-    is_allowed: impl Fn(&Mount) -> bool,
+    may_wait_for: impl Fn(&Mount) -> bool,
     journey: &Journey<'_>,
-) -> Result<Route, Failure> {
-    let all = journey.snapshot.catalog.mounts.iter();
-    let candidates = all.filter(|mount| mount.naming.may_offer(name) && is_allowed(mount));
+) -> Option<(Route, usize)> {
+    let candidates = mounts.iter().filter(|mount| mount.naming.may_offer(name));
     let route = |mount: &Arc<Mount>, part: Arc<Part>| {
-        let own_name = index(&part).get(name)?.own_name.clone();
-        Some(Route {
-            mount: mount.clone(),
-            part,
-            own_name,
-        })
+        let position = index(&part).position(name)?;
+        let own_name = index(&part).at(position).own_name.clone();
+        let mount = mount.clone();
+        Some((
+            Route {
+                mount,
+                part,
+                own_name,
+            },
+            position,
+        ))
     };
     let client = &journey.context.client;
-    if let Some(found) = candidates
+    let at_hand = candidates
         .clone()
-        .find_map(|mount| route(mount, mount.current(Some(client))))
-    {
-        return Ok(found);
+        .find_map(|mount| route(mount, mount.current(Some(client))));
+    if at_hand.is_some() {
+        return at_hand;
     }
-    for mount in candidates.collect::<Vec<_>>() {
+    for mount in candidates
+        .filter(|mount| may_wait_for(mount))
+        .collect::<Vec<_>>()
+    {
         if let Some(found) = route(mount, mount.settled(Some(journey.context)).await) {
-            return Ok(found);
+            return Some(found);
         }
     }
-    Err(Failure::NotMine)
+    None
 }
 
 async fn find_completer(params: &mut Object, journey: &Journey<'_>) -> Result<Vec<Route>, Failure> {

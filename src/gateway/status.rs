@@ -47,9 +47,9 @@ impl Gateway {
                 // Each of two apps with one URI gets a URI of its own.
                 for entry in index
                     .iter()
-                    .filter(|entry| entry.app_uri.as_ref() != Some(&entry.public_name))
+                    .filter(|entry| entry.app_uri.as_ref() != Some(&entry.names.public))
                 {
-                    let key = (index.noun, entry.public_name.clone());
+                    let key = (index.noun, entry.names.public.clone());
                     if let Some(owner) = owners.get(&key) {
                         problems.push(clash(index.noun, entry, owner));
                         continue;

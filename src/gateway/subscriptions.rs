@@ -47,11 +47,12 @@ impl ListChanges {
         let snapshot = self.gateway.snapshot();
         let grant = snapshot.keys.current_grant(caller);
         let is_visible = change.source.is_none_or(|source| {
-            snapshot
-                .catalog
-                .mounts
-                .iter()
-                .any(|mount| mount.naming.source == source && mount.may_serve(&grant))
+            snapshot.view_of(caller).is_some_and(|view| {
+                let mut mounts = view.mounts.iter();
+                mounts.any(|mount| {
+                    mount.naming.source == source && view.narrow(&grant).may_serve(mount)
+                })
+            })
         });
         if is_visible && (change.concerns)(client) {
             change.kinds
@@ -140,11 +141,8 @@ impl Gateway {
         context: &RequestContext,
         record: &Record,
     ) -> Result<Watch, Failure> {
-        let journey = Journey {
-            snapshot: &self.snapshot(),
-            context,
-            record,
-        };
+        let snapshot = self.snapshot();
+        let journey = Journey::new(self, &snapshot, context, record)?;
         let routes = match topic {
             Topic::Resource(uri) => uris::readers(uri, &journey).await?,
             Topic::Task(id) => vec![tasks::find(id, &journey)?],
@@ -195,13 +193,17 @@ impl Downstream for Updates {
         let Some(gateway) = self.gateway.upgrade() else {
             return;
         };
-        let grant = gateway.snapshot().keys.current_grant(&self.caller);
+        let snapshot = gateway.snapshot();
+        let Some(view) = snapshot.view_of(&self.caller) else {
+            return;
+        };
+        let grant = snapshot.keys.current_grant(&self.caller);
+        let access = view.narrow(&grant);
         let mount = &self.route.mount;
         let params = &mut update.params;
         match &self.topic {
             Topic::Resource(asked)
-                if update.method == method::RESOURCE_UPDATED
-                    && grant.allows_source(mount.name()) =>
+                if update.method == method::RESOURCE_UPDATED && access.allows_source(mount) =>
             {
                 let is_the_one = params.says("uri", &self.route.own_name);
                 let public = |own: &str| {
@@ -214,7 +216,7 @@ impl Downstream for Updates {
                 rewrite::rename_uri(params, public);
             }
             Topic::Task(_)
-                if params.says("taskId", &self.route.own_name) && mount.may_serve(&grant) =>
+                if params.says("taskId", &self.route.own_name) && access.may_serve(mount) =>
             {
                 rewrite::task(params, &self.route, &self.ids);
             }

@@ -23,13 +23,12 @@ pub fn find(public_id: &str, journey: &Journey<'_>) -> Result<Route, Failure> {
     let (source, own_name): (String, String) = opened.map_err(|_| Failure::NotMine)?;
     // Upstreams come last, and one may have the name that our own sources go by.
     let mount = journey
-        .snapshot
-        .catalog
+        .view
         .mounts
         .iter()
         .rfind(|mount| mount.name() == source);
     let mount = mount
-        .filter(|mount| mount.may_serve(&caller.grant))
+        .filter(|mount| journey.access().may_serve(mount))
         .ok_or(Failure::NotMine)?;
     Ok(Route {
         mount: mount.clone(),

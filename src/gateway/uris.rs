@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
-use super::catalog::{APP_SCHEME, Mount, Part};
+use super::catalog::{APP_SCHEME, Entry, Mount, Part};
 use super::journey::{Journey, Route};
 use crate::protocol::RpcError;
 use crate::sources::Failure;
@@ -12,9 +12,9 @@ use crate::text::excerpt;
 
 /// The sources that may have this resource, with the likeliest first.
 pub async fn readers(uri: &str, journey: &Journey<'_>) -> Result<Vec<Route>, Failure> {
-    let mounts = &journey.snapshot.catalog.mounts;
+    let mounts = &journey.view.mounts;
     let context = journey.context;
-    let is_allowed = |mount: &&Arc<Mount>| context.caller.grant.allows_source(mount.name());
+    let is_allowed = |mount: &&Arc<Mount>| journey.access().allows_source(mount);
     let route = |mount: &Arc<Mount>, part: Arc<Part>, own_name: &str| Route {
         mount: mount.clone(),
         // Some clients percent-encode a URI before they send it back.
@@ -102,6 +102,20 @@ fn ambiguous(uri: &str, offering: &[Route]) -> RpcError {
         "Several upstreams offer {uri}. Read one of: {}",
         choices.join(", ")
     ))
+}
+
+/// An app keeps its own `ui://` URI. If another source has the same one, this gives a distinct one.
+pub fn contested_app(entry: &Entry, mount: &Arc<Mount>, journey: &Journey<'_>) -> Option<String> {
+    let uri = entry.app_uri.as_ref()?;
+    let mut others = journey
+        .view
+        .mounts
+        .iter()
+        .filter(|other| !Arc::ptr_eq(other, mount));
+    let is_contested = !mount.naming.prefix.is_empty()
+        && journey.view.upstream.is_none()
+        && others.any(|other| other.current(Some(&journey.context.client)).offers(uri));
+    is_contested.then(|| mount.naming.distinct_app_uri(uri))
 }
 
 /// The URI of a link. One to a web page stays that page's URL.

@@ -1,8 +1,8 @@
 //! Finds the patterns in the settings that match no tool, as a mistyped one does.
 
 use super::Gateway;
-use super::catalog::{Mount, Naming, Part, Reserved, prefix_of};
-use crate::settings::{Patterns, Settings, ToolName, matches, may_match_under};
+use super::catalog::{Entry, Mount, Naming, Part, Reserved, prefix_of};
+use crate::settings::{Patterns, Rule, Settings, ToolName, matches, may_match_under};
 use crate::sources::Phase;
 use crate::tools::{self, portable_name};
 
@@ -29,7 +29,7 @@ impl KnownTools<'_> {
         let is_portable = pattern
             .split('*')
             .all(|part| part.is_empty() || portable_name(part) == part);
-        self.listed.iter().any(|tool| matches(pattern, tool.public))
+        self.listed.iter().any(|tool| tool.is_called(pattern))
             || (is_portable && self.may_appear(pattern))
     }
 
@@ -47,7 +47,7 @@ impl KnownTools<'_> {
 pub fn settings_warnings(settings: &Settings) -> Vec<String> {
     let built_in = tools::NAMES.iter().map(|name| ToolName::from(*name));
     let (mut left_out, mut listed): (Vec<_>, Vec<_>) =
-        built_in.partition(|name| settings.tools.disabled.disables(*name));
+        built_in.partition(|name| settings.tools.disabled.restricts(*name));
     let naming = Naming::of_declared(&Reserved::new(settings));
     let mut problems = Vec::new();
     for tool in settings.declarations() {
@@ -64,6 +64,14 @@ pub fn settings_warnings(settings: &Settings) -> Vec<String> {
         .upstreams
         .iter()
         .filter(|(_, upstream)| !upstream.disabled);
+    let new_names = enabled
+        .clone()
+        .flat_map(|(_, upstream)| upstream.overrides.values());
+    listed.extend(
+        new_names
+            .filter_map(|changes| changes.name.as_deref())
+            .map(ToolName::from),
+    );
     let open_prefixes = enabled
         .map(|(name, upstream)| prefix_of(name, upstream))
         .collect();
@@ -123,11 +131,24 @@ impl Gateway {
                 Some(Phase::Ready | Phase::Failing) => {
                     warnings.extend(unmatched_in_upstream(settings, mount, part))
                 }
-                Some(_) => known.open_prefixes.push(mount.naming.prefix.clone()),
+                Some(_) => {
+                    known.listed.extend(mount.naming.renamed());
+                    known.open_prefixes.push(mount.naming.prefix.clone());
+                }
                 None => {}
             }
         }
         warnings.extend(unmatched(settings, &known));
+        let tools: Vec<_> = parts
+            .iter()
+            .flat_map(|(_, part)| part.tools.iter())
+            .collect();
+        warnings.extend(
+            settings
+                .rules
+                .iter()
+                .flat_map(|rule| unknown_arguments(rule, &tools, &known)),
+        );
         warnings.extend(disabled_only_among_built_in(
             &settings.tools.disabled,
             &known,
@@ -178,7 +199,23 @@ fn unmatched(settings: &Settings, known: &KnownTools) -> Vec<String> {
             can_take,
         )
     });
+    let in_rules = settings.rules.iter().flat_map(|rule| {
+        check(
+            &format!("{}.tools", rule.key),
+            &rule.tools,
+            can_take,
+            can_take,
+        )
+    });
+    let in_views = settings.all_views().flat_map(|(key, view)| {
+        let lists = [("tools", view.tools), ("always", view.always)];
+        lists
+            .map(|(name, list)| check(&format!("{key}.{name}"), &list, can_give, can_take))
+            .concat()
+    });
     in_grants
+        .chain(in_rules)
+        .chain(in_views)
         .chain(check(
             "tools.disabled",
             &settings.tools.disabled,
@@ -197,12 +234,48 @@ fn unmatched_in_upstream(settings: &Settings, mount: &Mount, part: &Part) -> Vec
         let mut all = part.tools.iter().chain(&part.filtered_tools);
         all.any(|tool| mount.naming.means(pattern, &tool.own_name, tool.name()))
     };
-    check(
-        &format!("upstreams.{}.tools", mount.name()),
+    let key = format!("upstreams.{}", mount.name());
+    let mut warnings = check(
+        &format!("{key}.tools"),
         &upstream.tools,
         means_a_tool,
         means_a_tool,
-    )
+    );
+    for name in upstream.overrides.keys() {
+        if part
+            .tools
+            .iter()
+            .chain(&part.filtered_tools)
+            .all(|tool| tool.own_name != *name)
+        {
+            warnings.push(format!(
+                "{key}.overrides: the upstream has no tool of its own named {name:?}"
+            ));
+        }
+    }
+    warnings
+}
+
+/// A rule on an argument that none of its tools has protects nothing.
+fn unknown_arguments(rule: &Rule, tools: &[&Entry], known: &KnownTools) -> Vec<String> {
+    let own: Vec<_> = tools
+        .iter()
+        .filter(|tool| rule.tools.restricts(tool.name()))
+        .collect();
+    let patterns = rule.tools.starting_from_all();
+    if own.is_empty() || patterns.included().any(|pattern| known.may_appear(pattern)) {
+        return Vec::new();
+    }
+    let names = rule.bounds.iter().map(|(name, _)| name);
+    let unknown = names.filter(|name| !own.iter().any(|tool| tool.has_argument(name)));
+    unknown
+        .map(|name| {
+            format!(
+                "{}: none of its tools has an argument named {name:?}",
+                rule.key
+            )
+        })
+        .collect()
 }
 
 /// A pattern that matches a built-in tool applies to no other. That surprises, unless the pattern

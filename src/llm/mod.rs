@@ -4,9 +4,10 @@
 use std::time::Duration;
 
 use reqwest::StatusCode;
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
-use crate::outbound::{self, BodyError};
+use crate::outbound::{self, BodyError, Connector};
 use crate::settings::{Endpoint, Secret};
 use crate::text::quote;
 
@@ -21,10 +22,13 @@ pub struct Server<'a> {
 }
 
 /// Why a request got no completion.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum LlmError {
+    #[error("it answered HTTP {}: {}", .0.status, .0.message)]
     Refused(Refused),
+    #[error("it did not answer in time")]
     Timeout,
+    #[error("{0}")]
     Other(String),
 }
 
@@ -47,7 +51,45 @@ impl Refused {
 impl Server<'_> {
     /// Posts to `chat/completions` or `completions`, and returns the reply's first choice.
     pub async fn complete(&self, route: &str, body: &Value) -> Result<Value, LlmError> {
-        let client = outbound::client().map_err(LlmError::Other)?;
+        let mut reply = self.post(route, body).await?;
+        let problem = error_message(&reply).unwrap_or("the reply is not a completion");
+        let problem = quote(problem, MAX_QUOTED_CHARS);
+        reply
+            .pointer_mut("/choices/0")
+            .map(Value::take)
+            .filter(Value::is_object)
+            .ok_or(LlmError::Other(problem))
+    }
+
+    /// Returns a vector for each text, in their order.
+    pub async fn embed(&self, model: &str, texts: &[&str]) -> Result<Vec<Vec<f32>>, LlmError> {
+        #[derive(Deserialize)]
+        struct Item {
+            #[serde(default)]
+            index: usize,
+            embedding: Vec<f32>,
+        }
+        let reply = self
+            .post("embeddings", &json!({ "model": model, "input": texts }))
+            .await?;
+        let mut items = Vec::<Item>::deserialize(&reply["data"]).unwrap_or_default();
+        let is_sound = |item: &Item| {
+            !item.embedding.is_empty() && item.embedding.iter().all(|number| number.is_finite())
+        };
+        if items.len() != texts.len() || !items.iter().all(is_sound) {
+            return Err(LlmError::Other(
+                "the reply has no embedding for each text".into(),
+            ));
+        }
+        items.sort_by_key(|item| item.index);
+        Ok(items.into_iter().map(|item| item.embedding).collect())
+    }
+
+    async fn post(&self, route: &str, body: &Value) -> Result<Value, LlmError> {
+        let connector = Connector::default();
+        let client = connector
+            .client(self.base_url.url())
+            .map_err(LlmError::Other)?;
         let mut request = client
             .post(self.base_url.join(route))
             .timeout(self.timeout)
@@ -64,7 +106,7 @@ impl Server<'_> {
         let bytes = outbound::read_body(response, MAX_REPLY_BYTES)
             .await
             .map_err(|error| self.broken(error))?;
-        let mut reply: Value = serde_json::from_slice(&bytes).unwrap_or_default();
+        let reply: Value = serde_json::from_slice(&bytes).unwrap_or_default();
 
         if !status.is_success() {
             let code = reply["error"]["code"].as_str().unwrap_or_default();
@@ -75,13 +117,7 @@ impl Server<'_> {
                 retry_after_secs,
             }));
         }
-        let problem = error_message(&reply).unwrap_or("the reply is not a completion");
-        let problem = quote(problem, MAX_QUOTED_CHARS);
-        reply
-            .pointer_mut("/choices/0")
-            .map(Value::take)
-            .filter(Value::is_object)
-            .ok_or(LlmError::Other(problem))
+        Ok(reply)
     }
 
     fn broken(&self, error: BodyError) -> LlmError {

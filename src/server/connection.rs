@@ -19,6 +19,8 @@ const MAX_UNREAD_REPLIES: usize = 256;
 pub struct Connection {
     server: Arc<Server>,
     session: Arc<ClientSession>,
+    /// The view in which it was opened, which holds for all its messages.
+    view: Option<Arc<str>>,
     outlet: Outlet,
     replies: TaskTracker,
     _announcing: AbortOnDropHandle<()>,
@@ -41,11 +43,13 @@ impl Connection {
         );
         session.open_stream(outlet.clone());
         let changes = server.gateway.list_changes();
+        let view = caller.view.clone();
         let told = session.clone();
         let announcing = tokio::spawn(async move { told.announce_changes(changes, &caller).await });
         let connection = Self {
             server,
             session,
+            view,
             outlet,
             replies: TaskTracker::new(),
             _announcing: AbortOnDropHandle::new(announcing),
@@ -56,6 +60,10 @@ impl Connection {
     /// Takes a message or a batch, whose reply comes later on the stream.
     pub fn submit(&self, payload: Payload, arrival: Arrival) {
         let arrival = Arrival {
+            caller: Caller {
+                view: self.view.clone(),
+                ..arrival.caller
+            },
             session: Some(self.session.clone()),
             outlet: Some(self.outlet.clone()),
             ..arrival

@@ -4,20 +4,21 @@
 //! upstream's own state travels the same way, so that no caller can use another's.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 use super::Arrival;
 use super::asking::{ByResult, Question, ReplyStream};
-use crate::auth::{BadState, Caller};
+use crate::auth::{BadState, Caller, Replica};
 use crate::gateway::Gateway;
 use crate::limits::{Allowance, Held, Holder, Slots};
 use crate::protocol::shape::{RESULT_TYPE, needs_input};
@@ -27,26 +28,20 @@ use crate::sources::RequestContext;
 /// How long a client has to come back with its answers.
 const LIFETIME: Duration = Duration::from_secs(15 * 60);
 const STATE: &str = "requestState";
-const REPLICA_ADVICE: &str =
-    "Replicas need the same server.state_secret, and each its own server.replica_url";
-
-static THIS_PROCESS: LazyLock<u64> = LazyLock::new(rand::random);
 
 /// What a `requestState` of ours holds.
 #[derive(Deserialize, Serialize)]
 enum State {
     /// The JSON of the upstream's own `requestState`.
     Upstream(String),
-    Held {
-        process: u64,
-        replica: Option<Url>,
-        ticket: u64,
-    },
+    /// The replica that holds the call, and the call's ticket there.
+    Held(Replica, u64),
 }
 
 /// Whom a state is for, and for which request.
 struct Binding {
     caller: Holder,
+    view: Arc<str>,
     method: String,
     subject: String,
 }
@@ -55,13 +50,14 @@ impl Binding {
     fn new(request: &Request, caller: &Caller) -> Self {
         Self {
             caller: caller.name.clone(),
+            view: caller.view.clone().unwrap_or_default(),
             method: request.method.clone(),
             subject: request.subject().unwrap_or_default().into(),
         }
     }
 
-    fn parts(&self) -> [&str; 4] {
-        [STATE, &self.caller, &self.method, &self.subject]
+    fn parts(&self) -> [&str; 5] {
+        [STATE, &self.caller, &self.view, &self.method, &self.subject]
     }
 
     fn seal(&self, state: &State, gateway: &Gateway) -> Json {
@@ -80,8 +76,8 @@ impl Binding {
                 RpcError::invalid_params("The requestState has expired. Send the request afresh")
             }
             BadState::NotOurs => RpcError::invalid_params(format!(
-                "The requestState was not given to this caller for this request by this server. \
-                 {REPLICA_ADVICE}"
+                "The requestState was not given to this caller for this request by this server. {}",
+                Replica::ADVICE
             )),
         })
     }
@@ -98,6 +94,7 @@ struct Call {
     /// The questions that the client has been given, by their keys.
     open: Vec<(String, Question)>,
     keys_used: u64,
+    arguments: Option<Json>,
 }
 
 impl Call {
@@ -118,6 +115,21 @@ impl Call {
             }
         }
         None
+    }
+
+    /// An answer, such as a confirmation, counts only for the arguments that it was asked about.
+    fn check_arguments(&self, retry: &Request) -> Result<(), RpcError> {
+        let tree = |arguments: Option<&Json>| arguments.map_or_else(|| json!({}), Json::to_value);
+        let given = retry.params.get("arguments");
+        if given.is_none()
+            || given == self.arguments.as_ref()
+            || tree(given) == tree(self.arguments.as_ref())
+        {
+            return Ok(());
+        }
+        Err(RpcError::invalid_params(
+            "The requestState was given for other arguments. Send the request afresh",
+        ))
     }
 
     /// A question that the client leaves out stays open, and is asked again.
@@ -185,10 +197,9 @@ impl HeldCalls {
             .map(|sealed| binding.open(sealed, gateway))
             .transpose()?
         {
-            Some(State::Held {
-                process, ticket, ..
-            }) => {
-                let mut call = self.claim(process, ticket)?;
+            Some(State::Held(replica, ticket)) => {
+                let mut call = self.claim(&replica, ticket)?;
+                call.check_arguments(&request)?;
                 *call.downstream.stream.lock() = ReplyStream::new(&request, arrival, client.logs);
                 // The result is counted under the request that began the call.
                 arrival.allowance = call.allowance.clone();
@@ -203,6 +214,7 @@ impl HeldCalls {
 
         let (downstream, questions) = ByResult::new(&request, &client, arrival);
         let downstream = Arc::new(downstream);
+        let arguments = request.params.get("arguments").cloned();
         let work = dispatch(
             gateway.clone(),
             request,
@@ -222,6 +234,7 @@ impl HeldCalls {
             questions,
             open: Vec::new(),
             keys_used: 0,
+            arguments,
         };
         self.follow(call, gateway, &binding).await
     }
@@ -239,18 +252,7 @@ impl HeldCalls {
         let settings = &snapshot.settings.server;
         let requests = call.input_requests();
         let ticket = self.hold(call.into_spawned(), &binding.caller, settings.max_in_flight)?;
-        let replica = settings
-            .replica_url
-            .as_ref()
-            .map(|endpoint| endpoint.url().clone());
-        let state = binding.seal(
-            &State::Held {
-                process: *THIS_PROCESS,
-                replica,
-                ticket,
-            },
-            gateway,
-        );
+        let state = binding.seal(&State::Held(Replica::this_one(settings), ticket), gateway);
         Ok(Object::default()
             .with(RESULT_TYPE, "input_required")
             .with("inputRequests", requests)
@@ -283,10 +285,11 @@ impl HeldCalls {
     }
 
     /// A ticket works once.
-    fn claim(&self, process: u64, ticket: u64) -> Result<Call, RpcError> {
-        if process != *THIS_PROCESS {
+    fn claim(&self, replica: &Replica, ticket: u64) -> Result<Call, RpcError> {
+        if !replica.is_this_one() {
             return Err(RpcError::invalid_params(format!(
-                "The call is held by another replica, or was lost in a restart. {REPLICA_ADVICE}"
+                "The call is held by another replica, or was lost in a restart. {}",
+                Replica::ADVICE
             )));
         }
         let gone =
@@ -307,10 +310,8 @@ impl HeldCalls {
     ) -> Option<Url> {
         let sealed = request.params.get(STATE)?;
         match Binding::new(request, caller).open(sealed, gateway).ok()? {
-            State::Held {
-                process, replica, ..
-            } if process != *THIS_PROCESS => replica,
-            _ => None,
+            State::Held(replica, _) => replica.url_if_other(),
+            State::Upstream(_) => None,
         }
     }
 }

@@ -217,9 +217,11 @@ impl Server {
             .await
     }
 
-    /// The replica that holds the call which this request continues, if that is another one.
+    /// The replica that holds the call or the result which this request continues, if that is
+    /// another one.
     pub fn holder_of(&self, request: &Request, caller: &Caller) -> Option<url::Url> {
-        self.held.other_holder(&self.gateway, request, caller)
+        let of_call = self.held.other_holder(&self.gateway, request, caller);
+        of_call.or_else(|| self.gateway.holder_of_result(request, caller))
     }
 }
 

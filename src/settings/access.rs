@@ -1,11 +1,15 @@
 //! Holds the sections that say who may call: `[auth]`, `[keys]` and `[oauth]`.
 
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Endpoint, Patterns, Secret};
+use time::OffsetDateTime;
+use time::format_description::well_known::Rfc3339;
+
+use super::{Endpoint, Patterns, Secret, scrub, shown};
 
 /// `[auth]` holds the one token that may use everything.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
@@ -31,10 +35,74 @@ pub struct Key {
     pub resources: Patterns,
     #[serde(default)]
     pub admin: bool,
+    #[serde(default)]
+    pub read_only: bool,
+    #[serde(default)]
+    pub vars: Vars,
     pub per_minute: Option<u32>,
+    pub expires: Option<Expiry>,
+}
+
+/// A grant's values for `${caller.vars.NAME}`.
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(from = "BTreeMap<String, String>")]
+pub struct Vars(#[serde(serialize_with = "shown::names_only")] pub BTreeMap<String, String>);
+
+impl From<BTreeMap<String, String>> for Vars {
+    fn from(vars: BTreeMap<String, String>) -> Self {
+        let secrets = vars.iter().filter(|(name, _)| scrub::names_a_secret(name));
+        secrets.for_each(|(name, value)| scrub::remember_if_secret(name, value));
+        Self(vars)
+    }
+}
+
+impl std::fmt::Debug for Vars {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_list().entries(self.0.keys()).finish()
+    }
+}
+
+/// When a key stops working: after a day in UTC, or at a moment.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Expiry {
+    written: String,
+    pub at: SystemTime,
+}
+
+impl TryFrom<String> for Expiry {
+    type Error = &'static str;
+
+    fn try_from(written: String) -> Result<Self, Self::Error> {
+        let parse =
+            |ending| OffsetDateTime::parse(&format!("{}{ending}", written.trim()), &Rfc3339).ok();
+        let at = ["", "Z", "T23:59:59.999Z"].into_iter().find_map(parse);
+        let at = at.ok_or("expected a date such as 2027-06-30, or 2027-06-30T17:00:00+02:00")?;
+        Ok(Self {
+            written,
+            at: at.into(),
+        })
+    }
+}
+
+impl From<Expiry> for String {
+    fn from(expiry: Expiry) -> Self {
+        expiry.written
+    }
 }
 
 impl Key {
+    /// Returns what it may use.
+    pub fn scope(&self) -> Scope {
+        Scope {
+            tools: self.tools.clone(),
+            resources: self.resources.clone(),
+            admin: self.admin,
+            read_only: self.read_only,
+            vars: self.vars.clone(),
+        }
+    }
+
     /// Returns the token's SHA-256, whichever way the token was given.
     pub fn hash(&self) -> Result<[u8; 32], &'static str> {
         match (self.token_sha256.get(), self.token.get()) {
@@ -77,6 +145,8 @@ pub struct Scope {
     pub tools: Patterns,
     pub resources: Patterns,
     pub admin: bool,
+    pub read_only: bool,
+    pub vars: Vars,
 }
 
 /// Whether a name can stand in logs, TOML headers and URIs as it is.

@@ -5,13 +5,13 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 use super::variables::is_our_own;
-use super::{Variables, file, lenient, scrub};
+use super::{CallerField, CallerText, Variables, file, lenient, scrub};
 
-/// An upstream or a declared tool fills these in when it is resolved, and keeps them as written, so
+/// An upstream, a declared tool or a rule fills these in when it is resolved, and keeps them as written, so
 /// that `check` shows no value.
-const FILLED_LATER: [&str; 14] = [
+const FILLED_LATER: [&str; 16] = [
     "command", "args", "env", "cwd", "url", "headers", "ca_file", "openapi", "base_url", "query",
-    "run", "stdin", "json", "form",
+    "run", "stdin", "json", "form", "pin", "under",
 ];
 const NOT_CLOSED: &str = "a ${ is not closed. Write $${ for those two characters";
 
@@ -43,26 +43,41 @@ impl<'a> Expander<'a> {
     }
 
     /// Returns `text` with its references filled in.
-    pub fn expand(self, mut text: &str) -> Result<String, String> {
-        let mut filled = String::new();
+    pub fn expand(self, text: &str) -> Result<String, String> {
+        let filled = self.expand_for_callers(text)?;
+        filled.fill(|field| {
+            Err(format!(
+                "{field} works only in an upstream's headers, query, env and args, and in a \
+                 rule's pin and under"
+            ))
+        })
+    }
+
+    /// Returns `text` with its references filled in, but for those to the caller.
+    pub fn expand_for_callers(self, mut text: &str) -> Result<CallerText, String> {
+        let mut filled = CallerText::default();
         while let Some((before, after)) = text.split_once("${") {
-            filled += before;
+            filled.end += before;
             text = after;
             if before.ends_with('$') {
-                filled.push('{');
+                filled.end.push('{');
                 continue;
             }
             match self.split_reference(after) {
                 Some((reference, rest)) => {
-                    filled += &self.value_of(reference)?;
+                    match CallerField::read(reference) {
+                        Some(field) => filled.push_field(field?),
+                        None => filled.end += &self.value_of(reference)?,
+                    }
                     text = rest;
                 }
                 // A generated password may hold these two characters.
-                None if !self.is_for_upstream && !filled.is_empty() => filled += "${",
+                None if !self.is_for_upstream && !filled.end.is_empty() => filled.end += "${",
                 None => return Err(NOT_CLOSED.into()),
             }
         }
-        Ok(filled + text)
+        filled.end += text;
+        Ok(filled)
     }
 
     /// Splits the text after a `${` at the brace that closes it.
@@ -180,6 +195,13 @@ pub fn expand_tree(tree: &mut Value, variables: &Variables) -> Result<(), Vec<St
                     }
                 }
             }
+            Value::Array(rules) if section == "rules" => {
+                for (index, rule) in rules.iter_mut().enumerate() {
+                    if let Value::Object(table) = rule {
+                        walk.source(&format!("rules[{index}]"), table);
+                    }
+                }
+            }
             _ => walk.value(section, value),
         }
     }
@@ -218,7 +240,7 @@ impl Walk<'_> {
         }
     }
 
-    /// Expands an upstream or a declared tool. One that is disabled needs none of its variables.
+    /// Expands an upstream, a declared tool or a rule. A disabled one needs no variables.
     fn source(&mut self, place: &str, table: &mut Map<String, Value>) {
         let mut is_disabled = false;
         if let Some(disabled) = table.get_mut("disabled") {

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::variables::{self, Layers};
 use super::{
     Settings, SettingsError, Transport, Variables, declared, dotenv, editor, expand, file, lenient,
-    unused, validate,
+    rule, unused, validate,
 };
 
 /// Where settings come from.
@@ -77,6 +77,7 @@ impl Sources {
             &variables,
             self.built_in_tools,
         ));
+        mistakes.extend(rule::resolve(&mut settings.rules, &variables));
         Ok(Unchecked {
             settings,
             variables,
@@ -165,7 +166,7 @@ fn needs_its_case(key: &str) -> bool {
         [
             "upstreams" | "commands" | "requests",
             _,
-            "env" | "headers" | "query" | "json" | "form" | "arguments",
+            "env" | "headers" | "query" | "json" | "form" | "arguments" | "overrides",
             ..
         ]
     )

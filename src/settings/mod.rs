@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod caller_text;
 mod declared;
 mod dotenv;
 mod editor;
@@ -13,6 +14,7 @@ mod lenient;
 mod load;
 mod locate;
 mod patterns;
+mod rule;
 mod schema;
 mod scrub;
 mod secret;
@@ -23,9 +25,11 @@ mod unused;
 mod upstream;
 mod validate;
 mod variables;
+mod view;
 
-pub use access::{Auth, Key, OAuth, is_plain_name};
+pub use access::{Auth, Key, OAuth, Scope, is_plain_name};
 pub use api::{Api, DocumentPlace};
+pub use caller_text::{CallerField, CallerText};
 pub use declared::{
     Argument, Arguments, BodyPlan, Command, Declaration, JsonTemplate, RequestPlan,
 };
@@ -34,10 +38,12 @@ pub use launch::{Launch, UrlTransport};
 pub use load::Sources;
 pub use locate::Location;
 pub use patterns::{Patterns, ToolName, matches, may_match_under};
+pub use rule::{Bound, Rule};
 pub use schema::Schema;
 pub use scrub::scrub;
 pub use secret::{Endpoint, Secret};
 pub use sections::*;
 pub use template::Template;
-pub use upstream::{ClientFeature, Sharing, Upstream};
+pub use upstream::{ClientFeature, Override, Sharing, Upstream};
 pub use variables::Variables;
+pub use view::{Discovery, Schemas, USUAL_NAME_LENGTH, View};

@@ -13,6 +13,8 @@ pub struct Patterns(Vec<String>);
 pub struct ToolName<'a> {
     /// What clients see.
     pub public: &'a str,
+    /// What they would see if it had not been renamed.
+    pub former: &'a str,
     /// The prefix and the upstream's own name, before any character was replaced or cut. Only a
     /// pattern that takes a tool away matches this, so that it holds under either spelling.
     pub spelled_out: &'a str,
@@ -22,15 +24,21 @@ impl<'a> From<&'a str> for ToolName<'a> {
     fn from(name: &'a str) -> Self {
         Self {
             public: name,
+            former: name,
             spelled_out: name,
         }
     }
 }
 
 impl ToolName<'_> {
-    /// Whether the pattern matches either spelling.
+    /// Whether the pattern matches its new or its old name.
+    pub fn is_called(&self, pattern: &str) -> bool {
+        matches(pattern, self.public) || matches(pattern, self.former)
+    }
+
+    /// Whether the pattern matches any spelling.
     pub fn fits(&self, pattern: &str) -> bool {
-        matches(pattern, self.public) || matches(pattern, self.spelled_out)
+        self.is_called(pattern) || matches(pattern, self.spelled_out)
     }
 }
 
@@ -72,14 +80,20 @@ impl Patterns {
 
     /// Whether the list, as a grant, allows the name. Leaving names out never grants the rest.
     pub fn grants(&self, name: ToolName) -> bool {
-        self.included().any(|pattern| matches(pattern, name.public))
+        self.included().any(|pattern| name.is_called(pattern))
             && !self.excluded().any(|pattern| name.fits(pattern))
     }
 
-    /// Whether the list, as `tools.disabled`, turns the tool off.
-    pub fn disables(&self, name: ToolName) -> bool {
+    /// Whether the list, as `tools.disabled` or a rule's `tools`, takes hold of the tool.
+    pub fn restricts(&self, name: ToolName) -> bool {
         (self.only_excludes() || self.included().any(|pattern| name.fits(pattern)))
-            && !self.excluded().any(|pattern| matches(pattern, name.public))
+            && !self.excluded().any(|pattern| name.is_called(pattern))
+    }
+
+    /// Returns the list with all names to start from, if it only leaves some out.
+    pub fn starting_from_all(&self) -> Self {
+        let all = self.only_excludes().then(|| "*".to_owned());
+        Self(all.into_iter().chain(self.0.iter().cloned()).collect())
     }
 
     /// Returns the list without its patterns that pick any of `names`.

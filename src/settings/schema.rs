@@ -15,6 +15,23 @@ const PLAIN: &str = "type enum const title description default examples deprecat
                      maxLength minItems maxItems uniqueItems minContains maxContains required \
                      dependentRequired minProperties maxProperties contentEncoding \
                      contentMediaType $comment";
+/// Each type, with the keywords that say nothing of any other.
+const TYPED: [(&str, &str); 4] = [
+    (
+        "number",
+        "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf",
+    ),
+    ("string", "minLength maxLength pattern format"),
+    (
+        "array",
+        "items prefixItems contains minItems maxItems uniqueItems",
+    ),
+    (
+        "object",
+        "properties patternProperties additionalProperties propertyNames required minProperties \
+         maxProperties",
+    ),
+];
 const MAX_COMPLAINTS: usize = 3;
 
 /// A schema that is ready to check values.
@@ -44,6 +61,19 @@ impl Schema {
         })
     }
 
+    /// As `new`, but a bound also demands its type. JSON Schema lets `"51"` pass `maximum: 50`.
+    pub(super) fn strict(mut json: Value) -> Result<Self, String> {
+        if !json.is_object() {
+            return Err("expected a JSON Schema, such as { maximum = 50 }".into());
+        }
+        let written = json.clone();
+        add_implied_types(&mut json);
+        Ok(Self {
+            json: written,
+            ..Self::new(json)?
+        })
+    }
+
     /// Says what is wrong with a value, without repeating it.
     pub fn check(&self, value: &Value) -> Result<(), String> {
         let errors = self.validator.iter_errors(value).take(MAX_COMPLAINTS);
@@ -57,6 +87,40 @@ impl Schema {
             Ok(())
         } else {
             Err(complaints.join(", and "))
+        }
+    }
+}
+
+/// Under `not` the opposite holds: a value of another type would escape the ban. So the type that a
+/// ban implies is demanded beside it.
+fn add_implied_types(schema: &mut Value) {
+    if let Value::Array(members) = schema {
+        return members.iter_mut().for_each(add_implied_types);
+    }
+    let Some(keywords) = schema.as_object_mut() else {
+        return;
+    };
+    let has = |word| {
+        keywords.contains_key(word)
+            || keywords
+                .get("not")
+                .is_some_and(|ban| ban.get(word).is_some())
+    };
+    let implied = TYPED.iter().filter(|(_, words)| words.split(' ').any(has));
+    let implied: Vec<_> = implied.map(|(name, _)| *name).collect();
+    match implied[..] {
+        [] => {}
+        [only] => _ = keywords.entry("type").or_insert(only.into()),
+        _ => _ = keywords.entry("type").or_insert(implied.into()),
+    }
+    for (word, value) in keywords {
+        if TABLES.contains(&word.as_str()) {
+            let table = value.as_object_mut().into_iter();
+            table
+                .flat_map(|table| table.values_mut())
+                .for_each(add_implied_types);
+        } else if NESTED.split(' ').any(|nested| nested == word) && word != "not" && word != "if" {
+            add_implied_types(value);
         }
     }
 }

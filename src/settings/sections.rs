@@ -11,7 +11,10 @@ use smart_default::SmartDefault;
 use validator::Validate;
 
 use super::declared::{Command, Request};
-use super::{Auth, Endpoint, Key, OAuth, Patterns, Secret, Upstream};
+use super::{
+    Auth, Discovery, Endpoint, Key, OAuth, Patterns, Rule, Schemas, Secret, USUAL_NAME_LENGTH,
+    Upstream, View,
+};
 
 /// All the settings, with a field for each section of the file.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, Validate)]
@@ -40,6 +43,9 @@ pub struct Settings {
     pub upstreams: BTreeMap<String, Upstream>,
     pub commands: BTreeMap<String, Command>,
     pub requests: BTreeMap<String, Request>,
+    pub rules: Vec<Rule>,
+    pub views: BTreeMap<String, View>,
+    pub embeddings: Embeddings,
     /// What loading has to say that is no mistake.
     #[serde(skip)]
     pub notes: Vec<String>,
@@ -74,6 +80,15 @@ impl Settings {
                 resources: &scope.resources,
             });
         keys.chain(scopes)
+    }
+
+    /// Yields the view of `/mcp` and each of `[views]`, with the table in which it is set.
+    pub fn all_views(&self) -> impl Iterator<Item = (String, View)> {
+        let named = self.views.iter();
+        let named = named.map(|(name, view)| (format!("views.{name}"), view.clone()));
+        [("tools".into(), View::of_everything(&self.tools))]
+            .into_iter()
+            .chain(named)
     }
 
     /// Whether a request over HTTP must carry a token.
@@ -228,7 +243,7 @@ pub struct RateLimit {
     pub tools: BTreeMap<String, u32>,
 }
 
-/// `[tools]` turns tools off, and limits the time of a call.
+/// `[tools]` turns tools off, limits the time of a call, and has a view's keys for `/mcp` itself.
 #[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, Validate)]
 #[serde(default, deny_unknown_fields)]
 pub struct Tools {
@@ -236,6 +251,21 @@ pub struct Tools {
     #[default = 60]
     #[validate(range(min = 1))]
     pub timeout_secs: u32,
+    pub discovery: Discovery,
+    pub always: Patterns,
+    pub schemas: Schemas,
+    #[default(USUAL_NAME_LENGTH)]
+    pub max_name_length: usize,
+    pub max_result_chars: usize,
+}
+
+/// `[embeddings]` names an OpenAI-compatible server, with which searches rank by meaning too.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Embeddings {
+    pub base_url: Option<Endpoint>,
+    pub api_key: Secret,
+    pub model: String,
 }
 
 /// This is the base URL of Hugging Face's own service.

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
+use serde_json::Value;
 
 use super::launch::{SecretArgument, secret_arguments};
 use super::lenient::Verbatim;
-use super::scrub::HIDDEN;
+use super::scrub::{HIDDEN, names_a_secret, scrub};
 
 /// A URL, without its credentials and query.
 pub fn url<S: Serializer>(url: &Option<String>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -41,6 +42,19 @@ pub fn names_only<S: Serializer>(
     let shown = table
         .iter()
         .map(|(name, value)| (name, if value.trim().is_empty() { "" } else { HIDDEN }));
+    serializer.collect_map(shown)
+}
+
+/// A table, without the values whose names say that they are secrets.
+pub fn unless_secret<S: Serializer>(
+    table: &BTreeMap<String, Verbatim>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    let shown = table.iter().map(|(name, Verbatim(value))| {
+        let scrubbed = serde_json::from_str(&scrub(&value.to_string())).ok();
+        let shown: Option<Value> = scrubbed.filter(|_| !names_a_secret(name));
+        (name, shown.unwrap_or_else(|| HIDDEN.into()))
+    });
     serializer.collect_map(shown)
 }
 

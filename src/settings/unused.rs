@@ -1,6 +1,8 @@
 //! Warns of settings that are valid, but cannot do what they seem to say.
 
-use super::{Files, Launch, Secret, Server, Settings, Transport, UrlTransport, matches};
+use super::{
+    Discovery, Files, Launch, Patterns, Secret, Server, Settings, Transport, UrlTransport, matches,
+};
 
 const GUESSABLE_LENGTH: usize = 16;
 
@@ -13,6 +15,8 @@ pub fn warnings(settings: &Settings) -> Vec<String> {
     check_resource_grants(settings, &mut warnings);
     check_upstreams(settings, &mut warnings);
     check_declared_tools(settings, &mut warnings);
+    check_rules(settings, &mut warnings);
+    check_views(settings, &mut warnings);
     check_replicas(&settings.server, &mut warnings);
     if settings.console.chat && !settings.console.enabled {
         warnings.push("console.chat has no effect while console.enabled is false".into());
@@ -64,6 +68,13 @@ fn check_tokens(settings: &Settings, warnings: &mut Vec<String>) {
     check_token("ACCESS_TOKEN", &settings.auth.access_token, warnings);
     for (name, key) in &settings.keys {
         check_token(&format!("keys.{name}.token"), &key.token, warnings);
+        if key
+            .expires
+            .as_ref()
+            .is_some_and(|expiry| expiry.at.elapsed().is_ok())
+        {
+            warnings.push(format!("keys.{name} has expired"));
+        }
     }
 }
 
@@ -88,18 +99,21 @@ fn check_token(name: &str, token: &Secret, warnings: &mut Vec<String>) {
     }
 }
 
-fn check_resource_grants(settings: &Settings, warnings: &mut Vec<String>) {
+fn check_sources(key: &str, list: &Patterns, settings: &Settings, warnings: &mut Vec<String>) {
     let is_known = |source: &&str| {
         matches(source, "files") || settings.upstreams.keys().any(|name| matches(source, name))
     };
+    let sources = list.included().chain(list.excluded());
+    for source in sources.filter(|source| !is_known(source)) {
+        warnings.push(format!(
+            "{key}.resources: there is no upstream named {source:?}"
+        ));
+    }
+}
+
+fn check_resource_grants(settings: &Settings, warnings: &mut Vec<String>) {
     for grant in settings.grants() {
-        let sources = grant.resources.included().chain(grant.resources.excluded());
-        for source in sources.filter(|source| !is_known(source)) {
-            warnings.push(format!(
-                "{}.resources: there is no upstream named {source:?}",
-                grant.key
-            ));
-        }
+        check_sources(&grant.key, grant.resources, settings, warnings);
         for (list, patterns) in [("tools", grant.tools), ("resources", grant.resources)] {
             if patterns.only_excludes() {
                 warnings.push(format!(
@@ -171,6 +185,44 @@ fn check_declared_tools(settings: &Settings, warnings: &mut Vec<String>) {
                  value runs as code. Give it as a further word, and write \"$1\" in the script"
             ));
         }
+    }
+}
+
+fn check_rules(settings: &Settings, warnings: &mut Vec<String>) {
+    let default = settings.auth.access_token.get().map(|_| "default");
+    let keys = settings.keys.keys().map(String::as_str).chain(default);
+    let keys: Vec<_> = keys.map(|name| format!("key:{name}")).collect();
+    let matches_nobody = |pattern: &&str| match pattern.split_once(':') {
+        Some(("key", _)) => !keys.iter().any(|key| matches(pattern, key)),
+        Some(("group" | "oauth", _)) => settings.oauth.is_none(),
+        Some(("ip", _)) => settings.needs_token(),
+        _ => false,
+    };
+    for rule in &settings.rules {
+        let callers = rule.callers.included().chain(rule.callers.excluded());
+        for pattern in callers.filter(matches_nobody) {
+            warnings.push(format!(
+                "{}.callers: {pattern:?} matches no caller",
+                rule.key
+            ));
+        }
+    }
+}
+
+fn check_views(settings: &Settings, warnings: &mut Vec<String>) {
+    for (key, view) in settings.all_views() {
+        if view.discovery == Discovery::List && view.always != Patterns::default() {
+            warnings.push(format!(
+                "{key}.always has no effect unless discovery is \"search\""
+            ));
+        }
+        check_sources(&key, &view.resources, settings, warnings);
+    }
+    let embeddings = &settings.embeddings;
+    if embeddings.base_url.is_none()
+        && (!embeddings.model.is_empty() || embeddings.api_key.get().is_some())
+    {
+        warnings.push("embeddings has no effect without its base_url".into());
     }
 }
 

@@ -14,7 +14,8 @@ use super::expand::Expander;
 use super::launch::UrlTransport;
 use super::scrub::{self, HIDDEN};
 use super::{
-    Api, DocumentPlace, Endpoint, Launch, Patterns, Variables, file, is_plain_name, shown,
+    Api, DocumentPlace, Endpoint, Launch, Patterns, USUAL_NAME_LENGTH, Variables, file,
+    is_plain_name, shown,
 };
 
 const DEFAULT_MAX_TIMEOUT_SECS: u32 = 3600;
@@ -66,6 +67,8 @@ pub struct Upstream {
     pub client_features: Vec<ClientFeature>,
     pub roots: bool,
     pub disabled: bool,
+    /// By the upstream's own names for its tools.
+    pub overrides: BTreeMap<String, Override>,
     /// How to reach it, if it is an MCP server and is not disabled.
     #[serde(skip)]
     pub launch: Option<Launch>,
@@ -78,6 +81,16 @@ impl std::fmt::Debug for Upstream {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.write_str(HIDDEN)
     }
+}
+
+/// What is changed of one tool's definition.
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Override {
+    /// The whole public name.
+    pub name: Option<String>,
+    pub description: Option<String>,
+    pub read_only: Option<bool>,
 }
 
 /// Who shares a connection to an upstream, or a child.
@@ -178,6 +191,16 @@ impl Upstream {
         }
         if self.max_tool_bytes < MIN_TOOL_BYTES {
             return Err(format!("max_tool_bytes must be at least {MIN_TOOL_BYTES}"));
+        }
+        for (tool, Override { name, .. }) in &self.overrides {
+            if name
+                .as_ref()
+                .is_some_and(|name| !is_plain_name(name) || name.len() > USUAL_NAME_LENGTH)
+            {
+                return Err(format!(
+                    "overrides.{tool}.name: expected up to {USUAL_NAME_LENGTH} letters, digits, _ and -"
+                ));
+            }
         }
         let prefix = self.prefix.as_deref().unwrap_or_default();
         if !prefix.is_empty() && !is_plain_name(prefix) {

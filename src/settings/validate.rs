@@ -24,6 +24,7 @@ pub fn check(settings: &Settings, mut mistakes: Vec<String>) -> Result<(), Setti
     if let Some(oauth) = &settings.oauth {
         check_oauth(oauth, &mut mistakes);
     }
+    check_views(settings, &mut mistakes);
     check_open_server(settings, &mut mistakes);
     if let Some(name) = missing_search_variable(&settings.search) {
         mistakes.push(format!("search.provider: this provider needs {name}"));
@@ -73,6 +74,27 @@ fn check_rate_limit(rate_limit: &RateLimit, mistakes: &mut Vec<String>) {
         if pattern.starts_with('!') {
             mistakes.push(format!(
                 "rate_limit.tools: {pattern:?} cannot leave a tool out. Give that tool the limit 0"
+            ));
+        }
+    }
+}
+
+fn check_views(settings: &Settings, mistakes: &mut Vec<String>) {
+    for (key, view) in settings.all_views() {
+        // A name that is cut ends in nine characters of a hash.
+        if !(20..=128).contains(&view.max_name_length) {
+            mistakes.push(format!("{key}.max_name_length: expected 20 to 128"));
+        }
+    }
+    for name in settings.views.keys() {
+        if !is_plain_name(name) {
+            mistakes.push(format!(
+                "views.{name}: a name is up to 64 letters, digits, _ and -"
+            ));
+        }
+        if settings.upstreams.contains_key(name) {
+            mistakes.push(format!(
+                "views.{name}: the upstream of that name is a view already. Choose another name"
             ));
         }
     }

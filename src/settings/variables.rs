@@ -148,7 +148,7 @@ pub fn near_misses(variables: &Variables) -> Vec<NearMiss> {
 }
 
 fn meant_as(name: &str) -> Option<String> {
-    const SECTIONS: [&str; 17] = [
+    const SECTIONS: [&str; 19] = [
         "SERVER",
         "LOG",
         "AUTH",
@@ -166,6 +166,8 @@ fn meant_as(name: &str) -> Option<String> {
         "UPSTREAMS",
         "COMMANDS",
         "REQUESTS",
+        "VIEWS",
+        "EMBEDDINGS",
     ];
     if name.starts_with(PREFIX) {
         return None;

@@ -24,7 +24,7 @@ impl BuiltIn {
         let disabled = &registry.services.settings.tools.disabled;
         let prompts = PROMPTS
             .iter()
-            .filter(|prompt| !disabled.disables(prompt.tool.into()));
+            .filter(|prompt| !disabled.restricts(prompt.tool.into()));
         let listing = Listing {
             tools: registry.definitions().map(Json::of).collect(),
             prompts: prompts.map(|prompt| prompt.definition().into()).collect(),

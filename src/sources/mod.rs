@@ -19,7 +19,7 @@ use std::sync::Arc;
 use axum::http::HeaderMap;
 pub use builtin::BuiltIn;
 pub use changes::{Change, Changes};
-pub use declared::Declared;
+pub use declared::{Declared, Queues};
 pub use failure::Failure;
 pub use files::Files;
 use futures_util::FutureExt;

@@ -8,7 +8,7 @@ mod schema;
 mod tool;
 
 pub use arguments::convert as convert_argument;
-pub use names::{UNCUT_LENGTH, portable_name};
+pub use names::{UNCUT_LENGTH, portable_name, portable_name_within};
 pub use prompts::PROMPTS;
 pub use registry::Registry;
 pub use tool::{Context, Output, Reach, Services, Tool, ToolError};

@@ -17,8 +17,7 @@ use crate::telemetry::Record;
 
 /// Returns at the end of stdin or on `stop`, once the calls in flight have been answered or the
 /// grace time is over.
-pub async fn serve(gateway: Arc<Gateway>, stop: CancellationToken) {
-    let caller = Caller::local();
+pub async fn serve(gateway: Arc<Gateway>, caller: Caller, stop: CancellationToken) {
     let (connection, outflow) = Connection::open(Server::new(gateway.clone()), caller.clone());
     let all_answered = CancellationToken::new();
     let read = async {

@@ -18,15 +18,6 @@ async fn scripted(replies: Vec<ResponseTemplate>) -> (MockServer, Setup) {
     (model, setup)
 }
 
-fn calling(calls: &[(&str, &str)]) -> ResponseTemplate {
-    let calls = calls.iter().map(
-        |(name, arguments)| json!({ "id": format!("id-{name}"), "function": { "name": name, "arguments": arguments } }),
-    );
-    ResponseTemplate::new(200).set_body_json(
-        json!({ "choices": [{ "message": { "content": null, "tool_calls": Value::from_iter(calls) } }] }),
-    )
-}
-
 async fn asked(model: &MockServer) -> Vec<Value> {
     model
         .received_requests()

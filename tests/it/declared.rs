@@ -319,3 +319,19 @@ async fn check_shows_the_declarations_without_their_secrets() {
         3.into()
     );
 }
+
+#[tokio::test]
+async fn a_script_that_cannot_start_is_named() {
+    use std::os::unix::fs::PermissionsExt;
+
+    for (text, why) in [
+        ("#!/bin/sh\r\necho", "Windows line ends"),
+        ("echo", "#!/bin/sh"),
+    ] {
+        let setup = Setup::new()
+            .file("a.sh", text)
+            .config("[commands.a]\nrun = ['./a.sh']");
+        std::fs::set_permissions(setup.path("a.sh"), PermissionsExt::from_mode(0o755)).unwrap();
+        assert_has(setup.run(&["check", "--upstreams"]).await.stdout, why);
+    }
+}

@@ -149,7 +149,7 @@ async fn an_upstream_cannot_read_another_name_than_we_did() {
     )
     .await;
     assert_has(
-        peer.memory.lock().lines.last().unwrap(),
+        peer.memory.lock().lines.join("\n"),
         r#""params":{"name":"hang","arguments":{}}"#,
     );
     for key in ["Name", "argumentſ"] {

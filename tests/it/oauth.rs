@@ -1,113 +1,7 @@
-use std::sync::Arc;
-
-use aws_lc_rs::signature::{ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use jsonwebtoken::jwk::Jwk;
-use jsonwebtoken::{Algorithm, EncodingKey, Header, get_current_timestamp};
-use parking_lot::Mutex;
+use jsonwebtoken::{EncodingKey, Header, get_current_timestamp};
 
 use crate::support::*;
-
-const RESOURCE: &str = "https://mcp.example.com/tools/mcp";
-
-struct Signer(EncodingKey, String);
-
-impl Signer {
-    fn new(id: &str) -> Self {
-        let pair = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_FIXED_SIGNING).unwrap();
-        Self(
-            EncodingKey::from_ec_der(pair.to_pkcs8v1().unwrap().as_ref()),
-            id.into(),
-        )
-    }
-
-    fn public(&self) -> Value {
-        let mut jwk = json!(Jwk::from_encoding_key(&self.0, Algorithm::ES256).unwrap());
-        jwk["kid"] = json!(self.1);
-        jwk
-    }
-
-    fn sign(&self, claims: &Value) -> String {
-        jsonwebtoken::encode(
-            &Header {
-                kid: Some(self.1.clone()),
-                ..Header::new(Algorithm::ES256)
-            },
-            claims,
-            &self.0,
-        )
-        .unwrap()
-    }
-}
-
-struct Issuer {
-    server: MockServer,
-    published: Arc<Mutex<Vec<Value>>>,
-    signer: Signer,
-}
-
-impl Issuer {
-    async fn start() -> (Self, App) {
-        let server = MockServer::builder().start().await;
-        let signer = Signer::new("one");
-        let published = Arc::new(Mutex::new(vec![
-            json!({ "kty": "future" }),
-            signer.public(),
-        ]));
-        let about =
-            json!({ "issuer": server.uri() + "/realm", "jwks_uri": server.uri() + "/keys" });
-        let place = path("/.well-known/oauth-authorization-server/realm");
-        let keys = published.clone();
-        Mock::given(place)
-            .respond_with(ResponseTemplate::new(200).set_body_json(about))
-            .mount(&server)
-            .await;
-        let list = move |_: &wiremock::Request| {
-            ResponseTemplate::new(200).set_body_json(json!({ "keys": *keys.lock() }))
-        };
-        Mock::given(path("/keys"))
-            .respond_with(list)
-            .mount(&server)
-            .await;
-        let toml = format!(
-            "[oauth]\nissuer = '{}/realm'\nresource = '{RESOURCE}'\n[oauth.scopes.'mcp:sum']\ntools = ['calculator']\n\
-             [oauth.scopes.'https://a.test/Chat.Admin']\ntools = ['chat']\nadmin = true",
-            server.uri()
-        );
-        (
-            Self {
-                server,
-                published,
-                signer,
-            },
-            Setup::new().with_token().config(toml).start().await,
-        )
-    }
-
-    /// Sound claims, but for `changes`, in which null takes one out.
-    fn claims(&self, changes: Value) -> Value {
-        let expiry = get_current_timestamp() + 600;
-        let mut claims = json!({ "iss": self.server.uri() + "/realm", "aud": RESOURCE, "exp": expiry, "sub": "ada", "scope": "mcp:sum" });
-        let fields = claims.as_object_mut().unwrap();
-        fields.extend(changes.as_object().cloned().unwrap());
-        fields.retain(|_, value| !value.is_null());
-        claims
-    }
-
-    fn token(&self, changes: Value) -> String {
-        self.signer.sign(&self.claims(changes))
-    }
-
-    async fn fetches(&self) -> usize {
-        self.server
-            .received_requests()
-            .await
-            .unwrap()
-            .iter()
-            .filter(|request| request.url.path() == "/keys")
-            .count()
-    }
-}
 
 #[tokio::test]
 async fn the_challenge_leads_to_the_metadata() {
@@ -278,4 +172,30 @@ async fn streams_end_when_their_token_expires() {
     let mut subscription = Events::of(app.post_modern_as(&token, listen)).await;
     assert_eq!(legacy.data().await, None);
     while subscription.data().await.is_some() {}
+}
+
+#[tokio::test]
+async fn a_view_has_its_own_metadata_and_a_token_for_it_works_only_there() {
+    let (issuer, app) = Issuer::start().await;
+    app.reload(
+        std::fs::read_to_string(app.setup.path("config/toolgate.toml")).unwrap() + "\n[views.team]",
+    )
+    .await;
+    let post = |path: &str| app.bare(reqwest::Method::POST, path).json(&sum(1));
+    let refused = post("/mcp/team").send().await.unwrap();
+    let place = "/.well-known/oauth-protected-resource/mcp/team";
+    assert_has(
+        refused.headers()["www-authenticate"].to_str().unwrap(),
+        &format!("/tools{place}\""),
+    );
+    let resource = format!("{RESOURCE}/team");
+    assert_eq!(app.reply(app.get(place)).await["resource"], resource);
+    let for_view = issuer.token(json!({ "aud": resource }));
+    for (path, token, status) in [
+        ("/mcp/team", &for_view, 200),
+        ("/mcp", &for_view, 401),
+        ("/mcp/team", &issuer.token(json!({})), 200),
+    ] {
+        assert_eq!(app.status(post(path).bearer_auth(token)).await, status);
+    }
 }

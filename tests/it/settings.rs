@@ -45,7 +45,8 @@ async fn the_shipped_files_hold_the_defaults() {
         .as_object()
         .unwrap()
         .values()
-        .flat_map(|section| section.as_object().unwrap().keys())
+        .filter_map(Value::as_object)
+        .flat_map(|section| section.keys())
     {
         assert_has(include_str!("../../config/toolgate.toml"), key);
     }

@@ -12,6 +12,7 @@ ROOT = HERE.parent.parent
 BINARY = str(Path(os.environ.get("TOOLGATE_BINARY", ROOT / "target/debug/toolgate")).resolve())
 PYTHON = str(ROOT / "target/peers/python/bin/python")
 PYTHON_2025 = str(ROOT / "target/peers/python-2025/bin/python")
+PYTHON_GIT = str(ROOT / "target/peers/python-git/bin/python")
 NODE_BIN = HERE / "node_modules/.bin"
 TOKEN = "a-token-of-some-length"
 SUM = {"a": 2, "b": 3, "operation": "add"}

@@ -10,6 +10,8 @@ use crate::tools::portable_name;
 const NOT_AN_OBJECT: &str = "an input schema that is not an object, which the SDKs reject";
 const BOOLEAN_SCHEMA: &str = "a schema of `true`, which the TypeScript SDK rejects";
 const UNIONS: [&str; 3] = ["anyOf", "oneOf", "allOf"];
+const CLIENTS_PREFIX: &str = "mcp__toolgate__";
+const MAX_WHOLE_NAME: usize = 64;
 const TOOLS_NAMED: usize = 5;
 
 /// One problem, and the tools that have it.
@@ -80,10 +82,16 @@ fn check_root(tool: &Value, name: &str, problems: &mut Vec<&'static str>) {
         problems.push(BOOLEAN_SCHEMA);
     }
     if has_any(input, &UNIONS) {
-        problems.push("a union at the root, which Claude rejects");
+        problems.push("a union at the root, which Claude rejects. toolgate mends it with schemas = \"portable\"");
     }
     if input.get("properties").is_none() {
         problems.push("no `properties`, which OpenAI and smolagents reject");
+    }
+    if CLIENTS_PREFIX.len() + name.len() > MAX_WHOLE_NAME {
+        problems.push(
+            "a name that a client's own prefix, such as mcp__toolgate__, takes past 64 characters. \
+             In toolgate, set max_name_length = 49",
+        );
     }
     if portable_name(name) != name {
         problems.push(

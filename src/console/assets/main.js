@@ -28,7 +28,7 @@ async function start() {
     if (!session.needs_token) setToken("");
     const showTool = await toolsPage(byId("tools-page"));
     chatPage(byId("chat-page"), session.chat_is_off);
-    connectPage(byId("connect-page"));
+    connectPage(byId("connect-page"), session.views);
     byId("upstreams-link").hidden = !session.admin;
     byId("caller").textContent = `${session.caller} · v${session.version}`;
     [byId("sign-in").hidden, byId("pages").hidden, byId("sign-out").hidden] = [true, false, !session.needs_token];

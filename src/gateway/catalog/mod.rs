@@ -2,24 +2,26 @@
 //!
 //! Each source has its own indexed part, which is built again only when that source's lists change.
 
+mod entry;
 mod naming;
 mod normalize;
 mod part;
+pub mod portable;
 mod schema;
 mod time_limit;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
 
+pub use entry::Entry;
 pub use naming::{APP_SCHEME, Naming, Reserved, prefix_of};
 use parking_lot::Mutex;
-pub use part::{Entry, Index, Part, clash};
+pub use part::{Index, Part, clash};
 use time_limit::TimeLimits;
 
-use crate::auth::Grant;
 use crate::protocol::ClientProfile;
 use crate::settings::Settings;
-use crate::sources::{BuiltIn, Declared, Files, Listing, RequestContext, Source, Upstream};
+use crate::sources::{BuiltIn, Declared, Files, Listing, Queues, RequestContext, Source, Upstream};
 use crate::tools::Registry;
 
 /// The sources in force.
@@ -34,6 +36,7 @@ impl Catalog {
         settings: &Settings,
         registry: Registry,
         upstreams: BTreeMap<String, Upstream>,
+        queues: &Queues,
     ) -> Self {
         let own = |source: Arc<dyn Source>| {
             let naming = Naming::of_our_own(settings);
@@ -43,13 +46,13 @@ impl Catalog {
         let mut mounts = vec![own(Arc::new(BuiltIn::new(registry)))];
         if Files::TOOLS
             .iter()
-            .any(|tool| !settings.tools.disabled.disables((*tool).into()))
+            .any(|tool| !settings.tools.disabled.restricts((*tool).into()))
         {
             mounts.push(own(Arc::new(files)));
         }
         let reserved = Reserved::new(settings);
         if settings.declarations().next().is_some() {
-            let source = Arc::new(Declared::new(settings));
+            let source = Arc::new(Declared::new(settings, queues));
             let naming = Naming::of_declared(&reserved);
             mounts.push(Mount::new(
                 source,
@@ -100,9 +103,16 @@ impl Mount {
         &self.naming.source
     }
 
-    /// Whether a grant could allow anything of this source's.
-    pub fn may_serve(&self, grant: &Grant) -> bool {
-        grant.allows_source(self.name()) || grant.allows_some_tool_under(self.naming.stem())
+    /// The same upstream as its own view has it.
+    pub fn direct(&self) -> Self {
+        Self {
+            upstream: self.upstream.clone(),
+            ..Self::new(
+                self.source.clone(),
+                Naming::direct(self.name()),
+                self.time_limits.clone(),
+            )
+        }
     }
 
     /// What the source is known to offer this client, or any client.

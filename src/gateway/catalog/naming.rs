@@ -1,8 +1,9 @@
 //! How a source's own names and URIs become public ones, and which it may not offer.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::settings::{Patterns, Settings, ToolName, Upstream, matches};
+use crate::settings::{Override, Patterns, Settings, ToolName, Upstream, matches};
 use crate::tools::{self, UNCUT_LENGTH, portable_name};
 
 /// What a key's `resources` calls our own resources and prompts.
@@ -87,6 +88,60 @@ impl Reserved {
     }
 }
 
+/// What one tool or prompt is called.
+#[derive(Clone)]
+pub struct Names {
+    pub public: String,
+    /// `None` unless it has been renamed.
+    former: Option<String>,
+    spelled_out: String,
+}
+
+impl Names {
+    fn new(spelled_out: String, new_name: Option<&String>) -> Self {
+        let usual = portable_name(&spelled_out);
+        match new_name {
+            Some(public) => Self {
+                public: public.clone(),
+                former: Some(usual),
+                spelled_out,
+            },
+            None => Self {
+                public: usual,
+                former: None,
+                spelled_out,
+            },
+        }
+    }
+
+    /// For what no pattern of tools concerns, such as a resource.
+    pub fn only(public: String) -> Self {
+        Self {
+            public,
+            former: None,
+            spelled_out: String::new(),
+        }
+    }
+
+    /// The names as patterns take them.
+    pub fn for_patterns(&self) -> ToolName<'_> {
+        ToolName {
+            public: &self.public,
+            former: self.former.as_ref().unwrap_or(&self.public),
+            spelled_out: &self.spelled_out,
+        }
+    }
+
+    /// The public name before any character is replaced or cut.
+    pub fn uncut(&self) -> &str {
+        if self.former.is_some() {
+            &self.public
+        } else {
+            &self.spelled_out
+        }
+    }
+}
+
 /// The names of one source.
 pub struct Naming {
     pub source: Arc<str>,
@@ -95,8 +150,14 @@ pub struct Naming {
     uri_starts: Option<[String; 2]>,
     kept: Patterns,
     /// Clients show an operation's id in its portable form, so patterns may use that too.
-    is_api: bool,
+    pub is_api: bool,
     disabled: Patterns,
+    /// By the source's own names.
+    overrides: BTreeMap<String, Override>,
+    /// Each renamed tool's names, by its new one.
+    renamed: BTreeMap<String, Names>,
+    /// Its names are its own, as they are in an upstream's own view.
+    is_direct: bool,
     /// The default prefixes of others that one of its names could fall under.
     foreign_prefixes: Vec<Claim>,
     foreign_uris: Vec<Claim>,
@@ -120,6 +181,9 @@ impl Naming {
             uri_starts: None,
             kept: Patterns::all(),
             is_api: false,
+            overrides: BTreeMap::new(),
+            renamed: BTreeMap::new(),
+            is_direct: false,
             disabled,
             foreign_prefixes,
             foreign_uris: Vec::new(),
@@ -129,7 +193,17 @@ impl Naming {
     /// For an upstream. Of two default prefixes that a name falls under, the longer decides.
     pub fn of_upstream(name: &str, upstream: &Upstream, reserved: &Reserved) -> Self {
         let prefix = prefix_of(name, upstream);
+        let new_names = upstream.overrides.iter().filter_map(|(own_name, changes)| {
+            let names = Names::new(format!("{prefix}{own_name}"), Some(changes.name.as_ref()?));
+            Some((names.public.clone(), names))
+        });
+        let renamed: BTreeMap<_, _> = new_names.collect();
         let is_foreign = |claim: &&Claim| match upstream.prefix {
+            _ if claim.upstream != name
+                && renamed.keys().any(|new| new.starts_with(&claim.start)) =>
+            {
+                true
+            }
             None => claim.start.starts_with(&prefix) && claim.start != prefix,
             Some(_) => claim.start.starts_with(&prefix) || prefix.starts_with(&claim.start),
         };
@@ -150,7 +224,20 @@ impl Naming {
             } else {
                 Vec::new()
             },
+            overrides: upstream.overrides.clone(),
+            renamed,
+            is_direct: false,
             prefix,
+        }
+    }
+
+    /// For an upstream's prompts and resources in its own view, where nothing is added to them.
+    pub fn direct(name: &str) -> Self {
+        Self {
+            source: name.into(),
+            kept: Patterns::default(),
+            is_direct: true,
+            ..Self::with_no_prefix(Patterns::default(), Vec::new())
         }
     }
 
@@ -161,12 +248,39 @@ impl Naming {
 
     /// Whether a tool or prompt of this name could be the source's.
     pub fn may_offer(&self, public_name: &str) -> bool {
-        public_name.starts_with(self.stem())
+        public_name.starts_with(self.stem()) || self.renamed.contains_key(public_name)
     }
 
-    /// The prefix and the source's own name, before any character is replaced or cut.
-    pub fn spelled_out(&self, own_name: &str) -> String {
-        format!("{}{own_name}", self.prefix)
+    /// The names of a tool of this public name, as far as they are known without the source's list.
+    pub fn known_as<'a>(&'a self, public_name: &'a str) -> ToolName<'a> {
+        let renamed = self.renamed.get(public_name);
+        renamed.map_or(public_name.into(), Names::for_patterns)
+    }
+
+    /// The names of each tool that has been renamed.
+    pub fn renamed(&self) -> impl Iterator<Item = ToolName<'_>> {
+        self.renamed.values().map(Names::for_patterns)
+    }
+
+    /// What the settings change of a tool.
+    pub fn override_of(&self, own_name: &str) -> Option<&Override> {
+        self.overrides.get(own_name)
+    }
+
+    /// The names of one of its tools.
+    pub fn of_tool(&self, own_name: &str) -> Names {
+        let new_name = self
+            .override_of(own_name)
+            .and_then(|changes| changes.name.as_ref());
+        Names::new(format!("{}{own_name}", self.prefix), new_name)
+    }
+
+    /// The names of one of its prompts.
+    pub fn of_prompt(&self, own_name: &str) -> Names {
+        if self.is_direct {
+            return Names::only(own_name.into());
+        }
+        Names::new(format!("{}{own_name}", self.prefix), None)
     }
 
     /// The other upstream that this public name or URI belongs to.
@@ -183,7 +297,7 @@ impl Naming {
         let means = |pattern: &str| self.means(pattern, own_name, name);
         (self.kept.only_excludes() || self.kept.included().any(means))
             && !self.kept.excluded().any(means)
-            && !self.disabled.disables(name)
+            && !self.disabled.restricts(name)
     }
 
     /// Whether a pattern in the upstream's `tools` means a tool, by its own name or with the
@@ -192,6 +306,7 @@ impl Naming {
         matches(pattern, own_name)
             || (self.is_api && matches(pattern, &portable_name(own_name)))
             || (pattern.starts_with(&self.prefix) && name.fits(pattern))
+            || (name.public != name.former && matches(pattern, name.public))
     }
 
     /// A resource's URI as `toolgate://NAME/ORIGINAL`, unless the prefix is empty.

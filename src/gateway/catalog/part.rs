@@ -6,91 +6,17 @@ use rmcp::model::{Prompt, Resource, ResourceTemplate, Tool};
 use serde::de::DeserializeOwned;
 use url::Url;
 
-use super::{APP_SCHEME, Naming, normalize};
-use crate::protocol::headers::MirroredArgument;
-use crate::protocol::{Capabilities, Era, Json, Object, meta};
-use crate::settings::{ToolName, matches};
+use super::naming::Names;
+use super::{APP_SCHEME, Entry, Naming, normalize};
+use crate::gateway::search::PartIndex;
+use crate::protocol::{Capabilities, Json, Object};
+use crate::settings::matches;
 use crate::sources::Listing;
 use crate::text::quote;
-use crate::tools::portable_name;
-
-/// Where an early form of MCP Apps names a tool's app.
-const FLAT_APP_KEY: &str = "ui/resourceUri";
-
-/// A tool, prompt, resource or template.
-pub struct Entry {
-    /// The name or URI that clients use.
-    pub public_name: String,
-    pub own_name: String,
-    spelled_out: String,
-    definition: Json,
-    for_older_clients: Option<Json>,
-    /// The arguments of a tool that must be repeated in headers.
-    pub mirrored: Vec<MirroredArgument>,
-    /// The `ui://` URI of a tool's app, or of a resource that is one.
-    pub app_uri: Option<String>,
-}
-
-impl Entry {
-    fn new(own_name: String, public_name: String, naming: &Naming) -> Self {
-        Self {
-            spelled_out: naming.spelled_out(&own_name),
-            public_name,
-            own_name,
-            definition: Json::NULL,
-            for_older_clients: None,
-            mirrored: Vec::new(),
-            app_uri: None,
-        }
-    }
-
-    fn named(own_name: String, naming: &Naming) -> Self {
-        let public_name = portable_name(&naming.spelled_out(&own_name));
-        Self::new(own_name, public_name, naming)
-    }
-
-    /// The names by which patterns know it.
-    pub fn name(&self) -> ToolName<'_> {
-        ToolName {
-            public: &self.public_name,
-            spelled_out: &self.spelled_out,
-        }
-    }
-
-    /// What a client of this era is sent.
-    pub fn definition_for(&self, era: Era) -> Json {
-        let special = self
-            .for_older_clients
-            .as_ref()
-            .filter(|_| era == Era::Handshake);
-        special.unwrap_or(&self.definition).clone()
-    }
-
-    /// A tool's or resource's definition, with another URI for its app.
-    pub fn with_app_uri(definition: Json, uri: &str) -> Json {
-        let mut fields = definition.into_object().unwrap_or_default();
-        if !fields.has("inputSchema") {
-            fields.set("uri", uri);
-        } else if let Some(meta) = fields.object_mut(meta::KEY) {
-            meta.get_mut(FLAT_APP_KEY)
-                .into_iter()
-                .for_each(|flat| *flat = uri.into());
-            meta.object_mut("ui")
-                .into_iter()
-                .for_each(|app| app.set("resourceUri", uri));
-        }
-        fields.into()
-    }
-
-    /// What a message calls it.
-    pub fn describe(&self, upstream: &str) -> String {
-        format!("upstream {upstream}'s {}", quote(&self.own_name, 100))
-    }
-}
 
 /// Says that an entry is left out because `owner` has its name.
 pub fn clash(noun: &str, entry: &Entry, owner: &str) -> String {
-    let name = quote(&entry.public_name, 100);
+    let name = quote(&entry.names.public, 100);
     left_out(
         noun,
         entry,
@@ -129,6 +55,16 @@ impl Index {
         self.entries.get(*self.positions.get(public_name)?)
     }
 
+    /// The entry at a place that `position` gave, or that counts `iter`.
+    pub fn at(&self, position: usize) -> &Entry {
+        &self.entries[position]
+    }
+
+    /// The place of the entry of this public name.
+    pub fn position(&self, public_name: &str) -> Option<usize> {
+        self.positions.get(public_name).copied()
+    }
+
     /// Every entry.
     pub fn iter(&self) -> impl Iterator<Item = &Entry> {
         self.entries.iter()
@@ -141,37 +77,36 @@ impl Index {
         mut definition: Object,
         naming: &Naming,
     ) -> Result<(), String> {
-        if let Some(owner) = naming.other_owner(&entry.public_name) {
-            let name = quote(&entry.public_name, 100);
+        if let Some(owner) = naming.other_owner(&entry.names.public) {
+            let name = quote(&entry.names.public, 100);
             let why = format!(
                 "its name {name} falls under the prefix of upstream {owner}. Change one of the \
                  prefixes"
             );
             return Err(left_out(self.noun, &entry, &why));
         }
-        if let Some(first) = self.get(&entry.public_name) {
+        if let Some(first) = self.get(&entry.names.public) {
             return Err(clash(self.noun, &entry, &first.describe(&naming.source)));
         }
         if entry.own_name.is_empty() || !normalize::keep_what_is_readable::<T>(&mut definition) {
             return Err(left_out(self.noun, &entry, "its definition is not valid"));
         }
-        definition.set(self.key, &*entry.public_name);
-        entry.for_older_clients = normalize::tool_for_older_clients(&definition)
-            .map(|older| Json::from(older).detached());
-        entry.definition = Json::from(definition).detached();
+        definition.set(self.key, &*entry.names.public);
+        entry.define(definition);
 
         // Some clients percent-encode a URI before they send it back.
         let is_plain = entry
-            .public_name
+            .names
+            .public
             .bytes()
             .all(|byte| byte.is_ascii_graphic());
-        if !is_plain && let Ok(encoded) = Url::parse(&entry.public_name) {
+        if !is_plain && let Ok(encoded) = Url::parse(&entry.names.public) {
             self.positions
                 .entry(encoded.into())
                 .or_insert(self.entries.len());
         }
         self.positions
-            .insert(entry.public_name.clone(), self.entries.len());
+            .insert(entry.names.public.clone(), self.entries.len());
         self.entries.push(entry);
         Ok(())
     }
@@ -190,6 +125,8 @@ pub struct Part {
     pub capabilities: Capabilities,
     pub instructions: Option<String>,
     pub paged_scheme: Option<&'static str>,
+    /// What `find_tools` needs of the tools. It is empty until that is used.
+    pub search: PartIndex,
     /// The source's own URIs: those that it lists, and those of its tools' apps.
     own_uris: HashSet<String>,
     /// Its templates, with `*` for each variable.
@@ -209,6 +146,7 @@ impl Part {
             capabilities: listing.capabilities.clone(),
             instructions: listing.instructions.clone(),
             paged_scheme: listing.paged_scheme,
+            search: PartIndex::default(),
             own_uris: HashSet::new(),
             uri_patterns: Vec::new(),
         };
@@ -226,7 +164,7 @@ impl Part {
             }
         }
         for (own_name, why) in &listing.left_out {
-            let entry = Entry::named(own_name.clone(), naming);
+            let entry = Entry::new(own_name.clone(), naming.of_tool(own_name));
             if naming.keeps(own_name, entry.name()) {
                 part.problems.push(left_out("tool", &entry, why));
             }
@@ -236,26 +174,21 @@ impl Part {
     }
 
     fn add_tool(&mut self, mut definition: Object, naming: &Naming) -> Result<(), String> {
-        let mut entry = named_entry(&definition, naming);
+        let own_name = definition.text("name").unwrap_or_default();
+        let mut entry = Entry::new(own_name.to_string(), naming.of_tool(&own_name));
         if !naming.keeps(&entry.own_name, entry.name()) {
             self.filtered_tools.push(entry);
             return Ok(());
         }
-        normalize::tool(&mut definition);
-        entry.mirrored = MirroredArgument::of_tool(&definition);
-        let app = definition
-            .at(&[meta::KEY, "ui", "resourceUri"])
-            .or_else(|| definition.at(&[meta::KEY, FLAT_APP_KEY]));
-        entry.app_uri = app
-            .and_then(|uri| uri.read().ok())
-            .filter(|uri: &String| uri.starts_with(APP_SCHEME));
+        entry.read_tool(&mut definition, naming);
         self.own_uris.extend(entry.app_uri.clone());
         self.tools.add::<Tool>(entry, definition, naming)
     }
 
     fn add_prompt(&mut self, definition: Object, naming: &Naming) -> Result<(), String> {
-        self.prompts
-            .add::<Prompt>(named_entry(&definition, naming), definition, naming)
+        let own_name = definition.text("name").unwrap_or_default();
+        let entry = Entry::new(own_name.to_string(), naming.of_prompt(&own_name));
+        self.prompts.add::<Prompt>(entry, definition, naming)
     }
 
     fn add_resource(&mut self, definition: Object, naming: &Naming) -> Result<(), String> {
@@ -265,10 +198,8 @@ impl Part {
             .clone()
             .unwrap_or_else(|| naming.public_uri(&own_uri));
         self.own_uris.insert(own_uri.clone());
-        let entry = Entry {
-            app_uri,
-            ..Entry::new(own_uri, public_uri, naming)
-        };
+        let mut entry = Entry::new(own_uri, Names::only(public_uri));
+        entry.app_uri = app_uri;
         self.resources.add::<Resource>(entry, definition, naming)
     }
 
@@ -282,7 +213,7 @@ impl Part {
             .push(fixed_parts.collect::<Vec<_>>().join("*"));
         let public_template = naming.public_uri(&template);
         self.templates.add::<ResourceTemplate>(
-            Entry::new(template, public_template, naming),
+            Entry::new(template, Names::only(public_template)),
             definition,
             naming,
         )
@@ -314,9 +245,4 @@ impl Part {
                 .chain(&self.uri_patterns)
                 .any(|own| own.starts_with(scheme))
     }
-}
-
-fn named_entry(definition: &Object, naming: &Naming) -> Entry {
-    let own_name = definition.text("name").unwrap_or_default().into_owned();
-    Entry::named(own_name, naming)
 }

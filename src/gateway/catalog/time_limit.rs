@@ -8,6 +8,7 @@ use crate::protocol::{Request, method};
 use crate::settings::{Declaration, Settings, Upstream, secs};
 
 /// A source's usual limit, and those of its tools that have their own.
+#[derive(Clone)]
 pub struct TimeLimits {
     usual: TimeLimit,
     by_tool: HashMap<String, TimeLimit>,
@@ -54,6 +55,7 @@ impl TimeLimits {
 }
 
 /// How long a source has for a request.
+#[derive(Clone)]
 pub struct TimeLimit {
     /// The section of the settings that holds the numbers.
     section: String,

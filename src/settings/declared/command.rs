@@ -1,6 +1,8 @@
 //! Defines one table of `[commands]`.
 
 use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -124,12 +126,10 @@ impl CommandPlan {
             Some(own) => own.without_places().into(),
             None => std::env::var_os("PATH").unwrap_or_else(|| "/bin:/usr/bin".into()),
         };
-        let found = std::env::split_paths(&search_path)
-            .filter_map(|place| folder.join(place).join(&self.program).metadata().ok())
-            .find(|file| file.is_file());
-        let why = match found {
-            Some(file) if file.permissions().mode() & 0o111 != 0 => return None,
-            Some(_) => "is not executable",
+        let mut places =
+            std::env::split_paths(&search_path).map(|place| folder.join(place).join(&self.program));
+        let why = match places.find(|path| path.is_file()) {
+            Some(path) => fault_of_file(&path)?,
             None if self.program.contains(' ') => "is not found. Give run as a list of words",
             None => "is not found",
         };
@@ -146,4 +146,24 @@ impl CommandPlan {
                 .windows(2)
                 .any(|pair| pair[0].fixed().is_some_and(takes_script) && pair[1].fixed().is_none())
     }
+}
+
+/// Why a file that exists cannot be started.
+fn fault_of_file(path: &Path) -> Option<&'static str> {
+    if path.metadata().ok()?.permissions().mode() & 0o111 == 0 {
+        return Some("is not executable");
+    }
+    let mut start = Vec::new();
+    File::open(path)
+        .ok()?
+        .take(256)
+        .read_to_end(&mut start)
+        .ok()?;
+    let first_line = start.split(|byte| *byte == b'\n').next()?;
+    if first_line.starts_with(b"#!") {
+        return first_line
+            .ends_with(b"\r")
+            .then_some("has Windows line ends. Save it with LF");
+    }
+    (!start.contains(&0)).then_some("does not start with a line such as #!/bin/sh")
 }

@@ -8,10 +8,7 @@ pub use arguments::{Argument, Arguments};
 pub use command::Command;
 pub use request::{BodyPlan, JsonTemplate, Request, RequestPlan};
 
-use super::{Settings, Template, Variables, is_plain_name};
-
-/// Clients refuse a longer name.
-const MAX_NAME_LENGTH: usize = 60;
+use super::{Settings, Template, USUAL_NAME_LENGTH, Variables, is_plain_name};
 
 /// What commands and requests have in common.
 pub struct Declaration<'a> {
@@ -58,12 +55,12 @@ pub(super) fn resolve(
 }
 
 fn check_name(name: &str, settings: &Settings, built_in_names: &[&str]) -> Result<(), String> {
-    if !is_plain_name(name) || name.len() > MAX_NAME_LENGTH {
+    if !is_plain_name(name) || name.len() > USUAL_NAME_LENGTH {
         return Err(format!(
-            "a tool's name is up to {MAX_NAME_LENGTH} letters, digits, _ and -"
+            "a tool's name is up to {USUAL_NAME_LENGTH} letters, digits, _ and -"
         ));
     }
-    if built_in_names.contains(&name) && !settings.tools.disabled.disables(name.into()) {
+    if built_in_names.contains(&name) && !settings.tools.disabled.restricts(name.into()) {
         return Err("a built-in tool has that name. Choose another, or disable that one".into());
     }
     if settings.commands.contains_key(name) && settings.requests.contains_key(name) {

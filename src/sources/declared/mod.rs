@@ -11,6 +11,7 @@ use std::sync::Arc;
 use arguments::Values;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::output::{Output, note_unknown};
@@ -27,6 +28,10 @@ pub struct Declared {
     max_result_bytes: usize,
 }
 
+/// Each command's queue, which outlives a reload so that its `max_in_flight` holds across one.
+#[derive(Default)]
+pub struct Queues(Mutex<HashMap<String, Turns>>);
+
 struct Tool {
     arguments: Arguments,
     action: Action,
@@ -39,11 +44,11 @@ enum Action {
 
 impl Declared {
     /// Offers the tools of these settings.
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: &Settings, queues: &Queues) -> Self {
         let mut tools = HashMap::new();
         let mut definitions = Vec::new();
         for declaration in settings.declarations() {
-            let Some((action, annotations)) = Action::of(declaration.name, settings) else {
+            let Some((action, annotations)) = Action::of(declaration.name, settings, queues) else {
                 continue;
             };
             definitions.push(definition(&declaration, annotations));
@@ -96,10 +101,11 @@ impl Declared {
 
 impl Action {
     /// The action of this name, with its tool's annotations.
-    fn of(name: &str, settings: &Settings) -> Option<(Self, Value)> {
+    fn of(name: &str, settings: &Settings, queues: &Queues) -> Option<(Self, Value)> {
         if let Some(command) = settings.commands.get(name) {
             let annotations = json!({ "readOnlyHint": command.read_only });
-            return Some((Self::Run(command.clone(), Turns::default()), annotations));
+            let turns = queues.0.lock().entry(name.into()).or_default().clone();
+            return Some((Self::Run(command.clone(), turns), annotations));
         }
         let request = settings.requests.get(name)?;
         let plan = request.plan.clone()?;

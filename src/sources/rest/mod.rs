@@ -93,7 +93,7 @@ impl Call {
 
 /// An argument as a header's value.
 pub fn header_value(name: &HeaderName, text: &str) -> Result<HeaderValue, String> {
-    HeaderValue::from_str(text.trim_matches([' ', '\t'])).map_err(|_| {
+    HeaderValue::from_bytes(text.trim_matches([' ', '\t']).as_bytes()).map_err(|_| {
         format!("The value for the header {name} may hold no line end or control character")
     })
 }

@@ -28,8 +28,15 @@ const TEXT_WORDS: [&str; 7] = [
     "urlencoded",
     "graphql",
 ];
-/// A model needs these to page, or to find and change what it has made.
-const TELLING_HEADERS: [&str; 5] = ["link", "location", "etag", "content-range", "retry-after"];
+/// A model needs these to page, to find and change what it has made, or to say why it was refused.
+const TELLING_HEADERS: [&str; 6] = [
+    "www-authenticate",
+    "link",
+    "location",
+    "etag",
+    "content-range",
+    "retry-after",
+];
 const TELLING_WORDS: [&str; 9] = [
     "page",
     "paging",
@@ -191,7 +198,11 @@ impl Head {
             true => MAX_ERROR_PAGE_LENGTH,
             false => MAX_ERROR_LENGTH,
         };
-        let said = shorten(&scrub(&self.decode(&body)), limit).into_owned();
+        let text = self.decode(&body);
+        let start = text
+            .find("<body")
+            .filter(|_| limit == MAX_ERROR_PAGE_LENGTH);
+        let said = shorten(&scrub(&text[start.unwrap_or(0)..]), limit).into_owned();
         Failure::Answered {
             message: format!("{message}\n{said}").trim_end().into(),
             reason: format!("it answered HTTP {}", self.status),

@@ -1,10 +1,11 @@
 //! What the server says of itself: readiness, metrics and OAuth metadata.
 
-use axum::http::{StatusCode, header};
+use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use serde_json::{Value, json};
 
+use super::middleware::view;
 use super::{CurrentExchange, Refusal};
 use crate::auth::Caller;
 use crate::sources::{Phase, Upstream};
@@ -58,14 +59,13 @@ pub async fn metrics(
 }
 
 /// The metadata of RFC 9728.
-pub async fn oauth_metadata(Extension(exchange): CurrentExchange) -> Result<Json<Value>, Refusal> {
-    Ok(Json(
-        exchange
-            .snapshot
-            .keys
-            .oauth
-            .as_ref()
-            .ok_or_else(Refusal::no_route)?
-            .metadata(),
-    ))
+pub async fn oauth_metadata(
+    Extension(exchange): CurrentExchange,
+    uri: Uri,
+) -> Result<Json<Value>, Refusal> {
+    let oauth = exchange.snapshot.keys.oauth.as_ref();
+    let oauth = oauth.ok_or_else(Refusal::no_route)?;
+    // Under the path prefix `/mcp`, the whole gateway's own path looks like a view's.
+    let view = view::at_end_of(uri.path()).filter(|name| *name != "mcp");
+    Ok(Json(oauth.metadata(view)))
 }

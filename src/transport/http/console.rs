@@ -56,7 +56,7 @@ pub async fn session(
     Extension(caller): Extension<Caller>,
 ) -> Result<Response, Refusal> {
     require_enabled(&exchange)?;
-    Ok(Json(console::session(&exchange.snapshot.settings, &caller)).into_response())
+    Ok(Json(console::session(&exchange.snapshot, &caller)).into_response())
 }
 
 /// The upstreams' state, for an admin.

@@ -26,7 +26,7 @@ use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use hyper::body::Incoming;
 pub use listener::{bind, serve};
-use middleware::{auth, logging, origin, rate_limit};
+use middleware::{auth, logging, origin, rate_limit, view};
 use refusal::Refusal;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -48,7 +48,13 @@ type HttpService = BoxCloneSyncService<Request<Incoming>, Response, Infallible>;
 
 fn service(app: Arc<App>) -> HttpService {
     let mcp = post(mcp::post).get(mcp::get).delete(mcp::delete);
+    let views = Router::new()
+        .route("/mcp/{view}", mcp.clone())
+        .route("/mcp/{view}/", mcp.clone())
+        .route("/sse/{view}", get(sse::open))
+        .route_layer(from_fn(view::layer));
     let guarded = Router::new()
+        .merge(views)
         .route("/mcp", mcp.clone())
         .route("/mcp/", mcp)
         .route("/sse", get(sse::open))

@@ -82,7 +82,7 @@ impl Refusal {
         let message = "This needs ACCESS_TOKEN, or a key or scope with admin = true";
         caller
             .grant
-            .admin
+            .is_admin()
             .then_some(())
             .ok_or_else(|| Self::new(StatusCode::FORBIDDEN, "not_admin", message))
     }

@@ -1,4 +1,4 @@
-//! Passes a request to the replica that holds its call.
+//! Passes a request to the replica that holds its call, or its cut result.
 //!
 //! A 2026-07-28 client has no session that a balancer could route by. The replica's URL comes from
 //! state that we have signed, so a caller cannot choose where its request and token go.
@@ -38,6 +38,7 @@ pub fn client_address(headers: &HeaderMap, snapshot: &Snapshot) -> Option<IpAddr
 pub async fn forward(
     exchange: &Exchange,
     mut holder: Url,
+    view: Option<&str>,
     headers: &HeaderMap,
     body: Bytes,
 ) -> Result<Response, Refusal> {
@@ -47,6 +48,9 @@ pub async fn forward(
         .trim_end_matches("/mcp")
         .to_owned();
     holder.set_path(&format!("{base}/mcp"));
+    if let Ok(mut segments) = holder.path_segments_mut() {
+        segments.extend(view);
+    }
     let is_passed_on = |name: &HeaderName| {
         name.as_str().starts_with("mcp-")
             || [header::HOST, header::AUTHORIZATION, header::ACCEPT].contains(name)

@@ -61,6 +61,11 @@ async fn an_objects_properties_are_arguments_and_any_other_body_is_one() {
         ("/clash/1", r#"{"size":2}"#)
     );
     assert_eq!(header(&sent, "content-type"), "application/vnd.a+json");
+    let unwrapped = json!({ "size": 1, "tags": [] });
+    assert_has(
+        api.refused("post_clash_size", unwrapped).await,
+        "Missing argument `body`",
+    );
     assert_eq!(
         body(&api.sent("post_list", json!({ "body": [1.5] })).await),
         "[1.5]"

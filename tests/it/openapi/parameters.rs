@@ -286,6 +286,22 @@ async fn the_api_is_the_judge_of_patterns_bounds_and_what_is_missing() {
 }
 
 #[tokio::test]
+async fn a_frameworks_path_and_names_in_other_scripts_work() {
+    let parameters = json!([{ "name": "id", "in": "path" }, { "name": "名前", "in": "query" }, { "name": "h", "in": "header" }]);
+    let operation = json!({ "operationId": "получить", "parameters": parameters });
+    let api = Api::of(openapi(json!({ "/c/:id": { "get": operation } })), "").await;
+    assert_has(api.app.tool("get_c_id").await.to_string(), "名前");
+    let sent = api
+        .sent("get_c_id", json!({ "id": 7, "名前": 1, "h": "José" }))
+        .await;
+    assert_eq!(
+        (sent.url.path(), sent.url.query_pairs().count()),
+        ("/c/7", 1)
+    );
+    assert_eq!(sent.headers["h"].as_bytes(), "José".as_bytes());
+}
+
+#[tokio::test]
 async fn the_nearest_server_counts_with_its_variables() {
     let server = answering(typed("application/json", "{}")).await;
     let variables =

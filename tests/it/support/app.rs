@@ -207,22 +207,7 @@ impl App {
 
     /// The names, or URIs, that a token finds in `tools`, `prompts` or `resources`.
     pub async fn listed(&self, token: &str, kind: &str) -> Vec<String> {
-        let reply = self
-            .reply(self.post_as(
-                token,
-                &super::request(1, &format!("{kind}/list"), serde_json::json!({})),
-            ))
-            .await;
-        let items = reply["result"][kind].as_array().unwrap().iter();
-        items
-            .map(|item| {
-                item.get("uri")
-                    .unwrap_or(&item["name"])
-                    .as_str()
-                    .unwrap()
-                    .to_owned()
-            })
-            .collect()
+        self.view("", token).listed(kind).await
     }
 
     /// The definition of a tool that is listed.

@@ -1,19 +1,23 @@
 mod app;
 mod client;
+mod issuer;
 mod odd;
 mod peer;
 mod site;
 mod streams;
+mod view;
 
 use std::time::Duration;
 
 pub use app::{App, Process, Setup};
 pub use client::{OldClient, Way, all_capabilities, keys, modern};
+pub use issuer::{Issuer, RESOURCE, Signer};
 pub use odd::OddServer;
 pub use peer::{Peer, Request as PeerRequest, Speaks, is_running, tool};
 pub use serde_json::{Value, json};
 pub use site::{Site, html, redirect, typed};
 pub use streams::{Events, Stdio, raw};
+pub use view::View;
 pub use wiremock::matchers::{self, any, path};
 pub use wiremock::{Mock, MockServer, ResponseTemplate};
 
@@ -69,6 +73,16 @@ pub fn completion(text: &str) -> ResponseTemplate {
     let message = json!({ "role": "assistant", "content": text });
     ResponseTemplate::new(200)
         .set_body_json(json!({ "choices": [{ "finish_reason": "stop", "message": message }] }))
+}
+
+/// A model's reply that calls these tools, each with its arguments as written.
+pub fn calling(calls: &[(&str, &str)]) -> ResponseTemplate {
+    let calls = calls.iter().map(
+        |(name, arguments)| json!({ "id": format!("id-{name}"), "function": { "name": name, "arguments": arguments } }),
+    );
+    ResponseTemplate::new(200).set_body_json(
+        json!({ "choices": [{ "message": { "content": null, "tool_calls": Value::from_iter(calls) } }] }),
+    )
 }
 
 pub async fn answering(response: impl wiremock::Respond + 'static) -> MockServer {

@@ -67,6 +67,12 @@ impl BodyPlan {
         let value = match self.gather(given) {
             Some(value) => value,
             None if !self.is_required => return Ok(None),
+            // The body's members were given without their wrapper. An empty write could erase.
+            None if matches!(self.spread, Spread::None)
+                && given.iter().any(|(_, value)| !value.is_null()) =>
+            {
+                return Err("Missing argument `body`, which holds the request's whole body".into());
+            }
             None if matches!(self.format, Format::Text | Format::Binary) => "".into(),
             None if self.is_list => Json::literal("[]"),
             None => Json::literal("{}"),

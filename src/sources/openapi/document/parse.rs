@@ -40,6 +40,8 @@ fn json(text: &str, reader: Reader) -> Result<Node, serde_json::Error> {
 
 /// Our own limits count what aliases repeat, so the library's are raised past them.
 fn yaml(text: &str, reader: Reader) -> Result<Node, serde_saphyr::Error> {
+    // YAML bans these, and prose that was pasted from elsewhere has them.
+    let text = &text.replace(|letter| ('\u{80}'..='\u{9f}').contains(&letter), "\u{fffd}");
     let events = 4 * MAX_VALUES;
     let mut options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {

@@ -176,7 +176,7 @@ impl<'a> Body<'a> {
             Argument {
                 name: names::of_argument(&property.name),
                 shape: property.shape,
-                description: paragraphs(sentences),
+                description: names::introduce(&property.name) + &paragraphs(sentences),
                 is_required: property.is_required && self.is_required,
             }
         };

@@ -8,11 +8,9 @@ use serde_json::Value;
 
 use super::schema::{ALL, Detail, LADDER, Schema, Table};
 use super::shapes::{ShapeId, Shapes};
+use crate::settings::USUAL_NAME_LENGTH;
 use crate::sources::rest;
 use crate::text::shorten;
-
-/// The gateway may lengthen a name to this, with its prefix.
-const LONGEST_PUBLIC_NAME: usize = 60;
 
 /// One argument of a tool.
 pub struct Argument {
@@ -34,7 +32,8 @@ pub struct Definition<'a> {
 impl Definition<'_> {
     /// Its JSON in at most `max_bytes`. In the end optional arguments go, though they still work.
     pub fn write(&self, shapes: &Shapes, max_bytes: usize) -> Result<Vec<u8>, String> {
-        let room = max_bytes - LONGEST_PUBLIC_NAME.saturating_sub(self.name.len());
+        // The gateway may lengthen the name with its prefix.
+        let room = max_bytes - USUAL_NAME_LENGTH.saturating_sub(self.name.len());
         let attempt = |detail: Detail, optional_count: usize| {
             let tool = self.shown(shapes, detail, optional_count);
             let mut buffer = Bounded {

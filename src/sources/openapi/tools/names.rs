@@ -13,7 +13,9 @@ const MAX_ARGUMENT_LENGTH: usize = 64;
 /// A name for each operation. All that share one get an ending, so that none depends on the order.
 pub fn of_tools(operations: &[Operation]) -> Vec<String> {
     let own_name = |operation: &Operation| match operation.node["operationId"].word() {
-        Some(id) if !id.trim().is_empty() => id.trim().to_owned(),
+        Some(id) if id.contains(|letter: char| letter.is_ascii_alphanumeric()) => {
+            id.trim().to_owned()
+        }
         _ => method_and_path(operation),
     };
     let mut names: Vec<_> = operations.iter().map(own_name).collect();
@@ -62,5 +64,14 @@ pub fn of_argument(name: &str) -> String {
         plain
     } else {
         portable_name(name)
+    }
+}
+
+/// The start of an argument's description, which gives its name where `of_argument` loses that.
+pub fn introduce(name: &str) -> String {
+    if name.is_ascii() {
+        String::new()
+    } else {
+        format!("{name}\n")
     }
 }

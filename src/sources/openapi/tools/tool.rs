@@ -24,9 +24,10 @@ pub fn make<'a>(
     shapes: &mut Shapes<'a>,
 ) -> Result<(Vec<u8>, Plan), String> {
     operation.check()?;
-    let (path, written_query) = split_path(operation.path);
+    let declared = parameters::declared(operation)?;
+    let (path, written_query) = split_path(&with_braces(operation.path, &declared));
     let places = path.iter().chain(&written_query).flat_map(Template::places);
-    let declared = in_order(places.collect(), parameters::declared(operation)?);
+    let declared = in_order(places.collect(), declared);
     let body = Body::read(operation, &declared, shapes)?;
 
     let is_swagger = operation.document.is_swagger;
@@ -59,6 +60,20 @@ pub fn make<'a>(
         accept: operation.accept(),
     };
     Ok((definition.write(shapes, api.max_tool_bytes)?, plan))
+}
+
+/// Some documents keep their framework's `/pets/:id`.
+fn with_braces(path: &str, declared: &[Declared]) -> String {
+    let is_declared = |name: &&str| {
+        declared
+            .iter()
+            .any(|own| own.location == "path" && own.name == *name)
+    };
+    let braced = |segment: &str| match segment.strip_prefix(':').filter(is_declared) {
+        Some(name) => format!("{{{name}}}"),
+        None => segment.into(),
+    };
+    path.split('/').map(braced).collect::<Vec<_>>().join("/")
 }
 
 /// A path's segments, and the parts of its query. Documents add a query or a fragment to tell apart
@@ -127,7 +142,8 @@ impl Inputs {
             inputs.arguments.push(Argument {
                 name: name.clone(),
                 shape,
-                description: description.unwrap_or(shapes[shape].description).into(),
+                description: names::introduce(&parameter.name)
+                    + description.unwrap_or(shapes[shape].description),
                 is_required: parameter.is_required(),
             });
             inputs

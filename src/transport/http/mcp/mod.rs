@@ -54,6 +54,15 @@ async fn single(
     let request = message.body().filter(|_| id.is_some());
     let is = |name: &str| request.is_some_and(|request| request.method == name);
 
+    if let Some(holder) = request.and_then(|request| server.holder_of(request, &arrival.caller))
+        && !replicas::was_forwarded(headers)
+    {
+        let view = arrival.caller.view.as_deref();
+        let forwarding = Box::pin(replicas::forward(exchange, holder, view, headers, bytes));
+        return forwarding
+            .await
+            .map_err(|refusal| refusal.with_id(id.as_ref()));
+    }
     let mut new_session = None;
     if let Some(hello) = request.filter(|_| is(method::INITIALIZE)) {
         new_session = Some(new_session_id(
@@ -62,14 +71,6 @@ async fn single(
     } else if era == Era::Handshake {
         arrival.session = session::find(exchange, &arrival.caller, headers)
             .map_err(|ended| ended.with_id(id.as_ref()))?;
-    } else if let Some(holder) =
-        request.and_then(|request| server.holder_of(request, &arrival.caller))
-        && !replicas::was_forwarded(headers)
-    {
-        let forwarding = Box::pin(replicas::forward(exchange, holder, headers, bytes));
-        return forwarding
-            .await
-            .map_err(|refusal| refusal.with_id(id.as_ref()));
     } else {
         arrival.param_headers = Some(checks::param_headers(headers));
     }

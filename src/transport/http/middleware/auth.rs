@@ -8,7 +8,7 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
 
-use super::rate_limit;
+use super::{rate_limit, view};
 use crate::auth::Rejection;
 use crate::auth::{Caller, Grant, address_name};
 use crate::transport::http::{CurrentExchange, Exchange, Refusal};
@@ -21,12 +21,14 @@ pub async fn layer(
 ) -> Result<Response, Refusal> {
     let keys = &exchange.snapshot.keys;
     let token = bearer(request.headers());
-    let caller = match keys
-        .anonymous(exchange.address)
-        .or_else(|| keys.find(token?))
-    {
-        Some(caller) => caller,
-        None => Box::pin(by_oauth(&exchange, token)).await?,
+    let anonymous = keys.anonymous(exchange.address).map(Ok);
+    let caller = match anonymous.or_else(|| keys.find(token?)) {
+        Some(Ok(caller)) => caller,
+        as_key => {
+            let view = view::at_end_of(request.uri().path());
+            let rejection = as_key.and_then(Result::err);
+            Box::pin(by_oauth(&exchange, token, view, rejection)).await?
+        }
     };
     exchange.record.set_caller(&caller.name);
     request.extensions_mut().insert(caller);
@@ -44,10 +46,16 @@ fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
 }
 
 /// A failure spends its address's budget, which no valid token draws on.
-async fn by_oauth(exchange: &Exchange, token: Option<&[u8]>) -> Result<Caller, Refusal> {
+async fn by_oauth(
+    exchange: &Exchange,
+    token: Option<&[u8]>,
+    view: Option<&str>,
+    as_key: Option<Rejection>,
+) -> Result<Caller, Refusal> {
     let oauth = exchange.snapshot.keys.oauth.as_ref();
     let rejection = match (token, oauth) {
-        (Some(token), Some(oauth)) => match oauth.verify(token).await {
+        _ if as_key.is_some() => as_key,
+        (Some(token), Some(oauth)) => match oauth.verify(token, view).await {
             Ok(caller) => return Ok(caller),
             Err(rejection) => Some(rejection),
         },
@@ -92,7 +100,7 @@ async fn by_oauth(exchange: &Exchange, token: Option<&[u8]>) -> Result<Caller, R
     };
     let parameters: Vec<String> = error
         .into_iter()
-        .chain(oauth.map(|oauth| format!("resource_metadata=\"{}\"", oauth.metadata_url())))
+        .chain(oauth.map(|oauth| format!("resource_metadata=\"{}\"", oauth.metadata_url(view))))
         .collect();
     let challenge = HeaderValue::from_str(format!("Bearer {}", parameters.join(", ")).trim_end());
     Err(refusal.with_header(

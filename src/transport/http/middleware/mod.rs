@@ -4,3 +4,4 @@ pub mod auth;
 pub mod logging;
 pub mod origin;
 pub mod rate_limit;
+pub mod view;

@@ -1,0 +1,127 @@
+//! One tool, prompt, resource or template of a source.
+
+use std::sync::OnceLock;
+
+use super::naming::Names;
+use super::{APP_SCHEME, Naming, normalize, portable};
+use crate::protocol::headers::MirroredArgument;
+use crate::protocol::{Era, Json, Object, meta};
+use crate::settings::ToolName;
+use crate::text::quote;
+
+/// Where an early form of MCP Apps names a tool's app.
+const FLAT_APP_KEY: &str = "ui/resourceUri";
+
+/// A tool, prompt, resource or template.
+pub struct Entry {
+    /// The public one is the name or URI that clients use.
+    pub names: Names,
+    pub own_name: String,
+    definition: Json,
+    for_older_clients: Option<Json>,
+    portable_schema: OnceLock<Json>,
+    /// A tool that says that it changes nothing.
+    pub is_read_only: bool,
+    /// The arguments of a tool that must be repeated in headers.
+    pub mirrored: Vec<MirroredArgument>,
+    /// The `ui://` URI of a tool's app, or of a resource that is one.
+    pub app_uri: Option<String>,
+}
+
+impl Entry {
+    /// An entry that has no definition yet.
+    pub(super) fn new(own_name: String, names: Names) -> Self {
+        Self {
+            names,
+            own_name,
+            definition: Json::NULL,
+            for_older_clients: None,
+            portable_schema: OnceLock::new(),
+            is_read_only: false,
+            mirrored: Vec::new(),
+            app_uri: None,
+        }
+    }
+
+    /// Applies the settings to a tool's definition, and notes what that says.
+    pub(super) fn read_tool(&mut self, definition: &mut Object, naming: &Naming) {
+        normalize::tool(definition);
+        if let Some(changes) = naming.override_of(&self.own_name) {
+            if let Some(description) = &changes.description {
+                definition.set("description", description.as_str());
+            }
+            if let Some(read_only) = changes.read_only {
+                definition.set_within("annotations", "readOnlyHint", Json::of(&read_only));
+            }
+        }
+        let hint = definition.at(&["annotations", "readOnlyHint"]);
+        self.is_read_only = hint.is_some_and(|hint| hint.is_true());
+        self.mirrored = MirroredArgument::of_tool(definition);
+        let app = definition
+            .at(&[meta::KEY, "ui", "resourceUri"])
+            .or_else(|| definition.at(&[meta::KEY, FLAT_APP_KEY]));
+        self.app_uri = app
+            .and_then(|uri| uri.read().ok())
+            .filter(|uri: &String| uri.starts_with(APP_SCHEME));
+    }
+
+    /// Gives it its definition, in buffers of its own.
+    pub(super) fn define(&mut self, definition: Object) {
+        let older = normalize::tool_for_older_clients(&definition);
+        self.for_older_clients = older.map(|older| Json::from(older).detached());
+        self.definition = Json::from(definition).detached();
+    }
+
+    /// The names by which patterns know it.
+    pub fn name(&self) -> ToolName<'_> {
+        self.names.for_patterns()
+    }
+
+    /// What a client of this era is sent.
+    pub fn definition_for(&self, era: Era) -> Json {
+        let special = self
+            .for_older_clients
+            .as_ref()
+            .filter(|_| era == Era::Handshake);
+        special.unwrap_or(&self.definition).clone()
+    }
+
+    /// A tool's input schema.
+    pub fn schema(&self) -> Json {
+        let fields = self.definition.object().unwrap_or_default();
+        fields.get("inputSchema").cloned().unwrap_or(Json::NULL)
+    }
+
+    /// That schema as the strictest clients take it, with every argument among its `properties`.
+    pub fn portable_schema(&self) -> &Json {
+        let rewrite = || portable::rewrite(&self.schema().to_value()).into();
+        self.portable_schema.get_or_init(rewrite)
+    }
+
+    /// Whether a tool's schema names this argument.
+    pub fn has_argument(&self, name: &str) -> bool {
+        let schema = self.portable_schema().object();
+        schema.is_some_and(|schema| schema.at(&["properties", name]).is_some())
+    }
+
+    /// A tool's or resource's definition, with another URI for its app.
+    pub fn with_app_uri(definition: Json, uri: &str) -> Json {
+        let mut fields = definition.into_object().unwrap_or_default();
+        if !fields.has("inputSchema") {
+            fields.set("uri", uri);
+        } else if let Some(meta) = fields.object_mut(meta::KEY) {
+            meta.get_mut(FLAT_APP_KEY)
+                .into_iter()
+                .for_each(|flat| *flat = uri.into());
+            meta.object_mut("ui")
+                .into_iter()
+                .for_each(|app| app.set("resourceUri", uri));
+        }
+        fields.into()
+    }
+
+    /// What a message calls it.
+    pub fn describe(&self, upstream: &str) -> String {
+        format!("upstream {upstream}'s {}", quote(&self.own_name, 100))
+    }
+}

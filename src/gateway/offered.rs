@@ -1,0 +1,133 @@
+//! The tools that one caller is offered in one view, and how they are shown.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+
+use super::catalog::{Entry, Mount, Part, portable};
+use super::journey::Journey;
+use super::own_tools::OwnTool;
+use super::{rules, uris};
+use crate::protocol::Json;
+use crate::settings::{Schemas, USUAL_NAME_LENGTH};
+use crate::tools::{portable_name, portable_name_within};
+
+/// Every source's tools at one moment, for one caller.
+pub struct Offer<'a> {
+    journey: Journey<'a>,
+    /// In the catalog's order. Even a source that the caller cannot reach may have a name first.
+    pub sources: Vec<OfferingSource<'a>>,
+}
+
+/// One source in an `Offer`.
+pub struct OfferingSource<'a> {
+    pub mount: &'a Arc<Mount>,
+    pub part: Arc<Part>,
+    pub is_reachable: bool,
+}
+
+impl<'a> Offer<'a> {
+    /// Waits a bounded time for the lists of the sources that the caller could use.
+    pub async fn gather(journey: &Journey<'a>) -> Self {
+        let context = journey.context;
+        let gather = async |mount: &'a Arc<Mount>| {
+            let is_reachable = journey.access().may_reach_tools(mount);
+            let part = if is_reachable {
+                mount.settled(Some(context)).await
+            } else {
+                mount.current(Some(&context.client))
+            };
+            OfferingSource {
+                mount,
+                part,
+                is_reachable,
+            }
+        };
+        let gathering: Vec<_> = journey.snapshot.catalog.mounts.iter().map(gather).collect();
+        Self {
+            journey: *journey,
+            sources: join_all(gathering).await,
+        }
+    }
+
+    /// Each tool that the caller may use, with its source's place in `sources`.
+    pub fn tools(&self) -> Vec<(usize, &Entry)> {
+        let mut taken = HashSet::new();
+        let mut tools = Vec::new();
+        for (place, source) in self.sources.iter().enumerate() {
+            let first_with_their_names = source
+                .part
+                .tools
+                .iter()
+                .filter(|tool| taken.insert(&tool.names.public));
+            let allowed =
+                first_with_their_names.filter(|tool| source.is_reachable && self.allows(tool));
+            tools.extend(allowed.map(|tool| (place, tool)));
+        }
+        tools
+    }
+
+    /// Whether one tool of a source that can be reached is among `tools`.
+    pub fn has(&self, place: usize, tool: &Entry) -> bool {
+        let has_its_name =
+            |source: &OfferingSource| source.part.tools.get(&tool.names.public).is_some();
+        self.allows(tool) && !self.sources[..place].iter().any(has_its_name)
+    }
+
+    fn allows(&self, tool: &Entry) -> bool {
+        self.journey.access().allows_tool(tool)
+            && OwnTool::named(&tool.names.public, self.journey.view).is_none()
+    }
+
+    /// What the view calls a tool.
+    pub fn name<'t>(&self, tool: &'t Entry) -> Cow<'t, str> {
+        let view = self.journey.view;
+        match (&view.upstream, view.settings.max_name_length) {
+            // An operation's id is no name for a tool yet.
+            (Some(upstream), _) if upstream.naming.is_api => portable_name(&tool.own_name).into(),
+            (Some(_), _) => tool.own_name.as_str().into(),
+            (None, USUAL_NAME_LENGTH) => tool.names.public.as_str().into(),
+            (None, length) => portable_name_within(tool.names.uncut(), length).into(),
+        }
+    }
+
+    /// A tool's definition, under the view's settings and the caller's rules.
+    pub fn definition(&self, place: usize, tool: &Entry) -> Json {
+        let journey = &self.journey;
+        let settings = &journey.view.settings;
+        let mut definition = tool.definition_for(journey.context.client.era);
+        if let Some(uri) = uris::contested_app(tool, self.sources[place].mount, journey) {
+            definition = Entry::with_app_uri(definition, &uri);
+        }
+        let name = self.name(tool);
+        let rules = rules::matching(tool, journey);
+        let is_portable = settings.schemas == Schemas::Portable;
+        // A result that was cut, or a schema that was simplified, would fail a client's check.
+        let hides_output = is_portable || settings.max_result_chars > 0;
+        if name == tool.names.public && rules.is_empty() && !hides_output {
+            return definition;
+        }
+
+        let mut fields = definition.into_object().unwrap_or_default();
+        fields.set("name", &*name);
+        if hides_output {
+            fields.remove("outputSchema");
+        }
+        if !rules.is_empty() {
+            let schema = rules::show(&rules, tool, &mut fields, &journey.context.caller);
+            fields.set(
+                "inputSchema",
+                if is_portable {
+                    portable::rewrite(&schema)
+                } else {
+                    schema
+                },
+            );
+        } else if is_portable {
+            fields.set("inputSchema", tool.portable_schema().clone());
+        }
+        fields.into()
+    }
+}

@@ -1,0 +1,178 @@
+//! `find_tools` and `call_tool` as a model sees them. The agent offers the same two.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use crate::protocol::shape::text_block;
+use crate::protocol::{Json, Object};
+use crate::text::excerpt;
+use crate::tools::convert_argument;
+
+/// The tool that searches.
+pub const FIND_TOOLS: &str = "find_tools";
+/// The tool that calls what was found.
+pub const CALL_TOOL: &str = "call_tool";
+const USUAL_LIMIT: usize = 5;
+const MAX_LIMIT: usize = 50;
+const MAX_QUERY_CHARS: usize = 2000;
+const MAX_SERVERS_NAMED: usize = 100;
+const SUGGESTIONS: usize = 3;
+
+/// The two definitions, given how many tools each server has.
+pub fn definitions(servers: &BTreeMap<&str, usize>, is_read_only: bool) -> [Value; 2] {
+    let total: usize = servers.values().sum();
+    let names = servers.keys().take(MAX_SERVERS_NAMED);
+    let mut names: Vec<_> = names.map(|name| excerpt(name, 60)).collect();
+    if servers.len() > names.len() {
+        names.push(format!("and {} more", servers.len() - names.len()));
+    }
+    let description = format!(
+        "Finds tools for a task, among {total} tools of these servers: {}. Say what you want to \
+         do. Then run a tool that fits with {CALL_TOOL}.",
+        names.join(", ")
+    );
+    let find = json!({
+        "name": FIND_TOOLS,
+        "description": description,
+        "inputSchema": {
+            "type": "object",
+            "properties": {
+                "query": { "type": "string", "description": "The task, in a few words." },
+                "limit": { "type": "integer", "minimum": 1, "maximum": MAX_LIMIT, "default": USUAL_LIMIT },
+            },
+            "required": ["query"],
+        },
+        "annotations": { "readOnlyHint": true, "openWorldHint": false },
+    });
+    let arguments = json!({
+        "type": "object",
+        "description": "As that tool's inputSchema describes them.",
+        "properties": {},
+        "additionalProperties": {},
+    });
+    let call = json!({
+        "name": CALL_TOOL,
+        "description": format!("Runs a tool that {FIND_TOOLS} has given, and returns its result."),
+        "inputSchema": {
+            "type": "object",
+            "properties": { "name": { "type": "string" }, "arguments": arguments },
+            "required": ["name"],
+        },
+        "annotations": { "readOnlyHint": is_read_only },
+    });
+    [find, call]
+}
+
+/// What a call of `find_tools` asks.
+pub struct Search {
+    pub query: String,
+    pub limit: usize,
+}
+
+impl Search {
+    /// Reads its arguments.
+    pub fn read(arguments: &Object) -> Result<Self, String> {
+        let query = arguments
+            .text("query")
+            .filter(|query| !query.trim().is_empty());
+        let query = query.ok_or("Missing argument `query`: say what you want to do")?;
+        if query.chars().nth(MAX_QUERY_CHARS).is_some() {
+            return Err(format!(
+                "Invalid argument `query`: expected at most {MAX_QUERY_CHARS} characters"
+            ));
+        }
+        let limit = whole_number(arguments, "limit")?.unwrap_or(USUAL_LIMIT);
+        if !(1..=MAX_LIMIT).contains(&limit) {
+            return Err(format!(
+                "Invalid argument `limit`: expected an integer from 1 to {MAX_LIMIT}"
+            ));
+        }
+        Ok(Self {
+            query: query.into(),
+            limit,
+        })
+    }
+
+    /// The result that gives these definitions.
+    pub fn result(tools: Vec<Json>, ranking: &str) -> Json {
+        let advice = tools
+            .is_empty()
+            .then(|| text_block("No tool matches. Try other words."));
+        let found = Json::from(
+            Object::default()
+                .with("tools", tools)
+                .with("ranking", ranking),
+        );
+        let content: Vec<_> = [text_block(&found.to_string())]
+            .into_iter()
+            .chain(advice)
+            .collect();
+        Object::default()
+            .with("content", content)
+            .with("structuredContent", found)
+            .with("isError", Json::literal("false"))
+            .into()
+    }
+}
+
+/// An argument that is a whole number, even in quotes.
+pub fn whole_number(arguments: &Object, name: &str) -> Result<Option<usize>, String> {
+    let Some(given) = arguments.get(name).filter(|value| !value.is_null()) else {
+        return Ok(None);
+    };
+    let given: Value = given.read().unwrap_or_default();
+    let number = convert_argument(&given, &json!({ "type": "integer" })).unwrap_or(given);
+    let number = number.as_u64().and_then(|number| number.try_into().ok());
+    number
+        .map(Some)
+        .ok_or_else(|| format!("Invalid argument `{name}`: expected a whole number"))
+}
+
+/// The tool and the arguments that a call of `call_tool` holds. The arguments may be JSON text.
+pub fn read_call(outer: &Object) -> Result<(String, Object), String> {
+    let name = outer
+        .text("name")
+        .ok_or("Missing argument `name`: the tool to run")?;
+    let given = outer.get("arguments").filter(|value| !value.is_null());
+    let arguments = match given.map(|value| (value, value.text())) {
+        None => Some(Object::default()),
+        Some((_, Some(text))) if text.trim().is_empty() => Some(Object::default()),
+        Some((_, Some(text))) => Json::parse(text.into_owned().into())
+            .ok()
+            .and_then(Json::into_object),
+        Some((value, None)) => value.clone().into_object(),
+    };
+    let arguments = arguments.ok_or("Invalid argument `arguments`: expected an object")?;
+    Ok((name.into(), arguments))
+}
+
+/// Says that there is no such tool, and names the nearest of these.
+pub fn unknown_tool(wanted: &str, names: &[String]) -> String {
+    let wanted = excerpt(wanted, 128);
+    let lower = wanted.to_lowercase();
+    // A model often leaves the server's prefix out.
+    let likeness = |name: &str| {
+        let name = name.to_lowercase();
+        let own = name.split_once("__").map_or(&*name, |(_, own)| own);
+        strsim::normalized_levenshtein(&lower, &name)
+            .max(strsim::normalized_levenshtein(&lower, own))
+    };
+    let mut rated: Vec<_> = names
+        .iter()
+        .map(|name| (likeness(name), name.as_str()))
+        .collect();
+    rated.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let nearest: Vec<_> = rated
+        .iter()
+        .take(SUGGESTIONS)
+        .map(|(_, name)| *name)
+        .collect();
+    if nearest.is_empty() {
+        return format!("Unknown tool: {wanted}");
+    }
+    format!(
+        "Unknown tool: {wanted}. The nearest are: {}. Or use {FIND_TOOLS}",
+        nearest.join(", ")
+    )
+}
