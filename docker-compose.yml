@@ -1,6 +1,6 @@
 # `docker compose up` serves http://localhost:8000/mcp. Settings come from .env and config/toolgate.toml.
-# `docker compose --profile replicas up balancer` serves http://localhost:8001/mcp from two replicas and Redis.
-# Give those one TOOLGATE__SERVER__STATE_SECRET in .env.
+# `docker compose --profile replicas up balancer` serves http://localhost:8001/mcp from two replicas, with Redis
+# and PostgreSQL. Give those a TOOLGATE__SERVER__STATE_SECRET and a TOOLGATE__STORE__SECRET in .env.
 services:
   gateway: &gateway
     build: .
@@ -21,6 +21,7 @@ services:
     volumes:
       - ./config:/app/config:ro
       - ./data/inbox:/app/data/inbox:ro
+      - state:/state
     # Longer than server.shutdown_delay_secs and server.shutdown_grace_secs together.
     stop_grace_period: 40s
 
@@ -40,13 +41,17 @@ services:
   replica-a: &replica
     <<: *gateway
     profiles: [replicas]
-    depends_on: [redis]
+    depends_on:
+      redis: { condition: service_started }
+      postgres: { condition: service_healthy }
     environment: &sharing
       <<: *listening
       TOOLGATE__SERVER__REPLICA_NAME: a
       TOOLGATE__SERVER__REPLICA_URL: http://replica-a:8000
       TOOLGATE__SERVER__SHUTDOWN_DELAY_SECS: "5"
       TOOLGATE__RATE_LIMIT__REDIS_URL: redis://redis:6379
+      # PostgreSQL needs the secret. Without one, the replicas share the SQLite file in the state volume.
+      TOOLGATE__STORE__URL: ${TOOLGATE__STORE__URL:-${TOOLGATE__STORE__SECRET:+postgres://toolgate:${POSTGRES_PASSWORD:-only-on-this-network}@postgres/toolgate}}
 
   replica-b:
     <<: *replica
@@ -62,6 +67,20 @@ services:
     # It holds only counts that expire within a minute.
     command: ["redis-server", "--save", ""]
 
+  postgres:
+    image: docker.io/library/postgres:17-alpine
+    profiles: [replicas]
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: toolgate
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-only-on-this-network}
+    healthcheck:
+      test: ["CMD", "pg_isready", "--host", "127.0.0.1", "--username", "toolgate"]
+      interval: 2s
+      retries: 30
+    volumes:
+      - postgres:/var/lib/postgresql/data
+
   balancer:
     <<: *proxy
     profiles: [replicas]
@@ -72,3 +91,7 @@ services:
       - "127.0.0.1:8001:8000"
     volumes:
       - ./config/Caddyfile.replicas:/etc/caddy/Caddyfile:ro
+
+volumes:
+  state:
+  postgres:

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! cli ─▶ transport ─▶ server  ─▶ gateway ─▶ sources ─▶ tools ─▶ web, files, llm ─▶ text
-//!                     console                          client ─▶ auth
+//!                     console                          client ─▶ auth ─▶ store
 //!                     agent
 //! ```
 //!
@@ -24,6 +24,7 @@ mod protocol;
 mod server;
 mod settings;
 mod sources;
+mod store;
 mod telemetry;
 mod text;
 mod tools;

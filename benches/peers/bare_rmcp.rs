@@ -1,5 +1,5 @@
-//! The benchmark's baseline: rmcp under `axum::serve`, stateless, with no authentication, limits or log. It has
-//! toolgate's allocator and compiler settings.
+//! The benchmark's baseline: rmcp under `axum::serve`, stateless, with no authentication, limits or
+//! log. It has toolgate's allocator and compiler settings.
 
 use std::sync::Arc;
 

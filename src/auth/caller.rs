@@ -3,6 +3,7 @@
 use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
 
+use reqwest::header::HeaderMap;
 use serde_json::Value;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -10,12 +11,19 @@ use tokio_util::sync::CancellationToken;
 use super::Grant;
 use crate::settings::{CallerField, Patterns, matches};
 
+const LOCAL: &str = "local";
+
 /// Whoever sent a request.
 #[derive(Clone, Debug)]
 pub struct Caller {
     /// What limits count and logs name: `key:NAME`, `oauth:SUBJECT`, `ip:ADDRESS` or `local`.
     pub name: Arc<str>,
+    /// What their accounts are bound to, which a reissued name does not have: a key's hash, or the
+    /// issuer and subject. An anonymous caller has none.
+    pub identity: Option<Arc<str>>,
     pub grant: Arc<Grant>,
+    /// This is kept only where the settings need it.
+    pub http: Option<Arc<HttpOrigin>>,
     /// What the issuer says of them, if they came with its token.
     pub login: Option<Arc<Login>>,
     /// The view through which they call, which narrows the grant.
@@ -25,6 +33,20 @@ pub struct Caller {
     /// When the caller's token runs out. That ends its streams, while a call that has begun may
     /// finish.
     pub expires: Option<Instant>,
+}
+
+/// How a caller's request came.
+pub struct HttpOrigin {
+    /// Those that a `${request.headers.…}` names.
+    pub headers: HeaderMap,
+    /// The gateway's URL as this caller reaches it, with no slash at its end.
+    pub base_url: String,
+}
+
+impl std::fmt::Debug for HttpOrigin {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(&self.base_url)
+    }
 }
 
 /// What an issuer's token says.
@@ -41,7 +63,9 @@ impl Caller {
     pub fn new(name: impl Into<Arc<str>>, grant: Grant) -> Self {
         Self {
             name: name.into(),
+            identity: None,
             grant: Arc::new(grant),
+            http: None,
             login: None,
             view: None,
             revoked: CancellationToken::new(),
@@ -81,7 +105,14 @@ impl Caller {
                 first.map(Into::into)
             }
             CallerField::Claim(name) => login.and_then(|login| as_text(claim(&login.claims, name))),
-            CallerField::Header(_) => None,
+            CallerField::Header(name) => {
+                let mut values = self.http.iter().flat_map(|http| http.headers.get_all(name));
+                let first = values.next();
+                if values.next().is_some() {
+                    return Err(format!("the request has {field} more than once"));
+                }
+                first.map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
+            }
         };
         let value = value.filter(|value| !value.is_empty());
         value.ok_or_else(|| format!("{} has no value for {field}", self.name))
@@ -97,7 +128,17 @@ impl Caller {
 
     /// The person who started this process.
     pub fn local() -> Self {
-        Self::new("local", Grant::everything())
+        Self::new(LOCAL, Grant::everything())
+    }
+
+    /// Whether they are the person who started this process.
+    pub fn is_local(&self) -> bool {
+        *self.name == *LOCAL
+    }
+
+    /// What the issuer calls them, for display.
+    pub fn display_name(&self) -> Option<&Arc<str>> {
+        self.login.as_ref()?.display_name.as_ref()
     }
 }
 

@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 use tokio::sync::{Mutex, OwnedMutexGuard};
 use url::Url;
 
-use crate::outbound::{self, cause};
-use crate::settings::{Endpoint, OAuth};
+use super::issuer;
+use crate::settings::OAuth;
 
 /// A key that the issuer has withdrawn works for about this long.
 const MAX_AGE: Duration = Duration::from_secs(300);
@@ -30,6 +30,10 @@ pub struct KeySet {
 }
 
 impl KeySet {
+    pub fn count(&self) -> usize {
+        self.keys.len()
+    }
+
     pub fn fitting(&self, header: &Header) -> impl Iterator<Item = &DecodingKey> {
         let fits = |(jwk, key): &&(Value, DecodingKey)| {
             key.family() == header.alg.family()
@@ -46,6 +50,8 @@ pub struct Jwks {
     /// Where they are, once that is known. Whoever holds the lock is fetching.
     url: Arc<Mutex<Option<Url>>>,
     budget: DefaultDirectRateLimiter,
+    /// Why the latest fetch failed.
+    problem: parking_lot::Mutex<String>,
 }
 
 impl Jwks {
@@ -58,6 +64,7 @@ impl Jwks {
             keys: ArcSwapOption::empty(),
             url,
             budget: RateLimiter::direct(FETCHES),
+            problem: Default::default(),
         })
     }
 
@@ -74,7 +81,10 @@ impl Jwks {
     }
 
     /// The newest keys that can be had. Requests that come during a fetch share it.
-    pub async fn newer_than(self: &Arc<Self>, seen: Option<Arc<KeySet>>) -> Option<Arc<KeySet>> {
+    pub async fn newer_than(
+        self: &Arc<Self>,
+        seen: Option<Arc<KeySet>>,
+    ) -> Result<Arc<KeySet>, String> {
         match self.url.clone().try_lock_owned() {
             Ok(turn) => {
                 let is_unchanged =
@@ -86,7 +96,8 @@ impl Jwks {
             }
             Err(_) => drop(self.url.lock().await),
         }
-        self.keys.load_full()
+        let keys = self.keys.load_full();
+        keys.ok_or_else(|| self.problem.lock().clone())
     }
 
     async fn refresh(self: Arc<Self>, mut url: OwnedMutexGuard<Option<Url>>) {
@@ -98,7 +109,10 @@ impl Jwks {
                 keys,
                 fetched: Instant::now(),
             }))),
-            Err(error) => tracing::warn!(error, "the OAuth issuer's keys could not be fetched"),
+            Err(error) => {
+                tracing::warn!(error, "the OAuth issuer's keys could not be fetched");
+                *self.problem.lock() = error;
+            }
         }
     }
 
@@ -114,7 +128,7 @@ impl Jwks {
                 DecodingKey::from_jwk(&Jwk::deserialize(jwk).ok()?).ok()?,
             ))
         };
-        let set = get(url).await?;
+        let set = issuer::get(url.clone()).await?;
         let listed = set["keys"].as_array().ok_or("the reply is not a JWKS")?;
         Ok(listed
             .iter()
@@ -124,49 +138,10 @@ impl Jwks {
             .collect())
     }
 
-    /// OpenID Connect's place, then RFC 8414's.
     async fn discover(&self) -> Result<Url, String> {
-        let issuer = Endpoint::try_from(self.issuer.clone())?;
-        let mut inserted = issuer.url().clone();
-        inserted.set_path(&format!(
-            "/.well-known/oauth-authorization-server{}",
-            issuer.url().path().trim_end_matches('/')
-        ));
-        let mut problem = String::new();
-        for place in [issuer.join(".well-known/openid-configuration"), inserted] {
-            match get(&place).await {
-                Ok(found) if found["issuer"] != self.issuer => {
-                    return Err(format!(
-                        "the issuer calls itself {}; oauth.issuer must be exactly that",
-                        found["issuer"]
-                    ));
-                }
-                Ok(found) => {
-                    return found["jwks_uri"]
-                        .as_str()
-                        .and_then(|url| url.parse().ok())
-                        .ok_or_else(|| "it has no jwks_uri".into());
-                }
-                Err(why) => problem = why,
-            }
-        }
-        Err(format!(
-            "its metadata was not found ({problem}). Check oauth.issuer, or set oauth.jwks_url"
-        ))
+        let found = issuer::metadata(&self.issuer).await;
+        let found = found.map_err(|why| why.to_string())?;
+        let url = found["jwks_uri"].as_str().and_then(|url| url.parse().ok());
+        url.ok_or_else(|| "its metadata has no jwks_uri".into())
     }
-}
-
-async fn get(url: &Url) -> Result<Value, String> {
-    let response = outbound::client()?
-        .get(url.clone())
-        .send()
-        .await
-        .map_err(|error| cause(&error))?;
-    if !response.status().is_success() {
-        return Err(format!("HTTP {}", response.status()));
-    }
-    let body = outbound::read_body(response, 1 << 20)
-        .await
-        .map_err(|error| error.to_string())?;
-    serde_json::from_slice(&body).map_err(|_| "the reply is not JSON".into())
 }

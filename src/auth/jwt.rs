@@ -9,24 +9,29 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use super::caller::claim;
+use super::issuer::{self, BadMetadata};
 use super::jwks::{Jwks, KeySet};
-use super::{Caller, Grant, Login};
+use super::{Caller, ConsoleLogin, Grant, Login};
 use crate::settings::OAuth;
+use crate::text::quote;
 
 /// Clocks may disagree by this much.
 const LEEWAY_SECS: u64 = 5;
 const MAX_SUBJECT_BYTES: usize = 256;
 const UNKNOWN_KEY: &str = "no key of the issuer's has signed it";
+const OTHER_AUDIENCE: &str = "it is meant for another audience (oauth.audience)";
+const MAX_NAME_LENGTH: usize = 128;
 /// Where a client finds the issuer, by RFC 9728.
 pub const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 
 /// Why a token gives no caller.
 pub enum Rejection {
     Invalid(&'static str),
-    /// The token of this caller is sound, and has none of the scopes that we know.
+    /// The token of this caller is sound, and has none of the scopes and groups that we know.
     NoScope(Arc<str>),
-    /// Without the issuer's keys, no token can be judged.
-    NoKeys,
+    /// Without the issuer's keys, no token can be judged. It says why they are missing.
+    NoKeys(String),
 }
 
 /// Checks one issuer's tokens.
@@ -44,6 +49,7 @@ impl Verifier {
             before.settings.issuer == settings.issuer
                 && before.settings.jwks_url == settings.jwks_url
                 && before.settings.audience() == settings.audience()
+                && before.settings.audience_claim == settings.audience_claim
         });
         Self {
             settings: settings.clone(),
@@ -77,7 +83,7 @@ impl Verifier {
                     .jwks
                     .newer_than(known_keys)
                     .await
-                    .ok_or(Rejection::NoKeys)?;
+                    .map_err(Rejection::NoKeys)?;
                 self.claims(token, &header, &newer_keys, view)
             }
             Some(claims) => claims,
@@ -93,24 +99,47 @@ impl Verifier {
         view: Option<&str>,
     ) -> Result<Value, &'static str> {
         let mut rules = Validation::new(header.alg);
-        rules.set_required_spec_claims(&["iss", "aud", "exp"]);
+        rules.set_required_spec_claims(&["iss", "exp"]);
         rules.set_issuer(&[&self.settings.issuer]);
-        let of_view = view.map(|_| self.resource(view));
-        let audiences: Vec<_> = of_view
-            .as_deref()
-            .into_iter()
-            .chain([self.settings.audience()])
-            .collect();
-        rules.set_audience(&audiences);
+        rules.validate_aud = false;
         rules.leeway = LEEWAY_SECS;
         rules.validate_nbf = true;
         for key in keys.fitting(header) {
             match decode::<Value>(token, key, &rules).map_err(|error| reason(error.kind())) {
                 Err(UNKNOWN_KEY) => {}
-                verdict => return verdict.map(|decoded| decoded.claims),
+                verdict => return self.check_audience(verdict?.claims, view),
             }
         }
         Err(UNKNOWN_KEY)
+    }
+
+    /// Where the audience is the client, as in Cognito's tokens, the console's client counts too.
+    fn check_audience(&self, claims: Value, view: Option<&str>) -> Result<Value, &'static str> {
+        let settings = &self.settings;
+        let is_ours = |audience: &str| {
+            audience == settings.audience()
+                || (view.is_some() && audience == self.resource(view))
+                || (settings.audience_claim != "aud" && audience == settings.console_client_id)
+        };
+        let named = texts(claim(&claims, &settings.audience_claim));
+        let named: Vec<_> = named.filter(|audience| !audience.is_empty()).collect();
+        if named.is_empty() {
+            return Err("it names no audience in its aud, or in oauth.audience_claim");
+        }
+        let is_for_us = named.into_iter().any(is_ours);
+        is_for_us.then_some(claims).ok_or(OTHER_AUDIENCE)
+    }
+
+    /// Asks the issuer what a first token would, and gives the number of its keys.
+    pub async fn probe(&self) -> Result<usize, String> {
+        if let Err(why @ BadMetadata::OtherName(_)) = issuer::metadata(&self.settings.issuer).await
+        {
+            return Err(why.to_string());
+        }
+        match self.jwks.newer_than(None).await?.count() {
+            0 => Err("it has no key that can be used".into()),
+            count => Ok(count),
+        }
     }
 
     fn caller(&self, claims: Value) -> Result<Caller, Rejection> {
@@ -121,16 +150,20 @@ impl Verifier {
             .ok_or(Rejection::Invalid("it has no subject of up to 256 bytes"))?;
         let name: Arc<str> = format!("oauth:{subject}").into();
 
+        let identity = format!("oauth {} {subject}", self.settings.issuer);
         let expires = expiry(&claims);
+        let display_name = claim(&claims, &self.settings.name_claim).as_str();
         let login = Login {
+            groups: self.groups(&claims).map(Into::into).collect(),
+            display_name: display_name.map(|name| quote(name, MAX_NAME_LENGTH).into()),
             claims,
-            ..Login::default()
         };
         let grant = self.grant_for(&login);
         if grant.is_empty() {
             return Err(Rejection::NoScope(name));
         }
         Ok(Caller {
+            identity: Some(identity.into()),
             login: Some(Arc::new(login)),
             revoked: self.revoked.clone(),
             expires,
@@ -138,20 +171,43 @@ impl Verifier {
         })
     }
 
-    /// What those of a token's scopes that we know allow together.
+    fn groups<'a>(&'a self, claims: &'a Value) -> impl Iterator<Item = &'a str> {
+        let names = self.settings.groups_claims.iter();
+        names.flat_map(|name| texts(claim(claims, name)))
+    }
+
+    /// What those of a token's scopes and groups that we know allow together.
     pub fn grant_for(&self, login: &Login) -> Grant {
         // Issuers write `scope` or `scp`, as text or as a list.
         let written = ["scope", "scp"]
             .into_iter()
             .flat_map(|name| texts(&login.claims[name]));
         let scopes = written.flat_map(|text| text.split(' '));
-        let scopes = scopes.filter_map(|name| self.settings.scopes.get(name));
-        Grant::of(scopes.cloned().collect())
+        let scopes = scopes.filter_map(|name| {
+            let short = name.strip_prefix(&self.settings.scope_prefix);
+            self.settings.scopes.get(short.unwrap_or(name))
+        });
+        let groups = self.groups(&login.claims);
+        let groups = groups.filter_map(|name| self.settings.groups.get(name));
+        Grant::of(scopes.chain(groups).cloned().collect())
     }
 
-    /// The scopes that we know.
-    pub fn scopes(&self) -> Vec<&str> {
-        self.settings.scopes.keys().map(String::as_str).collect()
+    /// The scopes that we know, as a client must ask for them.
+    pub fn scopes(&self) -> Vec<String> {
+        let names = self.settings.scopes.keys();
+        let prefix = &self.settings.scope_prefix;
+        names.map(|name| format!("{prefix}{name}")).collect()
+    }
+
+    /// The gateway's own URL, with no slash at its end.
+    pub fn base_url(&self) -> &str {
+        self.split_resource().0
+    }
+
+    /// How people sign in to the console through the issuer, if they can.
+    pub fn console_login(&self) -> Option<ConsoleLogin<'_>> {
+        let has_client = !self.settings.console_client_id.is_empty();
+        has_client.then(|| ConsoleLogin::new(&self.settings, self.scopes()))
     }
 
     /// The document at `METADATA_PATH`, for a view or for the whole.
@@ -210,10 +266,11 @@ fn reason(error: &ErrorKind) -> &'static str {
     match error {
         ErrorKind::ExpiredSignature => "it has expired",
         ErrorKind::ImmatureSignature => "it is not valid yet",
-        ErrorKind::InvalidIssuer => "it is from another issuer (oauth.issuer)",
-        ErrorKind::InvalidAudience => "it is meant for another audience (oauth.audience)",
+        ErrorKind::InvalidIssuer => {
+            "it is from another issuer (oauth.issuer must be exactly its iss, to the last slash)"
+        }
         ErrorKind::MissingRequiredClaim(_) | ErrorKind::InvalidClaimFormat(_) => {
-            "it lacks a valid iss, aud or exp"
+            "it lacks a valid iss or exp"
         }
         _ => UNKNOWN_KEY,
     }

@@ -35,6 +35,7 @@ impl Keys {
                 caller: Caller::new(format!("key:{name}"), grant),
                 expires: None,
             };
+            key.caller.identity = Some(format!("key {}", hex::encode(token_hash)).into());
             if let Some(same) = before.same_as(&key) {
                 key.caller.revoked = same.caller.revoked.clone();
             }

@@ -1,14 +1,21 @@
-//! Who is calling: callers and their grants, keys and JWTs, and the state that is signed for them.
+//! Who is calling: callers and their grants, keys and JWTs, the state that is signed for them, and
+//! their accounts at upstreams.
 
+pub mod accounts;
 mod caller;
+mod console_login;
 mod grant;
+mod issuer;
 mod jwks;
 mod jwt;
 mod keys;
+mod oauth;
 mod state;
 
-pub use caller::{Caller, Login, address_name};
+pub use caller::{Caller, HttpOrigin, Login, address_name};
+pub use console_login::ConsoleLogin;
 pub use grant::Grant;
 pub use jwt::{METADATA_PATH, Rejection, Verifier};
 pub use keys::Keys;
+pub use oauth::Returned;
 pub use state::{BadState, Replica, StateSigner};

@@ -15,7 +15,7 @@ use crate::sources::Phase;
 pub struct Args {
     #[command(flatten)]
     pub(super) listen: Listen,
-    /// Also try each upstream and look for each command, and fail if one does not work
+    /// Also try each upstream and the issuer, look for each command, and fail if one does not work
     #[arg(long)]
     upstreams: bool,
 }
@@ -39,7 +39,18 @@ async fn upstreams_work(settings: &Settings) -> Result<bool> {
     for warning in gateway.catalog_warnings() {
         tracing::warn!("{warning}");
     }
-    let statuses = gateway.statuses();
+    let mut statuses = gateway.statuses();
+    for status in &mut statuses {
+        if let Some(keyring) = gateway.upstreams.keyrings.get(&status.name) {
+            status.problems.extend(
+                keyring
+                    .probe()
+                    .await
+                    .err()
+                    .map(|why| scrub(&why.to_string()).into()),
+            );
+        }
+    }
     gateway.upstreams.shut_down().await;
 
     print("")?;
@@ -57,14 +68,27 @@ async fn upstreams_work(settings: &Settings) -> Result<bool> {
         print(format_args!("# {}: {}", tool.key, scrub(state)))?;
         all_can_be_called &= problem.is_none();
     }
-    let is_sound = |status: &Status| status.state == Phase::Ready && status.problems.is_empty();
-    Ok(all_can_be_called && settings.left_out.is_empty() && statuses.iter().all(is_sound))
+    let mut issuer_works = true;
+    if let Some(oauth) = &gateway.snapshot().keys.oauth {
+        let probed = oauth.probe().await;
+        issuer_works = probed.is_ok();
+        let state = probed.map_or_else(|why| why, |keys| format!("ready, with {keys} keys"));
+        print(format_args!("# oauth.issuer: {}", scrub(&state)))?;
+    }
+    let is_sound = |status: &Status| status.state.is_up() && status.problems.is_empty();
+    Ok(all_can_be_called
+        && issuer_works
+        && settings.left_out.is_empty()
+        && statuses.iter().all(is_sound))
 }
 
 fn print_status(status: &Status) -> Result<()> {
+    let error = status.last_error.as_deref().unwrap_or_default();
     let state = match status.state {
         Phase::Ready => format!("ready, with {} tools", status.tools),
-        _ => format!("down: {}", status.last_error.as_deref().unwrap_or_default()),
+        Phase::PerCaller => "per caller. `toolgate tools --as key:NAME` tries it".into(),
+        Phase::NeedsLogin => format!("needs login: {error}"),
+        _ => format!("down: {error}"),
     };
     print(format_args!("# upstream {:?}: {state}", status.name))?;
     for problem in &status.problems {

@@ -9,6 +9,7 @@ mod connect;
 mod doctor;
 mod health;
 mod key;
+mod login;
 mod reload;
 mod running;
 mod serve;
@@ -63,6 +64,10 @@ enum Command {
     Check(check::Args),
     /// Print a new token, and its block for the settings file
     Key(key::Args),
+    /// Sign the gateway in to an upstream
+    Login(login::Args),
+    /// Forget the gateway's login to an upstream
+    Logout(login::Name),
     /// List a server's tools
     Tools(tools::Args),
     /// Call a tool
@@ -194,6 +199,8 @@ impl Command {
             Self::Reload(args) => reload::run(setup.sources.locate()?, args).await,
             Self::Check(args) => until_signal(CtrlC::Ends, check::run(setup, args)).await,
             Self::Key(args) => key::run(&args),
+            Self::Login(args) => until_signal(CtrlC::Ends, login::login(setup, args)).await,
+            Self::Logout(name) => until_signal(CtrlC::Ends, login::logout(setup, name)).await,
             Self::Tools(args) => until_signal(CtrlC::Ends, tools::run(setup, args)).await,
             Self::Call(args) => until_signal(CtrlC::Ends, call::run(setup, args)).await,
             Self::Chat(args) => {

@@ -57,6 +57,7 @@ pub(super) async fn run(setup: Setup) -> Result<ExitCode> {
         () = reload_on(hang_ups, &reloader) => {}
         () = log_catalog_problems(&gateway) => {}
         () = gateway.keep_search_ready() => {}
+        () = gateway.upstreams.follow_logins() => {}
         () = give_memory_back() => {}
         () = stop.at_once.cancelled() => {}
     }

@@ -14,7 +14,8 @@ use super::streamable::Streamable;
 use super::{Client, Error, Inbox, Program, Remote, SizeLimit};
 use crate::limits::ResultMemory;
 use crate::protocol::{
-    Capabilities, Json, LAST_HANDSHAKE, MODERN, Object, REVISIONS, Request, meta, method,
+    Capabilities, Json, LAST_HANDSHAKE, MODERN, Object, REVISIONS, Request, RpcError, code, meta,
+    method,
 };
 use crate::settings::UrlTransport;
 
@@ -136,7 +137,9 @@ impl Client {
         let is_streamable = matches!(*self.link, Link::Streamable(_));
         if may_discover && (is_streamable || options.approach == Approach::DiscoverFirst) {
             match timeout(DISCOVER_TIMEOUT, self.discover()).await {
-                Ok(outcome @ (Ok(()) | Err(Error::Unreachable(_)))) => return outcome,
+                Ok(outcome @ (Ok(()) | Err(Error::Unreachable(_) | Error::Login(_)))) => {
+                    return outcome;
+                }
                 Ok(Err(error)) => may_discover = !error.is_refusal(),
                 Err(_slow) => {}
             }
@@ -163,10 +166,13 @@ impl Client {
 
     async fn discover(&mut self) -> Result<(), Error> {
         self.revision = MODERN.into();
-        let greeting = self
-            .request(Request::bare(method::DISCOVER))
-            .await?
-            .to_value();
+        let ask = || self.request(Request::bare(method::DISCOVER));
+        let greeting = match ask().await {
+            // Behind a balancer, the server that refuses may not be the one that lists revisions.
+            Err(Error::Rpc(refusal)) if offers_modern(&refusal) => ask().await,
+            answer => answer,
+        };
+        let greeting = greeting?.to_value();
         if !greeting["supportedVersions"]
             .as_array()
             .is_some_and(|all| all.contains(&json!(MODERN)))
@@ -205,6 +211,14 @@ impl Client {
         self.instructions = greeting["instructions"].as_str().map(str::to_owned);
         self.crashes_on_cancel = crashes_on_cancel(greeting);
     }
+}
+
+/// Whether an error refuses a revision, and names 2026-07-28 as one to try.
+fn offers_modern(refusal: &RpcError) -> bool {
+    let error = Json::from(refusal.clone()).to_value();
+    let supported = error["data"]["supported"].as_array();
+    refusal.code() == code::UNSUPPORTED_VERSION
+        && supported.is_some_and(|all| all.contains(&json!(MODERN)))
 }
 
 /// An `initialize` request.

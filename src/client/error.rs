@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::auth::accounts::LoginError;
 use crate::protocol::RpcError;
 
 /// Each reads as the end of a sentence about the server.
@@ -46,6 +47,9 @@ pub enum Error {
     Unread,
     #[error("it needs an answer from the client (input_required), and got none: {0}")]
     NoAnswer(String),
+    /// There is no token that it takes, and nothing has run.
+    #[error(transparent)]
+    Login(#[from] LoginError),
 }
 
 impl Error {
@@ -57,7 +61,7 @@ impl Error {
     /// Another message's failure, as it bears on a request that the server has, and may have run.
     pub fn in_mid_call(self) -> Self {
         match self {
-            Self::Unreachable(_) | Self::Forgotten => Self::Lost(self.to_string()),
+            Self::Unreachable(_) | Self::Forgotten | Self::Login(_) => Self::Lost(self.to_string()),
             other => other,
         }
     }
@@ -76,7 +80,10 @@ impl Error {
             Self::Status { status, .. } => matches!(status, 429 | 500..),
             _ => matches!(
                 self,
-                Self::Lost(_) | Self::Unreachable(_) | Self::Busy { .. }
+                Self::Lost(_)
+                    | Self::Unreachable(_)
+                    | Self::Busy { .. }
+                    | Self::Login(LoginError::Failed(_))
             ),
         }
     }
@@ -85,8 +92,13 @@ impl Error {
     pub fn ends_the_connection(&self) -> bool {
         match self {
             Self::Status { status, .. } => matches!(status, 401 | 403 | 502..=504),
-            _ => matches!(self, Self::Unreachable(_) | Self::Forgotten),
+            _ => matches!(self, Self::Unreachable(_) | Self::Forgotten) || self.needs_login(),
         }
+    }
+
+    /// Whether only a person's login can help.
+    pub fn needs_login(&self) -> bool {
+        matches!(self, Self::Login(LoginError::Needed(_)))
     }
 
     /// One of a few words, for a metric's label.
@@ -98,6 +110,7 @@ impl Error {
             Self::Unreachable(_) => "unreachable",
             Self::Forgotten | Self::Lost(_) => "lost",
             Self::Timeout(_) => "timeout",
+            Self::Login(_) => "login",
             Self::TooLarge(_) | Self::Unread => "too_large",
             Self::Rpc(_) | Self::NotMcp(_) | Self::Unusable(_) | Self::NoAnswer(_) => "protocol",
         };

@@ -1,12 +1,12 @@
-//! A server's URL, with what every request to it shares: headers, trust, cookies, and any wait that
-//! it has asked for.
+//! A server's URL, with what every request to it shares: headers, a login, trust, cookies, and
+//! any wait that it has asked for.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use reqwest::cookie::{CookieStore, Jar};
-use reqwest::header::{self, HeaderMap, HeaderValue};
+use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response};
 use rustls::pki_types::CertificateDer;
 use tokio::time::Instant;
@@ -14,6 +14,7 @@ use url::Url;
 
 use super::Error;
 use super::http::asked_wait;
+use crate::auth::accounts::{Account, Bearer};
 use crate::outbound::{self, Connector};
 
 const MAX_REDIRECTS: usize = 5;
@@ -27,6 +28,9 @@ pub struct Remote {
     /// All sessions with the server wait together.
     hold: Arc<Mutex<Option<Hold>>>,
     cookies: Arc<Jar>,
+    account: Option<Arc<Account>>,
+    /// The login, or none, under which the session began. No other may use it.
+    login: Arc<OnceLock<Option<i64>>>,
 }
 
 /// The server has answered with this status and `Retry-After`.
@@ -45,7 +49,29 @@ impl Remote {
             connector: Connector::default(),
             hold: Arc::default(),
             cookies: Arc::default(),
+            account: None,
+            login: Arc::default(),
         }
+    }
+
+    /// The same server under other credentials, which share no cookie or wait with these.
+    pub fn under(
+        &self,
+        headers: &[(HeaderName, HeaderValue)],
+        account: Option<Arc<Account>>,
+    ) -> Self {
+        let mut remote = Self {
+            hold: Arc::default(),
+            account,
+            ..self.for_new_session()
+        };
+        remote.headers.extend(headers.iter().cloned());
+        remote
+    }
+
+    /// The account whose token its requests carry.
+    pub fn account(&self) -> Option<&Arc<Account>> {
+        self.account.as_ref()
     }
 
     /// A server that may need a bearer token.
@@ -70,6 +96,7 @@ impl Remote {
     pub(super) fn for_new_session(&self) -> Self {
         Self {
             cookies: Arc::default(),
+            login: Arc::default(),
             ..self.clone()
         }
     }
@@ -86,11 +113,26 @@ impl Remote {
         }
     }
 
-    /// A request to `url`, with this server's headers.
+    /// A request to `url`, with this server's headers and any token that is at hand.
     pub fn request(&self, method: Method, url: &Url) -> Result<RequestBuilder, Error> {
+        let bearer = self.account.as_ref().and_then(|it| it.bearer_at_hand());
+        self.request_with(bearer, method, url)
+    }
+
+    fn request_with(
+        &self,
+        bearer: Option<Bearer>,
+        method: Method,
+        url: &Url,
+    ) -> Result<RequestBuilder, Error> {
+        let login = bearer.as_ref().map(|bearer| bearer.login);
+        if *self.login.get_or_init(|| login) != login {
+            return Err(Error::Forgotten);
+        }
         let client = self.connector.client(url).map_err(Error::Unreachable)?;
-        let request = client.request(method, url.clone());
-        Ok(request.headers(self.headers_with_cookies(url)))
+        let mut headers = self.headers_with_cookies(url);
+        headers.extend(bearer.map(|bearer| (header::AUTHORIZATION, bearer.header)));
+        Ok(client.request(method, url.clone()).headers(headers))
     }
 
     fn headers_with_cookies(&self, url: &Url) -> HeaderMap {
@@ -115,8 +157,14 @@ impl Remote {
         finish: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<Response, Error> {
         for _ in 0..MAX_REDIRECTS {
-            let request = finish(self.request(method.clone(), &url)?);
-            let response = request.send().await?;
+            let send = |bearer| {
+                let request = self.request_with(bearer, method.clone(), &url).map(&finish);
+                async move { Ok::<_, Error>(request?.send().await?) }
+            };
+            let response = match &self.account {
+                Some(account) => account.send(send).await?,
+                None => send(None).await?,
+            };
             self.remember(&response);
             // After any other redirect a POST may have run.
             let may_repeat =

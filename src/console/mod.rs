@@ -23,6 +23,8 @@ const ASSETS: &[(&str, &str)] = &assets![
     "icon.svg",
     "main.js",
     "api.js",
+    "accounts.js",
+    "login.js",
     "dom.js",
     "form.js",
     "tools.js",
@@ -37,9 +39,14 @@ pub struct Asset {
     pub content: &'static str,
 }
 
-/// Returns the file of this name. No name means the page itself.
+/// Returns the file of this name. No name means the page itself, as does the place that a browser
+/// comes back to from an issuer.
 pub fn asset(name: &str) -> Option<Asset> {
-    let wanted = if name.is_empty() { "index.html" } else { name };
+    let wanted = if ["", "callback"].contains(&name) {
+        "index.html"
+    } else {
+        name
+    };
     let (name, content) = ASSETS.iter().find(|(name, _)| *name == wanted)?;
     let media_type = format!(
         "{}; charset=utf-8",
@@ -57,6 +64,8 @@ pub fn session(snapshot: &Snapshot, caller: &Caller) -> Value {
     json!({
         "version": env!("CARGO_PKG_VERSION"),
         "caller": caller.name,
+        "name": caller.display_name(),
+        "accounts": snapshot.accounts_for(caller),
         "admin": caller.grant.is_admin(),
         "needs_token": settings.needs_token(),
         "views": snapshot.views_for(caller),

@@ -10,6 +10,8 @@ use super::catalog::{Mount, Part};
 use super::view::{Access, View};
 use crate::auth::Caller;
 use crate::protocol::{Capabilities, ClientProfile, Request};
+use crate::settings::Sharing;
+use crate::sources::RequestContext;
 
 /// The extensions that need no method but those that we carry.
 const CARRIED_EXTENSIONS: [&str; 2] = [Capabilities::TASKS_EXTENSION, "io.modelcontextprotocol/ui"];
@@ -26,7 +28,8 @@ pub struct About {
 
 impl Gateway {
     /// Waits a bounded time for upstreams that have only just started, as a greeting is given once.
-    pub async fn about(&self, caller: &Caller) -> About {
+    pub async fn about(&self, context: &RequestContext) -> About {
+        let caller = &context.caller;
         let snapshot = self.snapshot();
         let Some(view) = snapshot.view_of(caller) else {
             return About::default();
@@ -37,7 +40,15 @@ impl Gateway {
             .iter()
             .filter(|mount| access.may_serve(mount))
             .collect();
-        let parts = join_all(mounts.iter().map(|mount| mount.settled(None))).await;
+        // An upstream that differs by caller can be asked only in the caller's own session. One for
+        // each client, or one that takes roots, must wait until the client has its session with us.
+        let asker = |mount: &Mount| {
+            let upstream = snapshot.settings.upstreams.get(mount.name())?;
+            let can_open = upstream.sessions == Sharing::Caller && !upstream.roots;
+            (mount.upstream.is_some() && upstream.differs_by_caller() && can_open)
+                .then_some(context)
+        };
+        let parts = join_all(mounts.iter().map(|mount| mount.settled(asker(mount)))).await;
         let mut about = About::default();
         let mut sections = Vec::new();
         for (mount, part) in mounts.into_iter().zip(parts) {
@@ -51,7 +62,7 @@ impl Gateway {
                     .extensions
                     .extend(details.map(|details| (name.into(), details.clone())));
             }
-            sections.extend(instructions(mount, &part, view, access));
+            sections.extend(instructions(mount, &part, view, access, asker(mount)));
         }
         about.instructions = Some(sections.join("\n\n")).filter(|text| !text.is_empty());
         about
@@ -65,17 +76,23 @@ impl Gateway {
         };
         let access = view.narrow(&caller.grant);
         for mount in view.mounts.iter().filter(|mount| access.may_serve(mount)) {
-            mount.source.notify(notification, client);
+            mount.source.notify(notification, caller, client);
         }
     }
 }
 
-fn instructions(mount: &Mount, part: &Part, view: &View, access: Access) -> Option<String> {
+fn instructions(
+    mount: &Mount,
+    part: &Part,
+    view: &View,
+    access: Access,
+    asker: Option<&RequestContext>,
+) -> Option<String> {
     let text = part
         .instructions
         .as_deref()
         .filter(|text| !text.trim().is_empty())?;
-    let with_tools = view.upstream.as_deref().unwrap_or(mount).current(None);
+    let with_tools = view.upstream.as_deref().unwrap_or(mount).current(asker);
     let may_use =
         access.allows_source(mount) || with_tools.tools.iter().any(|tool| access.allows_tool(tool));
     if view.upstream.is_some() {

@@ -158,7 +158,8 @@ fn part(text: &str, start: usize, limit: usize, id: impl FnOnce() -> String) -> 
     }
     let next = json!({ "id": id(), "start_index": start + limit });
     format!(
-        "{part}\n\n[Cut here, with {left} characters left. To read on, call {READ_RESULT} with {next}]"
+        "{part}\n\n[Cut here, with {left} characters left. To read on, call {READ_RESULT} with \
+         {next}]"
     )
 }
 

@@ -49,9 +49,11 @@ async fn tools(journey: &Journey<'_>) -> Vec<Json> {
     let settings = &journey.view.settings;
     let always = settings.always.starting_from_all();
     let tools = offer.tools();
-    let listed = tools
-        .iter()
-        .filter(|(_, tool)| settings.discovery == Discovery::List || always.grants(tool.name()));
+    let listed = tools.iter().filter(|(_, tool)| {
+        settings.discovery == Discovery::List
+            || always.grants(tool.name())
+            || tool.connects.is_some()
+    });
     let listed = listed.map(|(place, tool)| offer.definition(*place, tool));
     let own = own_tools::definitions(journey.view, &offer, &tools);
     own.into_iter().chain(listed).collect()
@@ -69,7 +71,7 @@ async fn routes(list: List, journey: &Journey<'_>) -> Vec<Route> {
     let parts = match list {
         List::Tasks | List::LogLevel => mounts
             .iter()
-            .map(|mount| mount.current(Some(&context.client)))
+            .map(|mount| mount.current(Some(context)))
             .collect(),
         _ => join_all(mounts.iter().map(|mount| mount.settled(Some(context)))).await,
     };

@@ -30,6 +30,7 @@ use std::sync::Arc;
 
 pub use about::About;
 use arc_swap::ArcSwap;
+use axum::http::HeaderName;
 use catalog::Catalog;
 pub use reload::Reloader;
 pub use status::Status;
@@ -49,6 +50,8 @@ pub struct Snapshot {
     pub settings: Settings,
     pub keys: Keys,
     pub signer: Arc<StateSigner>,
+    /// The request's headers that a caller must be given, or `None` if nothing needs its request.
+    pub wanted_headers: Option<Vec<HeaderName>>,
     catalog: Catalog,
     views: Views,
 }
@@ -60,6 +63,7 @@ impl Snapshot {
         Self {
             keys: Keys::new(&settings, keys_before),
             signer: Arc::new(StateSigner::new(&settings.server.state_secret)),
+            wanted_headers: settings.wanted_headers(),
             views: Views::new(&settings, &catalog),
             catalog,
             settings,
@@ -74,6 +78,14 @@ impl Snapshot {
     /// The names of the views in which this caller could find something.
     pub fn views_for(&self, caller: &Caller) -> Vec<&str> {
         self.views.names_for(&caller.grant)
+    }
+
+    /// The upstreams at which this caller has, or could connect, an account of their own.
+    pub fn accounts_for(&self, caller: &Caller) -> Vec<&str> {
+        let mut names = self.views_for(caller);
+        let upstreams = &self.settings.upstreams;
+        names.retain(|name| upstreams.get(*name).is_some_and(|it| it.is_per_caller()));
+        names
     }
 
     fn view_of(&self, caller: &Caller) -> Option<&View> {
@@ -110,8 +122,9 @@ impl Gateway {
     fn with_tools(registry: Registry) -> Arc<Self> {
         let changes = Changes::default();
         let result_memory = ResultMemory::default();
-        result_memory.set_limit(registry.services.settings.server.max_result_memory_bytes);
-        let upstreams = Upstreams::new(changes.clone(), result_memory.clone());
+        let settings = &registry.services.settings;
+        result_memory.set_limit(settings.server.max_result_memory_bytes);
+        let upstreams = Upstreams::new(settings, changes.clone(), result_memory.clone());
         let command_queues = Queues::default();
         let snapshot = Snapshot::new(registry, &upstreams, &command_queues, &Keys::default());
         let limits = Limits::default();

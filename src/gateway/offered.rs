@@ -37,7 +37,7 @@ impl<'a> Offer<'a> {
             let part = if is_reachable {
                 mount.settled(Some(context)).await
             } else {
-                mount.current(Some(&context.client))
+                mount.current(Some(context))
             };
             OfferingSource {
                 mount,
@@ -85,6 +85,7 @@ impl<'a> Offer<'a> {
     pub fn name<'t>(&self, tool: &'t Entry) -> Cow<'t, str> {
         let view = self.journey.view;
         match (&view.upstream, view.settings.max_name_length) {
+            (Some(_), _) if tool.connects.is_some() => tool.names.public.as_str().into(),
             // An operation's id is no name for a tool yet.
             (Some(upstream), _) if upstream.naming.is_api => portable_name(&tool.own_name).into(),
             (Some(_), _) => tool.own_name.as_str().into(),

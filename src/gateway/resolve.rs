@@ -115,8 +115,13 @@ async fn tool_target(request: &mut Request, journey: &Journey<'_>) -> Result<Tar
     }
     let found = match find_tool(&name, journey).await {
         Some(found) => found,
-        None if is_indirect => return Err(Box::pin(own_tools::suggest(&name, journey)).await),
-        None => return Err(Failure::NotMine),
+        None => {
+            return Err(match obstacle(&name, journey) {
+                Some(obstacle) => obstacle,
+                None if is_indirect => Box::pin(own_tools::suggest(&name, journey)).await,
+                None => Failure::NotMine,
+            });
+        }
     };
     let call = ToolCall {
         is_indirect,
@@ -132,6 +137,20 @@ async fn tool_target(request: &mut Request, journey: &Journey<'_>) -> Result<Tar
     Ok(Target::Tool(call))
 }
 
+/// Why the upstream that would have this tool offers the caller nothing, such as a missing login.
+fn obstacle(name: &str, journey: &Journey<'_>) -> Option<Failure> {
+    let access = journey.access();
+    let would_have_it = |mount: &&Arc<Mount>| {
+        let naming = &mount.naming;
+        let is_its_name = naming.may_offer(name) && access.may_allow(naming.known_as(name));
+        access.may_reach_tools(mount) && (is_its_name || journey.view.upstream.is_some())
+    };
+    let mounts = journey.snapshot.catalog.mounts.iter();
+    mounts
+        .filter(would_have_it)
+        .find_map(|mount| mount.source.obstacle(journey.context))
+}
+
 /// The tool that the view calls this, if the caller may use it.
 async fn find_tool(name: &str, journey: &Journey<'_>) -> Option<ToolCall> {
     let view = journey.view;
@@ -140,7 +159,10 @@ async fn find_tool(name: &str, journey: &Journey<'_>) -> Option<ToolCall> {
     }
     let access = journey.access();
     // Looking for a tool may start a child, which is not for a caller who could not call it.
-    let may_wait_for = |mount: &Mount| access.may_allow(mount.naming.known_as(name));
+    let may_wait_for = |mount: &Mount| {
+        access.may_allow(mount.naming.known_as(name))
+            || (mount.naming.connect_name.as_deref() == Some(name) && access.may_reach_tools(mount))
+    };
     let mounts = &journey.snapshot.catalog.mounts;
     let (route, position) =
         find_named(name, mounts, |part| &part.tools, may_wait_for, journey).await?;
@@ -222,10 +244,9 @@ async fn find_named(
             position,
         ))
     };
-    let client = &journey.context.client;
     let at_hand = candidates
         .clone()
-        .find_map(|mount| route(mount, mount.current(Some(client))));
+        .find_map(|mount| route(mount, mount.current(Some(journey.context))));
     if at_hand.is_some() {
         return at_hand;
     }

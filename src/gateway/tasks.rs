@@ -32,7 +32,7 @@ pub fn find(public_id: &str, journey: &Journey<'_>) -> Result<Route, Failure> {
         .ok_or(Failure::NotMine)?;
     Ok(Route {
         mount: mount.clone(),
-        part: mount.current(Some(&journey.context.client)),
+        part: mount.current(Some(journey.context)),
         own_name,
     })
 }

@@ -30,17 +30,13 @@ pub async fn readers(uri: &str, journey: &Journey<'_>) -> Result<Vec<Route>, Fai
         .find_map(|mount| Some((mount, mount.naming.own_uri(uri)?)))
     {
         let mount = Some(mount).filter(is_allowed).ok_or(Failure::NotMine)?;
-        return Ok(vec![route(
-            mount,
-            mount.current(Some(&context.client)),
-            &own_uri,
-        )]);
+        return Ok(vec![route(mount, mount.current(Some(context)), &own_uri)]);
     }
 
     let allowed: Vec<_> = mounts.iter().filter(is_allowed).collect();
     let mut routes: Vec<_> = allowed
         .iter()
-        .map(|mount| route(mount, mount.current(Some(&context.client)), uri))
+        .map(|mount| route(mount, mount.current(Some(context)), uri))
         .collect();
     if !routes
         .iter()
@@ -114,7 +110,7 @@ pub fn contested_app(entry: &Entry, mount: &Arc<Mount>, journey: &Journey<'_>) -
         .filter(|other| !Arc::ptr_eq(other, mount));
     let is_contested = !mount.naming.prefix.is_empty()
         && journey.view.upstream.is_none()
-        && others.any(|other| other.current(Some(&journey.context.client)).offers(uri));
+        && others.any(|other| other.current(Some(journey.context)).offers(uri));
     is_contested.then(|| mount.naming.distinct_app_uri(uri))
 }
 

@@ -103,9 +103,10 @@ impl Access<'_> {
 
     /// Whether it allows this tool.
     pub fn allows_tool(&self, tool: &Entry) -> bool {
-        self.grants
-            .iter()
-            .all(|grant| grant.allows_tool(tool.name(), tool.is_read_only))
+        self.grants.iter().all(|grant| match &tool.connects {
+            Some(prefix) => grant.allows_some_tool_under(prefix),
+            None => grant.allows_tool(tool.name(), tool.is_read_only),
+        })
     }
 
     /// Whether it could allow a tool of this name, whose definition is not known yet.

@@ -1,11 +1,13 @@
 //! What every outgoing HTTP request shares.
 
+mod guard;
 mod trust;
 
 use std::error::Error;
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
+pub use guard::Guard;
 use reqwest::{Client, ClientBuilder, Response, header, redirect};
 use rustls::pki_types::CertificateDer;
 use url::Url;
@@ -53,7 +55,7 @@ impl Connector {
     pub fn trusting(certificates: &[CertificateDer<'static>]) -> Self {
         let has_own = !certificates.is_empty();
         Self {
-            trusting: has_own.then(|| trust::client_trusting(certificates)),
+            trusting: has_own.then(|| trust::client_trusting(builder(), certificates)),
         }
     }
 

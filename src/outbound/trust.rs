@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use reqwest::Client;
+use reqwest::{Client, ClientBuilder};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::verify_server_name;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
@@ -11,9 +11,12 @@ use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 use rustls_platform_verifier::Verifier;
 
 /// The client for a server that one of these certificates has signed, or that shows one of them.
-pub fn client_trusting(certificates: &[CertificateDer<'static>]) -> Result<Client, String> {
+pub fn client_trusting(
+    builder: ClientBuilder,
+    certificates: &[CertificateDer<'static>],
+) -> Result<Client, String> {
     let config = tls_config(certificates).map_err(|error| error.to_string())?;
-    super::build(super::builder().tls_backend_preconfigured(config))
+    super::build(builder.tls_backend_preconfigured(config))
 }
 
 fn tls_config(certificates: &[CertificateDer<'static>]) -> Result<ClientConfig, Error> {

@@ -26,6 +26,7 @@ pub mod method {
     pub const TASK_RESULT: &str = "tasks/result";
     pub const UPDATE_TASK: &str = "tasks/update";
     pub const CANCEL_TASK: &str = "tasks/cancel";
+    pub const ELICITATION_COMPLETE: &str = "notifications/elicitation/complete";
     pub const ELICIT: &str = "elicitation/create";
     pub const SAMPLE: &str = "sampling/createMessage";
     pub const LIST_ROOTS: &str = "roots/list";

@@ -4,9 +4,9 @@ use rmcp::ServerHandler;
 use rmcp::model::{DiscoverResult, InitializeRequestParams, ServerCapabilities, ServerConfig};
 use serde_json::json;
 
-use crate::auth::Caller;
 use crate::gateway::{About, Gateway};
 use crate::protocol::{Answer, Era, Json, Request, RpcError, meta};
+use crate::sources::RequestContext;
 
 /// What one caller is told of us.
 struct Greeting(ServerConfig);
@@ -47,7 +47,7 @@ impl Greeting {
 }
 
 /// Answers `initialize`.
-pub async fn initialize(gateway: &Gateway, request: &Request, caller: &Caller) -> Answer {
+pub async fn initialize(gateway: &Gateway, request: &Request, context: &RequestContext) -> Answer {
     // Only the revision decides the answer, so no oddity in the rest may fail it.
     let wanted = request.params.text("protocolVersion");
     let params = json!({
@@ -57,7 +57,7 @@ pub async fn initialize(gateway: &Gateway, request: &Request, caller: &Caller) -
     });
     let params: InitializeRequestParams = serde_json::from_value(params)
         .map_err(|_| RpcError::invalid_params("\"protocolVersion\" must be a string"))?;
-    let greeting = Greeting::new(gateway.about(caller).await, Era::Handshake);
+    let greeting = Greeting::new(gateway.about(context).await, Era::Handshake);
     match greeting.negotiate_initialize(&params) {
         Ok(result) => Ok(Json::of(&result)),
         Err(error) => Err(RpcError::from_json(Json::of(&error))),
@@ -65,8 +65,8 @@ pub async fn initialize(gateway: &Gateway, request: &Request, caller: &Caller) -
 }
 
 /// Answers `server/discover`.
-pub async fn discover(gateway: &Gateway, caller: &Caller) -> Answer {
-    let greeting = Greeting::new(gateway.about(caller).await, Era::Modern);
+pub async fn discover(gateway: &Gateway, context: &RequestContext) -> Answer {
+    let greeting = Greeting::new(gateway.about(context).await, Era::Modern);
     let revisions = greeting.supported_protocol_versions().into_owned();
     Ok(Json::of(&DiscoverResult::from_server_info(
         revisions, greeting.0,

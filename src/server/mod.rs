@@ -29,8 +29,8 @@ use crate::auth::Caller;
 use crate::gateway::Gateway;
 use crate::limits::{Allowance, Held};
 use crate::protocol::{
-    Answer, Capabilities, ClientProfile, Era, Message, Object, Request, RequestId, RpcError, code,
-    method, shape,
+    Answer, Capabilities, ClientProfile, Downstream, Era, Message, Object, Request, RequestId,
+    RpcError, Silent, code, method, shape,
 };
 use crate::sources::RequestContext;
 use crate::telemetry::{Outcome, Record};
@@ -74,6 +74,16 @@ impl Arrival {
             memory: None,
             session: None,
             outlet: None,
+            param_headers: None,
+        }
+    }
+
+    fn context(&self, client: ClientProfile, downstream: Arc<dyn Downstream>) -> RequestContext {
+        RequestContext {
+            caller: self.caller.clone(),
+            client,
+            downstream,
+            allowance: self.allowance.clone(),
             param_headers: None,
         }
     }
@@ -164,9 +174,18 @@ impl Server {
         if name == method::INITIALIZE
             && (client.era == Era::Handshake || request.params.has("protocolVersion"))
         {
-            return handshake::initialize(&self.gateway, &request, &arrival.caller)
-                .boxed()
-                .await;
+            let client = ClientProfile {
+                era: Era::Handshake,
+                capabilities: request.params.read("capabilities").unwrap_or_default(),
+                ..client
+            };
+            return handshake::initialize(
+                &self.gateway,
+                &request,
+                &arrival.context(client, Arc::new(Silent)),
+            )
+            .boxed()
+            .await;
         }
         check_method(&request, &client)?;
         if client.era == Era::Handshake {
@@ -174,7 +193,7 @@ impl Server {
         }
         let answer = match name.as_str() {
             method::DISCOVER => {
-                handshake::discover(&self.gateway, &arrival.caller)
+                handshake::discover(&self.gateway, &arrival.context(client, Arc::new(Silent)))
                     .boxed()
                     .await
             }
@@ -205,13 +224,7 @@ impl Server {
             _ => {}
         }
         let downstream = Arc::new(ByRequest::new(&request, arrival));
-        let context = RequestContext {
-            caller: arrival.caller.clone(),
-            client,
-            downstream,
-            allowance: arrival.allowance.clone(),
-            param_headers: None,
-        };
+        let context = arrival.context(client, downstream);
         self.gateway
             .dispatch(request, &context, &arrival.record)
             .await

@@ -124,8 +124,32 @@ pub struct OAuth {
     pub resource: String,
     audience: Option<String>,
     pub jwks_url: Option<Endpoint>,
+    #[serde(default = "usual_groups_claims")]
+    pub groups_claims: Vec<String>,
+    #[serde(default = "usual_name_claim")]
+    pub name_claim: String,
+    #[serde(default = "usual_audience_claim")]
+    pub audience_claim: String,
+    #[serde(default)]
+    pub scope_prefix: String,
+    #[serde(default)]
+    pub console_client_id: String,
     #[serde(default)]
     pub scopes: BTreeMap<String, Scope>,
+    #[serde(default)]
+    pub groups: BTreeMap<String, Scope>,
+}
+
+fn usual_groups_claims() -> Vec<String> {
+    vec!["groups".into(), "roles".into()]
+}
+
+fn usual_name_claim() -> String {
+    "email".into()
+}
+
+fn usual_audience_claim() -> String {
+    "aud".into()
 }
 
 impl OAuth {
@@ -138,7 +162,7 @@ impl OAuth {
     }
 }
 
-/// One table of `[oauth.scopes]` says what a token with that scope may use.
+/// One table of `[oauth.scopes]` or `[oauth.groups]` says what a token with that may use.
 #[derive(Clone, Debug, Default, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scope {

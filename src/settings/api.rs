@@ -2,10 +2,10 @@
 
 use std::path::PathBuf;
 
-use reqwest::header::HeaderMap;
+use reqwest::header::{self, HeaderMap, HeaderName};
 use rustls::pki_types::CertificateDer;
 
-use super::Endpoint;
+use super::{Endpoint, Personal, PersonalValues};
 
 /// An API, and how to call it.
 #[derive(Clone)]
@@ -14,6 +14,8 @@ pub struct Api {
     pub base_url: Option<Endpoint>,
     pub headers: HeaderMap,
     pub query: Vec<(String, String)>,
+    /// The headers and the query that differ by caller.
+    pub personal: Personal,
     /// Those of `ca_file`.
     pub certificates: Vec<CertificateDer<'static>>,
     pub tags: Vec<String>,
@@ -46,23 +48,43 @@ impl DocumentPlace {
 }
 
 impl Api {
+    /// The API as one caller calls it.
+    pub fn with(&self, values: PersonalValues) -> Self {
+        let mut api = self.clone();
+        api.headers.extend(values.headers);
+        api.query.extend(values.query);
+        api
+    }
+
+    /// Whether the settings give every request a header of this name.
+    pub fn sets_header(&self, name: &HeaderName) -> bool {
+        self.headers.contains_key(name) || self.personal.has_header(name)
+    }
+
     /// Whether the settings give every request a query parameter of this name.
     pub fn sets_query(&self, name: &str) -> bool {
         let in_base_url = self.base_url.iter();
         let mut in_base_url = in_base_url.flat_map(|base| base.url().query_pairs());
+        let fixed = self.query.iter().map(|(own, _)| own);
+        let personal = self.personal.query.iter().map(|(own, _)| own);
         in_base_url.any(|(own, _)| own.eq_ignore_ascii_case(name))
-            || self
-                .query
-                .iter()
-                .any(|(own, _)| own.eq_ignore_ascii_case(name))
+            || fixed
+                .chain(personal)
+                .any(|own| own.eq_ignore_ascii_case(name))
     }
 
     /// Whether the settings give every request a cookie of this name.
     pub fn sets_cookie(&self, name: &str) -> bool {
-        let headers = self.headers.get_all(reqwest::header::COOKIE).into_iter();
-        headers
-            .flat_map(|header| header.to_str().unwrap_or_default().split(';'))
-            .filter_map(|cookie| cookie.split_once('='))
-            .any(|(own, _)| own.trim().eq_ignore_ascii_case(name))
+        let fixed = self.headers.get_all(header::COOKIE).into_iter();
+        let fixed = fixed.map(|value| value.to_str().unwrap_or_default().to_owned());
+        let personal = self.personal.headers.iter();
+        let personal = personal.filter(|(own, _)| own == header::COOKIE);
+        let has_it = |line: String| {
+            let mut cookies = line.split(';').filter_map(|cookie| cookie.split_once('='));
+            cookies.any(|(own, _)| own.trim().eq_ignore_ascii_case(name))
+        };
+        fixed
+            .chain(personal.map(|(_, text)| text.without_fields()))
+            .any(has_it)
     }
 }

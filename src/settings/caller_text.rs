@@ -68,7 +68,7 @@ impl fmt::Display for CallerField {
 #[derive(Clone, Default, PartialEq)]
 pub struct CallerText {
     /// Each field, with the text before it.
-    fields: Vec<(String, CallerField)>,
+    pub(super) fields: Vec<(String, CallerField)>,
     pub(super) end: String,
 }
 
@@ -80,6 +80,18 @@ impl CallerText {
     /// The fields that it needs.
     pub fn fields(&self) -> impl Iterator<Item = &CallerField> {
         self.fields.iter().map(|(_, field)| field)
+    }
+
+    /// The field that it starts with.
+    pub(super) fn first_field(&self) -> Option<&CallerField> {
+        let (before, field) = self.fields.first()?;
+        before.is_empty().then_some(field)
+    }
+
+    /// Its text with nothing for its fields.
+    pub(super) fn without_fields(&self) -> String {
+        let texts = self.fields.iter().map(|(before, _)| before.as_str());
+        texts.chain([self.end.as_str()]).collect()
     }
 
     /// Its text, if that is the same for everyone.

@@ -7,8 +7,8 @@ use serde_json::{Map, Value};
 use super::variables::is_our_own;
 use super::{CallerField, CallerText, Variables, file, lenient, scrub};
 
-/// An upstream, a declared tool or a rule fills these in when it is resolved, and keeps them as written, so
-/// that `check` shows no value.
+/// An upstream, a declared tool or a rule fills these in when it is resolved, and keeps them as
+/// written, so that `check` shows no value.
 const FILLED_LATER: [&str; 16] = [
     "command", "args", "env", "cwd", "url", "headers", "ca_file", "openapi", "base_url", "query",
     "run", "stdin", "json", "form", "pin", "under",
@@ -47,8 +47,7 @@ impl<'a> Expander<'a> {
         let filled = self.expand_for_callers(text)?;
         filled.fill(|field| {
             Err(format!(
-                "{field} works only in an upstream's headers, query, env and args, and in a \
-                 rule's pin and under"
+                "{field} works only in headers, query, env and args, and in a rule's pin and under"
             ))
         })
     }

@@ -78,6 +78,8 @@ impl Sources {
             self.built_in_tools,
         ));
         mistakes.extend(rule::resolve(&mut settings.rules, &variables));
+        mistakes.extend(settings.store.resolve(&variables).err().map(Into::into));
+        settings.remember_secret_vars();
         Ok(Unchecked {
             settings,
             variables,

@@ -12,8 +12,8 @@ use validator::Validate;
 
 use super::declared::{Command, Request};
 use super::{
-    Auth, Discovery, Endpoint, Key, OAuth, Patterns, Rule, Schemas, Secret, USUAL_NAME_LENGTH,
-    Upstream, View,
+    Auth, Discovery, Endpoint, Key, OAuth, Patterns, Rule, Schemas, Secret, Store,
+    USUAL_NAME_LENGTH, Upstream, Vars, View,
 };
 
 /// All the settings, with a field for each section of the file.
@@ -46,6 +46,7 @@ pub struct Settings {
     pub rules: Vec<Rule>,
     pub views: BTreeMap<String, View>,
     pub embeddings: Embeddings,
+    pub store: Store,
     /// What loading has to say that is no mistake.
     #[serde(skip)]
     pub notes: Vec<String>,
@@ -54,32 +55,36 @@ pub struct Settings {
     pub left_out: BTreeMap<String, String>,
 }
 
-/// What a key or an OAuth scope may use.
+/// What a key, an OAuth scope or a group may use.
 pub struct GrantLists<'a> {
     /// Where it is set, such as `keys.reports`.
     pub key: String,
     pub tools: &'a Patterns,
     pub resources: &'a Patterns,
+    pub vars: &'a Vars,
 }
 
 impl Settings {
-    /// Yields the lists of every key and scope.
+    /// Yields the lists of every key, scope and group.
     pub fn grants(&self) -> impl Iterator<Item = GrantLists<'_>> {
         let keys = self.keys.iter().map(|(name, key)| GrantLists {
             key: format!("keys.{name}"),
             tools: &key.tools,
             resources: &key.resources,
+            vars: &key.vars,
         });
-        let scopes = self
-            .oauth
-            .iter()
-            .flat_map(|oauth| &oauth.scopes)
-            .map(|(name, scope)| GrantLists {
-                key: format!("oauth.scopes.{name}"),
+        let tables = self.oauth.iter();
+        let tables =
+            tables.flat_map(|oauth| [("scopes", &oauth.scopes), ("groups", &oauth.groups)]);
+        let of_tokens = tables.flat_map(|(table, scopes)| {
+            scopes.iter().map(move |(name, scope)| GrantLists {
+                key: format!("oauth.{table}.{name}"),
                 tools: &scope.tools,
                 resources: &scope.resources,
-            });
-        keys.chain(scopes)
+                vars: &scope.vars,
+            })
+        });
+        keys.chain(of_tokens)
     }
 
     /// Yields the view of `/mcp` and each of `[views]`, with the table in which it is set.
@@ -114,6 +119,7 @@ pub struct Server {
     #[default = 8000]
     pub port: u16,
     pub transport: Transport,
+    pub public_url: Option<Endpoint>,
     pub allowed_hosts: Vec<String>,
     pub allowed_origins: Vec<String>,
     pub trusted_proxies: Vec<Network>,
@@ -187,7 +193,7 @@ pub enum Transport {
 }
 
 /// A CIDR block, or a single address.
-#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(try_from = "String")]
 pub struct Network(IpNet);
 

@@ -1,6 +1,7 @@
 //! Text with places for a call's arguments, such as `--service={service}`.
 
 use super::expand::Expander;
+use super::{CallerField, CallerText};
 
 /// A text that has been split at its places once, so that no value is ever read as one.
 #[derive(Clone, Default, PartialEq)]
@@ -10,6 +11,8 @@ pub struct Template(Vec<Piece>);
 enum Piece {
     Text(String),
     Place(String),
+    /// It is filled like a place whose name is the field as it is written.
+    Caller(CallerField),
 }
 
 /// Whether this can stand between braces as the name of an argument.
@@ -22,6 +25,20 @@ impl Template {
     /// Reads a setting. `{name}` is a place, `{{name}}` is the text `{name}`, and any other brace
     /// stands for itself. Variables are filled in after the places have been found.
     pub(super) fn of_setting(written: &str, expander: Expander) -> Result<Self, String> {
+        Self::read(written, |text| expander.expand(text).map(Into::into))
+    }
+
+    /// As `of_setting`, for one that may hold a `${caller.…}`.
+    pub(super) fn read(
+        written: &str,
+        expand: impl Fn(&str) -> Result<CallerText, String>,
+    ) -> Result<Self, String> {
+        let pieces_of = |text: &str| {
+            let CallerText { fields, end } = expand(text)?;
+            let pieces = fields.into_iter();
+            let pieces = pieces.flat_map(|(text, field)| [Piece::Text(text), Piece::Caller(field)]);
+            Ok::<_, String>(pieces.chain([Piece::Text(end)]))
+        };
         let mut pieces = Vec::new();
         let mut text = String::new();
         let mut rest = written;
@@ -36,14 +53,14 @@ impl Template {
                     rest = after;
                 }
                 Some((name, after)) => {
-                    pieces.push(Piece::Text(expander.expand(&std::mem::take(&mut text))?));
+                    pieces.extend(pieces_of(&std::mem::take(&mut text))?);
                     pieces.push(Piece::Place(name.into()));
                     rest = after;
                 }
                 None => text.push('{'),
             }
         }
-        pieces.push(Piece::Text(expander.expand(&(text + rest))?));
+        pieces.extend(pieces_of(&(text + rest))?);
         Ok(Self::of(pieces))
     }
 
@@ -71,7 +88,15 @@ impl Template {
     pub fn places(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|piece| match piece {
             Piece::Place(name) => Some(name.as_str()),
-            Piece::Text(_) => None,
+            Piece::Text(_) | Piece::Caller(_) => None,
+        })
+    }
+
+    /// What it needs to know of the caller.
+    pub(super) fn caller_fields(&self) -> impl Iterator<Item = &CallerField> {
+        self.0.iter().filter_map(|piece| match piece {
+            Piece::Caller(field) => Some(field),
+            Piece::Text(_) | Piece::Place(_) => None,
         })
     }
 
@@ -84,7 +109,7 @@ impl Template {
     pub fn first_place(&self) -> Option<&str> {
         match self.0.first()? {
             Piece::Place(name) => Some(name),
-            Piece::Text(_) => None,
+            Piece::Text(_) | Piece::Caller(_) => None,
         }
     }
 
@@ -103,6 +128,7 @@ impl Template {
         let text_of = |piece: &Piece| match piece {
             Piece::Text(text) => Some(text.clone()),
             Piece::Place(name) => value(name),
+            Piece::Caller(field) => value(&field.to_string()),
         };
         self.0.iter().map(text_of).collect()
     }

@@ -1,7 +1,8 @@
 //! Warns of settings that are valid, but cannot do what they seem to say.
 
 use super::{
-    Discovery, Files, Launch, Patterns, Secret, Server, Settings, Transport, UrlTransport, matches,
+    CallerField, Discovery, Files, Launch, Patterns, Secret, Server, Settings, Transport,
+    UrlTransport, matches,
 };
 
 const GUESSABLE_LENGTH: usize = 16;
@@ -15,6 +16,7 @@ pub fn warnings(settings: &Settings) -> Vec<String> {
     check_resource_grants(settings, &mut warnings);
     check_upstreams(settings, &mut warnings);
     check_declared_tools(settings, &mut warnings);
+    check_caller_fields(settings, &mut warnings);
     check_rules(settings, &mut warnings);
     check_views(settings, &mut warnings);
     check_replicas(&settings.server, &mut warnings);
@@ -52,8 +54,15 @@ fn check_access(settings: &Settings, warnings: &mut Vec<String>) {
     }
     if let Some(oauth) = &settings.oauth
         && oauth.scopes.is_empty()
+        && oauth.groups.is_empty()
     {
-        warnings.push("oauth.scopes is empty, so every OAuth token gets 403".into());
+        warnings.push("oauth.scopes and groups are empty, so every OAuth token gets 403".into());
+    }
+    if let Some(oauth) = &settings.oauth
+        && !oauth.console_client_id.is_empty()
+        && !settings.console.enabled
+    {
+        warnings.push("oauth.console_client_id has no effect while the console is off".into());
     }
     for origin in &server.allowed_origins {
         if origin != "*" && origin.contains('*') {
@@ -66,6 +75,12 @@ fn check_access(settings: &Settings, warnings: &mut Vec<String>) {
 
 fn check_tokens(settings: &Settings, warnings: &mut Vec<String>) {
     check_token("ACCESS_TOKEN", &settings.auth.access_token, warnings);
+    let store_secret = settings.store.secret.get();
+    if store_secret.is_some_and(|secret| secret.len() < GUESSABLE_LENGTH) {
+        warnings.push(format!(
+            "store.secret is under {GUESSABLE_LENGTH} characters, and could be guessed"
+        ));
+    }
     for (name, key) in &settings.keys {
         check_token(&format!("keys.{name}.token"), &key.token, warnings);
         if key
@@ -185,6 +200,22 @@ fn check_declared_tools(settings: &Settings, warnings: &mut Vec<String>) {
                  value runs as code. Give it as a further word, and write \"$1\" in the script"
             ));
         }
+    }
+}
+
+fn check_caller_fields(settings: &Settings, warnings: &mut Vec<String>) {
+    for (_, field) in settings.caller_fields() {
+        let lack = match field {
+            CallerField::Var(name) => {
+                let is_set = settings
+                    .grants()
+                    .any(|grant| grant.vars.0.contains_key(name));
+                (!is_set).then_some("no key, scope or group has it among its vars")
+            }
+            CallerField::Claim(_) => settings.oauth.is_none().then_some("there is no [oauth]"),
+            _ => None,
+        };
+        warnings.extend(lack.map(|why| format!("{field} has no value for anyone: {why}")));
     }
 }
 

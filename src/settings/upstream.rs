@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
@@ -14,8 +14,8 @@ use super::expand::Expander;
 use super::launch::UrlTransport;
 use super::scrub::{self, HIDDEN};
 use super::{
-    Api, DocumentPlace, Endpoint, Launch, Patterns, USUAL_NAME_LENGTH, Variables, file,
-    is_plain_name, shown,
+    Api, CallerText, DocumentPlace, Endpoint, Launch, Patterns, Personal, USUAL_NAME_LENGTH,
+    UpstreamOAuth, Variables, file, is_plain_name, shown,
 };
 
 const DEFAULT_MAX_TIMEOUT_SECS: u32 = 3600;
@@ -69,6 +69,10 @@ pub struct Upstream {
     pub disabled: bool,
     /// By the upstream's own names for its tools.
     pub overrides: BTreeMap<String, Override>,
+    pub oauth: Option<UpstreamOAuth>,
+    /// What `launch` or `api` lacks, since it differs by caller.
+    #[serde(skip)]
+    pub personal: Personal,
     /// How to reach it, if it is an MCP server and is not disabled.
     #[serde(skip)]
     pub launch: Option<Launch>,
@@ -121,6 +125,28 @@ impl Upstream {
         }
     }
 
+    /// Whether each caller connects an account of their own.
+    pub fn is_per_caller(&self) -> bool {
+        self.oauth.as_ref().is_some_and(|oauth| oauth.per_caller)
+    }
+
+    /// Whether callers reach it with values or accounts of their own.
+    pub fn differs_by_caller(&self) -> bool {
+        !self.personal.is_empty() || self.is_per_caller()
+    }
+
+    /// Whether its requests may carry the token of a login, having no other credential there.
+    pub fn takes_a_login(&self) -> bool {
+        let (url, headers) = match (&self.launch, &self.api) {
+            (Some(Launch::Url { url, headers, .. }), _) => (Some(url), headers),
+            (_, Some(api)) => (api.base_url.as_ref(), &api.headers),
+            _ => return false,
+        };
+        url.is_none_or(|url| url.url().username().is_empty() && url.url().password().is_none())
+            && !headers.contains_key(header::AUTHORIZATION)
+            && !self.personal.has_header(&header::AUTHORIZATION)
+    }
+
     /// Whether it has none of `command`, `url` and `openapi`.
     pub(super) fn names_nothing(&self) -> bool {
         self.command.is_none() && self.url.is_none() && self.openapi.is_none()
@@ -139,13 +165,30 @@ impl Upstream {
         if let Some(key) = self.key_for_an_api().filter(|_| document.is_none()) {
             return Err(format!("{key} goes only with openapi"));
         }
+        let mut personal = Personal::default();
         match (command, url, document) {
-            (Some(command), None, None) => self.launch = Some(self.as_command(command, expander)?),
-            (None, Some(url), None) => self.launch = Some(self.as_url(url, expander)?),
-            (None, None, Some(document)) => self.api = Some(self.as_api(document, expander)?),
+            (Some(command), None, None) => {
+                self.launch = Some(self.as_command(command, expander, &mut personal)?);
+            }
+            (None, Some(url), None) => {
+                self.launch = Some(self.as_url(url, expander, &mut personal)?);
+            }
+            (None, None, Some(document)) => {
+                self.api = Some(self.as_api(document, expander, &mut personal)?);
+            }
             _ => return Err("give exactly one of command, url and openapi".into()),
         }
-        Ok(())
+        self.personal = personal;
+        if self.differs_by_caller() && self.launch.is_some() && self.sessions == Sharing::Shared {
+            self.sessions = Sharing::Caller;
+        }
+        match &self.oauth {
+            Some(_) if !self.takes_a_login() => Err(
+                "oauth goes with a url or openapi that has no Authorization header or user".into(),
+            ),
+            Some(oauth) => Ok(oauth.check()?),
+            None => Ok(()),
+        }
     }
 
     /// A key that is set, and that only an API can use.
@@ -198,7 +241,8 @@ impl Upstream {
                 .is_some_and(|name| !is_plain_name(name) || name.len() > USUAL_NAME_LENGTH)
             {
                 return Err(format!(
-                    "overrides.{tool}.name: expected up to {USUAL_NAME_LENGTH} letters, digits, _ and -"
+                    "overrides.{tool}.name: expected up to {USUAL_NAME_LENGTH} letters, digits, _ \
+                     and -"
                 ));
             }
         }
@@ -212,7 +256,12 @@ impl Upstream {
         Ok(())
     }
 
-    fn as_command(&self, command: String, expander: Expander) -> Result<Launch, String> {
+    fn as_command(
+        &self,
+        command: String,
+        expander: Expander,
+        personal: &mut Personal,
+    ) -> Result<Launch, String> {
         if !self.headers.is_empty() {
             return Err("headers go with a url; a command takes env".into());
         }
@@ -228,64 +277,103 @@ impl Upstream {
         let command = words
             .next()
             .ok_or("command has a quote that is not closed")?;
-        let args = words
-            .map(Ok)
-            .chain(self.args.iter().map(|arg| expander.expand(arg)));
-        let env = self
-            .env
-            .iter()
-            .map(|(name, value)| Ok((name.clone(), expander.expand(value)?)));
+        let read = |written| {
+            expander
+                .expand_for_callers(written)?
+                .without_request_headers()
+        };
+        let mut args: Vec<_> = words.collect();
+        for written in &self.args {
+            let text: CallerText = read(written)?;
+            args.push(text.without_fields());
+            if text.fixed().is_none() {
+                personal.args.push((args.len() - 1, text));
+            }
+        }
+        let mut env = Variables::new();
+        for (name, written) in &self.env {
+            let text = read(written)?;
+            match text.fixed() {
+                Some(value) => _ = env.insert(name.clone(), value.into()),
+                None => personal.env.push((name.clone(), text)),
+            }
+        }
         Ok(Launch::Command {
             command,
-            args: args.collect::<Result<_, _>>()?,
-            env: env.collect::<Result<_, String>>()?,
+            args,
+            env,
             cwd: filled(&self.cwd, expander)?.map(Into::into),
         })
     }
 
-    fn as_url(&self, url: String, expander: Expander) -> Result<Launch, String> {
+    fn as_url(
+        &self,
+        url: String,
+        expander: Expander,
+        personal: &mut Personal,
+    ) -> Result<Launch, String> {
         Ok(Launch::Url {
-            headers: self.filled_headers(expander)?,
+            headers: self.filled_headers(expander, personal)?,
             url: url.try_into().map_err(|why| format!("url: {why}"))?,
             transport: self.transport,
             certificates: certificates(&self.ca_file, expander)?,
         })
     }
 
-    fn as_api(&self, document: String, expander: Expander) -> Result<Api, String> {
+    fn as_api(
+        &self,
+        document: String,
+        expander: Expander,
+        personal: &mut Personal,
+    ) -> Result<Api, String> {
         let base_url = filled(&self.base_url, expander)?.map(Endpoint::try_from);
         let mut query = Vec::new();
         for (name, value) in &self.query {
-            let value = expander.expand(value)?;
-            scrub::remember_if_secret(name, &value);
-            query.push((name.clone(), value));
+            let text = expander.expand_for_callers(value)?;
+            match text.fixed() {
+                Some(value) => {
+                    scrub::remember_if_secret(name, value);
+                    query.push((name.clone(), value.into()));
+                }
+                None => personal.query.push((name.clone(), text)),
+            }
         }
         Ok(Api {
             document: DocumentPlace::read(document).map_err(|why| format!("openapi: {why}"))?,
             base_url: base_url
                 .transpose()
                 .map_err(|why| format!("base_url: {why}"))?,
-            headers: self.filled_headers(expander)?,
+            headers: self.filled_headers(expander, personal)?,
             query,
+            personal: personal.clone(),
             certificates: certificates(&self.ca_file, expander)?,
             tags: self.tags.clone(),
             max_tool_bytes: self.max_tool_bytes,
         })
     }
 
-    fn filled_headers(&self, expander: Expander) -> Result<HeaderMap, String> {
+    fn filled_headers(
+        &self,
+        expander: Expander,
+        personal: &mut Personal,
+    ) -> Result<HeaderMap, String> {
         if !self.args.is_empty() || !self.env.is_empty() {
             return Err("args and env go with a command; a url takes headers".into());
         }
         let mut headers = HeaderMap::new();
         for (name, value) in &self.headers {
-            let text = expander.expand(value)?;
-            scrub::remember_if_secret(name, &text);
-            let value = HeaderValue::from_str(text.trim());
-            let (Ok(name), Ok(value)) = (name.parse::<HeaderName>(), value) else {
+            let text = expander.expand_for_callers(value)?;
+            let value = HeaderValue::from_str(text.without_fields().trim());
+            let (Ok(header), Ok(value)) = (name.parse::<HeaderName>(), value) else {
                 return Err(bad_header(name));
             };
-            headers.append(name, value);
+            match text.fixed() {
+                Some(fixed) => {
+                    scrub::remember_if_secret(name, fixed);
+                    headers.append(header, value);
+                }
+                None => personal.headers.push((header, text)),
+            }
         }
         Ok(headers)
     }

@@ -25,6 +25,7 @@ pub fn check(settings: &Settings, mut mistakes: Vec<String>) -> Result<(), Setti
         check_oauth(oauth, &mut mistakes);
     }
     check_views(settings, &mut mistakes);
+    check_per_caller(settings, &mut mistakes);
     check_open_server(settings, &mut mistakes);
     if let Some(name) = missing_search_variable(&settings.search) {
         mistakes.push(format!("search.provider: this provider needs {name}"));
@@ -96,6 +97,22 @@ fn check_views(settings: &Settings, mistakes: &mut Vec<String>) {
             mistakes.push(format!(
                 "views.{name}: the upstream of that name is a view already. Choose another name"
             ));
+        }
+    }
+}
+
+/// An address is nobody's account, and a person proves who they are in the console.
+fn check_per_caller(settings: &Settings, mistakes: &mut Vec<String>) {
+    let lack = match settings.server.transport {
+        Transport::Http if !settings.needs_token() => {
+            "keys or [oauth], as anonymous callers have no accounts"
+        }
+        Transport::Http if !settings.console.enabled => "console.enabled, as people connect there",
+        _ => return,
+    };
+    for (name, upstream) in &settings.upstreams {
+        if upstream.is_per_caller() && !upstream.disabled {
+            mistakes.push(format!("upstreams.{name}.oauth.per_caller needs {lack}"));
         }
     }
 }
@@ -213,6 +230,15 @@ fn check_oauth(oauth: &OAuth, mistakes: &mut Vec<String>) {
                 "oauth.{key}: expected an http or https URL with no credentials, query or fragment"
             ));
         }
+    }
+    if !oauth.scope_prefix.bytes().all(is_safe) {
+        mistakes.push("oauth.scope_prefix: a scope has no spaces or quotes".into());
+    }
+    if oauth.audience_claim.trim().is_empty() {
+        mistakes.push("oauth.audience_claim: expected the name of a claim, such as aud".into());
+    }
+    if oauth.groups_claims.is_empty() && !oauth.groups.is_empty() {
+        mistakes.push("oauth.groups_claims: it is empty, so no token is in oauth.groups".into());
     }
     for name in oauth.scopes.keys().filter(|name| !is_quotable(name)) {
         mistakes.push(format!(

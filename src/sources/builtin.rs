@@ -9,7 +9,7 @@ use rmcp::model::JsonObject;
 use super::{Failure, Listing, RequestContext, Source};
 use crate::limits::Deadline;
 use crate::protocol::shape::{text_block, tool_error};
-use crate::protocol::{ClientProfile, Json, Object, Request, RpcError, meta, method};
+use crate::protocol::{Json, Object, Request, RpcError, meta, method};
 use crate::tools::{Context, Output, PROMPTS, Registry, ToolError};
 
 /// Our own tools, and the prompts whose tools are enabled.
@@ -90,7 +90,7 @@ fn get_prompt(request: &Request) -> Result<Json, Failure> {
 }
 
 impl Source for BuiltIn {
-    fn listed(&self, _: Option<&ClientProfile>) -> Arc<Listing> {
+    fn listed(&self, _: Option<&RequestContext>) -> Arc<Listing> {
         self.listing.clone()
     }
 

@@ -4,6 +4,9 @@ use crate::client::Error;
 use crate::protocol::RpcError;
 use crate::telemetry::Outcome;
 
+/// The outcome of a request that only a login can help.
+pub const NEEDS_LOGIN: Outcome = Outcome::Refused("needs_login");
+
 /// Why a request gave no result of its own.
 #[derive(Debug)]
 pub enum Failure {
@@ -25,6 +28,9 @@ impl Failure {
         let reason = error.for_the_log();
         let message = match error {
             Error::Rpc(error) => return error.into(),
+            error if error.needs_login() => {
+                return Self::Told(NEEDS_LOGIN, format!("{subject} cannot be used: {error}"));
+            }
             Error::Lost(why) => format!(
                 "{subject} failed in mid-call: {why}. The call may have run, and was not sent again"
             ),
@@ -36,6 +42,12 @@ impl Failure {
     /// A call's arguments cannot be used, and nothing has run.
     pub fn refusal(why: String) -> Self {
         Self::Told(Outcome::ToolError, why)
+    }
+
+    /// The caller lacks a value that the settings need, or has one that cannot be sent.
+    pub fn no_value(subject: &str, why: &str) -> Self {
+        let message = format!("{subject} cannot be used: {why}");
+        Self::Told(Outcome::Refused("caller_value"), message)
     }
 
     /// A result is past `server.max_result_bytes`.

@@ -10,7 +10,7 @@ use super::{Failure, Listing, RequestContext, Source};
 use crate::files::{Roots, resources};
 use crate::limits::Deadline;
 use crate::limits::cpu::{self, Lane};
-use crate::protocol::{ClientProfile, Json, Request, RpcError, method};
+use crate::protocol::{Json, Request, RpcError, method};
 
 /// Our own resources.
 pub struct Files {
@@ -71,7 +71,7 @@ impl Files {
 }
 
 impl Source for Files {
-    fn listed(&self, _: Option<&ClientProfile>) -> Arc<Listing> {
+    fn listed(&self, _: Option<&RequestContext>) -> Arc<Listing> {
         self.listing.clone()
     }
 

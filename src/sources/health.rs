@@ -15,9 +15,27 @@ pub enum Phase {
     /// Its tools are known, but it has stopped answering.
     Failing,
     Down,
+    /// It refuses every request until a person has logged in.
+    NeedsLogin,
+    /// It has no session but its callers' own.
+    PerCaller,
 }
 
 impl Phase {
+    /// The phase of an upstream whose connection has ended with this error.
+    pub fn after(error: &Error) -> Self {
+        if error.needs_login() {
+            Self::NeedsLogin
+        } else {
+            Self::Down
+        }
+    }
+
+    /// Whether nothing is known to be wrong.
+    pub fn is_up(self) -> bool {
+        matches!(self, Self::Ready | Self::PerCaller)
+    }
+
     /// Its name in the metrics and the console.
     pub fn name(self) -> &'static str {
         match self {
@@ -25,6 +43,8 @@ impl Phase {
             Self::Ready => "ready",
             Self::Failing => "failing",
             Self::Down => "down",
+            Self::NeedsLogin => "needs login",
+            Self::PerCaller => "per caller",
         }
     }
 }

@@ -2,6 +2,7 @@
 
 mod builtin;
 mod changes;
+mod connect;
 mod declared;
 mod failure;
 mod files;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use axum::http::HeaderMap;
 pub use builtin::BuiltIn;
 pub use changes::{Change, Changes};
+pub use connect::CONNECT_TOOL;
 pub use declared::{Declared, Queues};
 pub use failure::Failure;
 pub use files::Files;
@@ -33,12 +35,17 @@ use crate::protocol::{Capabilities, ClientProfile, Downstream, Json, Request};
 
 /// Something that offers tools, resources or prompts, under its own names.
 pub trait Source: Send + Sync {
-    /// What it is known to offer this client, or any client. This neither waits nor connects.
-    fn listed(&self, client: Option<&ClientProfile>) -> Arc<Listing>;
+    /// What it is known to offer this caller's client, or any. This neither waits nor connects.
+    fn listed(&self, context: Option<&RequestContext>) -> Arc<Listing>;
 
     /// What it offers, after a bounded wait for a list that is about to arrive or change.
     fn list<'a>(&'a self, context: Option<&'a RequestContext>) -> BoxFuture<'a, Arc<Listing>> {
-        std::future::ready(self.listed(context.map(|context| &context.client))).boxed()
+        std::future::ready(self.listed(context)).boxed()
+    }
+
+    /// Why this caller finds nothing in its lists, if that is for a reason which they should hear.
+    fn obstacle(&self, _: &RequestContext) -> Option<Failure> {
+        None
     }
 
     /// Carries out a request. The future is dropped when the call is cancelled or its time is up.
@@ -59,7 +66,7 @@ pub trait Source: Send + Sync {
     }
 
     /// Takes a notification from a client.
-    fn notify(&self, _notification: &Request, _client: &ClientProfile) {}
+    fn notify(&self, _notification: &Request, _: &Caller, _: &ClientProfile) {}
 }
 
 /// Who sent a request, and the way back to them.

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Changes, Health, Source, mcp, openapi};
+use super::connect::Connect;
+use super::{Change, Changes, Health, Source, mcp, openapi};
+use crate::auth::accounts::Keyrings;
 use crate::limits::ResultMemory;
 use crate::settings::{self, Settings};
 
@@ -17,11 +19,18 @@ pub enum Upstream {
 }
 
 impl Upstream {
-    /// What the gateway lists and calls.
-    pub fn source(&self) -> Arc<dyn Source> {
-        match self {
-            Self::Mcp(server) => server.clone(),
-            Self::OpenApi(api) => api.clone(),
+    /// What the gateway lists and calls, under the upstream's name.
+    pub fn source(&self, name: &str) -> Arc<dyn Source> {
+        let (source, keyring): (Arc<dyn Source>, _) = match self {
+            Self::Mcp(server) => (server.clone(), &server.keyring),
+            Self::OpenApi(api) => (api.clone(), &api.keyring),
+        };
+        match keyring
+            .clone()
+            .filter(|keyring| keyring.settings().per_caller)
+        {
+            Some(keyring) => Arc::new(Connect::new(name, source, keyring)),
+            None => source,
         }
     }
 
@@ -30,6 +39,14 @@ impl Upstream {
         match self {
             Self::Mcp(server) => server.health(),
             Self::OpenApi(api) => api.health(),
+        }
+    }
+
+    /// How many sessions or children it has connected.
+    pub fn session_count(&self) -> usize {
+        match self {
+            Self::Mcp(server) => server.session_count(),
+            Self::OpenApi(_) => 0,
         }
     }
 
@@ -53,15 +70,17 @@ pub struct Upstreams {
     running: Mutex<BTreeMap<String, Upstream>>,
     shared: mcp::Shared,
     changes: Changes,
+    pub keyrings: Keyrings,
 }
 
 impl Upstreams {
     /// No upstream runs until `apply`.
-    pub fn new(changes: Changes, memory: ResultMemory) -> Self {
+    pub fn new(settings: &Settings, changes: Changes, memory: ResultMemory) -> Self {
         Self {
             running: Mutex::default(),
             shared: mcp::Shared::new(changes.clone(), memory),
             changes,
+            keyrings: Keyrings::new(settings),
         }
     }
 
@@ -70,11 +89,15 @@ impl Upstreams {
     pub fn apply(&self, settings: &Settings) -> BTreeMap<String, Upstream> {
         let max_result_bytes = settings.server.max_result_bytes;
         self.shared.size_limit.set(max_result_bytes);
+        self.keyrings.apply(settings);
         let mut running = self.running.lock();
         let mut before = std::mem::take(&mut *running);
         for (name, wanted) in &settings.upstreams {
+            let keyring = self.keyrings.get(name);
             let upstream = match before.remove(name) {
-                Some(Upstream::Mcp(same)) if same.reconfigure(wanted) => Some(Upstream::Mcp(same)),
+                Some(Upstream::Mcp(same)) if same.reconfigure(wanted, keyring.as_ref()) => {
+                    Some(Upstream::Mcp(same))
+                }
                 old => self.start(name, wanted, old, max_result_bytes),
             };
             running.extend(upstream.map(|upstream| (name.clone(), upstream)));
@@ -92,6 +115,7 @@ impl Upstreams {
         max_result_bytes: usize,
     ) -> Option<Upstream> {
         old.iter().for_each(Upstream::retire);
+        let keyring = self.keyrings.get(name);
         if let Some(api) = &wanted.api {
             let predecessor = match &old {
                 Some(Upstream::OpenApi(old)) => Some(&**old),
@@ -101,12 +125,15 @@ impl Upstreams {
                 max_in_flight: wanted.max_in_flight,
                 max_result_bytes,
             };
-            let started = openapi::Upstream::start(name, api, limits, predecessor, &self.changes);
+            let started =
+                openapi::Upstream::start(name, api, limits, keyring, predecessor, &self.changes);
             return Some(Upstream::OpenApi(started));
         }
         let launch = wanted.launch.as_ref()?;
-        let listing = old.map(|old| old.source().listed(None)).unwrap_or_default();
-        let started = mcp::Upstream::start(name, wanted, launch, listing, &self.shared);
+        let listing = old
+            .map(|old| old.source(name).listed(None))
+            .unwrap_or_default();
+        let started = mcp::Upstream::start(name, wanted, launch, keyring, listing, &self.shared);
         Some(Upstream::Mcp(started))
     }
 
@@ -120,6 +147,20 @@ impl Upstreams {
         for upstream in self.all().values() {
             upstream.first_attempt().await;
         }
+    }
+
+    /// Tells each caller whose account is connected or disconnected that their lists have changed.
+    /// It never returns.
+    pub async fn follow_logins(&self) {
+        let announcing = self.keyrings.follow(|account| {
+            let caller = account.caller.clone();
+            self.changes.announce(Change {
+                source: Some(account.upstream.as_str().into()),
+                concerns: Arc::new(move |client| caller.is_empty() || *client.id.caller == caller),
+                ..Change::everything()
+            });
+        });
+        announcing.await;
     }
 
     /// Ends every session and child, without waiting for calls.

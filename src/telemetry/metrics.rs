@@ -35,6 +35,7 @@ struct Metrics {
     requests: IntCounterVec,
     refusals: IntCounterVec,
     calls: IntCounterVec,
+    refreshes: IntCounterVec,
     latency: HistogramVec,
     tools: Mutex<HashSet<String>>,
 }
@@ -63,6 +64,11 @@ static METRICS: LazyLock<Option<Metrics>> = LazyLock::new(|| {
             "toolgate_tool_calls_total",
             "Tool calls.",
             &["tool", "outcome"],
+        )?,
+        refreshes: counter(
+            "toolgate_token_refreshes_total",
+            "Requests for a new token to an upstream's issuer.",
+            &["upstream", "outcome"],
         )?,
         latency: HistogramVec::new(latency, &["tool", "outcome"]).ok()?,
         tools: Mutex::default(),
@@ -107,6 +113,16 @@ pub(super) fn count_call(tool: Option<&str>, outcome: Outcome, took: Duration) {
         .observe(took.as_secs_f64());
 }
 
+/// Counts a request for a new token.
+pub fn count_refresh(upstream: &str, outcome: &str) {
+    if let Some(metrics) = &*METRICS {
+        metrics
+            .refreshes
+            .with_label_values(&[upstream, outcome])
+            .inc();
+    }
+}
+
 static LAST_RELOAD_SUCCEEDED: AtomicBool = AtomicBool::new(true);
 static SETTINGS_TAKEN_AT: AtomicU64 = AtomicU64::new(0);
 
@@ -133,13 +149,19 @@ pub struct UpstreamNow {
     pub state: &'static str,
     pub since_secs: u64,
     pub reason: String,
+    pub sessions: usize,
 }
 
 /// All metrics, in Prometheus's text format.
 pub fn render(now: &Now) -> Option<String> {
     let metrics = METRICS.as_ref()?;
     let registry = Registry::new();
-    for counter in [&metrics.requests, &metrics.refusals, &metrics.calls] {
+    for counter in [
+        &metrics.requests,
+        &metrics.refusals,
+        &metrics.calls,
+        &metrics.refreshes,
+    ] {
         registry.register(Box::new(counter.clone())).ok()?;
     }
     registry.register(Box::new(metrics.latency.clone())).ok()?;
@@ -190,8 +212,16 @@ pub fn render(now: &Now) -> Option<String> {
         "When the upstream came into its present state.",
         &["upstream", "state", "reason"],
     )?;
+    let sessions = gauge(
+        "toolgate_upstream_sessions",
+        "Sessions or children that are connected.",
+        &["upstream"],
+    )?;
     for upstream in &now.upstreams {
         let name = upstream.name.as_str();
+        sessions
+            .with_label_values(&[name])
+            .set(upstream.sessions as i64);
         up.with_label_values(&[name]).set(upstream.is_ready.into());
         let labels = [name, upstream.state, &upstream.reason];
         since

@@ -49,6 +49,8 @@ impl Outcome {
 #[derive(Clone, Debug, Default)]
 struct Fields {
     caller: Option<Arc<str>>,
+    /// What the issuer calls the caller.
+    name: Option<Arc<str>>,
     method: Option<String>,
     tool: Option<String>,
     status: Option<u16>,
@@ -96,14 +98,15 @@ impl Record {
 
     /// A line of its own for one call among several in this request.
     pub fn part(self: &Arc<Self>) -> Arc<Self> {
-        let caller = self.fields.lock().caller.clone();
+        let fields = self.fields.lock();
         Arc::new(Self {
             id: self.id.clone(),
             client: self.client,
             route: self.route.clone(),
             started: Instant::now(),
             fields: Mutex::new(Fields {
-                caller,
+                caller: fields.caller.clone(),
+                name: fields.name.clone(),
                 ..Fields::default()
             }),
             whole: Some(self.clone()),
@@ -113,6 +116,11 @@ impl Record {
     /// Notes who sent the request.
     pub fn set_caller(&self, name: &Arc<str>) {
         self.fields.lock().caller = Some(name.clone());
+    }
+
+    /// Notes what the issuer calls the caller.
+    pub fn set_name(&self, name: &Arc<str>) {
+        self.fields.lock().name = Some(name.clone());
     }
 
     /// Notes the method and the tool. Take them from the body, as older revisions check no header.
@@ -180,6 +188,7 @@ impl Drop for Record {
                     request_id = self.id,
                     client = self.client.map(display),
                     caller = fields.caller.as_deref(),
+                    name = fields.name.as_deref(),
                     route = self.route,
                     method = fields.method,
                     tool = fields.tool,

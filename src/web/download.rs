@@ -8,10 +8,9 @@ use moka::future::Cache;
 use reqwest::{Client, Response, header};
 use url::Url;
 
-use super::guard::Guard;
 use super::robots::{self, Robots};
 use crate::limits::{Held, Holder, Slots};
-use crate::outbound::{self, cause, redirect};
+use crate::outbound::{Guard, cause, redirect};
 use crate::settings::{Fetch, secs};
 use crate::text::excerpt;
 
@@ -50,7 +49,7 @@ impl Downloader {
             })
             .time_to_live(Duration::from_secs(3600))
             .build();
-        let guard = Guard(settings.allow_networks.as_slice().into());
+        let guard = Guard::new(&settings.allow_networks);
         Self {
             settings: settings.clone(),
             guard,
@@ -137,18 +136,11 @@ impl Downloader {
         self.send(url).await
     }
 
-    fn build_client(&self) -> Result<Client, String> {
-        outbound::builder()
-            // A proxy would resolve names itself, past the guard.
-            .no_proxy()
-            .dns_resolver(self.guard.clone())
-            .pool_max_idle_per_host(4)
-            .build()
-            .map_err(|error| cause(&error))
-    }
-
     async fn send(&self, url: &Url) -> Result<Response, String> {
-        let client = self.client.get_or_init(|| self.build_client()).as_ref()?;
+        let client = self
+            .client
+            .get_or_init(|| self.guard.client(&[]))
+            .as_ref()?;
         client
             .get(url.clone())
             .header(header::ACCEPT, ACCEPT)

@@ -2,7 +2,6 @@
 
 mod convert;
 mod download;
-mod guard;
 mod html;
 mod markdown;
 mod page;

@@ -9,10 +9,13 @@
 )]
 
 mod access;
+mod accounts;
 mod agent;
+mod callers;
 mod calls;
 mod clients;
 mod commands;
+mod company_login;
 mod console;
 mod declared;
 mod doctor;

@@ -88,7 +88,7 @@ async fn unsound_tokens_get_401() {
             "another issuer",
         ),
         (issuer.token(json!({ "exp": null })), "lacks"),
-        (issuer.token(json!({ "aud": null })), "lacks"),
+        (issuer.token(json!({ "aud": null })), "no audience"),
         (issuer.token(json!({ "sub": null })), "no subject"),
         (Signer::new("one").sign(&claims), "no key of the issuer's"),
         (

@@ -1,6 +1,8 @@
 import json
+import tempfile
 
 import pytest
+from postgres import Postgres
 from support import BINARY, ROOT, TOKEN, Server
 
 
@@ -51,3 +53,11 @@ def proxy(start, tmp_path):
         return start("caddy", "run", "--config", config, port=port, **environment)
 
     return proxy
+
+
+@pytest.fixture
+def postgres():
+    with tempfile.TemporaryDirectory() as folder:
+        server = Postgres(folder)
+        yield server
+        server.stop()

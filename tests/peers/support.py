@@ -49,9 +49,9 @@ def listens(port):
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def run(*command, cwd=None, check=True, **environment):
+def run(*command, cwd=None, check=True, seconds=120, **environment):
     done = subprocess.run(
-        command, cwd=cwd, env=ENVIRONMENT | environment, capture_output=True, text=True, timeout=120, check=False
+        command, cwd=cwd, env=ENVIRONMENT | environment, capture_output=True, text=True, timeout=seconds, check=False
     )
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done

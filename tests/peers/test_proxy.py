@@ -35,11 +35,12 @@ def test_limits_follow_the_real_clients_address(toolgate, proxy):
     assert status("127.0.0.3", "203.0.113.1") == 200
 
 
-def compose(tmp_path, *options):
+def compose(tmp_path, *options, **variables):
     """The compose file as Docker reads it, in a folder with no .env."""
     shutil.copy(ROOT / "docker-compose.yml", tmp_path)
     command = ["docker-compose"] if shutil.which("docker-compose") else ["docker", "compose"]
-    done = run(*command, *options, "config", "--format", "json", cwd=tmp_path, HOME=os.path.expanduser("~"))
+    variables["HOME"] = os.path.expanduser("~")
+    done = run(*command, *options, "config", "--format", "json", cwd=tmp_path, **variables)
     return json.loads(done.stdout)["services"]
 
 
@@ -60,3 +61,17 @@ def test_the_replicas_profile_shares_limits_and_drains(tmp_path):
         assert environment["TOOLGATE__SERVER__SHUTDOWN_DELAY_SECS"] == "5"
         assert environment["TOOLGATE__RATE_LIMIT__REDIS_URL"] == "redis://redis:6379"
     assert [port["host_ip"] for service in services.values() for port in service.get("ports", [])] == ["127.0.0.1"] * 2
+
+
+@pytest.mark.parametrize(
+    ("variables", "url"),
+    [
+        ({}, ""),
+        ({"TOOLGATE__STORE__SECRET": "s", "POSTGRES_PASSWORD": "p"}, "postgres://toolgate:p@postgres/toolgate"),
+        ({"TOOLGATE__STORE__SECRET": "s", "TOOLGATE__STORE__URL": "postgres://own/db"}, "postgres://own/db"),
+    ],
+)
+def test_the_replicas_share_a_store(tmp_path, variables, url):
+    replica = compose(tmp_path, "--profile", "replicas", **variables)["replica-b"]
+    assert replica["environment"]["TOOLGATE__STORE__URL"] == url
+    assert ("state", "/state") in [(volume["source"], volume["target"]) for volume in replica["volumes"]]

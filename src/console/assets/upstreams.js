@@ -14,7 +14,7 @@ export async function upstreamsPage(page) {
       "tr",
       {},
       el("th", { scope: "row" }, name),
-      el("td", { class: ["down", "failing"].includes(state) ? "failed" : "" }, state),
+      el("td", { class: ["down", "failing", "needs login"].includes(state) ? "failed" : "" }, state),
       el("td", {}, new Date(since * 1000).toLocaleString()),
       el("td", {}, String(tools)),
       el("td", {}, ...[last_error ?? [], problems].flat().map((text) => el("div", {}, text))),

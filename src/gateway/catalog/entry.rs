@@ -22,6 +22,9 @@ pub struct Entry {
     portable_schema: OnceLock<Json>,
     /// A tool that says that it changes nothing.
     pub is_read_only: bool,
+    /// The prefix of an upstream, if this is the tool that connects an account there. Whoever may
+    /// use any tool under that prefix may use this one, and no rule applies to it.
+    pub connects: Option<String>,
     /// The arguments of a tool that must be repeated in headers.
     pub mirrored: Vec<MirroredArgument>,
     /// The `ui://` URI of a tool's app, or of a resource that is one.
@@ -38,6 +41,7 @@ impl Entry {
             for_older_clients: None,
             portable_schema: OnceLock::new(),
             is_read_only: false,
+            connects: None,
             mirrored: Vec::new(),
             app_uri: None,
         }

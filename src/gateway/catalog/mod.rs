@@ -19,7 +19,6 @@ use parking_lot::Mutex;
 pub use part::{Index, Part, clash};
 use time_limit::TimeLimits;
 
-use crate::protocol::ClientProfile;
 use crate::settings::Settings;
 use crate::sources::{BuiltIn, Declared, Files, Listing, Queues, RequestContext, Source, Upstream};
 use crate::tools::Registry;
@@ -66,7 +65,7 @@ impl Catalog {
             };
             let naming = Naming::of_upstream(&name, upstream, &reserved);
             let time_limits = TimeLimits::of_upstream(&name, upstream);
-            let mut mount = Mount::new(running.source(), naming, time_limits);
+            let mut mount = Mount::new(running.source(&name), naming, time_limits);
             mount.upstream = Some(running);
             mounts.push(mount);
         }
@@ -115,9 +114,9 @@ impl Mount {
         }
     }
 
-    /// What the source is known to offer this client, or any client.
-    pub fn current(&self, client: Option<&ClientProfile>) -> Arc<Part> {
-        self.part_for(&self.source.listed(client))
+    /// What the source is known to offer this caller's client, or any.
+    pub fn current(&self, context: Option<&RequestContext>) -> Arc<Part> {
+        self.part_for(&self.source.listed(context))
     }
 
     /// What the source offers, after a bounded wait for lists that are about to arrive.

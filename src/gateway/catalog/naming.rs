@@ -98,7 +98,8 @@ pub struct Names {
 }
 
 impl Names {
-    fn new(spelled_out: String, new_name: Option<&String>) -> Self {
+    /// The names of a tool, which may have been given a new one.
+    pub fn new(spelled_out: String, new_name: Option<&String>) -> Self {
         let usual = portable_name(&spelled_out);
         match new_name {
             Some(public) => Self {
@@ -146,6 +147,8 @@ impl Names {
 pub struct Naming {
     pub source: Arc<str>,
     pub prefix: String,
+    /// The tool with which a caller connects their own account, if the source has one.
+    pub connect_name: Option<String>,
     /// What its URIs start with, in general and for an app. `None` if they stay as they are.
     uri_starts: Option<[String; 2]>,
     kept: Patterns,
@@ -178,6 +181,7 @@ impl Naming {
         Self {
             source: OUR_OWN.into(),
             prefix: String::new(),
+            connect_name: None,
             uri_starts: None,
             kept: Patterns::all(),
             is_api: false,
@@ -209,6 +213,9 @@ impl Naming {
         };
         Self {
             source: name.into(),
+            connect_name: upstream
+                .is_per_caller()
+                .then(|| portable_name(&(default_prefix(name) + "connect"))),
             uri_starts: (!prefix.is_empty()).then(|| uri_starts(name)),
             kept: upstream.tools.clone(),
             is_api: upstream.api.is_some(),
@@ -248,7 +255,9 @@ impl Naming {
 
     /// Whether a tool or prompt of this name could be the source's.
     pub fn may_offer(&self, public_name: &str) -> bool {
-        public_name.starts_with(self.stem()) || self.renamed.contains_key(public_name)
+        public_name.starts_with(self.stem())
+            || self.renamed.contains_key(public_name)
+            || self.connect_name.as_deref() == Some(public_name)
     }
 
     /// The names of a tool of this public name, as far as they are known without the source's list.

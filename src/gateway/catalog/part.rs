@@ -11,7 +11,7 @@ use super::{APP_SCHEME, Entry, Naming, normalize};
 use crate::gateway::search::PartIndex;
 use crate::protocol::{Capabilities, Json, Object};
 use crate::settings::matches;
-use crate::sources::Listing;
+use crate::sources::{CONNECT_TOOL, Listing};
 use crate::text::quote;
 
 /// Says that an entry is left out because `owner` has its name.
@@ -176,7 +176,14 @@ impl Part {
     fn add_tool(&mut self, mut definition: Object, naming: &Naming) -> Result<(), String> {
         let own_name = definition.text("name").unwrap_or_default();
         let mut entry = Entry::new(own_name.to_string(), naming.of_tool(&own_name));
-        if !naming.keeps(&entry.own_name, entry.name()) {
+        if let Some(name) = naming
+            .connect_name
+            .as_ref()
+            .filter(|_| own_name == CONNECT_TOOL)
+        {
+            entry.names = Names::new(name.clone(), None);
+            entry.connects = Some(naming.stem().into());
+        } else if !naming.keeps(&entry.own_name, entry.name()) {
             self.filtered_tools.push(entry);
             return Ok(());
         }

@@ -18,7 +18,12 @@ use crate::telemetry::Outcome;
 /// The rules for this tool and the journey's caller.
 pub fn matching<'a>(tool: &Entry, journey: &Journey<'a>) -> Vec<&'a Rule> {
     let caller = &journey.context.caller;
-    let rules = journey.snapshot.settings.rules.iter();
+    let rules = journey
+        .snapshot
+        .settings
+        .rules
+        .iter()
+        .filter(|_| tool.connects.is_none());
     rules
         .filter(|rule| rule.tools.restricts(tool.name()) && caller.is_among(&rule.callers))
         .collect()

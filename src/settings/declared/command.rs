@@ -68,7 +68,8 @@ impl Command {
             return Err("give run, as a list such as [\"./status.sh\", \"{service}\"]".into());
         }
         let env = self.env.iter();
-        let env = env.map(|(name, value)| Ok((name.clone(), template(value)?)));
+        let for_callers = |text: &str| expander.expand_for_callers(text)?.without_request_headers();
+        let env = env.map(|(name, value)| Ok((name.clone(), Template::read(value, for_callers)?)));
         let cwd = self.cwd.iter().find(|cwd| !cwd.trim().is_empty());
         let cwd = cwd.map(template).transpose()?;
         let cwd = cwd.map(|cwd| cwd.fixed().ok_or("cwd takes no argument"));

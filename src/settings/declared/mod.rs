@@ -8,7 +8,7 @@ pub use arguments::{Argument, Arguments};
 pub use command::Command;
 pub use request::{BodyPlan, JsonTemplate, Request, RequestPlan};
 
-use super::{Settings, Template, USUAL_NAME_LENGTH, Variables, is_plain_name};
+use super::{CallerField, Settings, Template, USUAL_NAME_LENGTH, Variables, is_plain_name};
 
 /// What commands and requests have in common.
 pub struct Declaration<'a> {
@@ -69,7 +69,13 @@ fn check_name(name: &str, settings: &Settings, built_in_names: &[&str]) -> Resul
     Ok(())
 }
 
-impl Declaration<'_> {
+impl<'a> Declaration<'a> {
+    /// What it needs to know of the caller.
+    pub fn caller_fields(&self) -> Vec<&'a CallerField> {
+        let templates = self.templates.iter().copied();
+        templates.flat_map(Template::caller_fields).collect()
+    }
+
     fn places(&self) -> impl Iterator<Item = &str> {
         self.templates.iter().flat_map(|template| template.places())
     }

@@ -180,7 +180,7 @@ fn named_templates(
     expander: Expander,
 ) -> Result<Vec<(String, Template)>, String> {
     let read = |(name, written): (&String, &String)| {
-        let value = Template::of_setting(written, expander)?;
+        let value = Template::read(written, |text| expander.expand_for_callers(text))?;
         scrub::remember_if_secret(name, &value.fixed().unwrap_or_default());
         Ok((name.clone(), value))
     };

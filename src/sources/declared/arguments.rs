@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Map, Value, json};
 
 use crate::protocol::{Json, Object};
-use crate::settings::{Argument, Arguments};
+use crate::settings::{Argument, Arguments, CallerField};
 use crate::sources::rest::style::plain;
 use crate::tools::convert_argument;
 
@@ -39,6 +39,11 @@ impl Values {
         } else {
             Err(faults.join(". "))
         }
+    }
+
+    /// Adds one of the caller's own values, under a name that no argument can have.
+    pub fn add_of_caller(&mut self, field: &CallerField, value: &str) {
+        self.0.insert(field.to_string(), value.into());
     }
 
     /// An argument's value, unless it was left out.

@@ -18,8 +18,8 @@ use super::output::{Output, note_unknown};
 use super::{Failure, Listing, RequestContext, Source, rest};
 use crate::limits::{Capacity, Deadline, Turns};
 use crate::outbound::Connector;
-use crate::protocol::{ClientProfile, Json, Request, method};
-use crate::settings::{Arguments, Command, Declaration, RequestPlan, Settings};
+use crate::protocol::{Json, Request, method};
+use crate::settings::{Arguments, CallerField, Command, Declaration, RequestPlan, Settings};
 
 /// Every declared tool.
 pub struct Declared {
@@ -34,6 +34,7 @@ pub struct Queues(Mutex<HashMap<String, Turns>>);
 
 struct Tool {
     arguments: Arguments,
+    caller_fields: Vec<CallerField>,
     action: Action,
 }
 
@@ -52,8 +53,12 @@ impl Declared {
                 continue;
             };
             definitions.push(definition(&declaration, annotations));
-            let arguments = declaration.arguments.clone();
-            tools.insert(declaration.name.into(), Tool { arguments, action });
+            let tool = Tool {
+                arguments: declaration.arguments.clone(),
+                caller_fields: declaration.caller_fields().into_iter().cloned().collect(),
+                action,
+            };
+            tools.insert(declaration.name.into(), tool);
         }
         let listing = Listing {
             tools: definitions.into(),
@@ -78,7 +83,12 @@ impl Declared {
         let name = name.ok_or(Failure::NotMine)?;
         let tool = self.tools.get(&*name).ok_or(Failure::NotMine)?;
         let mut given = request.arguments();
-        let values = Values::take(&mut given, &tool.arguments).map_err(Failure::refusal)?;
+        let mut values = Values::take(&mut given, &tool.arguments).map_err(Failure::refusal)?;
+        for field in &tool.caller_fields {
+            let value = context.caller.value_of(field);
+            let value = value.map_err(|why| Failure::no_value(&format!("Tool {name}"), &why))?;
+            values.add_of_caller(field, &value);
+        }
         let output = Output::new(context, deadline, self.max_result_bytes);
         let mut result = match &tool.action {
             Action::Run(command, turns) => {
@@ -89,7 +99,7 @@ impl Declared {
             Action::Send(plan, connector) => {
                 let call = request::prepare(plan, &values).map_err(Failure::refusal)?;
                 let subject = format!("Tool {name}");
-                let response = call.send(connector).await;
+                let response = call.send(connector, None).await;
                 let response = response.map_err(|error| Failure::of(&subject, error))?;
                 rest::result_of(response, output, &subject).await?
             }
@@ -137,7 +147,7 @@ fn definition(declaration: &Declaration, annotations: Value) -> Json {
 }
 
 impl Source for Declared {
-    fn listed(&self, _: Option<&ClientProfile>) -> Arc<Listing> {
+    fn listed(&self, _: Option<&RequestContext>) -> Arc<Listing> {
         self.listing.clone()
     }
 

@@ -27,7 +27,7 @@ pub async fn watch(
         session.in_doubt.notified().await;
         let mut backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
         while let Err(error) = ping(client, call_timeout().min(LONGEST_PING)).await {
-            if matches!(error, Error::Unreachable(_) | Error::Forgotten) {
+            if matches!(error, Error::Unreachable(_) | Error::Forgotten) || error.needs_login() {
                 return error;
             }
             session.note_failing(&error);

@@ -2,11 +2,13 @@
 
 mod health;
 mod lists;
+mod personal;
 mod pool;
 mod router;
 mod session;
 mod subscriptions;
 mod supervisor;
+mod target;
 mod tasks;
 mod translate;
 mod upstream;

@@ -1,7 +1,8 @@
 //! An upstream's sessions, and which of them serves a client.
 //!
 //! The primary session always runs. It gives the upstream's state and its usual lists, and serves
-//! every client that needs no other. Further sessions are opened on first use.
+//! every client that needs no other. Further sessions are opened on first use. An upstream whose
+//! credentials differ by caller has a whole pool for each.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -14,9 +15,9 @@ use super::router::{Roots, Router};
 use super::session::{InUse, Session};
 use super::supervisor::Supervisor;
 use super::{Shared, translate};
-use crate::client::{Approach, Options, Program, Remote, Target};
+use crate::client::{Approach, Options, Target};
 use crate::protocol::{Capabilities, ClientId, ClientProfile, Era, LAST_HANDSHAKE};
-use crate::settings::{self, Launch, Sharing, UrlTransport, secs};
+use crate::settings::{self, Sharing, UrlTransport, secs};
 use crate::sources::{Change, Listing, RequestContext};
 
 /// A server gets at least this long to start, however short the limit for its calls.
@@ -24,11 +25,33 @@ const MIN_START_SECS: u32 = 30;
 
 /// Whose calls a session serves.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-enum Owner {
+pub enum Owner {
     All,
     Caller(Arc<str>),
     Client(ClientId),
 }
+
+impl Owner {
+    /// The owner of the sessions that serve this client.
+    pub fn of(client: &ClientProfile, sharing: Sharing) -> Self {
+        match sharing {
+            Sharing::Shared => Self::All,
+            Sharing::Client if client.session.is_some() => Self::Client(client.id.clone()),
+            Sharing::Client | Sharing::Caller => Self::Caller(client.id.caller.clone()),
+        }
+    }
+
+    /// Fires when the owner is a client, and that has ended its session.
+    pub fn departure(&self, client: &ClientProfile) -> CancellationToken {
+        match (self, &client.session) {
+            (Self::Client(_), Some(link)) => link.ended.clone(),
+            _ => CancellationToken::new(),
+        }
+    }
+}
+
+/// An upstream's settings, which a reload replaces in place.
+pub type LiveSettings = Arc<Mutex<Arc<settings::Upstream>>>;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Key {
@@ -45,7 +68,11 @@ pub struct Full(pub usize);
 pub struct SessionPool {
     pub name: Arc<str>,
     pub primary: Arc<Session>,
-    settings: Arc<Mutex<Arc<settings::Upstream>>>,
+    /// Whom the primary serves.
+    owner: Owner,
+    /// What the primary tells the server that its clients can do.
+    capabilities: Capabilities,
+    settings: LiveSettings,
     others: Mutex<HashMap<Key, Arc<Session>>>,
     /// The primary's attempt during which a 2026-07-28 server refused the handshake.
     handshake_refused_in: Mutex<Option<u64>>,
@@ -54,48 +81,54 @@ pub struct SessionPool {
 
 impl SessionPool {
     /// Starts the primary session, without waiting for it. `listing` stands until it has its own.
+    /// With a `client`, the pool is for that client or its caller alone.
     pub fn start(
-        name: &str,
-        settings: &settings::Upstream,
-        launch: &Launch,
+        name: &Arc<str>,
+        live_settings: &LiveSettings,
+        target: Target,
         listing: Arc<Listing>,
+        client: Option<&ClientProfile>,
         shared: &Shared,
     ) -> Arc<Self> {
-        let target = target(name, launch);
-        let router = Router::new(name.into(), None, roots(settings, &target, &Owner::All));
+        let settings = live_settings.lock().clone();
+        let owner = client.map_or(Owner::All, |client| Owner::of(client, settings.sessions));
+        let capabilities = match (client, &target) {
+            (Some(client), Target::Command(_)) => translate::for_own_child(&settings, client),
+            (Some(client), _) => client.capabilities.clone(),
+            (None, Target::Command(_)) => translate::for_shared_child(&settings),
+            (None, _) => Capabilities::default(),
+        };
+        let roots = roots(&settings, &target, &owner);
+        let router = Router::new(name.clone(), client.cloned(), roots);
         let pool = Arc::new(Self {
-            name: name.into(),
+            name: name.clone(),
             primary: Session::new(target, router, listing),
-            settings: Arc::new(Mutex::new(Arc::new(settings.clone()))),
+            owner,
+            capabilities: capabilities.clone(),
+            settings: live_settings.clone(),
             others: Mutex::default(),
             handshake_refused_in: Mutex::default(),
             shared: shared.clone(),
         });
-        let capabilities = if pool.is_child() {
-            translate::for_shared_child(settings)
-        } else {
-            Capabilities::default()
-        };
         pool.supervise(&pool.primary, Approach::Usual, capabilities, false);
         pool
     }
 
-    /// The settings in force.
-    pub fn settings(&self) -> Arc<settings::Upstream> {
+    fn settings(&self) -> Arc<settings::Upstream> {
         self.settings.lock().clone()
     }
 
-    /// Takes new settings, and returns false if they need new sessions.
-    pub fn reconfigure(&self, wanted: &settings::Upstream) -> bool {
-        let mut settings = self.settings.lock();
-        let suits = settings.launch == wanted.launch
-            && settings.sessions == wanted.sessions
-            && settings.client_features == wanted.client_features
-            && settings.roots == wanted.roots;
-        if suits {
-            *settings = Arc::new(wanted.clone());
-        }
-        suits
+    /// For how long none of its sessions has been used.
+    pub fn idle_for(&self) -> Duration {
+        let times = self
+            .sessions()
+            .into_iter()
+            .map(|session| session.idle_for());
+        times.min().unwrap_or_default()
+    }
+
+    fn owner_of(&self, client: &ClientProfile) -> Owner {
+        Owner::of(client, self.settings.lock().sessions)
     }
 
     /// Ends every session once its calls have.
@@ -178,13 +211,9 @@ impl SessionPool {
 
     /// `None` stands for the primary.
     fn key_for(&self, client: &ClientProfile) -> Option<Key> {
-        let owner = match self.settings.lock().sessions {
-            Sharing::Shared => Owner::All,
-            Sharing::Client if client.session.is_some() => Owner::Client(client.id.clone()),
-            Sharing::Client | Sharing::Caller => Owner::Caller(client.id.caller.clone()),
-        };
+        let owner = self.owner_of(client);
         if self.is_child() {
-            return (owner != Owner::All).then(|| Key {
+            return (owner != self.owner).then(|| Key {
                 owner,
                 capabilities: String::new(),
             });
@@ -196,7 +225,7 @@ impl SessionPool {
                 client.era == Era::Modern
                     || *self.handshake_refused_in.lock() == Some(primary.attempts)
             }
-            Era::Handshake => owner == Owner::All && capabilities.is_empty(),
+            Era::Handshake => owner == self.owner && capabilities == self.capabilities,
         };
         (!primary_serves).then(|| Key {
             owner,
@@ -283,10 +312,7 @@ impl SessionPool {
             self.capabilities_for(client, owner),
             is_dispensable,
         );
-        let owner_left = match (owner, &client.session) {
-            (Owner::Client(_), Some(link)) => link.ended.clone(),
-            _ => CancellationToken::new(),
-        };
+        let owner_left = owner.departure(client);
         if *owner != Owner::All {
             let revoked = context.caller.revoked.clone();
             tokio::spawn(retire_when_unwanted(
@@ -312,8 +338,10 @@ impl SessionPool {
         let pool = Arc::downgrade(self);
         let ours = Arc::downgrade(session);
         let concerns = move |client: &ClientProfile| {
-            pool.upgrade()
-                .is_some_and(|pool| Arc::as_ptr(&pool.existing(client)) == ours.as_ptr())
+            pool.upgrade().is_some_and(|pool| {
+                (pool.owner == Owner::All || pool.owner == pool.owner_of(client))
+                    && Arc::as_ptr(&pool.existing(client)) == ours.as_ptr()
+            })
         };
         let change = Change {
             source: Some(self.name.clone()),
@@ -378,25 +406,5 @@ fn roots(settings: &settings::Upstream, target: &Target, owner: &Owner) -> Roots
         Target::Url(..) => Roots::Always,
         _ if settings.roots => Roots::Always,
         _ => Roots::Never,
-    }
-}
-
-fn target(name: &str, launch: &Launch) -> Target {
-    match launch.clone() {
-        Launch::Url {
-            url,
-            headers,
-            transport,
-            certificates,
-        } => {
-            let remote = Remote::with_headers(url.url().clone(), headers);
-            Target::Url(remote.trusting(&certificates), transport)
-        }
-        Launch::Command {
-            command,
-            args,
-            env,
-            cwd,
-        } => Target::Command(Program::new(name, command, args, env, cwd)),
     }
 }

@@ -18,7 +18,6 @@ use crate::protocol::{
 };
 use crate::settings::scrub;
 
-const ELICITATION_COMPLETE: &str = "notifications/elicitation/complete";
 const MAX_REMEMBERED_ELICITATIONS: usize = 1000;
 /// How long a client has for a question that no running call waits on.
 const UNPROMPTED_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -72,7 +71,7 @@ impl Router {
             roots,
             is_stateful: AtomicBool::new(true),
             users: Mutex::new(Users {
-                latest: owner,
+                latest: owner.filter(|owner| owner.session.is_some()),
                 are_several: false,
             }),
             tasks: Tasks::default(),
@@ -301,7 +300,7 @@ impl Inbox for Router {
         }
         match notification.method.as_str() {
             method::RESOURCE_UPDATED => self.watchers.notify(&notification),
-            ELICITATION_COMPLETE => self.announce_completion(notification, origin),
+            method::ELICITATION_COMPLETE => self.announce_completion(notification, origin),
             _ => self.notify_by_origin(notification, origin),
         }
     }

@@ -12,6 +12,7 @@ use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::router::Router;
+use crate::auth::accounts::LoginError;
 use crate::client::{Client, Error, Target};
 use crate::protocol::{Era, LogLevel};
 use crate::sources::{Health, Listing, Phase};
@@ -39,6 +40,15 @@ pub struct State {
     /// The attempts to connect that have ended, either way.
     pub attempts: u64,
     pub next_attempt: Instant,
+}
+
+impl State {
+    /// Says how to log in, if that is what the server waits for.
+    pub fn missing_login(&self) -> Option<Error> {
+        let how = self.health.last_error.clone();
+        let how = how.filter(|_| self.health.phase == Phase::NeedsLogin)?;
+        Some(LoginError::Needed(how).into())
+    }
 }
 
 /// A connection that is made again whenever it breaks.
@@ -194,11 +204,22 @@ impl Session {
         }
         self.check_hold()?;
         let not_connected = "it is not connected, and the call was not sent. Try again later";
-        self.state
-            .borrow()
-            .client
-            .clone()
-            .ok_or_else(|| Error::Unreachable(not_connected.into()))
+        let state = self.state.borrow();
+        state.client.clone().ok_or_else(|| {
+            let missing_login = state.missing_login();
+            missing_login.unwrap_or_else(|| Error::Unreachable(not_connected.into()))
+        })
+    }
+
+    /// Connects at once if a login has just been made, which the supervisor may not have heard of.
+    pub async fn take_up_new_login(&self) {
+        if let Target::Url(remote, _) = &self.target
+            && let Some(account) = remote.account()
+            && self.state.borrow().health.phase == Phase::NeedsLogin
+            && matches!(Box::pin(account.is_connected()).await, Ok(true))
+        {
+            let _ = Box::pin(self.client()).await;
+        }
     }
 
     fn check_hold(&self) -> Result<(), Error> {
@@ -216,7 +237,11 @@ impl Session {
 
     /// Has the server pinged, if a request's failure may mean that all others would fail too.
     pub fn note_failure(&self, error: &Error) {
-        if let Error::Lost(_) | Error::Status { .. } | Error::NotMcp(_) | Error::Timeout(_) = error
+        if let Error::Lost(_)
+        | Error::Status { .. }
+        | Error::NotMcp(_)
+        | Error::Timeout(_)
+        | Error::Login(_) = error
         {
             self.in_doubt.notify_one();
         }

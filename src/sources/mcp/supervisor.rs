@@ -10,8 +10,10 @@ use tokio_util::sync::CancellationToken;
 use super::health;
 use super::lists::{Announce, ListReader};
 use super::session::Session;
+use crate::auth::accounts::{Account, Standing};
 use crate::client::{Client, Error, Options, Target};
 use crate::limits::Backoff;
+use crate::protocol::ListKind;
 use crate::sources::Phase;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -26,8 +28,10 @@ const STRAGGLERS: Duration = Duration::from_millis(300);
 enum Ending {
     NeverReady(Error),
     Lost(Error),
-    /// A call found it to be no use, and has noted why.
+    /// A call found it to be no use and has noted why.
     GivenUp,
+    /// Another account must greet the server anew.
+    LoginChanged,
 }
 
 /// Looks after one session.
@@ -70,13 +74,21 @@ impl Supervisor {
         let mut last_logged = None;
         loop {
             let began = Instant::now();
+            let standing_before = self.standing();
             let ending = self.converse(latest).await;
+            // A login in the middle of the greeting says nothing of the server.
+            if matches!(ending, Ending::NeverReady(Error::Forgotten))
+                && self.standing() != standing_before
+            {
+                continue;
+            }
             if !matches!(ending, Ending::NeverReady(_)) {
                 last_logged = None;
                 if began.elapsed() > STEADY {
                     backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
                 }
             }
+            let standing = self.standing();
             let asked = ending.error().and_then(Error::wait_asked_for);
             let pause = backoff.next_pause() + asked.unwrap_or_default();
             self.note_down(&ending, pause, &mut last_logged);
@@ -89,6 +101,7 @@ impl Supervisor {
             tokio::select! {
                 () = sleep(pause.saturating_sub(FIRST_PAUSE)) => {}
                 () = self.session.wanted.notified(), if is_url => {}
+                () = self.login_changed(standing) => {}
             }
             if self.session.retired.is_cancelled() && self.session.uses.is_empty() {
                 return;
@@ -96,21 +109,52 @@ impl Supervisor {
         }
     }
 
+    fn account(&self) -> Option<&Arc<Account>> {
+        match &self.session.target {
+            Target::Url(remote, _) => remote.account(),
+            _ => None,
+        }
+    }
+
+    fn standing(&self) -> Option<Standing> {
+        self.account().map(|account| account.standing())
+    }
+
+    /// Waits for a login or a logout, after which the server must be greeted anew.
+    async fn login_changed(&self, before: Option<Standing>) {
+        match self.account().zip(before) {
+            Some((account, before)) => account.changed_from(before).await,
+            None => std::future::pending().await,
+        }
+    }
+
     fn note_down(&self, ending: &Ending, pause: Duration, last_logged: &mut Option<String>) {
         let is_refused = matches!(ending, Ending::NeverReady(error) if error.is_refusal());
+        let mut has_lost_its_login = false;
         self.session.state.send_modify(|state| {
             if let Some(error) = ending.error() {
-                state.health.enter(Phase::Down, Some(error));
+                let is_change = state.health.enter(Phase::after(error), Some(error));
+                has_lost_its_login = is_change && error.needs_login() && state.era.is_some();
             }
             state.client = None;
             state.is_refused = is_refused;
             state.attempts += u64::from(matches!(ending, Ending::NeverReady(_)));
             state.next_attempt = Instant::now() + pause;
         });
+        // A caller's own tools then make way for the one that connects.
+        if has_lost_its_login && self.session.router.is_owned() {
+            (self.announce)(ListKind::ALL.into());
+        }
         let error = self.session.state.borrow().health.last_error.clone();
-        if error != *last_logged && !(is_refused && self.is_dispensable) {
+        let is_expected =
+            matches!(ending, Ending::LoginChanged) || (is_refused && self.is_dispensable);
+        if error != *last_logged && !is_expected {
             let upstream = self.session.router.upstream();
-            tracing::warn!(upstream, error, "the upstream is down; trying again");
+            if ending.error().is_some_and(Error::needs_login) {
+                tracing::warn!(upstream, error, "the upstream needs login");
+            } else {
+                tracing::warn!(upstream, error, "the upstream is down; trying again");
+            }
             *last_logged = error;
         }
     }
@@ -122,6 +166,7 @@ impl Supervisor {
             Ok(client) => &*latest.insert(Arc::new(client)),
             Err(error) => return Ending::NeverReady(error),
         };
+        let standing = self.standing();
         let lists = ListReader {
             session,
             client,
@@ -144,6 +189,7 @@ impl Supervisor {
             biased;
             why = client.ended() => Ending::Lost(why),
             () = session.until(|state| state.client.is_none()) => Ending::GivenUp,
+            () = self.login_changed(standing) => Ending::LoginChanged,
             why = lists.follow(stragglers) => Ending::Lost(why),
             why = health::watch(session, client, &self.call_timeout) => Ending::Lost(why),
             never = listening => match never {},
@@ -173,7 +219,7 @@ impl Ending {
     fn error(&self) -> Option<&Error> {
         match self {
             Self::NeverReady(error) | Self::Lost(error) => Some(error),
-            Self::GivenUp => None,
+            Self::GivenUp | Self::LoginChanged => None,
         }
     }
 }
@@ -208,7 +254,7 @@ mod tests {
 
     use super::*;
     use crate::client::scripted::Server;
-    use crate::protocol::{ListKind, method};
+    use crate::protocol::method;
     use crate::settings::secs;
     use crate::sources::mcp::lists::POLL;
     use crate::sources::mcp::router::{Roots, Router};

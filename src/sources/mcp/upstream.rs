@@ -5,18 +5,22 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::pool::{Full, SessionPool};
+use super::personal::PersonalPools;
+use super::pool::{Full, LiveSettings, SessionPool};
 use super::session::{InUse, Session};
-use super::{Shared, subscriptions, translate};
+use super::{Shared, subscriptions, target, translate};
+use crate::auth::Caller;
+use crate::auth::accounts::Keyring;
 use crate::client::{Cause, Client, Error};
 use crate::limits::{Deadline, Turns};
 use crate::protocol::{ClientProfile, Era, Json, Object, Request, method};
 use crate::settings::{self, Launch};
 use crate::sources::in_flight::wait_for_turn;
-use crate::sources::{Failure, Health, Listing, RequestContext, Source, Topic, Watch};
+use crate::sources::{Failure, Health, Listing, Phase, RequestContext, Source, Topic, Watch};
 use crate::telemetry::Outcome;
 
 /// For the small requests that go with a client's own.
@@ -24,8 +28,19 @@ const SIDE_REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// One upstream, with all its sessions.
 pub struct Upstream {
-    pool: Arc<SessionPool>,
+    name: Arc<str>,
+    settings: LiveSettings,
+    pub keyring: Option<Arc<Keyring>>,
+    pools: Pools,
+    /// What a caller with no pool is offered.
+    nothing: Arc<Listing>,
     turns: Turns,
+}
+
+enum Pools {
+    /// All callers have the same credentials there.
+    One(Arc<SessionPool>),
+    Personal(Arc<PersonalPools>),
 }
 
 impl Upstream {
@@ -34,37 +49,136 @@ impl Upstream {
         name: &str,
         settings: &settings::Upstream,
         launch: &Launch,
+        keyring: Option<Arc<Keyring>>,
         listing: Arc<Listing>,
         shared: &Shared,
     ) -> Arc<Self> {
+        let name: Arc<str> = name.into();
+        let live = Arc::new(Mutex::new(Arc::new(settings.clone())));
+        let target = target::of(&name, launch);
+        let pools = if settings.differs_by_caller() {
+            Pools::Personal(PersonalPools::new(
+                &name,
+                &live,
+                target,
+                keyring.clone(),
+                shared,
+            ))
+        } else {
+            let account = keyring.as_ref().map(|keyring| keyring.own().clone());
+            let target = target::under(&target, &Default::default(), account);
+            Pools::One(SessionPool::start(
+                &name, &live, target, listing, None, shared,
+            ))
+        };
         Arc::new(Self {
-            pool: SessionPool::start(name, settings, launch, listing, shared),
+            name,
+            settings: live,
+            keyring,
+            pools,
+            nothing: Arc::default(),
             turns: Turns::default(),
         })
     }
 
     /// Takes new settings, and returns false if they need a new upstream.
-    pub fn reconfigure(&self, wanted: &settings::Upstream) -> bool {
-        self.pool.reconfigure(wanted)
+    pub fn reconfigure(&self, wanted: &settings::Upstream, keyring: Option<&Arc<Keyring>>) -> bool {
+        let mut settings = self.settings.lock();
+        let suits = settings.launch == wanted.launch
+            && settings.personal == wanted.personal
+            && self.keyring.as_ref().map(Arc::as_ptr) == keyring.map(Arc::as_ptr)
+            && settings.sessions == wanted.sessions
+            && settings.client_features == wanted.client_features
+            && settings.roots == wanted.roots;
+        if suits {
+            *settings = Arc::new(wanted.clone());
+        }
+        suits
     }
 
     /// Ends it once its calls have ended.
     pub fn retire(&self) {
-        self.pool.retire();
+        match &self.pools {
+            Pools::One(pool) => pool.retire(),
+            Pools::Personal(pools) => pools.retire(),
+        }
     }
 
     /// Waits until the first attempt to connect has ended.
     pub async fn first_attempt(&self) {
-        self.pool.primary.first_attempt().await;
+        if let Pools::One(pool) = &self.pools {
+            pool.primary.first_attempt().await;
+        }
     }
 
     fn name(&self) -> &str {
-        &self.pool.name
+        &self.name
     }
 
     /// Whether it can be used, since when, and why not.
     pub fn health(&self) -> Health {
-        self.pool.primary.state.borrow().health.clone()
+        match &self.pools {
+            Pools::One(pool) => pool.primary.state.borrow().health.clone(),
+            Pools::Personal(pools) => pools.health(),
+        }
+    }
+
+    /// How many of its sessions are connected.
+    pub fn session_count(&self) -> usize {
+        let pools = match &self.pools {
+            Pools::One(pool) => vec![pool.clone()],
+            Pools::Personal(pools) => pools.all(),
+        };
+        let sessions = pools.iter().flat_map(|pool| pool.sessions());
+        sessions
+            .filter(|session| session.state.borrow().client.is_some())
+            .count()
+    }
+
+    /// The pool that serves this caller's client, if it is open.
+    fn existing_pool(&self, caller: &Caller, client: &ClientProfile) -> Option<Arc<SessionPool>> {
+        match &self.pools {
+            Pools::One(pool) => Some(pool.clone()),
+            Pools::Personal(pools) => pools.existing(&pools.seat(caller, client).ok()?),
+        }
+    }
+
+    /// The pool for a request, which is opened if need be.
+    fn pool(&self, context: &RequestContext) -> Result<Arc<SessionPool>, Failure> {
+        let pools = match &self.pools {
+            Pools::One(pool) => return Ok(pool.clone()),
+            Pools::Personal(pools) => pools,
+        };
+        let seat = pools.seat(&context.caller, &context.client);
+        let seat = seat.map_err(|why| Failure::no_value(&self.subject(), &why))?;
+        pools
+            .find_or_open(seat, context)
+            .map_err(|full| self.no_room(full))
+    }
+
+    /// Why a caller has no lists of their own. A child's words are for the operator alone.
+    fn personal_obstacle(
+        &self,
+        pools: &PersonalPools,
+        context: &RequestContext,
+    ) -> Option<Failure> {
+        let seat = match pools.seat(&context.caller, &context.client) {
+            Ok(seat) => seat,
+            Err(why) => return Some(Failure::no_value(&self.subject(), &why)),
+        };
+        let Some(pool) = pools.existing(&seat) else {
+            let limit = self.settings.lock().max_sessions;
+            return pools.is_full().then(|| self.no_room(Full(limit)));
+        };
+        let state = pool.primary.state.borrow();
+        let why = match state.health.phase {
+            Phase::NeedsLogin => return state.missing_login().map(|error| self.failure(error)),
+            Phase::Starting => "it is still starting",
+            Phase::Down if state.era.is_none() => &state.health.cause,
+            _ => return None,
+        };
+        let why = format!("your own session with it is not connected ({why})");
+        Some(self.failure(Error::Unreachable(why)))
     }
 
     async fn forward(
@@ -78,9 +192,10 @@ impl Upstream {
             .subject()
             .filter(|_| is_about_a_task)
             .map(String::from);
-        let places = self.pool.settings().max_in_flight;
+        let places = self.settings.lock().max_in_flight;
         let _turn = wait_for_turn(&self.turns, self.name(), places, context).await?;
-        let session = self.session_for(task.as_deref(), context).await?;
+        let pool = self.pool(context)?;
+        let session = self.session_for(&pool, task.as_deref(), context).await?;
         session.router.note_user(&context.client);
         let ended = CancellationToken::new();
         let _ends_with_the_call = ended.drop_guard_ref();
@@ -95,7 +210,7 @@ impl Upstream {
         };
         let sending =
             session.with_client(|client| send(client, &session, request.clone(), &cause, context));
-        let sessions = [&*session, &*self.pool.primary];
+        let sessions = [&*session, &*pool.primary];
         let _doubts_at_a_timeout = DoubtAtTimeout { sessions, deadline };
         let outcome = sending.await;
         match &outcome {
@@ -110,18 +225,18 @@ impl Upstream {
     /// A task is followed in the session that made it, and only by its own caller.
     async fn session_for(
         &self,
+        pool: &Arc<SessionPool>,
         task: Option<&str>,
         context: &RequestContext,
     ) -> Result<InUse, Failure> {
         let Some(task) = task else {
-            return self
-                .pool
+            return pool
                 .for_call(context)
                 .await
                 .map_err(|full| self.no_room(full));
         };
         let caller = &context.caller.name;
-        let sessions = self.pool.sessions();
+        let sessions = pool.sessions();
         let is_callers = |session: &&Arc<Session>| {
             session
                 .router
@@ -133,7 +248,7 @@ impl Upstream {
             return Ok(session.hold());
         }
         // On 2026-07-28 a task outlives our process, and another replica may have made it.
-        let primary = &self.pool.primary;
+        let primary = &pool.primary;
         primary.settled().await;
         let is_stateless = primary.state.borrow().era == Some(Era::Modern);
         if is_stateless && primary.router.tasks.owner(task).is_none() {
@@ -142,11 +257,12 @@ impl Upstream {
         Err(Failure::NotMine)
     }
 
-    async fn list_tasks(&self, caller: &str) -> Result<Json, Failure> {
+    async fn list_tasks(&self, context: &RequestContext) -> Result<Json, Failure> {
+        let caller = &*context.caller.name;
+        let pool = self.existing_pool(&context.caller, &context.client);
+        let sessions = pool.map(|pool| pool.sessions()).unwrap_or_default();
         let mut tasks = Vec::new();
-        for session in self
-            .pool
-            .sessions()
+        for session in sessions
             .iter()
             .filter(|session| session.router.tasks.has_caller(caller))
         {
@@ -172,8 +288,12 @@ impl Upstream {
     }
 
     /// A session that is not open yet gets the level with the client's first call.
-    async fn set_log_level(&self, profile: &ClientProfile) -> Json {
-        let session = self.pool.existing(profile);
+    async fn set_log_level(&self, context: &RequestContext) -> Json {
+        let profile = &context.client;
+        let Some(pool) = self.existing_pool(&context.caller, profile) else {
+            return Object::default().into();
+        };
+        let session = pool.existing(profile);
         let client = session.state.borrow().client.clone();
         if let Some(client) = client.filter(|client| client.era() == Era::Handshake) {
             adjust_log_level(&client, &session, profile).await;
@@ -186,7 +306,9 @@ impl Upstream {
             Topic::Task(id) => Some(id.as_str()),
             Topic::Resource(_) => None,
         };
-        let session = self.session_for(task, context).await?;
+        let session = self
+            .session_for(&self.pool(context)?, task, context)
+            .await?;
         session.router.note_user(&context.client);
         let subscribing = session.with_client(|client| {
             let subscribed =
@@ -215,7 +337,11 @@ impl Upstream {
     }
 
     fn failure(&self, error: Error) -> Failure {
-        Failure::of(&format!("Upstream {}", self.name()), error)
+        Failure::of(&self.subject(), error)
+    }
+
+    fn subject(&self) -> String {
+        format!("Upstream {}", self.name())
     }
 }
 
@@ -278,27 +404,42 @@ async fn adjust_log_level(client: &Client, session: &Session, profile: &ClientPr
 }
 
 impl Source for Upstream {
-    fn listed(&self, client: Option<&ClientProfile>) -> Arc<Listing> {
-        match client {
-            Some(client) => self.pool.existing(client).listing(),
-            None => self.pool.primary.listing(),
-        }
+    fn listed(&self, context: Option<&RequestContext>) -> Arc<Listing> {
+        let session = match (context, &self.pools) {
+            (Some(RequestContext { caller, client, .. }), _) => self
+                .existing_pool(caller, client)
+                .map(|pool| pool.existing(client)),
+            (None, Pools::One(pool)) => Some(pool.primary.clone()),
+            (None, Pools::Personal(_)) => None,
+        };
+        session.map_or_else(|| self.nothing.clone(), |session| session.listing())
     }
 
     fn list<'a>(&'a self, context: Option<&'a RequestContext>) -> BoxFuture<'a, Arc<Listing>> {
         async move {
-            match context {
-                Some(context) => self.pool.for_listing(context).await.listing(),
-                None => {
-                    self.pool
-                        .primary
-                        .settled()
-                        .map(|()| self.pool.primary.listing())
-                        .await
+            match (context, &self.pools) {
+                (Some(context), _) => {
+                    if let Ok(pool) = self.pool(context) {
+                        pool.primary.take_up_new_login().await;
+                        return pool.for_listing(context).await.listing();
+                    }
                 }
+                (None, Pools::One(pool)) => pool.primary.settled().await,
+                (None, Pools::Personal(_)) => {}
             }
+            self.listed(context)
         }
         .boxed()
+    }
+
+    fn obstacle(&self, context: &RequestContext) -> Option<Failure> {
+        match &self.pools {
+            Pools::One(pool) => {
+                let missing = pool.primary.state.borrow().missing_login();
+                missing.map(|error| self.failure(error))
+            }
+            Pools::Personal(pools) => self.personal_obstacle(pools, context),
+        }
     }
 
     fn handle<'a>(
@@ -308,8 +449,8 @@ impl Source for Upstream {
         deadline: &'a Arc<Deadline>,
     ) -> BoxFuture<'a, Result<Json, Failure>> {
         match request.method.as_str() {
-            method::SET_LOG_LEVEL => self.set_log_level(&context.client).map(Ok).boxed(),
-            method::LIST_TASKS => self.list_tasks(&context.caller.name).boxed(),
+            method::SET_LOG_LEVEL => self.set_log_level(context).map(Ok).boxed(),
+            method::LIST_TASKS => self.list_tasks(context).boxed(),
             _ => self.forward(request, context, deadline).boxed(),
         }
     }
@@ -322,8 +463,11 @@ impl Source for Upstream {
         self.watch(topic, context).boxed()
     }
 
-    fn notify(&self, notification: &Request, profile: &ClientProfile) {
-        let session = self.pool.existing(profile);
+    fn notify(&self, notification: &Request, caller: &Caller, profile: &ClientProfile) {
+        let Some(pool) = self.existing_pool(caller, profile) else {
+            return;
+        };
+        let session = pool.existing(profile);
         if notification.method != method::ROOTS_CHANGED
             || !session.router.is_owned()
             || !session.router.allows_roots()

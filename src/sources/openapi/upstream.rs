@@ -1,5 +1,6 @@
 //! An API as a `Source`, whose document is read again now and then.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,12 +13,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::document::{self, Fingerprint};
 use super::tools::Tools;
+use crate::auth::accounts::{Keyring, Standing};
 use crate::client::Error;
 use crate::limits::cpu::{self, Lane};
 use crate::limits::{Backoff, Deadline, Holder, Turns};
 use crate::outbound::Connector;
-use crate::protocol::{ClientProfile, Json, ListKind, Request, method};
-use crate::settings::Api;
+use crate::protocol::{Json, ListKind, Request, method};
+use crate::settings::{Api, OAuthGrant};
 use crate::sources::in_flight::wait_for_turn;
 use crate::sources::output::{Output, note_unknown};
 use crate::sources::{
@@ -46,6 +48,7 @@ pub struct Upstream {
     api: Arc<Api>,
     limits: Limits,
     connector: Connector,
+    pub keyring: Option<Arc<Keyring>>,
     turns: Turns,
     state: watch::Sender<State>,
     /// Until then, lists and calls wait for the first attempt.
@@ -69,6 +72,7 @@ impl Upstream {
         name: &str,
         api: &Api,
         limits: Limits,
+        keyring: Option<Arc<Keyring>>,
         predecessor: Option<&Self>,
         changes: &Changes,
     ) -> Arc<Self> {
@@ -76,6 +80,9 @@ impl Upstream {
             predecessor.filter(|old| old.api.document == api.document && old.api.tags == api.tags);
         let mut state = same.map_or_else(State::empty, |old| old.state.borrow().clone());
         state.has_tried = false;
+        if let Some(keyring) = &keyring {
+            keyring.set_scheme(state.tools.security.clone());
+        }
         let wait = if state.has_read {
             RELOAD_WAIT
         } else {
@@ -86,6 +93,7 @@ impl Upstream {
             api: Arc::new(api.clone()),
             limits,
             connector: Connector::trusting(&api.certificates),
+            keyring,
             turns: predecessor.map(|old| old.turns.clone()).unwrap_or_default(),
             state: watch::Sender::new(state),
             awaited_until: Instant::now() + wait,
@@ -93,13 +101,47 @@ impl Upstream {
             retired: CancellationToken::new(),
         });
         let retired = upstream.retired.clone();
-        tokio::spawn(retired.run_until_cancelled_owned(upstream.clone().keep_reading()));
+        let running = upstream.clone();
+        tokio::spawn(retired.run_until_cancelled_owned(async move {
+            tokio::join!(running.keep_reading(), running.follow_login())
+        }));
         upstream
     }
 
     /// Whether it can be used, since when, and why not.
     pub fn health(&self) -> Health {
-        self.state.borrow().health.clone()
+        let mut health = self.state.borrow().health.clone();
+        if let Some(error) = self
+            .missing_login()
+            .filter(|_| health.phase == Phase::Ready)
+        {
+            health.phase = Phase::NeedsLogin;
+            health.cause = error.kind();
+            health.note_error(&error.to_string());
+        }
+        health
+    }
+
+    /// An API cannot be pinged, so this goes by the settings and the store.
+    fn missing_login(&self) -> Option<Error> {
+        let keyring = self
+            .keyring
+            .as_ref()
+            .filter(|keyring| keyring.is_set_up())?;
+        let settings = keyring.settings();
+        let needs_one = !settings.per_caller && settings.grant == OAuthGrant::AuthorizationCode;
+        let is_missing = needs_one && keyring.own().standing() == Standing::Disconnected;
+        is_missing.then(|| keyring.own().needs_login("").into())
+    }
+
+    /// Keeps the standing of the gateway's own account current, for `health`.
+    async fn follow_login(&self) {
+        let Some(keyring) = self.keyring.as_ref().filter(|keyring| keyring.is_set_up()) else {
+            return;
+        };
+        loop {
+            keyring.own().changed_from(keyring.own().standing()).await;
+        }
     }
 
     /// Waits until the first attempt to read the document has ended.
@@ -114,7 +156,7 @@ impl Upstream {
         self.retired.cancel();
     }
 
-    async fn keep_reading(self: Arc<Self>) {
+    async fn keep_reading(&self) {
         let new_backoff = || Backoff::new(Duration::from_millis(500), REREAD_PAUSE);
         let mut backoff = new_backoff();
         let mut last = None;
@@ -170,6 +212,9 @@ impl Upstream {
                 operations = tools.plans.len(),
                 "the upstream is ready"
             );
+        }
+        if let Some(keyring) = &self.keyring {
+            keyring.set_scheme(tools.security.clone());
         }
         let is_same = tools.listing == before.tools.listing;
         if is_same {
@@ -251,15 +296,21 @@ impl Upstream {
             .filter(|_| request.method == method::CALL_TOOL);
         let plan = name.and_then(|name| tools.plans.get(&*name));
         let plan = plan.ok_or(Failure::NotMine)?;
+        let subject = format!("Upstream {}", self.name);
+        let mut api = Cow::Borrowed(&*self.api);
+        if !api.personal.is_empty() {
+            let values = api.personal.fill(|field| context.caller.value_of(field));
+            let values = values.map_err(|why| Failure::no_value(&subject, &why))?;
+            api = Cow::Owned(api.with(values));
+        }
         let mut given = request.arguments();
-        let call = plan
-            .prepare(&mut given, &self.api)
-            .map_err(Failure::refusal)?;
+        let call = plan.prepare(&mut given, &api).map_err(Failure::refusal)?;
+        let keyring = self.keyring.as_ref();
+        let account = keyring.and_then(|keyring| keyring.account_of(&context.caller));
 
         let _turn =
             wait_for_turn(&self.turns, &self.name, self.limits.max_in_flight, context).await?;
-        let subject = format!("Upstream {}", self.name);
-        let response = call.send(&self.connector).await;
+        let response = call.send(&self.connector, account.as_ref()).await;
         self.note_call(response.as_ref().err());
         let response = response.map_err(|error| Failure::of(&subject, error))?;
         let output = Output::new(context, deadline, self.limits.max_result_bytes);
@@ -281,7 +332,7 @@ impl State {
 }
 
 impl Source for Upstream {
-    fn listed(&self, _: Option<&ClientProfile>) -> Arc<Listing> {
+    fn listed(&self, _: Option<&RequestContext>) -> Arc<Listing> {
         self.state.borrow().tools.listing.clone()
     }
 

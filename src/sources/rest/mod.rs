@@ -5,6 +5,8 @@ mod reply;
 pub mod style;
 pub mod target;
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 pub use reply::result_of;
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
@@ -12,6 +14,7 @@ use reqwest::{Method, Response, StatusCode};
 use serde_json::{Value, json};
 use url::Url;
 
+use crate::auth::accounts::{Account, Bearer};
 use crate::client::Error;
 use crate::outbound::{self, Connector};
 
@@ -36,23 +39,48 @@ pub struct Body {
 impl Call {
     /// Follows redirects within the origin, which alone may see the credentials. Any other redirect
     /// is the response.
-    pub async fn send(mut self, connector: &Connector) -> Result<Response, Error> {
-        let mut response = self.send_once(connector).await?;
+    pub async fn send(
+        mut self,
+        connector: &Connector,
+        account: Option<&Arc<Account>>,
+    ) -> Result<Response, Error> {
+        let mut response = self.send_hop(connector, account).await?;
         for _ in 0..MAX_REDIRECTS {
             let next = outbound::redirect(&response);
             let Some(next) = next.filter(|next| next.origin() == self.url.origin()) else {
                 break;
             };
             self.redirect(response.status(), next);
-            let sent = self.send_once(connector).await;
+            let sent = self.send_hop(connector, account).await;
             response = sent.map_err(Error::in_mid_call)?;
         }
         Ok(response)
     }
 
-    async fn send_once(&self, connector: &Connector) -> Result<Response, Error> {
+    /// A new token repeats only this request, and not one that has led to it.
+    async fn send_hop(
+        &self,
+        connector: &Connector,
+        account: Option<&Arc<Account>>,
+    ) -> Result<Response, Error> {
+        match account {
+            Some(account) => {
+                account
+                    .send(|bearer| self.send_once(connector, bearer))
+                    .await
+            }
+            None => self.send_once(connector, None).await,
+        }
+    }
+
+    async fn send_once(
+        &self,
+        connector: &Connector,
+        bearer: Option<Bearer>,
+    ) -> Result<Response, Error> {
         let client = connector.client(&self.url).map_err(Error::Unreachable)?;
         let mut headers = self.headers.clone();
+        headers.extend(bearer.map(|bearer| (header::AUTHORIZATION, bearer.header)));
         let bytes = self.body.as_ref().map(|body| body.bytes.clone());
         if let Some(Body { media_type, .. }) = &self.body
             && let Ok(value) = HeaderValue::from_str(media_type)

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::middleware::view;
 use super::{CurrentExchange, Refusal};
 use crate::auth::Caller;
-use crate::sources::{Phase, Upstream};
+use crate::sources::Upstream;
 use crate::telemetry::metrics::{self, Now, UpstreamNow};
 
 /// `GET /ready`.
@@ -36,10 +36,11 @@ pub async fn metrics(
         let health = upstream.health();
         UpstreamNow {
             name: name.clone(),
-            is_ready: health.phase == Phase::Ready,
+            is_ready: health.phase.is_up(),
             state: health.phase.name(),
             since_secs: health.since_secs(),
             reason: health.cause,
+            sessions: upstream.session_count(),
         }
     };
     let text = metrics::render(&Now {

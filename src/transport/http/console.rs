@@ -12,7 +12,8 @@ use crate::auth::Caller;
 use crate::console::{self, Turn};
 use crate::protocol::payload;
 
-fn require_enabled(exchange: &Exchange) -> Result<(), Refusal> {
+/// Refuses every route of the console while that is off.
+pub fn require_enabled(exchange: &Exchange) -> Result<(), Refusal> {
     let off = || {
         Refusal::new(
             StatusCode::NOT_FOUND,

@@ -1,6 +1,7 @@
 //! The HTTP service: its routes, and the order of its layers.
 
 mod about;
+mod accounts;
 mod admin;
 mod body;
 mod connections;
@@ -10,6 +11,7 @@ mod listener;
 mod mcp;
 mod media;
 mod middleware;
+mod public_url;
 mod refusal;
 mod replicas;
 mod sse;
@@ -67,6 +69,13 @@ fn service(app: Arc<App>) -> HttpService {
         .route("/console/api/session", get(console::session))
         .route("/console/api/upstreams", get(console::upstreams))
         .route("/console/api/chat", post(console::chat))
+        .route("/console/api/accounts", get(accounts::list))
+        .route("/console/api/accounts/begin", post(accounts::begin))
+        .route("/console/api/accounts/finish", post(accounts::finish))
+        .route(
+            "/console/api/accounts/disconnect",
+            post(accounts::disconnect),
+        )
         .method_not_allowed_fallback(wrong_method)
         .route_layer(
             ServiceBuilder::new()
@@ -82,6 +91,10 @@ fn service(app: Arc<App>) -> HttpService {
         )
         .route("/console", get(console::redirect))
         .route("/console/", get(console::asset))
+        .route(
+            "/console/api/sign-in",
+            get(accounts::sign_in_choices).post(accounts::sign_in),
+        )
         .route("/console/{name}", get(console::asset))
         .method_not_allowed_fallback(wrong_method);
 

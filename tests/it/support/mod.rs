@@ -1,21 +1,25 @@
 mod app;
 mod client;
+mod hosted;
 mod issuer;
 mod odd;
 mod peer;
 mod site;
+mod store;
 mod streams;
 mod view;
 
 use std::time::Duration;
 
-pub use app::{App, Process, Setup};
+pub use app::{App, Finished, Process, Setup};
 pub use client::{OldClient, Way, all_capabilities, keys, modern};
+pub use hosted::{Hosted, Permit};
 pub use issuer::{Issuer, RESOURCE, Signer};
 pub use odd::OddServer;
 pub use peer::{Peer, Request as PeerRequest, Speaks, is_running, tool};
 pub use serde_json::{Value, json};
 pub use site::{Site, html, redirect, typed};
+pub use store::TestStore;
 pub use streams::{Events, Stdio, raw};
 pub use view::View;
 pub use wiremock::matchers::{self, any, path};

@@ -60,6 +60,8 @@ pub struct Memory {
     /// The messages as they were written.
     pub lines: Vec<String>,
     pub headers: Vec<HeaderMap>,
+    /// What came with each of `headers`.
+    pub bodies: Vec<Value>,
     pub tools: Vec<Value>,
     /// Resources beside the one that every peer has.
     pub resources: Vec<Value>,
@@ -397,6 +399,7 @@ async fn over_http(
     let arguments = &message["params"]["arguments"];
     let mut memory = peer.memory.lock();
     memory.headers.push(headers.clone());
+    memory.bodies.push(message.clone());
     let is_modern = headers
         .get("mcp-protocol-version")
         .is_some_and(|version| version == "2026-07-28");

@@ -1,16 +1,23 @@
-"""An OAuth issuer with one grant, client credentials. A token's audience is the resource that the client asks for."""
+"""A company's OAuth issuer. A token's audience is the resource that the client asks for.
 
+A client's own credentials give the subject "robot". In a browser, a person is whoever they say they are.
+"""
+
+import base64
+import hashlib
 import json
 import sys
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qs
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 URL = f"http://127.0.0.1:{sys.argv[1]}"
 KEY = rsa.generate_private_key(65537, 2048)
+# Who has logged in, by the PKCE challenge of their login.
+PEOPLE = {}
 METADATA = {
     "issuer": URL,
     "authorization_endpoint": URL + "/authorize",
@@ -19,7 +26,7 @@ METADATA = {
     "response_types_supported": ["code"],
     "subject_types_supported": ["public"],
     "id_token_signing_alg_values_supported": ["RS256"],
-    "grant_types_supported": ["client_credentials"],
+    "grant_types_supported": ["client_credentials", "authorization_code"],
     "token_endpoint_auth_methods_supported": ["client_secret_basic"],
 }
 
@@ -32,12 +39,29 @@ class Issuer(BaseHTTPRequestHandler):
         self.wfile.write(json.dumps(body).encode())
 
     def do_GET(self):
+        if self.path.startswith("/authorize"):
+            self.send_response(200)
+            self.send_header("Content-Type", "text/html")
+            self.end_headers()
+            self.wfile.write(b'<form method="post"><label>Employee <input name="person"></label></form>')
+            return
         keys = {"keys": [jwt.algorithms.RSAAlgorithm.to_jwk(KEY.public_key(), as_dict=True) | {"kid": "1"}]}
         self.answer({"/.well-known/openid-configuration": METADATA, "/keys": keys}.get(self.path))
 
     def do_POST(self):
-        form = parse_qs(self.rfile.read(int(self.headers["Content-Length"])).decode())
-        claims = {"iss": URL, "sub": "robot", "aud": form["resource"][0], "exp": int(time.time()) + 60, "scope": "sum"}
+        form = dict(parse_qsl(self.rfile.read(int(self.headers["Content-Length"])).decode()))
+        if self.path.startswith("/authorize"):
+            login = dict(parse_qsl(urlsplit(self.path).query))
+            PEOPLE[login["code_challenge"]] = form["person"]
+            self.send_response(303)
+            self.send_header("Location", f"{login['redirect_uri']}?{urlencode({'code': 1, 'state': login['state']})}")
+            self.end_headers()
+            return
+        claims = {"iss": URL, "sub": "robot", "aud": form["resource"], "exp": int(time.time()) + 600, "scope": "sum"}
+        if "code_verifier" in form:
+            digest = hashlib.sha256(form["code_verifier"].encode()).digest()
+            person = PEOPLE.pop(base64.urlsafe_b64encode(digest).decode().rstrip("="))
+            claims |= {"sub": person, "email": f"{person}@example.com", "scope": "openid", "groups": ["staff"]}
         self.answer({"access_token": jwt.encode(claims, KEY, "RS256", {"kid": "1"}), "token_type": "Bearer"})
 
 

@@ -134,7 +134,7 @@ impl<'a> Fetcher<'a> {
         }
         call.headers
             .insert(header::ACCEPT, HeaderValue::from_static(ACCEPT));
-        call.send(self.connector).await
+        call.send(self.connector, None).await
     }
 }
 

@@ -9,6 +9,7 @@ mod names;
 mod operations;
 mod parameters;
 mod schema;
+mod security;
 mod servers;
 mod shapes;
 #[cfg(test)]
@@ -25,6 +26,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::call::{NO_SERVER, Plan};
 use super::document::Document;
+use crate::auth::accounts::SecurityScheme;
 use crate::limits::cpu::unless_stopped;
 use crate::protocol::Json;
 use crate::settings::Api;
@@ -41,6 +43,7 @@ pub struct Tools {
     pub plans: HashMap<String, Plan>,
     /// What is wrong with the document, and costs no operation.
     pub notes: BTreeSet<String>,
+    pub security: Option<SecurityScheme>,
 }
 
 impl Tools {
@@ -51,6 +54,7 @@ impl Tools {
         let mut shapes = Shapes::new(document);
         let mut definitions = Vec::new();
         let mut plans = HashMap::new();
+        let mut offered = Vec::new();
         let mut bytes = 0;
         for (name, operation) in names::of_tools(&operations).into_iter().zip(&operations) {
             unless_stopped(stop)?;
@@ -68,6 +72,7 @@ impl Tools {
                     bytes += definition.len() + plan.size();
                     definitions.push(Json::parse(definition.into_boxed_slice().into())?);
                     plans.insert(name, plan);
+                    offered.push(operation);
                 }
                 Err(why) => listing.left_out.push((name, why)),
             }
@@ -85,7 +90,12 @@ impl Tools {
         if api.base_url.is_none() && plans.values().any(|plan| plan.server.is_none()) {
             listing.problems.insert("servers", NO_SERVER.into());
         }
+        let own_server = offered
+            .first()
+            .and_then(|first| servers::of(first, api.document.url()));
+        let base_url = api.base_url.as_ref().map(|base| base.url());
         Ok(Self {
+            security: security::scheme(document, &offered, base_url.or(own_server.as_ref())),
             listing: Arc::new(listing),
             plans,
             notes: shapes.notes,

@@ -98,7 +98,7 @@ impl<'a> Declared<'a> {
                     return None;
                 };
                 let is_ours = OUR_HEADERS.split(' ').any(|ours| header == ours);
-                (!is_ours && !api.headers.contains_key(&header)).then_some(Place::Header(header))
+                (!is_ours && !api.sets_header(&header)).then_some(Place::Header(header))
             }
             _ => None,
         }

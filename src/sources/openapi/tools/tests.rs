@@ -20,6 +20,7 @@ fn api() -> Api {
         certificates: Vec::new(),
         tags: Vec::new(),
         max_tool_bytes: MAX_TOOL_BYTES,
+        personal: Default::default(),
     }
 }
 

@@ -1,17 +1,20 @@
 //! Bearer authentication, which makes the request's `Caller`.
 
 use std::num::NonZeroU32;
+use std::sync::Arc;
 
 use axum::Extension;
 use axum::extract::Request;
-use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
+use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
 
 use super::{rate_limit, view};
-use crate::auth::Rejection;
-use crate::auth::{Caller, Grant, address_name};
-use crate::transport::http::{CurrentExchange, Exchange, Refusal};
+use crate::auth::{Caller, Grant, HttpOrigin, Rejection, address_name};
+use crate::transport::http::{CurrentExchange, Exchange, Refusal, public_url};
+
+/// A shorter token could be a part of any text.
+const SHORTEST_SECRET: usize = 8;
 
 /// Refuses a request with no valid token, unless the server is open.
 pub async fn layer(
@@ -22,7 +25,7 @@ pub async fn layer(
     let keys = &exchange.snapshot.keys;
     let token = bearer(request.headers());
     let anonymous = keys.anonymous(exchange.address).map(Ok);
-    let caller = match anonymous.or_else(|| keys.find(token?)) {
+    let mut caller = match anonymous.or_else(|| keys.find(token?)) {
         Some(Ok(caller)) => caller,
         as_key => {
             let view = view::at_end_of(request.uri().path());
@@ -31,8 +34,32 @@ pub async fn layer(
         }
     };
     exchange.record.set_caller(&caller.name);
+    if let Some(name) = caller.display_name() {
+        exchange.record.set_name(name);
+    }
+    if let Some(wanted) = &exchange.snapshot.wanted_headers {
+        caller.http = Some(Arc::new(HttpOrigin {
+            headers: wanted_headers(request.headers(), wanted, token),
+            base_url: public_url::of(&exchange.snapshot, request.headers()),
+        }));
+    }
     request.extensions_mut().insert(caller);
     Ok(next.run(request).await)
+}
+
+/// A proxy may copy the token into a header of another name, and that must not go upstream either.
+fn wanted_headers(all: &HeaderMap, wanted: &[HeaderName], token: Option<&[u8]>) -> HeaderMap {
+    let holds_token = |value: &HeaderValue| {
+        token.is_some_and(|token| {
+            let found = memchr::memmem::find(value.as_bytes(), token);
+            token.len() >= SHORTEST_SECRET && found.is_some()
+        })
+    };
+    let kept = all
+        .iter()
+        .filter(|(name, value)| wanted.contains(name) && !holds_token(value));
+    kept.map(|(name, value)| (name.clone(), value.clone()))
+        .collect()
 }
 
 fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
@@ -43,6 +70,13 @@ fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
     scheme
         .eq_ignore_ascii_case(b"Bearer ")
         .then_some(token.trim_ascii())
+}
+
+/// Counts a request that has no caller against its address.
+pub async fn spend_as_stranger(exchange: &Exchange) -> Result<(), Refusal> {
+    let stranger = Caller::new(address_name(exchange.address), Grant::default());
+    exchange.record.set_caller(&stranger.name);
+    rate_limit::spend(exchange, &stranger, NonZeroU32::MIN).await
 }
 
 /// A failure spends its address's budget, which no valid token draws on.
@@ -62,9 +96,7 @@ async fn by_oauth(
         (Some(_), None) => Some(Rejection::Invalid("it must match ACCESS_TOKEN or a key")),
         (None, _) => None,
     };
-    let stranger = Caller::new(address_name(exchange.address), Grant::default());
-    exchange.record.set_caller(&stranger.name);
-    rate_limit::spend(exchange, &stranger, NonZeroU32::MIN).await?;
+    spend_as_stranger(exchange).await?;
 
     let unauthorized =
         |cause, message: &str| Refusal::new(StatusCode::UNAUTHORIZED, cause, message);
@@ -84,18 +116,18 @@ async fn by_oauth(
                 .map(|oauth| oauth.scopes().join(" "))
                 .unwrap_or_default();
             let message = format!(
-                "insufficient_scope: the token has none of the scopes in oauth.scopes: {scopes}"
+                "insufficient_scope: the token has no group in oauth.groups, and none of the \
+                 scopes in oauth.scopes: {scopes}"
             );
             (
                 Refusal::new(StatusCode::FORBIDDEN, "insufficient_scope", message),
                 Some(format!("error=\"insufficient_scope\", scope=\"{scopes}\"")),
             )
         }
-        Some(Rejection::NoKeys) => {
-            return Err(Refusal::busy(
-                "issuer_down",
-                "the keys of oauth.issuer cannot be fetched",
-            ));
+        Some(Rejection::NoKeys(why)) => {
+            let message = format!("The keys of oauth.issuer cannot be fetched: {why}");
+            let refusal = Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "issuer_down", message);
+            return Err(refusal.with_header(header::RETRY_AFTER, 1.into()));
         }
     };
     let parameters: Vec<String> = error

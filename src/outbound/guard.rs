@@ -1,11 +1,13 @@
-//! Keeps downloads on public addresses. A URL is checked before each request, and a name when it is
-//! resolved, so the address that was checked is the one that is connected to.
+//! Keeps the URLs that others choose on public addresses. A URL is checked before each request, and
+//! a name when it is resolved, so the address that was checked is the one that is connected to.
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::{Arc, LazyLock};
 
 use http_acl::HttpAcl;
+use reqwest::Client;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
+use rustls::pki_types::CertificateDer;
 use url::{Host, Url};
 
 use crate::settings::Network;
@@ -19,12 +21,72 @@ const MAX_URL_BYTES: usize = 8192;
 pub struct NotPublic(String);
 
 /// Allows public addresses, and the networks that it is given.
-#[derive(Clone)]
-pub struct Guard(pub Arc<[Network]>);
+#[derive(Clone, PartialEq)]
+pub struct Guard {
+    networks: Arc<[Network]>,
+    /// It is allowed too.
+    class: Option<Class>,
+}
+
+/// The kinds of address on which an upstream and its login server may be neighbours. Link-local
+/// addresses, where clouds serve a machine's credentials, are in none.
+#[derive(Clone, Copy, PartialEq)]
+enum Class {
+    Loopback,
+    Private,
+}
+
+impl Class {
+    fn of(address: IpAddr) -> Option<Self> {
+        match address.to_canonical() {
+            address if address.is_loopback() => Some(Self::Loopback),
+            IpAddr::V4(v4) => v4.is_private().then_some(Self::Private),
+            // AWS and Google serve a machine's metadata from these unique local networks.
+            IpAddr::V6(v6) => match v6.segments() {
+                [0xfd00, 0xec2, ..] | [0xfd20, 0xce, ..] => None,
+                _ => v6.is_unique_local().then_some(Self::Private),
+            },
+        }
+    }
+}
 
 impl Guard {
+    /// A guard that allows these networks too.
+    pub fn new(networks: &[Network]) -> Self {
+        Self {
+            networks: networks.into(),
+            class: None,
+        }
+    }
+
+    /// The guard for what a server names. It also allows the class of that server's addresses, if
+    /// they are all of one.
+    pub fn beside(self, addresses: &[IpAddr]) -> Self {
+        let mut classes = addresses.iter().copied().map(Class::of);
+        let first = classes.next().flatten();
+        Self {
+            class: first.filter(|_| classes.all(|other| other == first)),
+            ..self
+        }
+    }
+
+    /// A client that connects only to allowed names. `check` each URL too.
+    pub fn client(&self, certificates: &[CertificateDer<'static>]) -> Result<Client, String> {
+        let builder = super::builder()
+            // A proxy would resolve names itself, past the guard.
+            .no_proxy()
+            .dns_resolver(self.clone())
+            .pool_max_idle_per_host(4);
+        match certificates {
+            [] => super::build(builder),
+            _ => super::trust::client_trusting(builder, certificates),
+        }
+    }
+
     fn allows(&self, address: IpAddr) -> bool {
-        is_public(address) || Network::any_contains(&self.0, address)
+        is_public(address)
+            || Network::any_contains(&self.networks, address)
+            || (self.class.is_some() && self.class == Class::of(address))
     }
 
     /// Checks a URL's scheme, length and address. A name is checked later, when it is resolved.
@@ -95,12 +157,10 @@ mod tests {
     use super::*;
 
     fn passes(host: &str, networks: &[&str]) -> bool {
-        let guard = Guard(
-            networks
-                .iter()
-                .map(|text| text.to_string().try_into().unwrap())
-                .collect(),
-        );
+        let networks = networks
+            .iter()
+            .map(|text| text.to_string().try_into().unwrap());
+        let guard = Guard::new(&networks.collect::<Vec<_>>());
         guard
             .check(&format!("http://{host}/").parse().unwrap())
             .is_ok()
@@ -121,6 +181,25 @@ mod tests {
             "8.8.8.8 172.32.0.1 [2606:4700::1111] [::ffff:8.8.8.8] [64:ff9b::808:808]".split(' ')
         {
             assert!(passes(host, &[]), "{host}");
+        }
+    }
+
+    #[test]
+    fn a_server_may_name_only_public_addresses_and_those_of_its_own_class() {
+        let named = "8.8.8.8 127.0.0.2 ::1 192.168.1.1 fd12::1 169.254.169.254 fd00:ec2::254";
+        for (own, expected) in [
+            ("1.1.1.1", "8.8.8.8"),
+            ("127.0.0.1", "8.8.8.8 127.0.0.2 ::1"),
+            ("10.0.0.1 fd01::1", "8.8.8.8 192.168.1.1 fd12::1"),
+            ("10.0.0.1 1.1.1.1", "8.8.8.8"),
+            ("169.254.1.1", "8.8.8.8"),
+        ] {
+            let own: Vec<_> = own.split(' ').map(|text| text.parse().unwrap()).collect();
+            let guard = Guard::new(&[]).beside(&own);
+            let allowed = named
+                .split(' ')
+                .filter(|text| guard.allows(text.parse().unwrap()));
+            assert_eq!(allowed.collect::<Vec<_>>().join(" "), expected);
         }
     }
 

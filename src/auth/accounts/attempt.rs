@@ -1,0 +1,276 @@
+//! Connects an account through a person's browser, and disconnects it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::challenge::union;
+use super::discovery::Discovered;
+use super::issuer_client::IssuerClient;
+use super::tokens::Tokens;
+use super::{Account, LoginError};
+use crate::auth::oauth::{Authorization, Returned, random_text};
+use crate::store::{StoreError, id_of};
+
+/// A registered client is used for further callers this long after a login with it has worked.
+const CLIENT_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
+/// Asking for this scope gets a refresh token from an issuer that has it.
+const OFFLINE: &str = "offline_access";
+
+/// A login whose browser is at the issuer.
+#[derive(Deserialize, Serialize)]
+pub struct Attempt {
+    /// Where the browser is to go.
+    pub url: Url,
+    pub state: String,
+    verifier: String,
+    redirect_uri: String,
+    scopes: Vec<String>,
+    client: IssuerClient,
+    must_name_issuer: bool,
+}
+
+impl Attempt {
+    /// How long a person has for a link, and again for the login that it starts.
+    pub const LIFETIME: Duration = Duration::from_secs(600);
+}
+
+impl From<String> for LoginError {
+    fn from(why: String) -> Self {
+        Self::Failed(why)
+    }
+}
+
+impl Account {
+    /// Begins a login, which asks for the scopes of the last one and those that a 403 has named.
+    pub async fn begin(&self, redirect_uri: &str) -> Result<Attempt, LoginError> {
+        let provider = &self.provider;
+        let found = provider.discover().await?;
+        let issuer = &found.issuer;
+        let endpoint = issuer.authorization_endpoint.as_ref();
+        let endpoint = endpoint.ok_or("it names no authorization URL".to_owned())?;
+        provider.reach.check_scheme(endpoint)?;
+        // Entra has PKCE and does not say so. An operator who has registered a client knows that.
+        let has_pkce = match &issuer.code_challenge_methods_supported {
+            Some(methods) => methods.iter().any(|method| method == "S256"),
+            None => !provider.site().oauth.client_id.is_empty() || found.resource.is_none(),
+        };
+        if !has_pkce {
+            return Err("its issuer does not offer PKCE with S256".to_owned().into());
+        }
+        let store = provider.store();
+        store.prepare().await?;
+        let wanted = store.wanted_scopes(&self.key).await?;
+        let mut scopes = union(found.scopes.iter().chain([&wanted]));
+        let mut supported = issuer.scopes_supported.iter().flatten();
+        // With no scope at all, an issuer grants its usual ones, which this one would replace.
+        if !scopes.is_empty() && supported.any(|scope| scope == OFFLINE) {
+            scopes = union(scopes.iter().map(String::as_str).chain([OFFLINE]));
+        }
+        let client = self.client_for(&found, redirect_uri, &scopes).await?;
+        let state = random_text();
+        let verifier = random_text();
+        let authorization = Authorization {
+            client_id: &client.id,
+            redirect_uri,
+            state: &state,
+            verifier: &verifier,
+            scopes: &scopes,
+            resource: found.resource.as_deref(),
+        };
+        Ok(Attempt {
+            url: authorization.url(endpoint.as_str())?,
+            state,
+            verifier,
+            redirect_uri: redirect_uri.into(),
+            scopes,
+            client,
+            must_name_issuer: issuer.authorization_response_iss_parameter_supported == Some(true),
+        })
+    }
+
+    /// The client of the settings, else their metadata document, else a registered one.
+    async fn client_for(
+        &self,
+        found: &Discovered,
+        redirect_uri: &str,
+        scopes: &[String],
+    ) -> Result<IssuerClient, LoginError> {
+        let site = self.provider.site();
+        if !site.oauth.client_id.is_empty() {
+            let client = IssuerClient::known_as(&site.oauth.client_id, found)?;
+            self.check_same_issuer(&client).await?;
+            return Ok(client);
+        }
+        let takes_document = found.issuer.client_id_metadata_document_supported == Some(true);
+        if let Some(document) = site
+            .oauth
+            .client_metadata_url
+            .as_ref()
+            .filter(|_| takes_document)
+        {
+            return Ok(IssuerClient::known_as(document.url().as_str(), found)?);
+        }
+        let registering = IssuerClient::register(&self.provider.reach, found, redirect_uri, scopes);
+        if self.key.caller.is_empty() {
+            return Ok(registering.await?);
+        }
+        // A client whose logins do not finish expires soon, as its issuer may have forgotten it.
+        let unregistered = serde_json::json!(IssuerClient::known_as("", found)?).to_string();
+        let note = id_of(&[
+            "client",
+            &site.name,
+            &unregistered,
+            redirect_uri,
+            &scopes.join(" "),
+        ]);
+        let store = self.provider.store();
+        if let Some(client) = store.note_for(&note, Attempt::LIFETIME).await? {
+            return Ok(client);
+        }
+        let mut client = registering.await?;
+        client.note = Some(note.clone());
+        store.put_note(&note, &client, Attempt::LIFETIME).await?;
+        Ok(client)
+    }
+
+    /// A client's secret is for one issuer, so an upstream must not be able to send it elsewhere.
+    async fn check_same_issuer(&self, client: &IssuerClient) -> Result<(), LoginError> {
+        let site = self.provider.site();
+        let before = self
+            .provider
+            .store()
+            .note::<String>(&self.issuer_note())
+            .await?;
+        let now = client.token_endpoint.origin().ascii_serialization();
+        match before.filter(|before| *before != now && site.oauth.issuer.is_none()) {
+            Some(before) => Err(LoginError::Failed(format!(
+                "it has moved from the issuer at {before} to {now}. If its client_id is for that \
+                 one, say so in {}",
+                site.key("issuer")
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    fn issuer_note(&self) -> String {
+        let site = self.provider.site();
+        id_of(&["issuer", &site.name, &site.address, &site.oauth.client_id])
+    }
+
+    /// Trades the browser's code for tokens, and keeps them.
+    pub async fn finish(&self, attempt: Attempt, returned: &Returned) -> Result<(), LoginError> {
+        let mut client = attempt.client;
+        if returned.state != attempt.state {
+            return Err("the answer is for another login".to_owned().into());
+        }
+        let form = [
+            ("grant_type", "authorization_code"),
+            (
+                "code",
+                returned.code(client.issuer.as_deref(), attempt.must_name_issuer)?,
+            ),
+            ("code_verifier", &attempt.verifier),
+            ("redirect_uri", &attempt.redirect_uri),
+        ];
+        let reply = client.ask(&self.provider.reach, &form).await;
+        let reply = reply.map_err(|refused| refused.message)?;
+        let tokens = Tokens::read(&reply, &attempt.scopes, client.clone())?;
+
+        let store = self.provider.store();
+        store
+            .save_login(&self.key, &tokens, &attempt.scopes.join(" "))
+            .await?;
+        self.take_change("an account was connected").await?;
+        if let Some(note) = &client.note {
+            store.put_note(note, &client, CLIENT_LIFETIME).await?;
+        }
+        if client.id == self.provider.site().oauth.client_id {
+            let origin = client.token_endpoint.origin().ascii_serialization();
+            store
+                .put_note(&self.issuer_note(), &origin, CLIENT_LIFETIME * 1200)
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Forgets the account, and asks its issuer to revoke it. It returns whether there was one.
+    pub async fn disconnect(&self) -> Result<bool, LoginError> {
+        let held = {
+            let _turn = self.turn.lock().await;
+            let held = self.read().await?;
+            self.provider.store().forget_account(&self.key).await?;
+            held
+        };
+        let Some(held) = held else {
+            return Ok(false);
+        };
+        self.take_change("an account was disconnected").await?;
+        let tokens = held.tokens;
+        let token = tokens
+            .refresh_token
+            .as_ref()
+            .unwrap_or(&tokens.access_token);
+        if let Err(error) = tokens.client.revoke(&self.provider.reach, token).await {
+            let upstream = &self.key.upstream;
+            tracing::warn!(
+                upstream,
+                error,
+                "the token was deleted here, but not revoked"
+            );
+        }
+        Ok(true)
+    }
+
+    async fn take_change(&self, what: &str) -> Result<(), LoginError> {
+        let caller = Some(&self.key.caller).filter(|name| !name.is_empty());
+        tracing::info!(upstream = self.key.upstream, caller, "{what}");
+        let _turn = self.turn.lock().await;
+        let reading = self.read().await;
+        self.announce();
+        reading.map(drop)
+    }
+
+    /// A ticket for a link, which this account's owner alone can use, once.
+    pub async fn new_ticket(&self) -> Result<String, StoreError> {
+        let ticket = random_text();
+        let note = self.note_id("ticket", &ticket);
+        self.provider
+            .store()
+            .put_note(&note, &(), Attempt::LIFETIME)
+            .await?;
+        Ok(ticket)
+    }
+
+    /// Uses a ticket up, and returns whether it was this account's and still good.
+    pub async fn take_ticket(&self, ticket: &str) -> Result<bool, StoreError> {
+        let note = self.note_id("ticket", ticket);
+        Ok(self
+            .provider
+            .store()
+            .take_note::<()>(&note)
+            .await?
+            .is_some())
+    }
+
+    /// Keeps an attempt for whichever replica its browser comes back to.
+    pub async fn keep_attempt(&self, attempt: &Attempt) -> Result<(), StoreError> {
+        let note = self.note_id("attempt", &attempt.state);
+        self.provider
+            .store()
+            .put_note(&note, attempt, Attempt::LIFETIME)
+            .await
+    }
+
+    /// The attempt with this state, once, if it is this account's.
+    pub async fn take_attempt(&self, state: &str) -> Result<Option<Attempt>, StoreError> {
+        let note = self.note_id("attempt", state);
+        self.provider.store().take_note(&note).await
+    }
+
+    /// The account is a part of the id, so nobody else can find the note or use it up.
+    fn note_id(&self, purpose: &str, secret: &str) -> String {
+        id_of(&[purpose, &self.key.id, secret])
+    }
+}

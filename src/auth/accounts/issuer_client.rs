@@ -1,0 +1,203 @@
+//! Who we are to an upstream's issuer, and our requests to its token endpoint.
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use reqwest::{Method, Response, header};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use url::{Url, form_urlencoded};
+
+use super::discovery::Discovered;
+use super::reach::{Reach, send};
+use crate::auth::oauth::{describe_error, read_json};
+use crate::settings::is_loopback;
+
+const BASIC: &str = "client_secret_basic";
+const POST: &str = "client_secret_post";
+
+/// Our client at one issuer. Its JSON is a part of the store's format.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct IssuerClient {
+    pub id: String,
+    /// That of a client which registered itself. One in the settings is read from there each time.
+    secret: Option<String>,
+    sends_secret_in_header: bool,
+    pub issuer: Option<String>,
+    pub token_endpoint: Url,
+    revocation_endpoint: Option<Url>,
+    pub resource: Option<String>,
+    /// The note in which a registration is kept for other callers.
+    pub note: Option<String>,
+}
+
+/// Why a token endpoint gave no token.
+pub struct Refused {
+    /// The issuer's `error`, or nothing if it did not say.
+    pub code: String,
+    pub message: String,
+}
+
+impl From<String> for Refused {
+    fn from(message: String) -> Self {
+        Self {
+            code: String::new(),
+            message,
+        }
+    }
+}
+
+impl IssuerClient {
+    /// A client that the issuer knows without a registration.
+    pub fn known_as(id: &str, found: &Discovered) -> Result<Self, String> {
+        let issuer = &found.issuer;
+        let token_endpoint = issuer.token_endpoint.clone();
+        Ok(Self {
+            id: id.into(),
+            secret: None,
+            sends_secret_in_header: takes(found, BASIC) || !takes(found, POST),
+            issuer: issuer.issuer.clone(),
+            token_endpoint: token_endpoint.ok_or("it names no token URL for this grant")?,
+            revocation_endpoint: issuer.revocation_endpoint.clone(),
+            resource: found.resource.clone(),
+            note: None,
+        })
+    }
+
+    /// Registers a new client, by RFC 7591.
+    pub async fn register(
+        reach: &Reach,
+        found: &Discovered,
+        redirect_uri: &str,
+        scopes: &[String],
+    ) -> Result<Self, String> {
+        let advice = format!(
+            "Register one there, and set {}",
+            reach.site.key("client_id")
+        );
+        let endpoint = found.issuer.registration_endpoint.as_ref();
+        let endpoint =
+            endpoint.ok_or_else(|| format!("its issuer does not register clients. {advice}"))?;
+        let mut methods = ["none", POST, BASIC].into_iter();
+        let method = methods
+            .find(|method| takes(found, method))
+            .unwrap_or("none");
+        let is_native =
+            Url::parse(redirect_uri).is_ok_and(|url| url.host_str().is_some_and(is_loopback));
+        let mut about = json!({
+            "client_name": "toolgate",
+            "application_type": if is_native { "native" } else { "web" },
+            "redirect_uris": [redirect_uri],
+            "grant_types": ["authorization_code", "refresh_token"],
+            "response_types": ["code"],
+            "token_endpoint_auth_method": method,
+        });
+        if !scopes.is_empty() {
+            about["scope"] = scopes.join(" ").into();
+        }
+        let request = reach.request(Method::POST, endpoint).await?.json(&about);
+        let reply = read_reply(send(request, endpoint).await?).await;
+        let reply = reply.map_err(|refused| {
+            format!("no client was registered: {}. {advice}", refused.message)
+        })?;
+        let id = reply["client_id"].as_str();
+        let id = id.ok_or("its issuer registered a client with no id")?;
+        let method = reply["token_endpoint_auth_method"]
+            .as_str()
+            .unwrap_or(method);
+        let secret = reply["client_secret"].as_str().filter(|_| method != "none");
+        Ok(Self {
+            secret: secret.map(Into::into),
+            sends_secret_in_header: method == BASIC,
+            ..Self::known_as(id, found)?
+        })
+    }
+
+    /// Asks for tokens. Issuers often misstate where they want a secret, so a client that is
+    /// refused tries the other place, and keeps to that if it works.
+    pub async fn ask(&mut self, reach: &Reach, form: &[(&str, &str)]) -> Result<Value, Refused> {
+        let mut form = form.to_vec();
+        let resource = self.resource.clone();
+        form.extend(resource.as_deref().map(|resource| ("resource", resource)));
+        let outcome = read_reply(self.post(reach, &self.token_endpoint, &form).await?).await;
+        let doubts_us = |refused: &Refused| {
+            ["invalid_client", "unauthorized_client", "invalid_request"].contains(&&*refused.code)
+        };
+        if !outcome.as_ref().is_err_and(doubts_us) || self.secret(reach).is_none() {
+            return outcome;
+        }
+        let other = Self {
+            sends_secret_in_header: !self.sends_secret_in_header,
+            ..self.clone()
+        };
+        let second = read_reply(other.post(reach, &self.token_endpoint, &form).await?).await;
+        second.inspect(|_| *self = other).or(outcome)
+    }
+
+    /// Tells the issuer that a token is no longer wanted, if it takes that, by RFC 7009.
+    pub async fn revoke(&self, reach: &Reach, token: &str) -> Result<(), String> {
+        let Some(endpoint) = &self.revocation_endpoint else {
+            return Ok(());
+        };
+        match self
+            .post(reach, endpoint, &[("token", token)])
+            .await?
+            .status()
+        {
+            status if status.is_success() => Ok(()),
+            status => Err(format!("its issuer answered HTTP {status}")),
+        }
+    }
+
+    fn secret<'a>(&'a self, reach: &'a Reach) -> Option<&'a str> {
+        let settings = &reach.site.oauth;
+        let preset = settings.client_secret.get();
+        let preset = preset.filter(|_| settings.client_id == self.id);
+        self.secret.as_deref().or(preset)
+    }
+
+    async fn post(
+        &self,
+        reach: &Reach,
+        url: &Url,
+        form: &[(&str, &str)],
+    ) -> Result<Response, String> {
+        let mut request = reach.request(Method::POST, url).await?;
+        let mut form = form.to_vec();
+        match self.secret(reach) {
+            Some(secret) if self.sends_secret_in_header => {
+                let encode =
+                    |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect();
+                let pair: [String; 2] = [encode(&self.id), encode(secret)];
+                let credentials = BASE64_STANDARD.encode(pair.join(":"));
+                request = request.header(header::AUTHORIZATION, format!("Basic {credentials}"));
+            }
+            secret => {
+                form.push(("client_id", &self.id));
+                form.extend(secret.map(|secret| ("client_secret", secret)));
+            }
+        }
+        send(request.form(&form), url).await
+    }
+}
+
+fn takes(found: &Discovered, method: &str) -> bool {
+    let methods = found.issuer.token_endpoint_auth_methods_supported.iter();
+    methods.flatten().any(|taken| taken == method)
+}
+
+/// GitHub and Slack report an error with the status 200.
+async fn read_reply(response: Response) -> Result<Value, Refused> {
+    let status = response.status();
+    let reply = read_json(response).await;
+    let said = reply.as_ref().unwrap_or(&Value::Null);
+    match said["error"].as_str() {
+        Some(code) if !status.is_server_error() => Err(Refused {
+            code: code.into(),
+            message: format!(
+                "its issuer refused ({})",
+                describe_error(code, said["error_description"].as_str())
+            ),
+        }),
+        _ if !status.is_success() => Err(format!("its issuer answered HTTP {status}").into()),
+        _ => Ok(reply?),
+    }
+}

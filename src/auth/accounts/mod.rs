@@ -1,0 +1,152 @@
+//! Our accounts at upstreams: the client's side of MCP's authorization flow.
+//!
+//! `Keyrings` has a `Keyring` for each upstream, and that an `Account` for the gateway or for each
+//! caller. An account's tokens are in the store, so every process and replica has the same ones.
+//!
+//! rmcp's own client keeps one person's tokens in one process, and follows any URL that a server
+//! names. This one needs the address guard, and a refresh that replicas share.
+
+mod account;
+mod attempt;
+mod challenge;
+mod discovery;
+mod issuer_client;
+mod keyring;
+mod reach;
+mod renew;
+mod site;
+mod tokens;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use account::{Account, Standing};
+use arc_swap::ArcSwap;
+pub use attempt::Attempt;
+pub use discovery::SecurityScheme;
+pub use keyring::Keyring;
+use parking_lot::Mutex;
+use site::Site;
+pub use tokens::Bearer;
+use tokio::sync::{Notify, watch};
+
+use crate::outbound::Guard;
+use crate::settings::Settings;
+use crate::store::{AccountKey, Store, StoreError};
+
+/// How soon a login or logout in another process takes effect.
+const POLL: Duration = Duration::from_secs(1);
+
+/// Why a request has no token. Each reads as the end of a sentence about the upstream.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum LoginError {
+    /// Only a person can help, and this says how.
+    #[error("{0}")]
+    Needed(String),
+    /// It may pass.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<StoreError> for LoginError {
+    fn from(error: StoreError) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+/// What all accounts have in common, and what a reload may change without ending their sessions.
+struct Common {
+    store: ArcSwap<Store>,
+    guard: ArcSwap<Guard>,
+    /// Grows with each login and logout, after which an account must be read again.
+    revision: watch::Sender<u64>,
+    changed_here: Notify,
+}
+
+impl Common {
+    fn note_change(&self) {
+        self.revision.send_modify(|revision| *revision += 1);
+    }
+}
+
+/// The keyring of each upstream that could take a login.
+pub struct Keyrings {
+    common: Arc<Common>,
+    by_upstream: Mutex<BTreeMap<String, Arc<Keyring>>>,
+}
+
+impl Keyrings {
+    /// The keyrings of these settings. The store is not opened yet.
+    pub fn new(settings: &Settings) -> Self {
+        let common = Common {
+            store: ArcSwap::new(Store::new(&settings.store, None)),
+            guard: ArcSwap::from_pointee(Guard::new(&[])),
+            revision: watch::Sender::new(0),
+            changed_here: Notify::new(),
+        };
+        let keyrings = Self {
+            common: Arc::new(common),
+            by_upstream: Mutex::default(),
+        };
+        keyrings.apply(settings);
+        keyrings
+    }
+
+    /// Takes new settings. An upstream whose login they leave alone keeps its keyring.
+    pub fn apply(&self, settings: &Settings) {
+        let common = &self.common;
+        let store = Store::new(&settings.store, Some(&self.store()));
+        if !Arc::ptr_eq(&common.store.swap(store.clone()), &store) {
+            common.note_change();
+        }
+        let guard = Guard::new(&settings.fetch.allow_networks);
+        common.guard.store(Arc::new(guard));
+
+        let mut keyrings = self.by_upstream.lock();
+        let mut before = std::mem::take(&mut *keyrings);
+        for (name, upstream) in &settings.upstreams {
+            let Some(site) = Site::of(name, upstream) else {
+                continue;
+            };
+            let same = before.remove(name).filter(|old| *old.site() == site);
+            let keyring = same.unwrap_or_else(|| Keyring::new(site, common));
+            keyrings.insert(name.clone(), keyring);
+        }
+    }
+
+    /// The store in force.
+    pub fn store(&self) -> Arc<Store> {
+        self.common.store.load_full()
+    }
+
+    /// One upstream's keyring.
+    pub fn get(&self, upstream: &str) -> Option<Arc<Keyring>> {
+        self.by_upstream.lock().get(upstream).cloned()
+    }
+
+    /// Tells of each account that any process connects or disconnects. It never returns.
+    pub async fn follow(&self, on_change: impl Fn(&AccountKey)) {
+        let mut known = HashSet::new();
+        let mut was_failing = false;
+        loop {
+            let _ = tokio::time::timeout(POLL, self.common.changed_here.notified()).await;
+            if self.by_upstream.lock().is_empty() {
+                continue;
+            }
+            let reading = self.store().logins_unless(&known).await;
+            match &reading {
+                Err(error) if !was_failing => tracing::warn!("{error}"),
+                Ok(logins) if was_failing || logins.is_some() => self.common.note_change(),
+                _ => {}
+            }
+            was_failing = reading.is_err();
+            if let Ok(Some(logins)) = reading {
+                let changed = logins.symmetric_difference(&known);
+                let changed: HashSet<_> = changed.map(|(key, _)| key).collect();
+                changed.into_iter().for_each(&on_change);
+                known = logins;
+            }
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Gets an account new tokens. A refresh token may work only once, so of all the calls and
+//! replicas that want that, one refreshes and the others wait for its tokens.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+use super::account::Held;
+use super::challenge::union;
+use super::issuer_client::{IssuerClient, Refused};
+use super::tokens::Tokens;
+use super::{Account, LoginError};
+use crate::auth::oauth::TIMEOUT;
+use crate::telemetry::metrics;
+
+/// The others wait this long for a process that has died while it was refreshing.
+const LEASE: Duration = TIMEOUT.saturating_add(Duration::from_secs(5));
+const LEASE_POLL: Duration = Duration::from_millis(50);
+/// New tokens are the only ones that work, so a store that is away is waited for.
+const SAVE_ATTEMPTS: usize = 30;
+/// After one of these errors, the same refresh token will never work.
+const FINAL_ERRORS: [&str; 4] = [
+    "invalid_grant",
+    "invalid_token",
+    "invalid_refresh_token",
+    "bad_refresh_token",
+];
+
+impl Account {
+    /// Tokens other than the `stale` ones. It runs to its end even if the call is cancelled, which
+    /// would otherwise lose them.
+    pub(super) async fn renew(self: &Arc<Self>, stale: Option<Held>) -> Result<Held, LoginError> {
+        let account = self.clone();
+        let renewing = tokio::spawn(async move { account.renew_in_turn(stale).await });
+        let stopped = |_| LoginError::Failed("the gateway is stopping".into());
+        renewing.await.map_err(stopped)?
+    }
+
+    async fn renew_in_turn(&self, stale: Option<Held>) -> Result<Held, LoginError> {
+        let is_newer = |held: &Held| {
+            let is_stale = |stale: &Held| stale.tokens.access_token == held.tokens.access_token;
+            !stale.as_ref().is_some_and(is_stale) && !held.tokens.is_due()
+        };
+        let _turn = self.turn.lock().await;
+        {
+            let known = self.known.lock();
+            if let Some(held) = known.held.as_ref().filter(|held| is_newer(held)) {
+                return Ok(held.clone());
+            }
+            if let Some((_, error)) = known
+                .paused
+                .as_ref()
+                .filter(|(end, _)| *end > Instant::now())
+            {
+                return Err(error.clone());
+            }
+        }
+        let outcome = if self.provider.site().uses_client_credentials() {
+            self.ask_as_a_client().await
+        } else {
+            self.refresh_once(is_newer).await
+        };
+        outcome.map_err(|error| match error {
+            LoginError::Failed(_) => self.pause(error),
+            LoginError::Needed(_) => error,
+        })
+    }
+
+    async fn ask_as_a_client(&self) -> Result<Held, LoginError> {
+        let provider = &self.provider;
+        let before = self.known.lock().held.clone();
+        let asking = async {
+            // The secret goes only to the issuer that this process first gave it to.
+            let (mut client, usual_scopes) = match before {
+                Some(held) => (held.tokens.client.clone(), held.tokens.scopes.clone()),
+                None => {
+                    let found = provider.discover().await?;
+                    let id = &provider.site().oauth.client_id;
+                    (IssuerClient::known_as(id, &found)?, found.scopes)
+                }
+            };
+            let scopes = union(usual_scopes.iter().chain(&self.known.lock().wanted_scopes));
+            let scope = scopes.join(" ");
+            let mut form = vec![("grant_type", "client_credentials")];
+            form.extend((!scopes.is_empty()).then_some(("scope", scope.as_str())));
+            let reply = client.ask(&provider.reach, &form).await?;
+            Ok::<_, Refused>(Tokens::read(&reply, &scopes, client)?)
+        };
+        let outcome = asking.await;
+        self.count(if outcome.is_ok() { "ok" } else { "failed" });
+        let no_token = |refused: Refused| format!("no token could be had: {}", refused.message);
+        let mut known = self.known.lock();
+        let held = Held {
+            tokens: Arc::new(outcome.map_err(no_token).map_err(LoginError::Failed)?),
+            login: 1,
+            version: 0,
+        };
+        Ok(known.held.insert(held).clone())
+    }
+
+    async fn refresh_once(&self, is_newer: impl Fn(&Held) -> bool) -> Result<Held, LoginError> {
+        let store = self.provider.store();
+        let had_login = self.known.lock().held.is_some();
+        loop {
+            let Some(held) = self.read().await? else {
+                return Err(self.needs_login(if had_login { " again" } else { "" }));
+            };
+            let refresh_token = match &held.tokens.refresh_token {
+                _ if is_newer(&held) => return Ok(held),
+                Some(token) => token,
+                None => return Err(self.needs_login(" again, as its token has ended")),
+            };
+            if store.lease(&self.key, held.version, LEASE).await? {
+                return self.refresh(&held, refresh_token).await;
+            }
+            sleep(LEASE_POLL).await;
+        }
+    }
+
+    async fn refresh(&self, old: &Held, refresh_token: &str) -> Result<Held, LoginError> {
+        let mut client = old.tokens.client.clone();
+        let form = [
+            ("grant_type", "refresh_token"),
+            ("refresh_token", refresh_token),
+        ];
+        let reply = client.ask(&self.provider.reach, &form).await;
+        let outcome = reply.and_then(|reply| Ok(Tokens::read(&reply, &old.tokens.scopes, client)?));
+        let upstream = &self.key.upstream;
+        let kept = match outcome {
+            Ok(mut new) => {
+                self.count("ok");
+                new.refresh_token
+                    .get_or_insert_with(|| refresh_token.into());
+                Some(new)
+            }
+            Err(refused) if self.is_final(&refused, &old.tokens.client).await => {
+                self.count("revoked");
+                let caller = Some(&self.key.caller).filter(|name| !name.is_empty());
+                tracing::warn!(
+                    upstream,
+                    caller,
+                    error = refused.message,
+                    "a login has ended"
+                );
+                None
+            }
+            Err(refused) => {
+                self.count("failed");
+                self.end_lease(old, Some(&old.tokens)).await?;
+                let why = format!("its token cannot be refreshed: {}", refused.message);
+                return Err(LoginError::Failed(why));
+            }
+        };
+        self.end_lease(old, kept.as_ref()).await?;
+        let held = self.read().await?;
+        if kept.is_none() {
+            self.announce();
+        }
+        held.ok_or_else(|| self.needs_login(" again, as the last login was revoked"))
+    }
+
+    /// A wrong secret in the settings can be mended, but a client that the issuer has forgotten
+    /// must be registered anew.
+    async fn is_final(&self, refused: &Refused, client: &IssuerClient) -> bool {
+        let doubts_client = ["invalid_client", "unauthorized_client"].contains(&&*refused.code);
+        let is_forgotten = doubts_client && client.id != self.provider.site().oauth.client_id;
+        if let Some(note) = client.note.as_ref().filter(|_| is_forgotten) {
+            let _ = self.provider.store().take_note::<IssuerClient>(note).await;
+        }
+        is_forgotten || FINAL_ERRORS.contains(&&*refused.code)
+    }
+
+    async fn end_lease(&self, old: &Held, tokens: Option<&Tokens>) -> Result<(), LoginError> {
+        let mut attempts_left = SAVE_ATTEMPTS;
+        loop {
+            match self
+                .provider
+                .store()
+                .end_lease(&self.key, old.login, tokens)
+                .await
+            {
+                Err(_) if attempts_left > 0 => attempts_left -= 1,
+                outcome => return Ok(outcome?),
+            }
+            sleep(Duration::from_secs(1)).await;
+        }
+    }
+
+    fn count(&self, outcome: &str) {
+        metrics::count_refresh(&self.key.upstream, outcome);
+    }
+}

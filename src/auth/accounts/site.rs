@@ -1,0 +1,91 @@
+//! What the settings say about logging in to one upstream.
+
+use reqwest::header::HeaderMap;
+use rustls::pki_types::CertificateDer;
+use url::Url;
+
+use crate::settings::{DocumentPlace, Launch, OAuthGrant, Upstream, UpstreamOAuth};
+
+/// One upstream, as far as its logins depend on it.
+#[derive(PartialEq)]
+pub struct Site {
+    pub name: String,
+    /// Its accounts are bound to this: its URL, or that or the path of its document.
+    pub address: String,
+    /// The URL that its tokens are for, unless only a document knows that.
+    pub url: Option<Url>,
+    /// The URLs that the operator gave for it, whose hosts need no guard.
+    pub own_urls: Vec<Url>,
+    pub kind: Kind,
+    pub headers: HeaderMap,
+    pub certificates: Vec<CertificateDer<'static>>,
+    pub oauth: UpstreamOAuth,
+    /// It has an `oauth` table, so it is known to need a login.
+    pub is_set_up: bool,
+}
+
+/// Where an upstream says how to log in.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Mcp,
+    ApiByUrl,
+    /// The operator has chosen every URL in its document.
+    ApiByFile,
+}
+
+impl Site {
+    /// The site of an upstream that could take a login.
+    pub fn of(name: &str, upstream: &Upstream) -> Option<Self> {
+        if !upstream.takes_a_login() {
+            return None;
+        }
+        let site = |url: Option<&Url>, headers: &HeaderMap, certificates: &[_]| Self {
+            name: name.into(),
+            address: url.map(Url::to_string).unwrap_or_default(),
+            url: url.cloned(),
+            own_urls: url.into_iter().cloned().collect(),
+            kind: Kind::Mcp,
+            headers: headers.clone(),
+            certificates: certificates.to_vec(),
+            oauth: upstream.oauth.clone().unwrap_or_default(),
+            is_set_up: upstream.oauth.is_some(),
+        };
+        if let Some(Launch::Url {
+            url,
+            headers,
+            certificates,
+            ..
+        }) = &upstream.launch
+        {
+            return Some(site(Some(url.url()), headers, certificates));
+        }
+        let api = upstream.api.as_ref()?;
+        let base_url = api.base_url.as_ref().map(|base| base.url());
+        let mut site = site(base_url, &api.headers, &api.certificates);
+        let document = match &api.document {
+            DocumentPlace::Url(url) => {
+                site.kind = Kind::ApiByUrl;
+                site.own_urls.push(url.url().clone());
+                url.url().to_string()
+            }
+            DocumentPlace::File(path) => {
+                site.kind = Kind::ApiByFile;
+                std::path::absolute(path).ok()?.display().to_string()
+            }
+        };
+        if base_url.is_none() {
+            site.address = document;
+        }
+        Some(site)
+    }
+
+    /// Whether the gateway gets its tokens with no person's help.
+    pub fn uses_client_credentials(&self) -> bool {
+        self.oauth.grant == OAuthGrant::ClientCredentials
+    }
+
+    /// The setting of this name in its `oauth` table.
+    pub fn key(&self, name: &str) -> String {
+        format!("upstreams.{}.oauth.{name}", self.name)
+    }
+}

@@ -1,0 +1,74 @@
+//! One login's tokens. Their JSON is a part of the store's format.
+
+use std::time::Duration;
+
+use reqwest::header::HeaderValue;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::challenge::union;
+use super::issuer_client::IssuerClient;
+use crate::store::{millis, now_millis};
+
+/// A token is renewed this long before its end, or a quarter of its life if that is less.
+const MARGIN: Duration = Duration::from_secs(30);
+
+/// What an issuer has given us, and how to get more.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Tokens {
+    pub access_token: String,
+    pub refresh_token: Option<String>,
+    /// In milliseconds since 1970, like the next.
+    renew_at: Option<i64>,
+    expires_at: Option<i64>,
+    pub scopes: Vec<String>,
+    pub client: IssuerClient,
+}
+
+/// What one request is sent with.
+#[derive(Clone)]
+pub struct Bearer {
+    pub header: HeaderValue,
+    /// Tells one login from the next. A refresh keeps it.
+    pub login: i64,
+}
+
+impl Tokens {
+    /// Reads a token endpoint's reply to a request for these scopes.
+    pub fn read(reply: &Value, scopes: &[String], client: IssuerClient) -> Result<Self, String> {
+        let text = |key: &str| reply[key].as_str().filter(|text| !text.is_empty());
+        let is_sendable = |token: &&str| token.bytes().all(|byte| byte.is_ascii_graphic());
+        let access_token = text("access_token").filter(is_sendable);
+        let access_token = access_token.ok_or("its issuer gave no access token")?;
+        let seconds = reply["expires_in"].as_f64();
+        let seconds = seconds.or_else(|| text("expires_in")?.parse().ok());
+        let lifetime = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let lifetime = lifetime.filter(|lifetime| !lifetime.is_zero());
+        let after = |time: Duration| now_millis().saturating_add(millis(time));
+        Ok(Self {
+            access_token: access_token.into(),
+            refresh_token: text("refresh_token").map(Into::into),
+            renew_at: lifetime.map(|life| after(life - MARGIN.min(life / 4))),
+            expires_at: lifetime.map(after),
+            scopes: text("scope").map_or_else(|| scopes.to_vec(), |given| union([given])),
+            client,
+        })
+    }
+
+    /// Whether the access token is near its end.
+    pub fn is_due(&self) -> bool {
+        self.renew_at.is_some_and(|time| time <= now_millis())
+    }
+
+    /// Whether the access token is past its end.
+    pub fn has_expired(&self) -> bool {
+        self.expires_at.is_some_and(|time| time <= now_millis())
+    }
+
+    /// The header for a request under this login.
+    pub fn bearer(&self, login: i64) -> Option<Bearer> {
+        let mut header = HeaderValue::try_from(format!("Bearer {}", self.access_token)).ok()?;
+        header.set_sensitive(true);
+        Some(Bearer { header, login })
+    }
+}

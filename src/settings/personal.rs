@@ -1,0 +1,135 @@
+//! The parts of an upstream's settings that differ by caller.
+
+use reqwest::header::{self, HeaderName, HeaderValue};
+
+use super::{CallerField, CallerText, Settings, scrub};
+
+/// The headers, parameters, variables and arguments that hold a `${caller.…}` or `${request.…}`.
+#[derive(Clone, Default, PartialEq)]
+pub struct Personal {
+    pub(super) headers: Vec<(HeaderName, CallerText)>,
+    pub(super) query: Vec<(String, CallerText)>,
+    pub(super) env: Vec<(String, CallerText)>,
+    /// Each with its place among all the arguments.
+    pub(super) args: Vec<(usize, CallerText)>,
+}
+
+/// A `Personal` with one caller's values.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct PersonalValues {
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+    pub query: Vec<(String, String)>,
+    pub env: Vec<(String, String)>,
+    pub args: Vec<(usize, String)>,
+}
+
+impl Personal {
+    /// Whether all callers get the same.
+    pub fn is_empty(&self) -> bool {
+        self.named_texts().next().is_none()
+    }
+
+    /// Each text, with the name of its header, parameter or variable.
+    fn named_texts(&self) -> impl Iterator<Item = (&str, &CallerText)> {
+        let headers = self.headers.iter();
+        let headers = headers.map(|(name, text)| (name.as_str(), text));
+        let others = self.query.iter().chain(&self.env);
+        let others = others.map(|(name, text)| (name.as_str(), text));
+        let args = self.args.iter().map(|(_, text)| ("", text));
+        headers.chain(others).chain(args)
+    }
+
+    /// Whether it has a header of this name.
+    pub fn has_header(&self, name: &HeaderName) -> bool {
+        self.headers.iter().any(|(own, _)| own == name)
+    }
+
+    /// Fills in a caller's values, each of which stays one value. The error names the field.
+    pub fn fill(
+        &self,
+        value_of: impl Fn(&CallerField) -> Result<String, String>,
+    ) -> Result<PersonalValues, String> {
+        let without = |is_banned: fn(char) -> bool, text: &CallerText| {
+            text.fill(|field| {
+                let value = value_of(field)?;
+                match value.chars().find(|letter| is_banned(*letter)) {
+                    Some(letter) => Err(format!("the value of {field} may not hold {letter:?}")),
+                    None => Ok(value),
+                }
+            })
+        };
+        let mut values = PersonalValues::default();
+        for (name, text) in &self.headers {
+            let filled = match *name {
+                header::COOKIE => without(|letter| letter.is_control() || letter == ';', text)?,
+                _ => without(char::is_control, text)?,
+            };
+            let value = HeaderValue::from_bytes(filled.trim().as_bytes());
+            let value = value.map_err(|_| format!("the header {name} cannot be sent"))?;
+            values.headers.push((name.clone(), value));
+        }
+        for (name, text) in &self.query {
+            values.query.push((name.clone(), text.fill(&value_of)?));
+        }
+        for (name, text) in &self.env {
+            let filled = without(|letter| letter == '\0', text)?;
+            values.env.push((name.clone(), filled));
+        }
+        for (place, text) in &self.args {
+            let filled = without(|letter| letter == '\0', text)?;
+            if let Some(field) = text.first_field().filter(|_| filled.starts_with('-')) {
+                return Err(format!(
+                    "the value of {field} starts with -, which would be read as an option"
+                ));
+            }
+            values.args.push((*place, filled));
+        }
+        Ok(values)
+    }
+}
+
+impl Settings {
+    /// Each field that goes to an upstream or a declared tool, with the name of what holds it.
+    pub fn caller_fields(&self) -> Vec<(&str, &CallerField)> {
+        let mut fields = Vec::new();
+        for upstream in self.upstreams.values() {
+            for (name, text) in upstream.personal.named_texts() {
+                fields.extend(text.fields().map(|field| (name, field)));
+            }
+        }
+        for tool in self.declarations() {
+            fields.extend(tool.caller_fields().into_iter().map(|field| ("", field)));
+        }
+        fields
+    }
+
+    /// The request's headers that some setting names. It is `None` if neither these nor the
+    /// gateway's own URL, for a link, are needed.
+    pub fn wanted_headers(&self) -> Option<Vec<HeaderName>> {
+        let mut names = Vec::new();
+        for (_, field) in self.caller_fields() {
+            if let CallerField::Header(name) = field
+                && !names.contains(name)
+            {
+                names.push(name.clone());
+            }
+        }
+        let makes_links = self
+            .upstreams
+            .values()
+            .any(|upstream| upstream.is_per_caller());
+        (makes_links || !names.is_empty()).then_some(names)
+    }
+
+    /// A value that is sent as a credential is a secret, whatever its own name.
+    pub(super) fn remember_secret_vars(&self) {
+        for (holder, field) in self.caller_fields() {
+            if let CallerField::Var(name) = field
+                && scrub::names_a_secret(holder)
+            {
+                let values = self.grants().filter_map(|grant| grant.vars.0.get(name));
+                values.for_each(|value| scrub::remember(value));
+            }
+        }
+    }
+}

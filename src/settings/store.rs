@@ -1,0 +1,77 @@
+//! Defines `[store]`, which says where logins are kept.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use url::Url;
+
+use super::{Secret, Variables, scrub, shown};
+
+/// `[store]` names a database, and the secret that encrypts the tokens in it.
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Store {
+    #[serde(serialize_with = "shown::url")]
+    url: Option<String>,
+    pub secret: Secret,
+    #[serde(skip)]
+    pub place: StorePlace,
+}
+
+/// Where the store is.
+#[derive(Clone, Default, PartialEq)]
+pub enum StorePlace {
+    File(PathBuf),
+    Postgres(String),
+    /// No URL is set, and the user has no home folder.
+    #[default]
+    Nowhere,
+}
+
+impl std::fmt::Debug for Store {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(scrub::HIDDEN)
+    }
+}
+
+impl Store {
+    /// Sets `place`, or says what is wrong.
+    pub(super) fn resolve(&mut self, variables: &Variables) -> Result<(), &'static str> {
+        self.url.take_if(|url| url.trim().is_empty());
+        let url = self.url.as_deref().unwrap_or_default().trim();
+        scrub::remember_url(url);
+        self.place = match url.split_once(':') {
+            None if url.is_empty() => usual_place(variables),
+            Some(("sqlite", path)) => file(path.strip_prefix("//").unwrap_or(path))?,
+            Some(("postgres" | "postgresql", _)) if Url::parse(url).is_ok() => {
+                if self.secret.get().is_none() {
+                    return Err("store.secret: PostgreSQL needs one, to encrypt the tokens with");
+                }
+                StorePlace::Postgres(url.into())
+            }
+            _ => {
+                return Err("store.url: expected sqlite:PATH or postgres://user:password@host/db");
+            }
+        };
+        Ok(())
+    }
+}
+
+fn file(path: &str) -> Result<StorePlace, &'static str> {
+    let is_plain = !path.contains('?') && !path.starts_with([':', '~']);
+    let absolute = std::path::absolute(path).ok().filter(|_| is_plain);
+    absolute
+        .map(StorePlace::File)
+        .ok_or("store.url: after sqlite: comes the path of a file, with no options and no ~")
+}
+
+fn usual_place(variables: &Variables) -> StorePlace {
+    let folder = |name: &str| {
+        let path = PathBuf::from(variables.get(name)?);
+        path.is_absolute().then_some(path)
+    };
+    let state = folder("XDG_STATE_HOME").or_else(|| Some(folder("HOME")?.join(".local/state")));
+    state.map_or(StorePlace::Nowhere, |state| {
+        StorePlace::File(state.join("toolgate/toolgate.db"))
+    })
+}

@@ -1,0 +1,277 @@
+//! Stands before an upstream with `per_caller`. A caller who has not connected their account finds
+//! one tool there, which gives them a link to the console.
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use serde_json::json;
+use tokio::time::timeout;
+
+use super::failure::NEEDS_LOGIN;
+use super::rest::target::encode;
+use super::{Failure, Listing, RequestContext, Source, Topic, Watch};
+use crate::auth::Caller;
+use crate::auth::accounts::{Account, Attempt, Keyring, LoginError, Standing};
+use crate::limits::Deadline;
+use crate::protocol::shape::text_block;
+use crate::protocol::{ClientProfile, Era, Json, Object, Request, method};
+use crate::tools::portable_name;
+
+/// The tool's own name. A request for it never goes on to the upstream.
+pub const CONNECT_TOOL: &str = "toolgate/connect";
+
+/// An upstream, for those callers who have an account there.
+pub struct Connect {
+    name: String,
+    upstream: Arc<dyn Source>,
+    keyring: Arc<Keyring>,
+    only_connect: Arc<Listing>,
+    nothing: Arc<Listing>,
+}
+
+impl Connect {
+    /// Puts the tool before this upstream.
+    pub fn new(name: &str, upstream: Arc<dyn Source>, keyring: Arc<Keyring>) -> Self {
+        let tool = json!({
+            "name": CONNECT_TOOL,
+            "title": format!("Connect {name}"),
+            "description": format!(
+                "Gives the user a link with which to connect their own {name} account. The tools \
+                 of {name} appear once they have."
+            ),
+            "inputSchema": { "type": "object", "properties": {} },
+            "annotations": { "readOnlyHint": true },
+        });
+        let only_connect = Listing {
+            tools: [tool.into()].into(),
+            ..Listing::default()
+        };
+        Self {
+            name: name.into(),
+            upstream,
+            keyring,
+            only_connect: Arc::new(only_connect),
+            nothing: Arc::default(),
+        }
+    }
+
+    fn standing(&self, caller: &Caller) -> Standing {
+        let account = self.keyring.account_of(caller);
+        account.map_or(Standing::Unknown, |account| account.standing())
+    }
+
+    /// The upstream may refuse an account that the store still has.
+    fn must_connect(&self, context: &RequestContext) -> bool {
+        match self.standing(&context.caller) {
+            Standing::Unknown | Standing::Disconnected => true,
+            Standing::Connected(_) => {
+                matches!(
+                    self.upstream.obstacle(context),
+                    Some(Failure::Told(NEEDS_LOGIN, _))
+                )
+            }
+        }
+    }
+
+    fn failure(&self, error: impl Into<LoginError>) -> Failure {
+        Failure::of(&format!("Upstream {}", self.name), error.into().into())
+    }
+
+    /// The caller's account, and whether that is connected.
+    async fn account(&self, caller: &Caller) -> Result<(Arc<Account>, bool), Failure> {
+        let account = self.keyring.account_of(caller).ok_or(Failure::NotMine)?;
+        let is_connected = account.is_connected().await;
+        Ok((account, is_connected.map_err(|error| self.failure(error))?))
+    }
+
+    /// The person who started this process has no link, and uses `toolgate login`.
+    async fn link(&self, account: &Account, caller: &Caller) -> Result<String, Failure> {
+        let http = caller.http.as_ref();
+        let http = http.ok_or_else(|| self.failure(account.needs_login("")))?;
+        let ticket = account.new_ticket().await;
+        let ticket = ticket.map_err(|error| self.failure(error))?;
+        let name = encode(&self.name);
+        Ok(format!(
+            "{}/console/#accounts/{name}/{ticket}",
+            http.base_url
+        ))
+    }
+
+    async fn connect(
+        &self,
+        context: &RequestContext,
+        deadline: &Arc<Deadline>,
+    ) -> Result<Json, Failure> {
+        let name = &self.name;
+        let (account, _) = self.account(&context.caller).await?;
+        let before = account.standing();
+        let link = self.link(&account, &context.caller).await?;
+        let id = hex::encode(rand::random::<[u8; 16]>());
+        let mut params = Object::default()
+            .with("mode", "url")
+            .with("url", link.as_str())
+            .with("message", format!("Connect your {name} account.").as_str());
+        if context.client.era == Era::Handshake {
+            params.set("elicitationId", id.as_str());
+        }
+        let question = Request::new(method::ELICIT, params);
+        let mut answer = None;
+        if context.client.capabilities.check(&question).is_ok() {
+            let _waiting_for_the_user = deadline.pause();
+            answer = context.downstream.request(question).await.ok();
+        }
+        let action = answer.and_then(|answer| Some(answer.object()?.text("action")?.into_owned()));
+        let text = match action.as_deref() {
+            Some("accept")
+                if account.is_connected().await.is_ok() && account.standing() != before =>
+            {
+                format!("The account is connected. List the tools again to find those of {name}.")
+            }
+            Some("accept") => {
+                announce_completion(account, before, id, &context.client);
+                format!(
+                    "The user has been given a link. The tools of {name} appear once they have \
+                     used it."
+                )
+            }
+            Some(_) => format!("The user chose not to connect their {name} account."),
+            None => invitation(&link),
+        };
+        Ok(Object::default()
+            .with("content", vec![text_block(&text)])
+            .into())
+    }
+
+    async fn call(
+        &self,
+        request: Request,
+        context: &RequestContext,
+        deadline: &Arc<Deadline>,
+    ) -> Result<Json, Failure> {
+        let is_tool_call = request.method == method::CALL_TOOL;
+        if is_tool_call && request.params.says("name", CONNECT_TOOL) {
+            return self.connect(context, deadline).await;
+        }
+        let (account, is_connected) = self.account(&context.caller).await?;
+        let outcome = if is_connected {
+            self.upstream.handle(request, context, deadline).await
+        } else {
+            Err(self.failure(account.needs_login("")))
+        };
+        match outcome {
+            Err(Failure::Told(NEEDS_LOGIN, why))
+                if is_tool_call && context.caller.http.is_some() =>
+            {
+                let link = self.link(&account, &context.caller).await?;
+                Err(Failure::Told(
+                    NEEDS_LOGIN,
+                    format!("{why}. {}", invitation(&link)),
+                ))
+            }
+            other => other,
+        }
+    }
+}
+
+fn invitation(link: &str) -> String {
+    let minutes = Attempt::LIFETIME.as_secs() / 60;
+    format!(
+        "Ask the user to open this link, which works once, for them alone and for {minutes} \
+         minutes: {link}"
+    )
+}
+
+/// An older client may wait to hear that its user has finished.
+fn announce_completion(
+    account: Arc<Account>,
+    before: Standing,
+    id: String,
+    client: &ClientProfile,
+) {
+    let Some(session) = client
+        .session
+        .clone()
+        .filter(|_| client.era == Era::Handshake)
+    else {
+        return;
+    };
+    tokio::spawn(session.ended.run_until_cancelled_owned(async move {
+        if timeout(Attempt::LIFETIME * 2, account.changed_from(before))
+            .await
+            .is_ok()
+        {
+            let params = Object::default().with("elicitationId", id.as_str());
+            session
+                .downstream
+                .notify(Request::new(method::ELICITATION_COMPLETE, params));
+        }
+    }));
+}
+
+impl Source for Connect {
+    fn listed(&self, context: Option<&RequestContext>) -> Arc<Listing> {
+        match context {
+            Some(context) if self.standing(&context.caller) == Standing::Unknown => {
+                self.nothing.clone()
+            }
+            Some(context) if self.must_connect(context) => self.only_connect.clone(),
+            _ => self.upstream.listed(context),
+        }
+    }
+
+    fn list<'a>(&'a self, context: Option<&'a RequestContext>) -> BoxFuture<'a, Arc<Listing>> {
+        let Some(context) = context else {
+            return self.upstream.list(None);
+        };
+        async move {
+            match self.account(&context.caller).await {
+                Ok((_, true)) => drop(self.upstream.list(Some(context)).await),
+                // If the store has failed, the tool will say so.
+                _ => return self.only_connect.clone(),
+            }
+            self.listed(Some(context))
+        }
+        .boxed()
+    }
+
+    fn obstacle(&self, context: &RequestContext) -> Option<Failure> {
+        if !self.must_connect(context) {
+            return self.upstream.obstacle(context);
+        }
+        let name = &self.name;
+        let message = format!(
+            "Upstream {name} cannot be used: it needs you to connect your account. Call \
+             {}__connect",
+            portable_name(name)
+        );
+        Some(Failure::Told(NEEDS_LOGIN, message))
+    }
+
+    fn handle<'a>(
+        &'a self,
+        request: Request,
+        context: &'a RequestContext,
+        deadline: &'a Arc<Deadline>,
+    ) -> BoxFuture<'a, Result<Json, Failure>> {
+        self.call(request, context, deadline).boxed()
+    }
+
+    fn subscribe<'a>(
+        &'a self,
+        topic: &'a Topic,
+        context: &'a RequestContext,
+    ) -> BoxFuture<'a, Result<Watch, Failure>> {
+        async move {
+            match self.account(&context.caller).await? {
+                (_, true) => self.upstream.subscribe(topic, context).await,
+                (account, false) => Err(self.failure(account.needs_login(""))),
+            }
+        }
+        .boxed()
+    }
+
+    fn notify(&self, notification: &Request, caller: &Caller, client: &ClientProfile) {
+        self.upstream.notify(notification, caller, client);
+    }
+}

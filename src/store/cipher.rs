@@ -1,0 +1,142 @@
+//! Encrypts what the store keeps secret, with AES-256-GCM under a key from `store.secret`.
+
+use std::io::{ErrorKind, Write};
+use std::num::NonZeroU32;
+use std::path::Path;
+
+use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
+use aws_lc_rs::pbkdf2::{self, PBKDF2_HMAC_SHA256};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use sqlx::AnyPool;
+
+use super::StoreError;
+use super::open::create_private;
+use crate::settings::{self, StorePlace};
+
+/// A person may have chosen the secret. This is a part of the store's format.
+const ROUNDS: NonZeroU32 = NonZeroU32::MIN.saturating_add(99_999);
+const PROOF: &str = "proof";
+
+/// The key of one store.
+pub struct Cipher(RandomizedNonceKey);
+
+impl Cipher {
+    /// The first secret that a store is used with stays its secret, and any other is refused. The
+    /// store keeps a salt, and a text that was sealed under the right key.
+    pub async fn unlock(settings: &settings::Store, pool: &AnyPool) -> Result<Self, StoreError> {
+        let read_lock = || {
+            sqlx::query_scalar::<_, String>("SELECT value FROM store_info WHERE name = 'lock'")
+                .fetch_optional(pool)
+        };
+        let mut lock = read_lock().await?;
+        let (secret, origin) = secret(settings, lock.is_none())?;
+        if lock.is_none() {
+            let salt = hex::encode(rand::random::<[u8; 16]>());
+            let proof = Self::derive(&secret, &salt).await?.seal(&PROOF, PROOF)?;
+            sqlx::query(
+                "INSERT INTO store_info (name, value) VALUES ('lock', $1) ON CONFLICT DO NOTHING",
+            )
+            .bind(format!("{salt} {proof}"))
+            .execute(pool)
+            .await?;
+            // Another process may have been first.
+            lock = read_lock().await?;
+        }
+        let lock = lock.unwrap_or_default();
+        let (salt, proof) = lock.split_once(' ').unwrap_or_default();
+        let cipher = Self::derive(&secret, salt).await?;
+        cipher.open::<String>(proof, PROOF).map_err(|_| {
+            StoreError(format!(
+                "{origin} is not the secret that it was encrypted with. Nothing was changed"
+            ))
+        })?;
+        Ok(cipher)
+    }
+
+    async fn derive(secret: &str, salt: &str) -> Result<Self, StoreError> {
+        let secret = secret.as_bytes().to_vec();
+        let salt = salt.as_bytes().to_vec();
+        let deriving = tokio::task::spawn_blocking(move || {
+            let mut key = [0; 32];
+            pbkdf2::derive(PBKDF2_HMAC_SHA256, ROUNDS, &salt, &secret, &mut key);
+            RandomizedNonceKey::new(&AES_256_GCM, &key).ok()
+        });
+        let key = deriving.await.ok().flatten();
+        key.map(Self)
+            .ok_or_else(|| StoreError("its key cannot be made".into()))
+    }
+
+    /// Encrypts a value so that it opens only under the same `row`, and cannot be moved to another.
+    pub fn seal(&self, value: &impl Serialize, row: &str) -> Result<String, StoreError> {
+        let sealed = serde_json::to_vec(value).ok().and_then(|mut bytes| {
+            let nonce = self.0.seal_in_place_append_tag(Aad::from(row), &mut bytes);
+            Some([nonce.ok()?.as_ref(), bytes.as_slice()].concat())
+        });
+        let sealed = sealed.ok_or_else(|| StoreError("a value cannot be encrypted".into()))?;
+        Ok(BASE64_STANDARD.encode(sealed))
+    }
+
+    /// Opens what `seal` gave.
+    pub fn open<T: DeserializeOwned>(&self, sealed: &str, row: &str) -> Result<T, StoreError> {
+        let open = || {
+            let mut bytes = BASE64_STANDARD.decode(sealed).ok()?;
+            let (nonce, rest) = bytes.split_at_mut_checked(NONCE_LEN)?;
+            let nonce = Nonce::try_assume_unique_for_key(nonce).ok()?;
+            let plain = self.0.open_in_place(nonce, Aad::from(row), rest).ok()?;
+            serde_json::from_slice(plain).ok()
+        };
+        open().ok_or_else(|| StoreError("one of its rows is damaged. Log in again".into()))
+    }
+}
+
+/// The secret, and what a message calls the place that it came from.
+fn secret(settings: &settings::Store, is_new: bool) -> Result<(String, String), StoreError> {
+    match (settings.secret.get(), &settings.place) {
+        (Some(secret), _) => Ok((secret.into(), "store.secret".into())),
+        (None, StorePlace::File(database)) => {
+            let path = database.with_added_extension("key");
+            let secret = read_key_file(&path, is_new).map_err(|error| {
+                StoreError(format!(
+                    "its key file {} cannot be read: {error}. Restore that, or set store.secret \
+                     as it was. Nothing was changed",
+                    path.display()
+                ))
+            })?;
+            Ok((secret, path.display().to_string()))
+        }
+        (None, _) => Err(StoreError("store.secret is not set".into())),
+    }
+}
+
+fn read_key_file(path: &Path, may_make: bool) -> std::io::Result<String> {
+    if may_make && !path.exists() {
+        match create_private(path) {
+            Ok(mut file) => {
+                file.write_all(hex::encode(rand::random::<[u8; 32]>()).as_bytes())?;
+                file.sync_all()?;
+            }
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            Err(error) => return Err(error),
+        }
+    }
+    match std::fs::read_to_string(path)?.trim() {
+        "" => Err(std::io::Error::other("it is empty")),
+        secret => Ok(secret.into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_value_opens_only_in_its_own_row() {
+        let cipher = Cipher::derive("secret", "salt").await.unwrap();
+        let sealed = cipher.seal(&"token", "ana").unwrap();
+        assert_eq!(cipher.open::<String>(&sealed, "ana").unwrap(), "token");
+        assert!(cipher.open::<String>(&sealed, "ben").is_err());
+        assert!(cipher.open::<String>(&sealed[..8], "ana").is_err());
+    }
+}

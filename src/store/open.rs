@@ -1,0 +1,71 @@
+//! Connects to the database. A file that is made here is private to the user.
+
+use std::fs::{DirBuilder, File, OpenOptions};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::Path;
+use std::time::Duration;
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
+use sqlx::{AnyConnection, AnyPool, ConnectOptions, Connection};
+
+use super::{StoreError, migrate};
+use crate::settings::StorePlace;
+
+const MAX_CONNECTIONS: u32 = 4;
+const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Opens the database in today's format.
+pub async fn open(place: &StorePlace) -> Result<AnyPool, StoreError> {
+    let url = match place {
+        StorePlace::File(path) => {
+            make_file(path)?;
+            let path = path.to_string_lossy();
+            format!("sqlite:{}", utf8_percent_encode(&path, NON_ALPHANUMERIC))
+        }
+        StorePlace::Postgres(url) => url.clone(),
+        StorePlace::Nowhere => {
+            let why = "there is no home folder to keep it in. Set store.url";
+            return Err(StoreError(why.into()));
+        }
+    };
+    sqlx::any::install_default_drivers();
+    let options = url.parse::<AnyConnectOptions>()?;
+    let options = options.disable_statement_logging();
+    // A pool would try again until its time is up, and then not say what was wrong.
+    let mut first = AnyConnection::connect_with(&options).await?;
+    migrate::run(&mut first, matches!(place, StorePlace::File(_))).await?;
+    first.close().await?;
+    let pool = AnyPoolOptions::new()
+        .max_connections(MAX_CONNECTIONS)
+        .acquire_timeout(ACQUIRE_TIMEOUT);
+    Ok(pool.connect_lazy_with(options))
+}
+
+/// SQLite gives its other files the permissions of this one.
+fn make_file(path: &Path) -> Result<(), StoreError> {
+    match create_private(path) {
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(StoreError(format!(
+            "{} cannot be made: {error}. Set store.url to a place that can be written",
+            path.display()
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Makes a new file, and its folders, for this user alone. It never opens one that exists, since
+/// closing that would drop SQLite's locks.
+pub fn create_private(path: &Path) -> io::Result<File> {
+    if let Some(folder) = path.parent() {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(folder)?;
+    }
+    OpenOptions::new()
+        .write(true)
+        .create_new(true)
+        .mode(0o600)
+        .open(path)
+}
