@@ -12,21 +12,14 @@ from dataclasses import dataclass, field
 from statistics import median, quantiles
 
 import chart
-from harness import BINARY, ROOT, SUM, TOKEN, Running, call, open_session, serving
+import harness
+from harness import BINARY, GUARDED, HEADERS, ROOT, SUM, Running, call, open_session, serving
 
 # A virtual machine's speed drifts from second to second, so the rounds are short and many.
-ROUNDS, SECONDS, WARM_SECONDS, STARTS, CONNECTIONS = 21, 2, 8, 5, 32
+ROUNDS, SECONDS, WARM_SECONDS, STARTS = 21, 2, 8, 5
 SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
 PEERS = ROOT / "benches/peers"
 CHILD = [BINARY, "--transport", "stdio"]
-NEVER = str(2**32 - 1)
-GUARDED = {"ACCESS_TOKEN": TOKEN, "TOOLGATE__RATE_LIMIT__PER_MINUTE": NEVER, "TOOLGATE__RATE_LIMIT__BURST": NEVER}
-HEADERS = {
-    "Authorization": f"Bearer {TOKEN}",
-    "Content-Type": "application/json",
-    "Accept": "application/json, text/event-stream",
-    "MCP-Protocol-Version": "2025-11-25",
-}
 
 
 @dataclass
@@ -73,15 +66,9 @@ def pinned(command: list[str]) -> list[str]:
 
 
 def load(server: Running, contender: Contender, seconds: int) -> dict[str, int]:
-    headers = "".join(f"{name}: {value}\r\n" for name, value in (HEADERS | contender.headers).items())
+    headers = "".join(f"{name}: {value}\r\n" for name, value in contender.headers.items())
     headers += open_session(server.port) if contender.with_session else ""
-    options = ["-t1", f"-c{CONNECTIONS}", f"-d{seconds}", "--timeout", "30", "-s", str(ROOT / "benches/load.lua")]
-    environment = os.environ | {"BODY": contender.body.decode(), "HEADERS": headers}
-    output = subprocess.check_output(["wrk", *options, f"http://127.0.0.1:{server.port}/mcp"], env=environment)
-    figures: dict[str, int] = json.loads(output.splitlines()[-1])
-    if figures["failed"] or not figures["calls"]:
-        raise SystemExit(f"wrong or missing answers: {figures}")
-    return figures
+    return harness.load(server.port, contender.body, headers, seconds)
 
 
 def start(contender: Contender) -> AbstractContextManager[Running]:
@@ -151,8 +138,7 @@ def added_latency() -> None:
         ours,
     ):
         direct = median_millis(lambda: ours.recv(65536) if ours.send(TOOLGATE.body + b"\n") else b"")
-    head = "".join(f"{name}: {value}\r\n" for name, value in HEADERS.items())
-    request = f"POST /mcp HTTP/1.1\r\nHost: localhost\r\n{head}Content-Length: {len(TOOLGATE.body)}\r\n\r\n".encode()
+    request = f"POST /mcp HTTP/1.1\r\nHost: localhost\r\n{HEADERS}Content-Length: {len(TOOLGATE.body)}\r\n\r\n".encode()
     with start(GATEWAY) as server, socket.create_connection(("127.0.0.1", server.port)) as web:
         through = median_millis(lambda: web.recv(65536) if web.send(request + TOOLGATE.body) else b"")
     print(f"\nMedian stdio call: {direct:.2f} ms direct, {through:.2f} ms through toolgate")

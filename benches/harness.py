@@ -16,6 +16,13 @@ ROOT = Path(__file__).resolve().parent.parent
 BINARY = str(Path(os.environ.get("TOOLGATE_BINARY", ROOT / "target/release/toolgate")).resolve())
 TOKEN = "a-token-of-some-length"
 SUM = {"a": 2, "b": 3, "operation": "add"}
+CONNECTIONS = 32
+NEVER = str(2**32 - 1)
+GUARDED = {"ACCESS_TOKEN": TOKEN, "TOOLGATE__RATE_LIMIT__PER_MINUTE": NEVER, "TOOLGATE__RATE_LIMIT__BURST": NEVER}
+HEADERS = (
+    f"Authorization: Bearer {TOKEN}\r\nContent-Type: application/json\r\n"
+    "Accept: application/json, text/event-stream\r\nMCP-Protocol-Version: 2025-11-25\r\n"
+)
 
 
 def call(name: str, arguments: Mapping[str, object]) -> bytes:
@@ -50,6 +57,17 @@ def open_session(port: int) -> str:
     header = next(line + "\r\n" for line in reply.splitlines() if line.lower().startswith("mcp-session-id"))
     ask(port, post(b'{"jsonrpc":"2.0","method":"notifications/initialized"}', header), b" 202 ")
     return header
+
+
+def load(port: int, body: bytes, more_headers: str, seconds: int) -> dict[str, int]:
+    """Has wrk post a call, and check every answer. A header that is given again replaces the usual one."""
+    options = ["-t1", f"-c{CONNECTIONS}", f"-d{seconds}", "--timeout", "30", "-s", str(ROOT / "benches/load.lua")]
+    environment = os.environ | {"BODY": body.decode(), "HEADERS": HEADERS + more_headers}
+    output = subprocess.check_output(["wrk", *options, f"http://127.0.0.1:{port}/mcp"], env=environment)
+    figures: dict[str, int] = json.loads(output.splitlines()[-1])
+    if figures["failed"] or not figures["calls"]:
+        raise SystemExit(f"wrong or missing answers: {figures}")
+    return figures
 
 
 @dataclass

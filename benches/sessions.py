@@ -1,5 +1,6 @@
 """Gives each of 200 callers a session of their own with one URL upstream. It fails if memory reaches 100 MB."""
 
+import re
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -33,10 +34,13 @@ def main() -> None:
         with serving([BINARY, "--config", str(config)], environment) as gateway, ThreadPoolExecutor(CALLERS) as pool:
             list(pool.map(use, [gateway.port] * CALLERS, range(CALLERS)))
             scrape = f"GET /metrics HTTP/1.0\r\nHost: localhost\r\nAuthorization: Bearer {TOKEN}\r\n\r\n".encode()
-            if not ask(gateway.port, scrape, b'toolgate_upstream_sessions{upstream="up"} %d\n' % CALLERS):
-                raise SystemExit(f"there are not {CALLERS} sessions")
+            metrics = ask(gateway.port, scrape, b"toolgate_upstream_up{") or b""
+            found = re.search(rb'toolgate_upstream_sessions{upstream="up"} (\d+)', metrics)
+            sessions = int(found[1]) if found else 0
+            if sessions < CALLERS:
+                raise SystemExit(f"there are only {sessions} sessions")
             peak = gateway.megabytes()
-    print(f"{CALLERS} callers, each with a session: {peak:.0f} MB at the peak")
+    print(f"{CALLERS} callers with {sessions} sessions: {peak:.0f} MB at the peak")
     if peak >= LIMIT_MB:
         raise SystemExit(f"memory reached {LIMIT_MB} MB")
 

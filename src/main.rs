@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! cli ─▶ transport ─▶ server  ─▶ gateway ─▶ sources ─▶ tools ─▶ web, files, llm ─▶ text
-//!                     console                          client ─▶ auth ─▶ store
+//!                     console                          client ─▶ auth ─▶ audit ─▶ store
 //!                     agent
 //! ```
 //!
@@ -11,6 +11,7 @@
 //! Errors are typed inside. A transport turns them into responses, and only `cli` uses `anyhow`.
 
 mod agent;
+mod audit;
 mod auth;
 mod cli;
 mod client;

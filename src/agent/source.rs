@@ -96,12 +96,14 @@ impl ToolSource {
                     None => Record::new("command", None),
                 };
                 record.set_method(method::CALL_TOOL, Some(name));
+                record.start_span(&call);
                 if request.is_some()
                     && let Err(exceeded) = gateway
                         .spend(&gateway.snapshot(), caller, NonZeroU32::MIN)
                         .await
                 {
-                    record.set_outcome(Outcome::RateLimited);
+                    let outcome = Outcome::RateLimited;
+                    gateway.note_refusal(&call, caller, &record, outcome).await;
                     return Err(exceeded.message);
                 }
                 let context =

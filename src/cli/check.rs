@@ -15,7 +15,8 @@ use crate::sources::Phase;
 pub struct Args {
     #[command(flatten)]
     pub(super) listen: Listen,
-    /// Also try each upstream and the issuer, look for each command, and fail if one does not work
+    /// Also try each upstream, the issuer, the audit's store and each command, and fail if one does
+    /// not work
     #[arg(long)]
     upstreams: bool,
 }
@@ -75,9 +76,17 @@ async fn upstreams_work(settings: &Settings) -> Result<bool> {
         let state = probed.map_or_else(|why| why, |keys| format!("ready, with {keys} keys"));
         print(format_args!("# oauth.issuer: {}", scrub(&state)))?;
     }
+    let mut audit_works = true;
+    if settings.audit.enabled {
+        let probed = gateway.store().write_audit(&[]).await;
+        audit_works = probed.is_ok();
+        let state = probed.map_or_else(|why| why.to_string(), |()| "ready".into());
+        print(format_args!("# audit: {state}"))?;
+    }
     let is_sound = |status: &Status| status.state.is_up() && status.problems.is_empty();
     Ok(all_can_be_called
         && issuer_works
+        && audit_works
         && settings.left_out.is_empty()
         && statuses.iter().all(is_sound))
 }

@@ -2,6 +2,7 @@
 //! stderr.
 
 mod arguments;
+mod audit;
 mod call;
 mod chat;
 mod check;
@@ -17,6 +18,7 @@ mod setup;
 mod signals;
 mod terminal;
 mod tools;
+mod traces;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -68,6 +70,8 @@ enum Command {
     Login(login::Args),
     /// Forget the gateway's login to an upstream
     Logout(login::Name),
+    /// Print the records of who did what, oldest first
+    Audit(audit::Args),
     /// List a server's tools
     Tools(tools::Args),
     /// Call a tool
@@ -85,6 +89,7 @@ impl Cli {
     /// Runs the command, reports its error if it fails, and returns the exit status.
     pub fn run(self) -> ExitCode {
         let outcome = self.dispatch();
+        crate::audit::flush();
         telemetry::flush();
         outcome.unwrap_or_else(|error| {
             terminal::note(scrub(&format!("{error:#}")));
@@ -104,6 +109,9 @@ impl Cli {
         let level = if serves { Level::INFO } else { Level::WARN };
         let filter = setup.variables.get("RUST_LOG");
         telemetry::start(setup.settings.log.format, filter, level).map_err(usage)?;
+        if serves || matches!(self.command, Some(Command::Call(_) | Command::Chat(_))) {
+            traces::start(&setup)?;
+        }
 
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .enable_all()
@@ -201,6 +209,7 @@ impl Command {
             Self::Key(args) => key::run(&args),
             Self::Login(args) => until_signal(CtrlC::Ends, login::login(setup, args)).await,
             Self::Logout(name) => until_signal(CtrlC::Ends, login::logout(setup, name)).await,
+            Self::Audit(args) => until_signal(CtrlC::Ends, audit::run(setup, args)).await,
             Self::Tools(args) => until_signal(CtrlC::Ends, tools::run(setup, args)).await,
             Self::Call(args) => until_signal(CtrlC::Ends, call::run(setup, args)).await,
             Self::Chat(args) => {

@@ -58,6 +58,7 @@ pub(super) async fn run(setup: Setup) -> Result<ExitCode> {
         () = log_catalog_problems(&gateway) => {}
         () = gateway.keep_search_ready() => {}
         () = gateway.upstreams.follow_logins() => {}
+        () = gateway.keep_audit_pruned() => {}
         () = give_memory_back() => {}
         () = stop.at_once.cancelled() => {}
     }
@@ -106,7 +107,7 @@ fn origin_to_paste(address: SocketAddr) -> String {
 async fn reload_on(mut hang_ups: Signal, reloader: &Reloader) {
     while hang_ups.recv().await.is_some() {
         // The log has the outcome.
-        let _ = reloader.reload().await;
+        let _ = reloader.reload(&Caller::local().name, None).await;
     }
     std::future::pending().await
 }

@@ -7,10 +7,10 @@ use std::io::{ErrorKind, Write};
 use anyhow::Result;
 use serde_json::Value;
 
-/// Control codes, and the marks that reorder text.
+/// Control codes, and the marks that break a line or reorder text.
 fn is_unsafe(character: char) -> bool {
     (character.is_control() && !matches!(character, '\n' | '\t'))
-        || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Shows each unsafe character as JSON would escape it, so that JSON stays valid and means the

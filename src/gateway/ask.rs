@@ -5,8 +5,8 @@ use std::panic::AssertUnwindSafe;
 use futures_util::FutureExt;
 
 use super::journey::{Journey, Route};
-use super::rewrite;
 use super::tasks::TaskIds;
+use super::{record, rewrite};
 use crate::protocol::{Json, Request, RpcError, code, method};
 use crate::sources::Failure;
 use crate::telemetry::Outcome;
@@ -39,7 +39,9 @@ pub async fn ask_source(
     let context = ids.relayed(journey.context);
     let time_limit = mount.time_limits.of(&route.own_name);
     let deadline = time_limit.start(request);
-    let own_request = rewrite::request(request, route, &ids);
+    let mut own_request = rewrite::request(request, route, &ids);
+    let start_span = || journey.record.start_client_span(&mut own_request);
+    let span = mount.is_outside().then(start_span).flatten();
     let handling = AssertUnwindSafe(mount.source.handle(own_request, &context, &deadline));
     let told = |outcome, what: &str| Failure::Told(outcome, format!("{} {what}", subject(request)));
     let panicked = |_| {
@@ -49,17 +51,25 @@ pub async fn ask_source(
             &format!("failed with an internal error (request {id})"),
         )
     };
-    let mut result = tokio::select! {
+    let outcome = tokio::select! {
         biased;
-        handled = handling.catch_unwind() => handled.map_err(panicked)??,
+        handled = handling.catch_unwind() => handled.map_err(panicked).flatten(),
         expiry = deadline.expired() => {
-            return Err(told(Outcome::Timeout, &time_limit.explain(request, expiry)));
+            Err(told(Outcome::Timeout, &time_limit.explain(request, expiry)))
         }
         () = context.caller.revoked.cancelled() => {
             let revoked = RpcError::new(code::REVOKED, "The key was revoked");
-            return Err(Failure::Protocol(Outcome::Cancelled, revoked));
+            Err(Failure::Protocol(Outcome::Cancelled, revoked))
         }
     };
+    if let Some(mut span) = span {
+        span.set("toolgate.source", mount.origin());
+        span.set_outcome(record::outcome_of(&outcome));
+        if let Err(Failure::Protocol(_, error)) = &outcome {
+            span.set_error_code(error.code());
+        }
+    }
+    let mut result = outcome?;
     rewrite::result(&mut result, request, route, &ids);
     Ok(result)
 }

@@ -5,6 +5,7 @@
 //! ```
 
 use super::journey::{Journey, Target};
+use super::trail::Trail;
 use super::{Gateway, admit, ask, authorize, cut, lists, record, resolve, rules};
 use crate::protocol::{Answer, Request};
 use crate::sources::RequestContext;
@@ -21,14 +22,20 @@ impl Gateway {
     ) -> Answer {
         let snapshot = self.snapshot();
         record.set_outcome(Outcome::Cancelled);
+        let mut trail = match Trail::begin(&snapshot, &request, &context.caller, record).await {
+            Ok(trail) => trail,
+            Err(failure) => return record::conclude(Err(failure), &request, record),
+        };
         let outcome = async {
             let journey = Journey::new(self, &snapshot, context, record)?;
             let target = resolve::resolve(&mut request, &journey).await?;
+            trail.aim(&target, &request, &journey);
             authorize::authorize(&target, &request, &journey)?;
             let confirmed = rules::apply(&target, &mut request, &journey).await?;
             let context = confirmed.as_deref().unwrap_or(context);
             let journey = Journey { context, ..journey };
             let _slot = self.admit(&target, &journey).await?;
+            trail.commit(&target, &request).await?;
             let result = match target {
                 Target::List(list) => Box::pin(lists::gather(list, &request, &journey)).await?,
                 Target::Own(tool) => return Box::pin(tool.answer(&request, &journey)).await,
@@ -40,8 +47,9 @@ impl Gateway {
             let result = admit::check_size(result, &request, &snapshot)?;
             Ok(cut::fit_to_view(result, &request, &journey))
         };
-        let outcome = outcome.await;
-        record::conclude(outcome, &request, record)
+        let answer = record::conclude(outcome.await, &request, record);
+        trail.end(&request, &answer);
+        answer
     }
 }
 

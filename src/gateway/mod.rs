@@ -22,6 +22,8 @@ pub mod search;
 mod status;
 mod subscriptions;
 mod tasks;
+mod trail;
+mod upkeep;
 mod uris;
 mod view;
 mod warnings;
@@ -39,16 +41,19 @@ use tokio_util::sync::CancellationToken;
 use view::{View, Views};
 pub use warnings::{declared_problem, settings_warnings};
 
+use crate::audit::Audit;
 use crate::auth::{Caller, Keys, StateSigner};
 use crate::limits::{Limits, ResultMemory, Slots};
 use crate::settings::Settings;
 use crate::sources::{Change, Changes, Queues, Upstreams};
+use crate::store::Store;
 use crate::tools::{Registry, Services};
 
 /// What a reload may change. A request loads it once, and sees it from its start to its end.
 pub struct Snapshot {
     pub settings: Settings,
     pub keys: Keys,
+    pub audit: Option<Audit>,
     pub signer: Arc<StateSigner>,
     /// The request's headers that a caller must be given, or `None` if nothing needs its request.
     pub wanted_headers: Option<Vec<HeaderName>>,
@@ -62,6 +67,7 @@ impl Snapshot {
         let catalog = Catalog::new(&settings, registry, upstreams.apply(&settings), queues);
         Self {
             keys: Keys::new(&settings, keys_before),
+            audit: Audit::of(&settings),
             signer: Arc::new(StateSigner::new(&settings.server.state_secret)),
             wanted_headers: settings.wanted_headers(),
             views: Views::new(&settings, &catalog),
@@ -162,6 +168,16 @@ impl Gateway {
         self.result_memory
             .set_limit(settings.server.max_result_memory_bytes);
         self.changes.announce(Change::everything());
+    }
+
+    /// The store in force.
+    pub fn store(&self) -> Arc<Store> {
+        self.upstreams.keyrings.store()
+    }
+
+    /// Whether the audit is on.
+    pub fn is_audited(&self) -> bool {
+        self.snapshot.load().audit.is_some()
     }
 
     /// The settings in force, and what was made from them.

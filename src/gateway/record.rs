@@ -42,6 +42,18 @@ pub fn conclude(outcome: Result<Json, Failure>, request: &Request, record: &Reco
     answer
 }
 
+/// How a source has dealt with a request.
+pub fn outcome_of(handled: &Result<Json, Failure>) -> Outcome {
+    match handled {
+        Ok(result) if is_tool_error(result) => Outcome::ToolError,
+        Ok(_) => Outcome::Ok,
+        Err(Failure::Told(outcome, _) | Failure::Protocol(outcome, _)) => *outcome,
+        Err(Failure::Upstream { .. }) => Outcome::UpstreamError,
+        Err(Failure::Answered { .. }) => Outcome::ToolError,
+        Err(Failure::NotMine) => Outcome::Error,
+    }
+}
+
 /// Whether a tool's result says that the tool failed.
 pub fn is_tool_error(result: &Json) -> bool {
     result

@@ -4,7 +4,7 @@ mod client;
 mod downstream;
 mod error;
 pub mod headers;
-mod json;
+pub mod json;
 mod message;
 pub mod meta;
 pub mod payload;

@@ -1,6 +1,8 @@
 //! What a request says of its client. On 2026-07-28 that is in its `_meta`, and before in the
 //! session.
 
+use std::sync::Arc;
+
 use serde_json::json;
 
 use super::Arrival;
@@ -8,7 +10,10 @@ use crate::protocol::{
     Capabilities, ClientId, ClientProfile, Era, Json, LogLevel, LogWish, MODERN, REVISIONS,
     Request, RpcError, code, meta, method,
 };
-use crate::text::excerpt;
+use crate::text::{excerpt, quote};
+
+/// A client's name is cut after this many characters.
+pub const MAX_CLIENT_NAME_LENGTH: usize = 80;
 
 /// The revision that a request names in its `_meta`.
 pub fn named_revision(request: &Request) -> Option<String> {
@@ -50,6 +55,14 @@ pub fn log_level(level: Option<&Json>) -> Result<LogLevel, RpcError> {
     level
         .and_then(|level| level.read().ok())
         .ok_or_else(invalid)
+}
+
+/// What a `clientInfo` says, as one short line.
+pub fn client_name(info: Option<&Json>) -> Option<Arc<str>> {
+    let info = info?.object()?;
+    let version = info.text("version").unwrap_or_default();
+    let name = format!("{} {version}", info.text("name")?);
+    Some(quote(&name, MAX_CLIENT_NAME_LENGTH).into())
 }
 
 /// Works out the client, and takes what it says of itself out of the request.

@@ -191,25 +191,16 @@ impl HeldCalls {
         arrival: &mut Arrival,
     ) -> Answer {
         let binding = Binding::new(&request, &arrival.caller);
-        match request
-            .params
-            .get(STATE)
-            .map(|sealed| binding.open(sealed, gateway))
-            .transpose()?
-        {
-            Some(State::Held(replica, ticket)) => {
-                let mut call = self.claim(&replica, ticket)?;
-                call.check_arguments(&request)?;
+        match self.take_state(&mut request, gateway, &binding) {
+            Ok(Some(mut call)) => {
                 *call.downstream.stream.lock() = ReplyStream::new(&request, arrival, client.logs);
                 // The result is counted under the request that began the call.
                 arrival.allowance = call.allowance.clone();
                 call.take_answers(&request.params.object("inputResponses").unwrap_or_default());
                 return self.follow(call, gateway, &binding).await;
             }
-            Some(State::Upstream(state)) => request
-                .params
-                .set(STATE, Json::parse(state.into()).unwrap_or(Json::NULL)),
-            None => {}
+            Ok(None) => {}
+            Err(error) => return arrival.refuse(gateway, &request, error).await,
         }
 
         let (downstream, questions) = ByResult::new(&request, &client, arrival);
@@ -237,6 +228,30 @@ impl HeldCalls {
             arguments,
         };
         self.follow(call, gateway, &binding).await
+    }
+
+    /// The held call that a request continues. An upstream's own state is put back in the request.
+    fn take_state(
+        &self,
+        request: &mut Request,
+        gateway: &Gateway,
+        binding: &Binding,
+    ) -> Result<Option<Call>, RpcError> {
+        let Some(sealed) = request.params.get(STATE) else {
+            return Ok(None);
+        };
+        match binding.open(sealed, gateway)? {
+            State::Held(replica, ticket) => {
+                let call = self.claim(&replica, ticket)?;
+                call.check_arguments(request)?;
+                Ok(Some(call))
+            }
+            State::Upstream(state) => {
+                let state = Json::parse(state.into()).unwrap_or(Json::NULL);
+                request.params.set(STATE, state);
+                Ok(None)
+            }
+        }
     }
 
     async fn follow(

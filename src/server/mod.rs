@@ -30,7 +30,7 @@ use crate::gateway::Gateway;
 use crate::limits::{Allowance, Held};
 use crate::protocol::{
     Answer, Capabilities, ClientProfile, Downstream, Era, Message, Object, Request, RequestId,
-    RpcError, Silent, code, method, shape,
+    RpcError, Silent, code, meta, method, shape,
 };
 use crate::sources::RequestContext;
 use crate::telemetry::{Outcome, Record};
@@ -76,6 +76,13 @@ impl Arrival {
             outlet: None,
             param_headers: None,
         }
+    }
+
+    /// Answers with this error before the request has reached the gateway, whose audit is told.
+    async fn refuse(&self, gateway: &Gateway, request: &Request, error: RpcError) -> Answer {
+        self.record.set_reason(&error.message());
+        Box::pin(gateway.note_refusal(request, &self.caller, &self.record, Outcome::Error)).await;
+        Err(error)
     }
 
     fn context(&self, client: ClientProfile, downstream: Arc<dyn Downstream>) -> RequestContext {
@@ -142,24 +149,45 @@ impl Server {
             .session
             .as_ref()
             .map(|session| session.begin(&id, &request, arrival.outlet.clone()));
+        self.describe(&id, &request, &arrival);
         let client = envelope::take_client(&mut request, &arrival);
         let server = self.clone();
         async move {
             let record = arrival.record.clone();
             let answering = async {
-                let answer = server.answer(&id, request, client?, &mut arrival).await;
+                let client = match client {
+                    Ok(client) => client,
+                    Err(error) => return arrival.refuse(&server.gateway, &request, error).await,
+                };
+                let answer = server.answer(&id, request, client, &mut arrival).await;
                 reply::counted(answer, &arrival.allowance).await
             };
             let answer = match &running {
                 Some(running) => running.cancelled.run_until_cancelled(answering).await?,
                 None => answering.await,
             };
-            if answer.is_err() && record.outcome() == Outcome::Ok {
-                record.set_outcome(Outcome::Error);
+            if let Err(error) = &answer {
+                record.with_span(|span| span.set_error_code(error.code()));
+                if record.outcome() == Outcome::Ok {
+                    record.set_outcome(Outcome::Error);
+                }
             }
             Some(Message::Reply(Some(id), answer))
         }
         .boxed()
+    }
+
+    /// Notes what the traces and the audit want to know of a request.
+    fn describe(&self, id: &RequestId, request: &Request, arrival: &Arrival) {
+        let record = &arrival.record;
+        record.start_span(request);
+        record.with_span(|span| span.set("jsonrpc.request.id", excerpt(&id.to_string(), 128)));
+        if self.gateway.is_audited() {
+            let name = envelope::client_name(request.meta(meta::CLIENT_INFO).as_ref());
+            if let Some(name) = name.or_else(|| arrival.session.as_ref()?.name()) {
+                record.set_client_name(name);
+            }
+        }
     }
 
     async fn answer(

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::Outlet;
+use super::{Outlet, envelope};
 use crate::auth::Caller;
 use crate::gateway::{ListChanges, Subscription};
 use crate::protocol::{
@@ -30,6 +30,8 @@ pub struct ClientSession {
 
 struct State {
     capabilities: Capabilities,
+    /// What the client calls itself.
+    name: Option<Arc<str>>,
     logs: LogWish,
     /// The handshake is complete, so the client may be told things unasked.
     is_greeted: bool,
@@ -76,6 +78,7 @@ impl ClientSession {
                 LogWish::None
             },
             capabilities: declared.unwrap_or_default(),
+            name: None,
             stream: None,
             running: HashMap::new(),
             requests_begun: 0,
@@ -105,6 +108,16 @@ impl ClientSession {
         }
     }
 
+    /// What the client calls itself.
+    pub(super) fn name(&self) -> Option<Arc<str>> {
+        self.state.lock().name.clone()
+    }
+
+    /// Notes the name that a session's id holds.
+    pub(super) fn set_name(&self, name: Option<Arc<str>>) {
+        self.state.lock().name = name;
+    }
+
     /// Notes that a request has come, and takes in what it says of the client.
     pub(super) fn begin(
         self: &Arc<Self>,
@@ -117,6 +130,7 @@ impl ClientSession {
         match request.method.as_str() {
             method::INITIALIZE => {
                 state.capabilities = request.params.read("capabilities").unwrap_or_default();
+                state.name = envelope::client_name(request.params.get("clientInfo"));
                 state.logs = LogWish::ServersChoice;
             }
             method::SET_LOG_LEVEL => {

@@ -14,7 +14,9 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::ClientSession;
-use crate::protocol::{Capabilities, ClientId};
+use super::envelope::{self, MAX_CLIENT_NAME_LENGTH};
+use crate::protocol::{Capabilities, ClientId, Object};
+use crate::text::quote;
 
 /// Capabilities that are longer than this lose their details, so that the id fits any proxy.
 const MAX_DECLARED_BYTES: usize = 1024;
@@ -24,8 +26,9 @@ const FORGET_AFTER: Duration = Duration::from_secs(3600);
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 const MAX_INACTIVE: usize = 10_000;
 
-/// The id for a client that has declared these capabilities.
-pub fn new_session_id(capabilities: &Capabilities) -> String {
+/// The id for a client whose `initialize` has these parameters.
+pub fn new_session_id(hello: &Object) -> String {
+    let capabilities: Capabilities = hello.read("capabilities").unwrap_or_default();
     let without_details = |names: &[&str]| {
         let kept = names
             .iter()
@@ -38,6 +41,9 @@ pub fn new_session_id(capabilities: &Capabilities) -> String {
     }
     if declared.len() > MAX_DECLARED_BYTES {
         declared = without_details(&["sampling", "elicitation", "roots"]);
+    }
+    if let Some(name) = envelope::client_name(hello.get("clientInfo")) {
+        declared = format!("{declared}\n{name}");
     }
     BASE64_URL_SAFE_NO_PAD
         .encode([&rand::random::<u128>().to_be_bytes(), declared.as_bytes()].concat())
@@ -76,6 +82,13 @@ impl Sessions {
         }
     }
 
+    /// How many there are.
+    pub fn count(&self) -> usize {
+        let mut state = self.state.lock();
+        state.sweep(Instant::now());
+        state.known.len()
+    }
+
     /// This caller's session of that id, or `None` if the id cannot be read.
     pub fn find(&self, caller: &Arc<str>, session_id: &[u8]) -> Option<Arc<ClientSession>> {
         let bytes = BASE64_URL_SAFE_NO_PAD.decode(session_id).ok()?;
@@ -95,10 +108,12 @@ impl Sessions {
             *last_used = now;
             return Some(session.clone());
         }
-        let capabilities =
-            serde_json::from_slice(Some(declared).filter(|json| json.len() <= MAX_DECLARED_BYTES)?)
-                .ok()?;
+        let mut lines = std::str::from_utf8(declared).ok()?.lines();
+        let capabilities = lines.next().filter(|json| json.len() <= MAX_DECLARED_BYTES);
+        let capabilities = serde_json::from_str(capabilities?).ok()?;
         let session = ClientSession::new(id.clone(), Some(capabilities), self.closing.clone());
+        let name = lines.next().map(|name| quote(name, MAX_CLIENT_NAME_LENGTH));
+        session.set_name(name.map(Into::into));
         state.known.insert(id, (session.clone(), now));
         Some(session)
     }
@@ -136,7 +151,7 @@ mod tests {
     use super::*;
 
     fn declared_after_restart(declared: Value) -> Value {
-        let id = new_session_id(&serde_json::from_value(declared).unwrap());
+        let id = new_session_id(&Object::default().with("capabilities", declared));
         let session = Sessions::new(CancellationToken::new()).find(&"key:a".into(), id.as_bytes());
         json!(session.unwrap().profile().capabilities)
     }
@@ -159,7 +174,7 @@ mod tests {
             sessions
                 .find(
                     &"key:a".into(),
-                    new_session_id(&Capabilities::default()).as_bytes(),
+                    new_session_id(&Object::default()).as_bytes(),
                 )
                 .unwrap();
         }

@@ -155,6 +155,10 @@ impl Unchecked {
                 settings.notes.push(near_miss.advice);
             }
         }
+        match super::Traces::read(&self.variables) {
+            Ok(traces) => settings.traces = traces,
+            Err(mistake) => self.mistakes.push(mistake),
+        }
         validate::check(settings, self.mistakes)?;
         settings.notes.extend(unused::warnings(settings));
         Ok((self.settings, self.variables))
@@ -214,6 +218,11 @@ fn keep_what_needs_a_restart(settings: &mut Settings, running: &Settings) {
             &running.server.max_connections,
         ),
         keep("log.format", &mut settings.log.format, &running.log.format),
+        keep(
+            "OTEL_EXPORTER_OTLP_ENDPOINT",
+            &mut settings.traces,
+            &running.traces,
+        ),
     ];
     settings.notes.extend(notes.into_iter().flatten());
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod api;
+mod audit;
 mod caller_text;
 mod declared;
 mod dotenv;
@@ -24,6 +25,7 @@ mod sections;
 mod shown;
 mod store;
 mod template;
+mod traces;
 mod unused;
 mod upstream;
 mod validate;
@@ -32,6 +34,7 @@ mod view;
 
 pub use access::{Auth, Key, OAuth, Scope, Vars, is_plain_name};
 pub use api::{Api, DocumentPlace};
+pub use audit::Audit;
 pub use caller_text::{CallerField, CallerText};
 pub use declared::{
     Argument, Arguments, BodyPlan, Command, Declaration, JsonTemplate, RequestPlan,
@@ -50,6 +53,7 @@ pub use secret::{Endpoint, Secret};
 pub use sections::*;
 pub use store::{Store, StorePlace};
 pub use template::Template;
+pub use traces::Traces;
 pub use upstream::{ClientFeature, Override, Sharing, Upstream};
 pub use variables::Variables;
 pub use view::{Discovery, Schemas, USUAL_NAME_LENGTH, View};

@@ -12,7 +12,7 @@ use validator::Validate;
 
 use super::declared::{Command, Request};
 use super::{
-    Auth, Discovery, Endpoint, Key, OAuth, Patterns, Rule, Schemas, Secret, Store,
+    Audit, Auth, Discovery, Endpoint, Key, OAuth, Patterns, Rule, Schemas, Secret, Store, Traces,
     USUAL_NAME_LENGTH, Upstream, Vars, View,
 };
 
@@ -47,6 +47,10 @@ pub struct Settings {
     pub views: BTreeMap<String, View>,
     pub embeddings: Embeddings,
     pub store: Store,
+    pub audit: Audit,
+    /// It comes from the `OTEL_` variables.
+    #[serde(skip)]
+    pub traces: Option<Traces>,
     /// What loading has to say that is no mistake.
     #[serde(skip)]
     pub notes: Vec<String>,

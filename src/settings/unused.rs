@@ -23,6 +23,12 @@ pub fn warnings(settings: &Settings) -> Vec<String> {
     if settings.console.chat && !settings.console.enabled {
         warnings.push("console.chat has no effect while console.enabled is false".into());
     }
+    if settings.audit.results && !settings.audit.enabled {
+        warnings.push("audit.results has no effect while audit.enabled is false".into());
+    }
+    if settings.audit.redact.only_excludes() {
+        warnings.push("audit.redact only leaves names out, so it redacts nothing".into());
+    }
     if settings.files.roots != Files::default().roots {
         for root in settings.files.roots.iter().filter(|root| !root.is_dir()) {
             warnings.push(format!("files.roots: {} is not a folder", root.display()));

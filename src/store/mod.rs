@@ -1,15 +1,20 @@
 //! Keeps what must last, in SQLite or PostgreSQL. Nothing is opened or made until it is needed.
 
 mod accounts;
+mod audit;
+mod audit_search;
 mod cipher;
 mod migrate;
 mod notes;
 mod open;
 
-use std::sync::Arc;
+use std::os::unix::fs::MetadataExt;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, UNIX_EPOCH};
 
 pub use accounts::AccountKey;
+pub use audit::{AuditKey, AuditRow};
+pub use audit_search::{AuditColumn, AuditGroup, AuditQuery, FAILED, FoundRow, Order};
 use cipher::Cipher;
 use sha2::{Digest, Sha256};
 use sqlx::AnyPool;
@@ -24,6 +29,12 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("the store cannot be used: {0}")]
 pub struct StoreError(String);
+
+impl From<std::io::Error> for StoreError {
+    fn from(error: std::io::Error) -> Self {
+        Self(error.to_string())
+    }
+}
 
 impl From<sqlx::Error> for StoreError {
     fn from(error: sqlx::Error) -> Self {
@@ -41,6 +52,8 @@ pub struct Store {
     settings: settings::Store,
     pool: OnceCell<AnyPool>,
     cipher: OnceCell<Cipher>,
+    /// That of the SQLite file which was opened.
+    inode: OnceLock<u64>,
 }
 
 impl Store {
@@ -53,6 +66,7 @@ impl Store {
             settings: settings.clone(),
             pool: OnceCell::new(),
             cipher: OnceCell::new(),
+            inode: OnceLock::new(),
         })
     }
 
@@ -72,12 +86,30 @@ impl Store {
     }
 
     /// Whether there may be anything to read. Asking makes no file.
-    fn exists(&self) -> bool {
+    pub fn exists(&self) -> bool {
         match &self.settings.place {
             _ if self.pool.initialized() => true,
             StorePlace::File(path) => path.exists(),
             StorePlace::Postgres(_) => true,
             StorePlace::Nowhere => false,
+        }
+    }
+
+    /// Whether it is the store that these settings name.
+    pub fn is_that_of(&self, settings: &settings::Store) -> bool {
+        self.settings == *settings
+    }
+
+    /// SQLite goes on writing to a file that has been deleted, and all of that would be lost.
+    fn check_file_is_in_place(&self) -> Result<(), StoreError> {
+        let StorePlace::File(path) = &self.settings.place else {
+            return Ok(());
+        };
+        match path.metadata().map(|file| file.ino()) {
+            Ok(inode) if inode == *self.inode.get_or_init(|| inode) => Ok(()),
+            _ => Err(StoreError(
+                "its file was moved or deleted. Put that back, or restart toolgate".into(),
+            )),
         }
     }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 use prometheus::{
-    HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder,
+    Gauge, HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder,
 };
 
 use super::Outcome;
@@ -36,6 +36,7 @@ struct Metrics {
     refusals: IntCounterVec,
     calls: IntCounterVec,
     refreshes: IntCounterVec,
+    rule_refusals: IntCounterVec,
     latency: HistogramVec,
     tools: Mutex<HashSet<String>>,
 }
@@ -69,6 +70,11 @@ static METRICS: LazyLock<Option<Metrics>> = LazyLock::new(|| {
             "toolgate_token_refreshes_total",
             "Requests for a new token to an upstream's issuer.",
             &["upstream", "outcome"],
+        )?,
+        rule_refusals: counter(
+            "toolgate_rule_refusals_total",
+            "Calls that a rule refused, or that their user did not confirm.",
+            &["rule"],
         )?,
         latency: HistogramVec::new(latency, &["tool", "outcome"]).ok()?,
         tools: Mutex::default(),
@@ -123,6 +129,13 @@ pub fn count_refresh(upstream: &str, outcome: &str) {
     }
 }
 
+/// Counts a call that a rule has refused.
+pub fn count_rule_refusal(rule: &str) {
+    if let Some(metrics) = &*METRICS {
+        metrics.rule_refusals.with_label_values(&[rule]).inc();
+    }
+}
+
 static LAST_RELOAD_SUCCEEDED: AtomicBool = AtomicBool::new(true);
 static SETTINGS_TAKEN_AT: AtomicU64 = AtomicU64::new(0);
 
@@ -139,6 +152,9 @@ pub struct Now {
     pub calls: usize,
     pub streams: usize,
     pub result_bytes: usize,
+    pub client_sessions: usize,
+    pub unwritten_records: usize,
+    pub audit_lag: Duration,
     pub upstreams: Vec<UpstreamNow>,
 }
 
@@ -161,6 +177,7 @@ pub fn render(now: &Now) -> Option<String> {
         &metrics.refusals,
         &metrics.calls,
         &metrics.refreshes,
+        &metrics.rule_refusals,
     ] {
         registry.register(Box::new(counter.clone())).ok()?;
     }
@@ -187,6 +204,16 @@ pub fn render(now: &Now) -> Option<String> {
             now.result_bytes as i64,
         ),
         (
+            "toolgate_client_sessions",
+            "Sessions on /mcp that were used within the last hour.",
+            now.client_sessions as i64,
+        ),
+        (
+            "toolgate_audit_unwritten_records",
+            "Audit records that the store does not have yet.",
+            now.unwritten_records as i64,
+        ),
+        (
             "toolgate_last_reload_successful",
             "0 if the last reload was refused, else 1.",
             LAST_RELOAD_SUCCEEDED.load(Relaxed).into(),
@@ -202,6 +229,10 @@ pub fn render(now: &Now) -> Option<String> {
             .with_label_values::<&str>(&[])
             .set(value);
     }
+    let lag_help = "How long the oldest unwritten audit record has waited.";
+    let lag = Gauge::new("toolgate_audit_lag_seconds", lag_help).ok()?;
+    lag.set(now.audit_lag.as_secs_f64());
+    registry.register(Box::new(lag)).ok()?;
     let up = gauge(
         "toolgate_upstream_up",
         "1 while the upstream is ready, else 0.",

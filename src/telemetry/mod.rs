@@ -1,19 +1,22 @@
-//! The log and the metrics.
+//! The log, the metrics and the traces.
 
+mod exporter;
 mod json;
 pub mod metrics;
 mod record;
+mod span;
 mod writer;
 
 use std::io::IsTerminal;
 
+pub use exporter::start as start_traces;
 pub use record::{Outcome, Record};
+pub use span::{Parent, add_trace_headers};
 use tracing::Level;
 use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 use tracing_subscriber::{Layer, fmt};
-pub use writer::flush;
 
 use crate::settings::LogFormat;
 
@@ -53,4 +56,15 @@ pub fn start(format: LogFormat, filter: Option<&String>, default: Level) -> Resu
         );
     }));
     Ok(())
+}
+
+/// Waits a bounded time for the spans and the lines so far to be written.
+pub fn flush() {
+    exporter::flush();
+    writer::flush();
+}
+
+/// Bounds the length of a text that a caller has chosen.
+fn clip(text: &str) -> String {
+    text[..text.floor_char_boundary(128)].to_owned()
 }

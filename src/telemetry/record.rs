@@ -7,7 +7,9 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::metrics;
+use super::span::{Parent, Span};
+use super::{clip, metrics};
+use crate::protocol::Request;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Outcome {
@@ -29,6 +31,29 @@ pub enum Outcome {
 }
 
 impl Outcome {
+    /// The names of those that a call may have.
+    pub const OF_A_CALL: [&str; 18] = [
+        "ok",
+        "tool_error",
+        "error",
+        "unknown_tool",
+        "upstream_error",
+        "rate_limited",
+        "overloaded",
+        "timeout",
+        "cancelled",
+        "panic",
+        "rule",
+        "not_confirmed",
+        "needs_login",
+        "caller_value",
+        "sessions",
+        "protocol",
+        "request_limit",
+        "audit_down",
+    ];
+
+    /// Its name in the log, the metrics and the audit.
     pub fn name(self) -> &'static str {
         match self {
             Self::Ok => "ok",
@@ -46,11 +71,16 @@ impl Outcome {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 struct Fields {
     caller: Option<Arc<str>>,
     /// What the issuer calls the caller.
     name: Option<Arc<str>>,
+    /// What the client calls itself. It is noted only for the audit.
+    client_name: Option<Arc<str>>,
+    /// The span that the HTTP request names.
+    parent: Option<Parent>,
+    span: Option<Box<Span>>,
     method: Option<String>,
     tool: Option<String>,
     status: Option<u16>,
@@ -64,7 +94,7 @@ struct Fields {
 #[derive(Debug)]
 pub struct Record {
     pub id: String,
-    client: Option<IpAddr>,
+    pub address: Option<IpAddr>,
     /// `POST /mcp`, or a transport's name. A record with none is not logged.
     route: String,
     started: Instant,
@@ -73,17 +103,12 @@ pub struct Record {
     whole: Option<Arc<Record>>,
 }
 
-/// A caller chooses these texts, so their length is bounded here.
-fn clip(text: &str) -> String {
-    text[..text.floor_char_boundary(128)].to_owned()
-}
-
 impl Record {
     /// The record of a request that has just come.
-    pub fn new(route: &str, client: Option<IpAddr>) -> Arc<Self> {
+    pub fn new(route: &str, address: Option<IpAddr>) -> Arc<Self> {
         Arc::new(Self {
             id: hex::encode(rand::random::<[u8; 8]>()),
-            client,
+            address,
             route: clip(route),
             started: Instant::now(),
             fields: Mutex::default(),
@@ -101,12 +126,14 @@ impl Record {
         let fields = self.fields.lock();
         Arc::new(Self {
             id: self.id.clone(),
-            client: self.client,
+            address: self.address,
             route: self.route.clone(),
             started: Instant::now(),
             fields: Mutex::new(Fields {
                 caller: fields.caller.clone(),
                 name: fields.name.clone(),
+                client_name: fields.client_name.clone(),
+                parent: fields.parent.clone(),
                 ..Fields::default()
             }),
             whole: Some(self.clone()),
@@ -121,6 +148,50 @@ impl Record {
     /// Notes what the issuer calls the caller.
     pub fn set_name(&self, name: &Arc<str>) {
         self.fields.lock().name = Some(name.clone());
+    }
+
+    /// What the issuer calls the caller.
+    pub fn name(&self) -> Option<Arc<str>> {
+        self.fields.lock().name.clone()
+    }
+
+    /// Notes what the client calls itself.
+    pub fn set_client_name(&self, name: Arc<str>) {
+        self.fields.lock().client_name = Some(name);
+    }
+
+    /// What the client calls itself.
+    pub fn client_name(&self) -> Option<Arc<str>> {
+        self.fields.lock().client_name.clone()
+    }
+
+    /// Notes the span that the HTTP request names.
+    pub fn set_parent(&self, parent: Parent) {
+        self.fields.lock().parent = Some(parent);
+    }
+
+    /// Starts the request's span, while traces are on. It ends with this record.
+    pub fn start_span(&self, request: &Request) {
+        if let Some(span) = Span::serving(request, || self.fields.lock().parent.clone()) {
+            self.fields.lock().span = Some(span);
+        }
+    }
+
+    /// Changes the request's span, if it has one.
+    pub fn with_span(&self, change: impl FnOnce(&mut Span)) {
+        if let Some(span) = &mut self.fields.lock().span {
+            change(span);
+        }
+    }
+
+    /// Starts the span of a request that is sent on for this one.
+    pub fn start_client_span(&self, request: &mut Request) -> Option<Box<Span>> {
+        self.fields.lock().span.as_ref()?.sending(request)
+    }
+
+    /// The id of the request's trace.
+    pub fn trace_id(&self) -> Option<String> {
+        Some(self.fields.lock().span.as_ref()?.trace_id())
     }
 
     /// Notes the method and the tool. Take them from the body, as older revisions check no header.
@@ -145,6 +216,11 @@ impl Record {
         self.fields.lock().reason = Some(clip(reason));
     }
 
+    /// Why an upstream failed the request, or which rule refused it.
+    pub fn reason(&self) -> Option<String> {
+        self.fields.lock().reason.clone()
+    }
+
     /// The outcome so far.
     pub fn outcome(&self) -> Outcome {
         self.fields.lock().outcome
@@ -158,6 +234,26 @@ impl Record {
     /// Logs the request under `toolgate::probe`, so that an operator can filter it out.
     pub fn set_probe(&self) {
         self.fields.lock().is_probe = true;
+    }
+
+    /// Gives the span what is known by now, and returns the id of its trace.
+    fn end_span(&mut self) -> Option<String> {
+        let fields = self.fields.get_mut();
+        let mut span = fields.span.take()?;
+        span.set_outcome(fields.outcome);
+        span.set("toolgate.request_id", &self.id);
+        if let Some(tool) = fields.tool.as_ref().filter(|_| fields.tool_is_listed) {
+            span.set_tool(tool);
+        }
+        if let Some(caller) = &fields.caller {
+            span.set("enduser.id", caller);
+        }
+        if let Some(address) = self.address {
+            span.set("client.address", address);
+        }
+        let transport = self.address.map_or("pipe", |_| "tcp");
+        span.set("network.transport", transport);
+        Some(span.trace_id())
     }
 }
 
@@ -177,6 +273,8 @@ impl Drop for Record {
             metrics::count_call(tool, fields.outcome, took);
         }
 
+        let trace_id = self.end_span();
+        let fields = self.fields.get_mut();
         let status = fields
             .status
             .or_else(|| self.whole.as_ref()?.fields.lock().status);
@@ -186,7 +284,8 @@ impl Drop for Record {
                 tracing::info!(
                     target: $target,
                     request_id = self.id,
-                    client = self.client.map(display),
+                    trace_id,
+                    client = self.address.map(display),
                     caller = fields.caller.as_deref(),
                     name = fields.name.as_deref(),
                     route = self.route,

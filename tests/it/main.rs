@@ -11,6 +11,7 @@
 mod access;
 mod accounts;
 mod agent;
+mod audit;
 mod callers;
 mod calls;
 mod clients;
@@ -50,6 +51,7 @@ mod supervision;
 mod support;
 mod text;
 mod tool_search;
+mod traces;
 mod updates;
 mod upstreams;
 mod views;

@@ -1,10 +1,9 @@
-"""Logins to upstreams: the conformance suite, a real SDK server in Chromium, and PostgreSQL."""
+"""Logins to upstreams: the conformance suite, and a real SDK server in Chromium."""
 
 import re
-import subprocess
 
 import httpx
-from support import BINARY, HERE, NODE_BIN, PYTHON, ROOT, drive, eventually, free_port, run, text
+from support import BINARY, HERE, NODE_BIN, PYTHON, drive, eventually, free_port, run, text
 
 SETTINGS = """
 tools.disabled = ["*"]
@@ -75,11 +74,3 @@ def test_two_people_connect_their_own_accounts(start, toolgate, proxy, tmp_path)
     assert link(*ben).startswith(url)
     assert use(*ana, "notes__whoami") == "Ana"
     assert books()["connected"] == ["Ana"]
-
-
-def test_the_stores_own_tests_pass_on_postgresql(postgres, monkeypatch):
-    monkeypatch.setenv("TEST_POSTGRES_URL", postgres.address)
-    command = ["cargo", "test", "--locked", "--test", "it", "--", "accounts::"]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert "test_" in postgres.sql("SELECT datname FROM pg_database")

@@ -11,6 +11,8 @@ use super::LoginError;
 use super::challenge::{Challenge, union};
 use super::keyring::Provider;
 use super::tokens::{Bearer, Tokens};
+use crate::audit::Entry;
+use crate::auth::Caller;
 use crate::store::AccountKey;
 
 /// After a renewal has failed, or has not helped, there is no other for this long.
@@ -268,6 +270,19 @@ impl Account {
         let common = &self.provider.reach.common;
         common.note_change();
         common.changed_here.notify_one();
+    }
+
+    /// Records a login or a disconnection, if the audit is on.
+    pub(super) fn audit(&self, event: &str, outcome: &'static str) {
+        if let Some(audit) = &*self.provider.reach.common.audit.load() {
+            let caller = match self.key.caller.as_str() {
+                "" => &Caller::local().name,
+                caller => caller,
+            };
+            let mut entry = Entry::new(event, caller, outcome);
+            entry.source = Some(self.key.upstream.clone());
+            audit.add(&entry);
+        }
     }
 
     /// Answers renewals with this error for a moment.

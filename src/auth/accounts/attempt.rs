@@ -182,6 +182,7 @@ impl Account {
         store
             .save_login(&self.key, &tokens, &attempt.scopes.join(" "))
             .await?;
+        self.audit("login", "ok");
         self.take_change("an account was connected").await?;
         if let Some(note) = &client.note {
             store.put_note(note, &client, CLIENT_LIFETIME).await?;
@@ -206,6 +207,7 @@ impl Account {
         let Some(held) = held else {
             return Ok(false);
         };
+        self.audit("disconnect", "ok");
         self.take_change("an account was disconnected").await?;
         let tokens = held.tokens;
         let token = tokens

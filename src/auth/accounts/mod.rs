@@ -22,7 +22,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use account::{Account, Standing};
-use arc_swap::ArcSwap;
+use arc_swap::{ArcSwap, ArcSwapOption};
 pub use attempt::Attempt;
 pub use discovery::SecurityScheme;
 pub use keyring::Keyring;
@@ -31,6 +31,7 @@ use site::Site;
 pub use tokens::Bearer;
 use tokio::sync::{Notify, watch};
 
+use crate::audit::Audit;
 use crate::outbound::Guard;
 use crate::settings::Settings;
 use crate::store::{AccountKey, Store, StoreError};
@@ -59,6 +60,7 @@ impl From<StoreError> for LoginError {
 struct Common {
     store: ArcSwap<Store>,
     guard: ArcSwap<Guard>,
+    audit: ArcSwapOption<Audit>,
     /// Grows with each login and logout, after which an account must be read again.
     revision: watch::Sender<u64>,
     changed_here: Notify,
@@ -82,6 +84,7 @@ impl Keyrings {
         let common = Common {
             store: ArcSwap::new(Store::new(&settings.store, None)),
             guard: ArcSwap::from_pointee(Guard::new(&[])),
+            audit: ArcSwapOption::empty(),
             revision: watch::Sender::new(0),
             changed_here: Notify::new(),
         };
@@ -102,6 +105,7 @@ impl Keyrings {
         }
         let guard = Guard::new(&settings.fetch.allow_networks);
         common.guard.store(Arc::new(guard));
+        common.audit.store(Audit::of(settings).map(Arc::new));
 
         let mut keyrings = self.by_upstream.lock();
         let mut before = std::mem::take(&mut *keyrings);

@@ -136,6 +136,7 @@ impl Account {
             }
             Err(refused) if self.is_final(&refused, &old.tokens.client).await => {
                 self.count("revoked");
+                self.audit("disconnect", "revoked");
                 let caller = Some(&self.key.caller).filter(|name| !name.is_empty());
                 tracing::warn!(
                     upstream,

@@ -53,11 +53,9 @@ impl Catalog {
         if settings.declarations().next().is_some() {
             let source = Arc::new(Declared::new(settings, queues));
             let naming = Naming::of_declared(&reserved);
-            mounts.push(Mount::new(
-                source,
-                naming,
-                TimeLimits::of_declared(settings),
-            ));
+            let mut mount = Mount::new(source, naming, TimeLimits::of_declared(settings));
+            mount.is_declared = true;
+            mounts.push(mount);
         }
         for (name, running) in upstreams {
             let Some(upstream) = settings.upstreams.get(&name) else {
@@ -82,6 +80,7 @@ pub struct Mount {
     pub time_limits: TimeLimits,
     /// For the operator's view of the source, if it is an upstream.
     pub upstream: Option<Upstream>,
+    is_declared: bool,
     /// A part for each listing that the source still keeps.
     parts: Mutex<Vec<(Weak<Listing>, Arc<Part>)>>,
 }
@@ -93,6 +92,7 @@ impl Mount {
             naming,
             time_limits,
             upstream: None,
+            is_declared: false,
             parts: Mutex::default(),
         }
     }
@@ -100,6 +100,20 @@ impl Mount {
     /// The name by which grants know the source.
     pub fn name(&self) -> &str {
         &self.naming.source
+    }
+
+    /// Whether its calls go to another process or server.
+    pub fn is_outside(&self) -> bool {
+        self.upstream.is_some() || self.is_declared
+    }
+
+    /// What the audit and traces call the source.
+    pub fn origin(&self) -> &str {
+        match self.upstream {
+            Some(_) => self.name(),
+            None if self.is_declared => "declared",
+            None => env!("CARGO_PKG_NAME"),
+        }
     }
 
     /// The same upstream as its own view has it.

@@ -13,7 +13,7 @@ use super::journey::{Journey, Target};
 use crate::protocol::Request;
 use crate::settings::Rule;
 use crate::sources::{Failure, RequestContext};
-use crate::telemetry::Outcome;
+use crate::telemetry::{Outcome, metrics};
 
 /// The rules for this tool and the journey's caller.
 pub fn matching<'a>(tool: &Entry, journey: &Journey<'a>) -> Vec<&'a Rule> {
@@ -46,6 +46,7 @@ pub async fn apply(
     }
     let refuse = |rule: &Rule, cause, why: String| {
         journey.record.set_reason(&rule.key);
+        metrics::count_rule_refusal(&rule.key);
         Failure::Told(Outcome::Refused(cause), format!("Not allowed: {why}"))
     };
     let mut arguments = request.arguments();

@@ -7,6 +7,7 @@
 mod object;
 mod reader;
 mod strings;
+mod tokens;
 mod writer;
 
 use std::borrow::Cow;
@@ -17,6 +18,7 @@ pub use object::Object;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+pub use tokens::{Token, tokens};
 use writer::Writer;
 
 use crate::limits::SMALL_RESULT;

@@ -20,6 +20,7 @@ use crate::limits::{Capacity, Deadline, Turns};
 use crate::outbound::Connector;
 use crate::protocol::{Json, Request, method};
 use crate::settings::{Arguments, CallerField, Command, Declaration, RequestPlan, Settings};
+use crate::telemetry::add_trace_headers;
 
 /// Every declared tool.
 pub struct Declared {
@@ -97,7 +98,8 @@ impl Declared {
                 process::run(run, output).await?
             }
             Action::Send(plan, connector) => {
-                let call = request::prepare(plan, &values).map_err(Failure::refusal)?;
+                let mut call = request::prepare(plan, &values).map_err(Failure::refusal)?;
+                add_trace_headers(&mut call.headers, &request);
                 let subject = format!("Tool {name}");
                 let response = call.send(connector, None).await;
                 let response = response.map_err(|error| Failure::of(&subject, error))?;

@@ -21,7 +21,7 @@ use crate::protocol::{ClientProfile, Era, Json, Object, Request, method};
 use crate::settings::{self, Launch};
 use crate::sources::in_flight::wait_for_turn;
 use crate::sources::{Failure, Health, Listing, Phase, RequestContext, Source, Topic, Watch};
-use crate::telemetry::Outcome;
+use crate::telemetry::{Outcome, add_trace_headers};
 
 /// For the small requests that go with a client's own.
 const SIDE_REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
@@ -374,7 +374,8 @@ async fn send(
         Era::Modern => translate::describe_client(&mut request.params, profile, cause.allows_roots),
         Era::Handshake => adjust_log_level(&client, session, profile).await,
     }
-    let headers = context.param_headers.clone().unwrap_or_default();
+    let mut headers = context.param_headers.clone().unwrap_or_default();
+    add_trace_headers(&mut headers, &request);
     let mut result = client.call(request, cause, &headers).await?;
     if client.era() == Era::Modern {
         translate::modern_result(&mut result, profile);

@@ -25,6 +25,7 @@ use crate::sources::output::{Output, note_unknown};
 use crate::sources::{
     Change, Changes, Failure, Health, Listing, Phase, RequestContext, Source, rest,
 };
+use crate::telemetry::add_trace_headers;
 
 /// How long a list or a call waits for the first reading.
 const START_WAIT: Duration = Duration::from_secs(8);
@@ -304,7 +305,8 @@ impl Upstream {
             api = Cow::Owned(api.with(values));
         }
         let mut given = request.arguments();
-        let call = plan.prepare(&mut given, &api).map_err(Failure::refusal)?;
+        let mut call = plan.prepare(&mut given, &api).map_err(Failure::refusal)?;
+        add_trace_headers(&mut call.headers, &request);
         let keyring = self.keyring.as_ref();
         let account = keyring.and_then(|keyring| keyring.account_of(&context.caller));
 

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::middleware::view;
 use super::{CurrentExchange, Refusal};
+use crate::audit::Audit;
 use crate::auth::Caller;
 use crate::sources::Upstream;
 use crate::telemetry::metrics::{self, Now, UpstreamNow};
@@ -43,10 +44,15 @@ pub async fn metrics(
             sessions: upstream.session_count(),
         }
     };
+    let audit = exchange.snapshot.audit.as_ref();
+    let backlog = audit.map(Audit::backlog).unwrap_or_default();
     let text = metrics::render(&Now {
         calls: gateway.in_flight.used(),
         streams: gateway.streams.used(),
         result_bytes: gateway.result_memory.used(),
+        client_sessions: exchange.app.server.sessions.count(),
+        unwritten_records: backlog.rows,
+        audit_lag: backlog.since.map(|it| it.elapsed()).unwrap_or_default(),
         upstreams: upstreams.iter().map(describe).collect(),
     });
     Ok((

@@ -13,7 +13,8 @@ pub async fn reload(
     Extension(caller): Extension<Caller>,
 ) -> Result<Json<Value>, Refusal> {
     Refusal::unless_admin(&caller)?;
-    match exchange.app.reloader.reload().await {
+    let reloader = &exchange.app.reloader;
+    match reloader.reload(&caller.name, Some(&exchange.record)).await {
         Ok(warnings) => Ok(Json(json!({ "status": "reloaded", "warnings": warnings }))),
         Err(mistakes) => {
             let message =

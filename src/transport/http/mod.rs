@@ -3,6 +3,7 @@
 mod about;
 mod accounts;
 mod admin;
+mod audit;
 mod body;
 mod connections;
 mod console;
@@ -66,6 +67,8 @@ fn service(app: Arc<App>) -> HttpService {
         .route("/sse/messages", post(sse::post))
         .route("/metrics", get(about::metrics))
         .route(RELOAD_PATH, post(admin::reload))
+        .route("/admin/audit", get(audit::records))
+        .route("/admin/audit/totals", get(audit::totals))
         .route("/console/api/session", get(console::session))
         .route("/console/api/upstreams", get(console::upstreams))
         .route("/console/api/chat", post(console::chat))

@@ -180,3 +180,26 @@ async fn a_reissued_key_or_another_url_inherits_no_account() {
     app.reload(settings(&hosted, "b")).await;
     assert_eq!(text(&whoami(&app, "b").await), "ben");
 }
+
+#[tokio::test]
+async fn the_audit_has_each_login_and_disconnection() {
+    let hosted = Hosted::start().await;
+    let store = TestStore::new().await;
+    let setup = store.setup().set("audit.enabled", true);
+    let app = setup.config(settings(&hosted, "b")).start().await;
+    log_in(&app.setup, &hosted, "ana").await;
+    connect(&app, &hosted, "b", "ben").await;
+    step(&app, "b", "disconnect", json!({})).await;
+    let printed = eventually("the records", async || {
+        let printed = app.setup.run(&["audit"]).await.stdout;
+        (printed.lines().count() == 3).then_some(printed)
+    });
+    let printed = printed.await;
+    let lines = printed.lines().map(|line| line.split_once("  ").unwrap().1);
+    let expected = [
+        "local  login  notes  ok",
+        "key:ben  login  notes  ok",
+        "key:ben  disconnect  notes  ok",
+    ];
+    assert_eq!(lines.collect::<Vec<_>>(), expected);
+}

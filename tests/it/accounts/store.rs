@@ -107,10 +107,14 @@ async fn an_upstream_that_needs_no_login_works_while_the_store_is_away() {
     );
 }
 
-/// Each file has the gateway's own account, which is Ana's, and Ben's under his key.
+/// Each file has the gateway's own account, which is Ana's, and Ben's under his key. From
+/// format 2 on, it has a call's record too.
 #[tokio::test]
 async fn a_store_of_each_released_format_opens_whole() {
-    for database in [include_bytes!("../data/store-1.db").as_slice()] {
+    for (database, records) in [
+        (include_bytes!("../data/store-1.db").as_slice(), 0),
+        (include_bytes!("../data/store-2.db"), 1),
+    ] {
         let (hosted, proxy) = Hosted::under_a_fixed_name().await;
         for (token, person) in [("refresh-secret-4", "ana"), ("refresh-secret-8", "ben")] {
             let permit = Permit {
@@ -129,5 +133,7 @@ async fn a_store_of_each_released_format_opens_whole() {
         assert_eq!(text(&whoami(&app, "b").await), "ben");
         let own = app.setup.run(&["call", "notes__whoami"]).await;
         assert_eq!(own.stdout, "ana\n");
+        let audit = app.setup.run(&["audit", "--json"]).await.stdout;
+        assert_eq!(audit.matches("Result = 5").count(), records);
     }
 }

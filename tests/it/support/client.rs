@@ -63,11 +63,8 @@ impl OldClient {
 
     /// On stdio it starts a gateway of its own, with the settings of `app`.
     pub async fn by(way: Way, app: &App, token: &str, capabilities: Value) -> Self {
-        let hello = request(
-            0,
-            "initialize",
-            json!({ "protocolVersion": "2025-11-25", "capabilities": capabilities }),
-        );
+        let mut hello = super::hello("2025-11-25");
+        hello["params"]["capabilities"] = capabilities;
         let (sender, inbox) = unbounded_channel();
         let mut session_id = String::new();
         let link = match way {

@@ -42,6 +42,28 @@ impl TestStore {
             .set("store.secret", "the secret of the store")
     }
 
+    /// Makes each write of the audit fail as it would on a full disk, or work again.
+    pub async fn set_full(&self, is_full: bool) {
+        let statements = match (is_full, self.url.starts_with("sqlite")) {
+            (true, true) => {
+                "CREATE TRIGGER is_full BEFORE UPDATE ON audit_counter \
+                 BEGIN SELECT RAISE(FAIL, 'the disk is full'); END"
+            }
+            (false, true) => "DROP TRIGGER is_full",
+            (true, false) => {
+                "CREATE FUNCTION fail() RETURNS trigger LANGUAGE plpgsql AS \
+                 'BEGIN RAISE ''the disk is full''; END'; \
+                 CREATE TRIGGER is_full BEFORE UPDATE ON audit_counter EXECUTE FUNCTION fail()"
+            }
+            (false, false) => "DROP FUNCTION fail CASCADE",
+        };
+        let mut connection = connect(&self.url).await;
+        sqlx::raw_sql(statements)
+            .execute(&mut connection)
+            .await
+            .unwrap();
+    }
+
     /// Runs a statement, and gives the text in the first column of each row.
     pub async fn sql(&self, statement: &str) -> Vec<String> {
         let mut connection = connect(&self.url).await;

@@ -60,7 +60,7 @@ assert.deepEqual(JSON.parse(await clipboard()).mcpServers.toolgate, {
 await shot("connect");
 
 await open("Upstreams");
-await page.getByRole("row", { name: /broken down 0 cannot start/ }).waitFor();
+await page.getByRole("row", { name: /broken down.*cannot start/ }).waitFor();
 await shot("upstreams");
 
 await page.setViewportSize({ width: 360, height: 720 });

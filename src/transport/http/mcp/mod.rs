@@ -16,9 +16,11 @@ use super::body::Received;
 use super::media::Accepts;
 use super::{CurrentExchange, Exchange, Refusal, replicas};
 use crate::auth::Caller;
+use crate::gateway::Gateway;
 use crate::protocol::payload::{Invalid, Payload};
 use crate::protocol::{Era, Message, headers, method};
 use crate::server::{Arrival, Outlet, batch, new_session_id};
+use crate::telemetry::Outcome;
 
 /// `POST /mcp`. A disconnect drops this future or its stream, which cancels the call.
 pub async fn post(
@@ -48,9 +50,14 @@ async fn single(
 ) -> Result<Response, Refusal> {
     let server = &exchange.app.server;
     let id = message.request_id().cloned();
-    let era = checks::check(headers, &message).map_err(|error| {
-        Refusal::of(StatusCode::BAD_REQUEST, "protocol", error).with_id(id.as_ref())
-    })?;
+    let era = match checks::check(headers, &message) {
+        Ok(era) => era,
+        Err(error) => {
+            Box::pin(note_mismatch(&server.gateway, &message, &arrival)).await;
+            let refusal = Refusal::of(StatusCode::BAD_REQUEST, "protocol", error);
+            return Err(refusal.with_id(id.as_ref()));
+        }
+    };
     let request = message.body().filter(|_| id.is_some());
     let is = |name: &str| request.is_some_and(|request| request.method == name);
 
@@ -65,9 +72,7 @@ async fn single(
     }
     let mut new_session = None;
     if let Some(hello) = request.filter(|_| is(method::INITIALIZE)) {
-        new_session = Some(new_session_id(
-            &hello.params.read("capabilities").unwrap_or_default(),
-        ));
+        new_session = Some(new_session_id(&hello.params));
     } else if era == Era::Handshake {
         arrival.session = session::find(exchange, &arrival.caller, headers)
             .map_err(|ended| ended.with_id(id.as_ref()))?;
@@ -97,6 +102,18 @@ async fn single(
     Ok(response)
 }
 
+/// Records a message whose headers do not say what its body does.
+async fn note_mismatch(gateway: &Gateway, message: &Message, arrival: &Arrival) {
+    let Arrival { caller, record, .. } = arrival;
+    let outcome = Outcome::Refused("protocol");
+    match message {
+        Message::Request(_, request) => {
+            gateway.note_refusal(request, caller, record, outcome).await
+        }
+        _ => record.set_outcome(outcome),
+    }
+}
+
 /// Each member runs as a request of its own. Their replies come together, so there is no progress.
 async fn several(
     exchange: &Exchange,
@@ -115,14 +132,12 @@ async fn several(
     let receive = |message: Message, arrival: Arrival| match checks::check(headers, &message) {
         Ok(_) => exchange.app.server.receive(message, arrival),
         Err(error) => {
-            arrival
-                .record
-                .set_outcome(crate::telemetry::Outcome::Refused("protocol"));
-            std::future::ready(Some(Message::Reply(
-                message.request_id().cloned(),
-                Err(error),
-            )))
-            .boxed()
+            let gateway = exchange.app.gateway.clone();
+            let refusing = async move {
+                note_mismatch(&gateway, &message, &arrival).await;
+                Some(Message::Reply(message.request_id().cloned(), Err(error)))
+            };
+            refusing.boxed()
         }
     };
     let limit = exchange.snapshot.settings.server.max_result_bytes;

@@ -9,8 +9,10 @@ use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
 use axum::middleware::Next;
 use axum::response::Response;
 
+use crate::server::envelope::MAX_CLIENT_NAME_LENGTH;
 use crate::settings::Network;
-use crate::telemetry::{Outcome, Record};
+use crate::telemetry::{Outcome, Parent, Record};
+use crate::text::quote;
 use crate::transport::http::listener::Peer;
 use crate::transport::http::{App, CurrentExchange, Exchange, replicas};
 
@@ -42,6 +44,15 @@ pub async fn layer(
         Some(address),
     );
     record.set_status(CLIENT_LEFT);
+    if let Some(parent) = Parent::in_headers(headers) {
+        record.set_parent(parent);
+    }
+    // A client that names itself in MCP's own way replaces this.
+    if snapshot.audit.is_some()
+        && let Some(Ok(agent)) = headers.get(header::USER_AGENT).map(HeaderValue::to_str)
+    {
+        record.set_client_name(quote(agent, MAX_CLIENT_NAME_LENGTH).into());
+    }
     let exchange = Arc::new(Exchange {
         app,
         snapshot,

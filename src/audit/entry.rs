@@ -1,0 +1,185 @@
+//! One record of the audit. Its JSON is a part of the store's format.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::time::{Duration, UNIX_EPOCH};
+
+use serde::{Serialize, Serializer};
+use time::OffsetDateTime;
+
+use crate::protocol::Json;
+use crate::store::{AuditKey, AuditRow};
+use crate::telemetry::Record;
+
+/// The outcome of a call that is running, or was when its process died.
+pub const UNKNOWN: &str = "unknown";
+
+/// A call or an event. Whoever sets a text that a caller chose must pass it through `text::quote`.
+#[derive(Serialize)]
+pub struct Entry {
+    #[serde(rename = "time", serialize_with = "as_time")]
+    key: AuditKey,
+    /// A request's method, or `reload`, `login`, `disconnect` or `gap`.
+    pub event: String,
+    pub caller: Arc<str>,
+    pub tool: Option<String>,
+    pub outcome: &'static str,
+    #[serde(rename = "duration_ms", serialize_with = "as_millis")]
+    pub duration: Option<Duration>,
+    pub request_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<Arc<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<IpAddr>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub client: Option<Arc<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub view: Option<Arc<str>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub prompt: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub uri: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// Every rule that applied.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub rules: Vec<String>,
+    /// The one that refused the call, or had it confirmed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub confirmed: Option<bool>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub arguments_bytes: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result_bytes: Option<usize>,
+    /// This and the result are JSON text, so that their numbers keep every digit.
+    #[serde(skip)]
+    pub(super) arguments: Option<String>,
+    #[serde(skip)]
+    pub(super) result: Option<String>,
+    /// What was redacted from the arguments, which a result may repeat.
+    #[serde(skip)]
+    pub(super) redacted_values: Vec<String>,
+}
+
+impl Entry {
+    /// Something that begins now.
+    pub fn new(event: &str, caller: &str, outcome: &'static str) -> Self {
+        Self {
+            key: new_key(),
+            event: event.into(),
+            caller: caller.into(),
+            tool: None,
+            outcome,
+            duration: None,
+            request_id: None,
+            trace_id: None,
+            name: None,
+            address: None,
+            client: None,
+            view: None,
+            prompt: None,
+            uri: None,
+            source: None,
+            rules: Vec::new(),
+            rule: None,
+            confirmed: None,
+            reason: None,
+            arguments_bytes: None,
+            result_bytes: None,
+            arguments: None,
+            result: None,
+            redacted_values: Vec::new(),
+        }
+    }
+
+    /// The entry with what the log knows of its request.
+    pub fn within(self, record: &Record) -> Self {
+        Self {
+            request_id: Some(record.id.clone()),
+            trace_id: record.trace_id(),
+            name: record.name(),
+            address: record.address,
+            client: record.client_name(),
+            ..self
+        }
+    }
+
+    pub(super) fn to_row(&self) -> AuditRow {
+        let mut record = Json::of(self).to_string();
+        record.pop();
+        record += &format!(r#","id":"{}","arguments":"#, cursor_of(self.key));
+        record += self.arguments.as_deref().unwrap_or("null");
+        if let Some(result) = &self.result {
+            record += r#","result":"#;
+            record += result;
+        }
+        record.push('}');
+        AuditRow {
+            key: self.key,
+            caller: self.caller.replace('\0', " "),
+            tool: self.tool.clone().unwrap_or_default(),
+            outcome: self.outcome,
+            micros: micros(self.duration.unwrap_or_default()),
+            record,
+        }
+    }
+}
+
+/// A record's `id`, which is also a place to page from.
+pub fn cursor_of(key: AuditKey) -> String {
+    format!("{}-{}", key.began, key.id)
+}
+
+/// Reads what `cursor_of` gave.
+pub fn read_cursor(text: &str) -> Option<AuditKey> {
+    let (began, id) = text.split_once('-')?;
+    Some(AuditKey {
+        began: began.parse().ok()?,
+        id: id.parse().ok()?,
+    })
+}
+
+/// The time as the audit keeps it.
+pub fn now_micros() -> i64 {
+    micros(UNIX_EPOCH.elapsed().unwrap_or_default())
+}
+
+/// A length of time as the audit keeps it.
+pub fn micros(duration: Duration) -> i64 {
+    duration.as_micros().try_into().unwrap_or(i64::MAX)
+}
+
+/// A time in RFC 3339. It is always of one length, so that it also sorts as text.
+pub fn time_text(micros: i64) -> String {
+    let time = OffsetDateTime::from_unix_timestamp_nanos(i128::from(micros) * 1000);
+    let time = time.unwrap_or(OffsetDateTime::UNIX_EPOCH);
+    let (hour, minute, second, micro) = time.to_hms_micro();
+    let date = time.date();
+    format!("{date}T{hour:02}:{minute:02}:{second:02}.{micro:06}Z")
+}
+
+/// One process's keys grow within a microsecond too, and a random start keeps processes apart.
+fn new_key() -> AuditKey {
+    static NEXT_ID: std::sync::LazyLock<AtomicI64> =
+        std::sync::LazyLock::new(|| rand::random_range(0..1_i64 << 62).into());
+    AuditKey {
+        began: now_micros(),
+        id: NEXT_ID.fetch_add(1, Relaxed),
+    }
+}
+
+fn as_time<S: Serializer>(key: &AuditKey, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&time_text(key.began))
+}
+
+fn as_millis<S: Serializer>(time: &Option<Duration>, serializer: S) -> Result<S::Ok, S::Error> {
+    let millis = time.map(|time| time.as_micros() as f64 / 1000.0);
+    millis.serialize(serializer)
+}

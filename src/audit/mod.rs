@@ -1,0 +1,92 @@
+//! Keeps a record of who did what, in the store.
+
+mod entry;
+mod redact;
+mod search;
+mod writer;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use entry::{Entry, UNKNOWN};
+use redact::Redactor;
+pub use search::{Filter, SearchError, page, totals};
+use writer::Writer;
+pub use writer::{Backlog, flush};
+
+use crate::protocol::Json;
+use crate::settings::{self, Settings};
+use crate::store::{Store, StoreError, now_millis};
+
+/// Old records go a few at a time, with pauses in which calls can be committed.
+const PRUNE_AT_ONCE: i64 = 250;
+const PRUNE_PAUSE: Duration = Duration::from_millis(10);
+const MICROS_A_DAY: i64 = 86_400_000_000;
+
+/// The audit under one set of settings.
+pub struct Audit {
+    settings: settings::Audit,
+    redactor: Redactor,
+    writer: Arc<Writer>,
+}
+
+impl Audit {
+    /// The audit of these settings, if it is on. Nothing is opened or started until a first record.
+    pub fn of(settings: &Settings) -> Option<Self> {
+        settings.audit.enabled.then(|| Self {
+            settings: settings.audit.clone(),
+            redactor: Redactor::new(&settings.audit.redact),
+            writer: Writer::of(&settings.store),
+        })
+    }
+
+    /// Gives an entry these arguments, as far as they may be kept.
+    pub fn set_arguments(&self, entry: &mut Entry, arguments: &Json) {
+        entry.arguments_bytes = Some(arguments.size());
+        if self.settings.arguments || self.settings.results {
+            let cleaned = self.redactor.arguments(arguments);
+            entry.arguments = self.settings.arguments.then_some(cleaned.json);
+            entry.redacted_values = cleaned.redacted_values;
+        }
+    }
+
+    /// Gives an entry this result or error, as far as it may be kept.
+    pub fn set_result(&self, entry: &mut Entry, result: &Json) {
+        entry.result_bytes = Some(result.size());
+        if self.settings.results {
+            entry.result = Some(self.redactor.result(result, &entry.redacted_values));
+        }
+    }
+
+    /// Waits until another call can be recorded. A refusal is counted, for a record of the gap.
+    pub async fn make_room(&self) -> Result<(), StoreError> {
+        self.writer.make_room().await
+    }
+
+    /// Returns once the store has this entry.
+    pub async fn commit(&self, entry: &Entry) -> Result<(), StoreError> {
+        self.writer.commit(entry.to_row()).await
+    }
+
+    /// Has an entry written soon, in place of any earlier state of it.
+    pub fn add(&self, entry: &Entry) {
+        self.writer.add(entry.to_row());
+    }
+
+    /// What is still to be written.
+    pub fn backlog(&self) -> Backlog {
+        self.writer.backlog()
+    }
+
+    /// Deletes the records that are past `keep_days`. This also makes the store if there is none.
+    pub async fn prune(&self, store: &Store) -> Result<(), StoreError> {
+        let before = match i64::from(self.settings.keep_days) {
+            0 => 0,
+            days => (now_millis() * 1000).saturating_sub(days.saturating_mul(MICROS_A_DAY)),
+        };
+        while store.prune_audit(before, PRUNE_AT_ONCE).await? > 0 {
+            tokio::time::sleep(PRUNE_PAUSE).await;
+        }
+        Ok(())
+    }
+}

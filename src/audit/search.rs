@@ -1,0 +1,213 @@
+//! Finds records, and adds them up.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use time::OffsetDateTime;
+use time::format_description::well_known::Rfc3339;
+
+use super::entry::{cursor_of, micros, now_micros, read_cursor, time_text};
+use crate::settings::Patterns;
+use crate::store::{AuditColumn, AuditGroup, AuditQuery, FAILED, Order, Store, StoreError};
+use crate::telemetry::Outcome;
+
+const USUAL_PAGE: usize = 50;
+const MAX_PAGE: usize = 500;
+/// Each name that a pattern matches becomes a parameter of the query.
+const MAX_NAMES: usize = 10_000;
+const STEPS: i64 = 60;
+const BUSIEST: usize = 100;
+const UNITS: [(char, u64); 5] = [
+    ('s', 1),
+    ('m', 60),
+    ('h', 3600),
+    ('d', 86_400),
+    ('w', 604_800),
+];
+
+/// Which records are wanted, as a person writes that.
+#[derive(Clone, Default, Deserialize, clap::Args)]
+#[serde(default, deny_unknown_fields)]
+pub struct Filter {
+    /// Only this caller's, such as key:ana, ana or 'oauth:*'
+    #[arg(long)]
+    caller: Option<String>,
+    /// Only calls of these tools, such as 'git__*,!git__git_log'
+    #[arg(long, value_name = "PATTERN")]
+    tool: Option<String>,
+    /// Only this outcome. "failed" is every one but ok
+    #[arg(long)]
+    outcome: Option<String>,
+    /// Only from this long ago (30m, 2h, 7d), this day in UTC, or this moment
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
+    /// The `next` of the page before.
+    #[arg(skip)]
+    before: Option<String>,
+    #[arg(skip)]
+    limit: Option<usize>,
+}
+
+/// Why a search gave nothing.
+#[derive(Debug, thiserror::Error)]
+pub enum SearchError {
+    #[error("{0}")]
+    Filter(String),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+fn given(text: &Option<String>) -> Option<&str> {
+    text.as_deref().map(str::trim).filter(|it| !it.is_empty())
+}
+
+impl Filter {
+    /// The query for the names that the store has now.
+    pub async fn query(&self, store: &Store) -> Result<AuditQuery, SearchError> {
+        let outcome = given(&self.outcome);
+        let others = [FAILED, super::UNKNOWN, "input_required", "revoked"];
+        let known = Outcome::OF_A_CALL.into_iter().chain(others);
+        if outcome.is_some_and(|outcome| known.clone().all(|name| name != outcome)) {
+            let known = known.collect::<Vec<_>>().join(", ");
+            return Err(SearchError::Filter(format!(
+                "outcome: expected one of {known}"
+            )));
+        }
+        Ok(AuditQuery {
+            since: given(&self.since).map(read_time).transpose()?,
+            outcome: outcome.map(Into::into),
+            callers: names(store, AuditColumn::Caller, given(&self.caller)).await?,
+            tools: names(store, AuditColumn::Tool, given(&self.tool)).await?,
+        })
+    }
+}
+
+/// The names that a list of patterns stands for. A caller is also known without their kind.
+async fn names(
+    store: &Store,
+    column: AuditColumn,
+    list: Option<&str>,
+) -> Result<Option<Vec<String>>, SearchError> {
+    let Some(list) = list else {
+        return Ok(None);
+    };
+    let is_caller = matches!(column, AuditColumn::Caller);
+    if !list.contains(['*', '!', ',', '\0']) && (!is_caller || list.contains(':')) {
+        return Ok(Some(vec![list.into()]));
+    }
+    let patterns = Patterns::from(list.split(',').map(String::from).collect::<Vec<_>>());
+    let patterns = patterns.starting_from_all();
+    let mut names = store.audit_names(column).await?;
+    names.retain(|name| {
+        let without_kind = name.split_once(':').filter(|_| is_caller);
+        patterns.grants(crate::settings::ToolName {
+            former: without_kind.map_or(name, |(_, rest)| rest),
+            ..name.as_str().into()
+        })
+    });
+    if names.len() > MAX_NAMES {
+        let message = format!("{list:?} matches more than {MAX_NAMES} names. Narrow it");
+        return Err(SearchError::Filter(message));
+    }
+    Ok(Some(names))
+}
+
+fn read_time(text: &str) -> Result<i64, SearchError> {
+    let ago = UNITS.into_iter().find_map(|(unit, seconds)| {
+        let count: f64 = text.strip_suffix(unit)?.trim().parse().ok()?;
+        let length = Duration::try_from_secs_f64(count * seconds as f64).ok()?;
+        Some(now_micros().saturating_sub(micros(length)).max(0))
+    });
+    let moment = ["", "Z", "T00:00:00Z"].into_iter().find_map(|ending| {
+        let moment = OffsetDateTime::parse(&format!("{text}{ending}"), &Rfc3339).ok()?;
+        let since_1970 = SystemTime::from(moment).duration_since(UNIX_EPOCH);
+        Some(micros(since_1970.unwrap_or_default()))
+    });
+    let expected = "since: expected a length such as 30m, 2h or 7d, a day such as 2027-06-30, or \
+                    a moment such as 2027-06-30T17:00:00+02:00";
+    ago.or(moment)
+        .ok_or_else(|| SearchError::Filter(expected.into()))
+}
+
+/// One page as JSON text: the `records`, newest first, and the `before` of the `next` page.
+pub async fn page(store: &Store, filter: &Filter) -> Result<String, SearchError> {
+    let limit = filter.limit.unwrap_or(USUAL_PAGE);
+    if !(1..=MAX_PAGE).contains(&limit) {
+        return Err(SearchError::Filter(format!(
+            "limit: expected 1 to {MAX_PAGE}"
+        )));
+    }
+    let not_an_id = || SearchError::Filter("before: expected a record's id".into());
+    let before = given(&filter.before).map(|id| read_cursor(id).ok_or_else(not_an_id));
+    let order = Order::NewestFirst(before.transpose()?);
+    let query = filter.query(store).await?;
+    let mut rows = store.search_audit(&query, order, limit + 1).await?;
+    let has_more = rows.len() > limit;
+    rows.truncate(limit);
+    let next = rows.last().filter(|_| has_more);
+    let next = Value::from(next.map(|row| cursor_of(row.key)));
+    let records: Vec<_> = rows.into_iter().map(|row| row.record).collect();
+    Ok(format!(
+        r#"{{"records":[{}],"next":{next}}}"#,
+        records.join(",")
+    ))
+}
+
+/// The tool calls by caller, by tool and by time. With no `since`, they are those of the last day.
+pub async fn totals(store: &Store, filter: &Filter) -> Result<Value, SearchError> {
+    let mut query = filter.query(store).await?;
+    let since = *query.since.get_or_insert(read_time("1d")?);
+    let seconds = (now_micros() - since) / 1_000_000;
+    let step = (seconds / STEPS).max(1) * 1_000_000;
+    let groups = store.sum_audit(&query, step).await?;
+
+    let mut over_time = sum_by(&groups, |group| group.start);
+    let starts = (since / step..=now_micros() / step).map(|number| number * step);
+    let steps = starts.map(|start| {
+        let sum = over_time.remove(&start).unwrap_or_default();
+        sum.describe("time", &time_text(start))
+    });
+    Ok(json!({
+        "since": time_text(since),
+        "callers": busiest("caller", sum_by(&groups, |group| &group.caller)),
+        "tools": busiest("tool", sum_by(&groups, |group| &group.tool)),
+        "steps": steps.collect::<Vec<_>>(),
+    }))
+}
+
+#[derive(Default)]
+struct Sum {
+    calls: i64,
+    errors: i64,
+    micros: i64,
+}
+
+impl Sum {
+    fn describe(&self, key: &str, name: &str) -> Value {
+        let mean_ms = (self.micros / self.calls.max(1)) as f64 / 1000.0;
+        json!({ key: name, "calls": self.calls, "errors": self.errors, "mean_ms": mean_ms })
+    }
+}
+
+fn sum_by<'a, K: Ord>(
+    groups: &'a [AuditGroup],
+    key_of: impl Fn(&'a AuditGroup) -> K,
+) -> BTreeMap<K, Sum> {
+    let mut sums = BTreeMap::<K, Sum>::new();
+    for group in groups {
+        let sum = sums.entry(key_of(group)).or_default();
+        sum.calls += group.calls;
+        sum.errors += group.errors;
+        sum.micros += group.micros;
+    }
+    sums
+}
+
+fn busiest(key: &str, sums: BTreeMap<&String, Sum>) -> Vec<Value> {
+    let mut sums = Vec::from_iter(sums);
+    sums.sort_by_key(|(_, sum)| -sum.calls);
+    let first = sums.iter().take(BUSIEST);
+    first.map(|(name, sum)| sum.describe(key, name)).collect()
+}

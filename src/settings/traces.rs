@@ -1,0 +1,85 @@
+//! Reads the `OTEL_` variables that decide whether traces go out. OpenTelemetry's own crates read
+//! the rest, and pass over a mistake in silence, so the likely ones are refused here.
+
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use super::{Variables, scrub};
+
+const SAMPLERS: [&str; 6] = [
+    "always_on",
+    "always_off",
+    "traceidratio",
+    "parentbased_always_on",
+    "parentbased_always_off",
+    "parentbased_traceidratio",
+];
+
+/// Where spans go, and in which form.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Traces {
+    pub endpoint: String,
+    pub is_json: bool,
+}
+
+impl Traces {
+    /// `None` unless the variables turn traces on.
+    pub(super) fn read(variables: &Variables) -> Result<Option<Self>, String> {
+        let get = |name: &str| {
+            let value = variables.get(name).map(|value| value.trim());
+            value.filter(|value| !value.is_empty())
+        };
+        let for_traces = |name: &str| get(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}"));
+        let for_all = |name: &str| get(&format!("OTEL_EXPORTER_OTLP_{name}"));
+        let under_base = |base: &str| format!("{}/v1/traces", base.trim_end_matches('/'));
+        let endpoint = for_traces("ENDPOINT").map(String::from);
+        let endpoint = endpoint.or_else(|| for_all("ENDPOINT").map(under_base));
+        let is_off = get("OTEL_SDK_DISABLED").is_some_and(|it| it.eq_ignore_ascii_case("true"))
+            || get("OTEL_TRACES_EXPORTER") == Some("none");
+        let Some(endpoint) = endpoint.filter(|_| !is_off) else {
+            return Ok(None);
+        };
+
+        scrub::remember_url(&endpoint);
+        let headers = for_traces("HEADERS").into_iter().chain(for_all("HEADERS"));
+        for pair in headers.flat_map(|list| list.split(',')) {
+            let (name, value) = pair.split_once('=').ok_or(
+                "OTEL_EXPORTER_OTLP_HEADERS: expected name=value, with commas between headers",
+            )?;
+            scrub::remember_if_secret(name, &percent_decode_str(value).decode_utf8_lossy());
+        }
+        if !Url::parse(&endpoint).is_ok_and(|url| ["http", "https"].contains(&url.scheme())) {
+            return Err(
+                "OTEL_EXPORTER_OTLP_ENDPOINT: expected a URL such as http://collector:4318".into(),
+            );
+        }
+        if get("OTEL_TRACES_EXPORTER").is_some_and(|name| name != "otlp") {
+            return Err("OTEL_TRACES_EXPORTER: expected otlp or none".into());
+        }
+        check_sampler(get("OTEL_TRACES_SAMPLER"), get("OTEL_TRACES_SAMPLER_ARG"))?;
+        let is_json = match for_traces("PROTOCOL").or(for_all("PROTOCOL")) {
+            None | Some("http/protobuf") => false,
+            Some("http/json") => true,
+            Some(_) => {
+                let why = "OTEL_EXPORTER_OTLP_PROTOCOL: expected http/protobuf or http/json, \
+                           which collectors take on port 4318";
+                return Err(why.into());
+            }
+        };
+        Ok(Some(Self { endpoint, is_json }))
+    }
+}
+
+fn check_sampler(name: Option<&str>, argument: Option<&str>) -> Result<(), String> {
+    let is_ratio = |text: &str| text.parse().is_ok_and(|ratio| (0.0..=1.0).contains(&ratio));
+    match name {
+        Some(name) if !SAMPLERS.contains(&name) => Err(format!(
+            "OTEL_TRACES_SAMPLER: expected one of {}",
+            SAMPLERS.join(", ")
+        )),
+        Some(name) if name.ends_with("ratio") && !argument.is_none_or(is_ratio) => {
+            Err("OTEL_TRACES_SAMPLER_ARG: expected a number from 0 to 1".into())
+        }
+        _ => Ok(()),
+    }
+}
