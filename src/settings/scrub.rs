@@ -94,8 +94,13 @@ pub fn remember_url(text: &str) {
         let basic_auth = format!("{user}:{}", password.as_deref().unwrap_or_default());
         remember(&BASE64_STANDARD.encode(basic_auth));
     }
-    // With no password, the user's name is the credential.
-    remember(&password.unwrap_or(user));
+    // With no password, the user's name is the credential. A database's user is only ever a name.
+    let is_database = url.scheme().starts_with("postgres");
+    remember(
+        &password
+            .or((!is_database).then_some(user))
+            .unwrap_or_default(),
+    );
     remember(url.password().unwrap_or_default());
     for (name, value) in url.query_pairs() {
         remember_if_secret(&name, &value);
@@ -201,7 +206,8 @@ mod tests {
         remember_if_secret("NODE_ENV", "production");
         remember_if_secret("API_URL", "https://api.example.com/v1");
         remember_if_secret("KEY", "short");
-        let text = "production https://api.example.com/v1 short";
+        remember_url("postgres://toolgate@db/toolgate");
+        let text = "toolgate production https://api.example.com/v1 short";
         assert_eq!(scrub(text), text);
     }
 
