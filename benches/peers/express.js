@@ -9,7 +9,11 @@ import { z } from "zod";
 
 // Made once. With UNTUNED set, each server builds its own, as it does by default.
 const jsonSchemaValidator = process.env.UNTUNED ? undefined : new AjvJsonSchemaValidator();
-const inputSchema = z.object({ a: z.number(), b: z.number(), operation: z.enum(["add", "subtract", "multiply", "divide"]) });
+const inputSchema = z.object({
+  a: z.number(),
+  b: z.number(),
+  operation: z.enum(["add", "subtract", "multiply", "divide"]),
+});
 
 function calculator({ a, b, operation }) {
   const result = { add: a + b, subtract: a - b, multiply: a * b, divide: a / b }[operation];
@@ -25,7 +29,11 @@ express()
     server.registerTool("calculator", { inputSchema }, calculator);
     const sessionIdGenerator = request.body.method === "initialize" ? randomUUID : undefined;
     const onsessioninitialized = (id) => sessions.set(id, transport);
-    const transport = new StreamableHTTPServerTransport({ sessionIdGenerator, onsessioninitialized, enableJsonResponse: true });
+    const transport = new StreamableHTTPServerTransport({
+      sessionIdGenerator,
+      onsessioninitialized,
+      enableJsonResponse: true,
+    });
     if (!sessionIdGenerator) response.on("close", () => server.close());
     await server.connect(transport);
     await transport.handleRequest(request, response, request.body);

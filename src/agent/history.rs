@@ -1,6 +1,6 @@
 //! Keeps a conversation within a size.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 const MAX_BYTES: usize = 100_000;
 const MAX_RESULT_BYTES: usize = 16_000;
@@ -21,10 +21,20 @@ pub fn clip(result: &str, count: usize) -> String {
     cut(result, MAX_RESULT_BYTES.min(MAX_BYTES / 2 / count.max(1)))
 }
 
+/// Adds the prompt. Some servers refuse one that follows a result, as it would after a stop.
+pub fn begin_turn(messages: &mut Vec<Value>, prompt: &str) {
+    if messages.last().is_some_and(|last| last["role"] == "tool") {
+        let text = "(That turn ended before I could answer.)";
+        messages.push(json!({ "role": "assistant", "content": text }));
+    }
+    messages.push(json!({ "role": "user", "content": prompt }));
+}
+
 /// Shortens old results first, then drops the oldest turns, whole, so that no result loses its
-/// call.
-pub fn bound(messages: &mut Vec<Value>) {
-    let mut total: usize = messages.iter().map(size).sum();
+/// call. It returns whether it has left anything out.
+pub fn bound(messages: &mut Vec<Value>) -> bool {
+    let total_before: usize = messages.iter().map(size).sum();
+    let mut total = total_before;
     // The results of the last step stay whole.
     let last_step = messages
         .iter()
@@ -48,6 +58,7 @@ pub fn bound(messages: &mut Vec<Value>) {
             total -= size(&dropped);
         }
     }
+    total < total_before
 }
 
 fn size(message: &Value) -> usize {
@@ -61,7 +72,6 @@ fn second_turn_start(messages: &[Value]) -> Option<usize> {
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
-    use serde_json::json;
 
     use super::*;
 

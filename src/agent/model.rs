@@ -43,6 +43,8 @@ impl Account {
 /// One model on one server.
 pub struct Model {
     pub name: String,
+    /// Whether it is asked to send its text as it writes it.
+    pub streams: bool,
     account: Account,
     reasoning_effort: String,
     timeout_secs: u32,
@@ -64,20 +66,23 @@ impl Model {
             .flatten()
             .map(str::trim)
             .find(|name| !name.is_empty())
-            .ok_or("No model is named: set OPENAI_MODEL, or pass --model.")?;
+            .ok_or("No model is named: set OPENAI_MODEL, or agent.model.")?;
         Ok(Self {
             name: name.into(),
+            streams: false,
             account,
             reasoning_effort: agent.reasoning_effort.clone(),
             timeout_secs: agent.timeout_secs,
         })
     }
 
-    /// Returns the reply's first choice. `on_retry` gets a sentence before each retry.
+    /// Returns the reply's first choice. `on_text` gets the pieces of a streamed text, and
+    /// `on_retry` a sentence before each retry.
     pub async fn reply(
         &self,
         messages: &[Value],
         tools: &[Value],
+        on_text: &(dyn Fn(&str) + Sync),
         on_retry: impl Fn(String),
     ) -> Result<Value, String> {
         let mut body = json!({ "model": self.name, "messages": messages });
@@ -87,6 +92,9 @@ impl Model {
         if !self.reasoning_effort.is_empty() {
             body["reasoning_effort"] = self.reasoning_effort.as_str().into();
         }
+        if self.streams {
+            body["stream"] = true.into();
+        }
         let server = Server {
             base_url: &self.account.base_url,
             key: &self.account.key,
@@ -94,22 +102,23 @@ impl Model {
         };
         let mut retries = 0;
         loop {
-            let refused = match server.complete("chat/completions", &body).await {
+            let refused = match server.chat(&body, on_text).await {
                 Ok(choice) => return Ok(choice),
-                Err(LlmError::Refused(refused)) => refused,
-                Err(LlmError::Timeout) => {
-                    return Err(format!(
-                        "The model did not answer within {} seconds (agent.timeout_secs).",
-                        self.timeout_secs
-                    ));
+                // OpenAI lets only some accounts stream some models.
+                Err(LlmError::Refused(refused))
+                    if refused.parameter == "stream" && body["stream"] == true =>
+                {
+                    body["stream"] = false.into();
+                    continue;
                 }
-                Err(LlmError::Other(why)) => return Err(format!("The model failed: {why}")),
+                Err(LlmError::Refused(refused)) => refused,
+                Err(error) => return Err(self.explain_failure(error)),
             };
             let wait = refused
                 .retry_after_secs
                 .map_or(Duration::from_millis(500 << retries), Duration::from_secs);
             let is_temporary =
-                matches!(refused.status, 408 | 429 | 500..) && !is_out_of_credits(&refused);
+                matches!(refused.status, 408 | 429 | 500..) && !refused.is_out_of_credits();
             if !is_temporary || retries == RETRIES || wait > LONGEST_WAIT {
                 return Err(self.explain(&refused));
             }
@@ -122,6 +131,25 @@ impl Model {
         }
     }
 
+    fn explain_failure(&self, error: LlmError) -> String {
+        let base_url = &self.account.base_url;
+        match error {
+            LlmError::Timeout => format!(
+                "The model did not answer within {} seconds (agent.timeout_secs).",
+                self.timeout_secs
+            ),
+            LlmError::Unreachable(_) => format!(
+                "The model server at {base_url} cannot be reached. Check that it is running, and \
+                 that OPENAI_BASE_URL is right. The cause: {error}"
+            ),
+            LlmError::NotACompletion => format!(
+                "What answered at {base_url} is not a model server. Check OPENAI_BASE_URL, which \
+                 often ends in /v1."
+            ),
+            _ => format!("The model failed: {error}. Try again."),
+        }
+    }
+
     fn explain(&self, refused: &Refused) -> String {
         let name = &self.name;
         let Account {
@@ -129,9 +157,11 @@ impl Model {
             key,
             key_variable,
         } = &self.account;
-        let status = refused.status;
+        let Refused {
+            status, message, ..
+        } = refused;
         match status {
-            _ if is_out_of_credits(refused) => format!(
+            _ if refused.is_out_of_credits() => format!(
                 "The account at {base_url} is out of credits: add some, or set OPENAI_BASE_URL to \
                  another server."
             ),
@@ -142,7 +172,7 @@ impl Model {
             403 => format!("The key may not use {name}: check the permissions of {key_variable}."),
             _ if refused.is_unknown_model() || refused.code == "model_not_supported" => {
                 format!(
-                    "There is no model {name} at {base_url}: check OPENAI_MODEL or --model, and \
+                    "There is no model {name} at {base_url}: check the name (OPENAI_MODEL), and \
                      that the URL ends as the server wants, often in /v1."
                 )
             }
@@ -150,13 +180,23 @@ impl Model {
                 let wait = refused
                     .retry_after_secs
                     .map_or("later".into(), |seconds| format!("in {seconds} seconds"));
-                format!("The model server's rate limit is reached (429): try again {wait}.")
+                format!(
+                    "The model server's rate limit is reached (429: {message}): try again {wait}."
+                )
             }
-            _ => format!("The model server answered {status}: {}", refused.message),
+            _ if refused.is_context_full() => format!(
+                "The conversation does not fit in the model's context. Start a new one, or give \
+                 the model a larger context. It said: {message}"
+            ),
+            500.. => format!(
+                "The model server at {base_url} failed ({status}: {message}). Try again in a \
+                 moment, or look in that server's log."
+            ),
+            // Not every server has a code for a full context.
+            _ => format!(
+                "The model server answered {status}: {message}. If the conversation is too long \
+                 for the model, start a new one."
+            ),
         }
     }
-}
-
-fn is_out_of_credits(refused: &Refused) -> bool {
-    refused.status == 402 || refused.code == "insufficient_quota"
 }

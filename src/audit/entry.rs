@@ -8,9 +8,10 @@ use std::time::{Duration, UNIX_EPOCH};
 use serde::{Serialize, Serializer};
 use time::OffsetDateTime;
 
-use crate::protocol::Json;
+use crate::protocol::{Json, method};
 use crate::store::{AuditKey, AuditRow};
-use crate::telemetry::Record;
+use crate::telemetry::{RecentCall, Record};
+use crate::text::quote;
 
 /// The outcome of a call that is running, or was when its process died.
 pub const UNKNOWN: &str = "unknown";
@@ -20,7 +21,7 @@ pub const UNKNOWN: &str = "unknown";
 pub struct Entry {
     #[serde(rename = "time", serialize_with = "as_time")]
     key: AuditKey,
-    /// A request's method, or `reload`, `login`, `disconnect` or `gap`.
+    /// A request's method, or `reload`, `restart`, `login`, `disconnect` or `gap`.
     pub event: String,
     pub caller: Arc<str>,
     pub tool: Option<String>,
@@ -108,6 +109,25 @@ impl Entry {
             address: record.address,
             client: record.client_name(),
             ..self
+        }
+    }
+
+    /// What is known of a call that was not audited.
+    pub(super) fn of_recent(call: RecentCall) -> Self {
+        let caller = call.caller.as_deref().unwrap_or("local");
+        let began = micros(call.began.duration_since(UNIX_EPOCH).unwrap_or_default());
+        let took = micros(call.took);
+        Self {
+            // Two calls that begin within one microsecond hardly take the same time too.
+            key: AuditKey { began, id: took },
+            tool: Some(quote(&call.tool, call.tool.len())),
+            duration: Some(call.took),
+            request_id: Some(call.request_id),
+            name: call.name,
+            address: call.address,
+            rule: call.reason.clone().filter(|_| call.outcome == "rule"),
+            reason: call.reason.filter(|_| call.outcome != "rule"),
+            ..Self::new(method::CALL_TOOL, caller, call.outcome)
         }
     }
 

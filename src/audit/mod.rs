@@ -1,5 +1,6 @@
 //! Keeps a record of who did what, in the store.
 
+mod archive;
 mod entry;
 mod redact;
 mod search;
@@ -8,6 +9,7 @@ mod writer;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use archive::Archive;
 pub use entry::{Entry, UNKNOWN};
 use redact::Redactor;
 pub use search::{Filter, SearchError, page, totals};

@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
+use super::Archive;
 use super::entry::{cursor_of, micros, now_micros, read_cursor, time_text};
 use crate::settings::Patterns;
-use crate::store::{AuditColumn, AuditGroup, AuditQuery, FAILED, Order, Store, StoreError};
+use crate::store::{AuditColumn, AuditGroup, AuditQuery, FAILED, StoreError};
 use crate::telemetry::Outcome;
 
 const USUAL_PAGE: usize = 50;
@@ -64,8 +65,8 @@ fn given(text: &Option<String>) -> Option<&str> {
 }
 
 impl Filter {
-    /// The query for the names that the store has now.
-    pub async fn query(&self, store: &Store) -> Result<AuditQuery, SearchError> {
+    /// The query for the names that the archive has now.
+    pub async fn query(&self, archive: &Archive) -> Result<AuditQuery, SearchError> {
         let outcome = given(&self.outcome);
         let others = [FAILED, super::UNKNOWN, "input_required", "revoked"];
         let known = Outcome::OF_A_CALL.into_iter().chain(others);
@@ -78,15 +79,15 @@ impl Filter {
         Ok(AuditQuery {
             since: given(&self.since).map(read_time).transpose()?,
             outcome: outcome.map(Into::into),
-            callers: names(store, AuditColumn::Caller, given(&self.caller)).await?,
-            tools: names(store, AuditColumn::Tool, given(&self.tool)).await?,
+            callers: names(archive, AuditColumn::Caller, given(&self.caller)).await?,
+            tools: names(archive, AuditColumn::Tool, given(&self.tool)).await?,
         })
     }
 }
 
 /// The names that a list of patterns stands for. A caller is also known without their kind.
 async fn names(
-    store: &Store,
+    archive: &Archive,
     column: AuditColumn,
     list: Option<&str>,
 ) -> Result<Option<Vec<String>>, SearchError> {
@@ -99,7 +100,7 @@ async fn names(
     }
     let patterns = Patterns::from(list.split(',').map(String::from).collect::<Vec<_>>());
     let patterns = patterns.starting_from_all();
-    let mut names = store.audit_names(column).await?;
+    let mut names = archive.names(column).await?;
     names.retain(|name| {
         let without_kind = name.split_once(':').filter(|_| is_caller);
         patterns.grants(crate::settings::ToolName {
@@ -132,7 +133,7 @@ fn read_time(text: &str) -> Result<i64, SearchError> {
 }
 
 /// One page as JSON text: the `records`, newest first, and the `before` of the `next` page.
-pub async fn page(store: &Store, filter: &Filter) -> Result<String, SearchError> {
+pub async fn page(archive: &Archive, filter: &Filter) -> Result<String, SearchError> {
     let limit = filter.limit.unwrap_or(USUAL_PAGE);
     if !(1..=MAX_PAGE).contains(&limit) {
         return Err(SearchError::Filter(format!(
@@ -141,14 +142,14 @@ pub async fn page(store: &Store, filter: &Filter) -> Result<String, SearchError>
     }
     let not_an_id = || SearchError::Filter("before: expected a record's id".into());
     let before = given(&filter.before).map(|id| read_cursor(id).ok_or_else(not_an_id));
-    let order = Order::NewestFirst(before.transpose()?);
-    let query = filter.query(store).await?;
-    let mut rows = store.search_audit(&query, order, limit + 1).await?;
+    let before = before.transpose()?;
+    let query = filter.query(archive).await?;
+    let mut rows = archive.newest(&query, before, limit + 1).await?;
     let has_more = rows.len() > limit;
     rows.truncate(limit);
     let next = rows.last().filter(|_| has_more);
-    let next = Value::from(next.map(|row| cursor_of(row.key)));
-    let records: Vec<_> = rows.into_iter().map(|row| row.record).collect();
+    let next = Value::from(next.map(|(key, _)| cursor_of(*key)));
+    let records: Vec<_> = rows.into_iter().map(|(_, record)| record).collect();
     Ok(format!(
         r#"{{"records":[{}],"next":{next}}}"#,
         records.join(",")
@@ -156,12 +157,12 @@ pub async fn page(store: &Store, filter: &Filter) -> Result<String, SearchError>
 }
 
 /// The tool calls by caller, by tool and by time. With no `since`, they are those of the last day.
-pub async fn totals(store: &Store, filter: &Filter) -> Result<Value, SearchError> {
-    let mut query = filter.query(store).await?;
+pub async fn totals(archive: &Archive, filter: &Filter) -> Result<Value, SearchError> {
+    let mut query = filter.query(archive).await?;
     let since = *query.since.get_or_insert(read_time("1d")?);
     let seconds = (now_micros() - since) / 1_000_000;
     let step = (seconds / STEPS).max(1) * 1_000_000;
-    let groups = store.sum_audit(&query, step).await?;
+    let groups = archive.sums(&query, step).await?;
 
     let mut over_time = sum_by(&groups, |group| group.start);
     let starts = (since / step..=now_micros() / step).map(|number| number * step);

@@ -77,7 +77,7 @@ impl Writer {
             return same.clone();
         }
         let writer = Arc::new(Self {
-            store: Store::new(settings, None),
+            store: Store::with_one_connection(settings),
             queue: Mutex::default(),
             has_rows: Notify::new(),
             has_waiters: Notify::new(),

@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 
 use super::setup::{Setup, usage};
 use super::terminal::{clean, note};
-use crate::audit::{Filter, SearchError, UNKNOWN};
+use crate::audit::{Archive, Filter, SearchError, UNKNOWN};
 use crate::protocol::{Json, Object};
 use crate::store::{AuditKey, AuditQuery, FoundRow, Order, Store, StoreError};
 
@@ -54,15 +55,19 @@ pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
     }
 }
 
-async fn query(store: &Store, args: &Args) -> Result<AuditQuery> {
-    args.filter.query(store).await.map_err(|error| match error {
-        SearchError::Filter(mistake) => usage(mistake),
-        SearchError::Store(error) => error.into(),
-    })
+async fn query(store: &Arc<Store>, args: &Args) -> Result<AuditQuery> {
+    let archive = Archive::Stored(store.clone());
+    args.filter
+        .query(&archive)
+        .await
+        .map_err(|error| match error {
+            SearchError::Filter(mistake) => usage(mistake),
+            SearchError::Store(error) => error.into(),
+        })
 }
 
 /// Prints the rows that have not changed since `last_change`.
-async fn print_history(store: &Store, args: &Args, last_change: i64) -> Result<()> {
+async fn print_history(store: &Arc<Store>, args: &Args, last_change: i64) -> Result<()> {
     let query = query(store, args).await?;
     let mut after = None;
     loop {
@@ -77,7 +82,7 @@ async fn print_history(store: &Store, args: &Args, last_change: i64) -> Result<(
     }
 }
 
-async fn follow(store: &Store, args: &Args) -> Result<()> {
+async fn follow(store: &Arc<Store>, args: &Args) -> Result<()> {
     let mut seen = store.latest_audit_change().await?;
     print_history(store, args, seen).await?;
     let wanted = query(store, args).await?;
@@ -111,7 +116,7 @@ async fn follow(store: &Store, args: &Args) -> Result<()> {
 }
 
 /// The rows that have changed since `seen`, which then moves past them.
-async fn next_changes(store: &Store, args: &Args, seen: &mut i64) -> Result<Vec<FoundRow>> {
+async fn next_changes(store: &Arc<Store>, args: &Args, seen: &mut i64) -> Result<Vec<FoundRow>> {
     let latest = store.latest_audit_change().await?;
     if latest <= *seen {
         return Ok(Vec::new());

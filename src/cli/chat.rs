@@ -13,7 +13,7 @@ use super::connect;
 use super::setup::{Setup, usage};
 use super::signals::INTERRUPTED;
 use super::terminal::{note, print};
-use crate::agent::{Agent, Step, ToolSource};
+use crate::agent::{Agent, Answer, Step, ToolSource};
 use crate::text::excerpt;
 
 /// The arguments of `toolgate chat`.
@@ -46,7 +46,13 @@ pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
 
 async fn answer_once(agent: &Agent, source: &ToolSource, prompt: &str) -> Result<()> {
     let answer = agent.turn(source, &mut Vec::new(), prompt, &show).await;
-    print(answer.map_err(Error::msg)?)
+    print_answer(answer.map_err(Error::msg)?)
+}
+
+fn print_answer(answer: Answer) -> Result<()> {
+    print(answer.text)?;
+    answer.note.into_iter().for_each(note);
+    Ok(())
 }
 
 fn show(step: Step) {
@@ -69,7 +75,7 @@ fn show(step: Step) {
             excerpt(text, 200)
         )),
         Step::Result { .. } => {}
-        Step::Note { text } => note(text),
+        Step::Note { text } | Step::Text { text } => note(text),
     }
 }
 
@@ -105,7 +111,7 @@ async fn converse(agent: &Agent, source: &ToolSource) -> Result<()> {
             }
             prompt => tokio::select! {
                 answer = agent.turn(source, &mut conversation, prompt, &show) => match answer {
-                    Ok(answer) => print(answer)?,
+                    Ok(answer) => print_answer(answer)?,
                     Err(why) => note(why),
                 },
                 _ = ctrl_c() => note("Stopped."),

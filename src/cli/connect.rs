@@ -120,6 +120,7 @@ fn program(line: &str) -> Result<Program> {
         .ok_or_else(|| usage("--command is empty"))?;
     let env = std::env::vars_os().filter(|(name, _)| !OUR_TOKENS.iter().any(|ours| name == ours));
     Ok(Program {
+        recent_stderr: Default::default(),
         name: command.clone(),
         command: command.clone(),
         args: args.into(),

@@ -1,19 +1,25 @@
 //! Runs one turn of the agent. The browser sends the whole conversation, so any replica can answer.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::{FutureExt, Stream, StreamExt, stream};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
-use tokio_stream::wrappers::UnboundedReceiverStream;
+use tokio::time::{Instant, sleep_until};
 
-use crate::agent::{Agent, Step, ToolSource};
+use super::markdown;
+use crate::agent::{Agent, Answer, Step, ToolSource};
 use crate::auth::Caller;
 use crate::gateway::Gateway;
+use crate::limits::Holder;
 use crate::protocol::Json;
 use crate::settings::Settings;
 use crate::telemetry::{Outcome, Record};
+
+/// A growing text is rendered again after this pause, and as long again for each 10 kB of it.
+const RENDER_PAUSE: Duration = Duration::from_millis(50);
 
 /// Returns the agent, or says why there is none.
 pub fn agent(settings: &Settings) -> Result<Agent, String> {
@@ -22,7 +28,7 @@ pub fn agent(settings: &Settings) -> Result<Agent, String> {
                    Set console.chat = true to turn it on.";
         return Err(why.into());
     }
-    Agent::new(settings, None)
+    Ok(Agent::new(settings, None)?.streaming())
 }
 
 /// A prompt, and the conversation before it.
@@ -56,8 +62,15 @@ impl Turn {
         caller: Caller,
         record: Arc<Record>,
     ) -> impl Stream<Item = Value> {
-        // A turn makes a bounded number of steps.
+        // A turn makes a bounded number of steps, and each reply has a bounded size.
         let (sender, steps) = mpsc::unbounded_channel();
+        let renderer = Renderer {
+            steps,
+            held_back: None,
+            text: String::new(),
+            next_render: Instant::now(),
+            caller: caller.name.clone(),
+        };
         let work = async move {
             let source = ToolSource::Gateway {
                 gateway,
@@ -72,9 +85,9 @@ impl Turn {
                 () = caller.lapsed() => Err(lapsed.into()),
             };
             let last_event = match answer {
-                Ok(text) => {
+                Ok(Answer { text, note }) => {
                     record.set_outcome(Outcome::Ok);
-                    json!({ "type": "answer", "text": text, "messages": self.messages })
+                    json!({ "type": "answer", "text": text, "note": note, "messages": self.messages })
                 }
                 Err(text) => {
                     record.set_outcome(Outcome::Error);
@@ -84,8 +97,50 @@ impl Turn {
             let _ = sender.send(last_event);
         };
         stream::select(
-            UnboundedReceiverStream::new(steps),
+            stream::unfold(renderer, Renderer::next),
             work.into_stream().flat_map(|()| stream::empty()),
         )
+    }
+}
+
+/// Turns the steps into the page's events. The pieces of a text become the whole of it, rendered.
+struct Renderer {
+    steps: mpsc::UnboundedReceiver<Value>,
+    /// The step that was found after the last piece of text.
+    held_back: Option<Value>,
+    text: String,
+    next_render: Instant,
+    caller: Holder,
+}
+
+impl Renderer {
+    async fn next(mut self) -> Option<(Value, Self)> {
+        let mut step = match self.held_back.take() {
+            Some(step) => step,
+            None => self.steps.recv().await?,
+        };
+        if step["type"] == "text" {
+            sleep_until(self.next_render).await;
+            self.add_pieces(step);
+            let pause = RENDER_PAUSE.mul_f32(1.0 + self.text.len() as f32 / 10_000.0);
+            self.next_render = Instant::now() + pause;
+            let rendered = markdown::render(self.text.clone(), &self.caller).await;
+            step = json!({ "type": "text", "markdown": rendered });
+        } else if step["type"] == "answer" {
+            let text = step["text"].as_str().unwrap_or_default().to_owned();
+            step["markdown"] = markdown::render(text, &self.caller).await.into();
+        } else if step["type"] == "call" {
+            self.text.clear();
+        }
+        Some((step, self))
+    }
+
+    /// Adds this piece of text, and those that have come after it.
+    fn add_pieces(&mut self, first: Value) {
+        self.held_back = Some(first);
+        while let Some(piece) = self.held_back.take_if(|step| step["type"] == "text") {
+            self.text += piece["text"].as_str().unwrap_or_default();
+            self.held_back = self.steps.try_recv().ok();
+        }
     }
 }

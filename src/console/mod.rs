@@ -1,62 +1,15 @@
 //! Holds the browser console: its files, and the few calls that MCP itself has no place for.
 
 mod chat;
+mod files;
+pub mod markdown;
 
 pub use chat::{Turn, agent};
+pub use files::{POLICY, asset};
 use serde_json::{Value, json};
 
 use crate::auth::Caller;
-use crate::gateway::Snapshot;
-
-/// The Content-Security-Policy of the console's files.
-pub const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; \
-    img-src 'self' data:; connect-src 'self'; base-uri 'none'; form-action 'none'; \
-    frame-ancestors 'none'; require-trusted-types-for 'script'";
-
-macro_rules! assets {
-    ($($name:literal),*) => { [$(($name, include_str!(concat!("assets/", $name)))),*] };
-}
-
-const ASSETS: &[(&str, &str)] = &assets![
-    "index.html",
-    "console.css",
-    "icon.svg",
-    "main.js",
-    "api.js",
-    "accounts.js",
-    "login.js",
-    "dom.js",
-    "form.js",
-    "tools.js",
-    "connect.js",
-    "chat.js",
-    "upstreams.js"
-];
-
-/// One of the console's files.
-pub struct Asset {
-    pub media_type: String,
-    pub content: &'static str,
-}
-
-/// Returns the file of this name. No name means the page itself, as does the place that a browser
-/// comes back to from an issuer.
-pub fn asset(name: &str) -> Option<Asset> {
-    let wanted = if ["", "callback"].contains(&name) {
-        "index.html"
-    } else {
-        name
-    };
-    let (name, content) = ASSETS.iter().find(|(name, _)| *name == wanted)?;
-    let media_type = format!(
-        "{}; charset=utf-8",
-        mime_guess::from_path(name).first_or_text_plain()
-    );
-    Some(Asset {
-        media_type,
-        content,
-    })
-}
+use crate::gateway::{Gateway, Snapshot};
 
 /// Returns what the page needs to know of its user and of the server.
 pub fn session(snapshot: &Snapshot, caller: &Caller) -> Value {
@@ -71,4 +24,14 @@ pub fn session(snapshot: &Snapshot, caller: &Caller) -> Value {
         "views": snapshot.views_for(caller),
         "chat_is_off": agent(settings).err(),
     })
+}
+
+/// Returns each upstream's state, and then the upstreams that are switched off.
+pub fn upstreams(gateway: &Gateway) -> Vec<Value> {
+    let snapshot = gateway.snapshot();
+    let running = gateway.statuses().into_iter().map(|status| json!(status));
+    let all = snapshot.settings.upstreams.iter();
+    let disabled = all.filter(|(_, upstream)| upstream.disabled);
+    let disabled = disabled.map(|(name, _)| json!({ "name": name, "state": "disabled" }));
+    running.chain(disabled).collect()
 }

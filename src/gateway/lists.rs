@@ -9,17 +9,19 @@ use super::ask::ask_source;
 use super::catalog::{Entry, Index, Mount, Part};
 use super::journey::{Journey, List, Route};
 use super::offered::Offer;
-use super::{own_tools, uris};
-use crate::protocol::{Json, Object, Request, RpcError};
+use super::{Gateway, own_tools, uris};
+use crate::auth::Caller;
+use crate::protocol::{Json, Object, Request, RpcError, Silent};
 use crate::settings::Discovery;
-use crate::sources::Failure;
+use crate::sources::{Failure, RequestContext};
+use crate::telemetry::Record;
 
 /// The result of a request that concerns all sources, from the sources that the caller may use.
 pub async fn gather(list: List, request: &Request, journey: &Journey<'_>) -> Result<Json, Failure> {
     let routes = routes(list, journey).await;
     let result = Object::default();
     let result = match list {
-        List::Tools => result.with("tools", tools(journey).await),
+        List::Tools => result.with("tools", tools(&Offer::gather(journey).await, journey)),
         List::Prompts => result.with(
             "prompts",
             definitions(&routes, |part| &part.prompts, journey),
@@ -43,9 +45,19 @@ pub async fn gather(list: List, request: &Request, journey: &Journey<'_>) -> Res
     Ok(result.into())
 }
 
+impl Gateway {
+    /// The tools that a caller would be listed, without those of upstreams that are still starting.
+    pub fn known_tools(&self, caller: Caller, record: &Record) -> Vec<Json> {
+        let snapshot = self.snapshot();
+        let context = RequestContext::local(caller, Arc::new(Silent), &self.result_memory);
+        let journey = Journey::new(self, &snapshot, &context, record);
+        let listed = journey.map(|journey| tools(&Offer::current(&journey), &journey));
+        listed.unwrap_or_default()
+    }
+}
+
 /// With search, a model is sent only the tools that it always needs.
-async fn tools(journey: &Journey<'_>) -> Vec<Json> {
-    let offer = Offer::gather(journey).await;
+fn tools(offer: &Offer, journey: &Journey<'_>) -> Vec<Json> {
     let settings = &journey.view.settings;
     let always = settings.always.starting_from_all();
     let tools = offer.tools();
@@ -55,7 +67,7 @@ async fn tools(journey: &Journey<'_>) -> Vec<Json> {
             || tool.connects.is_some()
     });
     let listed = listed.map(|(place, tool)| offer.definition(*place, tool));
-    let own = own_tools::definitions(journey.view, &offer, &tools);
+    let own = own_tools::definitions(journey.view, offer, &tools);
     own.into_iter().chain(listed).collect()
 }
 

@@ -52,6 +52,19 @@ impl<'a> Offer<'a> {
         }
     }
 
+    /// The lists as they are known now.
+    pub fn current(journey: &Journey<'a>) -> Self {
+        let source = |mount: &'a Arc<Mount>| OfferingSource {
+            mount,
+            part: mount.current(Some(journey.context)),
+            is_reachable: journey.access().may_reach_tools(mount),
+        };
+        Self {
+            journey: *journey,
+            sources: journey.snapshot.catalog.mounts.iter().map(source).collect(),
+        }
+    }
+
     /// Each tool that the caller may use, with its source's place in `sources`.
     pub fn tools(&self) -> Vec<(usize, &Entry)> {
         let mut taken = HashSet::new();

@@ -6,7 +6,9 @@ use serde::{Serialize, Serializer};
 
 use super::Gateway;
 use super::catalog::{Index, Part, clash};
+use crate::audit::Entry;
 use crate::sources::Phase;
+use crate::telemetry::{Outcome, Record};
 
 /// One upstream's state. Its error may quote the upstream's stderr.
 #[derive(Serialize)]
@@ -17,6 +19,8 @@ pub struct Status {
     /// When that state began, in seconds since 1970.
     pub since: u64,
     pub tools: usize,
+    pub sessions: usize,
+    pub stderr: Vec<String>,
     pub last_error: Option<String>,
     /// What was left out of the lists, and why.
     pub problems: Vec<String>,
@@ -27,6 +31,25 @@ fn by_name<S: Serializer>(phase: &Phase, serializer: S) -> Result<S::Ok, S::Erro
 }
 
 impl Gateway {
+    /// Restarts an upstream for an admin, and returns whether there is one of this name.
+    pub fn restart(&self, name: &str, admin: &str, record: &Record) -> bool {
+        let Some(upstream) = self.upstreams.all().remove(name) else {
+            return false;
+        };
+        tracing::info!(
+            upstream = name,
+            caller = admin,
+            "the upstream is being restarted"
+        );
+        upstream.restart();
+        if let Some(audit) = &self.snapshot().audit {
+            let mut entry = Entry::new("restart", admin, Outcome::Ok.name()).within(record);
+            entry.source = Some(name.into());
+            audit.add(&entry);
+        }
+        true
+    }
+
     /// Every upstream's state, by its usual lists.
     pub fn statuses(&self) -> Vec<Status> {
         let snapshot = self.snapshot();
@@ -70,6 +93,8 @@ impl Gateway {
                     state: health.phase,
                     since: health.since_secs(),
                     tools,
+                    sessions: upstream.session_count(),
+                    stderr: upstream.recent_stderr(),
                     last_error: health.last_error,
                     problems,
                 });

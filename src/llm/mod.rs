@@ -1,9 +1,11 @@
 //! This is the one client for OpenAI-compatible servers. They differ in details, so replies are
 //! read loosely.
 
+mod stream;
+
 use std::time::Duration;
 
-use reqwest::StatusCode;
+use reqwest::{Response, StatusCode, header};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -29,6 +31,10 @@ pub enum LlmError {
     #[error("it did not answer in time")]
     Timeout,
     #[error("{0}")]
+    Unreachable(String),
+    #[error("the reply is not a completion")]
+    NotACompletion,
+    #[error("{0}")]
     Other(String),
 }
 
@@ -37,6 +43,10 @@ pub enum LlmError {
 pub struct Refused {
     pub status: u16,
     pub code: String,
+    /// The error's `type`.
+    kind: String,
+    /// The part of the request that is at fault.
+    pub parameter: String,
     pub message: String,
     pub retry_after_secs: Option<u64>,
 }
@@ -46,19 +56,43 @@ impl Refused {
     pub fn is_unknown_model(&self) -> bool {
         self.status == 404 || (self.status == 400 && self.code == "model_not_found")
     }
+
+    /// Whether the account must be paid into. OpenAI says that with the status of a rate limit.
+    pub fn is_out_of_credits(&self) -> bool {
+        self.status == 402 || self.is_any_of(&["insufficient_quota", "credit_balance_exhausted"])
+    }
+
+    /// Whether the messages are more than the model can read.
+    pub fn is_context_full(&self) -> bool {
+        self.status == 413
+            || self.is_any_of(&["context_length_exceeded", "exceed_context_size_error"])
+    }
+
+    fn is_any_of(&self, names: &[&str]) -> bool {
+        names.contains(&&*self.code) || names.contains(&&*self.kind)
+    }
 }
 
 impl Server<'_> {
     /// Posts to `chat/completions` or `completions`, and returns the reply's first choice.
     pub async fn complete(&self, route: &str, body: &Value) -> Result<Value, LlmError> {
-        let mut reply = self.post(route, body).await?;
-        let problem = error_message(&reply).unwrap_or("the reply is not a completion");
-        let problem = quote(problem, MAX_QUOTED_CHARS);
-        reply
-            .pointer_mut("/choices/0")
-            .map(Value::take)
-            .filter(Value::is_object)
-            .ok_or(LlmError::Other(problem))
+        first_choice(self.post(route, body).await?)
+    }
+
+    /// Returns the first choice of a chat. If the server streams it, `on_text` gets each piece.
+    pub async fn chat(
+        &self,
+        body: &Value,
+        on_text: &(dyn Fn(&str) + Sync),
+    ) -> Result<Value, LlmError> {
+        let response = self.send("chat/completions", body).await?;
+        let media_type = response.headers().get(header::CONTENT_TYPE);
+        let is_stream =
+            media_type.is_some_and(|it| it.as_bytes().starts_with(b"text/event-stream"));
+        if is_stream && response.status().is_success() {
+            return stream::read_choice(response, on_text).await;
+        }
+        first_choice(self.read(response).await?)
     }
 
     /// Returns a vector for each text, in their order.
@@ -86,6 +120,10 @@ impl Server<'_> {
     }
 
     async fn post(&self, route: &str, body: &Value) -> Result<Value, LlmError> {
+        self.read(self.send(route, body).await?).await
+    }
+
+    async fn send(&self, route: &str, body: &Value) -> Result<Response, LlmError> {
         let connector = Connector::default();
         let client = connector
             .client(self.base_url.url())
@@ -97,10 +135,11 @@ impl Server<'_> {
         if let Some(key) = self.key.get() {
             request = request.bearer_auth(key);
         }
-        let response = request
-            .send()
-            .await
-            .map_err(|error| self.broken(error.into()))?;
+        let sent = request.send().await;
+        sent.map_err(|error| self.broken(error.into()))
+    }
+
+    async fn read(&self, response: Response) -> Result<Value, LlmError> {
         let status = response.status();
         let retry_after_secs = outbound::retry_after_secs(&response);
         let bytes = outbound::read_body(response, MAX_REPLY_BYTES)
@@ -109,10 +148,12 @@ impl Server<'_> {
         let reply: Value = serde_json::from_slice(&bytes).unwrap_or_default();
 
         if !status.is_success() {
-            let code = reply["error"]["code"].as_str().unwrap_or_default();
+            let field = |name: &str| reply["error"][name].as_str().unwrap_or_default().to_owned();
             return Err(LlmError::Refused(Refused {
                 status: status.as_u16(),
-                code: code.to_owned(),
+                code: field("code"),
+                kind: field("type"),
+                parameter: field("param"),
                 message: refusal_message(status, &reply, &bytes),
                 retry_after_secs,
             }));
@@ -123,9 +164,22 @@ impl Server<'_> {
     fn broken(&self, error: BodyError) -> LlmError {
         match error {
             BodyError::Broken(error) if error.is_timeout() => LlmError::Timeout,
-            error => LlmError::Other(format!("no answer from {}: {error}", self.base_url)),
+            BodyError::TooLarge(_) => LlmError::Other(error.to_string()),
+            error => LlmError::Unreachable(format!("no answer from {}: {error}", self.base_url)),
         }
     }
+}
+
+fn first_choice(mut reply: Value) -> Result<Value, LlmError> {
+    let choice = reply.pointer_mut("/choices/0").map(Value::take);
+    let problem = || reported_error(&reply).unwrap_or(LlmError::NotACompletion);
+    choice.filter(Value::is_object).ok_or_else(problem)
+}
+
+/// An error that came with the status of a success.
+fn reported_error(reply: &Value) -> Option<LlmError> {
+    let message = error_message(reply)?;
+    Some(LlmError::Other(quote(message, MAX_QUOTED_CHARS)))
 }
 
 /// Servers put an error's message in different places.

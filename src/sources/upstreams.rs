@@ -50,6 +50,22 @@ impl Upstream {
         }
     }
 
+    /// The last lines that its children have written to stderr.
+    pub fn recent_stderr(&self) -> Vec<String> {
+        match self {
+            Self::Mcp(server) => server.recent_stderr(),
+            Self::OpenApi(_) => Vec::new(),
+        }
+    }
+
+    /// Connects to a server anew, or reads an API's document anew. It does not wait for that.
+    pub fn restart(&self) {
+        match self {
+            Self::Mcp(server) => server.restart(),
+            Self::OpenApi(api) => api.restart(),
+        }
+    }
+
     async fn first_attempt(&self) {
         match self {
             Self::Mcp(server) => server.first_attempt().await,

@@ -24,6 +24,7 @@ use crate::settings::{self, StorePlace, scrub};
 
 /// A network that drops packets must not hold a call for longer.
 const TIMEOUT: Duration = Duration::from_secs(10);
+const USUAL_CONNECTIONS: u32 = 4;
 
 /// Why the store cannot be used, as the end of a sentence.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -50,6 +51,7 @@ impl From<sqlx::Error> for StoreError {
 /// One database, under one secret.
 pub struct Store {
     settings: settings::Store,
+    max_connections: u32,
     pool: OnceCell<AnyPool>,
     cipher: OnceCell<Cipher>,
     /// That of the SQLite file which was opened.
@@ -62,7 +64,17 @@ impl Store {
         if let Some(same) = before.filter(|before| before.settings == *settings) {
             return same.clone();
         }
+        Self::with_connections(settings, USUAL_CONNECTIONS)
+    }
+
+    /// For one writer. Two SQLite connections that took turns would each keep losing their cache.
+    pub fn with_one_connection(settings: &settings::Store) -> Arc<Self> {
+        Self::with_connections(settings, 1)
+    }
+
+    fn with_connections(settings: &settings::Store, max_connections: u32) -> Arc<Self> {
         Arc::new(Self {
+            max_connections,
             settings: settings.clone(),
             pool: OnceCell::new(),
             cipher: OnceCell::new(),
@@ -122,7 +134,7 @@ impl Store {
         F: Future<Output = Result<T, StoreError>>,
     {
         let running = async {
-            let opening = || Box::pin(open::open(&self.settings.place));
+            let opening = || Box::pin(open::open(&self.settings.place, self.max_connections));
             queries(self.pool.get_or_try_init(opening).await?).await
         };
         let too_slow = |_| {

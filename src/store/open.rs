@@ -13,11 +13,10 @@ use sqlx::{AnyConnection, AnyPool, ConnectOptions, Connection};
 use super::{StoreError, migrate};
 use crate::settings::StorePlace;
 
-const MAX_CONNECTIONS: u32 = 4;
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Opens the database in today's format.
-pub async fn open(place: &StorePlace) -> Result<AnyPool, StoreError> {
+pub async fn open(place: &StorePlace, max_connections: u32) -> Result<AnyPool, StoreError> {
     let url = match place {
         StorePlace::File(path) => {
             make_file(path)?;
@@ -38,7 +37,8 @@ pub async fn open(place: &StorePlace) -> Result<AnyPool, StoreError> {
     migrate::run(&mut first, matches!(place, StorePlace::File(_))).await?;
     first.close().await?;
     let pool = AnyPoolOptions::new()
-        .max_connections(MAX_CONNECTIONS)
+        .max_connections(max_connections)
+        .test_before_acquire(matches!(place, StorePlace::Postgres(_)))
         .acquire_timeout(ACQUIRE_TIMEOUT);
     Ok(pool.connect_lazy_with(options))
 }

@@ -3,6 +3,7 @@
 mod exporter;
 mod json;
 pub mod metrics;
+mod recent;
 mod record;
 mod span;
 mod writer;
@@ -10,6 +11,7 @@ mod writer;
 use std::io::IsTerminal;
 
 pub use exporter::start as start_traces;
+pub use recent::{RecentCall, recent_calls};
 pub use record::{Outcome, Record};
 pub use span::{Parent, add_trace_headers};
 use tracing::Level;

@@ -3,10 +3,11 @@
 
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use parking_lot::Mutex;
 
+use super::recent::{self, RecentCall};
 use super::span::{Parent, Span};
 use super::{clip, metrics};
 use crate::protocol::Request;
@@ -303,6 +304,19 @@ impl Drop for Record {
             log_under!("toolgate::probe")
         } else {
             log_under!("toolgate::request")
+        }
+        if let Some(tool) = fields.tool.take() {
+            recent::remember(RecentCall {
+                began: SystemTime::now() - took,
+                took,
+                request_id: std::mem::take(&mut self.id),
+                caller: fields.caller.take(),
+                name: fields.name.take(),
+                address: self.address,
+                tool,
+                outcome: fields.outcome.name(),
+                reason: fields.reason.take(),
+            });
         }
     }
 }

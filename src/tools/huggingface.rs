@@ -118,12 +118,15 @@ fn explain(error: LlmError, model: &str) -> String {
                     huggingface.timeout_secs"
                 .into();
         }
-        LlmError::Other(message) => return format!("Unexpected error: {message}"),
         LlmError::Refused(refused) => refused,
+        other => return format!("Unexpected error: {other}"),
     };
     match (refused.status, refused.retry_after_secs) {
         _ if refused.is_unknown_model() => format!("Model not found: {model}"),
         (401, _) => "Invalid Hugging Face token. Check HF_TOKEN".into(),
+        (status @ 429, _) if refused.is_out_of_credits() => {
+            format!("Hugging Face API error: {status} {}", refused.message)
+        }
         (429, Some(seconds)) => format!("Rate limit exceeded. Try again in {seconds} seconds"),
         (429, None) => "Rate limit exceeded. Try again later".into(),
         // The service's own text names the account.

@@ -149,6 +149,8 @@ async fn no_key_no_model_and_no_credits_each_get_a_sentence() {
     for (status, code, part) in [
         (402, "", "out of credits"),
         (429, "insufficient_quota", "out of credits"),
+        (429, "credit_balance_exhausted", "out of credits"),
+        (400, "context_length_exceeded", "Start a new one"),
         (401, "", "needs a key"),
         (404, "", "no model m"),
     ] {
@@ -222,4 +224,44 @@ async fn the_consoles_chat_streams_its_calls_under_the_callers_limits() {
     app.process
         .logged(&["/console/api/chat", "\"tool\":\"chat\"", "key:default"])
         .await;
+}
+
+#[tokio::test]
+async fn a_429_is_told_apart_by_its_type_and_keeps_its_message() {
+    for (kind, part, requests) in [("insufficient_quota", "credits", 1), ("tokens", "TPM", 4)] {
+        let error = json!({ "error": { "type": kind, "code": null, "message": "Over TPM" } });
+        let reply = ResponseTemplate::new(429).insert_header("retry-after", "0");
+        let (model, setup) = scripted(vec![reply.set_body_json(error)]).await;
+        assert_has(setup.run(&["chat", "go"]).await.stderr, part);
+        assert_eq!(asked(&model).await.len(), requests);
+    }
+}
+
+#[tokio::test]
+async fn a_call_stays_in_the_conversation_when_its_turn_fails() {
+    let greet = calling(&[("chat", r#"{"message":"x"}"#)]);
+    let (model, setup) = scripted(vec![greet, ResponseTemplate::new(400), completion("B")]).await;
+    let mut chat = Stdio::start(&setup, &["chat"]);
+    chat.send("one\ntwo\nquit").await;
+    assert_eq!(chat.process.exit_code().await, Some(0));
+    let messages = &asked(&model).await[2]["messages"];
+    assert_has(messages[3]["content"].to_string(), "Hello from MCP");
+    assert_eq!(
+        [&messages[4]["role"], &messages[5]["content"]],
+        ["assistant", "two"]
+    );
+}
+
+#[tokio::test]
+async fn a_model_that_may_not_stream_is_asked_again_without() {
+    let error = json!({ "error": { "param": "stream", "code": "unsupported_value" } });
+    let refusal = ResponseTemplate::new(400).set_body_json(error);
+    let (model, setup) = scripted(vec![refusal, completion("*Hi*")]).await;
+    let app = setup.set("console.chat", true).start().await;
+    let turn = app.bare(reqwest::Method::POST, "/console/api/chat");
+    let mut events = Events::of(turn.json(&json!({ "prompt": "go" }))).await;
+    let rendered = json!([["p", {}], ["em", {}], "Hi", null, null]);
+    assert_eq!(events.next().await["markdown"], rendered);
+    let sent = asked(&model).await;
+    assert_eq!([&sent[0]["stream"], &sent[1]["stream"]], [true, false]);
 }

@@ -1,16 +1,50 @@
-"""The console in real Chromium, behind the real proxy and under a path prefix."""
+"""The console in real Chromium, behind the real proxy and under a path prefix. The tests are in console/."""
 
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
 from support import HERE, PYTHON, ROOT, TOKEN, run
 
+SETTINGS = f"""
+console.chat = true
+rate_limit.per_minute = 0
+store.url = "sqlite:store.db"
+audit = {{ enabled = true, results = true }}
+keys.ana = {{ token = "the-token-of-ana", tools = ["*"] }}
+views.support.tools = ["py__order", "calculator"]
+rules = [{{ tools = ["py__plant"], callers = ["key:ana"], confirm = true }},
+         {{ tools = ["calculator"], require.a.maximum = 100 }}]
+[upstreams]
+py = {{ command = "{PYTHON}", args = ["{HERE}/servers/forms.py"] }}
+ts = {{ command = "node", args = ["{HERE}/servers/media.js"], client_features = ["elicitation", "sampling"] }}
+sequential_thinking.command = "/absent"
+archive = {{ command = "archive-server", disabled = true }}
+"""
 
-def test_the_console(start, toolgate, proxy, tmp_path):
+
+@pytest.fixture
+def url(start, toolgate, proxy, tmp_path):
     model = start(PYTHON, HERE / "servers/model.py", "{port}")
-    gateway = toolgate(
-        TOOLGATE__CONSOLE__CHAT="true",
-        OPENAI_BASE_URL=model.url,
-        OPENAI_MODEL="scripted",
-        TOOLGATE__UPSTREAMS__BROKEN__COMMAND="/absent",
-    )
-    url = proxy(gateway, prefix="/tools").url + "/tools/console"
-    run("node", HERE / "clients/browser.js", url, ROOT / "target/screenshots", TOKEN=TOKEN, HOME=tmp_path)
-    assert '"tool":"sentiment_analysis"' in gateway.log()
+    (tmp_path / "toolgate.toml").write_text(f'agent = {{ base_url = "{model.url}", model = "scripted" }}{SETTINGS}')
+    return proxy(toolgate("--config", "toolgate.toml"), prefix="/tools").url + "/tools"
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in HERE.glob("console/*.test.js")))
+def test_in_chromium(name, url, tmp_path):
+    places = {"GATEWAY": url, "SERVERS": HERE / "servers", "SCREENSHOTS": ROOT / "target/screenshots"}
+    run("node", HERE / "console" / name, cwd=tmp_path, seconds=400, TOKEN=TOKEN, HOME=tmp_path, **places)
+
+
+def test_300_turns_pass_through_the_proxy(url, tmp_path):
+    (tmp_path / "replies.json").write_text(json.dumps([{"pieces": [{"content": "Fine, "}, {"content": "thanks"}]}]))
+    body = {"prompt": "How are you?", "messages": [{"role": "user", "content": "earlier " * 1000}]}
+    with httpx.Client(headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60) as client:
+
+        def turn(_):
+            last_event = client.post(url + "/console/api/chat", json=body).text.split("data: ")[-1]
+            return json.loads(last_event)["text"]
+
+        with ThreadPoolExecutor(4) as pool:
+            assert list(pool.map(turn, range(300))) == ["Fine, thanks"] * 300

@@ -53,7 +53,7 @@ impl Child {
         let logging = tokio::spawn(stderr::log_all(
             program.name.clone(),
             stderr,
-            child.stderr.clone(),
+            [child.stderr.clone(), program.recent_stderr.clone()],
         ));
         let reading = tokio::spawn(output::read_stdout(
             program.name.clone(),

@@ -9,6 +9,7 @@ use rustix::process::Pid;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 
 use super::reaper::ProcessGroup;
+use super::stderr::LastLines;
 use crate::client::Error;
 use crate::settings::Variables;
 
@@ -27,6 +28,8 @@ pub struct Program {
     /// The whole of its environment.
     pub env: BTreeMap<OsString, OsString>,
     pub cwd: Option<PathBuf>,
+    /// What all children of this program and its clones have written lately.
+    pub recent_stderr: LastLines,
 }
 
 /// A running program. Launchers such as `npx` and `uv` start children too, so it is the group that
@@ -60,6 +63,7 @@ impl Program {
             args,
             env: inherited.chain(own).collect(),
             cwd,
+            recent_stderr: LastLines::default(),
         }
     }
 

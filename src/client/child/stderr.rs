@@ -54,6 +54,11 @@ impl LastLines {
         lines.push_back(Line { text, is_detail });
     }
 
+    /// Every line that is kept, oldest first.
+    pub fn all(&self) -> Vec<String> {
+        self.0.lock().iter().map(|line| line.text.clone()).collect()
+    }
+
     /// The last few lines that say something, with the last that names an error among them.
     pub fn telling(&self) -> Vec<String> {
         let lines = self.0.lock();
@@ -76,8 +81,8 @@ fn names_an_error(line: &str) -> bool {
     ERROR_WORDS.iter().any(|word| line.contains(word))
 }
 
-/// Logs each line under the child's name.
-pub async fn log_all(name: String, stderr: ChildStderr, last_lines: LastLines) {
+/// Logs each line under the child's name, and keeps it in each of these places.
+pub async fn log_all(name: String, stderr: ChildStderr, places: [LastLines; 2]) {
     let mut stderr = BufReader::new(stderr);
     let mut brake = Brake::default();
     let mut is_line_start = true;
@@ -91,7 +96,7 @@ pub async fn log_all(name: String, stderr: ChildStderr, last_lines: LastLines) {
         let line = quote(&written, 4096);
         if is_line_start && !line.is_empty() {
             tracing::info!(target: "toolgate::upstream", upstream = name, line, "stderr");
-            last_lines.push(&written, &line);
+            places.iter().for_each(|kept| kept.push(&written, &line));
         }
         is_line_start = part.ends_with(b"\n");
         part = Vec::new();

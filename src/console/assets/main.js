@@ -1,66 +1,126 @@
 // Signs in, and shows the page that the URL's fragment names.
-import { accountsPage } from "./accounts.js";
-import { Refusal, ask, setToken, token } from "./api.js";
-import { chatPage } from "./chat.js";
-import { connectPage } from "./connect.js";
-import { byId, messageOf } from "./dom.js";
-import { finishLogin, signInWithIssuer } from "./login.js";
-import { toolsPage } from "./tools.js";
-import { upstreamsPage } from "./upstreams.js";
+import { activityPage } from "./admin/activity.js";
+import { upstreamsPage } from "./admin/upstreams.js";
+import { chatPage } from "./chat/page.js";
+import { Refusal, ask, setToken, token, tokenEvents } from "./lib/api.js";
+import { byId, ignoreDoubleClicks, messageOf } from "./lib/dom.js";
+import { keepsDigits } from "./lib/json.js";
+import { currentRoute } from "./lib/route.js";
+import { accountsPage } from "./pages/accounts.js";
+import { connectPage } from "./pages/connect.js";
+import { finishLogin } from "./pages/login.js";
+import { complain, hideSignIn, listenForToken, showSignIn } from "./pages/sign-in.js";
+import { toolsPage } from "./tools/page.js";
 
-const field = /** @type {HTMLInputElement} */ (byId("token"));
+/**
+ * @typedef {object} Session
+ * @property {string} version
+ * @property {string} caller
+ * @property {string | null} name
+ * @property {boolean} admin
+ * @property {boolean} needs_token
+ * @property {string[]} accounts
+ * @property {string[]} views
+ * @property {string | null} chat_is_off
+ */
 
-/** @param {(name: string) => void} showTool @param {string} who */
-function route(showTool, who) {
-  const links = [...byId("pages").querySelectorAll("a")];
-  const [wanted, ...rest] = location.hash.split("/");
-  const current = links.find((link) => link.hash === wanted && !link.hidden) ?? links[0];
-  for (const link of links) {
-    link.ariaCurrent = link === current ? "page" : null;
-    byId(`${link.hash.slice(1)}-page`).hidden = link !== current;
+/** Shows a page. `hasArrived` says that another one was shown before. @typedef {(route: import("./lib/route.js").Route, hasArrived: boolean) => unknown} Show */
+
+/** @type {Record<string, (page: HTMLElement, session: Session) => Show>} */
+const PAGES = {
+  tools: toolsPage,
+  chat: chatPage,
+  connect: connectPage,
+  accounts: accountsPage,
+  activity: activityPage,
+  upstreams: upstreamsPage,
+};
+const FOR_ADMINS = ["activity", "upstreams"];
+
+/** @type {Session | undefined} */
+let session;
+/** Each page is made at its first visit, and then kept. @type {Map<string, Show>} */
+const made = new Map();
+
+/** @param {string} name The page to show, or an empty text for none. */
+function reveal(name) {
+  for (const other of Object.keys(PAGES)) {
+    byId(`${other}-page`).hidden = other !== name;
+    byId(`${other}-link`).ariaCurrent = other === name ? "page" : null;
   }
-  if (current === links[0]) showTool(rest[0] ?? "");
-  if (current === byId("accounts-link")) accountsPage(byId("accounts-page"), who, rest);
-  if (current === byId("upstreams-link")) upstreamsPage(byId("upstreams-page"));
+  byId("pages").hidden = !name;
 }
 
-/** @param {unknown} error */
-const complain = (error) => (byId("problem").textContent = messageOf(error));
+function route() {
+  if (!session || !byId("sign-in").hidden) return;
+  const wanted = currentRoute();
+  const isForbidden = FOR_ADMINS.includes(wanted.page) && !session.admin;
+  const name = Object.hasOwn(PAGES, wanted.page) && !isForbidden ? wanted.page : "tools";
+  if (isForbidden) complain(`The ${wanted.page} page needs an admin's token. Sign out to enter one.`);
+  const page = byId(`${name}-page`);
+  const hasArrived = Boolean(page.hidden);
+  reveal(name);
+  const show = made.get(name) ?? PAGES[name](page, session);
+  made.set(name, show);
+  document.title = `${byId(`${name}-link`).textContent} · toolgate`;
+  show(wanted, hasArrived);
+}
+
+/** @param {Session} latest */
+function enter(latest) {
+  // The pages hold what the last person typed and saw.
+  if (session && session.caller !== latest.caller) return location.reload();
+  session = latest;
+  if (!session.needs_token) setToken("");
+  for (const name of FOR_ADMINS) byId(`${name}-link`).hidden = !session.admin;
+  byId("accounts-link").hidden = session.accounts.length === 0 && currentRoute().page !== "accounts";
+  byId("caller").textContent = session.name ?? session.caller;
+  byId("caller").title = `toolgate ${session.version}`;
+  byId("sign-out").hidden = !session.needs_token;
+  hideSignIn();
+  route();
+}
 
 async function start() {
+  byId("retry").hidden = true;
   try {
-    const session = await ask("api/session");
-    if (!session.needs_token) setToken("");
-    const showTool = await toolsPage(byId("tools-page"));
-    chatPage(byId("chat-page"), session.chat_is_off);
-    connectPage(byId("connect-page"), session.views);
-    byId("upstreams-link").hidden = !session.admin;
-    byId("accounts-link").hidden = session.accounts.length === 0 && !location.hash.startsWith("#accounts");
-    const who = session.name ?? session.caller;
-    byId("caller").textContent = `${who} · v${session.version}`;
-    [byId("sign-in").hidden, byId("pages").hidden, byId("sign-out").hidden] = [true, false, !session.needs_token];
-    window.onhashchange = () => route(showTool, who);
-    route(showTool, who);
+    enter(await ask("api/session"));
   } catch (error) {
-    const isFirstVisit = error instanceof Refusal && error.status === 401 && !token();
-    if (!isFirstVisit) complain(error);
-    const choices = await ask("api/sign-in").catch(() => null);
-    byId("by-issuer").hidden = !choices?.issuer;
-    byId("sign-in").hidden = false;
-    field.select();
-    field.focus();
+    const status = error instanceof Refusal ? error.status : 0;
+    if (status !== 401) complain(messageOf(error));
+    if (status === 401 || status === 403) showSignIn();
+    else byId("retry").hidden = !byId("sign-in").hidden;
   }
 }
 
-byId("sign-in").addEventListener("submit", (event) => {
-  event.preventDefault();
-  complain("");
-  setToken(field.value.trim().replace(/^Bearer /i, ""));
-  start();
-});
-byId("sign-out").addEventListener("click", () => {
+/** The pages stay as they are behind the form, so that a new token loses nothing. @param {Event} event */
+function onTokenRefused(event) {
+  const cause = /** @type {CustomEvent<string>} */ (event).detail;
+  const wasSignedIn = !byId("pages").hidden;
+  if (wasSignedIn) complain(`Your token no longer works: it was revoked, or has expired. Sign in again. (${cause})`);
+  else if (token()) complain(cause);
   setToken("");
+  if (!wasSignedIn) return;
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+  reveal("");
+  showSignIn();
+}
+
+function signOut() {
+  // A page may save its state as it is left, and this runs after that.
+  addEventListener("pagehide", () => sessionStorage.clear());
+  sessionStorage.clear();
   location.reload();
+}
+
+ignoreDoubleClicks();
+listenForToken(start);
+tokenEvents.addEventListener("refused", onTokenRefused);
+addEventListener("hashchange", () => {
+  complain("");
+  route();
 });
-byId("by-issuer").addEventListener("click", () => signInWithIssuer().catch(complain));
-finishLogin().catch(complain).then(start);
+byId("sign-out").addEventListener("click", signOut);
+byId("retry").addEventListener("click", () => location.reload());
+if (keepsDigits) finishLogin().catch(complain).then(start);
+else complain("This browser would round long numbers. The console needs one from 2025 or later.");

@@ -62,6 +62,8 @@ pub struct Session {
     pub wanted: Notify,
     /// Something suggests that the phase is wrong, so that a ping should settle it.
     pub in_doubt: Notify,
+    /// An admin wants the connection made anew.
+    pub restart: Notify,
     /// Fires when no new call may use the session.
     pub retired: CancellationToken,
     pub uses: TaskTracker,
@@ -110,6 +112,7 @@ impl Session {
             log_level: Mutex::default(),
             wanted: Notify::new(),
             in_doubt: Notify::new(),
+            restart: Notify::new(),
             retired: CancellationToken::new(),
             uses: TaskTracker::new(),
             last_used: Mutex::new(now),

@@ -32,6 +32,7 @@ enum Ending {
     GivenUp,
     /// Another account must greet the server anew.
     LoginChanged,
+    Restarted,
 }
 
 /// Looks after one session.
@@ -75,7 +76,10 @@ impl Supervisor {
         loop {
             let began = Instant::now();
             let standing_before = self.standing();
-            let ending = self.converse(latest).await;
+            let ending = tokio::select! {
+                ending = self.converse(latest) => ending,
+                () = self.session.restart.notified() => Ending::Restarted,
+            };
             // A login in the middle of the greeting says nothing of the server.
             if matches!(ending, Ending::NeverReady(Error::Forgotten))
                 && self.standing() != standing_before
@@ -84,7 +88,7 @@ impl Supervisor {
             }
             if !matches!(ending, Ending::NeverReady(_)) {
                 last_logged = None;
-                if began.elapsed() > STEADY {
+                if began.elapsed() > STEADY || matches!(ending, Ending::Restarted) {
                     backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
                 }
             }
@@ -102,6 +106,7 @@ impl Supervisor {
                 () = sleep(pause.saturating_sub(FIRST_PAUSE)) => {}
                 () = self.session.wanted.notified(), if is_url => {}
                 () = self.login_changed(standing) => {}
+                () = self.session.restart.notified() => {}
             }
             if self.session.retired.is_cancelled() && self.session.uses.is_empty() {
                 return;
@@ -135,6 +140,8 @@ impl Supervisor {
             if let Some(error) = ending.error() {
                 let is_change = state.health.enter(Phase::after(error), Some(error));
                 has_lost_its_login = is_change && error.needs_login() && state.era.is_some();
+            } else if matches!(ending, Ending::Restarted) {
+                state.health.enter(Phase::Starting, None);
             }
             state.client = None;
             state.is_refused = is_refused;
@@ -146,8 +153,8 @@ impl Supervisor {
             (self.announce)(ListKind::ALL.into());
         }
         let error = self.session.state.borrow().health.last_error.clone();
-        let is_expected =
-            matches!(ending, Ending::LoginChanged) || (is_refused && self.is_dispensable);
+        let is_expected = matches!(ending, Ending::LoginChanged | Ending::Restarted)
+            || (is_refused && self.is_dispensable);
         if error != *last_logged && !is_expected {
             let upstream = self.session.router.upstream();
             if ending.error().is_some_and(Error::needs_login) {
@@ -219,7 +226,7 @@ impl Ending {
     fn error(&self) -> Option<&Error> {
         match self {
             Self::NeverReady(error) | Self::Lost(error) => Some(error),
-            Self::GivenUp | Self::LoginChanged => None,
+            Self::GivenUp | Self::LoginChanged | Self::Restarted => None,
         }
     }
 }

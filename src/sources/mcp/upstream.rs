@@ -15,7 +15,7 @@ use super::session::{InUse, Session};
 use super::{Shared, subscriptions, target, translate};
 use crate::auth::Caller;
 use crate::auth::accounts::Keyring;
-use crate::client::{Cause, Client, Error};
+use crate::client::{Cause, Client, Error, Target};
 use crate::limits::{Deadline, Turns};
 use crate::protocol::{ClientProfile, Era, Json, Object, Request, method};
 use crate::settings::{self, Launch};
@@ -31,6 +31,8 @@ pub struct Upstream {
     name: Arc<str>,
     settings: LiveSettings,
     pub keyring: Option<Arc<Keyring>>,
+    /// The server, with none of the credentials that differ by session.
+    target: Target,
     pools: Pools,
     /// What a caller with no pool is offered.
     nothing: Arc<Listing>,
@@ -60,7 +62,7 @@ impl Upstream {
             Pools::Personal(PersonalPools::new(
                 &name,
                 &live,
-                target,
+                target.clone(),
                 keyring.clone(),
                 shared,
             ))
@@ -75,6 +77,7 @@ impl Upstream {
             name,
             settings: live,
             keyring,
+            target,
             pools,
             nothing: Arc::default(),
             turns: Turns::default(),
@@ -123,16 +126,32 @@ impl Upstream {
         }
     }
 
+    fn sessions(&self) -> Vec<Arc<Session>> {
+        match &self.pools {
+            Pools::One(pool) => pool.sessions(),
+            Pools::Personal(pools) => pools.all().iter().flat_map(|it| it.sessions()).collect(),
+        }
+    }
+
     /// How many of its sessions are connected.
     pub fn session_count(&self) -> usize {
-        let pools = match &self.pools {
-            Pools::One(pool) => vec![pool.clone()],
-            Pools::Personal(pools) => pools.all(),
-        };
-        let sessions = pools.iter().flat_map(|pool| pool.sessions());
-        sessions
-            .filter(|session| session.state.borrow().client.is_some())
-            .count()
+        let is_connected = |session: &&Arc<Session>| session.state.borrow().client.is_some();
+        self.sessions().iter().filter(is_connected).count()
+    }
+
+    /// Has each session connect anew. A child is ended first, with the calls that it is running.
+    pub fn restart(&self) {
+        for session in self.sessions() {
+            session.restart.notify_one();
+        }
+    }
+
+    /// The last lines that its children have written to stderr.
+    pub fn recent_stderr(&self) -> Vec<String> {
+        match &self.target {
+            Target::Command(program) => program.recent_stderr.all(),
+            _ => Vec::new(),
+        }
     }
 
     /// The pool that serves this caller's client, if it is open.

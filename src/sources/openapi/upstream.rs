@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
 
@@ -55,6 +55,8 @@ pub struct Upstream {
     /// Until then, lists and calls wait for the first attempt.
     awaited_until: Instant,
     changes: Changes,
+    /// An admin wants the document read now.
+    restart: Notify,
     retired: CancellationToken,
 }
 
@@ -99,12 +101,13 @@ impl Upstream {
             state: watch::Sender::new(state),
             awaited_until: Instant::now() + wait,
             changes: changes.clone(),
+            restart: Notify::new(),
             retired: CancellationToken::new(),
         });
         let retired = upstream.retired.clone();
         let running = upstream.clone();
         tokio::spawn(retired.run_until_cancelled_owned(async move {
-            tokio::join!(running.keep_reading(), running.follow_login())
+            tokio::join!(running.read_anew_at_each_restart(), running.follow_login())
         }));
         upstream
     }
@@ -155,6 +158,20 @@ impl Upstream {
     /// Stops reading the document. Calls that have begun go on.
     pub fn retire(&self) {
         self.retired.cancel();
+    }
+
+    /// Has the document read now.
+    pub fn restart(&self) {
+        self.restart.notify_one();
+    }
+
+    async fn read_anew_at_each_restart(&self) {
+        loop {
+            tokio::select! {
+                () = self.keep_reading() => {}
+                () = self.restart.notified() => {}
+            }
+        }
     }
 
     async fn keep_reading(&self) {

@@ -9,11 +9,9 @@ use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::{Extension, Json};
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::body::Received;
-use super::console::require_enabled;
+use super::console::{read, require_enabled};
 use super::middleware::auth::spend_as_stranger;
 use super::{CurrentExchange, Exchange, Refusal, public_url};
 use crate::auth::accounts::{Account, Keyring};
@@ -35,18 +33,6 @@ struct Step {
 }
 
 type Reply = Result<Json<Value>, Refusal>;
-
-async fn read<T: DeserializeOwned>(
-    exchange: &Exchange,
-    caller: &Caller,
-    request: Request,
-) -> Result<T, Refusal> {
-    require_enabled(exchange)?;
-    let (parts, body) = request.into_parts();
-    let received = Received::read(exchange, caller, &parts.headers, body).await?;
-    serde_json::from_slice(&received.bytes)
-        .map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, "malformed", error.to_string()))
-}
 
 fn failed(what: &str, why: impl ToString) -> Refusal {
     let message = format!("{what}: {}", scrub(&why.to_string()));

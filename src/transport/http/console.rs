@@ -1,16 +1,22 @@
 //! The routes of the browser console.
 
-use axum::extract::Request;
+use axum::extract::{Path, Request};
 use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Extension, Json};
 use futures_util::StreamExt;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::json;
 
 use super::body::Received;
+use super::refusal::json_response;
 use super::{CurrentExchange, Exchange, Refusal, events};
 use crate::auth::Caller;
 use crate::console::{self, Turn};
-use crate::protocol::payload;
+use crate::gateway::settings_warnings;
+use crate::protocol::{Object, payload};
+use crate::settings::scrub;
 
 /// Refuses every route of the console while that is off.
 pub fn require_enabled(exchange: &Exchange) -> Result<(), Refusal> {
@@ -30,6 +36,19 @@ pub fn require_enabled(exchange: &Exchange) -> Result<(), Refusal> {
         .ok_or_else(off)
 }
 
+/// The JSON body of one of the console's calls.
+pub async fn read<T: DeserializeOwned>(
+    exchange: &Exchange,
+    caller: &Caller,
+    request: Request,
+) -> Result<T, Refusal> {
+    require_enabled(exchange)?;
+    let (parts, body) = request.into_parts();
+    let received = Received::read(exchange, caller, &parts.headers, body).await?;
+    serde_json::from_slice(&received.bytes)
+        .map_err(|error| Refusal::new(StatusCode::BAD_REQUEST, "malformed", error.to_string()))
+}
+
 /// The redirect is relative, so that it keeps a proxy's path prefix.
 pub async fn redirect(Extension(exchange): CurrentExchange) -> Result<Redirect, Refusal> {
     require_enabled(&exchange)?;
@@ -39,8 +58,8 @@ pub async fn redirect(Extension(exchange): CurrentExchange) -> Result<Redirect, 
 /// One of the console's files.
 pub async fn asset(Extension(exchange): CurrentExchange, uri: Uri) -> Result<Response, Refusal> {
     require_enabled(&exchange)?;
-    let asset = console::asset(uri.path().rsplit('/').next().unwrap_or_default())
-        .ok_or_else(Refusal::no_route)?;
+    let asset =
+        console::asset(uri.path().trim_start_matches("/console/")).ok_or_else(Refusal::no_route)?;
     let headers = [
         (header::CONTENT_TYPE, asset.media_type.as_str()),
         (header::CONTENT_SECURITY_POLICY, console::POLICY),
@@ -67,7 +86,70 @@ pub async fn upstreams(
 ) -> Result<Response, Refusal> {
     require_enabled(&exchange)?;
     Refusal::unless_admin(&caller)?;
-    Ok(Json(exchange.app.gateway.statuses()).into_response())
+    exchange.record.set_probe();
+    Ok(Json(console::upstreams(&exchange.app.gateway)).into_response())
+}
+
+/// The warnings about the settings in force, for an admin.
+pub async fn warnings(
+    Extension(exchange): CurrentExchange,
+    Extension(caller): Extension<Caller>,
+) -> Result<Response, Refusal> {
+    require_enabled(&exchange)?;
+    Refusal::unless_admin(&caller)?;
+    let warnings = settings_warnings(&exchange.snapshot.settings);
+    let scrubbed: Vec<_> = warnings.iter().map(|warning| scrub(warning)).collect();
+    Ok(Json(scrubbed).into_response())
+}
+
+/// Restarts an upstream, for an admin.
+pub async fn restart(
+    Extension(exchange): CurrentExchange,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+) -> Result<Response, Refusal> {
+    #[derive(Deserialize)]
+    struct Wish {
+        upstream: String,
+    }
+    Refusal::unless_admin(&caller)?;
+    let Wish { upstream } = read(&exchange, &caller, request).await?;
+    if !exchange
+        .app
+        .gateway
+        .restart(&upstream, &caller.name, &exchange.record)
+    {
+        let message = "No upstream of that name is running";
+        return Err(Refusal::new(StatusCode::NOT_FOUND, "no_route", message));
+    }
+    Ok(Json(json!({})).into_response())
+}
+
+/// The tools that are known so far, which the page shows while upstreams are starting.
+pub async fn known_tools(
+    Extension(exchange): CurrentExchange,
+    Extension(mut caller): Extension<Caller>,
+    view: Option<Path<String>>,
+) -> Result<Response, Refusal> {
+    require_enabled(&exchange)?;
+    caller.view = view.map(|Path(name)| name.into());
+    let tools = exchange.app.gateway.known_tools(caller, &exchange.record);
+    let body = Object::default().with("tools", tools);
+    Ok(json_response(StatusCode::OK, &body.into()))
+}
+
+/// Renders Markdown for the page.
+pub async fn markdown(
+    Extension(exchange): CurrentExchange,
+    Extension(caller): Extension<Caller>,
+    request: Request,
+) -> Result<Response, Refusal> {
+    #[derive(Deserialize)]
+    struct Source {
+        text: String,
+    }
+    let Source { text } = read(&exchange, &caller, request).await?;
+    Ok(Json(console::markdown::render(text, &caller.name).await).into_response())
 }
 
 /// One turn of the agent, as a stream of events.
@@ -102,8 +184,9 @@ pub async fn chat(
         received.memory,
     ];
     let steps = turn.run(agent, gateway, caller, exchange.record.clone());
-    Ok(events::respond(steps.map(move |step| {
+    let response = events::respond(steps.map(move |step| {
         let _held_until_the_stream_ends = &held;
         format!("data: {step}\n\n").into()
-    })))
+    }));
+    Ok(events::after_the_proxy(response, &parts.headers).await)
 }

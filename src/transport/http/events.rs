@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use axum::body::Body;
-use axum::http::header;
+use axum::http::{HeaderMap, header};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
@@ -15,6 +15,22 @@ use crate::protocol::Json;
 /// A comment, which clients pass over and proxies take for a sign of life.
 pub const COMMENT: Bytes = Bytes::from_static(b":\n\n");
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
+
+/// How long a proxy is given to finish with a request's body.
+const PROXY_PAUSE: Duration = Duration::from_millis(25);
+const PROXY_HEADERS: [&str; 4] = ["x-forwarded-for", "forwarded", "via", "x-real-ip"];
+
+/// Holds back the streamed reply to a POST that came through a proxy.
+///
+/// A proxy that is written in Go, as Caddy and Traefik are, closes the request's body when it
+/// passes on our headers. If its sending side has yet to notice the end of that body, it takes
+/// this for an error, and cuts the stream. No signal tells us when it has noticed.
+pub async fn after_the_proxy(response: Response, request: &HeaderMap) -> Response {
+    if PROXY_HEADERS.iter().any(|name| request.contains_key(*name)) {
+        tokio::time::sleep(PROXY_PAUSE).await;
+    }
+    response
+}
 
 /// The event that carries a message, in pieces that are all ready at once.
 pub fn message(json: Json) -> impl Stream<Item = Bytes> {

@@ -71,6 +71,13 @@ fn service(app: Arc<App>) -> HttpService {
         .route("/admin/audit/totals", get(audit::totals))
         .route("/console/api/session", get(console::session))
         .route("/console/api/upstreams", get(console::upstreams))
+        .route("/console/api/upstreams/restart", post(console::restart))
+        .route("/console/api/warnings", get(console::warnings))
+        .route("/console/api/activity", get(audit::activity))
+        .route("/console/api/activity/totals", get(audit::activity_totals))
+        .route("/console/api/tools", get(console::known_tools))
+        .route("/console/api/tools/{view}", get(console::known_tools))
+        .route("/console/api/markdown", post(console::markdown))
         .route("/console/api/chat", post(console::chat))
         .route("/console/api/accounts", get(accounts::list))
         .route("/console/api/accounts/begin", post(accounts::begin))
@@ -98,7 +105,7 @@ fn service(app: Arc<App>) -> HttpService {
             "/console/api/sign-in",
             get(accounts::sign_in_choices).post(accounts::sign_in),
         )
-        .route("/console/{name}", get(console::asset))
+        .route("/console/{*path}", get(console::asset))
         .method_not_allowed_fallback(wrong_method);
 
     let probes = Router::new()

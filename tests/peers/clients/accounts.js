@@ -1,10 +1,11 @@
 // One person's visit to the console in real Chromium. It prints the token that they ended up with.
 // Arguments: the URL, a key or "company:NAME", and "disconnect", "refused", "look" or their name at the upstream.
-import { withPage } from "./chromium.js";
+import { launch, withPage } from "./chromium.js";
 
 const [url, credential, wish] = process.argv.slice(2);
 
-await withPage(async (page, enter) => {
+const browser = await launch();
+await withPage(browser, async (page, enter) => {
   const press = (name) => page.getByRole("button", { name, exact: true }).click();
   const state = (name) => page.getByRole("cell", { name, exact: true }).waitFor();
   await page.goto(url);
@@ -30,3 +31,4 @@ await withPage(async (page, enter) => {
   }
   console.log(await page.evaluate("Object.entries(sessionStorage).find(([key]) => key.includes('token'))[1]"));
 });
+await browser.close();

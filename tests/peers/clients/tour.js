@@ -34,25 +34,33 @@ for (const schema of [types.CreateMessageRequestSchema, types.ElicitRequestSchem
     return { task };
   });
 }
-client.fallbackNotificationHandler = async ({ method, params }) => seen.notifications.push({ method, params: params ?? {} });
+client.fallbackNotificationHandler = async ({ method, params }) =>
+  seen.notifications.push({ method, params: params ?? {} });
 // The SDK's own handler drops a report that arrives together with its result.
 client.removeNotificationHandler("notifications/progress");
 await client.connect(transport);
 
 const actions = {
   async request(method, params) {
-    return client.request({ method, params }, types.ResultSchema).catch(({ code, message, data }) => ({ code, message, data }));
+    return client
+      .request({ method, params }, types.ResultSchema)
+      .catch(({ code, message, data }) => ({ code, message, data }));
   },
   async task(name, values) {
-    const messages = await Array.fromAsync(client.experimental.tasks.callToolStream({ name, arguments: values }, undefined, { task: {} }));
+    const messages = await Array.fromAsync(
+      client.experimental.tasks.callToolStream({ name, arguments: values }, undefined, { task: {} }),
+    );
     return messages.at(-1);
   },
   async abort(name, values) {
-    return client.callTool({ name, arguments: values }, undefined, { signal: AbortSignal.timeout(500) }).catch(() => "aborted");
+    return client
+      .callTool({ name, arguments: values }, undefined, { signal: AbortSignal.timeout(500) })
+      .catch(() => "aborted");
   },
   roots_changed: () => client.sendRootsListChanged(),
   async wait_for(text, count) {
-    while (seen.notifications.filter((message) => JSON.stringify(message).includes(text)).length < count) await sleep(20);
+    while (seen.notifications.filter((message) => JSON.stringify(message).includes(text)).length < count)
+      await sleep(20);
   },
 };
 for (const [action, ...values] of steps) seen.results.push((await actions[action](...values)) ?? null);

@@ -1,20 +1,45 @@
-"""A scripted model: it scores the user's words with sentiment_analysis, then quotes the result."""
+"""A model that streams whatever replies the test has put in replies.json, and notes each request in asked.jsonl.
+
+Each request takes the next reply, and the last one stays. A reply has a `status` and a `body`, or `pieces` and perhaps
+a `finish_reason`. A piece is a delta, or "wait", which holds the stream until there is a file named go.
+"""
 
 import json
 import sys
-from http.server import BaseHTTPRequestHandler, HTTPServer
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 
 class Model(BaseHTTPRequestHandler):
     def do_POST(self):
-        last = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][-1]
-        function = {"name": "sentiment_analysis", "arguments": json.dumps({"text": last["content"]})}
-        message = {"tool_calls": [{"id": "1", "function": function}]}
-        if last["role"] == "tool":
-            message = {"content": f"That is <b>{json.loads(last['content'])['assessment']}</b>."}
-        self.send_response(200)
+        with open("asked.jsonl", "ab") as asked:
+            asked.write(self.rfile.read(int(self.headers["Content-Length"])) + b"\n")
+        reply, *rest = json.loads(Path("replies.json").read_text())
+        if rest:
+            Path("replies.json").write_text(json.dumps(rest))
+        if "status" in reply:
+            self.begin(reply["status"], "text/html")
+            self.wfile.write(reply["body"].encode())
+            return
+        self.begin(200, "text/event-stream")
+        for piece in reply["pieces"]:
+            while piece == "wait" and not Path("go").exists():
+                time.sleep(0.05)
+            self.send_choice({"delta": {} if piece == "wait" else piece})
+        if finish_reason := reply.get("finish_reason", "stop"):
+            self.send_choice({"delta": {}, "finish_reason": finish_reason})
+            self.wfile.write(b"data: [DONE]\n\n")
+
+    def begin(self, status, media_type):
+        self.send_response(status)
+        self.send_header("Content-Type", media_type)
+        self.send_header("Retry-After", "0")
         self.end_headers()
-        self.wfile.write(json.dumps({"choices": [{"message": message}]}).encode())
+
+    def send_choice(self, choice):
+        self.wfile.write(f"data: {json.dumps({'choices': [choice]})}\n\n".encode())
 
 
-HTTPServer(("127.0.0.1", int(sys.argv[1])), Model).serve_forever()
+ThreadingHTTPServer.request_queue_size = 64
+ThreadingHTTPServer(("127.0.0.1", int(sys.argv[1])), Model).serve_forever()

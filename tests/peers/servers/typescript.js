@@ -26,7 +26,9 @@ if (process.argv[2] === "stdio") {
       sessions.set(transport.sessionId, transport);
       await serve(transport);
     })
-    .post("/messages", (request, response) => sessions.get(request.query.sessionId).handlePostMessage(request, response))
+    .post("/messages", (request, response) =>
+      sessions.get(request.query.sessionId).handlePostMessage(request, response),
+    )
     .all("/mcp", async (request, response) => {
       const options = { sessionIdGenerator: randomUUID, onsessioninitialized: (id) => sessions.set(id, transport) };
       const transport =

@@ -14,7 +14,7 @@ pub use session::{delete, get};
 
 use super::body::Received;
 use super::media::Accepts;
-use super::{CurrentExchange, Exchange, Refusal, replicas};
+use super::{CurrentExchange, Exchange, Refusal, events, replicas};
 use crate::auth::Caller;
 use crate::gateway::Gateway;
 use crate::protocol::payload::{Invalid, Payload};
@@ -66,9 +66,9 @@ async fn single(
     {
         let view = arrival.caller.view.as_deref();
         let forwarding = Box::pin(replicas::forward(exchange, holder, view, headers, bytes));
-        return forwarding
-            .await
-            .map_err(|refusal| refusal.with_id(id.as_ref()));
+        let forwarded = forwarding.await;
+        let response = forwarded.map_err(|refusal| refusal.with_id(id.as_ref()))?;
+        return Ok(Box::pin(events::after_the_proxy(response, headers)).await);
     }
     let mut new_session = None;
     if let Some(hello) = request.filter(|_| is(method::INITIALIZE)) {
@@ -92,7 +92,11 @@ async fn single(
     let form = reply::Form { id, era, accepts };
     let outcome = reply::first_of(server.receive(message, arrival), outflow).await;
     let succeeded = outcome.is_success();
+    let is_stream = matches!(outcome, reply::Beginning::Stream(_));
     let mut response = form.respond(outcome, &exchange.record);
+    if is_stream {
+        response = Box::pin(events::after_the_proxy(response, headers)).await;
+    }
     if let Some(id) = new_session
         .filter(|_| succeeded)
         .and_then(|id| HeaderValue::try_from(id).ok())

@@ -1,7 +1,7 @@
 // Sends the browser to an issuer, and takes up the login when it comes back to this tab.
-import { ask, mcpUrl, setToken } from "./api.js";
+import { ask, setToken, storageKey } from "../lib/api.js";
 
-const KEY = `toolgate login for ${mcpUrl}`;
+const KEY = storageKey("login");
 
 /** @param {{url: string, state: string, verifier?: string}} begun @param {{upstream?: string, hash: string}} more */
 function leaveFor({ url, state, verifier }, more) {
@@ -22,7 +22,9 @@ export async function finishLogin() {
   const returned = Object.fromEntries(new URLSearchParams(location.search));
   const begun = JSON.parse(sessionStorage.getItem(KEY) ?? "{}");
   if (!begun.state || begun.state !== returned.state) {
-    throw new Error("This tab did not begin that login. If `toolgate login` is waiting, paste this page's address there.");
+    throw new Error(
+      "This tab did not begin that login. If `toolgate login` is waiting, paste this page's address there.",
+    );
   }
   sessionStorage.removeItem(KEY);
   history.replaceState(null, "", `./${begun.hash}`);

@@ -1,0 +1,112 @@
+// The Upstreams page: each upstream's state, kept current, with the buttons that mend it.
+import { ask, serverUrl } from "../lib/api.js";
+import { arrange, el, fill, setText } from "../lib/dom.js";
+import { counted, moment } from "../lib/format.js";
+import { poller } from "../lib/poll.js";
+import { actionButton, badge, problemLine } from "../lib/widgets.js";
+
+/** @type {Record<string, string>} */
+const TONES = {
+  ready: "good",
+  "per caller": "good",
+  starting: "busy",
+  failing: "bad",
+  down: "bad",
+  "needs login": "bad",
+};
+
+/** @param {any} upstream */
+function summaryOf({ state, since, tools, sessions }) {
+  if (state === "disabled") return "It is switched off in the settings.";
+  return `Since ${moment(since * 1000)} · ${counted(tools, "tool")} · ${counted(sessions, "session")}`;
+}
+
+/** @param {string} name @param {() => Promise<void>} refresh */
+function upstreamCard(name, refresh) {
+  const state = badge("");
+  const summary = el("p", { class: "quiet" });
+  const lastError = el("p", { class: "plain" });
+  const problems = el("p", { class: "plain quiet" });
+  const stderr = el("pre", { tabindex: "0" });
+  const output = el("details", {}, el("summary", {}, "Recent stderr"), stderr);
+  output.addEventListener("toggle", () => (stderr.scrollTop = stderr.scrollHeight));
+  const problem = problemLine();
+  const askToRestart = () => ask("api/upstreams/restart", { upstream: name }).then(refresh);
+  const restart = actionButton("Restart", problem, askToRestart, {
+    "aria-label": `Restart ${name}`,
+    title: "Its running calls may fail",
+  });
+  const head = el("div", { class: "row spread" }, el("div", { class: "row" }, el("h3", {}, name), state), restart);
+  return {
+    node: el(
+      "section",
+      { class: "card stack tight", "aria-label": name },
+      head,
+      summary,
+      lastError,
+      problems,
+      problem,
+      output,
+    ),
+    /** @param {any} upstream */
+    show(upstream) {
+      const tone = TONES[upstream.state] ?? "";
+      state.className = `badge ${tone}`;
+      lastError.className = tone === "bad" ? "plain problem" : "plain quiet";
+      restart.hidden = upstream.state === "disabled";
+      output.hidden = !upstream.stderr?.length;
+      setText(state, upstream.state);
+      setText(summary, summaryOf(upstream));
+      setText(lastError, upstream.last_error ? `Last error: ${upstream.last_error}` : "");
+      setText(problems, upstream.problems?.join("\n") ?? "");
+      setText(stderr, upstream.stderr?.join("\n") ?? "");
+    },
+  };
+}
+
+/** @param {HTMLElement} page @returns {import("../main.js").Show} */
+export function upstreamsPage(page) {
+  const problem = problemLine();
+  const reloadProblem = problemLine();
+  const reloaded = el("p", { class: "notice plain", role: "status" });
+  const none = el(
+    "p",
+    { class: "notice", hidden: true },
+    "No upstream is set up. Add one under [upstreams] in the settings, and reload them.",
+  );
+  const warnings = el("p", { class: "notice plain" });
+  const list = el("div", { class: "stack" });
+  /** @type {Map<string, ReturnType<upstreamCard>>} */
+  const cards = new Map();
+
+  /** @param {any[]} upstreams */
+  const show = (upstreams) => {
+    const nodes = upstreams.map((upstream) => {
+      const card = cards.get(upstream.name) ?? upstreamCard(upstream.name, refresh);
+      cards.set(upstream.name, card);
+      card.show(upstream);
+      return card.node;
+    });
+    arrange(list, nodes);
+    none.hidden = nodes.length > 0;
+  };
+  /** These also say why an editor's entry was left out. @param {string[]} all */
+  const showWarnings = (all) => setText(warnings, all.map((warning) => `Warning: ${warning}`).join("\n"));
+  const refresh = poller(page, problem, () => ask("api/upstreams"), show);
+  const reload = actionButton("Reload the settings", reloadProblem, async () => {
+    reloaded.textContent = "";
+    showWarnings((await ask(serverUrl("admin/reload"), {})).warnings);
+    reloaded.textContent = `The settings were reloaded at ${moment(Date.now())}.`;
+    await refresh();
+  });
+  fill(page, [
+    el("div", { class: "row spread" }, el("h2", {}, "Upstreams"), reload),
+    reloadProblem,
+    reloaded,
+    problem,
+    warnings,
+    none,
+    list,
+  ]);
+  return () => Promise.allSettled([refresh(), ask("api/warnings").then(showWarnings)]);
+}

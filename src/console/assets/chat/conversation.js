@@ -1,0 +1,97 @@
+// A conversation with the agent. It lives in this tab, and goes to the server with each turn.
+import { BROKE_OFF, send, storageKey, texts } from "../lib/api.js";
+import { messageOf } from "../lib/dom.js";
+
+/** @typedef {import("./transcript.js").Entry} Entry */
+
+export class Conversation {
+  /** What the model is told. @type {object[]} */
+  #messages = [];
+  /** The text that is being written. @type {Entry | undefined} */
+  #answer;
+  /** @type {Map<string, Entry>} */
+  #calls = new Map();
+  #isRunning = false;
+  #hasWarned = false;
+
+  /** Takes up what this caller's last page had. @param {ReturnType<import("./transcript.js").transcript>} log @param {string} caller */
+  constructor(log, caller) {
+    this.log = log;
+    this.key = storageKey(`chat of ${caller}`);
+    const saved = JSON.parse(sessionStorage.getItem(this.key) ?? "{}");
+    this.#messages = saved.messages ?? [];
+    for (const entry of saved.entries ?? []) log.show(entry);
+    if (saved.isRunning) this.#end({ type: "note", text: "This turn was stopped when the page was left." });
+    addEventListener("pagehide", () => this.#isRunning && this.#save());
+  }
+
+  clear() {
+    this.#messages = [];
+    this.log.clear();
+    this.#save();
+  }
+
+  /**
+   * Returns whether the model now knows of the prompt. It does once it has answered or called a tool.
+   * @param {string} prompt
+   * @param {AbortSignal} signal
+   */
+  async turn(prompt, signal) {
+    const before = this.#messages;
+    this.#isRunning = true;
+    this.log.show({ type: "user", text: prompt });
+    /** @type {Entry | undefined} */
+    let ending = { type: "error", text: BROKE_OFF };
+    try {
+      for await (const text of texts(await send("api/chat", { body: { messages: before, prompt }, signal }))) {
+        const event = JSON.parse(text);
+        if (event.type === "error") ending = event;
+        else this.#take(event);
+        if (event.type === "answer") ending = event.note ? { type: "note", text: event.note } : undefined;
+      }
+    } catch (error) {
+      ending = signal.aborted ? { type: "note", text: "Stopped." } : { type: "error", text: messageOf(error) };
+    }
+    this.#end(ending);
+    return this.#messages !== before;
+  }
+
+  /** @param {any} event */
+  #take({ messages, ...event }) {
+    this.#messages = messages ?? this.#messages;
+    if (event.type === "text" || event.type === "answer") {
+      this.#answer ??= { type: "answer" };
+      this.log.show(Object.assign(this.#answer, { markdown: event.markdown }));
+    } else if (event.type === "call") {
+      this.#answer = undefined;
+      this.#calls.set(event.id, event);
+      this.log.show(event);
+    } else if (event.type === "result") {
+      const call = this.#calls.get(event.id);
+      if (call) this.log.show(Object.assign(call, { text: event.text, state: event.failed ? "failed" : "done" }));
+    } else {
+      this.log.show(event);
+    }
+  }
+
+  /** @param {Entry | undefined} ending */
+  #end(ending) {
+    const unfinished = this.log.entries().filter((entry) => entry.type === "call" && !entry.state);
+    for (const call of unfinished) this.log.show(Object.assign(call, { state: "stopped" }));
+    if (ending) this.log.show(ending);
+    this.#answer = undefined;
+    this.#isRunning = false;
+    this.#save();
+  }
+
+  #save() {
+    const state = { messages: this.#messages, entries: this.log.entries(), isRunning: this.#isRunning };
+    try {
+      sessionStorage.setItem(this.key, JSON.stringify(state));
+    } catch {
+      const text = "This conversation is too long for the browser to keep. A reload would lose its latest turns.";
+      if (!this.#hasWarned) this.log.show({ type: "note", text });
+      this.#hasWarned = true;
+    }
+  }
+}

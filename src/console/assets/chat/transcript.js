@@ -1,0 +1,80 @@
+// The conversation as the user sees it.
+import { el, fill } from "../lib/dom.js";
+import { parse, pretty } from "../lib/json.js";
+import { markdownOf } from "../lib/markdown.js";
+import { badge, foldout, textBlock } from "../lib/widgets.js";
+
+/**
+ * @typedef {object} Entry
+ * @property {"user" | "answer" | "call" | "note" | "error"} type
+ * @property {string} [text] For a call, its result.
+ * @property {import("../lib/markdown.js").Piece[]} [markdown]
+ * @property {string} [tool]
+ * @property {string} [arguments]
+ * @property {keyof STATES} [state]
+ */
+
+const STATES = {
+  running: ["Running…", "busy"],
+  done: ["Done", "good"],
+  failed: ["Failed", "bad"],
+  stopped: ["Stopped. It may still finish", ""],
+};
+
+/** @param {string} written */
+function readable(written) {
+  try {
+    return pretty(parse(written));
+  } catch {
+    return written;
+  }
+}
+
+/** @param {Entry} entry @returns {import("../lib/dom.js").Child[]} */
+function contentOf(entry) {
+  const { text, markdown } = entry;
+  if (markdown) return [markdownOf(markdown)];
+  if (entry.type !== "call") return [text];
+  const [state, tone] = STATES[entry.state ?? "running"];
+  const result = text !== undefined && foldout("Result", () => textBlock(text));
+  if (result) result.open = entry.state === "failed";
+  return [
+    el("div", { class: "row" }, el("code", {}, entry.tool), badge(state, tone)),
+    textBlock(readable(entry.arguments ?? "")),
+    result,
+  ];
+}
+
+export function transcript() {
+  const node = el("div", { class: "transcript", role: "log", "aria-label": "Conversation", tabindex: "0" });
+  /** @type {Map<Entry, HTMLElement>} */
+  const shown = new Map();
+  /** The entry whose start is kept in sight, until the user scrolls. @type {HTMLElement | undefined} */
+  let followed;
+  let isFollowing = true;
+  for (const type of ["wheel", "touchmove", "keydown", "pointerdown"]) {
+    node.addEventListener(type, () => (isFollowing = false), { passive: true });
+  }
+
+  return {
+    node,
+    entries: () => [...shown.keys()],
+    /** Adds an entry, or shows it anew after a change. @param {Entry} entry */
+    show(entry) {
+      let item = shown.get(entry);
+      if (!item) {
+        item = node.appendChild(el("div", { class: `said ${entry.type}` }));
+        shown.set(entry, item);
+        isFollowing ||= entry.type === "user";
+        // A note on an answer must not move the reader away from that answer's start.
+        if (entry.type !== "note" || !followed?.matches(".answer")) followed = item;
+      }
+      fill(item, contentOf(entry));
+      if (isFollowing && followed) node.scrollTop = followed.offsetTop - 12;
+    },
+    clear() {
+      shown.clear();
+      node.replaceChildren();
+    },
+  };
+}

@@ -1,0 +1,211 @@
+// A form's fields, made from a JSON Schema. Objects, lists and alternatives hold further fields.
+import { button, el, fill, newId } from "../lib/dom.js";
+import { isObject, isSame, listOf, textOf, typeOf } from "../lib/json.js";
+import { choiceControl, jsonControl, numberControl, textControl } from "./scalars.js";
+import { boundsOf, nameOf, shapeOf } from "./schema.js";
+
+/** @typedef {import("./scalars.js").Control} Control */
+/** @typedef {import("./schema.js").Variant} Variant */
+/** @typedef {{root: unknown, name: string, depth: number, isRequired: boolean}} Place */
+
+/** A schema can refer to itself, so a deeper object is made only when the user asks for it. */
+const MAX_OPEN_DEPTH = 3;
+
+/** @param {Variant[]} variants @param {Place} place @returns {Control} */
+export function control(variants, place) {
+  if (variants.length > 1) return unionControl(variants, place);
+  const [schema] = variants;
+  if (schema.choices) return choiceControl(schema.choices);
+  if (schema.type === "string") return textControl(schema);
+  if (schema.type === "number" || schema.type === "integer") return numberControl();
+  if (schema.type === "array") return listControl(schema, place);
+  if (!isObject(schema.properties)) return jsonControl(schema.type === "object" ? "object" : undefined);
+  const isOpen = place.isRequired && place.depth <= MAX_OPEN_DEPTH;
+  return isOpen ? objectControl(schema, place) : addable(() => objectControl(schema, place), place.name);
+}
+
+/** @param {string} text @param {string} label */
+function checkbox(text, label) {
+  const input = el("input", { type: "checkbox", "aria-label": label });
+  return { input, node: el("label", { class: "check quiet" }, input, text) };
+}
+
+/** A control with its name, its description, and the ways to send null or nothing. @param {unknown} schema @param {Place} place @returns {Control} */
+function field(schema, place) {
+  const { name, isRequired } = place;
+  const { variants, isNullable, description, fallback } = shapeOf(schema, place.root);
+  const inner = control(variants, place);
+  const isGroup = inner.node instanceof HTMLDivElement;
+  const label = el(isGroup ? "span" : "label", { id: newId(), class: "name" }, name);
+  const about = el("p", { id: newId(), class: "quiet plain" }, description);
+  inner.node.id = newId();
+  inner.node.setAttribute("aria-describedby", about.id);
+  if (isGroup) inner.node.role = "group";
+  if (isGroup) inner.node.setAttribute("aria-labelledby", label.id);
+  else label.setAttribute("for", inner.node.id);
+
+  const hints = [
+    isRequired && place.depth > 0 ? "required" : "optional",
+    ...(variants.length === 1 ? boundsOf(variants[0]) : []),
+    ...(fallback === undefined ? [] : [`default ${JSON.stringify(fallback)}`]),
+  ];
+  const asNull = checkbox("null", `Send ${name} as null`);
+  const asEmpty = checkbox("send if empty", `Send ${name} even if empty`);
+  const offersEmpty = !isRequired && inner.empty !== undefined;
+  const showNull = () => (inner.node.hidden = asNull.input.checked);
+  asNull.input.addEventListener("change", showNull);
+  const head = [
+    label,
+    el("span", { class: "quiet hints" }, hints.join(", ")),
+    offersEmpty && asEmpty.node,
+    isNullable && asNull.node,
+  ];
+  const onlyChoice =
+    variants.length === 1 && variants[0].choices?.length === 1 ? variants[0].choices[0].value : undefined;
+  if (isRequired) inner.write(onlyChoice === undefined ? (fallback ?? undefined) : onlyChoice);
+
+  return {
+    node: el("div", { class: "field" }, el("div", { class: "row" }, ...head), about, inner.node),
+    read(faults) {
+      if (asNull.input.checked) return null;
+      const value = inner.read(faults);
+      if (value !== undefined || !(isRequired || asEmpty.input.checked)) return value;
+      if (inner.empty === undefined) faults.push({ node: inner.node, message: `Give a value for ${name}.` });
+      return inner.empty;
+    },
+    write(value) {
+      asNull.input.checked = isNullable && value === null;
+      asEmpty.input.checked = offersEmpty && isSame(value, inner.empty);
+      inner.write(asNull.input.checked ? undefined : value);
+      showNull();
+    },
+  };
+}
+
+/** @param {Variant} schema @param {Place} place @returns {Control} */
+function objectControl(schema, place) {
+  const required = listOf(schema.required);
+  const fields = Object.entries(schema.properties).map(([name, property]) => {
+    const inside = { ...place, name, depth: place.depth + 1, isRequired: required.includes(name) };
+    return { name, ...field(property, inside) };
+  });
+  return {
+    node: el("div", { class: place.depth > 0 ? "nested stack" : "stack" }, ...fields.map((one) => one.node)),
+    read(faults) {
+      const entries = fields.map((one) => [one.name, one.read(faults)]);
+      return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
+    },
+    write(value) {
+      if (!isObject(value)) return;
+      for (const one of fields) one.write(Object.hasOwn(value, one.name) ? value[one.name] : undefined);
+    },
+  };
+}
+
+/** A control that is absent until it is added. @param {() => Control} make @param {string} name @returns {Control} */
+function addable(make, name) {
+  /** @type {Control | undefined} */
+  let inner;
+  const place = el("div");
+  /** @param {Control | undefined} now */
+  const show = (now) => {
+    inner = now;
+    fill(place, [inner?.node]);
+    toggle.textContent = `${inner ? "Remove" : "Add"} ${name}`;
+  };
+  const toggle = button(`Add ${name}`, () => show(inner ? undefined : make()));
+  return {
+    node: el("div", { class: "stack tight" }, el("div", { class: "row small" }, toggle), place),
+    read: (faults) => inner?.read(faults),
+    write(value) {
+      show(value === undefined ? undefined : make());
+      inner?.write(value);
+    },
+  };
+}
+
+/** @param {Variant} schema @param {Place} place @returns {Control} */
+function listControl(schema, place) {
+  /** @type {Control[]} */
+  let items = [];
+  const rows = el("div", { class: "nested stack" });
+  const add = () => {
+    const positional = listOf(schema.prefixItems ?? schema.items)[items.length];
+    const name = `${place.name} item`;
+    const item = field(positional ?? schema.items, { root: place.root, name, depth: 1, isRequired: true });
+    const remove = () => {
+      items = items.filter((other) => other !== item);
+      item.node.remove();
+      more.focus();
+    };
+    item.node.firstElementChild?.append(
+      button("Remove", remove, { class: "small", "aria-label": `Remove this ${name}` }),
+    );
+    items.push(item);
+    rows.append(item.node);
+    return item;
+  };
+  const more = button(`Add to ${place.name}`, () => firstInput(add().node)?.focus());
+  return {
+    node: el("div", { class: "stack tight" }, rows, el("div", { class: "row small" }, more)),
+    empty: [],
+    read: (faults) => (items.length > 0 ? items.map((item) => item.read(faults)) : undefined),
+    write(value) {
+      items = [];
+      rows.replaceChildren();
+      for (const one of listOf(value)) add().write(one);
+    },
+  };
+}
+
+/** @param {Variant[]} variants @param {Place} place @returns {Control} */
+function unionControl(variants, place) {
+  const options = variants.map((variant) => el("option", {}, nameOf(variant, place.root)));
+  const choice = el(
+    "select",
+    { "aria-label": `Kind of ${place.name}` },
+    el("option", {}, "Choose a kind…"),
+    ...options,
+  );
+  const holder = el("div", { class: "stack tight" });
+  /** @type {Map<number, Control>} */
+  const made = new Map();
+  const chosen = () => made.get(choice.selectedIndex);
+  /** @param {number} number The place of an option. */
+  const choose = (number) => {
+    choice.selectedIndex = number;
+    const variant = variants[number - 1];
+    if (variant && !made.has(number)) made.set(number, control([variant], { ...place, isRequired: true }));
+    const node = chosen()?.node;
+    if (node && !(node instanceof HTMLDivElement)) node.ariaLabel = `Value of ${place.name}`;
+    const description = variant?.inner?.description;
+    fill(holder, [description && el("p", { class: "quiet plain" }, textOf(description)), node]);
+  };
+  choice.addEventListener("change", () => choose(choice.selectedIndex));
+  /** @type {Control["read"]} */
+  const read = (faults) => {
+    const value = chosen()?.read(faults);
+    return value === undefined ? chosen()?.empty : value;
+  };
+  if (place.isRequired && place.depth <= MAX_OPEN_DEPTH) choose(1);
+  return {
+    node: el("div", { class: "stack tight" }, choice, holder),
+    read,
+    // The first variant that gives the value back unchanged is the one that holds it.
+    write(value) {
+      if (value === undefined) return place.isRequired || choose(0);
+      for (const [index, variant] of variants.entries()) {
+        if (variant.type && !variant.choices && variant.type.replace("integer", "number") !== typeOf(value)) continue;
+        choose(index + 1);
+        chosen()?.write(value);
+        if (isSame(read([]), value)) return;
+      }
+    },
+  };
+}
+
+/** The place in a control where the user would begin. @param {HTMLElement} node @returns {HTMLElement | null} */
+export function firstInput(node) {
+  const inputs = "textarea, select, input:not([type=checkbox])";
+  return node.matches(inputs) ? node : (node.querySelector(inputs) ?? node.querySelector("button"));
+}

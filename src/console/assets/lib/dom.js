@@ -1,0 +1,87 @@
+// Builds the page from nodes. A string always becomes text, never markup.
+
+/** @typedef {Node | string | false | null | undefined} Child */
+
+/**
+ * An attribute that is true is set empty, and one that is false or undefined is left out.
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {Record<string, string | boolean | undefined>} attributes
+ * @param {...Child} children
+ * @returns {HTMLElementTagNameMap[Tag]}
+ */
+export function el(tag, attributes = {}, ...children) {
+  const node = document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value !== false && value !== undefined) node.setAttribute(name, value === true ? "" : value);
+  }
+  return fill(node, children);
+}
+
+/**
+ * Replaces all that is in a node.
+ * @template {Element} Parent
+ * @param {Parent} node
+ * @param {Child[]} children
+ */
+export function fill(node, children) {
+  node.replaceChildren();
+  for (const child of children) if (child) node.append(child);
+  return node;
+}
+
+/**
+ * Gives a node these children and moves as few as it can, since a moved node loses the focus.
+ * @param {Element} node
+ * @param {Element[]} children
+ */
+export function arrange(node, children) {
+  const wanted = new Set(children);
+  for (const child of [...node.children]) if (!wanted.has(child)) child.remove();
+  let next = node.firstElementChild;
+  for (const child of children) {
+    if (child === next) next = child.nextElementSibling;
+    else node.insertBefore(child, next);
+  }
+}
+
+/**
+ * Writing the same text again would drop the user's selection, and make a screen reader repeat it.
+ * @param {Element} node
+ * @param {string} text
+ */
+export function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
+/** @param {string} id */
+export const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+
+let idsUsed = 0;
+export const newId = () => `node-${++idsUsed}`;
+
+/** @param {unknown} error */
+export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
+
+/**
+ * @param {string} label
+ * @param {() => unknown} onClick
+ * @param {Record<string, string | boolean>} attributes
+ */
+export function button(label, onClick, attributes = {}) {
+  const node = el("button", { type: "button", ...attributes }, label);
+  node.addEventListener("click", () => onClick());
+  return node;
+}
+
+/** Has every button ignore the second click of a double click. */
+export function ignoreDoubleClicks() {
+  /** @param {MouseEvent} event */
+  const ignore = (event) => {
+    const isOnButton = event.target instanceof Element && event.target.closest("button");
+    if (event.detail < 2 || !isOnButton) return;
+    event.preventDefault();
+    event.stopPropagation();
+  };
+  document.addEventListener("click", ignore, { capture: true });
+}

@@ -1,0 +1,47 @@
+// The Accounts page, where a person connects and disconnects their own accounts at upstreams.
+import { ask } from "../lib/api.js";
+import { el, fill, messageOf } from "../lib/dom.js";
+import { actionButton, badge, problemLine } from "../lib/widgets.js";
+import { connectAccount } from "./login.js";
+
+/** @param {HTMLElement} page @param {import("../main.js").Session} session @returns {import("../main.js").Show} */
+export function accountsPage(page, session) {
+  const problem = problemLine();
+  const content = el("div", { class: "stack" });
+  const note = `These accounts are used for the calls of ${session.name ?? session.caller} alone.`;
+  fill(page, [el("h2", {}, "Accounts"), el("p", {}, note), problem, content]);
+
+  /** @param {string} label @param {string} upstream @param {() => Promise<unknown>} work */
+  const action = (label, upstream, work) =>
+    actionButton(label, problem, work, { "aria-label": `${label} ${upstream}` });
+  /** @param {{upstream: string, connected: boolean}} account */
+  const row = ({ upstream, connected }) => {
+    const actions = [
+      action(connected ? "Reconnect" : "Connect", upstream, () => connectAccount(upstream)),
+      connected && action("Disconnect", upstream, () => ask("api/accounts/disconnect", { upstream }).then(load)),
+    ];
+    const state = el("td", {}, connected ? badge("Connected", "good") : badge("Not connected"));
+    return el(
+      "tr",
+      {},
+      el("th", { scope: "row" }, upstream),
+      state,
+      el("td", {}, el("div", { class: "row" }, ...actions)),
+    );
+  };
+  const load = async () => {
+    const accounts = await ask("api/accounts");
+    fill(content, [
+      accounts.length > 0 ? el("table", {}, ...accounts.map(row)) : "No upstream needs an account of yours.",
+    ]);
+  };
+
+  // A tool's link leads here with the upstream and a ticket.
+  return ({ parts: [upstream, ticket] }) => {
+    if (!ticket) return load().catch((error) => (problem.textContent = messageOf(error)));
+    const go = action("Connect", upstream, () => connectAccount(upstream, ticket));
+    go.className = "primary";
+    fill(content, [el("p", {}, `You will log in at ${upstream}, and then come back here.`), el("div", {}, go)]);
+    return go.focus();
+  };
+}

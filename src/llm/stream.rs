@@ -1,0 +1,182 @@
+//! Puts a streamed chat completion together, as the choice that a whole reply would have had.
+
+use std::io;
+
+use futures_util::TryStreamExt;
+use reqwest::Response;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt};
+use tokio_util::io::StreamReader;
+
+use super::{LlmError, reported_error};
+
+/// Each token comes in some 200 bytes of JSON.
+const MAX_STREAM_BYTES: u64 = 32 << 20;
+const TEXTS: [&str; 3] = ["content", "refusal", "reasoning_content"];
+
+/// Reads the stream to its end. `on_text` gets each piece of the text.
+pub async fn read_choice(
+    response: Response,
+    on_text: &(dyn Fn(&str) + Sync),
+) -> Result<Value, LlmError> {
+    let body = response
+        .bytes_stream()
+        .map_err(|error| match error.is_timeout() {
+            true => io::ErrorKind::TimedOut.into(),
+            false => io::Error::other(error),
+        });
+    let broke_off = || LlmError::Other("its reply broke off".into());
+    let failed = |error: io::Error| match error.kind() {
+        io::ErrorKind::TimedOut => LlmError::Timeout,
+        _ => broke_off(),
+    };
+    let mut lines = StreamReader::new(body).take(MAX_STREAM_BYTES).lines();
+    let mut choice = Choice::default();
+    while let Some(line) = lines.next_line().await.map_err(failed)? {
+        let Some(data) = line.strip_prefix("data:").map(str::trim) else {
+            continue;
+        };
+        if data == "[DONE]" {
+            return Ok(choice.into_value());
+        }
+        let chunk: Value = serde_json::from_str(data).unwrap_or_default();
+        if let Some(error) = reported_error(&chunk) {
+            return Err(error);
+        }
+        let piece = &chunk["choices"][0];
+        choice.add(piece);
+        if let Some(text) = piece["delta"]["content"]
+            .as_str()
+            .filter(|it| !it.is_empty())
+        {
+            on_text(text);
+        }
+    }
+    let has_finished = choice.finish_reason.is_some();
+    has_finished
+        .then(|| choice.into_value())
+        .ok_or_else(broke_off)
+}
+
+#[derive(Default)]
+struct Choice {
+    /// In the order of `TEXTS`.
+    texts: [String; 3],
+    reasoning_details: Vec<Value>,
+    calls: Vec<Call>,
+    finish_reason: Option<String>,
+}
+
+struct Call {
+    /// Its first piece, which has its id and whatever else the server wants back.
+    first: Value,
+    name: String,
+    arguments: String,
+}
+
+impl Choice {
+    fn add(&mut self, piece: &Value) {
+        let delta = &piece["delta"];
+        for (key, text) in TEXTS.into_iter().zip(&mut self.texts) {
+            *text += delta[key].as_str().unwrap_or_default();
+        }
+        let list = |key: &str| delta[key].as_array().into_iter().flatten();
+        self.reasoning_details
+            .extend(list("reasoning_details").cloned());
+        list("tool_calls")
+            .filter(|call| call.is_object())
+            .for_each(|call| self.add_to_call(call));
+        if let Some(reason) = piece["finish_reason"].as_str() {
+            self.finish_reason = Some(reason.into());
+        }
+    }
+
+    /// Some servers give every call the same index, or none, so a second name begins a new call.
+    fn add_to_call(&mut self, piece: &Value) {
+        let name = piece["function"]["name"].as_str().unwrap_or_default();
+        let arguments = match &piece["function"]["arguments"] {
+            Value::String(text) => text.clone(),
+            Value::Null => String::new(),
+            whole => whole.to_string(),
+        };
+        let same_index = self
+            .calls
+            .iter_mut()
+            .rfind(|call| call.first["index"] == piece["index"]);
+        let goes_on = |call: &&mut Call| {
+            let repeats_itself = piece["index"].is_number()
+                && piece["id"] == call.first["id"]
+                && !call.arguments.trim_end().ends_with('}');
+            name.is_empty() || call.name.is_empty() || repeats_itself
+        };
+        match same_index.filter(goes_on) {
+            Some(call) => {
+                call.arguments += &arguments;
+                if call.name.is_empty() {
+                    call.name = name.into();
+                }
+            }
+            None => self.calls.push(Call {
+                first: piece.clone(),
+                name: name.into(),
+                arguments,
+            }),
+        }
+    }
+
+    fn into_value(self) -> Value {
+        let calls = self.calls.into_iter().map(|mut call| {
+            call.first["function"] = json!({ "name": call.name, "arguments": call.arguments });
+            call.first
+                .as_object_mut()
+                .map(|fields| fields.remove("index"));
+            call.first
+        });
+        let mut message = json!({ "tool_calls": calls.collect::<Vec<_>>() });
+        for (key, text) in TEXTS.into_iter().zip(self.texts) {
+            if !text.is_empty() {
+                message[key] = text.into();
+            }
+        }
+        if !self.reasoning_details.is_empty() {
+            message["reasoning_details"] = self.reasoning_details.into();
+        }
+        json!({ "message": message, "finish_reason": self.finish_reason })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn calls_of(pieces: &[(Option<u8>, Option<&str>, Option<&str>, &str)]) -> Vec<String> {
+        let mut choice = Choice::default();
+        for (index, id, name, arguments) in pieces {
+            let function = json!({ "name": name, "arguments": arguments });
+            choice.add_to_call(&json!({ "index": index, "id": id, "function": function }));
+        }
+        let calls = choice.calls.into_iter();
+        calls.map(|call| call.name + &call.arguments).collect()
+    }
+
+    #[test]
+    fn calls_are_kept_apart_however_a_server_numbers_them() {
+        let [zero, one] = [Some(0), Some(1)];
+        let [x, y, f, g] = ["x", "y", "f", "g"].map(Some);
+        for pieces in [
+            [
+                (zero, x, f, "{"),
+                (one, x, g, "{}"),
+                (zero, None, None, "}"),
+            ],
+            [(zero, x, f, "{"), (zero, x, f, "}"), (zero, y, g, "{}")],
+            [
+                (None, x, f, "{"),
+                (None, None, None, "}"),
+                (None, x, g, "{}"),
+            ],
+        ] {
+            assert_eq!(calls_of(&pieces), ["f{}", "g{}"]);
+        }
+    }
+}

@@ -1,0 +1,92 @@
+// The Chat page, with a scripted model and real tools.
+import assert from "node:assert/strict";
+import { asked, calling, eventually, inConsole, received, release, reloadWith, saying, script } from "./harness.js";
+
+async function isInSight(locator) {
+  const box = await locator.boundingBox();
+  return box.y >= 0 && box.y + box.height <= locator.page().viewportSize().height;
+}
+
+inConsole("after a stop, the model knows what has run", async ({ page, open, enter, see, button, field }) => {
+  const calls = [calling(0, "py__write", { text: "a" }), calling(1, "py__slow_write", { text: "b" })];
+  script({ pieces: calls }, saying("Both were sent"));
+  await open("#chat");
+  await enter("Message", "Write twice");
+  await see(/^Done$/);
+  await eventually(() => received().length === 2);
+  await button("Stop").dblclick({ delay: 100 });
+  await see("It may still finish");
+  assert.equal(await field("Message").inputValue(), "");
+  await page.keyboard.press("Enter");
+  await page.reload();
+  await enter("Message", "Did it work?");
+  await see("Both were sent");
+  const [prompt, , written, stopped] = asked()[1];
+  assert.match([prompt, written, stopped].map((it) => it.content).join("|"), /^Write twice\|.*"a".*\|.*may have run/);
+  assert.deepEqual([asked().length, received().length], [2, 2]);
+});
+
+inConsole("an answer streams as Markdown, and is read from its start", async ({ page, open, enter, see, button }) => {
+  const start = [{ content: "See **this** " }, { content: "[page](https://example.com/) <b onclick=ran=1>" }];
+  const pieces = [...start, { content: "\n\nMore.".repeat(80) }, "wait", { content: "\n\nThe end" }];
+  script({ pieces, finish_reason: "length" });
+  await open("#chat");
+  await enter("Message", "Tell me");
+  await see("this", page.locator("strong"));
+  await see("<b onclick");
+  assert.ok(await isInSight(button("Stop")));
+  release();
+  await see("was cut off");
+  assert.ok(await isInSight(page.getByRole("link", { name: "page" })));
+  assert.ok(!(await isInSight(page.getByText("The end"))));
+});
+
+inConsole("calls with one id each show their arguments and result", async ({ page, open, enter, see }) => {
+  const long = `${"word ".repeat(60)}last`;
+  const calls = [calling(0, "py__write", { text: long }, "same"), calling(1, "py__count", { number: 7 }, "same")];
+  script({ pieces: [{ content: "Let me look." }, ...calls] }, { pieces: [{ refusal: "I will not." }] });
+  await open("#chat");
+  await enter("Message", "Go");
+  await see("The model refused");
+  for (const text of ["Let me look.", long, "I will not."]) await see(text);
+  for (const [tool, result] of Object.entries({ py__write: "unset", py__count: /"number": ?7/ })) {
+    const card = page.locator(".call", { hasText: tool });
+    await card.getByText("Result").click();
+    await see(result, card.locator("details"));
+  }
+});
+
+inConsole("a long conversation gets a notice, and outlives a reload", async ({ page, open, enter, see, button }) => {
+  script(saying("First"), saying("Second"));
+  await open("#chat");
+  await enter("Message", "a ".repeat(30_000));
+  await see("First");
+  await enter("Message", "b ".repeat(30_000));
+  await see("passed 100 kB");
+  await see("Second");
+  await page.reload();
+  await see("First");
+  await button("New conversation").click();
+  assert.equal(await page.getByRole("log").innerText(), "");
+});
+
+inConsole("each failure of the model says what to do next", async ({ page, open, enter, see, field }) => {
+  await open("#chat");
+  for (const [reply, advice] of [
+    [{ status: 502, body: "<html>Bad gateway</html>" }, "look in that server's log"],
+    [{ status: 200, body: "<html>Welcome</html>" }, "often ends in /v1"],
+    [{ status: 400, body: '{"error":{"code":"context_length_exceeded"}}' }, "Start a new one"],
+    [{ ...saying("Half an"), finish_reason: null }, "broke off. Try again"],
+  ]) {
+    script(reply);
+    await enter("Message", "Hello");
+    await see(advice);
+    await eventually(async () => (await field("Message").inputValue()) === "Hello");
+  }
+  await reloadWith((settings) => settings.replace(/127.0.0.1:\d+/, "127.0.0.1:1"));
+  await enter("Message", "Hello");
+  await see("Check that it is running");
+  await reloadWith((settings) => settings.replace("scripted", ""));
+  await page.reload();
+  await see("set OPENAI_MODEL, or agent.model");
+});
