@@ -1,6 +1,7 @@
 //! This is the one client for OpenAI-compatible servers. They differ in details, so replies are
 //! read loosely.
 
+pub mod embeddings;
 mod stream;
 
 use std::time::Duration;

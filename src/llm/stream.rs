@@ -149,7 +149,10 @@ impl Choice {
 mod tests {
     use super::*;
 
-    fn calls_of(pieces: &[(Option<u8>, Option<&str>, Option<&str>, &str)]) -> Vec<String> {
+    /// Its index, id, name and arguments.
+    type Piece<'a> = (Option<u8>, Option<&'a str>, Option<&'a str>, &'a str);
+
+    fn calls_of(pieces: &[Piece]) -> Vec<String> {
         let mut choice = Choice::default();
         for (index, id, name, arguments) in pieces {
             let function = json!({ "name": name, "arguments": arguments });

@@ -46,8 +46,15 @@ pub fn plain_client() -> Result<&'static Client, String> {
 /// Chooses the client for each request to a server that the operator named.
 #[derive(Clone, Default)]
 pub struct Connector {
-    /// A client of its own, if the server has certificates of its own.
-    trusting: Option<Result<Client, String>>,
+    /// Clients of its own, if the server has certificates of its own.
+    trusting: Option<OwnClients>,
+}
+
+#[derive(Clone)]
+struct OwnClients {
+    usual: Result<Client, String>,
+    /// It uses no proxy.
+    direct: Result<Client, String>,
 }
 
 impl Connector {
@@ -55,16 +62,23 @@ impl Connector {
     pub fn trusting(certificates: &[CertificateDer<'static>]) -> Self {
         let has_own = !certificates.is_empty();
         Self {
-            trusting: has_own.then(|| trust::client_trusting(builder(), certificates)),
+            trusting: has_own.then(|| OwnClients {
+                usual: trust::client_trusting(builder(), certificates),
+                direct: trust::client_trusting(builder().no_proxy(), certificates),
+            }),
         }
     }
 
     /// The client for this URL. No proxy can reach our loopback.
     pub fn client(&self, url: &Url) -> Result<&Client, String> {
-        let is_local = url.scheme() == "http" && url.host_str().is_some_and(is_loopback);
+        static DIRECT: LazyLock<Result<Client, String>> =
+            LazyLock::new(|| build(builder().no_proxy()));
+        let is_local = url.host_str().is_some_and(is_loopback);
         match &self.trusting {
-            _ if is_local => plain_client(),
-            Some(own) => own.as_ref().map_err(String::clone),
+            _ if is_local && url.scheme() == "http" => plain_client(),
+            Some(own) if is_local => own.direct.as_ref().map_err(String::clone),
+            Some(own) => own.usual.as_ref().map_err(String::clone),
+            None if is_local => DIRECT.as_ref().map_err(String::clone),
             None => client(),
         }
     }

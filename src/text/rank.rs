@@ -1,14 +1,20 @@
 //! Ranks passages by BM25, with extra weight for a heading and for words that stand together as in
 //! the query.
 
-use super::terms::Query;
+use super::query::{Found, Query};
 
-const SATURATION: f64 = 1.2;
-const LENGTH_WEIGHT: f64 = 0.5;
-const HEADING_WEIGHT: f64 = 2.5;
-const CONTEXT_WEIGHT: f64 = 0.7;
 /// A shorter passage counts as this long, so that a scrap of text does not win by being short.
-const MIN_LENGTH: usize = 250;
+const MIN_LENGTH: usize = 130;
+/// A term in a passage's heading counts as this many in its text.
+const HEADING_WEIGHT: f64 = 1.3;
+/// The same, for a term in the page's title or in a heading further up.
+const CONTEXT_WEIGHT: f64 = 1.1;
+/// The part of their weights that two terms gain by standing together as in the query.
+const PAIR_WEIGHT: f64 = 0.13;
+/// BM25's `k1`: the larger, the longer repeats of a term go on counting.
+const SATURATION: f64 = 2.5;
+/// BM25's `b`: how much a passage's length counts against it.
+const LENGTH_WEIGHT: f64 = 0.55;
 
 /// What ranking needs to know of one passage.
 pub struct Counts {
@@ -21,31 +27,37 @@ pub struct Counts {
 impl Counts {
     /// Counts the query's terms in a passage. `context` is what the passage stands under, such as
     /// its page's title.
-    pub fn new(query: &Query, context: &str, heading: &str, body: &str) -> Self {
+    pub fn new(query: &Query, context: Found, heading: &str, body: &str) -> Self {
         let mut counts = Self {
             frequency: vec![0.0; query.len()],
             followed: vec![false; query.len()],
             length: body.len().max(MIN_LENGTH) as f64,
         };
-        counts.add(query, heading, HEADING_WEIGHT);
-        counts.add(query, body, 1.0);
+        let in_heading = query.find(heading);
+        counts.add(query, body);
+        for (term, frequency) in counts.frequency.iter_mut().enumerate() {
+            *frequency += HEADING_WEIGHT * in_heading.strength(term);
+        }
         if counts.has_terms() {
-            for term in query.hits(context) {
-                counts.frequency[term] += CONTEXT_WEIGHT;
+            for (term, frequency) in counts.frequency.iter_mut().enumerate() {
+                *frequency += CONTEXT_WEIGHT * context.strength(term);
             }
         }
         counts
     }
 
-    fn add(&mut self, query: &Query, text: &str, weight: f64) {
+    fn add(&mut self, query: &Query, text: &str) {
         for clause in text.split(['\n', ';']).flat_map(|line| line.split(". ")) {
             let hits = query.hits(clause);
             for &term in &hits {
-                self.frequency[term] += weight;
+                self.frequency[term] += 1.0;
             }
             for pair in hits.windows(2).filter(|pair| pair[0] + 1 == pair[1]) {
                 self.followed[pair[0]] = true;
             }
+        }
+        for term in query.identifier_hits(text) {
+            self.frequency[term] += 1.0;
         }
     }
 
@@ -60,7 +72,7 @@ impl Counts {
         let term_score = |term: usize| {
             let frequency = self.frequency[term];
             let together = if self.followed[term] {
-                0.2 * (weights[term] + weights[term + 1])
+                PAIR_WEIGHT * (weights[term] + weights[term + 1])
             } else {
                 0.0
             };
@@ -76,15 +88,14 @@ pub fn rarity(holding: usize, total: usize) -> f64 {
 }
 
 /// Returns a score for each passage, which is 0 if it has none of the terms.
-pub fn scores(passages: &[&Counts]) -> Vec<f64> {
-    let term_count = passages.first().map_or(0, |first| first.frequency.len());
+pub fn scores(query: &Query, passages: &[&Counts]) -> Vec<f64> {
     let weight = |term: usize| {
         let holding = passages
             .iter()
-            .filter(|passage| passage.frequency[term] > 0.0);
-        rarity(holding.count(), passages.len())
+            .filter(|passage| passage.frequency[term] >= 1.0);
+        query.emphasis(term) * rarity(holding.count(), passages.len())
     };
-    let weights: Vec<f64> = (0..term_count).map(weight).collect();
+    let weights: Vec<f64> = (0..query.len()).map(weight).collect();
     let total_length: f64 = passages.iter().map(|passage| passage.length).sum();
     let usual_length = total_length / passages.len().max(1) as f64;
     passages
@@ -107,8 +118,9 @@ mod tests {
             ("", "server"),
             ("", "cats"),
         ];
-        let counts = texts.map(|(heading, body)| Counts::new(&query, "", heading, body));
-        let scores = scores(&counts.iter().collect::<Vec<_>>());
+        let counts =
+            texts.map(|(heading, body)| Counts::new(&query, Found::default(), heading, body));
+        let scores = scores(&query, &counts.iter().collect::<Vec<_>>());
         assert!(
             scores.is_sorted_by(|a, b| a > b) && scores[4] == 0.0,
             "{scores:?}"

@@ -7,8 +7,6 @@ use std::sync::LazyLock;
 use rust_stemmers::{Algorithm, Stemmer};
 
 const MAX_WORD_BYTES: usize = 60;
-/// A set of a query's terms must fit in the bits of a `u64`.
-const MAX_QUERY_TERMS: usize = 64;
 
 static COMMON: LazyLock<HashSet<&str>> = LazyLock::new(|| {
     "a about also am an and are as at be been but by can could did do does for from had has have \
@@ -35,7 +33,8 @@ pub fn for_each(text: &str, each: impl FnMut(&str)) {
     visit(text, false, |_| true, each);
 }
 
-fn visit(
+/// As `for_each`, for the words that are `worth_stemming`, and perhaps for common ones too.
+pub(super) fn visit(
     text: &str,
     keep_common: bool,
     worth_stemming: impl Fn(&str) -> bool,
@@ -58,75 +57,5 @@ fn visit(
         for (start, end) in starts.zip(ends) {
             each(&run[start..end]);
         }
-    }
-}
-
-/// The distinct terms of a query, in order.
-pub struct Query {
-    terms: Vec<String>,
-    /// A query such as "with" has no other words to go by.
-    keep_common: bool,
-}
-
-impl Query {
-    /// Reads a query. Common words count only if it has no others.
-    pub fn new(text: &str) -> Self {
-        let mut keep_common = true;
-        for_each(text, |_| keep_common = false);
-        let mut terms: Vec<String> = Vec::new();
-        let add = |term: &str| {
-            if terms.len() < MAX_QUERY_TERMS && !terms.iter().any(|known| known == term) {
-                terms.push(term.into());
-            }
-        };
-        visit(text, keep_common, |_| true, add);
-        Self { terms, keep_common }
-    }
-
-    /// Returns the number of terms.
-    pub fn len(&self) -> usize {
-        self.terms.len()
-    }
-
-    /// Returns the longer terms that are part of a word in `text`, as "limit" is of
-    /// `setrecursionlimit`.
-    pub fn parts(&self, text: &str) -> Vec<usize> {
-        let lower = text.to_lowercase();
-        (0..self.len())
-            .filter(|&index| self.terms[index].len() >= 5 && lower.contains(&self.terms[index]))
-            .collect()
-    }
-
-    /// Returns the index of each of the query's terms that occurs in `text`, in the text's order.
-    pub fn hits(&self, text: &str) -> Vec<usize> {
-        // A stem starts as its word does, which spares most words the stemmer.
-        let may_match = |word: &str| {
-            self.terms
-                .iter()
-                .any(|term| term.bytes().zip(word.bytes()).take(2).all(|(a, b)| a == b))
-        };
-        let mut hits = Vec::new();
-        visit(text, self.keep_common, may_match, |term| {
-            hits.extend(self.terms.iter().position(|known| known == term))
-        });
-        hits
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn word_forms_identifiers_and_unspaced_scripts_match() {
-        assert_eq!(
-            Query::new("How do I sort the keys?").hits("json.dumps(sort_keys=True) sorted"),
-            [0, 1, 0]
-        );
-        assert_eq!(
-            Query::new("数据库").hits("连接PostgreSQL数据库的方法"),
-            [0, 1]
-        );
-        assert_eq!(Query::new("with").hits("The with statement"), [0]);
     }
 }

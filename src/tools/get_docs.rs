@@ -12,7 +12,7 @@ use super::{Context, Output, Reach, Tool, ToolError, schema};
 use crate::settings::{Endpoint, Settings};
 use crate::text::excerpt;
 use crate::web::search::Provider;
-use crate::web::site::{DEFAULT_PAGES, Research, Scope};
+use crate::web::site::{Budget, Research, Scope};
 
 const LIBRARIES: [(&str, &str); 8] = [
     ("langchain", "https://docs.langchain.com/oss/python/"),
@@ -84,10 +84,12 @@ async fn suggested_pages(query: &str, site: &Url, context: &Context<'_>) -> Vec<
     // A slow provider leaves time to follow the site's links.
     let timeout = (context.deadline - tokio::time::Instant::now()) / 4;
     let search = provider.search_site(settings, query, site);
-    let Ok(Ok(hits)) = tokio::time::timeout(timeout, search).await else {
+    let Ok(Ok(results)) = tokio::time::timeout(timeout, search).await else {
         return Vec::new();
     };
-    hits.iter()
+    results
+        .hits
+        .iter()
         .filter_map(|hit| hit.url.parse().ok())
         .filter(|url| Scope::Site.holds(site, url))
         .take(3)
@@ -106,16 +108,15 @@ impl Tool for GetDocs {
 
     async fn call(&self, input: Input, context: &Context<'_>) -> Result<Output, ToolError> {
         let site = site_of(&input.library, &context.services.settings)?;
-        let web = &context.services.web;
         let report = |done, total, url: &Url| context.report(done, total, url);
         let mut research =
-            Research::new(web, context.caller, &input.query, context.deadline, &report)?;
+            Research::new(context.seeker(&report), &input.query, Budget::of(None)).await?;
         let suggested = suggested_pages(&input.query, &site, context).await;
-        research.read(suggested).await;
+        research.read_all(suggested).await;
         if !research.has_results() {
-            research.crawl(&site, Scope::Folder, DEFAULT_PAGES).await;
+            research.crawl(&site, Scope::Folder).await;
         }
-        Ok(Output::text(research.answer()?))
+        Ok(Output::text(research.answer().await?))
     }
 
     fn input_schema(settings: &Settings) -> JsonObject {

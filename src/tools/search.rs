@@ -26,6 +26,8 @@ pub struct Input {
 struct Answer {
     results: Vec<Hit>,
     provider: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    note: Option<String>,
 }
 
 impl Tool for Search {
@@ -48,8 +50,12 @@ impl Tool for Search {
         let results = provider
             .search(settings, query, input.limit.unwrap_or(5))
             .await?;
+        let silent = results.silent_engines.join(", ");
+        let is_in_doubt = results.hits.is_empty() && !silent.is_empty();
         Output::json(&Answer {
-            results,
+            note: is_in_doubt
+                .then(|| format!("Nothing was found, and these engines did not answer: {silent}")),
+            results: results.hits,
             provider: provider.name(),
         })
     }

@@ -6,7 +6,7 @@ use validator::Validate;
 
 use super::{Context, Output, Reach, Tool, ToolError};
 use crate::web;
-use crate::web::site::{DEFAULT_PAGES, Research, Scope};
+use crate::web::site::{Budget, Research, Scope};
 
 /// Follows a site's links, and returns the best passages.
 pub struct SearchSite;
@@ -20,7 +20,7 @@ pub struct Input {
     /// What to find, in the words that the site would use.
     #[validate(length(min = 1, max = 1000))]
     query: String,
-    /// The most pages to read; 12 if left out.
+    /// The most pages to read; about 25 if left out.
     #[validate(range(min = 1, max = 50))]
     max_pages: Option<usize>,
 }
@@ -37,12 +37,10 @@ impl Tool for SearchSite {
 
     async fn call(&self, input: Input, context: &Context<'_>) -> Result<Output, ToolError> {
         let report = |done, total, url: &url::Url| context.report(done, total, url);
-        let web = &context.services.web;
-        let mut research =
-            Research::new(web, context.caller, &input.query, context.deadline, &report)?;
         let start = web::parse_url(&input.url)?;
-        let max_pages = input.max_pages.unwrap_or(DEFAULT_PAGES);
-        research.crawl(&start, Scope::Site, max_pages).await;
-        Ok(Output::text(research.answer()?))
+        let budget = Budget::of(input.max_pages);
+        let mut research = Research::new(context.seeker(&report), &input.query, budget).await?;
+        research.crawl(&start, Scope::Site).await;
+        Ok(Output::text(research.answer().await?))
     }
 }

@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use url::Url;
 use validator::Validate;
 
 use crate::files::Roots;
@@ -12,6 +13,7 @@ use crate::limits::Holder;
 use crate::protocol::{Downstream, Json, Object, Request, method};
 use crate::settings::Settings;
 use crate::web::Web;
+use crate::web::site::Seeker;
 
 /// A built-in tool.
 pub trait Tool: Send + Sync + 'static {
@@ -92,6 +94,17 @@ impl Context<'_> {
                 .with("total", Json::of(&total))
                 .with("message", &*message.to_string());
             client.notify(Request::new(method::PROGRESS, report));
+        }
+    }
+
+    /// What a search of a site needs to know of this call.
+    pub fn seeker<'a>(&'a self, report: &'a (dyn Fn(usize, usize, &Url) + Sync)) -> Seeker<'a> {
+        Seeker {
+            web: &self.services.web,
+            embeddings: &self.services.settings.embeddings,
+            caller: self.caller,
+            deadline: self.deadline,
+            report,
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use moka::future::Cache;
-use reqwest::{Client, Response, header};
+use reqwest::{Client, Response, StatusCode, header};
 use url::Url;
 
 use super::robots::{self, Robots};
@@ -28,6 +28,21 @@ pub struct Download {
     pub content_type: Option<mime::Mime>,
     pub body: Vec<u8>,
     _memory: Held,
+}
+
+/// Why there is no download, as the end of a sentence.
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error("the server answered HTTP {0}")]
+    Absent(StatusCode),
+    #[error("{0}")]
+    Other(String),
+}
+
+impl From<String> for Failure {
+    fn from(why: String) -> Self {
+        Self::Other(why)
+    }
 }
 
 /// Holds what all downloads share: the client, the guard, each site's robots.txt, and memory.
@@ -65,7 +80,7 @@ impl Downloader {
         url: Url,
         caller: &Holder,
         check_type: impl Fn(&mime::Mime) -> Result<(), String>,
-    ) -> Result<Download, String> {
+    ) -> Result<Download, Failure> {
         let seconds = self.settings.timeout_secs;
         let timed_out = |_| format!("it timed out after {seconds} seconds (fetch.timeout_secs)");
         tokio::time::timeout(secs(seconds), self.download(url, caller, check_type))
@@ -78,10 +93,14 @@ impl Downloader {
         url: Url,
         caller: &Holder,
         check_type: impl Fn(&mime::Mime) -> Result<(), String>,
-    ) -> Result<Download, String> {
+    ) -> Result<Download, Failure> {
         let mut response = self.follow_redirects(url).await?;
-        if !response.status().is_success() {
-            return Err(format!("the server answered HTTP {}", response.status()));
+        match response.status() {
+            status if status.is_success() => {}
+            status @ (StatusCode::NOT_FOUND | StatusCode::GONE) => {
+                return Err(Failure::Absent(status));
+            }
+            status => return Err(format!("the server answered HTTP {status}").into()),
         }
         let content_type = response
             .headers()
@@ -94,11 +113,11 @@ impl Downloader {
         let limit = self.settings.max_bytes;
         let too_large = || format!("it is larger than {limit} bytes (fetch.max_bytes)");
         if response.content_length().unwrap_or(0) > limit as u64 {
-            return Err(too_large());
+            return Err(too_large().into());
         }
         let (body, memory) = self.read_past(&mut response, limit, caller).await?;
         if body.len() > limit {
-            return Err(too_large());
+            return Err(too_large().into());
         }
         Ok(Download {
             url: response.url().clone(),
@@ -174,6 +193,15 @@ impl Downloader {
             body.extend_from_slice(&chunk);
         }
         Ok((body, memory))
+    }
+
+    /// The sitemaps that a site's robots.txt names, if that file is heeded.
+    pub async fn sitemaps(&self, page: &Url) -> Vec<Url> {
+        let origin = page.origin().ascii_serialization();
+        let robots = self.robots.get(&origin).await;
+        robots
+            .map(|robots| robots.sitemaps.clone())
+            .unwrap_or_default()
     }
 
     async fn robots_of(&self, page: &Url) -> Result<Arc<Robots>, String> {

@@ -40,7 +40,7 @@ pub fn page(text: String, url: &Url) -> Page {
                 let rest = &outlined[range.end..outlined.floor_char_boundary(range.end + 300)];
                 label.extend(rest.lines().next().filter(|line| line.starts_with(": ")));
                 if let Some(target) = target.take() {
-                    links.add(target, &label, false);
+                    links.add(target, &label, "", false);
                 }
             }
             Event::Text(words) | Event::Code(words) => {

@@ -3,6 +3,7 @@
 mod convert;
 mod download;
 mod html;
+mod index;
 mod markdown;
 mod page;
 mod pdf;
@@ -11,8 +12,9 @@ pub mod search;
 pub mod site;
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use download::Failure;
 use moka::future::Cache;
 pub use page::{Link, Mode, Page, without_fragment};
 use url::Url;
@@ -22,7 +24,9 @@ use crate::limits::cpu::{self, Lane};
 use crate::settings::Fetch;
 use crate::text::excerpt;
 
-const CACHE_FOR: Duration = Duration::from_secs(300);
+const KEEP_PAGE: Duration = Duration::from_secs(300);
+const KEEP_MAP: Duration = Duration::from_secs(3600);
+const MAX_REFRESHES: usize = 5;
 
 /// Reads pages, and remembers them for a short time.
 pub struct Web {
@@ -30,10 +34,30 @@ pub struct Web {
     pages: Cache<PageKey, Arc<Page>>,
 }
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct PageKey {
     url: Url,
-    mode: Mode,
+    purpose: Purpose,
+}
+
+/// What is wanted of a URL.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Purpose {
+    Text(Mode),
+    /// Only the pages that it lists.
+    Map,
+}
+
+struct Lifetimes;
+
+impl moka::Expiry<PageKey, Arc<Page>> for Lifetimes {
+    fn expire_after_create(&self, key: &PageKey, _: &Arc<Page>, _: Instant) -> Option<Duration> {
+        Some(if key.purpose == Purpose::Map {
+            KEEP_MAP
+        } else {
+            KEEP_PAGE
+        })
+    }
 }
 
 impl Web {
@@ -48,7 +72,7 @@ impl Web {
                 let bytes = key.url.as_str().len() + page.bytes();
                 bytes.try_into().unwrap_or(u32::MAX)
             })
-            .time_to_live(CACHE_FOR)
+            .expire_after(Lifetimes)
             .build();
         Self {
             downloader: download::Downloader::new(settings),
@@ -59,27 +83,68 @@ impl Web {
     /// Reads a page. Callers who ask at once share one download. The error is a sentence for the
     /// caller.
     pub async fn page(&self, url: &Url, mode: Mode, caller: &Holder) -> Result<Arc<Page>, String> {
+        self.cached(url, Purpose::Text(mode), caller).await
+    }
+
+    /// Reads the links of a site's index, table of contents or sitemap. One that the site does not
+    /// have has none, and that is remembered too.
+    async fn map(&self, url: &Url, caller: &Holder) -> Result<Arc<Page>, String> {
+        self.cached(url, Purpose::Map, caller).await
+    }
+
+    async fn cached(
+        &self,
+        url: &Url,
+        purpose: Purpose,
+        caller: &Holder,
+    ) -> Result<Arc<Page>, String> {
         let mut url = url.clone();
         url.set_fragment(None);
-        let load = Box::pin(async {
-            let download = self
-                .downloader
-                .get(url.clone(), caller, convert::check_type)
-                .await?;
-            cpu::run(Lane::Computing, caller, move |stop| {
-                convert::page(&download, mode, stop)
-            })
-            .await
-            .map(Arc::new)
-        });
-        let key = PageKey {
-            url: url.clone(),
-            mode,
-        };
-        let page = self.pages.try_get_with(key, load).await;
+        let key = PageKey { url, purpose };
+        let load = Box::pin(self.follow_refreshes(&key, caller));
+        let page = self.pages.try_get_with(key.clone(), load).await;
         page.map_err(|why: Arc<String>| {
-            format!("Cannot fetch {}: {why}", excerpt(url.as_str(), 200))
+            format!("Cannot fetch {}: {why}", excerpt(key.url.as_str(), 200))
         })
+    }
+
+    async fn follow_refreshes(&self, key: &PageKey, caller: &Holder) -> Result<Arc<Page>, String> {
+        let mut page = self.load(&key.url, key.purpose, caller).await?;
+        for _ in 0..MAX_REFRESHES {
+            let Some(target) = page.hints.moved_to else {
+                return Ok(Arc::new(page));
+            };
+            let failed = |why| {
+                format!(
+                    "it redirects to {}, and {why}",
+                    excerpt(target.as_str(), 200)
+                )
+            };
+            page = self
+                .load(&target, key.purpose, caller)
+                .await
+                .map_err(failed)?;
+        }
+        Err(format!(
+            "it redirects in a loop, or {MAX_REFRESHES} times by a refresh"
+        ))
+    }
+
+    async fn load(&self, url: &Url, purpose: Purpose, caller: &Holder) -> Result<Page, String> {
+        let downloading = self
+            .downloader
+            .get(url.clone(), caller, convert::check_type);
+        let download = match downloading.await {
+            Err(Failure::Absent(_)) if purpose == Purpose::Map => {
+                return Ok(Page::plain(url, String::new()));
+            }
+            other => other.map_err(|failure| failure.to_string())?,
+        };
+        cpu::run(Lane::Computing, caller, move |stop| match purpose {
+            Purpose::Text(mode) => convert::page(&download, mode, stop),
+            Purpose::Map => convert::map(&download, stop),
+        })
+        .await
     }
 }
 

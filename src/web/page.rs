@@ -1,16 +1,19 @@
 //! Holds a downloaded page as text, with its outline and its links.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use super::index::WordIndex;
 use crate::text::excerpt;
 
-const MAX_LINKS: usize = 20_000;
+/// No page has more links.
+pub const MAX_LINKS: usize = 20_000;
 const MAX_LINK_BYTES: usize = 2048;
+const MAX_ABOUT_BYTES: usize = 2000;
 
 // How much of a page to read. Doc comments here would show in the published schema of `fetch`.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
@@ -31,6 +34,20 @@ pub struct Page {
     pub body: Body,
     /// These come from the whole page, in its order.
     pub links: Vec<Link>,
+    pub hints: Hints,
+    /// Which of the links lead to which words, if this is a site's search index.
+    pub words: WordIndex,
+}
+
+/// What a page's markup says of other URLs.
+#[derive(Default)]
+pub struct Hints {
+    /// The page has only been left here to send its reader on.
+    pub moved_to: Option<Url>,
+    /// The index by which the site searches itself.
+    pub search_index: Option<Url>,
+    /// The site's general index and table of contents.
+    pub maps: Vec<Url>,
 }
 
 /// A page's text, and the places in it that a URL can name.
@@ -42,7 +59,12 @@ pub struct Body {
     pub anchors: HashMap<String, usize>,
 }
 
-/// What stands under a heading or an API signature, up to the next.
+/// Sections from this level on are the terms of a definition list.
+pub const TERM_LEVEL: usize = 7;
+
+/// What stands under a heading or a term, up to the next. After a list of terms, one with no
+/// heading
+/// takes up the section around that list.
 pub struct Section {
     pub start: usize,
     /// 1 to 6 for a heading, and more for a signature.
@@ -58,6 +80,21 @@ pub struct Link {
     pub url: String,
     #[serde(skip)]
     pub is_navigation: bool,
+    // The link's further labels and the words around it, with a line for each.
+    #[serde(skip)]
+    pub about: String,
+}
+
+impl Link {
+    /// A link of which nothing more is known.
+    pub fn new(url: Url, text: String) -> Self {
+        Self {
+            text,
+            url: url.into(),
+            is_navigation: false,
+            about: String::new(),
+        }
+    }
 }
 
 impl Page {
@@ -73,6 +110,8 @@ impl Page {
             is_html: false,
             body,
             links: Vec::new(),
+            hints: Hints::default(),
+            words: WordIndex::default(),
         }
     }
 
@@ -81,9 +120,9 @@ impl Page {
         let name = percent_decode_str(fragment).decode_utf8_lossy();
         let body = &self.body;
         let by_heading = || {
-            body.sections
-                .iter()
-                .find(|section| slug(&section.heading) == slug(&name))
+            body.sections.iter().find(|section| {
+                !section.heading.is_empty() && slug(&section.heading) == slug(&name)
+            })
         };
         let by_id = body
             .anchors
@@ -100,12 +139,13 @@ impl Page {
             sections,
             anchors,
         } = &self.body;
-        let link_bytes = |link: &Link| OVERHEAD + link.text.len() + link.url.len();
+        let link_bytes =
+            |link: &Link| OVERHEAD + link.text.len() + link.url.len() + link.about.len();
         let section_bytes = |section: &Section| 2 * OVERHEAD + section.heading.len();
         let links: usize = self.links.iter().map(link_bytes).sum();
         let sections: usize = sections.iter().map(section_bytes).sum();
         let anchors: usize = anchors.keys().map(|id| OVERHEAD + id.len()).sum();
-        10 * OVERHEAD + text.capacity() + links + sections + anchors
+        10 * OVERHEAD + text.capacity() + links + sections + anchors + self.words.bytes()
     }
 }
 
@@ -133,7 +173,8 @@ pub fn without_fragment(url: &str) -> &str {
 /// Gathers unique, labelled links to other pages.
 pub struct Links<'a> {
     own: &'a Url,
-    seen: HashSet<String>,
+    /// Each URL's place in `labelled`.
+    places: HashMap<String, usize>,
     labelled: Vec<Link>,
     bare: Vec<BareLink>,
 }
@@ -149,7 +190,7 @@ impl<'a> Links<'a> {
     pub fn new(own: &'a Url) -> Self {
         Self {
             own,
-            seen: HashSet::new(),
+            places: HashMap::new(),
             labelled: Vec::new(),
             bare: Vec::new(),
         }
@@ -160,26 +201,45 @@ impl<'a> Links<'a> {
         self.labelled.len() + self.bare.len() >= MAX_LINKS
     }
 
-    /// Adds a link, unless it is known already or leads to the page itself.
-    pub fn add(&mut self, url: Url, label: &str, is_navigation: bool) {
+    /// Adds a link, unless it leads to the page itself. `around` is the text in which it stands.
+    pub fn add(&mut self, url: Url, label: &str, around: &str, is_navigation: bool) {
         if self.is_full() || without_fragment(url.as_str()) == without_fragment(self.own.as_str()) {
             return;
         }
         let text = excerpt(label, 160);
         if !text.contains(char::is_alphanumeric) {
-            self.bare.push(BareLink { url, is_navigation });
-        } else if self.seen.insert(url.to_string()) {
+            return self.bare.push(BareLink { url, is_navigation });
+        }
+        let around = excerpt(around, 300);
+        let link = self.entry(url, &text, is_navigation);
+        let line = if around.len() > text.len() {
+            around
+        } else {
+            text
+        };
+        if line != link.text && link.about.len() < MAX_ABOUT_BYTES && !link.about.contains(&line) {
+            link.about.extend([&line, "\n"]);
+        }
+    }
+
+    /// The link to this URL, which gets this label if it is new.
+    fn entry(&mut self, url: Url, text: &str, is_navigation: bool) -> &mut Link {
+        let place = *self
+            .places
+            .entry(url.to_string())
+            .or_insert(self.labelled.len());
+        if place == self.labelled.len() {
             self.labelled.push(Link {
-                text,
-                url: url.into(),
                 is_navigation,
+                ..Link::new(url, text.into())
             });
         }
+        &mut self.labelled[place]
     }
 
     /// Returns the links. A link that no anchor labelled is named by the end of its path.
     pub fn finish(mut self) -> Vec<Link> {
-        for BareLink { url, is_navigation } in self.bare {
+        for BareLink { url, is_navigation } in std::mem::take(&mut self.bare) {
             let name = url
                 .path()
                 .rsplit('/')
@@ -187,13 +247,7 @@ impl<'a> Links<'a> {
                 .or(url.host_str())
                 .unwrap_or_default();
             let text = excerpt(&percent_decode_str(name).decode_utf8_lossy(), 160);
-            if self.seen.insert(url.to_string()) {
-                self.labelled.push(Link {
-                    text,
-                    url: url.into(),
-                    is_navigation,
-                });
-            }
+            self.entry(url, &text, is_navigation);
         }
         self.labelled
     }

@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use reqwest::RequestBuilder;
+use reqwest::{Method, RequestBuilder};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::{Value, json};
 use url::Url;
 
-use crate::outbound::{self, BodyError};
+use crate::outbound::{self, BodyError, Connector};
 use crate::settings::{Endpoint, Search, SearchProvider};
 use crate::text::excerpt;
 
@@ -21,6 +21,13 @@ pub struct Hit {
     pub title: String,
     pub url: String,
     pub snippet: String,
+}
+
+/// What a search has found.
+pub struct Results {
+    pub hits: Vec<Hit>,
+    /// The engines of a SearXNG that did not answer. One often does not, so that is no error.
+    pub silent_engines: Vec<String>,
 }
 
 /// A search service, with its key or its address.
@@ -76,7 +83,7 @@ impl<'a> Provider<'a> {
         settings: &Search,
         query: &str,
         limit: usize,
-    ) -> Result<Vec<Hit>, String> {
+    ) -> Result<Results, String> {
         self.ask(settings, query, limit, None).await
     }
 
@@ -86,7 +93,7 @@ impl<'a> Provider<'a> {
         settings: &Search,
         query: &str,
         site: &Url,
-    ) -> Result<Vec<Hit>, String> {
+    ) -> Result<Results, String> {
         let host = site.host_str().unwrap_or_default();
         match self {
             Self::Tavily(_) => self.ask(settings, query, 10, Some(host)).await,
@@ -104,7 +111,7 @@ impl<'a> Provider<'a> {
         query: &str,
         limit: usize,
         domain: Option<&str>,
-    ) -> Result<Vec<Hit>, String> {
+    ) -> Result<Results, String> {
         let failed = |why: String| format!("Search failed: {} {why}", self.name());
         let broken = |error: BodyError| match error {
             BodyError::Broken(error) if error.is_timeout() => {
@@ -143,9 +150,15 @@ impl<'a> Provider<'a> {
         limit: usize,
         domain: Option<&str>,
     ) -> Result<RequestBuilder, String> {
-        let client = outbound::client()?;
-        let url =
-            |usual: &Endpoint, path: &str| settings.base_url.as_ref().unwrap_or(usual).join(path);
+        let connector = Connector::default();
+        let prepare = |method: Method, usual: &Endpoint, path: &str| {
+            let base = settings.base_url.as_ref().unwrap_or(usual);
+            Ok::<_, String>(
+                connector
+                    .client(base.url())?
+                    .request(method, base.join(path)),
+            )
+        };
         let request = match self {
             Self::Serper(key) => {
                 let usual = Endpoint::built_in("https://google.serper.dev");
@@ -155,8 +168,7 @@ impl<'a> Provider<'a> {
                 } else {
                     limit
                 };
-                client
-                    .post(url(&usual, "search"))
+                prepare(Method::POST, &usual, "search")?
                     .header("X-API-KEY", key)
                     .json(&json!({ "q": query, "num": count }))
             }
@@ -166,8 +178,7 @@ impl<'a> Provider<'a> {
                     return Err(why.into());
                 }
                 let usual = Endpoint::built_in("https://api.search.brave.com");
-                client
-                    .get(url(&usual, "res/v1/web/search"))
+                prepare(Method::GET, &usual, "res/v1/web/search")?
                     .header("X-Subscription-Token", key)
                     .header("Accept", "application/json")
                     .query(&[
@@ -177,25 +188,29 @@ impl<'a> Provider<'a> {
                     ])
             }
             Self::Tavily(key) => {
+                if query.chars().count() > 400 {
+                    return Err("takes a query of at most 400 characters. Shorten it".into());
+                }
                 let usual = Endpoint::built_in("https://api.tavily.com");
                 let mut body = json!({ "query": query, "max_results": limit });
                 if let Some(domain) = domain {
                     body["include_domains"] = json!([domain]);
                 }
-                let request = client.post(url(&usual, "search")).json(&body);
+                let request = prepare(Method::POST, &usual, "search")?.json(&body);
                 match key {
                     Some(key) => request.bearer_auth(key),
                     None => request.header("X-Tavily-Access-Mode", "keyless"),
                 }
             }
-            Self::Searxng(base) => client
-                .get(url(base, "search"))
+            Self::Searxng(base) => prepare(Method::GET, base, "search")?
+                // Its limiter takes a request without this for a robot's.
+                .header("Accept-Language", "en")
                 .query(&[("q", query), ("format", "json")]),
         };
         Ok(request)
     }
 
-    fn hits(self, reply: &Value, limit: usize) -> Result<Vec<Hit>, &'static str> {
+    fn hits(self, reply: &Value, limit: usize) -> Result<Results, &'static str> {
         if !reply.is_object() {
             return Err("sent a reply that is not JSON");
         }
@@ -211,10 +226,15 @@ impl<'a> Provider<'a> {
             .filter_map(|item| self.hit(item))
             .take(limit)
             .collect();
-        if hits.is_empty() && reply["unresponsive_engines"].get(0).is_some() {
-            return Err("got no answer from its search engines. Try again later");
-        }
-        Ok(hits)
+        let engines = reply["unresponsive_engines"]
+            .as_array()
+            .into_iter()
+            .flatten();
+        let names = engines.filter_map(|engine| Some(excerpt(engine[0].as_str()?, 40)));
+        Ok(Results {
+            hits,
+            silent_engines: names.take(20).collect(),
+        })
     }
 
     fn hit(self, item: &Value) -> Option<Hit> {

@@ -265,3 +265,16 @@ async fn a_model_that_may_not_stream_is_asked_again_without() {
     let sent = asked(&model).await;
     assert_eq!([&sent[0]["stream"], &sent[1]["stream"]], [true, false]);
 }
+
+#[tokio::test]
+async fn a_proxy_does_not_capture_a_model_on_loopback() {
+    let (_model, setup) = scripted(vec![completion("ok")]).await;
+    let proxy = answering(ResponseTemplate::new(502)).await;
+    let setup = setup
+        .env("HTTP_PROXY", proxy.uri())
+        .env("HTTPS_PROXY", proxy.uri());
+    assert_eq!(setup.run(&["chat", "go"]).await.stdout, "ok\n");
+    let over_tls = setup.env("OPENAI_BASE_URL", "https://127.0.0.1:1");
+    assert_has(over_tls.run(&["chat", "go"]).await.stderr, "refused");
+    assert!(proxy.received_requests().await.unwrap().is_empty());
+}

@@ -453,3 +453,115 @@ async fn the_guard_covers_literals_names_redirects_and_every_tool() {
     );
     assert!(other.received_requests().await.unwrap().is_empty());
 }
+
+#[tokio::test]
+async fn a_feeds_declaration_and_a_late_meta_give_the_encoding() {
+    let word = b"\xcf\xf0\xe8\xe2\xe5\xf2".as_slice();
+    let feed = [
+        b"<?xml version='1.0' encoding = 'windows-1251'?><rss>",
+        word,
+    ]
+    .concat();
+    let padding = format!(
+        "<head><script>/* <meta charset=koi8-r> {} */</script>",
+        "x".repeat(9000)
+    );
+    let late = [padding.as_bytes(), b"<meta charset=windows-1251><p>", word].concat();
+    let site = Site::new([
+        ("/feed", typed("application/rss+xml", &feed)),
+        ("/late", typed("text/html", late)),
+        ("/plain", typed("text/plain", &feed)),
+    ])
+    .await;
+    let app = Setup::fetching().start().await;
+    for (path, expected) in [
+        ("/feed", "Привет"),
+        ("/late", "Привет"),
+        ("/plain", "\u{fffd}"),
+    ] {
+        assert_has(text(&site.fetch(&app, path, json!({})).await), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_refresh_is_followed_as_a_redirect_under_the_same_checks() {
+    let refresh = |content: &str| format!("<meta http-equiv=Refresh content=\"{content}\">");
+    let article = "<p>An article that is worth reading.</p>".repeat(30);
+    let listener = std::net::TcpListener::bind("127.0.0.2:0").unwrap();
+    let other = MockServer::builder().listener(listener).start().await;
+    let site = Site::new([
+        (
+            "/robots.txt",
+            typed("text/plain", "User-agent: *\nDisallow: /private"),
+        ),
+        ("/old", html(refresh("0; URL='new?a=b'"))),
+        ("/bare", html(refresh("3;new"))),
+        ("/new", html("<p>Arrived</p>")),
+        ("/news", html(refresh("600; url=new") + &article)),
+        ("/ping", html(refresh("0; url=pong"))),
+        ("/pong", html(refresh("0; url=ping"))),
+        ("/sly", html(refresh("0; url=private"))),
+        ("/inward", html(refresh(&format!("0; url={}", other.uri())))),
+    ])
+    .await;
+    let app = Setup::fetching().start().await;
+    let fetch = async |path| site.fetch(&app, path, json!({})).await;
+    for (path, expected) in [
+        ("/old", "Arrived"),
+        ("/bare", "Arrived"),
+        ("/news", "worth"),
+    ] {
+        assert_has(text(&fetch(path).await), expected);
+    }
+    for (path, why) in [
+        ("/ping", "loop"),
+        ("/sly", "robots.txt"),
+        ("/inward", "allow_networks"),
+    ] {
+        assert_has(tool_error(&fetch(path).await), why);
+    }
+}
+
+#[tokio::test]
+async fn an_article_loses_its_captions_teasers_and_appeals() {
+    let page = format!(
+        "<meta property=og:type content=article><article><p class=byline>By a reporter</p>{PROSE}\
+         <figure><img src=wall.png alt=Wall><div>The wall at dusk</div></figure>{PROSE}\
+         <p>Read more: <a href=/x>Five other harbours that were repaired this year</a></p>{PROSE}\
+         <div class=relatedStories><p>Ferries return to the island, says the council.</p></div>{PROSE}\
+         <p>Fishermen may subscribe to the tide tables at the office.</p>{PROSE}{PROSE}{PROSE}{PROSE}\
+         <p>Sign up for our newsletter.</p><h2>More news</h2></article><footer>Contact</footer>"
+    );
+    let main = converted(&page, "main").await;
+    assert_eq!(main.matches("The harbour reopened").count(), 8, "{main}");
+    assert_has(&main, "subscribe to the tide tables");
+    for clutter in [
+        "reporter",
+        "at dusk",
+        "Five other",
+        "Ferries",
+        "newsletter",
+        "More news",
+    ] {
+        assert!(!main.contains(clutter), "{clutter}: {main}");
+    }
+}
+
+#[tokio::test]
+async fn documentation_keeps_what_an_article_would_lose() {
+    let page = format!(
+        "<meta name=generator content='DocBook XSL'><h1>Events</h1><div id=content>{PROSE}\
+         <div id=subscribe><h2>Subscribe</h2><pre>bus.subscribe()</pre></div>\
+         <table class=meta><tr><th>Since<th>To<tr><td>2.1<td>3</table><h2>Related</h2></div>"
+    );
+    let main = converted(&page, "main").await;
+    for part in [
+        "# Events",
+        "## Subscribe",
+        "bus.subscribe()",
+        "| 2.1 |",
+        "## Related",
+    ] {
+        assert_has(&main, part);
+    }
+}

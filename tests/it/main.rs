@@ -45,6 +45,7 @@ mod search;
 mod secrets;
 mod sessions;
 mod settings;
+mod site_maps;
 mod sse;
 mod stdio;
 mod supervision;

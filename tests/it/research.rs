@@ -137,6 +137,7 @@ async fn progress_comes_in_order_before_the_result() {
     let site = docs().await;
     let app = Setup::fetching().start().await;
     let mut message = call(1, "search_site", question(&site));
+    message["params"]["arguments"]["max_pages"] = json!(12);
     message["params"]["_meta"] = json!({ "progressToken": "p" });
     let mut events = Events::of(
         app.post(&message)

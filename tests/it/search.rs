@@ -149,12 +149,6 @@ async fn each_failure_is_explained_in_our_own_words() {
             "keyless use. Try again in 3600 seconds",
         ),
         (SEARXNG, 403, &theirs, "search.formats"),
-        (
-            SEARXNG,
-            200,
-            &json!({ "results": [], "unresponsive_engines": [["a", "timeout"]] }),
-            "no answer from its search",
-        ),
     ] {
         let message = tool_error(&search(variable, status, body.clone()).await.0);
         assert_has(&message, expected);
@@ -180,4 +174,27 @@ async fn an_absent_provider_or_an_overlong_query_is_a_tool_error() {
         ),
         "50 words",
     );
+}
+
+#[tokio::test]
+async fn searxng_gets_a_language_and_no_hits_are_no_outage() {
+    let reply = json!({ "results": [], "unresponsive_engines": [["bing", "Suspended"]] });
+    let provider = answering(ResponseTemplate::new(200).set_body_json(reply)).await;
+    let setup = Setup::new().env("SEARXNG_URL", provider.uri());
+    let setup = setup.set("search.base_url", provider.uri());
+    let app = setup.env("HTTP_PROXY", NOWHERE).start().await;
+    let answer = text(&app.call("search", json!({ "query": "x" })).await);
+    assert_has(&answer, r#""results":[]"#);
+    assert_has(&answer, "did not answer: bing");
+    let request = &provider.received_requests().await.unwrap()[0];
+    assert!(request.headers.contains_key("accept-language"));
+}
+
+#[tokio::test]
+async fn tavily_is_not_sent_more_than_400_characters() {
+    let app = Setup::new().set("search.base_url", NOWHERE).start().await;
+    let reply = app
+        .call("search", json!({ "query": "é".repeat(401) }))
+        .await;
+    assert_has(tool_error(&reply), "at most 400 characters");
 }

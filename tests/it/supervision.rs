@@ -133,7 +133,10 @@ async fn bad_upstreams_stop_nothing_else() {
         .iter()
         .map(|status| status["state"].clone())
         .collect();
-    assert_eq!(states, ["down", "starting", "down", "starting", "ready"]);
+    assert_eq!(
+        states,
+        ["down", "starting", "down", "starting", "ready", "disabled"]
+    );
     assert_eq!(app.process.log().matches("cannot start /absent").count(), 1);
 }
 

@@ -51,7 +51,7 @@ def test_every_signature_and_code_block_survives(ask):
 
 def test_one_call_finds_the_answering_passage(ask):
     answers = [(q, words, ask("search_site", "/index.html", query=q)) for q, words in QUESTIONS]
-    assert all(len(answer) < 4500 for _, _, answer in answers)
+    assert all(len(answer) < 5000 for _, _, answer in answers)
     missed = [question for question, words, answer in answers if not re.search(words, answer)]
     print(f"{len(QUESTIONS) - len(missed)} of {len(QUESTIONS)}; missed: {missed}")
     assert len(missed) <= 2, missed

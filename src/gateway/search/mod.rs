@@ -12,7 +12,6 @@ pub use interface::{
     CALL_TOOL, FIND_TOOLS, Search, definitions, read_call, unknown_tool, whole_number,
 };
 pub use meaning::Embedder;
-use meaning::Vector;
 use tokio::sync::OnceCell;
 pub use words::{Card, WordIndex, best_first, score_all};
 
@@ -22,6 +21,7 @@ use super::journey::Journey;
 use super::offered::Offer;
 use crate::limits::Holder;
 use crate::limits::cpu::{self, Lane};
+use crate::llm::embeddings::{Vector, cosine};
 use crate::protocol::{Era, Json, Object};
 use crate::settings::{Discovery, Embeddings};
 
@@ -152,6 +152,6 @@ fn blend(scores: &mut [Vec<f32>], meanings: &[&Vec<Vector>], wanted: &[f32]) {
     let meanings = meanings.iter().copied().flatten();
     for (score, own) in scores.iter_mut().flatten().zip(meanings) {
         // A cosine is at least -1, and only a positive score counts as found.
-        *score = 2.0 + meaning::cosine(own, wanted) + WORDS_WEIGHT * *score / best;
+        *score = 2.0 + cosine(own, wanted) + WORDS_WEIGHT * *score / best;
     }
 }

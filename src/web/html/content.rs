@@ -4,15 +4,18 @@
 //! that documentation is made of, so a documentation page gives its main container instead. No rule
 //! here is for a single site.
 
-use dom_query::{Document, NodeRef, Selection};
+use dom_query::{Document, NodeRef};
 use dom_smoothie::{Config, Readability};
 
+use super::clutter;
 use super::render::{self, PageUrls};
 use crate::text::terms::is_unspaced;
 use crate::web::page::Body;
 
 const MIN_WORDS: usize = 50;
 const MIN_DOCUMENTATION_WORDS: usize = 10;
+const MAX_INTRODUCTION_CHARS: usize = 1500;
+const MAX_PLAIN_EXTRA_CHARS: usize = 700;
 /// Readability cannot be stopped, and would take seconds on a tree that weighs more.
 const MAX_WEIGHT: usize = 1_500_000;
 
@@ -26,13 +29,8 @@ const CONTAINERS: [&str; 5] = [
 const MENUS: &str = "nav, [role=navigation], [role=search], [role=banner], [role=contentinfo], \
                      [role=dialog], dialog, body > header, body > footer, body > aside";
 const GENERATORS: &str = "sphinx docutils mkdocs docusaurus rustdoc vitepress vuepress starlight \
-                          mintlify gitbook doxygen javadoc antora asciidoctor exdoc pdoc docfx";
-/// Words in a class or id that mark what surrounds an article.
-const AROUND: &str = "ad ads advert advertisement author bio breadcrumb breadcrumbs byline \
-                      caption comments cookie credit credits cta dateline disclaimer footer meta \
-                      modal newsletter outbrain pagination popular popup promo recirc recommended \
-                      related share sharing signup social sponsored subscribe subscription \
-                      taboola tags timestamp toolbar trending date copyright";
+                          mintlify gitbook doxygen javadoc antora asciidoc exdoc pdoc docfx \
+                          docbook makeinfo texi2";
 
 /// Whether the page tells search engines that it is an article.
 pub fn says_article(document: &Document) -> bool {
@@ -57,7 +55,7 @@ pub fn main(
     is_article: bool,
     urls: PageUrls,
 ) -> Result<Option<Body>, String> {
-    let is_documentation = is_documentation(document);
+    let is_documentation = is_documentation(document, is_article);
     if !is_documentation
         && weight <= MAX_WEIGHT
         && let Some(article) = read_article(document.clone(), is_article, urls)?
@@ -65,7 +63,7 @@ pub fn main(
         if count_words(&article.body.text) < MIN_WORDS {
             return Ok(None);
         }
-        if is_article || !is_listing(document, &article) {
+        if is_article || !(is_listing(document, &article) || is_plain(document, &article)) {
             return Ok(Some(article.body));
         }
     }
@@ -88,7 +86,7 @@ pub fn main(
 fn is_listing(document: &Document, article: &Article) -> bool {
     let declared = document.select_single("main, [role=main]");
     let is_far_longer = |main: &NodeRef| main.normalized_char_count() > 2 * article.length;
-    declared.nodes().iter().any(is_far_longer)
+    article.length < MAX_INTRODUCTION_CHARS && declared.nodes().iter().any(is_far_longer)
 }
 
 /// A large menu stays, since a table of contents may be all that a page has.
@@ -111,17 +109,31 @@ fn count_words(text: &str) -> usize {
     spaced + unspaced / 2
 }
 
-fn is_documentation(document: &Document) -> bool {
+fn is_documentation(document: &Document, is_article: bool) -> bool {
     let generator = document
         .select_single("meta[name=generator]")
         .attr_or("content", "")
         .to_lowercase();
-    let permalinks =
-        document.select(":is(h1, h2, h3, h4) a[href^='#'], a[href^='#']:has(> :is(h2, h3))");
+    let in_headings = ":is(h1, h2, h3, h4) a[href^='#'], a[href^='#']:has(> :is(h2, h3))";
+    let permalinks = document
+        .select(in_headings)
+        .filter(":not([href='#'], [data-toggle])");
+    let code_blocks = document.select("pre").length();
     GENERATORS.split(' ').any(|name| generator.contains(name))
         || document.select_single("dt[id], dt.sig, dt > code").exists()
-        || document.select("pre").length() >= 2
+        || code_blocks >= if is_article { 2 } else { 1 }
         || permalinks.length() >= 2
+}
+
+/// A page with little but its text has nothing that is worth removing.
+fn is_plain(document: &Document, article: &Article) -> bool {
+    let has_frame = document
+        .select_single("footer, aside, iframe, form textarea")
+        .exists();
+    let length = document
+        .body()
+        .map_or(0, |body| body.normalized_char_count());
+    !has_frame && length < article.length + MAX_PLAIN_EXTRA_CHARS
 }
 
 /// The first kind of container that the page has, narrowed to one inside it that holds nearly all
@@ -133,6 +145,12 @@ fn container(document: &Document) -> Option<NodeRef<'_>> {
         .filter(|selector| **selector != "article" || !is_listing)
         .filter_map(|selector| largest(document, selector))
         .find(|found| found.length > 0)?;
+    // On a page with little else, the title may stand before the element that is named the content.
+    let lacks_title =
+        !outer.node.is("[role=main], main, :has(h1)") && document.select_single("h1").exists();
+    let page =
+        largest(document, "body").filter(|page| page.length < outer.length + MAX_PLAIN_EXTRA_CHARS);
+    let outer = page.filter(|_| lacks_title).unwrap_or(outer);
     let inner = largest(document, "main article, [role=main] article")
         .filter(|inner| !is_listing && inner.length * 2 > outer.length);
     Some(inner.unwrap_or(outer).node)
@@ -169,7 +187,8 @@ fn read_article(
     is_article: bool,
     urls: PageUrls,
 ) -> Result<Option<Article>, String> {
-    remove_surroundings(&document);
+    narrow_to_declared_body(&document);
+    clutter::remove_surroundings(&document);
     let config = Config {
         keep_classes: true,
         disable_json_ld: true,
@@ -187,73 +206,26 @@ fn read_article(
     };
     let length = root.normalized_char_count();
     if is_article {
-        remove_teasers(root, length);
+        clutter::remove_teasers(root, length);
     }
+    clutter::remove_notices(root, length);
     let body = render::markdown(root, urls)?;
     Ok(Some(Article { body, length }))
 }
 
-/// Publishers put links to other stories between an article's paragraphs. They stay in the page's
-/// list of links.
-fn remove_teasers(root: NodeRef, length: usize) {
-    let blocks = Selection::from(root).select("p, h2, h3, h4, h5, ul");
-    let teasers: Vec<NodeRef> = blocks.nodes().iter().copied().filter(is_teaser).collect();
-    let teaser_length: usize = teasers.iter().map(NodeRef::normalized_char_count).sum();
-    // Otherwise the links are the article.
-    if teaser_length * 4 < length {
-        teasers.iter().for_each(NodeRef::remove_from_parent);
-    }
-}
-
-/// Whether a block is nearly all links, perhaps after a short label such as "Read more:".
-fn is_teaser(node: &NodeRef) -> bool {
-    let linked = length_within(*node, "a");
-    let length = node.normalized_char_count();
-    let text = node.text();
-    let label_length = match text.trim().split_once(':') {
-        Some((label, _)) if label.len() < 16 => label.len() + 2,
-        _ => 0,
+/// A page that marks its article's body, by schema.org or hAtom, knows better than Readability
+/// where that ends. Its comments may well be longer.
+fn narrow_to_declared_body(document: &Document) {
+    let sole = |selector| match document.select(selector).nodes() {
+        [body] if count_words(&body.text()) >= MIN_WORDS => Some(*body),
+        _ => None,
     };
-    linked >= 25
-        && (linked + label_length) * 100 >= length * 95
-        && text.split_whitespace().nth(3).is_some()
-}
-
-/// The length of the text in the elements of this name beneath `node`.
-fn length_within(node: NodeRef, name: &str) -> usize {
-    node.descendants_it()
-        .filter(|inner| inner.has_name(name))
-        .map(|inner| inner.normalized_char_count())
-        .sum()
-}
-
-fn remove_surroundings(document: &Document) {
-    let Some(body) = document.body() else { return };
-    let all_prose = length_within(body, "p");
-    let all_text = body.normalized_char_count();
-    let mut pending = body.element_children();
-    while let Some(node) = pending.pop() {
-        // A wrapper of the article itself may have any class.
-        if is_around(node)
-            && length_within(node, "p") * 3 <= all_prose
-            && node.normalized_char_count() * 3 <= all_text
-        {
-            node.remove_from_parent();
-        } else if !node.has_name("pre") && !node.has_name("p") {
-            pending.extend(node.element_children());
-        }
+    let declared = ["body [itemprop~=articleBody]", "body .entry-content"]
+        .into_iter()
+        .find_map(sole);
+    if let Some((declared, page)) = declared.zip(document.body()) {
+        declared.remove_from_parent();
+        page.remove_children();
+        page.append_child(&declared);
     }
-}
-
-fn is_around(node: NodeRef) -> bool {
-    let name = node.node_name().unwrap_or_default();
-    if matches!(&*name, "nav" | "aside" | "footer" | "figcaption" | "button") {
-        return true;
-    }
-    let class = node.class().unwrap_or_default();
-    let id = node.id_attr().unwrap_or_default();
-    let names = format!("{class} {id}").to_lowercase();
-    let mut words = names.split(|c: char| !c.is_ascii_alphabetic());
-    !matches!(&*name, "td" | "th" | "tr" | "code")
-        && words.any(|word| AROUND.split(' ').any(|around| around == word))
 }

@@ -41,7 +41,8 @@ pub fn anchor_of(heading: NodeRef) -> Option<String> {
         .id_attr()
         .map(String::from)
         .or_else(|| permalink_target(heading))
-        .or_else(|| id_of_section(heading))?;
+        .or_else(|| id_of_section(heading))
+        .or_else(|| inner_id(heading))?;
     (id.len() <= 200 && !id.starts_with("readability-")).then_some(id)
 }
 
@@ -52,6 +53,12 @@ fn permalink_target(heading: NodeRef) -> Option<String> {
         .find_map(|link| link.attr("href"))?;
     let (_, fragment) = href.split_once('#')?;
     Some(fragment.to_owned())
+}
+
+fn inner_id(heading: NodeRef) -> Option<String> {
+    let anchors = heading.descendants_it().take(10);
+    let mut anchors = anchors.filter(|inner| inner.has_name("a"));
+    anchors.find_map(|anchor| Some(anchor.id_attr().or(anchor.attr("name"))?.into()))
 }
 
 /// The id of the element that the heading opens.

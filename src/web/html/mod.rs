@@ -1,8 +1,10 @@
 //! Converts HTML to Markdown.
 
+mod clutter;
 mod code;
 mod content;
 mod element;
+mod hints;
 mod links;
 mod parse;
 mod render;
@@ -24,9 +26,6 @@ use crate::text::excerpt;
 pub fn page(html: &str, url: &Url, mode: Mode, stop: &CancellationToken) -> Result<Page, String> {
     let Parsed { document, weight } = parse::document(html, stop)?;
     let is_article = content::says_article(&document);
-    document
-        .select("script, style, svg, canvas, select, datalist, template, link")
-        .remove();
     let base = document
         .select_single("base[href]")
         .attr("href")
@@ -35,6 +34,10 @@ pub fn page(html: &str, url: &Url, mode: Mode, stop: &CancellationToken) -> Resu
         own: url,
         base: base.as_ref().unwrap_or(url),
     };
+    let hints = hints::read(&document, urls);
+    document
+        .select("script, style, svg, canvas, select, datalist, template, link")
+        .remove();
     let title = title(&document);
     let links = links::collect(&document, urls);
     code::normalize(&document);
@@ -50,11 +53,12 @@ pub fn page(html: &str, url: &Url, mode: Mode, stop: &CancellationToken) -> Resu
     };
     body.text.shrink_to_fit();
     Ok(Page {
-        url: url.clone(),
         title,
         is_html: true,
         body,
         links,
+        hints,
+        ..Page::plain(url, String::new())
     })
 }
 

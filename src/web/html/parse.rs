@@ -91,11 +91,19 @@ fn refusal(why: &str) -> String {
     format!("the page {why}. mode=raw gives its source")
 }
 
-/// Returns the charset that a `meta` element near the start declares.
-pub fn declared_charset(bytes: &[u8]) -> Option<&'static Encoding> {
-    let start = Document::from(&*String::from_utf8_lossy(&bytes[..bytes.len().min(CHUNK)]));
-    let metas = start.select("meta[charset], meta[http-equiv][content]");
-    let label = metas.nodes().iter().find_map(charset_of)?;
+/// Returns the charset that a `meta` element declares. That is nearly always near the start, but
+/// the standard has a later one count too.
+pub fn declared_charset(bytes: &[u8], stop: &CancellationToken) -> Option<&'static Encoding> {
+    let declared_in = |bytes: &[u8]| {
+        let parsed = document(&String::from_utf8_lossy(bytes), stop).ok()?;
+        let metas = parsed
+            .document
+            .select("meta[charset], meta[http-equiv][content]");
+        metas.nodes().iter().find_map(charset_of)
+    };
+    let (start, rest) = bytes.split_at(bytes.len().min(CHUNK));
+    let anywhere = || (!rest.is_empty()).then(|| declared_in(bytes))?;
+    let label = declared_in(start).or_else(anywhere)?;
     let label = label.trim_matches(['"', '\'', ';', '/', ' ']);
     // A page that could be read this far is not UTF-16, whatever it says.
     Encoding::for_label(label.as_bytes()).map(Encoding::output_encoding)

@@ -8,7 +8,7 @@ use super::element::{anchor_of, is_block, is_permalink, is_phrase, visible_text}
 use super::table;
 use super::writer::{Writer, fence};
 use crate::text::excerpt;
-use crate::web::page::{Body, resolve, without_fragment};
+use crate::web::page::{Body, Section, TERM_LEVEL, resolve, without_fragment};
 
 /// Deep indents and long link targets can make Markdown far larger than its page.
 const MAX_BYTES: usize = 16 << 20;
@@ -107,6 +107,7 @@ impl Renderer<'_> {
             "h1" | "h2" | "h3" | "h4" | "h5" | "h6" => {
                 self.heading(node, usize::from(name.as_bytes()[1] - b'0'))
             }
+            "dl" => self.definition_list(node),
             "dt" => self.term(node),
             "dd" => self.definition(node),
             "ul" | "ol" | "menu" => self.list(node),
@@ -187,6 +188,19 @@ impl Renderer<'_> {
         self.out.line_break(2);
     }
 
+    fn definition_list(&mut self, node: NodeRef) {
+        let sections_before = self.out.body.sections.len();
+        self.block(|this| this.children(node));
+        if self.out.body.sections.len() > sections_before {
+            self.out.body.sections.push(Section {
+                start: self.bytes_written(),
+                level: TERM_LEVEL + self.definition_depth,
+                heading: String::new(),
+                anchor: None,
+            });
+        }
+    }
+
     /// A term of a definition list, which documentation uses for API signatures.
     fn term(&mut self, node: NodeRef) {
         self.out.line_break(2);
@@ -196,8 +210,8 @@ impl Renderer<'_> {
         } else {
             self.span(node, "**", "**");
         }
-        if self.bytes_written() > before && node.has_attr("id") && self.can_break_lines() {
-            self.start_section(node, 7 + self.definition_depth);
+        if self.bytes_written() > before && self.can_break_lines() {
+            self.start_section(node, TERM_LEVEL + self.definition_depth);
         }
         self.out.line_break(2);
     }

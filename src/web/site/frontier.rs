@@ -1,299 +1,221 @@
 //! Keeps the pages that could be read next, and picks those that promise most.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 use url::Url;
 
+use super::candidate::{Candidate, Label, TermWeights};
+use super::editions::Edition;
+use super::hubs;
+use super::scope::{Scope, is_page, key};
+use crate::text::query::{Found, Query};
 use crate::text::rank::rarity;
-use crate::text::terms::Query;
 use crate::web::page::{Link, Page, without_fragment};
 
 const MAX_CANDIDATES: usize = 20_000;
-const MAX_LABELS_PER_PAGE: usize = 64;
-const NOT_PAGES: &str = "7z avi bz2 css deb dmg eot epub exe gif gz ico iso jar jpeg jpg js mov \
-                         mp3 mp4 msi png rpm svg tar tgz ttf wasm webm webp whl woff woff2 xz zip";
-/// The strength of a site's own index, which is the strongest kind of hub.
-const INDEX_STRENGTH: f64 = 0.5;
+/// Each index or table of contents that is read leaves the next this part of its worth.
+const HUB_DECAY: f64 = 0.75;
 
-/// Words that mark a page which leads to many others, and how strongly.
-struct Hub {
-    words: &'static str,
-    strength: f64,
-}
-
-const HUBS: [Hub; 3] = [
-    Hub {
-        words: "contents toc sitemap llms",
-        strength: INDEX_STRENGTH,
-    },
-    Hub {
-        words: "reference docs documentation manual guide guides api library",
-        strength: 0.35,
-    },
-    Hub {
-        words: "tutorial tutorials faq faqs help howto howtos learn overview topics",
-        strength: 0.25,
-    },
-];
-/// Pages that mention everything and explain nothing.
-const HISTORY: &str = "changelog changes whatsnew releases genindex _sources login signup";
-
-/// How far from its starting URL a search may go.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Scope {
-    /// The whole host.
-    Site,
-    /// Only what is under the starting URL's folder.
-    Folder,
-}
-
-impl Scope {
-    /// Whether a search that began at `start` may read `url`.
-    pub fn holds(self, start: &Url, url: &Url) -> bool {
-        let is_same_site = bare_host(start) == bare_host(url) && start.port() == url.port();
-        is_same_site
-            && (self == Self::Site || format!("{}/", url.path()).starts_with(&folder(start)))
-    }
-}
-
-fn bare_host(url: &Url) -> Option<&str> {
-    url.host_str().map(|host| host.trim_start_matches("www."))
-}
-
-fn folder(url: &Url) -> String {
-    let (parent, last) = url.path().rsplit_once('/').unwrap_or_default();
-    let is_file = last
-        .rsplit_once('.')
-        .is_some_and(|(_, extension)| extension.starts_with(char::is_alphabetic));
-    if last.is_empty() || is_file {
-        format!("{parent}/")
-    } else {
-        format!("{parent}/{last}/")
-    }
-}
-
-/// One name for the ways to write a page's URL.
-fn key(url: &str) -> &str {
-    let url = without_fragment(url)
-        .split_once("://")
-        .map_or(url, |(_, rest)| rest)
-        .trim_start_matches("www.");
-    url.trim_end_matches(".md")
-        .trim_end_matches("/index.html")
-        .trim_end_matches('/')
-}
-
-/// A set of the query's terms, a bit for each.
-type Terms = u64;
-
-/// How much each of the query's terms says, by how rare it is among the labels of links.
-struct TermWeights {
-    weights: Vec<f64>,
-    total: f64,
-}
-
-impl TermWeights {
-    /// The part of the query that these terms make up, from 0 to 1.
-    fn share(&self, terms: Terms) -> f64 {
-        self.weights
-            .iter()
-            .enumerate()
-            .filter(|(term, _)| has_term(terms, *term))
-            .map(|(_, weight)| weight / self.total)
-            .sum()
-    }
-}
-
-fn has_term(terms: Terms, term: usize) -> bool {
-    terms >> term & 1 == 1
-}
-
-/// A page that is linked to, and not yet read.
-struct Candidate {
-    url: Url,
-    /// Of two equal pages, the one that was found first wins.
-    order: usize,
-    in_path: Terms,
-    /// For each different label that leads here.
-    in_labels: Vec<Terms>,
-    /// In the title of a page that links here.
-    in_referrer: Terms,
-    hub_strength: f64,
-    /// Below 1 for a page that is less likely to be wanted, whatever its words.
-    fit: f64,
-}
-
-impl Candidate {
-    /// How likely the page is to hold the answer, or to lead to it.
-    fn promise(&self, weights: &TermWeights, hub_weight: f64) -> f64 {
-        let labels = self.in_labels.iter();
-        let best_label = labels
-            .clone()
-            .map(|terms| weights.share(terms | self.in_path))
-            .fold(0.0, f64::max);
-        let all_labels = weights.share(labels.fold(self.in_path, |all, terms| all | terms));
-        let path = weights.share(self.in_path);
-        let referrer = weights.share(self.in_referrer);
-        let relevance = best_label + 0.4 * all_labels + 0.3 * path + 0.15 * referrer;
-        (relevance + hub_weight * self.hub_strength) * self.fit
-    }
-}
-
-/// The pages of one search that are known, and not yet read.
+/// The pages of one search that are known.
 pub struct Frontier {
     query: Arc<Query>,
     /// The starting URL, and where it redirected to.
     starts: Vec<Url>,
     scope: Scope,
-    candidates: BTreeMap<String, Candidate>,
-    taken: HashSet<String>,
+    edition: Edition,
+    /// Of two equal pages, the one that was found first wins.
+    candidates: Vec<Candidate>,
+    /// Each candidate's place, by the key of any of its URLs. `None` is for a URL that is not
+    /// wanted.
+    places: HashMap<String, Option<usize>>,
+    /// The same, by what its editions have in common.
+    editions: HashMap<String, usize>,
+    /// The links that have been taken in, since a menu repeats them on every page.
+    seen: HashSet<(String, String)>,
+    /// The maps that links have named, and that are still to be read.
+    pub maps: VecDeque<Url>,
     hubs_taken: i32,
-    labels_seen: usize,
-    /// For each of the query's terms, how many of those labels held it.
-    labels_holding: Vec<usize>,
 }
 
 impl Frontier {
-    /// Starts with no candidates. The caller reads `start` itself.
+    /// Starts with no candidates.
     pub fn new(start: &Url, scope: Scope, query: Arc<Query>) -> Self {
         Self {
             starts: vec![start.clone()],
             scope,
-            candidates: BTreeMap::new(),
-            taken: HashSet::from([key(start.as_str()).to_owned()]),
+            edition: Edition::new(start.path(), &query.text),
+            candidates: Vec::new(),
+            places: HashMap::new(),
+            editions: HashMap::new(),
+            seen: HashSet::new(),
+            maps: VecDeque::new(),
             hubs_taken: 0,
-            labels_seen: 0,
-            labels_holding: vec![0; query.len()],
             query,
         }
     }
 
-    /// Keeps these pages from becoming candidates.
-    pub fn skip<'a>(&mut self, urls: impl Iterator<Item = &'a Url>) {
-        self.taken
-            .extend(urls.map(|url| key(url.as_str()).to_owned()));
+    /// Notes where the starting URL has led.
+    pub fn add_start(&mut self, url: &Url) {
+        self.starts.push(url.clone());
+        self.edition = Edition::new(url.path(), &self.query.text);
     }
 
-    /// Returns the URLs at which the site's `llms.txt` may be.
-    pub fn indexes(&self) -> Vec<Url> {
-        let mut urls = Vec::new();
-        for start in &self.starts {
-            urls.extend(start.join(&format!("{}llms.txt", folder(start))));
-            urls.extend(start.join("/llms.txt"));
-        }
-        urls.dedup();
-        urls
-    }
-
-    fn terms(&self, text: &str) -> Terms {
-        let hits = self.query.hits(text);
-        let parts = self.query.parts(text);
-        hits.iter()
-            .chain(&parts)
-            .fold(0, |terms, term| terms | 1 << term)
-    }
-
-    /// Takes in the links of a page that was read from the URL `asked`.
-    pub fn add(&mut self, asked: &Url, page: &Page) {
-        if self.starts.first() == Some(asked) && page.url != *asked {
-            self.starts.push(page.url.clone());
-        }
-        for read in [asked, &page.url].map(|url| key(url.as_str())) {
-            self.candidates.remove(read);
-            self.taken.insert(read.to_owned());
-        }
-        let in_referrer = self.terms(&page.title);
-        for link in &page.links {
-            self.add_link(link, in_referrer);
+    /// Keeps a page from being offered.
+    pub fn mark_taken(&mut self, url: &Url) {
+        if let Some(place) = self.place_of(url.as_str()) {
+            self.candidates[place].is_taken = true;
         }
     }
 
-    fn add_link(&mut self, link: &Link, in_referrer: Terms) {
-        let name = key(&link.url);
-        if self.taken.contains(name) {
-            return;
-        }
-        if !self.candidates.contains_key(name) {
-            let Some(candidate) = self.new_candidate(without_fragment(&link.url)) else {
-                return;
-            };
-            self.candidates.insert(name.to_owned(), candidate);
-        }
-        let (_, fragment) = link.url.split_once('#').unwrap_or_default();
-        let terms = self.terms(&link.text) | self.terms(fragment);
-        self.count_label(terms);
-
-        let Some(candidate) = self.candidates.get_mut(name) else {
-            return;
-        };
-        if !candidate.in_labels.contains(&terms) && candidate.in_labels.len() < MAX_LABELS_PER_PAGE
-        {
-            candidate.in_labels.push(terms);
-        }
-        candidate.in_referrer |= in_referrer;
-        if fragment.is_empty() && link.text.split(' ').count() <= 4 {
-            candidate.hub_strength = candidate.hub_strength.max(hub_strength(&link.text));
-        }
-    }
-
-    fn count_label(&mut self, terms: Terms) {
-        self.labels_seen += 1;
-        for (term, count) in self.labels_holding.iter_mut().enumerate() {
-            *count += usize::from(has_term(terms, term));
-        }
-    }
-
-    /// It is `None` for a URL that is out of scope or no page, and when there is no more room.
-    fn new_candidate(&self, url: &str) -> Option<Candidate> {
-        if self.candidates.len() >= MAX_CANDIDATES {
-            return None;
-        }
-        let url: Url = url.parse().ok()?;
-        let path = percent_decode_str(url.path())
-            .decode_utf8_lossy()
-            .to_lowercase();
-        let scope = if is_index(&path) {
-            Scope::Site
-        } else {
-            self.scope
-        };
-        if !is_page(&path) || !self.is_within(scope, &url) {
-            return None;
-        }
-        let hub_strength = if is_index(&path) {
-            INDEX_STRENGTH
-        } else {
-            hub_strength(key(&path).rsplit('/').next().unwrap_or_default())
-        };
-        let in_start = self
-            .starts
-            .iter()
-            .fold(0, |terms, start| terms | self.terms(start.path()));
-        Some(Candidate {
-            order: self.labels_seen,
-            in_path: self.terms(&path) & !in_start,
-            in_labels: Vec::new(),
-            in_referrer: 0,
-            hub_strength,
-            fit: self.fit(&url, &path),
-            url,
-        })
+    /// Whether a URL is on the site, and in the edition, that is searched.
+    pub fn is_on_site(&self, url: &Url) -> bool {
+        self.is_within(Scope::Site, url) && !self.edition.excludes(&url.path().to_lowercase())
     }
 
     fn is_within(&self, scope: Scope, url: &Url) -> bool {
         self.starts.iter().any(|start| scope.holds(start, url))
     }
 
+    /// Takes in the links of a page or a map.
+    pub fn add(&mut self, page: &Page) {
+        let in_referrer = self.query.find(&page.title);
+        let places: Vec<_> = page
+            .links
+            .iter()
+            .map(|link| self.add_link(link, in_referrer))
+            .collect();
+        for (place, score) in places.into_iter().zip(self.text_matches(page)) {
+            if let Some(candidate) = place.map(|place| &mut self.candidates[place]) {
+                candidate.text_match = candidate.text_match.max(score);
+            }
+        }
+    }
+
+    /// By a search index, how well the text behind each of its links matches, with 1 for the best.
+    fn text_matches(&self, index: &Page) -> Vec<f64> {
+        let sizes = &index.words.sizes;
+        let usual_size = sizes.iter().copied().map(f64::from).sum::<f64>() / sizes.len() as f64;
+        let mut scores = vec![0.0; sizes.len()];
+        for (term, word) in self.query.terms().enumerate() {
+            let places = index.words.places_of(word);
+            let weight =
+                self.query.emphasis(term) * rarity(places.len().min(sizes.len()), sizes.len());
+            for place in places.iter().map(|place| *place as usize) {
+                // A long text has most words by chance.
+                let length = f64::from(sizes[place]) / usual_size;
+                scores[place] += weight / (1.0 + 0.1 * length);
+            }
+        }
+        let best = scores.iter().copied().fold(f64::EPSILON, f64::max);
+        scores
+            .iter()
+            .map(|score| (score / best).powf(1.5))
+            .collect()
+    }
+
+    fn add_link(&mut self, link: &Link, in_referrer: Found) -> Option<usize> {
+        let (address, fragment) = link.url.split_once('#').unwrap_or((&link.url, ""));
+        let is_map =
+            hubs::is_nested_map(address) || (fragment.is_empty() && hubs::names_a_map(&link.text));
+        let is_new = self.seen.insert((
+            link.url.clone(),
+            format!("{}{}", link.text, link.about.len()),
+        ));
+        if is_map
+            && is_new
+            && let Ok(url) = address.parse()
+            && self.is_on_site(&url)
+        {
+            self.maps.push_back(url);
+        }
+        let place = self
+            .place_of(address)
+            .filter(|_| !hubs::is_nested_map(address))?;
+        let candidate = &mut self.candidates[place];
+        candidate.in_referrer = candidate.in_referrer | in_referrer;
+        if !is_new {
+            return Some(place);
+        }
+        candidate.mentions += 1;
+        let in_fragment = self.query.find(fragment);
+        for text in [&*link.text].into_iter().chain(link.about.lines()) {
+            candidate.add_label(Label {
+                found: self.query.find(text) | in_fragment,
+                words: text.split([' ', '_', '.']).count(),
+                fragment: fragment.into(),
+            });
+        }
+        if fragment.is_empty() {
+            candidate.in_names = candidate.in_names | self.query.find(&link.text);
+            if link.text.split(' ').count() <= 4 {
+                candidate.hub_strength = candidate.hub_strength.max(hubs::strength(&link.text));
+            }
+        }
+        if candidate.title.is_empty() {
+            candidate.title = format!(
+                "{} {}",
+                link.text,
+                link.about.lines().next().unwrap_or_default()
+            );
+        }
+        Some(place)
+    }
+
+    /// The place of a URL's candidate, which is made if there is none and it is wanted.
+    fn place_of(&mut self, address: &str) -> Option<usize> {
+        let address = without_fragment(address);
+        if let Some(known) = self.places.get(key(address)) {
+            return *known;
+        }
+        if self.places.len() >= 2 * MAX_CANDIDATES {
+            return None;
+        }
+        let place = self.add_candidate(address);
+        self.places.insert(key(address).into(), place);
+        place
+    }
+
+    fn add_candidate(&mut self, address: &str) -> Option<usize> {
+        let url: Url = address.parse().ok()?;
+        let path = percent_decode_str(url.path())
+            .decode_utf8_lossy()
+            .to_lowercase();
+        let is_wanted = is_page(&path) && self.is_on_site(&url) && self.is_within(self.scope, &url);
+        if !is_wanted || self.candidates.len() >= MAX_CANDIDATES {
+            return None;
+        }
+        let (common, edition) = self.edition.split(&path);
+        let common = format!("{}?{}", key(&common), url.query().unwrap_or_default());
+        if let Some(&place) = self.editions.get(&common) {
+            let twin = &mut self.candidates[place];
+            if edition < twin.edition {
+                twin.url = url;
+                twin.edition = edition;
+            }
+            return Some(place);
+        }
+        // The part of the path that all pages share says nothing of this one.
+        let start_folder = super::scope::folder(self.starts.last()?);
+        let own_path = path.strip_prefix(&start_folder).unwrap_or(&path);
+        let in_path = self.query.find(key(own_path));
+        let fit = self.fit(&url, &path);
+        self.editions.insert(common, self.candidates.len());
+        self.candidates.push(Candidate {
+            edition,
+            hub_strength: hubs::strength(key(&path).rsplit('/').next().unwrap_or_default()),
+            ..Candidate::new(url, in_path, fit)
+        });
+        Some(self.candidates.len() - 1)
+    }
+
     fn fit(&self, url: &Url, path: &str) -> f64 {
-        let is_unasked_history =
-            |part: &str| HISTORY.split(' ').any(|word| word == part) && self.terms(part) == 0;
         let mut fit = 1.0;
-        if !self.is_within(Scope::Folder, url) && !is_index(path) {
+        if !self.is_within(Scope::Folder, url) {
             fit *= 0.6;
         }
-        if path.split(['/', '.', '-']).any(is_unasked_history) {
+        if hubs::history_word(path).is_some_and(|word| self.query.find(word).exact == 0) {
             fit *= 0.4;
         }
         if url.query().is_some() {
@@ -302,63 +224,68 @@ impl Frontier {
         fit
     }
 
-    /// Removes and returns up to `count` of the most promising pages.
+    /// Returns up to `count` of the most promising pages, which are not offered again.
     pub fn take(&mut self, count: usize) -> Vec<Url> {
-        let weights = self.term_weights();
-        (0..count).map_while(|_| self.take_best(&weights)).collect()
-    }
-
-    fn term_weights(&self) -> TermWeights {
-        let weights: Vec<f64> = self
-            .labels_holding
-            .iter()
-            .map(|&holding| rarity(holding, self.labels_seen))
-            .collect();
-        let total = weights.iter().sum();
-        TermWeights { weights, total }
-    }
-
-    fn take_best(&mut self, weights: &TermWeights) -> Option<Url> {
-        struct Ranked<'a> {
-            name: &'a str,
-            promise: f64,
-            order: usize,
+        let mut open = self.open_by_relevance();
+        let mut taken = Vec::new();
+        while taken.len() < count {
+            // Hubs are worth most at first, while few links are known.
+            let hub_weight = HUB_DECAY.powi(self.hubs_taken);
+            let promise = |(place, relevance): &(usize, f64)| {
+                let page = &self.candidates[*place];
+                relevance + hub_weight * page.hub_strength * page.fit
+            };
+            let best =
+                (0..open.len()).min_by(|a, b| promise(&open[*b]).total_cmp(&promise(&open[*a])));
+            let Some(best) = best else { break };
+            let page = &mut self.candidates[open.remove(best).0];
+            page.is_taken = true;
+            self.hubs_taken += i32::from(page.hub_strength > 0.0);
+            taken.push(page.url.clone());
         }
-
-        // Hubs are worth most at first, while few links are known.
-        let hub_weight = 0.75_f64.powi(self.hubs_taken);
-        let ranked = self.candidates.iter().map(|(name, page)| Ranked {
-            name,
-            promise: page.promise(weights, hub_weight),
-            order: page.order,
-        });
-        let best =
-            ranked.max_by(|a, b| a.promise.total_cmp(&b.promise).then(b.order.cmp(&a.order)))?;
-        let name = best.name.to_owned();
-        let page = self.candidates.remove(&name)?;
-        self.hubs_taken += i32::from(page.hub_strength > 0.0);
-        self.taken.insert(name);
-        Some(page.url)
+        taken
     }
-}
 
-fn is_index(path: &str) -> bool {
-    path.ends_with("/llms.txt") || path.contains("/_llms/")
-}
+    /// The place and relevance of each page that has not been taken, the most relevant first.
+    fn open_by_relevance(&self) -> Vec<(usize, f64)> {
+        let weights = self.term_weights();
+        let open = self
+            .candidates
+            .iter()
+            .enumerate()
+            .filter(|(_, page)| !page.is_taken);
+        let mut open: Vec<_> = open
+            .map(|(place, page)| (place, page.relevance(&weights)))
+            .collect();
+        open.sort_by(|a, b| b.1.total_cmp(&a.1));
+        open
+    }
 
-fn is_page(path: &str) -> bool {
-    path.rsplit_once('.')
-        .is_none_or(|(_, extension)| !NOT_PAGES.split(' ').any(|known| known == extension))
-}
+    /// The most relevant pages that have not been compared with the query's meaning yet.
+    pub fn uncompared(&mut self, count: usize) -> Vec<&mut Candidate> {
+        let open = self.open_by_relevance().into_iter().map(|(place, _)| place);
+        let open = open.filter(|place| self.candidates[*place].nearness.is_none());
+        let wanted: HashSet<_> = open.take(count).collect();
+        let all = self.candidates.iter_mut().enumerate();
+        all.filter_map(|(place, page)| wanted.contains(&place).then_some(page))
+            .collect()
+    }
 
-fn hub_strength(name: &str) -> f64 {
-    let is_named = |hub: &&Hub| {
-        let is_hub_word = |part: &str| {
-            hub.words
-                .split(' ')
-                .any(|word| word.eq_ignore_ascii_case(part))
+    /// What other pages have said of this one.
+    pub fn candidate(&self, url: &Url) -> Option<&Candidate> {
+        Some(&self.candidates[(*self.places.get(key(url.as_str()))?)?])
+    }
+
+    /// A term says more, the fewer pages are described by it.
+    pub fn term_weights(&self) -> TermWeights {
+        let weight = |term: usize| {
+            let holding = self
+                .candidates
+                .iter()
+                .filter(|page| page.in_any.exact >> term & 1 == 1);
+            self.query.emphasis(term) * rarity(holding.count(), self.candidates.len())
         };
-        name.split(|c: char| !c.is_alphabetic()).any(is_hub_word)
-    };
-    HUBS.iter().find(is_named).map_or(0.0, |hub| hub.strength)
+        let weights: Vec<f64> = (0..self.query.len()).map(weight).collect();
+        TermWeights::of(&weights)
+    }
 }

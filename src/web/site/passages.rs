@@ -1,115 +1,163 @@
-//! Cuts pages into passages, and presents the best.
+//! Cuts a page into passages, and notes what speaks for each.
 
-use super::pieces;
+use std::sync::Arc;
+
+use url::Url;
+
+use super::candidate::{Candidate, TermWeights};
+use super::pieces::{self, Piece};
 use crate::text::excerpt;
-use crate::text::rank::{self, Counts};
-use crate::text::terms::Query;
-use crate::web::page::{Page, Section, without_fragment};
+use crate::text::query::{Found, Query};
+use crate::text::rank::Counts;
+use crate::web::page::{Page, Section, TERM_LEVEL, without_fragment};
 
-const ANSWER_CHARS: usize = 4000;
-const MAX_SHOWN: usize = 12;
-/// A passage is shown only if it has this share of the best score.
-const MIN_SHARE_OF_BEST: f64 = 0.4;
 const MAX_PAGE_BYTES: usize = 2 << 20;
+
+/// A page that has been read, as its passages.
+pub struct ReadPage {
+    pub asked: Url,
+    pub page: Arc<Page>,
+    pub passages: Vec<Passage>,
+    /// How much other pages had promised of it.
+    pub relevance: f64,
+    /// Below 1 for a list of changes, or the like.
+    pub fit: f64,
+}
 
 /// A part of a page, of a size to be ranked and quoted.
 pub struct Passage {
-    counts: Counts,
+    pub counts: Counts,
     /// Near 0 for a list of links, which names an answer and does not give it.
-    substance: f64,
+    pub substance: f64,
+    /// How much of its heading the query names, if it begins its section.
+    pub defines: f64,
+    /// How many passages of its section come before it.
+    pub depth: usize,
+    /// The part of the query that a link to just this place had in its label.
+    pub recommendation: f64,
+    /// The byte of the page at which it ends.
+    end: usize,
     /// Kept only if it has a term of the query.
-    shown: Option<Shown>,
+    pub shown: Option<Shown>,
 }
 
-struct Shown {
-    heading: String,
-    url: String,
-    text: String,
+/// A passage as an answer shows it.
+pub struct Shown {
+    pub heading: String,
+    pub url: String,
+    pub text: String,
 }
 
-impl Passage {
-    /// Whether the passage has a term of the query.
+impl ReadPage {
+    /// Whether any passage has a term of the query.
     pub fn matches(&self) -> bool {
-        self.shown.is_some()
+        self.passages.iter().any(|passage| passage.shown.is_some())
+    }
+
+    /// Credits the page, and the places in it, with what other pages call them.
+    pub fn note_labels(&mut self, candidate: &Candidate, weights: &TermWeights) {
+        self.relevance = candidate.relevance(weights);
+        self.fit = candidate.fit;
+        for label in candidate
+            .labels
+            .iter()
+            .filter(|label| !label.fragment.is_empty())
+        {
+            let Some(&target) = self.page.body.anchors.get(&label.fragment) else {
+                continue;
+            };
+            if let Some(passage) = self
+                .passages
+                .iter_mut()
+                .find(|passage| passage.end > target)
+            {
+                let share = weights.share(label.found) * label.focus();
+                passage.recommendation = passage.recommendation.max(share);
+            }
+        }
     }
 }
 
 /// A section of a page, or the text before its first section.
 struct Part<'a> {
-    heading: &'a str,
-    /// The page's title and the headings that this one stands under.
-    context: String,
+    /// The byte of the page at which its text starts.
+    start: usize,
+    heading: String,
+    /// The terms in the page's title and in the headings that this one stands under.
+    context: Found,
     /// The heading as an answer shows it.
     title: String,
-    url: String,
+    anchor: Option<&'a str>,
     text: &'a str,
 }
 
-impl<'a> Part<'a> {
-    fn introduction(page: &'a Page, text: &'a str) -> Self {
-        Self {
-            heading: &page.title,
-            context: page.title.clone(),
-            title: page.title.clone(),
-            url: without_fragment(page.url.as_str()).to_owned(),
-            text,
-        }
-    }
-
-    /// `text` starts with the heading's own line. `above` has the outermost section first.
-    fn section(page: &Page, above: &[&Section], section: &'a Section, text: &'a str) -> Self {
-        let heading = section.heading.as_str();
-        let mut context = page.title.clone();
-        for outer in above {
-            context.extend([" ", &outer.heading]);
-        }
-        let top = above.first().map_or(&page.title, |outer| &outer.heading);
-        let title = if heading.is_empty() || top.contains(heading) || top.is_empty() {
-            heading.to_owned()
-        } else {
-            format!("{} > {heading}", excerpt(top, 70))
-        };
+impl Part<'_> {
+    fn add_passages(&self, page: &Page, query: &Query, passages: &mut Vec<Passage>) {
+        let in_heading = query.find(&self.heading);
+        // In `Function: plot (x, y)`, only `plot` is the name.
+        let words = self
+            .heading
+            .split(['(', '[', ','])
+            .next()
+            .unwrap_or_default();
+        let words = words.rsplit(": ").next().unwrap_or_default();
+        let words = words
+            .split(|letter: char| !letter.is_alphabetic())
+            .filter(|word| word.len() > 2);
+        let defines = f64::from(in_heading.exact.count_ones()) / words.count().max(1) as f64;
         let mut url = without_fragment(page.url.as_str()).to_owned();
-        if let Some(anchor) = &section.anchor {
-            url.extend(["#", anchor]);
-        }
-        let (_, text) = text.split_once('\n').unwrap_or_default();
-        Self {
-            heading,
-            context,
-            title,
-            url,
-            text,
-        }
-    }
-
-    fn add_passages(&self, query: &Query, passages: &mut Vec<Passage>) {
+        url.extend(self.anchor.into_iter().flat_map(|anchor| ["#", anchor]));
         for (index, piece) in pieces::of(self.text).into_iter().enumerate() {
             // A section's start is its best summary.
-            let counts = if index == 0 {
-                Counts::new(query, &self.context, self.heading, &piece.text)
-            } else {
-                let context = format!("{} {}", self.context, self.heading);
-                Counts::new(query, &context, "", &piece.text)
+            let counts = match index {
+                0 => Counts::new(query, self.context, &self.heading, &piece.text),
+                _ => Counts::new(query, self.context | in_heading, "", &piece.text),
             };
-            let penalty = 1.6 * piece.link_bytes as f64 / piece.text.len() as f64;
-            let substance = (1.25 - penalty).clamp(0.1, 1.0);
+            let substance = substance_of(&piece);
             let shown = counts.has_terms().then(|| Shown {
                 heading: self.title.clone(),
-                url: self.url.replace(char::is_whitespace, "%20"),
+                url: url.replace(char::is_whitespace, "%20"),
                 text: piece.text,
             });
             passages.push(Passage {
                 counts,
                 substance,
+                defines: if index == 0 { defines.min(1.0) } else { 0.0 },
+                depth: index,
+                recommendation: 0.0,
+                end: self.start + piece.end,
                 shown,
             });
         }
     }
 }
 
-/// Cuts a page into passages, and counts the query's terms in each.
-pub fn of(page: &Page, query: &Query) -> Vec<Passage> {
+/// Menus, tables of contents and scraps have little. An example adds some.
+fn substance_of(piece: &Piece) -> f64 {
+    let text = &piece.text;
+    let has_example = text.contains("```");
+    let is_scrap = |line: &&str| line.len() < 60 && !line.ends_with(['.', ':', '|']);
+    let scraps = text.lines().filter(is_scrap).filter(|_| !has_example);
+    let scrap_bytes: usize = scraps.map(str::len).sum();
+    let idle_bytes = 1.4 * piece.link_bytes as f64 + 0.7 * scrap_bytes as f64;
+    let substance = (1.25 - idle_bytes / text.len() as f64).clamp(0.1, 1.0);
+    if has_example {
+        substance * 1.3
+    } else {
+        substance
+    }
+}
+
+/// The heading as an answer shows it, after the outermost one above it.
+fn title_of(heading: &str, top: &str) -> String {
+    if heading.is_empty() || top.contains(heading) || top.is_empty() {
+        heading.to_owned()
+    } else {
+        format!("{} > {}", excerpt(top, 50), excerpt(heading, 250))
+    }
+}
+
+fn parts<'a>(page: &'a Page, query: &Query) -> Vec<Part<'a>> {
     let text = &page.body.text;
     let sections = &page.body.sections;
     let limit = text.floor_char_boundary(MAX_PAGE_BYTES);
@@ -118,116 +166,80 @@ pub fn of(page: &Page, query: &Query) -> Vec<Passage> {
             .get(index)
             .map_or(limit, |next| next.start.min(limit))
     };
-
-    let mut passages = Vec::new();
-    if let Some(introduction) = text.get(..end_before(0)) {
-        Part::introduction(page, introduction).add_passages(query, &mut passages);
-    }
-    let mut above: Vec<&Section> = Vec::new();
+    let in_title = query.find(&page.title);
+    let mut parts = vec![Part {
+        start: 0,
+        heading: page.title.clone(),
+        context: in_title,
+        title: page.title.clone(),
+        anchor: None,
+        text: text.get(..end_before(0)).unwrap_or_default(),
+    }];
+    let mut above: Vec<(&Section, Found)> = Vec::new();
     for (index, section) in sections.iter().enumerate() {
         let Some(own_text) = text.get(section.start..end_before(index + 1)) else {
             continue;
         };
-        above.retain(|outer| outer.level < section.level);
-        Part::section(page, &above, section, own_text).add_passages(query, &mut passages);
-        above.push(section);
-    }
-    passages
-}
-
-/// A passage that has a term of the query, with its score.
-struct Ranked<'a> {
-    score: f64,
-    /// Its place among all the passages, which follows each page's order.
-    position: usize,
-    shown: &'a Shown,
-}
-
-/// The chosen passages of one section, which are shown together.
-struct Group<'a> {
-    heading: &'a str,
-    url: &'a str,
-    passages: Vec<Ranked<'a>>,
-}
-
-impl Group<'_> {
-    fn present(mut self) -> String {
-        self.passages.sort_by_key(|passage| passage.position);
-        let texts: Vec<&str> = self
-            .passages
-            .iter()
-            .map(|passage| passage.shown.text.as_str())
-            .collect();
-        let heading = match self.heading {
-            "" => "Untitled",
-            heading => heading,
+        // Terms that follow each other, such as `-u` and `--untracked`, share one definition.
+        let follows_term = above
+            .last()
+            .is_some_and(|(last, _)| last.level == section.level);
+        let is_alias = |last: &mut Part| {
+            follows_term
+                && section.level >= TERM_LEVEL
+                && !last.heading.is_empty()
+                && last.text.trim().is_empty()
         };
-        format!("## {heading}\n{}\n\n{}", self.url, texts.join("\n\n"))
-    }
-}
-
-/// Presents the best passages, best first, each under its heading and URL.
-pub fn best(passages: &[Passage]) -> Option<String> {
-    let ranked = best_first(passages);
-    let floor = ranked.first()?.score * MIN_SHARE_OF_BEST;
-    let worthy = ranked
-        .into_iter()
-        .take(MAX_SHOWN)
-        .take_while(|passage| passage.score >= floor);
-    let sections: Vec<String> = fill_answer(worthy)
-        .into_iter()
-        .map(Group::present)
-        .collect();
-    Some(sections.join("\n\n"))
-}
-
-fn best_first(passages: &[Passage]) -> Vec<Ranked<'_>> {
-    let counts: Vec<&Counts> = passages.iter().map(|passage| &passage.counts).collect();
-    let scores = rank::scores(&counts);
-    let mut ranked = Vec::new();
-    for (position, (passage, score)) in passages.iter().zip(scores).enumerate() {
-        if let Some(shown) = &passage.shown {
-            ranked.push(Ranked {
-                score: score * passage.substance,
-                position,
-                shown,
-            });
-        }
-    }
-    ranked.sort_by(|a, b| b.score.total_cmp(&a.score));
-    ranked
-}
-
-/// Groups the passages that fit in an answer by their sections. The first always fits.
-fn fill_answer<'a>(ranked: impl Iterator<Item = Ranked<'a>>) -> Vec<Group<'a>> {
-    let mut groups: Vec<Group> = Vec::new();
-    let mut room = ANSWER_CHARS;
-    for passage in ranked {
-        let Shown { heading, url, text } = passage.shown;
-        let is_repeat = groups
-            .iter()
-            .flat_map(|group| &group.passages)
-            .any(|other| other.shown.text == *text);
-        let own_group = groups
-            .iter()
-            .position(|group| group.url == url && group.heading == heading);
-        let header_cost = match own_group {
-            Some(_) => 0,
-            None => heading.chars().count() + url.len(),
+        let alias = parts.pop_if(is_alias);
+        above.retain(|(outer, _)| outer.level < section.level);
+        let (_, body) = own_text.split_once('\n').unwrap_or_default();
+        let shown_section = match above.last() {
+            Some((outer, _)) if section.heading.is_empty() => outer,
+            _ => section,
         };
-        let cost = header_cost + text.chars().count() + 8;
-        if is_repeat || (cost > room && !groups.is_empty()) {
-            continue;
-        }
-        room = room.saturating_sub(cost);
-        match own_group {
-            Some(index) => groups[index].passages.push(passage),
-            None => groups.push(Group {
-                heading,
-                url,
-                passages: vec![passage],
-            }),
-        }
+        let heading = match &alias {
+            Some(alias) => excerpt(&format!("{}, {}", alias.heading, section.heading), 600),
+            None => section.heading.clone(),
+        };
+        let top = above
+            .first()
+            .map_or(&page.title, |(outer, _)| &outer.heading);
+        let anchors = above.iter().rev().map(|(outer, _)| *outer);
+        let anchor = [section]
+            .into_iter()
+            .chain(anchors)
+            .find_map(|it| it.anchor.as_deref());
+        parts.push(Part {
+            start: section.start + own_text.len() - body.len(),
+            context: above.iter().fold(in_title, |all, (_, found)| all | *found),
+            title: title_of(
+                if heading.is_empty() {
+                    &shown_section.heading
+                } else {
+                    &heading
+                },
+                top,
+            ),
+            heading,
+            anchor,
+            text: body,
+        });
+        above.push((section, query.find(&section.heading)));
     }
-    groups
+    parts
+}
+
+/// Cuts a page into passages, and counts the query's terms in each.
+pub fn of(asked: Url, page: Arc<Page>, query: &Query) -> ReadPage {
+    let mut passages = Vec::new();
+    for part in parts(&page, query) {
+        part.add_passages(&page, query, &mut passages);
+    }
+    ReadPage {
+        asked,
+        page,
+        passages,
+        relevance: 0.0,
+        fit: 1.0,
+    }
 }

@@ -1,9 +1,12 @@
 //! Cuts a section's Markdown into pieces of a readable size, without link targets.
 
 /// A piece ends at the first paragraph break past this size.
-const USUAL_BYTES: usize = 600;
+const USUAL_BYTES: usize = 250;
 /// A piece ends inside a paragraph only past this size.
-const MOST_BYTES: usize = 1400;
+const MOST_BYTES: usize = 650;
+
+/// A longer line that opens a code block is repeated as its marks alone, and longer marks are text.
+const MAX_REPEATED_BYTES: usize = 100;
 
 /// A stretch of text without link targets.
 #[derive(Debug, Default, PartialEq)]
@@ -11,13 +14,16 @@ pub struct Piece {
     pub text: String,
     /// This many bytes of the text were the labels of links.
     pub link_bytes: usize,
+    /// The byte of the section at which it ends.
+    pub end: usize,
 }
 
 /// Cuts a section into pieces. A code block that is cut is fenced in each of them.
 pub fn of(section: &str) -> Vec<Piece> {
     let mut cutter = Cutter::default();
-    for line in section.lines() {
-        cutter.add_line(line);
+    for line in section.split_inclusive('\n') {
+        cutter.add_line(line.trim_end_matches(['\r', '\n']));
+        cutter.position += line.len();
     }
     cutter.end_piece();
     cutter.pieces
@@ -27,15 +33,22 @@ pub fn of(section: &str) -> Vec<Piece> {
 struct Cutter<'a> {
     pieces: Vec<Piece>,
     current: Piece,
+    /// Where the current line starts.
+    position: usize,
     /// The line that opened the code block that is still open.
     fence: Option<&'a str>,
     is_after_blank: bool,
+    /// Where the last line that is not indented starts.
+    item_start: usize,
 }
 
 impl<'a> Cutter<'a> {
     fn add_line(&mut self, line: &'a str) {
         let trimmed = line.trim_start();
         let fence_before = self.fence;
+        if trimmed == "---" && fence_before.is_none() && self.is_after_blank {
+            return self.end_piece();
+        }
         let closes_block = fence_before.is_some_and(|opening| closes(opening, trimmed));
         if closes_block {
             self.fence = None;
@@ -45,13 +58,18 @@ impl<'a> Cutter<'a> {
         let plain = match fence_before {
             Some(_) => Piece {
                 text: line.to_owned(),
-                link_bytes: 0,
+                ..Piece::default()
             },
             None => without_links(line),
         };
-        // An example stays with the paragraph that introduces it.
-        let starts_paragraph =
-            self.is_after_blank && self.fence.is_none() && fence_before.is_none();
+        if !trimmed.is_empty() && trimmed == line {
+            self.item_start = self.position;
+        }
+        // An example stays with the paragraph that introduces it, and a list item's name with the
+        // indented text that explains it.
+        let is_in_example = self.fence.is_some() || fence_before.is_some();
+        let is_in_short_item = trimmed != line && self.position - self.item_start < USUAL_BYTES;
+        let starts_paragraph = self.is_after_blank && !is_in_example && !is_in_short_item;
 
         let mut rest = plain.text.as_str();
         loop {
@@ -77,28 +95,42 @@ impl<'a> Cutter<'a> {
         let Some(opening) = fence else {
             return self.end_piece();
         };
-        self.current.text += opening.trim_end_matches(|c| c != '`');
+        let marks = fence_marks(opening);
+        self.current.text += marks;
         self.end_piece();
-        self.current.text = format!("{opening}\n");
+        let reopening = if opening.len() < MAX_REPEATED_BYTES {
+            opening
+        } else {
+            marks
+        };
+        self.current.text = format!("{reopening}\n");
     }
 
     fn end_piece(&mut self) {
         let mut piece = std::mem::take(&mut self.current);
         piece.text = piece.text.trim().to_owned();
+        piece.end = self.position;
         if !piece.text.is_empty() {
             self.pieces.push(piece);
         }
     }
 }
 
+/// The backticks or tildes with which a line begins.
+fn fence_marks(line: &str) -> &str {
+    let mark = if line.starts_with('~') { '~' } else { '`' };
+    &line[..line.len() - line.trim_start_matches(mark).len()]
+}
+
 fn is_fence(line: &str) -> bool {
-    line.starts_with("```") && line.len() < 100
+    let marks = fence_marks(line);
+    let is_inline_code = marks.starts_with('`') && line[marks.len()..].contains('`');
+    (3..MAX_REPEATED_BYTES).contains(&marks.len()) && !is_inline_code
 }
 
 /// Whether `line` ends the code block that `opening` began.
 fn closes(opening: &str, line: &str) -> bool {
-    let rest_of_opening = opening.strip_prefix(line.trim_end());
-    is_fence(line) && rest_of_opening.is_some_and(|rest| !rest.starts_with('`'))
+    line.trim_end() == fence_marks(line) && line.starts_with(fence_marks(opening))
 }
 
 /// How much of a line fits in one piece. A long line is cut after a sentence if it has one.
@@ -151,7 +183,8 @@ mod tests {
             without_links("See [the guide](https://a.test/g) and f[0](x)."),
             Piece {
                 text: "See the guide and f[0](x).".into(),
-                link_bytes: 9
+                link_bytes: 9,
+                end: 0
             }
         );
     }
@@ -162,6 +195,28 @@ mod tests {
         assert!(pieces.len() > 2);
         for Piece { text, .. } in pieces {
             assert!(text.starts_with("```rust\n") && text.ends_with("\n```"));
+        }
+    }
+
+    #[test]
+    fn a_list_items_name_stays_with_its_explanation() {
+        let before = "Word ".repeat(48);
+        let pieces = of(&format!(
+            "{before}\n\n- `depth`: How far.\n\n  It is 3.\n\n- `width`"
+        ));
+        assert!(pieces[0].text.ends_with("It is 3.") && pieces[1].text == "- `width`");
+    }
+
+    #[test]
+    fn tildes_and_long_openings_are_fences_too() {
+        for opening in ["~~~".into(), format!("``` title={}", "a".repeat(200))] {
+            let marks = &opening[..3];
+            let pieces = of(&format!(
+                "{opening}\n{}{marks}{marks}\nAfter",
+                "x = [1](/)\n".repeat(200)
+            ));
+            assert!(pieces[0].text.ends_with(marks) && pieces[1].text.starts_with(marks));
+            assert!(pieces.iter().all(|piece| piece.link_bytes == 0));
         }
     }
 

@@ -31,12 +31,16 @@ impl Site {
         self.0.uri() + path
     }
 
-    /// The paths that were asked for, in order, without robots.txt and llms.txt.
+    /// The paths that were asked for, in order, without those that are only guessed.
     pub async fn asked(&self) -> Vec<String> {
         let requests = self.0.received_requests().await.unwrap();
         let paths = requests.iter().map(|request| request.url.path().to_owned());
         paths
-            .filter(|path| path != "/robots.txt" && !path.ends_with("/llms.txt"))
+            .filter(|path| {
+                !["/robots.txt", "/llms.txt", "/sitemap.xml"]
+                    .iter()
+                    .any(|name| path.ends_with(name))
+            })
             .collect()
     }
 

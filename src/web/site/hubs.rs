@@ -1,0 +1,75 @@
+//! Recognises the pages that lead to many others, by their labels and file names.
+
+/// Labels of a page that lists all of a site, or all of its terms.
+const MAPS: [&str; 16] = [
+    "a z",
+    "all pages",
+    "alphabetical index",
+    "complete table of contents",
+    "concept index",
+    "contents",
+    "directives",
+    "full table of contents",
+    "function index",
+    "general index",
+    "index",
+    "keyword index",
+    "site index",
+    "site map",
+    "sitemap",
+    "table of contents",
+];
+/// Words that mark a page which leads to many others, and how strongly.
+const HUBS: [(&str, f64); 3] = [
+    ("contents toc sitemap", 0.5),
+    (
+        "all reference docs documentation manual guide guides api library",
+        0.35,
+    ),
+    (
+        "tutorial tutorials faq faqs help howto howtos learn overview topics",
+        0.25,
+    ),
+];
+/// Pages that mention everything and explain nothing.
+const HISTORY: &str = "changelog changes whatsnew release releases relnotes releaselog news genindex announcement \
+                       _sources _modules login signup";
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|letter: char| !letter.is_alphabetic())
+        .filter(|word| !word.is_empty())
+}
+
+/// Whether a link's label says that it leads to one of the site's maps.
+pub fn names_a_map(label: &str) -> bool {
+    if label.len() > 40 {
+        return false;
+    }
+    let label = words(label).collect::<Vec<_>>().join(" ").to_lowercase();
+    MAPS.iter()
+        .any(|name| label == *name || (name.contains(' ') && label.ends_with(name)))
+}
+
+/// Whether a path is that of a map for programs, to which another such map may lead.
+pub fn is_nested_map(path: &str) -> bool {
+    let is_sitemap = path.ends_with(".xml") && path.contains("sitemap");
+    is_sitemap || path.ends_with("/llms.txt") || path.contains("/_llms/")
+}
+
+/// How surely a label or a file's name is that of a page which leads to many others, from 0 to 1.
+pub fn strength(name: &str) -> f64 {
+    let is_among = |list: &str| {
+        words(name).any(|word| {
+            list.split(' ')
+                .any(|known| known.eq_ignore_ascii_case(word))
+        })
+    };
+    let hub = HUBS.iter().find(|(list, _)| is_among(list));
+    hub.map_or(0.0, |(_, strength)| *strength)
+}
+
+/// The part of a path which says that its page is a list of changes, or the like.
+pub fn history_word(path: &str) -> Option<&str> {
+    let is_history = |part: &&str| HISTORY.split(' ').any(|word| word == *part);
+    path.split(['/', '.', '-']).find(is_history)
+}

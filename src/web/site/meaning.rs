@@ -1,0 +1,49 @@
+//! Compares links and passages with the query's meaning, through the `[embeddings]` server.
+
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+
+use crate::llm::embeddings::{BATCH, Vector, cosine, embed};
+use crate::settings::Embeddings;
+
+const TIMEOUT: Duration = Duration::from_secs(10);
+/// Models for this read no further.
+const MAX_TEXT_BYTES: usize = 1500;
+
+/// The meaning of one query.
+pub struct Meaning<'a> {
+    settings: &'a Embeddings,
+    query: Vector,
+}
+
+impl<'a> Meaning<'a> {
+    /// It is `None` if no server is set up, or if that fails.
+    pub async fn of(query: &str, settings: &'a Embeddings) -> Option<Self> {
+        settings.base_url.as_ref()?;
+        let query = embed(&[query], settings, TIMEOUT).await.inspect_err(warn);
+        let query = query.ok()?.pop()?;
+        Some(Self { settings, query })
+    }
+
+    /// How near each text is to the query, from 0 to 1.
+    pub async fn nearness(&self, texts: &[String]) -> Option<Vec<f64>> {
+        let cut = texts
+            .iter()
+            .map(|text| &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]);
+        let texts: Vec<_> = cut.collect();
+        let batches = texts
+            .chunks(BATCH)
+            .map(|batch| embed(batch, self.settings, TIMEOUT));
+        let vectors = try_join_all(batches).await.inspect_err(warn).ok()?.concat();
+        let nearness = |vector: &Vector| f64::from(cosine(vector, &self.query)).max(0.0);
+        Some(vectors.iter().map(nearness).collect())
+    }
+}
+
+fn warn(error: &String) {
+    tracing::warn!(
+        error,
+        "the embeddings server has failed, so this search goes by words"
+    );
+}
