@@ -33,7 +33,7 @@ pub struct Args {
     command: Option<String>,
     /// Act as this key, such as key:ana, with its grant and its rules
     #[arg(long = "as", value_name = "CALLER", conflicts_with_all = ["url", "command"])]
-    caller: Option<String>,
+    pub(super) caller: Option<String>,
     /// The bearer token for --url [default: TOOLGATE_TOKEN]
     #[arg(long)]
     token: Option<String>,

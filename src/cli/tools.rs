@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 use super::connect;
 use super::setup::Setup;
 use super::terminal::{note, print, print_json};
+use crate::agent::ToolSource;
+use crate::settings::scrub;
 use crate::text::excerpt;
 
 /// The arguments of `toolgate tools`.
@@ -24,6 +26,14 @@ pub struct Args {
 pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
     let source = args.server.open(&setup).await?;
     let tools = source.tools().await;
+    // Only a caller can list an upstream whose credentials are their own, so `check` cannot.
+    if let ToolSource::Gateway { gateway, .. } = &source
+        && args.server.caller.is_some()
+    {
+        for warning in gateway.catalog_warnings() {
+            note(format_args!("Warning: {}", scrub(&warning)));
+        }
+    }
     source.close().await;
     match tools.map_err(Error::msg)? {
         tools if args.json => print_json(&json!({ "tools": tools }))?,

@@ -82,6 +82,7 @@ pub fn definitions(view: &View, offer: &Offer, tools: &[(usize, &Entry)]) -> Vec
 /// Makes a `call_tool` request the call that it holds, and gives the name of that tool.
 pub fn unwrap_call(request: &mut Request) -> Result<String, Failure> {
     let (name, arguments) = search::read_call(&request.arguments()).map_err(Failure::refusal)?;
+    request.params.set("name", name.as_str());
     request.params.set("arguments", arguments);
     Ok(name)
 }

@@ -73,11 +73,13 @@ fn reload_from(sources: &Sources, gateway: &Gateway) -> Result<Vec<String>, Sett
     metrics::set_reload_outcome(reread.is_ok());
     match reread {
         Ok(settings) => {
-            let warnings = settings_warnings(&settings);
+            let mut warnings = settings_warnings(&settings);
             warnings
                 .iter()
                 .for_each(|warning| tracing::warn!("{warning}"));
             gateway.reload(&settings);
+            // The log gets these whenever a list changes.
+            warnings.extend(gateway.catalog_warnings());
             tracing::info!("the settings were reloaded");
             Ok(scrub_all(warnings))
         }

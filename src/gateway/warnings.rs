@@ -1,5 +1,7 @@
 //! Finds the patterns in the settings that match no tool, as a mistyped one does.
 
+use std::sync::Arc;
+
 use super::Gateway;
 use super::catalog::{Entry, Mount, Naming, Part, Reserved, prefix_of};
 use crate::settings::{Patterns, Rule, Settings, ToolName, matches, may_match_under};
@@ -40,6 +42,44 @@ impl KnownTools<'_> {
             .chain(&self.left_out)
             .any(|tool| tool.fits(pattern))
             || self.may_appear(pattern)
+    }
+}
+
+/// What one source has listed so far.
+struct Lists<'a> {
+    mount: &'a Mount,
+    parts: Vec<Arc<Part>>,
+    have_arrived: bool,
+}
+
+impl<'a> Lists<'a> {
+    /// An upstream whose credentials differ by caller is judged by what its callers have listed.
+    fn of(mount: &'a Mount) -> Self {
+        let phase = mount
+            .upstream
+            .as_ref()
+            .map(|upstream| upstream.health().phase);
+        let parts = match phase {
+            Some(Phase::PerCaller) => mount.listed_to_callers(),
+            _ => vec![mount.current(None)],
+        };
+        let has_answered = matches!(
+            phase,
+            None | Some(Phase::Ready | Phase::Failing | Phase::PerCaller)
+        );
+        Self {
+            mount,
+            have_arrived: has_answered && !parts.is_empty(),
+            parts,
+        }
+    }
+
+    fn tools(&self) -> impl Iterator<Item = &Entry> {
+        self.parts.iter().flat_map(|part| part.tools.iter())
+    }
+
+    fn filtered_tools(&self) -> impl Iterator<Item = &Entry> {
+        self.parts.iter().flat_map(|part| &part.filtered_tools)
     }
 }
 
@@ -108,41 +148,25 @@ impl Gateway {
     pub fn catalog_warnings(&self) -> Vec<String> {
         let snapshot = self.snapshot();
         let settings = &snapshot.settings;
-        let parts: Vec<_> = snapshot
-            .catalog
-            .mounts
-            .iter()
-            .map(|mount| (mount, mount.current(None)))
-            .collect();
+        let mounts = snapshot.catalog.mounts.iter();
+        let all: Vec<_> = mounts.map(|mount| Lists::of(mount)).collect();
         let mut known = KnownTools::default();
         let mut warnings = Vec::new();
-        for (mount, part) in &parts {
-            known
-                .listed
-                .extend(part.tools.iter().map(|tool| tool.name()));
+        for lists in &all {
+            let naming = &lists.mount.naming;
+            known.listed.extend(lists.tools().map(Entry::name));
             known
                 .left_out
-                .extend(part.filtered_tools.iter().map(|tool| tool.name()));
-            match mount
-                .upstream
-                .as_ref()
-                .map(|upstream| upstream.health().phase)
-            {
-                Some(Phase::Ready | Phase::Failing) => {
-                    warnings.extend(unmatched_in_upstream(settings, mount, part))
-                }
-                Some(_) => {
-                    known.listed.extend(mount.naming.renamed());
-                    known.open_prefixes.push(mount.naming.prefix.clone());
-                }
-                None => {}
+                .extend(lists.filtered_tools().map(Entry::name));
+            if !lists.have_arrived {
+                known.listed.extend(naming.renamed());
+                known.open_prefixes.push(naming.prefix.clone());
+            } else if lists.mount.upstream.is_some() {
+                warnings.extend(unmatched_in_upstream(settings, lists));
             }
         }
         warnings.extend(unmatched(settings, &known));
-        let tools: Vec<_> = parts
-            .iter()
-            .flat_map(|(_, part)| part.tools.iter())
-            .collect();
+        let tools: Vec<_> = all.iter().flat_map(Lists::tools).collect();
         warnings.extend(
             settings
                 .rules
@@ -226,14 +250,14 @@ fn unmatched(settings: &Settings, known: &KnownTools) -> Vec<String> {
         .collect()
 }
 
-fn unmatched_in_upstream(settings: &Settings, mount: &Mount, part: &Part) -> Vec<String> {
+fn unmatched_in_upstream(settings: &Settings, lists: &Lists) -> Vec<String> {
+    let mount = lists.mount;
+    let all = || lists.tools().chain(lists.filtered_tools());
     let Some(upstream) = settings.upstreams.get(mount.name()) else {
         return Vec::new();
     };
-    let means_a_tool = |pattern: &str| {
-        let mut all = part.tools.iter().chain(&part.filtered_tools);
-        all.any(|tool| mount.naming.means(pattern, &tool.own_name, tool.name()))
-    };
+    let means_a_tool =
+        |pattern: &str| all().any(|tool| mount.naming.means(pattern, &tool.own_name, tool.name()));
     let key = format!("upstreams.{}", mount.name());
     let mut warnings = check(
         &format!("{key}.tools"),
@@ -242,12 +266,7 @@ fn unmatched_in_upstream(settings: &Settings, mount: &Mount, part: &Part) -> Vec
         means_a_tool,
     );
     for name in upstream.overrides.keys() {
-        if part
-            .tools
-            .iter()
-            .chain(&part.filtered_tools)
-            .all(|tool| tool.own_name != *name)
-        {
+        if all().all(|tool| tool.own_name != *name) {
             warnings.push(format!(
                 "{key}.overrides: the upstream has no tool of its own named {name:?}"
             ));

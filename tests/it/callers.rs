@@ -170,3 +170,21 @@ async fn a_field_in_a_place_that_cannot_have_it_stops_the_start() {
         assert_has(done.stderr, cause);
     }
 }
+
+#[tokio::test]
+async fn a_mistyped_rule_is_reported_once_a_caller_has_listed_the_tools() {
+    let peer = Peer::start().await;
+    let settings = format!(
+        "{KEYS}{}headers.X-User = '${{caller.name}}'\n\
+         [[rules]]\ntools = ['up__ecko']\nconfirm = true\n\
+         [[rules]]\ntools = ['up__echo']\npin.txt = 1",
+        peer.as_url("up")
+    );
+    let app = Setup::new().config(settings).start().await;
+    app.listed(ANA, "tools").await;
+    let tried = app.setup.run(&["tools", "--as", "key:ana"]).await;
+    for warning in ["matches no tool", "none of its tools has an argument"] {
+        app.process.logged(&["WARN", "rules[", warning]).await;
+        assert_has(&tried.stderr, warning);
+    }
+}

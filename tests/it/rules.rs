@@ -462,3 +462,17 @@ async fn a_rule_that_cannot_hold_stops_the_start_and_one_that_misses_warns() {
         assert_has(checked.stderr, why);
     }
 }
+
+#[tokio::test]
+async fn a_reload_reports_a_rule_that_protects_nothing() {
+    let rule = "rules = [{ tools = ['calculator'], pin.a = 1 }]";
+    let app = Setup::new().config(rule).start().await;
+    app.setup
+        .write("config/toolgate.toml", rule.replace("pin.a", "pin.c"));
+    let reloading = app.bare(reqwest::Method::POST, "/admin/reload");
+    let reply = reloading.bearer_auth(TOKEN).send().await.unwrap();
+    assert_has(
+        reply.text().await.unwrap(),
+        "none of its tools has an argument",
+    );
+}

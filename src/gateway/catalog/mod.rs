@@ -138,6 +138,17 @@ impl Mount {
         self.part_for(&self.source.list(context).await)
     }
 
+    /// The lists with tools that callers have been given, for as long as their sessions last.
+    pub fn listed_to_callers(&self) -> Vec<Arc<Part>> {
+        let parts = self.parts.lock();
+        let kept = parts
+            .iter()
+            .filter(|(listing, _)| listing.strong_count() > 0);
+        let kept = kept.map(|(_, part)| part.clone());
+        kept.filter(|part| part.tools.iter().next().is_some())
+            .collect()
+    }
+
     fn part_for(&self, listing: &Arc<Listing>) -> Arc<Part> {
         let mut parts = self.parts.lock();
         if let Some((_, part)) = parts

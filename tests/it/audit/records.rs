@@ -176,3 +176,16 @@ async fn with_the_audit_off_no_store_is_made() {
     assert_has(done.stderr, "audit.enabled");
     assert!(!app.setup.path("store.db").exists());
 }
+
+#[tokio::test]
+async fn a_refused_call_tool_is_recorded_as_the_call_that_it_held() {
+    let Audited { app, .. } = &audited("tools.discovery = 'search'").await;
+    let held = json!({ "name": "up__echo", "arguments": { "text": "a" } });
+    app.view("", "bo").call("call_tool", held).await;
+    let record = &records(app, 1).await[0];
+    assert_eq!(
+        [&record["tool"], &record["outcome"]],
+        ["up__echo", "unknown_tool"]
+    );
+    assert_eq!(record["arguments"], json!({ "text": "a" }));
+}
