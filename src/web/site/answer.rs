@@ -8,7 +8,8 @@ use crate::text::query::Query;
 use crate::text::rank::{self, Counts};
 
 const ANSWER_CHARS: usize = 4800;
-const MAX_FROM_ONE_PAGE: usize = 3;
+/// Definitions are not counted, since one page of a reference may hold all that are of interest.
+const MAX_SECTIONS_OF_A_PAGE: usize = 3;
 /// A passage that scores below this part of the best one is left out.
 const MIN_SHARE_OF_BEST: f64 = 0.15;
 /// The most that a score gains from its page's promise, from a heading that the query names, from a
@@ -176,15 +177,26 @@ fn choose(mut ranked: Vec<Ranked>) -> Vec<Vec<Ranked>> {
         (0..ranked.len()).min_by(|a, b| ranked[*b].score.total_cmp(&ranked[*a].score))
     {
         let passage = ranked.remove(place);
-        let Shown { heading, url, text } = passage.shown;
-        let chosen = sections.iter().flatten();
-        let is_repeat = chosen.clone().any(|other| other.shown.text == *text);
-        let from_its_page = chosen.filter(|other| other.position.0 == passage.position.0);
-        let is_one_too_many = stretches(from_its_page.chain([&passage])) > MAX_FROM_ONE_PAGE;
+        let Shown {
+            heading,
+            url,
+            text,
+            is_definition,
+        } = passage.shown;
+        let is_repeat = sections
+            .iter()
+            .flatten()
+            .any(|other| other.shown.text == *text);
         let is_its_section = |section: &Vec<Ranked>| {
             section[0].shown.url == *url && section[0].shown.heading == *heading
         };
         let own_section = sections.iter().position(is_its_section);
+        let openings = sections.iter().map(|section| &section[0]);
+        let from_its_page = openings
+            .filter(|other| other.position.0 == passage.position.0 && !other.shown.is_definition);
+        let is_one_too_many = own_section.is_none()
+            && !is_definition
+            && from_its_page.count() == MAX_SECTIONS_OF_A_PAGE;
         let header_cost = own_section.map_or(heading.chars().count() + url.len(), |_| 0);
         let cost = header_cost + text.chars().count() + 8;
         let fits = cost <= room || sections.is_empty();
@@ -192,25 +204,22 @@ fn choose(mut ranked: Vec<Ranked>) -> Vec<Vec<Ranked>> {
             continue;
         }
         room = room.saturating_sub(cost);
-        // A second passage from one page adds less than a first from another.
-        let same_page = ranked
+        // A second passage from one page adds less than a first from another, and one from the same
+        // section adds least.
+        for other in ranked
             .iter_mut()
-            .filter(|other| other.position.0 == passage.position.0);
-        same_page.for_each(|other| other.score *= 0.9);
+            .filter(|other| other.position.0 == passage.position.0)
+        {
+            other.score *= if other.shown.heading == *heading {
+                0.8
+            } else {
+                0.9
+            };
+        }
         match own_section {
             Some(index) => sections[index].push(passage),
             None => sections.push(vec![passage]),
         }
     }
     sections
-}
-
-/// Counts passages of one page. Those that follow each other in a section read as one.
-fn stretches<'a>(passages: impl Iterator<Item = &'a Ranked<'a>>) -> usize {
-    let mut passages: Vec<_> = passages.collect();
-    passages.sort_by_key(|passage| passage.position);
-    let goes_on = |a: &&Ranked, b: &&Ranked| {
-        a.position.1 + 1 == b.position.1 && a.shown.heading == b.shown.heading
-    };
-    passages.chunk_by(goes_on).count()
 }

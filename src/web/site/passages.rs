@@ -46,6 +46,8 @@ pub struct Shown {
     pub heading: String,
     pub url: String,
     pub text: String,
+    /// It stands under a term, such as a function or an option, and not under a heading.
+    pub is_definition: bool,
 }
 
 impl ReadPage {
@@ -88,6 +90,7 @@ struct Part<'a> {
     /// The heading as an answer shows it.
     title: String,
     anchor: Option<&'a str>,
+    is_definition: bool,
     text: &'a str,
 }
 
@@ -118,6 +121,7 @@ impl Part<'_> {
                 heading: self.title.clone(),
                 url: url.replace(char::is_whitespace, "%20"),
                 text: piece.text,
+                is_definition: self.is_definition,
             });
             passages.push(Passage {
                 counts,
@@ -173,6 +177,7 @@ fn parts<'a>(page: &'a Page, query: &Query) -> Vec<Part<'a>> {
         context: in_title,
         title: page.title.clone(),
         anchor: None,
+        is_definition: false,
         text: text.get(..end_before(0)).unwrap_or_default(),
     }];
     let mut above: Vec<(&Section, Found)> = Vec::new();
@@ -220,6 +225,7 @@ fn parts<'a>(page: &'a Page, query: &Query) -> Vec<Part<'a>> {
                 },
                 top,
             ),
+            is_definition: section.level >= TERM_LEVEL && !heading.is_empty(),
             heading,
             anchor,
             text: body,
