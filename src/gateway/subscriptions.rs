@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::broadcast;
 use tokio::time::timeout;
+use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::journey::{Journey, Route};
@@ -65,6 +66,8 @@ impl ListChanges {
 /// A client's wish for a topic's updates. It survives the upstream's restarts, until it is dropped.
 pub struct Subscription {
     _keeping: AbortOnDropHandle<()>,
+    /// An aborted task ends a little later, and no update may pass meanwhile.
+    _ending: DropGuard,
 }
 
 impl Gateway {
@@ -93,26 +96,29 @@ impl Gateway {
             .subscriptions
             .take(&context.caller.name, MAX_SUBSCRIPTIONS)
             .ok_or_else(full)?;
-        let watch =
-            self.watch(&topic, &context, record)
-                .await
-                .map_err(|failure| match failure {
-                    Failure::Protocol(_, error) => error,
-                    Failure::Told(_, message)
-                    | Failure::Upstream { message, .. }
-                    | Failure::Answered { message, .. } => RpcError::internal(scrub(&message)),
-                    Failure::NotMine => RpcError::invalid_params("No source sends updates of this"),
-                })?;
+        let ended = CancellationToken::new();
+        let ending = ended.clone().drop_guard();
+        let watch = self
+            .watch(&topic, &context, record, &ended)
+            .await
+            .map_err(|failure| match failure {
+                Failure::Protocol(_, error) => error,
+                Failure::Told(_, message)
+                | Failure::Upstream { message, .. }
+                | Failure::Answered { message, .. } => RpcError::internal(scrub(&message)),
+                Failure::NotMine => RpcError::invalid_params("No source sends updates of this"),
+            })?;
         let gateway = self.clone();
         let keeping = tokio::spawn(async move {
             let _slot = slot;
             let revoked = context.caller.revoked.clone();
             revoked
-                .run_until_cancelled(gateway.keep_watching(watch, &topic, context))
+                .run_until_cancelled(gateway.keep_watching(watch, &topic, context, &ended))
                 .await;
         });
         Ok(Subscription {
             _keeping: AbortOnDropHandle::new(keeping),
+            _ending: ending,
         })
     }
 
@@ -121,6 +127,7 @@ impl Gateway {
         mut watch: Watch,
         topic: &Topic,
         mut context: RequestContext,
+        ended: &CancellationToken,
     ) {
         loop {
             watch.await;
@@ -128,7 +135,10 @@ impl Gateway {
             watch = loop {
                 backoff.wait().await;
                 context.caller.grant = self.snapshot().keys.current_grant(&context.caller);
-                if let Ok(again) = self.watch(topic, &context, &Record::unlogged()).await {
+                if let Ok(again) = self
+                    .watch(topic, &context, &Record::unlogged(), ended)
+                    .await
+                {
                     break again;
                 }
             };
@@ -140,6 +150,7 @@ impl Gateway {
         topic: &Topic,
         context: &RequestContext,
         record: &Record,
+        ended: &CancellationToken,
     ) -> Result<Watch, Failure> {
         let snapshot = self.snapshot();
         let journey = Journey::new(self, &snapshot, context, record)?;
@@ -161,6 +172,7 @@ impl Gateway {
                 ids,
                 caller: context.caller.clone(),
                 client: context.downstream.clone(),
+                ended: ended.clone(),
             });
             let limit = secs(route.mount.time_limits.of(&route.own_name).timeout_secs);
             match timeout(limit, route.mount.source.subscribe(&own_topic, &relayed)).await {
@@ -186,10 +198,14 @@ struct Updates {
     ids: TaskIds,
     caller: Caller,
     client: Arc<dyn Downstream>,
+    ended: CancellationToken,
 }
 
 impl Downstream for Updates {
     fn notify(&self, mut update: Request) {
+        if self.ended.is_cancelled() {
+            return;
+        }
         let Some(gateway) = self.gateway.upgrade() else {
             return;
         };
