@@ -232,7 +232,8 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn what_is_kept_is_bounded_fairly_and_expires() {
         let results = Arc::<KeptResults>::default();
-        let (modest, greedy) = (Holder::from("modest"), Holder::from("greedy"));
+        let modest = Holder::from("modest");
+        let greedy = Holder::from("greedy");
         let small = results.keep("a".into(), &modest);
         let large: Arc<str> = "a".repeat(MAX_KEPT_BYTES / 4).into();
         let mut tickets = Vec::new();

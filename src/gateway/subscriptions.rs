@@ -7,7 +7,6 @@ use std::time::Duration;
 use tokio::sync::broadcast;
 use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
-use tokio_util::task::AbortOnDropHandle;
 
 use super::journey::{Journey, Route};
 use super::tasks::{self, TaskIds};
@@ -65,8 +64,7 @@ impl ListChanges {
 
 /// A client's wish for a topic's updates. It survives the upstream's restarts, until it is dropped.
 pub struct Subscription {
-    _keeping: AbortOnDropHandle<()>,
-    /// An aborted task ends a little later, and no update may pass meanwhile.
+    /// It stops the updates at once, and ends the task that keeps the subscription.
     _ending: DropGuard,
 }
 
@@ -109,17 +107,16 @@ impl Gateway {
                 Failure::NotMine => RpcError::invalid_params("No source sends updates of this"),
             })?;
         let gateway = self.clone();
-        let keeping = tokio::spawn(async move {
+        tokio::spawn(async move {
             let _slot = slot;
             let revoked = context.caller.revoked.clone();
-            revoked
-                .run_until_cancelled(gateway.keep_watching(watch, &topic, context, &ended))
-                .await;
+            let watching = gateway.keep_watching(watch, &topic, context, &ended);
+            tokio::select! {
+                () = ended.cancelled() => {}
+                _ = revoked.run_until_cancelled(watching) => {}
+            }
         });
-        Ok(Subscription {
-            _keeping: AbortOnDropHandle::new(keeping),
-            _ending: ending,
-        })
+        Ok(Subscription { _ending: ending })
     }
 
     async fn keep_watching(

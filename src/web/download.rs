@@ -25,6 +25,7 @@ const ACCEPT: &str = "text/html, application/xhtml+xml, text/markdown;q=0.9, */*
 pub struct Download {
     /// The body came from here, after any redirects.
     pub url: Url,
+    pub redirects: usize,
     pub content_type: Option<mime::Mime>,
     pub body: Vec<u8>,
     _memory: Held,
@@ -94,7 +95,7 @@ impl Downloader {
         caller: &Holder,
         check_type: impl Fn(&mime::Mime) -> Result<(), String>,
     ) -> Result<Download, Failure> {
-        let mut response = self.follow_redirects(url).await?;
+        let (mut response, redirects) = self.follow_redirects(url).await?;
         match response.status() {
             status if status.is_success() => {}
             status @ (StatusCode::NOT_FOUND | StatusCode::GONE) => {
@@ -121,13 +122,15 @@ impl Downloader {
         }
         Ok(Download {
             url: response.url().clone(),
+            redirects,
             content_type,
             body,
             _memory: memory,
         })
     }
 
-    async fn follow_redirects(&self, mut url: Url) -> Result<Response, String> {
+    /// Returns the last response, and the number of redirects that led to it.
+    async fn follow_redirects(&self, mut url: Url) -> Result<(Response, usize), String> {
         for hop in 0..=MAX_REDIRECTS {
             let response = match self.send_if_allowed(&url).await {
                 Ok(response) => response,
@@ -139,7 +142,7 @@ impl Downloader {
             };
             match redirect(&response) {
                 Some(next) => url = next,
-                None => return Ok(response),
+                None => return Ok((response, hop)),
             }
         }
         Err(format!(

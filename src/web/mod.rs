@@ -110,24 +110,22 @@ impl Web {
 
     async fn follow_refreshes(&self, key: &PageKey, caller: &Holder) -> Result<Arc<Page>, String> {
         let mut page = self.load(&key.url, key.purpose, caller).await?;
-        for _ in 0..MAX_REFRESHES {
-            let Some(target) = page.hints.moved_to else {
-                return Ok(Arc::new(page));
-            };
-            let failed = |why| {
-                format!(
-                    "it redirects to {}, and {why}",
-                    excerpt(target.as_str(), 200)
-                )
-            };
-            page = self
-                .load(&target, key.purpose, caller)
-                .await
-                .map_err(failed)?;
+        let mut refreshes = 0;
+        while let Some(target) = &page.hints.moved_to {
+            if refreshes == MAX_REFRESHES {
+                return Err(format!(
+                    "it redirects in a loop, or more than {MAX_REFRESHES} times by a refresh"
+                ));
+            }
+            let shown_target = excerpt(target.as_str(), 200);
+            let next = self.load(target, key.purpose, caller).await;
+            let mut next =
+                next.map_err(|why| format!("it redirects to {shown_target}, and {why}"))?;
+            next.redirects += page.redirects + 1;
+            page = next;
+            refreshes += 1;
         }
-        Err(format!(
-            "it redirects in a loop, or {MAX_REFRESHES} times by a refresh"
-        ))
+        Ok(Arc::new(page))
     }
 
     async fn load(&self, url: &Url, purpose: Purpose, caller: &Holder) -> Result<Page, String> {
@@ -140,11 +138,15 @@ impl Web {
             }
             other => other.map_err(|failure| failure.to_string())?,
         };
-        cpu::run(Lane::Computing, caller, move |stop| match purpose {
+        let redirects = download.redirects;
+        let converting = cpu::run(Lane::Computing, caller, move |stop| match purpose {
             Purpose::Text(mode) => convert::page(&download, mode, stop),
             Purpose::Map => convert::map(&download, stop),
+        });
+        Ok(Page {
+            redirects,
+            ..converting.await?
         })
-        .await
     }
 }
 

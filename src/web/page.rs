@@ -29,6 +29,8 @@ pub enum Mode {
 pub struct Page {
     /// The page came from here, after any redirects.
     pub url: Url,
+    /// This many redirects and refreshes led to it.
+    pub redirects: usize,
     pub title: String,
     pub is_html: bool,
     pub body: Body,
@@ -63,8 +65,7 @@ pub struct Body {
 pub const TERM_LEVEL: usize = 7;
 
 /// What stands under a heading or a term, up to the next. After a list of terms, one with no
-/// heading
-/// takes up the section around that list.
+/// heading takes up the section around that list.
 pub struct Section {
     pub start: usize,
     /// 1 to 6 for a heading, and more for a signature.
@@ -106,6 +107,7 @@ impl Page {
         };
         Self {
             url: url.clone(),
+            redirects: 0,
             title: String::new(),
             is_html: false,
             body,

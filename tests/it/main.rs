@@ -20,6 +20,7 @@ mod company_login;
 mod console;
 mod declared;
 mod doctor;
+mod extraction;
 mod fairness;
 mod fetch;
 mod fidelity;

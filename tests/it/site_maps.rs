@@ -78,13 +78,20 @@ async fn redirects_count_as_requests() {
     let links: String = (0..60)
         .map(|n| format!("<a href=/p{n}>Limit</a>"))
         .collect();
-    let answer = move |request: &wiremock::Request| match request.url.path() {
-        path if path.starts_with("/p") && !path.ends_with('/') => redirect(&format!("{path}/")),
-        _ => html(&links),
-    };
-    let site = Site(answering(answer).await);
-    ask(&Setup::fetching().start().await, &site, QUESTION).await;
-    assert!((25..=30).contains(&requests(&site).await));
+    let app = Setup::fetching().start().await;
+    for chain in ["/", "///"] {
+        let links = links.clone();
+        let answer = move |request: &wiremock::Request| match request.url.path() {
+            path if path.starts_with("/p") && !path.ends_with(chain) => {
+                redirect(&format!("{path}/"))
+            }
+            _ => html(&links),
+        };
+        let site = Site(answering(answer).await);
+        ask(&app, &site, QUESTION).await;
+        let made = requests(&site).await;
+        assert!((25..=30).contains(&made), "{made}");
+    }
 }
 
 #[tokio::test]

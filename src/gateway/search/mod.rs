@@ -83,7 +83,8 @@ impl Gateway {
         };
         self.embedder.start_on(part, server, embeddings);
         let index = async || {
-            let (part, server) = (part.clone(), server.to_owned());
+            let part = part.clone();
+            let server = server.to_owned();
             let indexing = move |_: &_| WordIndex::new(&cards(&part, &server));
             cpu::run(Lane::Computing, &Holder::from("tool search"), indexing).await
         };

@@ -221,7 +221,8 @@ pub fn remove_notices(root: NodeRef, length: usize) {
         .for_each(|(_, heading)| heading.remove_from_parent());
 }
 
-/// In the middle of an article, such words count only in a block that is set apart or has a link.
+/// Whether a block is a label, an appeal or a teaser. In the middle of an article, an appeal counts
+/// only if it is set apart, and a teaser does not count.
 fn is_notice(block: NodeRef, is_at_an_end: bool) -> bool {
     let length = block.normalized_char_count();
     if length > MAX_NOTICE_CHARS {

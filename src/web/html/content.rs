@@ -148,9 +148,9 @@ fn container(document: &Document) -> Option<NodeRef<'_>> {
     // On a page with little else, the title may stand before the element that is named the content.
     let lacks_title =
         !outer.node.is("[role=main], main, :has(h1)") && document.select_single("h1").exists();
-    let page =
-        largest(document, "body").filter(|page| page.length < outer.length + MAX_PLAIN_EXTRA_CHARS);
-    let outer = page.filter(|_| lacks_title).unwrap_or(outer);
+    let page = lacks_title.then(|| largest(document, "body")).flatten();
+    let page = page.filter(|page| page.length < outer.length + MAX_PLAIN_EXTRA_CHARS);
+    let outer = page.unwrap_or(outer);
     let inner = largest(document, "main article, [role=main] article")
         .filter(|inner| !is_listing && inner.length * 2 > outer.length);
     Some(inner.unwrap_or(outer).node)

@@ -102,7 +102,11 @@ pub fn declared_charset(bytes: &[u8], stop: &CancellationToken) -> Option<&'stat
         metas.nodes().iter().find_map(charset_of)
     };
     let (start, rest) = bytes.split_at(bytes.len().min(CHUNK));
-    let anywhere = || (!rest.is_empty()).then(|| declared_in(bytes))?;
+    let mentions_charset = || {
+        let mut words = bytes.windows("charset".len());
+        words.any(|word| word.eq_ignore_ascii_case(b"charset"))
+    };
+    let anywhere = || (!rest.is_empty() && mentions_charset()).then(|| declared_in(bytes))?;
     let label = declared_in(start).or_else(anywhere)?;
     let label = label.trim_matches(['"', '\'', ';', '/', ' ']);
     // A page that could be read this far is not UTF-16, whatever it says.

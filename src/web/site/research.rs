@@ -90,8 +90,8 @@ pub struct Research<'a> {
     pages_begun: usize,
     pages_ended: usize,
     requests: usize,
-    /// Once a site has redirected, each further download is expected to take two requests.
-    redirects: bool,
+    /// The most redirects that a download has taken. Each further one is expected to take as many.
+    longest_chain: usize,
     first_failure: Option<String>,
     is_out_of_time: bool,
 }
@@ -117,7 +117,7 @@ impl<'a> Research<'a> {
             pages_ended: 0,
             // The first is for robots.txt.
             requests: 1,
-            redirects: false,
+            longest_chain: 0,
             first_failure: None,
             is_out_of_time: false,
         })
@@ -169,7 +169,7 @@ impl<'a> Research<'a> {
     async fn explore(&mut self, mut frontier: Frontier, mut maps: Maps) -> Frontier {
         let mut loading = FuturesUnordered::new();
         loop {
-            let cost = 1 + usize::from(self.redirects);
+            let cost = 1 + self.longest_chain;
             let affordable = self.budget.requests.saturating_sub(self.requests) / cost;
             let pages_left = self.budget.pages.saturating_sub(self.pages_begun);
             let count = ROUND
@@ -228,9 +228,10 @@ impl<'a> Research<'a> {
                 return None;
             }
         };
-        if page.url.path() != asked.path() || page.url.origin() != asked.origin() {
-            self.requests += 1;
-            self.redirects |= self.pages_ended > 1;
+        self.requests += page.redirects;
+        // That the starting URL redirects says nothing of the site's own links.
+        if self.pages_ended > 1 {
+            self.longest_chain = self.longest_chain.max(page.redirects);
         }
         if is_map || !self.read.insert(page.url.clone()) {
             return Some(page);
