@@ -4,6 +4,7 @@
 
 mod child;
 mod connect;
+mod cookies;
 mod error;
 mod events;
 mod gather;
@@ -124,7 +125,7 @@ impl Client {
         purpose: Purpose,
         more_headers: HeaderMap,
     ) -> Result<Json, Error> {
-        let (id, answer) = self.receiver.pending.expect(purpose)?;
+        let (id, mut answer) = self.receiver.pending.expect(purpose)?;
         let _cancel = CancelOnDrop {
             client: self,
             id,
@@ -148,13 +149,13 @@ impl Client {
             if let Err(error) = self.link.send(outgoing).await {
                 self.receiver.pending.fail(id, error);
             }
-            std::future::pending().await
         };
-        tokio::select! {
+        let answer = tokio::select! {
             biased;
-            answer = answer => answer.unwrap_or_else(|_| Err(Error::closed())),
-            never = send => never,
-        }
+            answer = &mut answer => answer,
+            () = send => answer.await,
+        };
+        answer.unwrap_or_else(|_| Err(Error::closed()))
     }
 
     fn cancels_by_message(&self, request: &Request) -> bool {

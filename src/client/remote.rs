@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use reqwest::cookie::{CookieStore, Jar};
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response};
 use rustls::pki_types::CertificateDer;
@@ -13,6 +12,7 @@ use tokio::time::Instant;
 use url::Url;
 
 use super::Error;
+use super::cookies::Cookies;
 use super::http::asked_wait;
 use crate::auth::accounts::{Account, Bearer};
 use crate::outbound::{self, Connector};
@@ -27,7 +27,7 @@ pub struct Remote {
     connector: Connector,
     /// All sessions with the server wait together.
     hold: Arc<Mutex<Option<Hold>>>,
-    cookies: Arc<Jar>,
+    cookies: Arc<Cookies>,
     account: Option<Arc<Account>>,
     /// The login, or none, under which the session began. No other may use it.
     login: Arc<OnceLock<Option<i64>>>,
@@ -130,23 +130,10 @@ impl Remote {
             return Err(Error::Forgotten);
         }
         let client = self.connector.client(url).map_err(Error::Unreachable)?;
-        let mut headers = self.headers_with_cookies(url);
+        let mut headers = self.headers.clone();
+        self.cookies.add_to(&mut headers, url);
         headers.extend(bearer.map(|bearer| (header::AUTHORIZATION, bearer.header)));
         Ok(client.request(method, url.clone()).headers(headers))
-    }
-
-    fn headers_with_cookies(&self, url: &Url) -> HeaderMap {
-        let mut headers = self.headers.clone();
-        if let Some(kept) = self.cookies.cookies(url) {
-            let configured = self.headers.get_all(header::COOKIE).into_iter();
-            let all: Vec<_> = configured
-                .chain([&kept])
-                .map(HeaderValue::as_bytes)
-                .collect();
-            let joined = HeaderValue::from_bytes(&all.join(b"; ".as_slice()));
-            headers.insert(header::COOKIE, joined.unwrap_or(kept));
-        }
-        headers
     }
 
     /// Follows redirects within the origin, which alone may see the token.
@@ -178,8 +165,7 @@ impl Remote {
     }
 
     fn remember(&self, response: &Response) {
-        let mut cookies = response.headers().get_all(header::SET_COOKIE).into_iter();
-        self.cookies.set_cookies(&mut cookies, response.url());
+        self.cookies.remember(response.headers(), response.url());
         if let Some(wait) = asked_wait(response).filter(|wait| *wait > Duration::ZERO) {
             *self.hold.lock() = Some(Hold {
                 status: response.status().as_u16(),

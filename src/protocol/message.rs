@@ -111,7 +111,8 @@ pub enum Message {
 impl Message {
     /// Reads a message's fields, or says what is wrong with them.
     pub fn read(mut fields: Object) -> Result<Self, &'static str> {
-        let id: Option<RequestId> = fields.read("id");
+        let number = fields.read("id").map(RequestId::Number);
+        let id = number.or_else(|| fields.read("id"));
         let Some(method) = fields.text("method").map(String::from) else {
             return match (fields.remove("error"), fields.remove("result")) {
                 (Some(error), _) if !error.is_null() => {

@@ -46,10 +46,11 @@ impl BuiltIn {
             .subject()
             .and_then(|name| self.registry.find(&name))
             .ok_or(Failure::NotMine)?;
-        let arguments = match arguments(&request) {
-            Ok(arguments) => arguments,
-            Err(why) => return Ok(tool_error(&why)),
-        };
+        if request.params.has("arguments")
+            && !request.params.get("arguments").is_some_and(Json::is_object)
+        {
+            return Ok(tool_error("Invalid arguments: expected an object"));
+        }
         let tool_context = Context {
             services: &self.registry.services,
             caller: &context.caller.name,
@@ -58,7 +59,7 @@ impl BuiltIn {
                 .meta(meta::PROGRESS_TOKEN)
                 .map(|_| &*context.downstream),
         };
-        Ok(match tool.call(arguments, &tool_context).await {
+        Ok(match tool.call(request.arguments(), &tool_context).await {
             Ok(output) => result_of(&output),
             Err(ToolError(why)) => tool_error(&why),
         })

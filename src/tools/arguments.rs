@@ -2,53 +2,93 @@
 
 use rmcp::model::JsonObject;
 use serde::de::DeserializeOwned;
+use serde::de::value::MapDeserializer;
 use serde_json::Value;
 use serde_path_to_error::Segment;
 use validator::Validate;
 
 use super::ToolError;
+use crate::protocol::Object;
 
-/// Reads a tool's input. The error names each argument at fault, and says what it accepts.
-pub fn read<T: DeserializeOwned + Validate>(
-    mut given: JsonObject,
-    schema: &JsonObject,
-) -> Result<T, ToolError> {
-    let properties = schema.get("properties").unwrap_or(&Value::Null);
-    let required = required_names(schema);
-    let advice = |problem: &str, name: &str| {
-        let expected = accepts(&properties[name]);
-        format!("{problem} argument `{name}`: expected {expected}")
-    };
+/// What a tool takes, as its schema says.
+pub struct Parameters(Vec<Parameter>);
 
-    normalize(&mut given, properties, &required);
-    let missing: Vec<String> = required
-        .iter()
-        .filter(|name| !given.contains_key(**name))
-        .map(|name| advice("Missing", name))
-        .collect();
-    if !missing.is_empty() {
-        return Err(one_error(missing));
-    }
-    let input: T = serde_path_to_error::deserialize(Value::Object(given)).map_err(|error| {
-        match error.path().iter().next() {
-            Some(Segment::Map { key }) => advice("Invalid", key),
-            _ => format!("Invalid arguments: {}", error.inner()),
-        }
-    })?;
-    if let Err(errors) = input.validate() {
-        let invalid = errors.errors().keys().map(|name| advice("Invalid", name));
-        return Err(one_error(invalid.collect()));
-    }
-    Ok(input)
+struct Parameter {
+    name: String,
+    is_required: bool,
+    kind: Kind,
+    /// What it accepts, in words.
+    expected: String,
 }
 
-fn required_names(schema: &JsonObject) -> Vec<&str> {
-    let names = schema.get("required").and_then(Value::as_array);
-    names
-        .into_iter()
-        .flatten()
-        .filter_map(Value::as_str)
-        .collect()
+impl Parameters {
+    /// The parameters of an input schema.
+    pub fn of(schema: &JsonObject) -> Self {
+        let required = schema.get("required").and_then(Value::as_array);
+        let properties = schema.get("properties").and_then(Value::as_object);
+        let parameter = |(name, property): (&String, &Value)| Parameter {
+            name: name.clone(),
+            is_required: required.is_some_and(|names| names.iter().any(|it| it == name)),
+            kind: Kind::of(property),
+            expected: accepts(property),
+        };
+        Self(properties.into_iter().flatten().map(parameter).collect())
+    }
+
+    /// Reads a tool's input, and drops unknown arguments. The error names each argument at fault,
+    /// and says what it accepts.
+    pub fn read<T: DeserializeOwned + Validate>(&self, given: &Object) -> Result<T, ToolError> {
+        let mut values = Vec::with_capacity(self.0.len());
+        let mut missing = Vec::new();
+        for parameter in &self.0 {
+            match parameter.value_in(given)? {
+                Some(value) => values.push((parameter.name.as_str(), value)),
+                None if parameter.is_required => missing.push(parameter.advice("Missing")),
+                None => {}
+            }
+        }
+        if !missing.is_empty() {
+            return Err(one_error(missing));
+        }
+        let values = MapDeserializer::<_, serde_json::Error>::new(values.into_iter());
+        let input: T = serde_path_to_error::deserialize(values).map_err(|error| {
+            match error.path().iter().next() {
+                Some(Segment::Map { key }) => self.invalid(key),
+                _ => format!("Invalid arguments: {}", error.inner()),
+            }
+        })?;
+        if let Err(errors) = input.validate() {
+            let invalid = errors.errors().keys().map(|name| self.invalid(name));
+            return Err(one_error(invalid.collect()));
+        }
+        Ok(input)
+    }
+
+    fn invalid(&self, name: &str) -> String {
+        match self.0.iter().find(|parameter| parameter.name == name) {
+            Some(parameter) => parameter.advice("Invalid"),
+            None => format!("Invalid argument `{name}`"),
+        }
+    }
+}
+
+impl Parameter {
+    /// Its value in its own type. Null stands for none, and so does "" unless it is required.
+    fn value_in(&self, given: &Object) -> Result<Option<Value>, String> {
+        let Some(json) = given.get(&self.name) else {
+            return Ok(None);
+        };
+        let value: Value = json.read().map_err(|_| self.advice("Invalid"))?;
+        let is_left_out = value.is_null() || (!self.is_required && value == "");
+        Ok((!is_left_out).then(|| self.kind.convert(&value).unwrap_or(value)))
+    }
+
+    fn advice(&self, problem: &str) -> String {
+        format!(
+            "{problem} argument `{}`: expected {}",
+            self.name, self.expected
+        )
+    }
 }
 
 fn one_error(mut sentences: Vec<String>) -> ToolError {
@@ -56,41 +96,60 @@ fn one_error(mut sentences: Vec<String>) -> ToolError {
     ToolError(sentences.join(". "))
 }
 
-/// Drops unknown arguments and those for which null or "" stands, and converts the rest.
-fn normalize(given: &mut JsonObject, properties: &Value, required: &[&str]) {
-    given.retain(|name, value| {
-        let is_left_out = value.is_null() || (*value == "" && !required.contains(&name.as_str()));
-        !is_left_out && properties.get(name).is_some()
-    });
-    for (name, value) in given {
-        if let Some(converted) = convert(value, &properties[name]) {
-            *value = converted;
+/// The type that a schema asks for.
+enum Kind {
+    Number,
+    Integer,
+    Boolean,
+    /// It has the texts that are allowed, unless any is.
+    Text(Vec<String>),
+    ArrayOrObject,
+    Other,
+}
+
+impl Kind {
+    fn of(schema: &Value) -> Self {
+        match schema["type"].as_str() {
+            Some("number") => Self::Number,
+            Some("integer") => Self::Integer,
+            Some("boolean") => Self::Boolean,
+            Some("string") => {
+                let names = schema["enum"].as_array().into_iter().flatten();
+                Self::Text(names.filter_map(Value::as_str).map(String::from).collect())
+            }
+            Some("array" | "object") => Self::ArrayOrObject,
+            _ => Self::Other,
+        }
+    }
+
+    fn convert(&self, value: &Value) -> Option<Value> {
+        match (self, value) {
+            (Self::Number, Value::String(_)) => finite_number(value).map(Value::from),
+            (Self::Integer, _) if !value.is_i64() && !value.is_u64() => {
+                let number = finite_number(value)?;
+                let is_exact = number.fract() == 0.0 && number.abs() < 9e15;
+                is_exact.then(|| Value::from(number as i64))
+            }
+            (Self::Boolean, Value::String(text)) => {
+                let word = text.trim().to_ascii_lowercase();
+                word.parse().ok().map(Value::Bool)
+            }
+            (Self::Text(_), Value::Number(_) | Value::Bool(_)) => Some(value.to_string().into()),
+            (Self::Text(names), Value::String(text)) => {
+                let name = names
+                    .iter()
+                    .find(|name| name.eq_ignore_ascii_case(text.trim()))?;
+                Some(name.as_str().into())
+            }
+            (Self::ArrayOrObject, Value::String(text)) => serde_json::from_str(text).ok(),
+            _ => None,
         }
     }
 }
 
 /// `value` in the type that `schema` asks for, where its meaning is plain.
 pub fn convert(value: &Value, schema: &Value) -> Option<Value> {
-    match (schema["type"].as_str()?, value) {
-        ("number", Value::String(_)) => finite_number(value).map(Value::from),
-        ("integer", _) if !value.is_i64() && !value.is_u64() => {
-            let number = finite_number(value)?;
-            let is_exact = number.fract() == 0.0 && number.abs() < 9e15;
-            is_exact.then(|| Value::from(number as i64))
-        }
-        ("boolean", Value::String(text)) => {
-            let word = text.trim().to_ascii_lowercase();
-            word.parse().ok().map(Value::Bool)
-        }
-        ("string", Value::Number(_) | Value::Bool(_)) => Some(value.to_string().into()),
-        ("string", Value::String(text)) => {
-            let mut names = schema["enum"].as_array()?.iter().filter_map(Value::as_str);
-            let name = names.find(|name| name.eq_ignore_ascii_case(text.trim()))?;
-            Some(name.into())
-        }
-        ("array" | "object", Value::String(text)) => serde_json::from_str(text).ok(),
-        _ => None,
-    }
+    Kind::of(schema).convert(value)
 }
 
 fn finite_number(value: &Value) -> Option<f64> {
@@ -146,10 +205,8 @@ mod tests {
     }
 
     fn input(given: Value) -> Result<Input, ToolError> {
-        read(
-            serde_json::from_value(given).unwrap(),
-            &crate::tools::schema::of::<Input>(),
-        )
+        let given = crate::protocol::Json::from(given).into_object().unwrap();
+        Parameters::of(&crate::tools::schema::of::<Input>()).read(&given)
     }
 
     #[test]

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use rmcp::model::{self, JsonObject, ToolAnnotations};
+use rmcp::model::{self, ToolAnnotations};
 
-use super::{Context, Output, Reach, Services, Tool, ToolError, arguments};
+use super::arguments::Parameters;
+use super::{Context, Output, Reach, Services, Tool, ToolError};
+use crate::protocol::Object;
 
 /// The built-in tools that are enabled.
 pub struct Registry {
@@ -16,6 +18,7 @@ pub struct Registry {
 /// One tool, whatever its type.
 pub struct Entry {
     pub definition: model::Tool,
+    parameters: Parameters,
     handler: Box<dyn Handler>,
 }
 
@@ -24,8 +27,8 @@ type Answer<'a> = BoxFuture<'a, Result<Output, ToolError>>;
 trait Handler: Send + Sync {
     fn handle<'a>(
         &'a self,
-        given: JsonObject,
-        schema: &'a JsonObject,
+        given: Object,
+        parameters: &'a Parameters,
         context: &'a Context<'a>,
     ) -> Answer<'a>;
 }
@@ -33,11 +36,12 @@ trait Handler: Send + Sync {
 impl<T: Tool> Handler for T {
     fn handle<'a>(
         &'a self,
-        given: JsonObject,
-        schema: &'a JsonObject,
+        given: Object,
+        parameters: &'a Parameters,
         context: &'a Context<'a>,
     ) -> Answer<'a> {
-        Box::pin(async move { self.call(arguments::read(given, schema)?, context).await })
+        let input = parameters.read(&given);
+        Box::pin(async move { self.call(input?, context).await })
     }
 }
 
@@ -67,6 +71,7 @@ impl Registry {
                 .open_world(T::REACH != Reach::Local),
         );
         self.entries.push(Entry {
+            parameters: Parameters::of(&definition.input_schema),
             definition,
             handler: Box::new(tool),
         });
@@ -88,8 +93,7 @@ impl Registry {
 
 impl Entry {
     /// Checks the arguments, and runs the tool.
-    pub fn call<'a>(&'a self, arguments: JsonObject, context: &'a Context<'a>) -> Answer<'a> {
-        self.handler
-            .handle(arguments, &self.definition.input_schema, context)
+    pub fn call<'a>(&'a self, arguments: Object, context: &'a Context<'a>) -> Answer<'a> {
+        self.handler.handle(arguments, &self.parameters, context)
     }
 }

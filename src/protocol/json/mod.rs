@@ -76,8 +76,20 @@ impl Json {
 
     /// The text, if this is a string.
     pub fn text(&self) -> Option<Cow<'_, str>> {
-        let inner = self.raw()?.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
-        Some(strings::decode(inner))
+        self.within_quotes().map(strings::decode)
+    }
+
+    /// Whether this is a string with this text.
+    fn says(&self, text: &str) -> bool {
+        self.within_quotes()
+            .is_some_and(|inner| match inner.contains(&b'\\') {
+                true => strings::decode(inner) == text,
+                false => inner == text.as_bytes(),
+            })
+    }
+
+    fn within_quotes(&self) -> Option<&[u8]> {
+        self.raw()?.strip_prefix(b"\"")?.strip_suffix(b"\"")
     }
 
     /// Whether this is a string.

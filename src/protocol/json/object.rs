@@ -68,7 +68,7 @@ impl Object {
 
     /// Whether a member is this string.
     pub fn says(&self, name: &str, text: &str) -> bool {
-        self.text(name).is_some_and(|own| own == text)
+        self.get(name).is_some_and(|value| value.says(text))
     }
 
     /// A member that can be read as this type.

@@ -165,7 +165,9 @@ impl<'a> Reader<'a> {
 
     fn skip_value(&mut self) -> Option<()> {
         let rest = self.text.get(self.at..)?;
-        if let Some(length) = short_plain_string(rest.as_bytes()) {
+        if let Some(length) =
+            short_plain_string(rest.as_bytes()).or_else(|| short_integer(rest.as_bytes()))
+        {
             self.at += length;
             return Some(());
         }
@@ -174,6 +176,15 @@ impl<'a> Reader<'a> {
         self.at += values.byte_offset();
         Some(())
     }
+}
+
+/// The length of the positive integer, such as an id, that `json` starts with, if a member ends there.
+fn short_integer(json: &[u8]) -> Option<usize> {
+    let end = json
+        .iter()
+        .take(20)
+        .position(|byte| !byte.is_ascii_digit())?;
+    (matches!(json[0], b'1'..=b'9') && matches!(json[end], b',' | b'}')).then_some(end)
 }
 
 /// The length of the string that `json` starts with, if it is short and has no escape. Most keys

@@ -2,6 +2,9 @@
 
 use bytes::Bytes;
 
+/// A search for line ends costs more to start than copying a value of this length does.
+const SHORT_BYTES: usize = 32;
+
 /// A text in the making. A large part of it can stay in the buffer that it is in.
 pub struct Writer {
     finished: Vec<Bytes>,
@@ -26,6 +29,16 @@ impl Writer {
 
     /// Adds a value. In valid JSON a line end can only be space between tokens.
     pub fn push_value(&mut self, value: &Bytes) {
+        if value.len() <= SHORT_BYTES {
+            let on_one_line = |&byte: &u8| {
+                if matches!(byte, b'\n' | b'\r') {
+                    b' '
+                } else {
+                    byte
+                }
+            };
+            return self.text.extend(value.iter().map(on_one_line));
+        }
         let mut line_ends = memchr::memchr2_iter(b'\n', b'\r', value).peekable();
         if value.len() > self.copies_up_to && line_ends.peek().is_none() {
             self.finished.push(std::mem::take(&mut self.text).into());

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use axum::Router;
 use axum::body::{Body, HttpBody};
 use axum::http::Request;
 use bytes::Bytes;
@@ -20,10 +21,9 @@ use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
-use tower::ServiceExt;
 
 use super::connections::{Activity, Busy, Connections, Watched};
-use super::{App, HttpService, service};
+use super::{App, answer, routes};
 use crate::gateway::{Gateway, Reloader};
 use crate::server::Server;
 use crate::settings::{self, secs};
@@ -74,7 +74,7 @@ pub async fn serve(
         draining: stop.clone(),
     });
     let acceptor = Arc::new(Acceptor {
-        service: service(app.clone()),
+        routes: routes(),
         connections: Connections::default(),
         tasks: TaskTracker::new(),
         limit: connection_limit(settings().max_connections),
@@ -133,7 +133,7 @@ fn connection_limit(wanted: usize) -> usize {
 
 struct Acceptor {
     app: Arc<App>,
-    service: HttpService,
+    routes: Router,
     connections: Connections,
     tasks: TaskTracker,
     limit: usize,
@@ -194,12 +194,11 @@ impl Acceptor {
         closing: CancellationToken,
     ) {
         let _ = stream.set_nodelay(true);
-        let service = hyper::service::service_fn(|mut request: Request<Incoming>| {
-            request.extensions_mut().insert(peer);
+        let service = hyper::service::service_fn(|request: Request<Incoming>| {
             let busy = activity.busy();
-            let reply = self.service.clone().oneshot(request);
-            reply.map(|response| {
-                Ok::<_, Infallible>(response?.map(|body| Reply { body, _busy: busy }))
+            let answering = answer(self.app.clone(), self.routes.clone(), peer, request);
+            answering.map(|response| {
+                Ok::<_, Infallible>(response.map(|body| Reply { body, _busy: busy }))
             })
         });
         let io = TokioIo::new(Watched {

@@ -17,6 +17,14 @@ pub struct Accepts {
 impl Accepts {
     /// Reads the `Accept` header.
     pub fn of(headers: &HeaderMap) -> Self {
+        // Nearly every client sends this, as the specification asks.
+        let mut lines = headers.get_all(header::ACCEPT).into_iter();
+        if lines.any(|line| line == "application/json, text/event-stream") {
+            return Self {
+                json: true,
+                stream: true,
+            };
+        }
         let accepts = |media_type| lists(headers, header::ACCEPT, media_type);
         let stream = accepts(EVENT_STREAM);
         Self {
@@ -28,7 +36,10 @@ impl Accepts {
 
 /// A body with no declared type is taken for JSON.
 pub fn require_json(headers: &HeaderMap) -> Result<(), Refusal> {
-    if !headers.contains_key(header::CONTENT_TYPE) || lists(headers, header::CONTENT_TYPE, JSON) {
+    let declared = headers.get(header::CONTENT_TYPE);
+    if declared.is_none_or(|declared| declared == JSON)
+        || lists(headers, header::CONTENT_TYPE, JSON)
+    {
         return Ok(());
     }
     let message = "The body must be JSON. Send the header Content-Type: application/json";

@@ -17,25 +17,23 @@ mod refusal;
 mod replicas;
 mod sse;
 
-use std::convert::Infallible;
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::body::Body;
 use axum::http::{Method, Request};
-use axum::middleware::{from_fn, from_fn_with_state};
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use hyper::body::Incoming;
+use listener::Peer;
 pub use listener::{bind, serve};
-use middleware::{auth, logging, origin, rate_limit, view};
+use middleware::{around, auth, logging, origin, panic, rate_limit, view};
 use refusal::Refusal;
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use tower::ServiceBuilder;
-use tower::util::BoxCloneSyncService;
-use tower_http::catch_panic::CatchPanicLayer;
+use tower::layer::layer_fn;
 
 use crate::auth::METADATA_PATH;
 use crate::gateway::{Gateway, Reloader, Snapshot};
@@ -46,16 +44,28 @@ use crate::telemetry::Record;
 /// Where `toolgate reload` sends its request.
 pub const RELOAD_PATH: &str = "/admin/reload";
 
-/// The routes, inside all their layers.
-type HttpService = BoxCloneSyncService<Request<Incoming>, Response, Infallible>;
+/// Answers one request of a connection. The log's layer is the outermost, and sees every answer.
+fn answer(
+    app: Arc<App>,
+    routes: Router,
+    peer: Peer,
+    request: Request<Incoming>,
+) -> impl Future<Output = Response> + Send {
+    logging::layer(
+        app,
+        peer,
+        request.map(Body::new),
+        around(routes, panic::layer),
+    )
+}
 
-fn service(app: Arc<App>) -> HttpService {
+fn routes() -> Router {
     let mcp = post(mcp::post).get(mcp::get).delete(mcp::delete);
     let views = Router::new()
         .route("/mcp/{view}", mcp.clone())
         .route("/mcp/{view}/", mcp.clone())
         .route("/sse/{view}", get(sse::open))
-        .route_layer(from_fn(view::layer));
+        .route_layer(layer_fn(|next| around(next, view::layer)));
     let guarded = Router::new()
         .merge(views)
         .route("/mcp", mcp.clone())
@@ -89,8 +99,8 @@ fn service(app: Arc<App>) -> HttpService {
         .method_not_allowed_fallback(wrong_method)
         .route_layer(
             ServiceBuilder::new()
-                .layer(from_fn(auth::layer))
-                .layer(from_fn(rate_limit::layer)),
+                .layer(layer_fn(|next| around(next, auth::layer)))
+                .layer(layer_fn(|next| around(next, rate_limit::layer))),
         );
 
     let open = Router::new()
@@ -112,30 +122,17 @@ fn service(app: Arc<App>) -> HttpService {
         .route("/", get("MCP Server Running"))
         .route("/health", get(Json(json!({ "status": "ok" }))))
         .route("/ready", get(about::ready))
-        .route_layer(from_fn(logging::probe))
+        .route_layer(layer_fn(|next| around(next, logging::probe)))
         .method_not_allowed_fallback(wrong_method);
 
     // From the outside in: the log, Host and Origin, CORS, the token, and the request limit. Only
     // then does a handler read the body.
-    let routes: Router = guarded
+    guarded
         .merge(open)
         .fallback(Refusal::no_route())
-        .layer(
-            ServiceBuilder::new()
-                .layer(from_fn(origin::layer))
-                .layer(origin::cors()),
-        )
+        .layer(layer_fn(|next| around(next, origin::layer)))
         .merge(probes)
-        .with_state(());
-    // A layer clones all that is inside it for each request, and a router is cheap to clone.
-    let logged = ServiceBuilder::new()
-        .map_request(|request: Request<Incoming>| request.map(Body::new))
-        .layer(from_fn_with_state(app, logging::layer))
-        .layer(CatchPanicLayer::custom(|_| {
-            Refusal::internal().into_response()
-        }))
-        .service(routes);
-    BoxCloneSyncService::new(logged)
+        .with_state(())
 }
 
 /// What all requests share.

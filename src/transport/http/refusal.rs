@@ -138,7 +138,7 @@ pub fn json_response(status: StatusCode, json: &Json) -> Response {
     let content_type = [(header::CONTENT_TYPE, HeaderValue::from_static(JSON))];
     let length = json.size();
     if length <= SMALL_RESULT {
-        return (status, content_type, json.to_vec()).into_response();
+        return (status, content_type, Body::from(json.to_vec())).into_response();
     }
     let pieces = json.framed("", "").into_iter().map(Ok::<_, Infallible>);
     let body = Body::from_stream(stream::iter(pieces));

@@ -4,7 +4,8 @@ mod checks;
 mod reply;
 mod session;
 
-use axum::Extension;
+use std::sync::Arc;
+
 use axum::extract::Request;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -14,7 +15,7 @@ pub use session::{delete, get};
 
 use super::body::Received;
 use super::media::Accepts;
-use super::{CurrentExchange, Exchange, Refusal, events, replicas};
+use super::{Exchange, Refusal, events, replicas};
 use crate::auth::Caller;
 use crate::gateway::Gateway;
 use crate::protocol::payload::{Invalid, Payload};
@@ -23,12 +24,10 @@ use crate::server::{Arrival, Outlet, batch, new_session_id};
 use crate::telemetry::Outcome;
 
 /// `POST /mcp`. A disconnect drops this future or its stream, which cancels the call.
-pub async fn post(
-    Extension(exchange): CurrentExchange,
-    Extension(caller): Extension<Caller>,
-    request: Request,
-) -> Result<Response, Refusal> {
-    let (parts, body) = request.into_parts();
+pub async fn post(request: Request) -> Result<Response, Refusal> {
+    let (mut parts, body) = request.into_parts();
+    let exchange: Arc<Exchange> = parts.extensions.remove().ok_or_else(Refusal::internal)?;
+    let caller: Caller = parts.extensions.remove().ok_or_else(Refusal::internal)?;
     let received = Received::read(&exchange, &caller, &parts.headers, body).await?;
     let bytes = received.bytes.clone();
     match received.into_payload(&exchange, caller).await? {

@@ -3,25 +3,20 @@
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use axum::Extension;
 use axum::extract::Request;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
-use axum::middleware::Next;
 use axum::response::Response;
 
-use super::{rate_limit, view};
+use super::{Next, exchange_of, rate_limit, view};
 use crate::auth::{Caller, Grant, HttpOrigin, Rejection, address_name};
-use crate::transport::http::{CurrentExchange, Exchange, Refusal, public_url};
+use crate::transport::http::{Exchange, Refusal, public_url};
 
 /// A shorter token could be a part of any text.
 const SHORTEST_SECRET: usize = 8;
 
 /// Refuses a request with no valid token, unless the server is open.
-pub async fn layer(
-    Extension(exchange): CurrentExchange,
-    mut request: Request,
-    next: Next,
-) -> Result<Response, Refusal> {
+pub async fn layer(mut request: Request, next: impl Next) -> Result<Response, Refusal> {
+    let exchange = exchange_of(&request)?;
     let keys = &exchange.snapshot.keys;
     let token = bearer(request.headers());
     let anonymous = keys.anonymous(exchange.address).map(Ok);
@@ -30,7 +25,7 @@ pub async fn layer(
         as_key => {
             let view = view::at_end_of(request.uri().path());
             let rejection = as_key.and_then(Result::err);
-            Box::pin(by_oauth(&exchange, token, view, rejection)).await?
+            Box::pin(by_oauth(exchange, token, view, rejection)).await?
         }
     };
     exchange.record.set_caller(&caller.name);

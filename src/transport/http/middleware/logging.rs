@@ -3,18 +3,17 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
-use axum::Extension;
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
-use axum::middleware::Next;
 use axum::response::Response;
 
+use super::{Next, exchange_of};
 use crate::server::envelope::MAX_CLIENT_NAME_LENGTH;
 use crate::settings::Network;
 use crate::telemetry::{Outcome, Parent, Record};
 use crate::text::quote;
 use crate::transport::http::listener::Peer;
-use crate::transport::http::{App, CurrentExchange, Exchange, replicas};
+use crate::transport::http::{App, Exchange, Refusal, replicas};
 
 /// The reply's header that holds the id of its log line.
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -23,12 +22,7 @@ pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const CLIENT_LEFT: u16 = 499;
 
 /// Makes the request's `Exchange`, and notes how it was answered.
-pub async fn layer(
-    State(app): State<Arc<App>>,
-    Extension(peer): Extension<Peer>,
-    mut request: Request,
-    next: Next,
-) -> Response {
+pub async fn layer(app: Arc<App>, peer: Peer, mut request: Request, next: impl Next) -> Response {
     let snapshot = app.gateway.snapshot();
     let headers = request.headers();
     let address = replicas::client_address(headers, &snapshot).unwrap_or_else(|| {
@@ -80,13 +74,16 @@ pub async fn layer(
 }
 
 /// Marks the request as a probe, which the log's filter can leave out.
-pub async fn probe(Extension(exchange): CurrentExchange, request: Request, next: Next) -> Response {
-    exchange.record.set_probe();
-    next.run(request).await
+pub async fn probe(request: Request, next: impl Next) -> Result<Response, Refusal> {
+    exchange_of(&request)?.record.set_probe();
+    Ok(next.run(request).await)
 }
 
 /// Walks `X-Forwarded-For` from the right, for as long as the hop that wrote it is a trusted proxy.
 fn client_address(peer: IpAddr, headers: &HeaderMap, trusted: &[Network]) -> IpAddr {
+    if trusted.is_empty() {
+        return peer.to_canonical();
+    }
     let lines = headers.get_all("x-forwarded-for").into_iter().rev();
     let mut hops = lines
         .flat_map(|line| line.as_bytes().rsplit(|&byte| byte == b','))

@@ -5,26 +5,32 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Extension;
 use axum::extract::Request;
 use axum::http::uri::Authority;
 use axum::http::{HeaderValue, Method, StatusCode, header};
-use axum::middleware::Next;
 use axum::response::Response;
+use tower::Layer;
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 use url::Url;
 
 use super::logging::REQUEST_ID;
+use super::{Next, exchange_of};
 use crate::settings::{Settings, is_loopback, matches};
 use crate::text::excerpt;
-use crate::transport::http::{CurrentExchange, Exchange, RELOAD_PATH, Refusal};
+use crate::transport::http::{Exchange, RELOAD_PATH, Refusal};
+
+/// Lets in the hosts and origins that are allowed, and answers the latter as CORS asks.
+pub async fn layer(request: Request, next: impl Next) -> Result<Response, Refusal> {
+    check(exchange_of(&request)?, &request)?;
+    // No page has sent such a request, and no cache keeps its answer.
+    if request.method() == Method::POST && !request.headers().contains_key(header::ORIGIN) {
+        return Ok(next.run(request).await);
+    }
+    Ok(Box::pin(cors().layer(next).run(request)).await)
+}
 
 /// Refuses a Host or Origin that is not allowed, and a connection past the limit.
-pub async fn layer(
-    Extension(exchange): CurrentExchange,
-    request: Request,
-    next: Next,
-) -> Result<Response, Refusal> {
+fn check(exchange: &Exchange, request: &Request) -> Result<(), Refusal> {
     let settings = &exchange.snapshot.settings;
     if exchange.crowded {
         return Err(Refusal::busy(
@@ -59,11 +65,11 @@ pub async fn layer(
         let message = format!("Origin {origin:?} is not allowed. Add it to server.allowed_origins");
         return Err(Refusal::new(StatusCode::FORBIDDEN, "origin", message));
     }
-    Ok(next.run(request).await)
+    Ok(())
 }
 
 /// Lets the pages of `server.allowed_origins` read our replies.
-pub fn cors() -> CorsLayer {
+fn cors() -> CorsLayer {
     let listed = AllowOrigin::predicate(|origin, request| {
         request
             .extensions

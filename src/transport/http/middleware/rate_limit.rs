@@ -2,23 +2,18 @@
 
 use std::num::NonZeroU32;
 
-use axum::Extension;
 use axum::extract::Request;
 use axum::http::{StatusCode, header};
-use axum::middleware::Next;
 use axum::response::Response;
 
+use super::{Next, exchange_of};
 use crate::auth::Caller;
-use crate::transport::http::{CurrentExchange, Exchange, Refusal};
+use crate::transport::http::{Exchange, Refusal};
 
 /// Counts the request against its caller.
-pub async fn layer(
-    Extension(exchange): CurrentExchange,
-    Extension(caller): Extension<Caller>,
-    request: Request,
-    next: Next,
-) -> Result<Response, Refusal> {
-    spend(&exchange, &caller, NonZeroU32::MIN).await?;
+pub async fn layer(request: Request, next: impl Next) -> Result<Response, Refusal> {
+    let caller = request.extensions().get().ok_or_else(Refusal::internal)?;
+    spend(exchange_of(&request)?, caller, NonZeroU32::MIN).await?;
     Ok(next.run(request).await)
 }
 
