@@ -40,6 +40,11 @@ use clap::Parser;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
+    // Only toolgate itself starts the reaper, so neither the help nor a shell's completions offer it.
+    if std::env::args_os().skip(1).eq([client::REAPER_COMMAND]) {
+        client::reap();
+        return ExitCode::SUCCESS;
+    }
     cli::Cli::parse().run()
 }
 

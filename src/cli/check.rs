@@ -94,9 +94,10 @@ async fn upstreams_work(settings: &Settings) -> Result<bool> {
 fn print_status(status: &Status) -> Result<()> {
     let error = status.last_error.as_deref().unwrap_or_default();
     let state = match status.state {
+        Phase::Ready if status.tools == 1 => "ready, with 1 tool".into(),
         Phase::Ready => format!("ready, with {} tools", status.tools),
         Phase::PerCaller => "per caller. `toolgate tools --as key:NAME` tries it".into(),
-        Phase::NeedsLogin => format!("needs login: {error}"),
+        Phase::NeedsLogin => error.into(),
         _ => format!("down: {error}"),
     };
     print(format_args!("# upstream {:?}: {state}", status.name))?;

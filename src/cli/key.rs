@@ -3,7 +3,6 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::setup::usage;
@@ -48,7 +47,7 @@ pub(super) fn run(
          and run `toolgate reload`.\n",
     );
     let hash = hex::encode(Sha256::digest(&token));
-    let tools = json!(tools);
+    let tools = toml::Value::from(tools.clone());
     let more = if *read_only { "\nread_only = true" } else { "" };
     print(format_args!(
         "{token}\n\n[keys.{name}]\ntoken_sha256 = \"{hash}\"\ntools = {tools}{more}"

@@ -7,6 +7,7 @@ mod call;
 mod chat;
 mod check;
 mod connect;
+mod describe;
 mod doctor;
 mod health;
 mod key;
@@ -30,7 +31,7 @@ use signals::{CtrlC, until_signal};
 use tracing::Level;
 
 use crate::settings::{Settings, SettingsError, Sources, Transport, Variables, scrub};
-use crate::{client, telemetry};
+use crate::telemetry;
 
 /// The whole command line.
 #[derive(Parser)]
@@ -80,9 +81,10 @@ enum Command {
     Chat(chat::Args),
     /// Say why a client can or cannot use a URL
     Doctor(doctor::Args),
-    /// End the children of a toolgate that was killed. Only toolgate itself runs this
-    #[command(name = client::REAPER_COMMAND, hide = true)]
-    Reap,
+    /// Print the script with which a shell completes commands and flags
+    Completions { shell: clap_complete::Shell },
+    /// Print the JSON Schema of the settings file, for an editor
+    Schema,
 }
 
 impl Cli {
@@ -98,11 +100,6 @@ impl Cli {
     }
 
     fn dispatch(self) -> Result<ExitCode> {
-        // The reaper needs neither settings nor a runtime.
-        if let Some(Command::Reap) = self.command {
-            client::reap();
-            return Ok(ExitCode::SUCCESS);
-        }
         let setup = self.load_setup()?;
         self.check_view(&setup.settings)?;
         let serves = matches!(self.command, None | Some(Command::Serve(_)));
@@ -113,9 +110,12 @@ impl Cli {
             traces::start(&setup)?;
         }
 
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .enable_all()
-            .build()?;
+        // With one core there is nobody to share work with, and the simpler scheduler costs less.
+        let mut builder = match std::thread::available_parallelism().map(usize::from) {
+            Ok(1) => tokio::runtime::Builder::new_current_thread(),
+            _ => tokio::runtime::Builder::new_multi_thread(),
+        };
+        let runtime = builder.enable_all().build()?;
         let command = self.command.unwrap_or(Command::Serve(self.listen));
         let outcome = runtime.block_on(command.run(setup));
         runtime.shutdown_timeout(std::time::Duration::from_millis(200));
@@ -124,8 +124,11 @@ impl Cli {
 
     fn load_setup(&self) -> Result<Setup> {
         let sources = self.sources();
-        // These must work while the settings have a mistake.
-        if let Some(Command::Key(_) | Command::Health(_) | Command::Reload(_)) = self.command {
+        if self
+            .command
+            .as_ref()
+            .is_some_and(Command::needs_no_settings)
+        {
             return Ok(Setup {
                 settings: Settings::default(),
                 variables: Variables::new(),
@@ -191,6 +194,18 @@ impl Cli {
 }
 
 impl Command {
+    /// These must work while the settings have a mistake.
+    fn needs_no_settings(&self) -> bool {
+        matches!(
+            self,
+            Self::Key(_)
+                | Self::Health(_)
+                | Self::Reload(_)
+                | Self::Completions { .. }
+                | Self::Schema
+        )
+    }
+
     fn listen(&self) -> Option<&Listen> {
         match self {
             Self::Serve(listen) | Self::Health(listen) => Some(listen),
@@ -221,7 +236,8 @@ impl Command {
                 until_signal(ctrl_c, chat::run(setup, args)).await
             }
             Self::Doctor(args) => doctor::run(setup, args).await,
-            Self::Reap => Ok(ExitCode::SUCCESS),
+            Self::Completions { shell } => describe::completions(shell),
+            Self::Schema => describe::schema(),
         }
     }
 }

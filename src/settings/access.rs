@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -12,10 +13,12 @@ use time::format_description::well_known::Rfc3339;
 use super::{Endpoint, Patterns, Secret, scrub, shown};
 
 /// `[auth]` holds the one token that may use everything.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Auth {
+    /// An admin key named `default`. `ACCESS_TOKEN` sets it too.
     pub access_token: Secret,
+    /// Allows serving other machines with no token.
     pub allow_anonymous: bool,
     /// Authentication was on before a reload, so it stays on even with no key left.
     #[serde(skip)]
@@ -23,28 +26,35 @@ pub struct Auth {
 }
 
 /// One table of `[keys]` holds a token, and what it may use.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Key {
+    /// The token's hash, as `toolgate key` prints it.
     #[serde(default)]
     pub token_sha256: Secret,
+    /// The token itself, in place of its hash.
     #[serde(default)]
     pub token: Secret,
+    /// The tools that it may use.
     pub tools: Patterns,
+    /// Whose resources and prompts it may use: `files`, an upstream's name or `*`.
     #[serde(default)]
     pub resources: Patterns,
+    /// Whether it may reload the settings and see everyone's calls.
     #[serde(default)]
     pub admin: bool,
+    /// Allows only the tools that say that they change nothing.
     #[serde(default)]
     pub read_only: bool,
     #[serde(default)]
     pub vars: Vars,
+    /// Replaces `rate_limit.per_minute`.
     pub per_minute: Option<u32>,
     pub expires: Option<Expiry>,
 }
 
 /// A grant's values for `${caller.vars.NAME}`.
-#[derive(Clone, Default, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(from = "BTreeMap<String, String>")]
 pub struct Vars(#[serde(serialize_with = "shown::names_only")] pub BTreeMap<String, String>);
 
@@ -63,7 +73,7 @@ impl std::fmt::Debug for Vars {
 }
 
 /// When a key stops working: after a day in UTC, or at a moment.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Expiry {
     written: String,
@@ -117,25 +127,36 @@ impl Key {
 
 /// `[oauth]` names the server whose tokens are accepted. The issuer and the resource stay text,
 /// since tokens and clients compare them letter for letter.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OAuth {
+    /// The issuer, exactly as a token's `iss` has it.
     pub issuer: String,
+    /// The URL that clients are given.
     pub resource: String,
+    /// What a token's audience must be. The default is the resource.
     audience: Option<String>,
+    /// The issuer's keys. They are found through the issuer by default.
     pub jwks_url: Option<Endpoint>,
+    /// The claims that list a person's groups.
     #[serde(default = "usual_groups_claims")]
     pub groups_claims: Vec<String>,
+    /// The claim that is shown beside the caller.
     #[serde(default = "usual_name_claim")]
     pub name_claim: String,
+    /// The claim that holds the audience. Cognito needs `client_id`.
     #[serde(default = "usual_audience_claim")]
     pub audience_claim: String,
+    /// It is advertised before each scope, and is absent from tokens. Entra needs one.
     #[serde(default)]
     pub scope_prefix: String,
+    /// Lets people sign in to the console through the issuer.
     #[serde(default)]
     pub console_client_id: String,
+    /// What a token may use, by scope.
     #[serde(default)]
     pub scopes: BTreeMap<String, Scope>,
+    /// What a token may use, by group.
     #[serde(default)]
     pub groups: BTreeMap<String, Scope>,
 }
@@ -163,12 +184,16 @@ impl OAuth {
 }
 
 /// One table of `[oauth.scopes]` or `[oauth.groups]` says what a token with that may use.
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scope {
+    /// The tools that it may use.
     pub tools: Patterns,
+    /// Whose resources and prompts it may use: `files`, an upstream's name or `*`.
     pub resources: Patterns,
+    /// Whether it may reload the settings and see everyone's calls.
     pub admin: bool,
+    /// Allows only the tools that say that they change nothing.
     pub read_only: bool,
     pub vars: Vars,
 }

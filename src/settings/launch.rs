@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use reqwest::header::HeaderMap;
 use rustls::pki_types::CertificateDer;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::scrub::{self, HIDDEN};
@@ -41,7 +42,7 @@ const NETWORK_VARIABLES: [&str; 26] = [
 ];
 
 /// How to speak to an upstream's URL.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum UrlTransport {
     #[default]

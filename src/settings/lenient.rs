@@ -4,6 +4,7 @@
 //! number. The config crate's own conversions would read `on` as 1 and round 1.5. No message quotes
 //! a value, which may be a secret.
 
+use schemars::JsonSchema;
 use serde::de::value::{Error, MapDeserializer, SeqDeserializer};
 use serde::de::{DeserializeOwned, Deserializer, Error as _, IntoDeserializer, Visitor};
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,8 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 
 /// A value that keeps the types with which it was written, such as a JSON Schema.
-#[derive(Clone, Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize, JsonSchema)]
+#[schemars(inline, description = "")]
 pub struct Verbatim(pub Value);
 
 /// Reads `tree`, or names every key that is unknown or has a bad value.

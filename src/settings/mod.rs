@@ -10,6 +10,7 @@ mod editor;
 mod error;
 mod expand;
 mod file;
+mod file_schema;
 mod launch;
 mod lenient;
 mod load;
@@ -40,6 +41,7 @@ pub use declared::{
     Argument, Arguments, BodyPlan, Command, Declaration, JsonTemplate, RequestPlan,
 };
 pub use error::SettingsError;
+pub use file_schema::file_schema;
 pub use launch::{Launch, UrlTransport};
 pub use load::Sources;
 pub use locate::Location;

@@ -1,10 +1,11 @@
 //! Matches lists of names, in which `*` is the only wildcard and `!` leaves names out.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// A list of patterns. One that starts with `!` leaves its matches out, wherever it stands in the
 /// list.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(from = "Vec<String>")]
 pub struct Patterns(Vec<String>);
 
@@ -112,9 +113,14 @@ impl Patterns {
 
 /// Whether `name` fits `pattern`, in which `*` is the only wildcard.
 pub fn matches(pattern: &str, name: &str) -> bool {
-    let Some((head, rest)) = pattern.split_once('*') else {
+    let Some(star) = pattern.bytes().position(|byte| byte == b'*') else {
         return pattern == name;
     };
+    let head = &pattern[..star];
+    let rest = &pattern[star + 1..];
+    if rest.is_empty() {
+        return name.starts_with(head);
+    }
     let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
     let between = name
         .strip_prefix(head)

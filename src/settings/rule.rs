@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
@@ -13,18 +14,25 @@ use super::{CallerText, Patterns, Schema, Variables, matches, may_match_under, s
 const CALLER_KINDS: [&str; 4] = ["key:", "group:", "oauth:", "ip:"];
 
 /// One rule as it is written, with its `${VARIABLES}` unexpanded.
-#[derive(Clone, Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(description = "One rule.")]
 pub struct Rule {
+    /// The tools that it applies to.
     pub tools: Patterns,
+    /// The callers that it applies to, such as `key:ana` or `group:support`.
     #[serde(default = "Patterns::all")]
     pub callers: Patterns,
+    /// Arguments that are always sent with these values, and that callers do not see.
     #[serde(default, serialize_with = "shown::unless_secret")]
     pin: BTreeMap<String, Verbatim>,
+    /// A JSON Schema that each of these arguments must fit.
     #[serde(default)]
     require: BTreeMap<String, Verbatim>,
+    /// The folder, or the list of folders, in which each of these arguments must lie.
     #[serde(default)]
     under: BTreeMap<String, Verbatim>,
+    /// Whether the user must confirm each call.
     #[serde(default)]
     pub confirm: bool,
     /// What it says of each argument, by the argument's name.

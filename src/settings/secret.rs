@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
 use url::Url;
@@ -9,8 +10,9 @@ use url::Url;
 use super::scrub::{self, HIDDEN};
 
 /// A text that cannot be printed. Making one has it scrubbed from whatever we pass on.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(from = "String")]
+#[schemars(with = "String")]
 pub struct Secret(SecretString);
 
 impl Secret {
@@ -40,8 +42,9 @@ impl Serialize for Secret {
 }
 
 /// An http or https URL that prints without its credentials and query.
-#[derive(Clone, PartialEq, Deserialize)]
+#[derive(Clone, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(with = "String")]
 pub struct Endpoint(Url);
 
 impl Endpoint {

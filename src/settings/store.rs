@@ -2,17 +2,20 @@
 
 use std::path::PathBuf;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::{Secret, Variables, scrub, shown};
 
 /// `[store]` names a database, and the secret that encrypts the tokens in it.
-#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Store {
+    /// `sqlite:PATH` or `postgres://...`. The default is a file in the user's state folder.
     #[serde(serialize_with = "shown::url")]
     url: Option<String>,
+    /// Encrypts the tokens. PostgreSQL needs it, and SQLite makes a key file without it.
     pub secret: Secret,
     #[serde(skip)]
     pub place: StorePlace,

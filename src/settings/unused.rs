@@ -1,5 +1,7 @@
 //! Warns of settings that are valid, but cannot do what they seem to say.
 
+use serde_json::Value;
+
 use super::{
     CallerField, Discovery, Files, Launch, Patterns, Secret, Server, Settings, Transport,
     UrlTransport, matches,
@@ -35,6 +37,33 @@ pub fn warnings(settings: &Settings) -> Vec<String> {
         }
     }
     warnings
+}
+
+/// Returns a sentence for each text under `key` that has `{caller.name}` or the like with no `$`.
+pub fn forgotten_dollars(key: &str, written: &Value) -> Vec<String> {
+    match written {
+        Value::Object(table) => table
+            .iter()
+            .flat_map(|(name, value)| forgotten_dollars(&format!("{key}.{name}"), value))
+            .collect(),
+        Value::Array(list) => (0..)
+            .zip(list)
+            .flat_map(|(index, value)| forgotten_dollars(&format!("{key}[{index}]"), value))
+            .collect(),
+        Value::String(text) => ["{caller.", "{request.headers."]
+            .into_iter()
+            .filter(|start| {
+                text.matches(start).count() > text.matches(&format!("${start}")).count()
+            })
+            .map(|start| {
+                let key = key.trim_start_matches('.');
+                format!(
+                    "{key} has {start}…}} with no $ before it, so every caller gets that very text"
+                )
+            })
+            .collect(),
+        _ => Vec::new(),
+    }
 }
 
 fn check_access(settings: &Settings, warnings: &mut Vec<String>) {

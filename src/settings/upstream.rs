@@ -7,6 +7,7 @@ use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use rustls::RootCertStore;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
@@ -25,49 +26,71 @@ const MIN_TOOL_BYTES: usize = 256;
 
 /// One upstream as it is written, with its `${VARIABLES}` unexpanded, so that printing it shows
 /// none of their values.
-#[derive(Clone, SmartDefault, Deserialize, Serialize)]
+#[derive(Clone, SmartDefault, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(description = "Another MCP server, or an API.")]
 pub struct Upstream {
+    /// A program that speaks MCP on stdio. Give one of `command`, `url` and `openapi`.
     #[serde(serialize_with = "shown::command")]
     pub(super) command: Option<String>,
+    /// The program's arguments.
     #[serde(serialize_with = "shown::arguments")]
     args: Vec<String>,
+    /// The program's variables.
     #[serde(serialize_with = "shown::names_only")]
     env: BTreeMap<String, String>,
+    /// The folder in which the program runs.
     pub(super) cwd: Option<String>,
+    /// The URL of an MCP server.
     #[serde(serialize_with = "shown::url")]
     pub(super) url: Option<String>,
+    /// They are added to every request.
     #[serde(serialize_with = "shown::names_only")]
     headers: BTreeMap<String, String>,
+    /// The URL or the file of an API's OpenAPI document.
     #[serde(serialize_with = "shown::url")]
     openapi: Option<String>,
+    /// Replaces the server that the document names, path and all.
     #[serde(serialize_with = "shown::url")]
     base_url: Option<String>,
+    /// It is added to every request to the API.
     #[serde(serialize_with = "shown::names_only")]
     query: BTreeMap<String, String>,
+    /// Keeps only the operations that have one of these tags.
     tags: Vec<String>,
+    /// The size of one operation's definition.
     #[default(DEFAULT_MAX_TOOL_BYTES)]
     max_tool_bytes: usize,
+    /// Certificates in PEM form, which are trusted beside the system's.
     pub(super) ca_file: Option<String>,
     pub(super) transport: UrlTransport,
+    /// What its tools' names start with. The default is its name and `__`.
     pub prefix: Option<String>,
+    /// The tools to keep, by the upstream's own names.
     #[default(Patterns::all())]
     pub tools: Patterns,
+    /// How long a call may go without progress.
     #[default = 60]
     pub timeout_secs: u32,
+    /// How long a call may take in all.
     #[default(DEFAULT_MAX_TIMEOUT_SECS)]
     max_timeout_secs: u32,
-    /// 0 leaves only the limit of the whole server.
+    /// The calls that may run at once. 0 leaves only the limit of the whole server.
     pub max_in_flight: usize,
     pub sessions: Sharing,
+    /// The sessions that callers or clients may have with it at once.
     #[default = 32]
     pub max_sessions: usize,
+    /// How long a caller's or client's own session is kept when it is idle.
     #[default = 600]
     pub idle_secs: u32,
+    /// What a shared child is told that clients can do.
     pub client_features: Vec<ClientFeature>,
+    /// Whether a client's roots are passed to a child.
     pub roots: bool,
+    /// Whether it is turned off.
     pub disabled: bool,
-    /// By the upstream's own names for its tools.
+    /// Changes to its tools, by the upstream's own names for them.
     pub overrides: BTreeMap<String, Override>,
     pub oauth: Option<UpstreamOAuth>,
     /// What `launch` or `api` lacks, since it differs by caller.
@@ -88,17 +111,19 @@ impl std::fmt::Debug for Upstream {
 }
 
 /// What is changed of one tool's definition.
-#[derive(Clone, Default, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Override {
     /// The whole public name.
     pub name: Option<String>,
+    /// What a model is told of the tool.
     pub description: Option<String>,
+    /// Whether the tool changes nothing.
     pub read_only: Option<bool>,
 }
 
 /// Who shares a connection to an upstream, or a child.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Sharing {
     #[default]
@@ -108,7 +133,7 @@ pub enum Sharing {
 }
 
 /// What a shared child can be told that clients can do.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ClientFeature {
     Sampling,

@@ -1,5 +1,6 @@
 //! Defines `[views]`, each of which is a shorter list of tools at a URL of its own.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
@@ -9,23 +10,27 @@ use super::{Patterns, Tools};
 pub const USUAL_NAME_LENGTH: usize = 60;
 
 /// One table of `[views]`.
-#[derive(Clone, Debug, SmartDefault, Deserialize, Serialize)]
+#[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct View {
+    /// The tools that it offers.
     #[default(Patterns::all())]
     pub tools: Patterns,
+    /// Whose resources and prompts it offers.
     pub resources: Patterns,
     pub discovery: Discovery,
+    /// The tools that are listed even when `discovery` is `search`.
     pub always: Patterns,
     pub schemas: Schemas,
+    /// A longer name of a tool is shortened.
     #[default(USUAL_NAME_LENGTH)]
     pub max_name_length: usize,
-    /// 0 is no limit.
+    /// A longer text is cut, and `read_result` gives the rest. 0 is no limit.
     pub max_result_chars: usize,
 }
 
 /// How a client learns of the tools.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Discovery {
     #[default]
@@ -34,7 +39,7 @@ pub enum Discovery {
 }
 
 /// The form in which tools' schemas are shown.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Schemas {
     #[default]

@@ -148,3 +148,25 @@ async fn check_hides_secrets() {
         "https://(hidden)@search.test/x?(hidden)"
     );
 }
+
+#[tokio::test]
+async fn a_callers_value_without_its_dollar_is_reported() {
+    let setup = Setup::new().config(
+        r#"[upstreams.notes]
+        url = "http://127.0.0.1:1/mcp"
+        headers = { X-User = "{caller.name}", X-Id = "${caller.id}" }
+        [[rules]]
+        tools = ["notes__*"]
+        pin = { owner = "${caller.id}/{request.headers.x-team}" }"#,
+    );
+    let warnings = setup.run(&["check"]).await.stderr;
+    assert_has(
+        &warnings,
+        "upstreams.notes.headers.X-User has {caller.…} with no $",
+    );
+    assert_has(
+        &warnings,
+        "rules[0].pin.owner has {request.headers.…} with no $",
+    );
+    assert_eq!(warnings.matches("with no $").count(), 2, "{warnings}");
+}

@@ -1,5 +1,8 @@
 //! Defines the `arguments` of a declared tool.
 
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
@@ -7,9 +10,11 @@ use crate::settings::Schema;
 use crate::settings::lenient::Verbatim;
 use crate::settings::template::is_argument_name;
 
-/// A tool's arguments, in the order in which they were written.
-#[derive(Clone, Default, Deserialize)]
+/// A tool's arguments in their written order, with a JSON Schema for each. One is required unless it
+/// has a `default` or `optional = true`.
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "Verbatim")]
+#[schemars(with = "BTreeMap<String, BTreeMap<String, Value>>")]
 pub struct Arguments {
     all: Vec<Argument>,
     written: serde_json::Map<String, Value>,

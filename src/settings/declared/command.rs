@@ -6,6 +6,7 @@ use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
@@ -17,20 +18,28 @@ use crate::settings::{Template, Variables, scrub, shown};
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
 
 /// A command as it is written, with its `${VARIABLES}` unexpanded.
-#[derive(Clone, SmartDefault, Deserialize, Serialize)]
+#[derive(Clone, SmartDefault, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(description = "A program that is offered as a tool.")]
 pub struct Command {
+    /// What a model is told of the tool.
     description: String,
+    /// The program and its arguments, with `{name}` for an argument. No shell reads them.
     #[serde(serialize_with = "shown::arguments")]
     run: Vec<String>,
+    /// The text that the program reads.
     stdin: Option<String>,
+    /// The program's variables.
     #[serde(serialize_with = "shown::names_only")]
     env: BTreeMap<String, String>,
+    /// The folder in which the program runs.
     cwd: Option<String>,
+    /// Replaces `tools.timeout_secs`.
     timeout_secs: Option<u32>,
-    /// 0 leaves only the limit of the whole server.
+    /// The calls that may run at once. 0 leaves only the limit of the whole server.
     #[default = 64]
     pub max_in_flight: usize,
+    /// Whether the tool changes nothing.
     pub read_only: bool,
     pub arguments: Arguments,
     #[serde(skip)]

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use reqwest::Method;
 use reqwest::header::{HeaderName, HeaderValue};
 use rustls::pki_types::CertificateDer;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -19,24 +20,34 @@ const METHODS: [&str; 8] = [
 ];
 
 /// A request as it is written, with its `${VARIABLES}` unexpanded.
-#[derive(Clone, Default, Deserialize, Serialize)]
+#[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
+#[schemars(description = "An HTTP request that is offered as a tool.")]
 pub struct Request {
+    /// What a model is told of the tool.
     description: String,
+    /// The default is GET, or POST if there is a body.
     method: Option<String>,
+    /// The URL, with `{name}` for an argument.
     #[serde(serialize_with = "shown::url")]
     url: Option<String>,
+    /// The request's headers.
     #[serde(serialize_with = "shown::names_only")]
     headers: BTreeMap<String, String>,
+    /// It is added to the URL.
     #[serde(serialize_with = "shown::names_only")]
     query: BTreeMap<String, String>,
+    /// A body that is sent as JSON.
     #[serde(serialize_with = "shown::body")]
     json: Option<Verbatim>,
+    /// A body that is sent as a form.
     #[serde(serialize_with = "shown::body")]
     form: Option<Verbatim>,
+    /// Certificates in PEM form, which are trusted beside the system's.
     ca_file: Option<String>,
+    /// Replaces `tools.timeout_secs`.
     timeout_secs: Option<u32>,
-    /// Left out, it follows from the method.
+    /// Whether the tool changes nothing. Left out, it follows from the method.
     pub read_only: Option<bool>,
     pub arguments: Arguments,
     #[serde(skip)]

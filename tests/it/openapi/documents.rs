@@ -50,7 +50,7 @@ async fn references_lead_to_files_and_urls_in_the_folder_and_a_bad_operation_cos
         let (code, report) = check(&setup, upstream(&place, "")).await;
         assert_eq!(code, 1);
         for part in [
-            "ready, with 1 tools",
+            "ready, with 1 tool",
             "outside the document's folder",
             "in a circle",
             "has no name",
