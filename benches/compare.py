@@ -1,6 +1,8 @@
-"""The same calculator call against each server, which has one core while the load has another."""
+"""Measures each server's cost for one request. The server has one core, and the load has another.
 
-import json
+It fails if toolgate misses a mark. With `--marks`, it measures only the rows that the marks need.
+"""
+
 import os
 import socket
 import subprocess
@@ -8,57 +10,19 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, field
 from statistics import median, quantiles
 
 import chart
 import harness
-from harness import BINARY, GUARDED, HEADERS, ROOT, SUM, Running, call, open_session, serving
+from contenders import CHILD, PEERS, TO_CHILD, TOOLGATE, Contender, groups
+from harness import HEADERS, ROOT, Running, open_session, serving
 
 # A virtual machine's speed drifts from second to second, so the rounds are short and many.
-ROUNDS, SECONDS, WARM_SECONDS, STARTS = 21, 2, 8, 5
+ROUNDS, SECONDS, STARTS = 21, 1, 5
 SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
-PEERS = ROOT / "benches/peers"
-CHILD = [BINARY, "--transport", "stdio"]
-
-
-@dataclass
-class Contender:
-    name: str
-    command: list[str]
-    environment: dict[str, str] = field(default_factory=dict)
-    body: bytes = call("calculator", SUM)
-    headers: dict[str, str] = field(default_factory=dict)
-    with_session: bool = False
-
-
-TOOLGATE = Contender("toolgate", [BINARY], GUARDED)
-MODERN_BODY = TOOLGATE.body.replace(
-    b'"name"',
-    b'"_meta":{"progressToken":1,"io.modelcontextprotocol/protocolVersion":"2026-07-28",'
-    b'"io.modelcontextprotocol/clientCapabilities":{}},"name"',
-)
-MODERN_HEADERS = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": "tools/call", "Mcp-Name": "calculator"}
-EXPRESS = ["node", str(PEERS / "express.js")]
-UPSTREAM = {
-    "TOOLGATE__TOOLS__DISABLED": "*",
-    "TOOLGATE__SERVER__MCP_CONFIG": str(ROOT / "target/bench-upstream.json"),
-}
-GATEWAY = Contender("toolgate, to a stdio server", [BINARY], GUARDED | UPSTREAM)
-MCP_PROXY = ["node", str(PEERS / "node_modules/.bin/mcp-proxy"), "--host", "127.0.0.1", "--port", "{port}"]
-SERVERS = [
-    TOOLGATE,
-    Contender("toolgate, 2026-07-28", [BINARY], GUARDED, MODERN_BODY, MODERN_HEADERS),
-    Contender("bare rmcp", [str(ROOT / "target/release/examples/bare-rmcp")]),
-    Contender("Express, SDK defaults", EXPRESS, {"NODE_ENV": "production", "UNTUNED": "1"}),
-    Contender("Express, tuned", EXPRESS, {"NODE_ENV": "production"}),
-    Contender("Express, one session", EXPRESS, {"NODE_ENV": "production"}, with_session=True),
-    Contender("Python SDK", [sys.executable, str(PEERS / "python_sdk.py")]),
-    GATEWAY,
-    Contender(
-        "mcp-proxy, to the same", [*MCP_PROXY, "--server", "stream", "--no-eventStore", "--", *CHILD], with_session=True
-    ),
-]
+# The most CPU that a row may take, as a multiple of the first row of its group.
+MARKS = {"toolgate": 2.2, "toolgate, small result": 1.7, "toolgate, 1.3 MB": 5}
+MAX_MEGABYTES, MAX_START_MILLIS = 25, 15
 
 
 def pinned(command: list[str]) -> list[str]:
@@ -72,7 +36,7 @@ def load(server: Running, contender: Contender, seconds: int) -> dict[str, int]:
 
 
 def start(contender: Contender) -> AbstractContextManager[Running]:
-    return serving(pinned(contender.command), contender.environment, contender.with_session)
+    return serving(pinned(contender.command), contender.environment, contender.with_session, contender.files)
 
 
 def millis_to_start(contender: Contender) -> float:
@@ -87,28 +51,47 @@ def measure(server: Running, contender: Contender) -> list[float]:
     return [cpu_micros, run["calls"] * 1e6 / run["micros"], run["p50"] / 1e3, run["p99"] / 1e3]
 
 
-def side_by_side() -> None:
-    starts = [[millis_to_start(contender) for contender in SERVERS] for _ in range(STARTS)]
+def side_by_side(group: list[Contender], costs: dict[str, float]) -> list[str]:
+    """Prints a group's rows, adds their CPU to `costs`, and returns the marks that were missed."""
+    starts = [[millis_to_start(contender) for contender in group] for _ in range(STARTS)]
     with ExitStack() as stack:
-        running = [(stack.enter_context(start(contender)), contender) for contender in SERVERS]
+        running = [(stack.enter_context(start(contender)), contender) for contender in group]
         for server, contender in running:
-            load(server, contender, WARM_SECONDS)
+            load(server, contender, contender.warm_seconds)
         rounds = [[measure(server, contender) for server, contender in running] for _ in range(ROUNDS)]
         peaks = [server.megabytes() for server, _ in running]
 
-    print("| Server | Calls a second | CPU a call | Times toolgate's | p50 | p99 | Peak memory | Start |")
-    print("|---" * 8 + "|")
-    costs = {}
-    for at, contender in enumerate(SERVERS):
+    missed = []
+    for at, contender in enumerate(group):
         cpu, rate, p50, p99 = map(median, zip(*(results[at] for results in rounds), strict=True))
         low, times, high = quantiles(results[at][0] / results[0][0] for results in rounds)
+        ratio = f"{times:.2f} ({low:.2f} to {high:.2f})" if at else "1"
+        millis = median(millis[at] for millis in starts)
         costs[contender.name] = cpu
         print(
-            f"| {contender.name} | {rate:,.0f} | {cpu:,.0f} µs | {times:.2f} ({low:.2f} to {high:.2f}) | {p50:.1f} ms "
-            f"| {p99:.1f} ms | {peaks[at]:.0f} MB | {median(millis[at] for millis in starts):,.0f} ms |",
+            f"| {contender.name} | {rate:,.0f} | {cpu:,.0f} µs | {ratio} | {p50:.1f} ms | {p99:.1f} ms "
+            f"| {peaks[at]:.0f} MB | {millis:,.0f} ms |",
             flush=True,
         )
-    (ROOT / "target/benchmark.svg").write_text(chart.bars("CPU a call, in µs (less is better)", costs))
+        if times > MARKS.get(contender.name, times):
+            missed.append(f"{contender.name}: {times:.2f} times {group[0].name}, not {MARKS[contender.name]}")
+        if contender is TOOLGATE and (peaks[at] > MAX_MEGABYTES or millis > MAX_START_MILLIS):
+            missed.append(f"toolgate: over {MAX_MEGABYTES} MB or a start of {MAX_START_MILLIS} ms")
+    return missed
+
+
+def table(only_marks: bool) -> list[str]:
+    print("| Server | Calls a second | CPU a call | Ratio | p50 | p99 | Peak memory | Start |")
+    print("|---" * 8 + "|")
+    costs: dict[str, float] = {}
+    with serving([sys.executable, str(PEERS / "fixed.py")], {}) as upstream:
+        chosen = groups(upstream.port)
+        if only_marks:
+            chosen = [group[:2] for group in chosen if group[1:] and group[1].name in MARKS]
+        missed = [mark for group in chosen for mark in side_by_side(group, costs)]
+    calculators = {contender.name: costs[contender.name] for contender in chosen[0]}
+    (ROOT / "target/benchmark.svg").write_text(chart.bars("CPU a call, in µs (less is better)", calculators))
+    return missed
 
 
 def over_a_million_calls() -> None:
@@ -139,15 +122,22 @@ def added_latency() -> None:
     ):
         direct = median_millis(lambda: ours.recv(65536) if ours.send(TOOLGATE.body + b"\n") else b"")
     request = f"POST /mcp HTTP/1.1\r\nHost: localhost\r\n{HEADERS}Content-Length: {len(TOOLGATE.body)}\r\n\r\n".encode()
-    with start(GATEWAY) as server, socket.create_connection(("127.0.0.1", server.port)) as web:
+    with start(TO_CHILD) as server, socket.create_connection(("127.0.0.1", server.port)) as web:
         through = median_millis(lambda: web.recv(65536) if web.send(request + TOOLGATE.body) else b"")
     print(f"\nMedian stdio call: {direct:.2f} ms direct, {through:.2f} ms through toolgate")
 
 
-if __name__ == "__main__":
+def main() -> None:
+    only_marks = sys.argv[1:] == ["--marks"]
+    if sys.argv[1:] and not only_marks:
+        raise SystemExit(__doc__)
     os.sched_setaffinity(0, {LOAD_CORE})
-    with open(UPSTREAM["TOOLGATE__SERVER__MCP_CONFIG"], "w") as file:
-        json.dump({"mcpServers": {"child": {"command": CHILD[0], "args": CHILD[1:], "prefix": ""}}}, file)
-    side_by_side()
-    over_a_million_calls()
-    added_latency()
+    missed = table(only_marks)
+    if not only_marks:
+        over_a_million_calls()
+        added_latency()
+    if missed:
+        raise SystemExit("\n".join(["Missed:", *missed]))
+
+
+main()

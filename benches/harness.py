@@ -87,13 +87,23 @@ class Running:
 
 
 @contextmanager
-def serving(command: Sequence[str], environment: Mapping[str, str], with_session: bool = False) -> Iterator[Running]:
-    """Runs a server, with its log in a file, from its first right answer on. PORT and "{port}" give it its port."""
+def serving(
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    with_session: bool = False,
+    files: Mapping[str, str] | None = None,
+) -> Iterator[Running]:
+    """Runs a server in a folder with these files and its log, from its first right answer on.
+
+    PORT, and "{port}" in the command or a file, give it its port.
+    """
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
     full = {"PATH": os.environ["PATH"], "PORT": str(port), **environment}
     arguments = [part.replace("{port}", str(port)) for part in command]
     with tempfile.TemporaryDirectory() as folder, open(Path(folder) / "log", "w+") as log:
+        for name, text in (files or {}).items():
+            (Path(folder) / name).write_text(text.replace("{port}", str(port)))
         began = time.perf_counter()
         process = subprocess.Popen(arguments, env=full, cwd=folder, stdout=log, stderr=log, start_new_session=True)
         try:

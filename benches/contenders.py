@@ -1,0 +1,79 @@
+"""The rows of the benchmark: each server, its set-up and the request that it gets."""
+
+import json
+import sys
+from dataclasses import dataclass, field
+
+from harness import BINARY, GUARDED, ROOT, SUM, call
+
+PEERS = ROOT / "benches/peers"
+EXAMPLES = ROOT / "target/release/examples"
+
+
+@dataclass
+class Contender:
+    name: str
+    command: list[str]
+    environment: dict[str, str] = field(default_factory=dict)
+    body: bytes = call("calculator", SUM)
+    headers: dict[str, str] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+    with_session: bool = False
+    # A runtime that compiles as it goes needs longer.
+    warm_seconds: int = 1
+
+
+def toolgate(name: str, settings: str, body: bytes = call("calculator", SUM)) -> Contender:
+    return Contender(name, [BINARY, "--config", "settings.toml"], GUARDED, body, files={"settings.toml": settings})
+
+
+def nginx(name: str, upstream: int, body: bytes = call("calculator", SUM)) -> Contender:
+    settings = (PEERS / "nginx.conf").read_text().replace("{upstream}", str(upstream))
+    return Contender(name, ["nginx", "-p", ".", "-c", "nginx.conf"], body=body, files={"nginx.conf": settings})
+
+
+def forwarding(upstream: int, path: str) -> str:
+    return f'tools.disabled = ["*"]\nupstreams.fixed = {{ url = "http://127.0.0.1:{upstream}{path}", prefix = "" }}'
+
+
+TOOLGATE = Contender("toolgate", [BINARY], GUARDED)
+MODERN_BODY = TOOLGATE.body.replace(
+    b'"name"',
+    b'"_meta":{"progressToken":1,"io.modelcontextprotocol/protocolVersion":"2026-07-28",'
+    b'"io.modelcontextprotocol/clientCapabilities":{}},"name"',
+)
+MODERN_HEADERS = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": "tools/call", "Mcp-Name": "calculator"}
+RULE = '[[rules]]\ntools = ["calculator"]\npin = { operation = "add" }\nrequire = { a = { maximum = 50 } }'
+LIST = b'{"jsonrpc":"2.0","id":1,"method":"tools/list"}'
+REPORT = call("report", {})
+CHILD = [BINARY, "--transport", "stdio"]
+TO_CHILD = toolgate(
+    "toolgate, to a stdio server",
+    f'tools.disabled = ["*"]\n[upstreams.child]\ncommand = {json.dumps(BINARY)}\n'
+    f'args = {json.dumps(CHILD[1:])}\nprefix = ""',
+)
+EXPRESS = ["node", str(PEERS / "express.js")]
+PRODUCTION = {"NODE_ENV": "production"}
+MCP_PROXY = ["node", str(PEERS / "node_modules/.bin/mcp-proxy"), "--host", "127.0.0.1", "--port", "{port}"]
+MCP_PROXY += ["--server", "stream", "--no-eventStore", "--", *CHILD]
+
+
+def groups(upstream: int) -> list[list[Contender]]:
+    """Each row is compared with the first of its group. `upstream` is the port of peers/fixed.py."""
+    return [
+        [
+            Contender("bare axum", [str(EXAMPLES / "floor")]),
+            TOOLGATE,
+            Contender("toolgate, 2026-07-28", [BINARY], GUARDED, MODERN_BODY, MODERN_HEADERS),
+            toolgate("toolgate, under a rule", RULE),
+            Contender("bare rmcp", [str(EXAMPLES / "bare-rmcp")]),
+            Contender("Express, SDK defaults", EXPRESS, PRODUCTION | {"UNTUNED": "1"}, warm_seconds=8),
+            Contender("Express, tuned", EXPRESS, PRODUCTION, warm_seconds=8),
+            Contender("Express, one session", EXPRESS, PRODUCTION, with_session=True, warm_seconds=8),
+            Contender("Python SDK", [sys.executable, str(PEERS / "python_sdk.py")], warm_seconds=8),
+        ],
+        [nginx("nginx, small result", upstream), toolgate("toolgate, small result", forwarding(upstream, "/mcp"))],
+        [nginx("nginx, 1.3 MB", upstream, REPORT), toolgate("toolgate, 1.3 MB", forwarding(upstream, "/mcp"), REPORT)],
+        [TO_CHILD, Contender("mcp-proxy, to the same", MCP_PROXY, with_session=True, warm_seconds=8)],
+        [toolgate("toolgate, list of 10,000 tools", forwarding(upstream, "/many"), LIST)],
+    ]
