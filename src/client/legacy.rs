@@ -24,10 +24,9 @@ impl Legacy {
     pub async fn open(remote: &Remote, receiver: Arc<Receiver>) -> Result<Self, Error> {
         remote.check_hold()?;
         let remote = remote.for_new_session();
-        let accept_events =
-            |request: reqwest::RequestBuilder| request.header(header::ACCEPT, EVENT_STREAM);
+        let headers = http::one_header(header::ACCEPT, EVENT_STREAM);
         let response = remote
-            .send(Method::GET, remote.url.clone(), accept_events)
+            .send(Method::GET, remote.url.clone(), &headers, None)
             .await?;
         if !response.status().is_success() {
             return Err(http::refusal(response).await.0);
@@ -68,14 +67,15 @@ impl Legacy {
         {
             return Ok(());
         }
-        let with_body = |request: reqwest::RequestBuilder| {
-            request
-                .header(header::CONTENT_TYPE, JSON)
-                .body(message.body.clone())
-        };
+        let headers = http::one_header(header::CONTENT_TYPE, JSON);
         let response = self
             .remote
-            .send(Method::POST, self.endpoint.clone(), with_body)
+            .send(
+                Method::POST,
+                self.endpoint.clone(),
+                &headers,
+                Some(&message.body),
+            )
             .await?;
         if response.status() == 404 && !message.is_initialize {
             return Err(Error::Forgotten);

@@ -17,6 +17,7 @@ mod lists;
 mod outgoing;
 mod pages;
 mod pending;
+mod plain;
 mod remote;
 #[cfg(test)]
 pub mod scripted;

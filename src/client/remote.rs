@@ -4,6 +4,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response};
@@ -14,6 +15,7 @@ use url::Url;
 use super::Error;
 use super::cookies::Cookies;
 use super::http::asked_wait;
+use super::plain::PlainPool;
 use crate::auth::accounts::{Account, Bearer};
 use crate::outbound::{self, Connector};
 
@@ -25,6 +27,7 @@ pub struct Remote {
     pub url: Url,
     pub headers: HeaderMap,
     connector: Connector,
+    plain: Option<Arc<PlainPool>>,
     /// All sessions with the server wait together.
     hold: Arc<Mutex<Option<Hold>>>,
     cookies: Arc<Cookies>,
@@ -44,6 +47,7 @@ impl Remote {
     /// A server to which every request carries these headers.
     pub fn with_headers(url: Url, headers: HeaderMap) -> Self {
         Self {
+            plain: PlainPool::for_origin_of(&url).map(Arc::new),
             url,
             headers,
             connector: Connector::default(),
@@ -116,24 +120,35 @@ impl Remote {
     /// A request to `url`, with this server's headers and any token that is at hand.
     pub fn request(&self, method: Method, url: &Url) -> Result<RequestBuilder, Error> {
         let bearer = self.account.as_ref().and_then(|it| it.bearer_at_hand());
-        self.request_with(bearer, method, url)
+        let headers = self.headers_for(url, bearer, &HeaderMap::new())?;
+        Ok(self.builder(method, url)?.headers(headers))
     }
 
-    fn request_with(
+    fn builder(&self, method: Method, url: &Url) -> Result<RequestBuilder, Error> {
+        let client = self.connector.client(url).map_err(Error::Unreachable)?;
+        Ok(client.request(method, url.clone()))
+    }
+
+    fn headers_for(
         &self,
-        bearer: Option<Bearer>,
-        method: Method,
         url: &Url,
-    ) -> Result<RequestBuilder, Error> {
+        bearer: Option<Bearer>,
+        more: &HeaderMap,
+    ) -> Result<HeaderMap, Error> {
         let login = bearer.as_ref().map(|bearer| bearer.login);
         if *self.login.get_or_init(|| login) != login {
             return Err(Error::Forgotten);
         }
-        let client = self.connector.client(url).map_err(Error::Unreachable)?;
         let mut headers = self.headers.clone();
         self.cookies.add_to(&mut headers, url);
-        headers.extend(bearer.map(|bearer| (header::AUTHORIZATION, bearer.header)));
-        Ok(client.request(method, url.clone()).headers(headers))
+        if let Some(bearer) = bearer {
+            headers.insert(header::AUTHORIZATION, bearer.header);
+        }
+        if headers.is_empty() {
+            return Ok(more.clone());
+        }
+        headers.extend(more.clone());
+        Ok(headers)
     }
 
     /// Follows redirects within the origin, which alone may see the token.
@@ -141,13 +156,11 @@ impl Remote {
         &self,
         method: Method,
         mut url: Url,
-        finish: impl Fn(RequestBuilder) -> RequestBuilder,
+        more_headers: &HeaderMap,
+        body: Option<&Bytes>,
     ) -> Result<Response, Error> {
         for _ in 0..MAX_REDIRECTS {
-            let send = |bearer| {
-                let request = self.request_with(bearer, method.clone(), &url).map(&finish);
-                async move { Ok::<_, Error>(request?.send().await?) }
-            };
+            let send = |bearer| self.send_once(method.clone(), &url, bearer, more_headers, body);
             let response = match &self.account {
                 Some(account) => account.send(send).await?,
                 None => send(None).await?,
@@ -162,6 +175,27 @@ impl Remote {
             }
         }
         Err(Error::NotMcp("it redirects in a loop".into()))
+    }
+
+    async fn send_once(
+        &self,
+        method: Method,
+        url: &Url,
+        bearer: Option<Bearer>,
+        more_headers: &HeaderMap,
+        body: Option<&Bytes>,
+    ) -> Result<Response, Error> {
+        let headers = self.headers_for(url, bearer, more_headers)?;
+        if let Some(plain) = self.plain.as_ref().filter(|plain| plain.serves(url)) {
+            return plain
+                .send(method, url, headers, body.cloned().unwrap_or_default())
+                .await;
+        }
+        let mut request = self.builder(method, url)?.headers(headers);
+        if let Some(body) = body {
+            request = request.body(body.clone());
+        }
+        Ok(request.send().await?)
     }
 
     fn remember(&self, response: &Response) {

@@ -20,6 +20,7 @@ use crate::limits::Backoff;
 use crate::protocol::{Json, Message, Request, RequestId, headers, method};
 
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
+const ACCEPTS_EITHER: HeaderValue = HeaderValue::from_static("application/json, text/event-stream");
 /// A body that is still arriving is searched for complete messages only while it is this small.
 const SMALL_BODY_BYTES: usize = 64 << 10;
 const SHORTEST_RESUME_PAUSE: Duration = Duration::from_millis(50);
@@ -98,29 +99,18 @@ impl Streamable {
     }
 
     async fn post(&self, message: &Outgoing) -> Result<Response, Error> {
-        let mut headers = message.headers.clone();
-        headers.insert(
-            header::ACCEPT,
-            HeaderValue::from_static("application/json, text/event-stream"),
-        );
-        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(JSON));
-        self.request(Method::POST, headers, Some(&message.body))
-            .await
-    }
-
-    async fn request(
-        &self,
-        method: Method,
-        more: HeaderMap,
-        body: Option<&Bytes>,
-    ) -> Result<Response, Error> {
         let Session { url, mut headers } = self.session.lock().clone();
-        headers.extend(more);
-        let finish = |request: reqwest::RequestBuilder| match body {
-            Some(body) => request.headers(headers.clone()).body(body.clone()),
-            None => request.headers(headers.clone()),
-        };
-        self.remote.send(method, url, finish).await
+        if !message.headers.is_empty() {
+            headers.extend(message.headers.clone());
+        }
+        headers.insert(header::ACCEPT, ACCEPTS_EITHER);
+        headers.insert(
+            header::CONTENT_TYPE,
+            const { HeaderValue::from_static(JSON) },
+        );
+        self.remote
+            .send(Method::POST, url, &headers, Some(&message.body))
+            .await
     }
 
     fn remember(&self, message: &Outgoing, response: &Response) {
@@ -248,11 +238,11 @@ impl Streamable {
 
     async fn open_stream(&self, position: &Position) -> Result<Response, Error> {
         self.remote.check_hold()?;
-        let mut headers =
-            HeaderMap::from_iter([(header::ACCEPT, HeaderValue::from_static(EVENT_STREAM))]);
+        let Session { url, mut headers } = self.session.lock().clone();
+        headers.insert(header::ACCEPT, HeaderValue::from_static(EVENT_STREAM));
         let last_id = position.last_id.as_deref().and_then(|id| id.parse().ok());
         headers.extend(last_id.map(|id| (LAST_EVENT_ID, id)));
-        let response = self.request(Method::GET, headers, None).await?;
+        let response = self.remote.send(Method::GET, url, &headers, None).await?;
         if !response.status().is_success() {
             return Err(http::refusal(response).await.0);
         }

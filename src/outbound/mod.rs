@@ -15,14 +15,17 @@ use url::Url;
 use crate::settings::is_loopback;
 
 pub const USER_AGENT: &str = concat!("toolgate/", env!("CARGO_PKG_VERSION"));
+pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// For each origin.
+pub const MAX_IDLE_CONNECTIONS: usize = 32;
 
 /// Redirects are off: reqwest would carry a header such as `X-API-KEY` to another host.
 pub fn builder() -> ClientBuilder {
     Client::builder()
         .user_agent(USER_AGENT)
         .redirect(redirect::Policy::none())
-        .connect_timeout(Duration::from_secs(10))
-        .pool_max_idle_per_host(32)
+        .connect_timeout(CONNECT_TIMEOUT)
+        .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
         // A reply that waits for memory must neither take much meanwhile, nor use up the window of
         // the connection that it shares.
         .http2_initial_stream_window_size(128 << 10)

@@ -36,7 +36,7 @@ pub fn whole(bytes: &Bytes) -> Result<Json, String> {
 }
 
 pub fn leading(bytes: &Bytes) -> (Vec<Json>, usize) {
-    let text = match std::str::from_utf8(bytes) {
+    let text = match simdutf8::basic::from_utf8(bytes) {
         Ok(text) => text,
         Err(_) => bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()),
     };
