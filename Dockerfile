@@ -1,5 +1,8 @@
+# The target `minimal`, which is the default, holds only toolgate. `full` can also run servers with npx and uvx.
 ARG BUILD_IMAGE=docker.io/library/rust:1.95-slim-bookworm
 ARG RUN_IMAGE=gcr.io/distroless/cc-debian12:nonroot
+ARG NODE_IMAGE=docker.io/library/node:22-bookworm-slim
+ARG UV_IMAGE=ghcr.io/astral-sh/uv:0.13
 
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /build
@@ -9,7 +12,26 @@ RUN mkdir src && echo 'fn main() {}' > src/main.rs && cargo build --release --lo
 COPY src src
 RUN touch src/main.rs && cargo build --release --locked && mkdir /state
 
-FROM ${RUN_IMAGE}
+FROM ${UV_IMAGE} AS uv
+
+FROM ${NODE_IMAGE} AS full
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates git python3 \
+    && rm -r /var/lib/apt/lists \
+    && groupadd --gid 65532 nonroot \
+    && useradd --uid 65532 --gid 65532 --no-log-init --home-dir /state nonroot
+COPY --from=uv /uv /uvx /usr/local/bin/
+COPY --from=build /build/target/release/toolgate /usr/local/bin/toolgate
+COPY --from=build --chown=65532:65532 /state /state
+WORKDIR /app
+USER 65532:65532
+# npx and uvx keep their downloads under HOME, so a volume at /state spares the next start from repeating them.
+ENV TOOLGATE__SERVER__HOST=0.0.0.0 XDG_STATE_HOME=/state HOME=/state
+EXPOSE 8000
+HEALTHCHECK --interval=10s --timeout=5s --start-period=5s CMD ["toolgate", "health"]
+ENTRYPOINT ["toolgate"]
+
+FROM ${RUN_IMAGE} AS minimal
 COPY --from=build /build/target/release/toolgate /usr/local/bin/toolgate
 # A new volume that is mounted here takes this owner.
 COPY --from=build --chown=65532:65532 /state /state

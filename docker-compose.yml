@@ -3,10 +3,13 @@
 # and PostgreSQL. Give those a TOOLGATE__SERVER__STATE_SECRET and a TOOLGATE__STORE__SECRET in .env.
 services:
   gateway: &gateway
-    build: .
+    build:
+      context: .
+      target: ${IMAGE_TARGET:-minimal}
     init: true
     restart: unless-stopped
     read_only: true
+    tmpfs: [/tmp]
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     env_file:

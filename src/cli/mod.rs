@@ -112,7 +112,7 @@ impl Cli {
 
         // With one core there is nobody to share work with, and the simpler scheduler costs less.
         let mut builder = match std::thread::available_parallelism().map(usize::from) {
-            Ok(1) => tokio::runtime::Builder::new_current_thread(),
+            Ok(1) if serves => tokio::runtime::Builder::new_current_thread(),
             _ => tokio::runtime::Builder::new_multi_thread(),
         };
         let runtime = builder.enable_all().build()?;

@@ -109,7 +109,7 @@ impl<'a> Gathering<'a> {
         let via = self.via;
         let room = self.room.get_or_insert_with(|| {
             let allowance = match via.and_then(|id| cause_of(receiver, id)) {
-                Some(cause) => cause.allowance,
+                Some(cause) => cause.allowance.clone(),
                 None => receiver.memory.allowance(&receiver.holder),
             };
             Room {
@@ -131,11 +131,15 @@ impl<'a> Gathering<'a> {
             }
             return true;
         }
-        let text = String::from_utf8(self.bytes)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+        let text = match simdutf8::basic::from_utf8(&self.bytes) {
+            Ok(_) => self.bytes,
+            Err(_) => String::from_utf8_lossy(&self.bytes)
+                .into_owned()
+                .into_bytes(),
+        };
         let length = text.len();
         let bytes = match &self.room {
-            Some(room) => room.reservation.clone().attach(text.into()),
+            Some(room) => room.reservation.clone().attach(text),
             None => text.into(),
         };
         let messages = if length < SLOW_TO_PARSE {
@@ -159,7 +163,7 @@ impl<'a> Gathering<'a> {
     }
 }
 
-fn cause_of(receiver: &Receiver, id: i64) -> Option<Cause> {
+fn cause_of(receiver: &Receiver, id: i64) -> Option<Arc<Cause>> {
     match receiver.pending.purpose(id)? {
         Purpose::Call(cause) => Some(cause),
         Purpose::Own | Purpose::Subscription(_) => None,

@@ -115,25 +115,29 @@ impl Receiver {
     /// Takes a message or a batch, which came on the stream of request `via` if that is known.
     pub fn receive(&self, json: Json, via: Option<i64>) {
         self.pending.note_life();
-        let members = if json.is_array() {
-            json.into_array()
-        } else {
-            Some(vec![json])
+        let (batch, single) = match json.is_array() {
+            true => (json.into_array(), None),
+            false => (None, Some(json)),
         };
-        let messages = members
+        let messages = batch
             .into_iter()
             .flatten()
+            .chain(single)
             .filter_map(Json::into_object)
             .flat_map(Message::read);
         for message in messages {
             match message {
-                Message::Reply(Some(id), answer) => our_id(&id)
-                    .into_iter()
-                    .for_each(|id| self.take_reply(id, answer.clone())),
+                Message::Reply(Some(id), answer) => {
+                    if let Some(id) = our_id(&id) {
+                        self.take_reply(id, answer);
+                    }
+                }
                 // An error with no id is about the request whose reply it is.
-                Message::Reply(None, Err(error)) => via
-                    .into_iter()
-                    .for_each(|id| self.take_reply(id, Err(error.clone()))),
+                Message::Reply(None, Err(error)) => {
+                    if let Some(id) = via {
+                        self.take_reply(id, Err(error));
+                    }
+                }
                 Message::Reply(None, Ok(_)) => {}
                 Message::Notification(notification) => self.take_notification(notification, via),
                 Message::Request(id, question) => self.take_question(id, question, via),

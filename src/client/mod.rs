@@ -99,8 +99,12 @@ impl Client {
         cause: &Cause,
         param_headers: &HeaderMap,
     ) -> Result<Json, Error> {
-        self.exchange(request, Purpose::Call(cause.clone()), param_headers.clone())
-            .await
+        self.exchange(
+            request,
+            Purpose::Call(Arc::new(cause.clone())),
+            param_headers.clone(),
+        )
+        .await
     }
 
     /// Holds a `subscriptions/listen` open, and passes its notifications to `listener`.

@@ -64,7 +64,7 @@ pub enum Origin {
 #[derive(Clone)]
 pub enum Purpose {
     Own,
-    Call(Cause),
+    Call(Arc<Cause>),
     Subscription(Arc<dyn Downstream>),
 }
 

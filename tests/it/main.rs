@@ -38,6 +38,7 @@ mod oddities;
 mod openapi;
 mod overload;
 mod patterns;
+mod plain_http;
 mod questions;
 mod refusals;
 mod reload;

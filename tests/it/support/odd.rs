@@ -1,5 +1,6 @@
 //! An MCP server over HTTP that answers in the usual way, but for what a test makes it do.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use axum::http::{HeaderMap, Method, StatusCode};
@@ -50,6 +51,7 @@ impl Seen {
 
 pub struct OddServer {
     seen: Arc<Mutex<Vec<Seen>>>,
+    pub address: SocketAddr,
     pub settings: String,
 }
 
@@ -74,7 +76,11 @@ impl OddServer {
         };
         tokio::spawn(axum::serve(listener, Router::new().fallback(handle)).into_future());
         let settings = format!("[upstreams.u]\nurl = 'http://{address}/mcp'\n");
-        Self { seen, settings }
+        Self {
+            seen,
+            address,
+            settings,
+        }
     }
 
     /// A gateway with this server as the upstream `u`.
