@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use model::Model;
 use serde::Serialize;
 use serde_json::{Value, json};
-pub use source::{ToolSource, result_text};
+pub use source::{ACTING_AS_A_KEY, ToolSource, result_text};
 use tools::OfferedTools;
 
 use crate::llm;

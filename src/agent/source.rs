@@ -16,6 +16,9 @@ use crate::protocol::{Downstream, Json, Object, Request, Silent, meta, method};
 use crate::sources::RequestContext;
 use crate::telemetry::{Outcome, Record};
 
+/// The audit names this client when the operator has called with `--as`.
+pub const ACTING_AS_A_KEY: &str = "toolgate --as";
+
 /// The tools of a command or of the agent.
 pub enum ToolSource {
     Server {
@@ -96,6 +99,9 @@ impl ToolSource {
                     None => Record::new("command", None),
                 };
                 record.set_method(method::CALL_TOOL, Some(name));
+                if request.is_none() && caller.name != Caller::local().name {
+                    record.set_client_name(ACTING_AS_A_KEY.into());
+                }
                 record.start_span(&call);
                 if request.is_some()
                     && let Err(exceeded) = gateway

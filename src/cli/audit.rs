@@ -10,6 +10,7 @@ use anyhow::{Result, anyhow};
 
 use super::setup::{Setup, usage};
 use super::terminal::{clean, note};
+use crate::agent::ACTING_AS_A_KEY;
 use crate::audit::{Archive, Filter, SearchError, UNKNOWN};
 use crate::protocol::{Json, Object};
 use crate::store::{AuditKey, AuditQuery, FoundRow, Order, Store, StoreError};
@@ -75,6 +76,9 @@ async fn print_history(store: &Arc<Store>, args: &Args, last_change: i64) -> Res
         let rows = store.search_audit(&query, order, ROWS_AT_ONCE).await?;
         let unchanged = rows.iter().filter(|row| row.change_number <= last_change);
         print(unchanged, args)?;
+        if rows.is_empty() && after.is_none() && !args.follow {
+            note("No record matches. A filter takes a whole name, or a pattern such as '*write*'.");
+        }
         after = rows.last().map(|row| row.key);
         if rows.len() < ROWS_AT_ONCE {
             return Ok(());
@@ -167,9 +171,12 @@ fn summary(record: &Object) -> String {
         .find_map(column);
     let millis = record.read::<f64>("duration_ms");
     let arguments = record.get("arguments").filter(|it| !it.is_null());
+    // A client may give itself any name, but it has an address.
+    let is_operators = record.says("client", ACTING_AS_A_KEY) && !record.has("address");
     let columns = [
         column("time"),
         column("caller"),
+        is_operators.then(|| format!("({ACTING_AS_A_KEY})")),
         column("event"),
         subject,
         column("outcome"),

@@ -15,6 +15,7 @@ use super::setup::{Setup, usage};
 use super::terminal::{clean, note, print, print_json};
 use crate::agent::{ToolSource, result_text};
 use crate::protocol::{Downstream, Request, method};
+use crate::settings::is_plain_name;
 use crate::text::excerpt;
 
 /// A quick call shows no spinner.
@@ -93,7 +94,13 @@ fn warn_of_unknown(arguments: &JsonObject, schema: &Value, tool: &str) {
     let Some(known) = schema["properties"].as_object().filter(|_| !takes_others) else {
         return;
     };
-    for name in arguments.keys().filter(|name| !known.contains_key(*name)) {
+    // An API's `filter[name]` is listed as `filter_name`, and both spellings work.
+    let letters = |name: &str| name.replace(|letter: char| !letter.is_alphanumeric(), "");
+    let is_respelled = |name: &str| {
+        !is_plain_name(name) && known.keys().any(|listed| letters(listed) == letters(name))
+    };
+    let is_unknown = |name: &&String| !known.contains_key(*name) && !is_respelled(name);
+    for name in arguments.keys().filter(is_unknown) {
         note(format_args!("Warning: {tool} has no argument named {name}"));
     }
 }

@@ -110,12 +110,9 @@ impl Cli {
             traces::start(&setup)?;
         }
 
-        // With one core there is nobody to share work with, and the simpler scheduler costs less.
-        let mut builder = match std::thread::available_parallelism().map(usize::from) {
-            Ok(1) if serves => tokio::runtime::Builder::new_current_thread(),
-            _ => tokio::runtime::Builder::new_multi_thread(),
-        };
-        let runtime = builder.enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .enable_all()
+            .build()?;
         let command = self.command.unwrap_or(Command::Serve(self.listen));
         let outcome = runtime.block_on(command.run(setup));
         runtime.shutdown_timeout(std::time::Duration::from_millis(200));

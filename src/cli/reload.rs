@@ -46,6 +46,9 @@ pub(super) async fn run(location: Location, args: Args) -> Result<ExitCode> {
 
     match status {
         StatusCode::OK if reply["status"] == "reloaded" => {}
+        StatusCode::UNPROCESSABLE_ENTITY if said.contains("the variable") => bail!(
+            "{said}\nThe server does not see this shell's variables. Put a new one in its .env."
+        ),
         StatusCode::UNPROCESSABLE_ENTITY => bail!("{said}"),
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => bail!(
             "The settings were not taken. {said}\nGive --token an admin's token that the server \

@@ -5,7 +5,7 @@
 //! of what a forwarded call costs. So these requests go straight to hyper.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Once, Weak};
 use std::time::{Duration, Instant};
 
 use axum::http::{self, HeaderMap, HeaderValue, Method, Uri, header};
@@ -17,6 +17,7 @@ use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::proxy::matcher::Matcher;
 use parking_lot::Mutex;
 use reqwest::{Body, Response, ResponseBuilderExt};
+use tokio::time::{sleep, timeout};
 use tower::{ServiceExt, service_fn};
 use tower_http::decompression::Decompression;
 use url::{Position, Url};
@@ -27,6 +28,7 @@ use crate::outbound::{CONNECT_TIMEOUT, MAX_IDLE_CONNECTIONS, USER_AGENT, cause};
 use crate::settings::is_loopback;
 
 const MAX_IDLE_TIME: Duration = Duration::from_secs(90);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(15);
 const KEEPALIVE_INTERVAL: Duration = Duration::from_secs(15);
 const KEEPALIVE_PROBES: u32 = 3;
 
@@ -39,10 +41,11 @@ pub struct PlainPool {
     host: HeaderValue,
     /// Each has the time at which it was last used. The oldest is first.
     idle: Mutex<VecDeque<(Connection, Instant)>>,
+    sweeper: Once,
 }
 
 impl PlainPool {
-    /// Returns a pool for this URL's origin, unless that needs TLS, a proxy or a password.
+    /// Returns a pool for this URL's origin, unless that needs TLS or a proxy. The URL has no password.
     pub fn for_origin_of(url: &Url) -> Option<Self> {
         let origin = &url[..Position::BeforePath];
         let host = origin.strip_prefix("http://")?;
@@ -50,10 +53,11 @@ impl PlainPool {
             || Matcher::from_system()
                 .intercept(&origin.parse().ok()?)
                 .is_none();
-        (is_direct && !host.contains('@')).then_some(Self {
+        is_direct.then_some(Self {
             origin: origin.into(),
             host: host.parse().ok()?,
             idle: Mutex::default(),
+            sweeper: Once::new(),
         })
     }
 
@@ -135,36 +139,53 @@ impl PlainPool {
     /// A connection that is closed, or whose last response was not read to its end, is not ready.
     fn take_idle(&self) -> Option<Connection> {
         let mut idle = self.idle.lock();
-        while idle
-            .pop_front_if(|(_, since)| since.elapsed() > MAX_IDLE_TIME)
-            .is_some()
-        {}
         let newest = idle
             .iter()
             .rposition(|(connection, _)| connection.is_ready())?;
         idle.remove(newest).map(|(connection, _)| connection)
     }
 
-    async fn connect(&self) -> Result<Connection, Error> {
-        let mut connector = HttpConnector::new();
-        connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
-        connector.set_nodelay(true);
-        connector.set_keepalive(Some(KEEPALIVE_INTERVAL));
-        connector.set_keepalive_interval(Some(KEEPALIVE_INTERVAL));
-        connector.set_keepalive_retries(Some(KEEPALIVE_PROBES));
+    async fn connect(self: &Arc<Self>) -> Result<Connection, Error> {
         let origin: Uri = self
             .origin
             .parse()
             .map_err(|error| cannot_connect(&error))?;
-        let socket = connector
-            .oneshot(origin)
+        // The connector's own time limit leaves out the lookup of the name.
+        let socket = timeout(CONNECT_TIMEOUT, connector().oneshot(origin))
             .await
+            .map_err(|_| Error::Unreachable("cannot connect: it timed out".into()))?
             .map_err(|error| cannot_connect(&error))?;
         let (connection, driver) = http1::handshake(socket)
             .await
             .map_err(|error| cannot_connect(&error))?;
         tokio::spawn(driver);
+        self.sweeper
+            .call_once(|| drop(tokio::spawn(close_unused(Arc::downgrade(self)))));
         Ok(connection)
+    }
+}
+
+/// Its sockets notice within a minute that a server has vanished.
+fn connector() -> HttpConnector {
+    let mut connector = HttpConnector::new();
+    connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
+    connector.set_nodelay(true);
+    connector.set_keepalive(Some(KEEPALIVE_INTERVAL));
+    connector.set_keepalive_interval(Some(KEEPALIVE_INTERVAL));
+    connector.set_keepalive_retries(Some(KEEPALIVE_PROBES));
+    #[cfg(target_os = "linux")]
+    connector.set_tcp_user_timeout(Some(2 * KEEPALIVE_INTERVAL));
+    connector
+}
+
+/// Closes the connections that have been idle for too long, until the pool is gone.
+async fn close_unused(pool: Weak<PlainPool>) {
+    loop {
+        sleep(SWEEP_INTERVAL).await;
+        let Some(pool) = pool.upgrade() else { return };
+        pool.idle
+            .lock()
+            .retain(|(_, since)| since.elapsed() < MAX_IDLE_TIME);
     }
 }
 
@@ -190,14 +211,13 @@ impl Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
+        let Some(connection) = self.connection.take().filter(|it| !it.is_closed()) else {
+            return;
+        };
         let mut idle = self.pool.idle.lock();
         if idle.len() == MAX_IDLE_CONNECTIONS {
             idle.pop_front();
         }
-        idle.extend(
-            self.connection
-                .take()
-                .map(|connection| (connection, Instant::now())),
-        );
+        idle.push_back((connection, Instant::now()));
     }
 }

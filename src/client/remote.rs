@@ -4,8 +4,10 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Method, RequestBuilder, Response};
 use rustls::pki_types::CertificateDer;
@@ -45,7 +47,11 @@ struct Hold {
 
 impl Remote {
     /// A server to which every request carries these headers.
-    pub fn with_headers(url: Url, headers: HeaderMap) -> Self {
+    pub fn with_headers(mut url: Url, mut headers: HeaderMap) -> Self {
+        // A response's URL has no password, and later requests go to that.
+        if let Some(basic) = take_password(&mut url) {
+            headers.entry(header::AUTHORIZATION).or_insert(basic);
+        }
         Self {
             plain: PlainPool::for_origin_of(&url).map(Arc::new),
             url,
@@ -69,7 +75,9 @@ impl Remote {
             account,
             ..self.for_new_session()
         };
-        remote.headers.extend(headers.iter().cloned());
+        for (name, value) in headers {
+            remote.headers.insert(name, value.clone());
+        }
         remote
     }
 
@@ -207,4 +215,15 @@ impl Remote {
             });
         }
     }
+}
+
+/// Takes the user and the password out of a URL, and returns them as a header's value.
+fn take_password(url: &mut Url) -> Option<HeaderValue> {
+    if url.username().is_empty() && url.password().is_none() {
+        return None;
+    }
+    let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+    let encoded = BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&pair)));
+    url.set_username("").and(url.set_password(None)).ok()?;
+    HeaderValue::try_from(format!("Basic {encoded}")).ok()
 }

@@ -24,16 +24,29 @@ pub fn read<T: DeserializeOwned>(mut tree: Value) -> Result<T, Vec<String>> {
             Ok(value) if mistakes.is_empty() => return Ok(value),
             Ok(_) => return Err(mistakes),
             Err(error) => {
-                let message = error
-                    .inner()
-                    .to_string()
-                    .replace("unknown field", "unknown setting");
+                let message = in_our_words(&error.inner().to_string());
                 mistakes.push(format!("{}: {message}", error.path()));
                 if remove(&mut tree, error.path()).is_none() {
                     return Err(mistakes);
                 }
             }
         }
+    }
+}
+
+/// serde lists every known key after an unknown one. If one of them is close, only that is named.
+fn in_our_words(message: &str) -> String {
+    let Some(rest) = message.strip_prefix("unknown field") else {
+        return message.into();
+    };
+    let mut keys = rest.split('`').skip(1).step_by(2);
+    let written = keys.next().unwrap_or_default();
+    let distance = |known: &&str| strsim::damerau_levenshtein(written, known);
+    match keys.min_by_key(distance) {
+        Some(known) if distance(&known) <= written.len().div_ceil(4) => {
+            format!("unknown setting `{written}`. Did you mean `{known}`?")
+        }
+        _ => format!("unknown setting{rest}"),
     }
 }
 
@@ -128,6 +141,10 @@ impl<'de> Deserializer<'de> for Lenient {
                 .filter(|item| !item.is_empty())
                 .map(Value::from)
                 .collect(),
+            Value::Object(_) => {
+                let message = "expected a list. A list of tables has double brackets: [[rules]]";
+                return Err(Error::custom(message));
+            }
             _ => return Err(Error::custom("expected a list")),
         };
         visitor.visit_seq(SeqDeserializer::new(items.into_iter().map(Lenient)))

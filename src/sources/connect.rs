@@ -174,6 +174,16 @@ impl Connect {
     }
 }
 
+/// Only a server that is reached over HTTP can make a link.
+fn advice_without_a_link(upstream: &str, caller: &Caller) -> String {
+    if caller.name == Caller::local().name {
+        let word = shlex::try_quote(upstream).unwrap_or(upstream.into());
+        format!("Run `toolgate login {word}`")
+    } else {
+        "Connect it on the console's Accounts page".into()
+    }
+}
+
 fn invitation(link: &str) -> String {
     let minutes = Attempt::LIFETIME.as_secs() / 60;
     format!(
@@ -240,10 +250,12 @@ impl Source for Connect {
             return self.upstream.obstacle(context);
         }
         let name = &self.name;
+        let advice = match context.caller.http {
+            Some(_) => format!("Call {}__connect", portable_name(name)),
+            None => advice_without_a_link(name, &context.caller),
+        };
         let message = format!(
-            "Upstream {name} cannot be used: it needs you to connect your account. Call \
-             {}__connect",
-            portable_name(name)
+            "Upstream {name} cannot be used: it needs you to connect your account. {advice}"
         );
         Some(Failure::Told(NEEDS_LOGIN, message))
     }

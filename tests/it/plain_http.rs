@@ -100,17 +100,18 @@ async fn a_compressed_reply_is_read() {
 }
 
 #[tokio::test]
-async fn a_password_in_the_url_becomes_a_header() {
+async fn a_password_in_the_url_is_sent_with_every_request() {
     let server = OddServer::start(|_| None).await;
     call_once(
-        &gateway_to(&format!("http://a:b@{}/mcp", server.address))
+        &gateway_to(&format!("http://a:b%40@{}/mcp", server.address))
             .start()
             .await,
     )
     .await;
-    let call = &server.seen("tools/call")[0];
-    assert_eq!(call.header("authorization"), "Basic YTpi");
-    assert_eq!(call.header("host"), server.address.to_string());
+    for request in server.all_seen() {
+        assert_eq!(request.header("authorization"), "Basic YTpiQA==");
+        assert_eq!(request.header("host"), server.address.to_string());
+    }
 }
 
 #[tokio::test]
@@ -127,4 +128,19 @@ async fn the_proxy_is_used_for_another_machine_and_not_for_this_one() {
         .env("HTTP_PROXY", &proxy_url);
     call_once(&near.start().await).await;
     assert_eq!(proxy.seen("tools/call").len(), 1);
+}
+
+#[tokio::test]
+async fn a_callers_own_header_replaces_the_password() {
+    let server = OddServer::start(|_| None).await;
+    let settings = format!(
+        "[upstreams.u]\nurl = 'http://a:b@{}/mcp'\nheaders.Authorization = 'Bearer ${{caller.name}}'",
+        server.address
+    );
+    call_once(&Setup::new().with_token().config(settings).start().await).await;
+    let call = &server.seen("tools/call")[0];
+    assert_eq!(
+        Vec::from_iter(call.headers.get_all("authorization")),
+        ["Bearer default"]
+    );
 }

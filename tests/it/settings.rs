@@ -170,3 +170,12 @@ async fn a_callers_value_without_its_dollar_is_reported() {
     );
     assert_eq!(warnings.matches("with no $").count(), 2, "{warnings}");
 }
+
+#[tokio::test]
+async fn a_mistyped_key_is_told_its_spelling() {
+    let settings = "server = { prot = 1, colour = 1 }\n[rules]\ntools = ['chat']";
+    let told = mistakes(Setup::new().config(settings)).await;
+    assert_has(&told, "unknown setting `prot`. Did you mean `port`?");
+    assert_has(&told, "unknown setting `colour`, expected one of `host`");
+    assert_has(&told, "[[rules]]");
+}

@@ -189,3 +189,19 @@ async fn a_refused_call_tool_is_recorded_as_the_call_that_it_held() {
     );
     assert_eq!(record["arguments"], json!({ "text": "a" }));
 }
+
+#[tokio::test]
+async fn a_call_that_the_operator_makes_as_a_key_says_so() {
+    let settings = "audit.enabled = true\nstore.url = 'sqlite:store.db'\n\
+                    keys.ana = { token = 'a', tools = ['*'] }";
+    let setup = Setup::new().config(settings);
+    setup
+        .run(&["call", "chat", "message=a", "--as", "key:ana"])
+        .await;
+    setup.run(&["call", "chat", "message=b"]).await;
+    let printed = setup.run(&["audit"]).await.stdout;
+    assert_has(&printed, "key:ana  (toolgate --as)  tools/call");
+    assert_has(&printed, "local  tools/call");
+    let nothing = setup.run(&["audit", "--tool", "cha"]).await;
+    assert_has(nothing.stderr, "No record matches");
+}
