@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use crate::protocol::Json;
 use crate::protocol::json::{Token, tokens};
-use crate::settings::{Patterns, matches, scrub};
+use crate::settings::{Patterns, fold_name, matches, scrub};
 
 const REDACTED: &str = "(redacted)";
 const MAX_TEXT_BYTES: usize = 4096;
@@ -50,13 +50,13 @@ impl Redactor {
     /// For the names that these patterns match.
     pub fn new(patterns: &Patterns) -> Self {
         Self {
-            included: patterns.included().map(fold).collect(),
-            excluded: patterns.excluded().map(fold).collect(),
+            included: patterns.included().map(fold_name).collect(),
+            excluded: patterns.excluded().map(fold_name).collect(),
         }
     }
 
     fn hides(&self, name: &str) -> bool {
-        let name = fold(name);
+        let name = fold_name(name);
         let is_match = |pattern: &String| matches(pattern, &name);
         self.included.iter().any(is_match) && !self.excluded.iter().any(is_match)
     }
@@ -202,12 +202,6 @@ impl Pass<'_> {
             self.found_values.push(value.into());
         }
     }
-}
-
-/// `apiKey`, `API-KEY` and `api_key` are one name.
-fn fold(name: &str) -> String {
-    let name = name.to_uppercase().to_lowercase();
-    name.replace(['_', '-', ' '], "")
 }
 
 fn quoted(text: &str) -> String {

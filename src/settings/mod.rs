@@ -35,7 +35,7 @@ mod view;
 
 pub use access::{Auth, Key, OAuth, Scope, Vars, is_plain_name};
 pub use api::{Api, DocumentPlace};
-pub use audit::Audit;
+pub use audit::{Audit, fold_name};
 pub use caller_text::{CallerField, CallerText};
 pub use declared::{
     Argument, Arguments, BodyPlan, Command, Declaration, JsonTemplate, RequestPlan,

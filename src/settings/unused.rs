@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    CallerField, Discovery, Files, Launch, Patterns, Secret, Server, Settings, Transport,
+    Audit, CallerField, Discovery, Files, Launch, Patterns, Secret, Server, Settings, Transport,
     UrlTransport, matches,
 };
 
@@ -22,14 +22,9 @@ pub fn warnings(settings: &Settings) -> Vec<String> {
     check_rules(settings, &mut warnings);
     check_views(settings, &mut warnings);
     check_replicas(&settings.server, &mut warnings);
+    check_audit(&settings.audit, &mut warnings);
     if settings.console.chat && !settings.console.enabled {
         warnings.push("console.chat has no effect while console.enabled is false".into());
-    }
-    if settings.audit.results && !settings.audit.enabled {
-        warnings.push("audit.results has no effect while audit.enabled is false".into());
-    }
-    if settings.audit.redact.only_excludes() {
-        warnings.push("audit.redact only leaves names out, so it redacts nothing".into());
     }
     if settings.files.roots != Files::default().roots {
         for root in settings.files.roots.iter().filter(|root| !root.is_dir()) {
@@ -289,6 +284,22 @@ fn check_views(settings: &Settings, warnings: &mut Vec<String>) {
         && (!embeddings.model.is_empty() || embeddings.api_key.get().is_some())
     {
         warnings.push("embeddings has no effect without its base_url".into());
+    }
+}
+
+fn check_audit(audit: &Audit, warnings: &mut Vec<String>) {
+    if audit.results && !audit.enabled {
+        warnings.push("audit.results has no effect while audit.enabled is false".into());
+    }
+    let forgotten = audit.forgotten_defaults();
+    if audit.redact.only_excludes() {
+        warnings.push("audit.redact only leaves names out, so it redacts nothing".into());
+    } else if !forgotten.is_empty() {
+        warnings.push(format!(
+            "audit.redact replaces the default list, so values under these names are recorded: {}. \
+             Add each to the list, with a ! in front if you want it recorded",
+            forgotten.join(", ")
+        ));
     }
 }
 

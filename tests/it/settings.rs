@@ -179,3 +179,18 @@ async fn a_mistyped_key_is_told_its_spelling() {
     assert_has(&told, "unknown setting `colour`, expected one of `host`");
     assert_has(&told, "[[rules]]");
 }
+
+#[tokio::test]
+async fn a_redact_list_that_drops_a_default_name_is_reported() {
+    let warnings_for = async |list: &str| {
+        let setup = Setup::new().config(format!("audit.redact = {list}"));
+        setup.run(&["check"]).await.stderr
+    };
+    assert_has(
+        &warnings_for("['pin_code', '*Token*', '*apiKey*', '!*secret*']").await,
+        "are recorded: *password*, authorization. Add",
+    );
+    assert_has(&warnings_for("['!max_tokens']").await, "redacts nothing");
+    let quiet = warnings_for("['*']").await;
+    assert!(!quiet.contains("audit.redact"), "{quiet}");
+}
