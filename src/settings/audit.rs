@@ -37,7 +37,7 @@ impl Audit {
     /// Returns the default patterns that `redact` neither covers nor leaves out with a `!`.
     pub(super) fn forgotten_defaults(&self) -> Vec<&'static str> {
         let is_mentioned = |usual: &str| {
-            let name = fold_name(usual.trim_matches('*'));
+            let name = fold_name(usual);
             let mut patterns = self.redact.included().chain(self.redact.excluded());
             patterns.any(|pattern| matches(&fold_name(pattern), &name))
         };

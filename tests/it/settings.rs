@@ -190,6 +190,7 @@ async fn a_redact_list_that_drops_a_default_name_is_reported() {
         &warnings_for("['pin_code', '*Token*', '*apiKey*', '!*secret*']").await,
         "are recorded: *password*, authorization. Add",
     );
+    assert_has(&warnings_for("['token', 'secret*']").await, "*token*");
     assert_has(&warnings_for("['!max_tokens']").await, "redacts nothing");
     let quiet = warnings_for("['*']").await;
     assert!(!quiet.contains("audit.redact"), "{quiet}");
