@@ -1,8 +1,10 @@
-"""Counts the questions that search_site answers on three manuals. It fails below 80%.
+"""Counts the questions that search_site answers on real manuals. It fails below 80%.
 
-The argument is a folder into which `dpkg-deb -x` has unpacked Debian's mkdocs-doc, cmake-doc and octave-doc. Each line
-of unseen-questions.tsv has a site, a question, and a pattern that its answer must match. Only the total is printed,
-since the figure means nothing once the questions have been used for tuning.
+    sites.py FOLDER [unseen | held-out | tuning] [EMBEDDINGS_URL]
+
+FOLDER is where `dpkg-deb -x` has unpacked Debian's packages of the manuals; a missing one is named. Each line of
+SET-questions.tsv has a site, a question, and a pattern that its answer must match. Misses are printed only for the
+tuning set, since the other figures mean nothing once their questions have been used for tuning.
 """
 
 import json
@@ -16,8 +18,32 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 from harness import BINARY, GUARDED, ROOT, TOKEN, call, serving
 
-FOLDERS = {"mkdocs": "mkdocs/html", "cmake": "cmake-data/html", "octave": "octave/octave.html"}
+# Each site's package, and its first page under usr/share/doc.
+SITES = {
+    "ant": ("ant-doc", "ant/manual/index.html"),
+    "asymptote": ("asymptote-doc", "asymptote/html/index.html"),
+    "borg": ("borgbackup-doc", "borgbackup/html/index.html"),
+    "celery": ("python-celery-doc", "python-celery-doc/html/index.html"),
+    "cmake": ("cmake-doc", "cmake-data/html/index.html"),
+    "doxygen": ("doxygen-doc", "doxygen/html/index.html"),
+    "drf": ("python-djangorestframework-doc", "python3-djangorestframework/html/index.html"),
+    "gnuplot": ("gnuplot-doc", "gnuplot/htmldocs/index.html"),
+    "markdown": ("python-markdown-doc", "python-markdown-doc/docs/index.html"),
+    "maxima": ("maxima-doc", "maxima-doc/html/maxima_toc.html"),
+    "mkdocs": ("mkdocs-doc", "mkdocs/html/index.html"),
+    "node": ("nodejs-doc", "nodejs/api/index.html"),
+    "octave": ("octave-doc", "octave/octave.html/index.html"),
+    "pandas": ("python-pandas-doc", "python-pandas-doc/html/index.html"),
+    "postfix": ("postfix-doc", "postfix/html/index.html"),
+    "postgres": ("postgresql-doc-15", "postgresql-doc-15/html/index.html"),
+    "pytest": ("python-pytest-doc", "python-pytest-doc/html/index.html"),
+    "python": ("python3.11-doc", "python3.11/html/index.html"),
+    "scrapy": ("python-scrapy-doc", "python-scrapy-doc/html/index.html"),
+    "sphinx": ("sphinx-doc", "sphinx-doc/html/index.html"),
+    "zsh": ("zsh-doc", "zsh-common/html/index.html"),
+}
 MIN_SHARE = 0.8
+MODEL = "all-MiniLM-L6-v2"
 
 
 class Quiet(SimpleHTTPRequestHandler):
@@ -25,13 +51,15 @@ class Quiet(SimpleHTTPRequestHandler):
         pass
 
 
-def serve(folder: Path) -> str:
+def serve(unpacked: Path, site: str) -> str:
     """Serves a manual on loopback, and returns the URL of its first page."""
-    if not (folder / "index.html").exists():
-        raise SystemExit(f"{folder} has no index.html")
-    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=str(folder)))
+    package, path = SITES[site]
+    first = unpacked / "usr/share/doc" / path
+    if not first.exists():
+        raise SystemExit(f"{first} is missing: unpack the package {package}")
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=str(first.parent)))
     threading.Thread(target=server.serve_forever, daemon=True).start()
-    return f"http://127.0.0.1:{server.server_port}/index.html"
+    return f"http://127.0.0.1:{server.server_port}/{first.name}"
 
 
 def answer(port: int, start: str, question: str) -> str:
@@ -42,18 +70,24 @@ def answer(port: int, start: str, question: str) -> str:
     return text.replace("\\", "")
 
 
-def main(unpacked: Path) -> None:
-    starts = {site: serve(unpacked / "usr/share/doc" / folder) for site, folder in FOLDERS.items()}
-    cases = [line.split("\t") for line in (ROOT / "benches/unseen-questions.tsv").read_text().splitlines()]
+def main(unpacked: str, kind: str = "unseen", embeddings: str | None = None) -> None:
+    cases = [line.split("\t") for line in (ROOT / f"benches/{kind}-questions.tsv").read_text().splitlines()]
+    starts = {site: serve(Path(unpacked), site) for site in {case[0] for case in cases}}
+    settings = GUARDED | {"TOOLGATE__FETCH__ALLOW_NETWORKS": "127.0.0.1"}
+    if embeddings:
+        settings |= {"TOOLGATE__EMBEDDINGS__BASE_URL": embeddings, "TOOLGATE__EMBEDDINGS__MODEL": MODEL}
     answered = 0
-    with serving([BINARY], GUARDED | {"TOOLGATE__FETCH__ALLOW_NETWORKS": "127.0.0.1"}) as server:
+    with serving([BINARY], settings) as server:
         for site, question, pattern in cases:
-            answered += bool(re.search(pattern, answer(server.port, starts[site], question), re.DOTALL))
+            if re.search(pattern, answer(server.port, starts[site], question), re.DOTALL):
+                answered += 1
+            elif kind == "tuning":
+                print("missed:", site, question)
     print(f"{answered} of {len(cases)} answered")
     if answered < MIN_SHARE * len(cases):
         raise SystemExit(f"wanted {MIN_SHARE:.0%}")
 
 
-if len(sys.argv) != 2:
+if not 2 <= len(sys.argv) <= 4:
     raise SystemExit(__doc__)
-main(Path(sys.argv[1]))
+main(*sys.argv[1:])

@@ -1,6 +1,7 @@
 //! Splits, ranks, scores and shortens text. Nothing here reads a file or the network.
 
 mod excerpt;
+mod glossary;
 pub mod query;
 pub mod rank;
 pub mod sentences;
@@ -8,5 +9,6 @@ pub mod sentiment;
 pub mod summary;
 pub mod terms;
 mod tokens;
+pub mod weights;
 
 pub use excerpt::{excerpt, quote, shorten};

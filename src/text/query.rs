@@ -1,5 +1,6 @@
 //! A question as the terms that it is searched by, and where a text has them.
 
+use super::glossary;
 use super::terms::{for_each, visit};
 
 /// A set of a query's terms must fit in the bits of a `u64`.
@@ -37,10 +38,13 @@ const PHRASES: [(&str, &str); 12] = [
 /// A set of a query's terms, with a bit for each.
 pub type Terms = u64;
 
-/// A query's terms: its distinct words in order, and then its identifiers.
+/// A query's terms: its distinct words in order, their synonyms, and then its identifiers.
 pub struct Query {
     pub text: String,
+    /// The stems of the words that were asked, and then those of their synonyms.
     words: Vec<String>,
+    /// For each of those, the word that was asked.
+    asked_for: Vec<usize>,
     /// Such as `core.autocrlf`, in lower case. Their parts are among the words too.
     identifiers: Vec<String>,
     conversational: Terms,
@@ -106,6 +110,7 @@ impl Query {
             conversational |= term.map_or(0, |term| 1 << term);
         });
         Self {
+            asked_for: add_synonyms(&mut words, conversational),
             text: text.into(),
             conversational,
             identifiers: identifiers(text),
@@ -129,6 +134,16 @@ impl Query {
         }
     }
 
+    /// Returns the word for which a synonym stands. Any other term stands for itself.
+    pub fn asked_for(&self, term: usize) -> usize {
+        self.asked_for.get(term).copied().unwrap_or(term)
+    }
+
+    /// Whether the term only stands for a word that was asked.
+    pub fn is_synonym(&self, term: usize) -> bool {
+        self.asked_for(term) != term
+    }
+
     /// Returns each term, by its number.
     pub fn terms(&self) -> impl Iterator<Item = &str> {
         self.words
@@ -145,6 +160,11 @@ impl Query {
             hits.extend(self.words.iter().position(|known| known == stem));
         });
         hits
+    }
+
+    /// Whether a word that was asked, and no mere synonym, is in `text`.
+    pub fn names(&self, text: &str) -> bool {
+        self.hits(text).iter().any(|term| !self.is_synonym(*term))
     }
 
     /// Returns the term of each identifier that `text` has whole, once for each time.
@@ -178,11 +198,25 @@ impl Query {
         found.loose = found.exact;
         let lower = text.to_lowercase();
         for (term, word) in self.words.iter().enumerate() {
-            found.loose |=
-                Terms::from(word.len() >= MIN_PART_BYTES && lower.contains(word)) << term;
+            let may_be_part = word.len() >= MIN_PART_BYTES && !self.is_synonym(term);
+            found.loose |= Terms::from(may_be_part && lower.contains(word)) << term;
         }
         found
     }
+}
+
+/// Adds the synonyms that there is room for, and returns the word that each term stands for.
+fn add_synonyms(words: &mut Vec<String>, conversational: Terms) -> Vec<usize> {
+    let mut asked_for = Vec::from_iter(0..words.len());
+    for asked in (0..words.len()).filter(|term| conversational >> term & 1 == 0) {
+        for synonym in glossary::synonyms(&words[asked]) {
+            if words.len() < MAX_WORDS && !words.contains(synonym) {
+                words.push(synonym.clone());
+                asked_for.push(asked);
+            }
+        }
+    }
+    asked_for
 }
 
 /// A stem starts as its word does, which spares most words the stemmer.
@@ -211,7 +245,10 @@ mod tests {
     use super::*;
 
     fn hits(query: &str, text: &str) -> Vec<usize> {
-        Query::new(query).hits(text)
+        let query = Query::new(query);
+        let mut hits = query.hits(text);
+        hits.retain(|term| !query.is_synonym(*term));
+        hits
     }
 
     #[test]
@@ -226,10 +263,20 @@ mod tests {
     fn a_question_is_put_in_a_manuals_words() {
         let query = Query::new("Turn off logs, and tell me how many?");
         assert_eq!(
-            Vec::from_iter(query.terms()),
+            Vec::from_iter(query.terms().take(4)),
             ["disabl", "log", "tell", "number"]
         );
         assert!(query.emphasis(2) < query.emphasis(1));
+    }
+
+    #[test]
+    fn synonyms_never_take_the_place_of_a_word_that_was_asked() {
+        let numbers: String = (0..MAX_WORDS - 2)
+            .map(|number| format!("{number} "))
+            .collect();
+        let query = Query::new(&format!("folder {numbers} a_bc"));
+        assert_eq!(query.len(), MAX_WORDS + 1);
+        assert!((0..query.len()).all(|term| !query.is_synonym(term)));
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! Ranks passages by BM25, with extra weight for a heading and for words that stand together as in
 //! the query.
 
-use super::query::{Found, Query};
+use super::query::{Found, Query, Terms};
+use super::weights::Weights;
 
 /// A shorter passage counts as this long, so that a scrap of text does not win by being short.
 const MIN_LENGTH: usize = 130;
@@ -48,10 +49,11 @@ impl Counts {
 
     fn add(&mut self, query: &Query, text: &str) {
         for clause in text.split(['\n', ';']).flat_map(|line| line.split(". ")) {
-            let hits = query.hits(clause);
+            let mut hits = query.hits(clause);
             for &term in &hits {
                 self.frequency[term] += 1.0;
             }
+            hits.retain(|term| !query.is_synonym(*term));
             for pair in hits.windows(2).filter(|pair| pair[0] + 1 == pair[1]) {
                 self.followed[pair[0]] = true;
             }
@@ -66,41 +68,44 @@ impl Counts {
         self.frequency.iter().any(|&count| count > 0.0)
     }
 
-    fn score(&self, weights: &[f64], usual_length: f64) -> f64 {
+    /// Returns the terms that the passage has whole, or else in part.
+    pub fn found(&self) -> Found {
+        let mut found = Found::default();
+        for (term, &frequency) in self.frequency.iter().enumerate() {
+            found.exact |= Terms::from(frequency >= 1.0) << term;
+            found.loose |= Terms::from(frequency > 0.0) << term;
+        }
+        found
+    }
+
+    fn score(&self, weights: &Weights, usual_length: f64) -> f64 {
         let damping =
             SATURATION * (1.0 - LENGTH_WEIGHT + LENGTH_WEIGHT * self.length / usual_length);
-        let term_score = |term: usize| {
+        let strength = |term: usize| {
             let frequency = self.frequency[term];
-            let together = if self.followed[term] {
-                PAIR_WEIGHT * (weights[term] + weights[term + 1])
-            } else {
-                0.0
-            };
-            weights[term] * frequency * (SATURATION + 1.0) / (frequency + damping) + together
+            frequency * (SATURATION + 1.0) / (frequency + damping)
         };
-        (0..weights.len()).map(term_score).sum()
+        let pairs = (0..self.followed.len()).filter(|&term| self.followed[term]);
+        let together = pairs.map(|term| weights.of(term) + weights.of(term + 1));
+        weights.score(strength) + PAIR_WEIGHT * together.sum::<f64>()
     }
 }
 
-/// Returns how much a term says when `holding` of `total` texts have it.
-pub fn rarity(holding: usize, total: usize) -> f64 {
-    (1.0 + (total as f64 - holding as f64 + 0.5) / (holding as f64 + 0.5)).ln()
+/// Weighs the query's terms by how few of these passages have them.
+pub fn weights(query: &Query, passages: &[&Counts]) -> Weights {
+    Weights::new(query, passages.len(), |term| {
+        let has_term = |passage: &&&Counts| passage.frequency[term] >= 1.0;
+        passages.iter().filter(has_term).count()
+    })
 }
 
 /// Returns a score for each passage, which is 0 if it has none of the terms.
-pub fn scores(query: &Query, passages: &[&Counts]) -> Vec<f64> {
-    let weight = |term: usize| {
-        let holding = passages
-            .iter()
-            .filter(|passage| passage.frequency[term] >= 1.0);
-        query.emphasis(term) * rarity(holding.count(), passages.len())
-    };
-    let weights: Vec<f64> = (0..query.len()).map(weight).collect();
+pub fn scores(weights: &Weights, passages: &[&Counts]) -> Vec<f64> {
     let total_length: f64 = passages.iter().map(|passage| passage.length).sum();
     let usual_length = total_length / passages.len().max(1) as f64;
     passages
         .iter()
-        .map(|passage| passage.score(&weights, usual_length))
+        .map(|passage| passage.score(weights, usual_length))
         .collect()
 }
 
@@ -120,7 +125,8 @@ mod tests {
         ];
         let counts =
             texts.map(|(heading, body)| Counts::new(&query, Found::default(), heading, body));
-        let scores = scores(&query, &counts.iter().collect::<Vec<_>>());
+        let counts = counts.each_ref();
+        let scores = scores(&weights(&query, &counts), &counts);
         assert!(
             scores.is_sorted_by(|a, b| a > b) && scores[4] == 0.0,
             "{scores:?}"

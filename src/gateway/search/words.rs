@@ -6,7 +6,7 @@ use std::collections::{BinaryHeap, HashMap};
 use serde_json::Value;
 
 use super::vocabulary;
-use crate::text::rank::rarity;
+use crate::text::weights::rarity;
 use crate::text::{shorten, terms};
 
 const SATURATION: f32 = 1.6;

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::meaning::Meaning;
 use super::passages::{Passage, ReadPage, Shown};
-use crate::text::query::Query;
+use crate::text::query::{Found, Query};
 use crate::text::rank::{self, Counts};
+use crate::text::weights::Weights;
 
 const ANSWER_CHARS: usize = 4800;
 /// Definitions are not counted, since one page of a reference may hold all that are of interest.
@@ -29,6 +30,10 @@ const MAX_SUPPORT: f64 = 0.4;
 const SHORTLIST: usize = 128;
 /// A section's opening makes up this part of its distance from the best passage after it.
 const OPENING_SHARE: f64 = 0.6;
+/// A passage's score grows by `e` to this power if its section has all of the query.
+const COVERAGE_BONUS: f64 = 0.75;
+/// Each passage that is chosen leaves the others under its heading this part of their scores.
+const SAME_SECTION_SHARE: f64 = 0.85;
 /// With embeddings, a passage's nearness to the query counts this many times the best score by
 /// words.
 const MEANING_WEIGHT: f64 = 3.0;
@@ -45,7 +50,8 @@ pub struct Ranked<'a> {
 pub fn best_first<'a>(query: &Query, pages: &'a [ReadPage]) -> Vec<Ranked<'a>> {
     let all = pages.iter().flat_map(|page| &page.passages);
     let counts: Vec<&Counts> = all.map(|passage| &passage.counts).collect();
-    let mut scores = rank::scores(query, &counts).into_iter();
+    let weights = rank::weights(query, &counts);
+    let mut scores = rank::scores(&weights, &counts).into_iter();
     let top_relevance = pages
         .iter()
         .map(|page| page.relevance)
@@ -55,6 +61,7 @@ pub fn best_first<'a>(query: &Query, pages: &'a [ReadPage]) -> Vec<Ranked<'a>> {
         let of_page = page.fit.powf(0.6) * (1.0 + PAGE_BONUS * page.relevance / top_relevance);
         let mut own: Vec<f64> = scores.by_ref().take(page.passages.len()).collect();
         lift_openings(&page.passages, &mut own);
+        credit_whole_sections(&page.passages, &weights, &mut own);
         for (place, (passage, score)) in page.passages.iter().zip(own).enumerate() {
             let standing =
                 1.0 + DEFINITION_BONUS * passage.defines + LINK_BONUS * passage.recommendation;
@@ -80,6 +87,19 @@ fn lift_openings(passages: &[Passage], scores: &mut [f64]) {
         let opening = place - passage.depth;
         let gap = unlifted[place] - unlifted[opening];
         scores[opening] = scores[opening].max(unlifted[opening] + OPENING_SHARE * gap);
+    }
+}
+
+/// A section that has all of the query is likely to be about it, though no one passage has all.
+fn credit_whole_sections(passages: &[Passage], weights: &Weights, scores: &mut [f64]) {
+    let mut scores = scores.iter_mut();
+    for section in passages.chunk_by(|_, next| next.depth > 0) {
+        let in_each = section.iter().map(|passage| passage.counts.found());
+        let found = in_each.fold(Found::default(), |all, found| all | found);
+        let bonus = (COVERAGE_BONUS * weights.share(found)).exp();
+        for score in scores.by_ref().take(section.len()) {
+            *score *= bonus;
+        }
     }
 }
 
@@ -204,17 +224,10 @@ fn choose(mut ranked: Vec<Ranked>) -> Vec<Vec<Ranked>> {
             continue;
         }
         room = room.saturating_sub(cost);
-        // A second passage from one page adds less than a first from another, and one from the same
-        // section adds least.
-        for other in ranked
-            .iter_mut()
-            .filter(|other| other.position.0 == passage.position.0)
-        {
-            other.score *= if other.shown.heading == *heading {
-                0.8
-            } else {
-                0.9
-            };
+        for other in &mut ranked {
+            if other.position.0 == passage.position.0 && other.shown.heading == *heading {
+                other.score *= SAME_SECTION_SHARE;
+            }
         }
         match own_section {
             Some(index) => sections[index].push(passage),

@@ -3,29 +3,11 @@
 use url::Url;
 
 use crate::text::query::Found;
+use crate::text::weights::Weights;
 
 const MAX_LABELS: usize = 200;
 /// Titles on one site are about this near to any question about it.
 const CHANCE_NEARNESS: f64 = 0.3;
-
-/// How much each of the query's terms says. The weights add up to 1.
-pub struct TermWeights(Vec<f64>);
-
-impl TermWeights {
-    /// Scales the terms' rarities.
-    pub fn of(rarities: &[f64]) -> Self {
-        let total: f64 = rarities.iter().sum();
-        Self(rarities.iter().map(|rarity| rarity / total).collect())
-    }
-
-    /// The part of the query that these terms make up, from 0 to 1.
-    pub fn share(&self, found: Found) -> f64 {
-        let weights = self.0.iter().enumerate();
-        weights
-            .map(|(term, weight)| weight * found.strength(term))
-            .sum()
-    }
-}
 
 /// Something that another page calls this one, or a place in it.
 #[derive(PartialEq)]
@@ -101,7 +83,7 @@ impl Candidate {
     }
 
     /// How likely the page is to hold the answer.
-    pub fn relevance(&self, weights: &TermWeights) -> f64 {
+    pub fn relevance(&self, weights: &Weights) -> f64 {
         let of_label = |label: &Label| weights.share(label.found | self.in_names) * label.focus();
         let best_label = self.labels.iter().map(of_label).fold(0.0, f64::max);
         let popularity = f64::from(self.mentions).ln_1p();

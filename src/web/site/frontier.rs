@@ -6,12 +6,12 @@ use std::sync::Arc;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::candidate::{Candidate, Label, TermWeights};
+use super::candidate::{Candidate, Label};
 use super::editions::Edition;
 use super::hubs;
 use super::scope::{Scope, is_page, key};
 use crate::text::query::{Found, Query};
-use crate::text::rank::rarity;
+use crate::text::weights::Weights;
 use crate::web::page::{Link, Page, without_fragment};
 
 const MAX_CANDIDATES: usize = 20_000;
@@ -97,17 +97,21 @@ impl Frontier {
     fn text_matches(&self, index: &Page) -> Vec<f64> {
         let sizes = &index.words.sizes;
         let usual_size = sizes.iter().copied().map(f64::from).sum::<f64>() / sizes.len() as f64;
-        let mut scores = vec![0.0; sizes.len()];
-        for (term, word) in self.query.terms().enumerate() {
-            let places = index.words.places_of(word);
-            let weight =
-                self.query.emphasis(term) * rarity(places.len().min(sizes.len()), sizes.len());
-            for place in places.iter().map(|place| *place as usize) {
-                // A long text has most words by chance.
-                let length = f64::from(sizes[place]) / usual_size;
-                scores[place] += weight / (1.0 + 0.1 * length);
+        let places = self.query.terms().map(|term| index.words.places_of(term));
+        let places: Vec<_> = places.collect();
+        let holding = |term: usize| places[term].len().min(sizes.len());
+        let weights = Weights::new(&self.query, sizes.len(), holding);
+        let mut found = vec![Found::default(); sizes.len()];
+        for (term, places) in places.iter().enumerate() {
+            for place in *places {
+                found[*place as usize].exact |= 1 << term;
             }
         }
+        // A long text has most words by chance.
+        let score = |(found, size): (Found, &u32)| {
+            weights.share(found) / (1.0 + 0.1 * f64::from(*size) / usual_size)
+        };
+        let scores: Vec<_> = found.into_iter().zip(sizes).map(score).collect();
         let best = scores.iter().copied().fold(f64::EPSILON, f64::max);
         scores
             .iter()
@@ -215,7 +219,7 @@ impl Frontier {
         if !self.is_within(Scope::Folder, url) {
             fit *= 0.6;
         }
-        if hubs::history_word(path).is_some_and(|word| self.query.find(word).exact == 0) {
+        if hubs::history_word(path).is_some_and(|word| !self.query.names(word)) {
             fit *= 0.4;
         }
         if url.query().is_some() {
@@ -277,15 +281,10 @@ impl Frontier {
     }
 
     /// A term says more, the fewer pages are described by it.
-    pub fn term_weights(&self) -> TermWeights {
-        let weight = |term: usize| {
-            let holding = self
-                .candidates
-                .iter()
-                .filter(|page| page.in_any.exact >> term & 1 == 1);
-            self.query.emphasis(term) * rarity(holding.count(), self.candidates.len())
-        };
-        let weights: Vec<f64> = (0..self.query.len()).map(weight).collect();
-        TermWeights::of(&weights)
+    pub fn term_weights(&self) -> Weights {
+        Weights::new(&self.query, self.candidates.len(), |term| {
+            let has_term = |page: &&Candidate| page.in_any.exact >> term & 1 == 1;
+            self.candidates.iter().filter(has_term).count()
+        })
     }
 }

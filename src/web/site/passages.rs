@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use url::Url;
 
-use super::candidate::{Candidate, TermWeights};
+use super::candidate::Candidate;
 use super::pieces::{self, Piece};
 use crate::text::excerpt;
 use crate::text::query::{Found, Query};
 use crate::text::rank::Counts;
+use crate::text::weights::Weights;
 use crate::web::page::{Page, Section, TERM_LEVEL, without_fragment};
 
 const MAX_PAGE_BYTES: usize = 2 << 20;
@@ -57,7 +58,7 @@ impl ReadPage {
     }
 
     /// Credits the page, and the places in it, with what other pages call them.
-    pub fn note_labels(&mut self, candidate: &Candidate, weights: &TermWeights) {
+    pub fn note_labels(&mut self, candidate: &Candidate, weights: &Weights) {
         self.relevance = candidate.relevance(weights);
         self.fit = candidate.fit;
         for label in candidate
