@@ -180,7 +180,7 @@ fn advice_without_a_link(upstream: &str, caller: &Caller) -> String {
         let word = shlex::try_quote(upstream).unwrap_or(upstream.into());
         format!("Run `toolgate login {word}`")
     } else {
-        "Connect it on the console's Accounts page".into()
+        "Connect it on the console's Accounts page, while toolgate runs as an HTTP server".into()
     }
 }
 
