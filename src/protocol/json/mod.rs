@@ -6,6 +6,7 @@
 
 mod object;
 mod reader;
+mod skip;
 mod strings;
 mod tokens;
 mod writer;

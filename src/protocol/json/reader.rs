@@ -1,10 +1,10 @@
-//! Finds where the members of a message begin and end. serde_json checks each value that stays raw.
+//! Finds where the members of a message begin and end, and checks each value that stays raw.
 
 use bytes::Bytes;
 use serde::de::IgnoredAny;
 
 use super::object::Member;
-use super::{Form, Json, Object};
+use super::{Form, Json, Object, skip};
 
 /// The members that routing looks into. Opening them at once scans a large result a single time.
 const OPENED_AT_ONCE: [&[u8]; 7] = [
@@ -164,34 +164,8 @@ impl<'a> Reader<'a> {
     }
 
     fn skip_value(&mut self) -> Option<()> {
-        let rest = self.text.get(self.at..)?;
-        if let Some(length) =
-            short_plain_string(rest.as_bytes()).or_else(|| short_integer(rest.as_bytes()))
-        {
-            self.at += length;
-            return Some(());
-        }
-        let mut values = serde_json::Deserializer::from_str(rest).into_iter::<IgnoredAny>();
-        values.next()?.ok()?;
-        self.at += values.byte_offset();
+        let rest = skip::value(self.text.as_bytes().get(self.at..)?)?;
+        self.at = self.text.len() - rest.len();
         Some(())
     }
-}
-
-/// The length of the positive integer, such as an id, that `json` starts with, if a member ends there.
-fn short_integer(json: &[u8]) -> Option<usize> {
-    let end = json
-        .iter()
-        .take(20)
-        .position(|byte| !byte.is_ascii_digit())?;
-    (matches!(json[0], b'1'..=b'9') && matches!(json[end], b',' | b'}')).then_some(end)
-}
-
-/// The length of the string that `json` starts with, if it is short and has no escape. Most keys
-/// and names are like that, and starting serde_json for one costs more than reading it.
-fn short_plain_string(json: &[u8]) -> Option<usize> {
-    let inner = json.strip_prefix(b"\"")?;
-    let is_special = |byte: &u8| matches!(byte, b'"' | b'\\' | ..b' ');
-    let end = inner.iter().take(48).position(is_special)?;
-    (inner[end] == b'"').then_some(end + 2)
 }
