@@ -32,7 +32,7 @@ def pinned(command: list[str]) -> list[str]:
 def load(server: Running, contender: Contender, seconds: int) -> dict[str, int]:
     headers = "".join(f"{name}: {value}\r\n" for name, value in contender.headers.items())
     headers += open_session(server.port) if contender.with_session else ""
-    return harness.load(server.port, contender.body, headers, seconds)
+    return harness.load(server.port, contender.body, headers, seconds, contender.connections)
 
 
 def start(contender: Contender) -> AbstractContextManager[Running]:

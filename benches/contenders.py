@@ -4,7 +4,7 @@ import json
 import sys
 from dataclasses import dataclass, field
 
-from harness import BINARY, GUARDED, ROOT, SUM, call
+from harness import BINARY, CONNECTIONS, GUARDED, ROOT, SUM, call
 
 PEERS = ROOT / "benches/peers"
 EXAMPLES = ROOT / "target/release/examples"
@@ -19,6 +19,7 @@ class Contender:
     headers: dict[str, str] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
     with_session: bool = False
+    connections: int = CONNECTIONS
     # A runtime that compiles as it goes needs longer.
     warm_seconds: int = 1
 
@@ -71,6 +72,10 @@ def groups(upstream: int) -> list[list[Contender]]:
             Contender("Express, tuned", EXPRESS, PRODUCTION, warm_seconds=8),
             Contender("Express, one session", EXPRESS, PRODUCTION, with_session=True, warm_seconds=8),
             Contender("Python SDK", [sys.executable, str(PEERS / "python_sdk.py")], warm_seconds=8),
+        ],
+        [
+            Contender("bare axum, one connection", [str(EXAMPLES / "floor")], connections=1),
+            Contender("toolgate, one connection", [BINARY], GUARDED, connections=1),
         ],
         [nginx("nginx, small result", upstream), toolgate("toolgate, small result", forwarding(upstream, "/mcp"))],
         [nginx("nginx, 1.3 MB", upstream, REPORT), toolgate("toolgate, 1.3 MB", forwarding(upstream, "/mcp"), REPORT)],

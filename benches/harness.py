@@ -59,9 +59,9 @@ def open_session(port: int) -> str:
     return header
 
 
-def load(port: int, body: bytes, more_headers: str, seconds: int) -> dict[str, int]:
+def load(port: int, body: bytes, more_headers: str, seconds: int, connections: int = CONNECTIONS) -> dict[str, int]:
     """Has wrk post a call, and check every answer. A header that is given again replaces the usual one."""
-    options = ["-t1", f"-c{CONNECTIONS}", f"-d{seconds}", "--timeout", "30", "-s", str(ROOT / "benches/load.lua")]
+    options = ["-t1", f"-c{connections}", f"-d{seconds}", "--timeout", "30", "-s", str(ROOT / "benches/load.lua")]
     environment = os.environ | {"BODY": body.decode(), "HEADERS": HEADERS + more_headers}
     output = subprocess.check_output(["wrk", *options, f"http://127.0.0.1:{port}/mcp"], env=environment)
     figures: dict[str, int] = json.loads(output.splitlines()[-1])

@@ -7,6 +7,7 @@
 use super::journey::{Journey, Target};
 use super::trail::Trail;
 use super::{Gateway, admit, ask, authorize, cut, lists, record, resolve, rules};
+use crate::limits::end_of_stage;
 use crate::protocol::{Answer, Request};
 use crate::sources::RequestContext;
 use crate::telemetry::{Outcome, Record};
@@ -35,6 +36,7 @@ impl Gateway {
             let context = confirmed.as_deref().unwrap_or(context);
             let journey = Journey { context, ..journey };
             let _slot = self.admit(&target, &journey).await?;
+            end_of_stage().await;
             trail.commit(&target, &request).await?;
             let result = match target {
                 Target::List(list) => Box::pin(lists::gather(list, &request, &journey)).await?,

@@ -8,6 +8,7 @@ mod memory;
 mod results;
 mod shared;
 mod slots;
+mod stage;
 mod turns;
 
 use std::num::NonZeroU32;
@@ -20,6 +21,7 @@ pub use backoff::Backoff;
 pub use deadline::{Deadline, Expiry, Pause};
 pub use results::{Allowance, Reservation, ResultMemory, SMALL_RESULT};
 pub use slots::{Held, Slots};
+pub use stage::end_of_stage;
 pub use turns::{Capacity, Turn, Turns};
 
 /// The name of a caller, or of whatever else holds a share of a limit.

@@ -18,6 +18,7 @@ use super::media::Accepts;
 use super::{Exchange, Refusal, events, replicas};
 use crate::auth::Caller;
 use crate::gateway::Gateway;
+use crate::limits::end_of_stage;
 use crate::protocol::payload::{Invalid, Payload};
 use crate::protocol::{Era, Message, headers, method};
 use crate::server::{Arrival, Outlet, batch, new_session_id};
@@ -102,6 +103,7 @@ async fn single(
     {
         response.headers_mut().insert(headers::SESSION, id);
     }
+    end_of_stage().await;
     Ok(response)
 }
 
