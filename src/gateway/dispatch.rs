@@ -35,8 +35,9 @@ impl Gateway {
             let confirmed = rules::apply(&target, &mut request, &journey).await?;
             let context = confirmed.as_deref().unwrap_or(context);
             let journey = Journey { context, ..journey };
-            let _slot = self.admit(&target, &journey).await?;
+            // Before the slot, so that a call which is answered at once holds none while it waits.
             end_of_stage().await;
+            let _slot = self.admit(&target, &journey).await?;
             trail.commit(&target, &request).await?;
             let result = match target {
                 Target::List(list) => Box::pin(lists::gather(list, &request, &journey)).await?,

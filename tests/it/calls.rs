@@ -116,6 +116,15 @@ async fn a_result_past_its_limit_is_a_tool_error() {
 }
 
 #[tokio::test]
+async fn calls_that_are_answered_at_once_do_not_take_each_others_slots() {
+    let app = Setup::new().set("server.max_in_flight", 1).start().await;
+    let replies = app.rpc(&json!([sum(1), sum(2), sum(3)])).await;
+    for place in 0..3 {
+        assert_eq!(text(&replies[place]), "Result = 5");
+    }
+}
+
+#[tokio::test]
 async fn a_batch_shares_one_result_limit_on_every_transport() {
     let setup = || Setup::new().set("server.max_result_bytes", 1000);
     let app = setup().start().await;
