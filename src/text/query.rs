@@ -144,6 +144,11 @@ impl Query {
         self.asked_for(term) != term
     }
 
+    /// Whether any of these terms was asked, and is no mere synonym.
+    pub fn has_asked(&self, terms: Terms) -> bool {
+        (0..self.len()).any(|term| terms >> term & 1 == 1 && !self.is_synonym(term))
+    }
+
     /// Returns each term, by its number.
     pub fn terms(&self) -> impl Iterator<Item = &str> {
         self.words
@@ -160,11 +165,6 @@ impl Query {
             hits.extend(self.words.iter().position(|known| known == stem));
         });
         hits
-    }
-
-    /// Whether a word that was asked, and no mere synonym, is in `text`.
-    pub fn names(&self, text: &str) -> bool {
-        self.hits(text).iter().any(|term| !self.is_synonym(*term))
     }
 
     /// Returns the term of each identifier that `text` has whole, once for each time.

@@ -234,6 +234,25 @@ async fn get_docs_follows_links_with_no_provider_or_a_failing_one() {
 }
 
 #[tokio::test]
+async fn get_docs_follows_links_if_the_providers_page_has_only_a_synonym() {
+    let site = Site::new(vec![
+        ("/docs/", html("<a href=folders>Folders</a>")),
+        ("/docs/folders", html("<p>A folder holds files.</p>")),
+        ("/docs/staff", html("<p>See the staff directory.</p>")),
+    ])
+    .await;
+    let hits = json!({ "organic": [{ "title": "t", "link": site.url("/docs/staff") }] });
+    let provider = answering(ResponseTemplate::new(200).set_body_json(hits)).await;
+    let setup = Setup::fetching()
+        .set("docs.libraries.own", site.url("/docs/"))
+        .set("search.base_url", provider.uri())
+        .env("SERPER_API_KEY", "k");
+    let question = json!({ "library": "own", "query": "folder" });
+    let answer = setup.start().await.call("get_docs", question).await;
+    assert_has(&text(&answer), "holds files");
+}
+
+#[tokio::test]
 async fn libraries_are_listed_in_the_schema_and_the_error() {
     let app = Setup::new()
         .set("docs.libraries.own", NOWHERE)

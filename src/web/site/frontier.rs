@@ -219,7 +219,8 @@ impl Frontier {
         if !self.is_within(Scope::Folder, url) {
             fit *= 0.6;
         }
-        if hubs::history_word(path).is_some_and(|word| !self.query.names(word)) {
+        let is_asked = |word| self.query.has_asked(self.query.find(word).exact);
+        if hubs::history_word(path).is_some_and(|word| !is_asked(word)) {
             fit *= 0.4;
         }
         if url.query().is_some() {

@@ -30,7 +30,7 @@ pub struct Passage {
     pub counts: Counts,
     /// Near 0 for a list of links, which names an answer and does not give it.
     pub substance: f64,
-    /// How much of its heading the query names, if it begins its section.
+    /// How much of its heading is the query's words or their synonyms, if it begins its section.
     pub defines: f64,
     /// How many passages of its section come before it.
     pub depth: usize,
@@ -52,9 +52,10 @@ pub struct Shown {
 }
 
 impl ReadPage {
-    /// Whether any passage has a term of the query.
-    pub fn matches(&self) -> bool {
-        self.passages.iter().any(|passage| passage.shown.is_some())
+    /// Whether any passage has a word that was asked.
+    pub fn matches(&self, query: &Query) -> bool {
+        let mut in_each = self.passages.iter().map(|passage| passage.counts.found());
+        in_each.any(|found| query.has_asked(found.loose))
     }
 
     /// Credits the page, and the places in it, with what other pages call them.

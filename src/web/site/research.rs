@@ -271,9 +271,9 @@ impl<'a> Research<'a> {
         }
     }
 
-    /// Whether any passage so far has a term of the query.
+    /// Whether any passage so far has a word that was asked.
     pub fn has_results(&self) -> bool {
-        self.pages.iter().any(ReadPage::matches)
+        self.pages.iter().any(|page| page.matches(&self.query))
     }
 
     /// Presents the best passages. It is an error only if no page could be read.
