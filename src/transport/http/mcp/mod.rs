@@ -6,6 +6,7 @@ mod session;
 
 use std::sync::Arc;
 
+use axum::body::HttpBody;
 use axum::extract::Request;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -18,7 +19,7 @@ use super::media::Accepts;
 use super::{Exchange, Refusal, events, replicas};
 use crate::auth::Caller;
 use crate::gateway::Gateway;
-use crate::limits::end_of_stage;
+use crate::limits::{SMALL_RESULT, end_of_stage};
 use crate::protocol::payload::{Invalid, Payload};
 use crate::protocol::{Era, Message, headers, method};
 use crate::server::{Arrival, Outlet, batch, new_session_id};
@@ -103,7 +104,11 @@ async fn single(
     {
         response.headers_mut().insert(headers::SESSION, id);
     }
-    end_of_stage().await;
+    // A large reply or a stream leaves at once, so that many of them do not pile up in memory.
+    let bytes = response.body().size_hint().upper();
+    if bytes.is_some_and(|bytes| bytes <= SMALL_RESULT as u64) {
+        end_of_stage().await;
+    }
     Ok(response)
 }
 
