@@ -249,7 +249,7 @@ async fn get_docs_follows_links_if_the_providers_page_has_only_a_synonym() {
         .env("SERPER_API_KEY", "k");
     let question = json!({ "library": "own", "query": "folder" });
     let answer = setup.start().await.call("get_docs", question).await;
-    assert_has(&text(&answer), "holds files");
+    assert_has(text(&answer), "holds files");
 }
 
 #[tokio::test]
