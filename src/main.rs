@@ -6,7 +6,8 @@
 //!                     agent
 //! ```
 //!
-//! `protocol`, `limits`, `outbound`, `settings` and `telemetry` are leaves that anyone may import.
+//! `protocol`, `limits`, `outbound`, `secrets`, `settings` and `telemetry` are leaves that anyone
+//! may import.
 //!
 //! Errors are typed inside. A transport turns them into responses, and only `cli` uses `anyhow`.
 
@@ -22,6 +23,7 @@ mod limits;
 mod llm;
 mod outbound;
 mod protocol;
+mod secrets;
 mod server;
 mod settings;
 mod sources;

@@ -8,7 +8,8 @@ use sha2::{Digest, Sha256};
 
 use crate::protocol::Json;
 use crate::protocol::json::{Token, tokens};
-use crate::settings::{Patterns, fold_name, matches, scrub};
+use crate::secrets::scrub;
+use crate::settings::{Patterns, fold_name, matches};
 
 const REDACTED: &str = "(redacted)";
 const MAX_TEXT_BYTES: usize = 4096;

@@ -7,7 +7,8 @@ use anyhow::Result;
 use super::setup::{Listen, Setup};
 use super::terminal::print;
 use crate::gateway::{Gateway, Status, declared_problem, settings_warnings};
-use crate::settings::{Settings, scrub};
+use crate::secrets::scrub;
+use crate::settings::Settings;
 use crate::sources::Phase;
 
 /// The arguments of `toolgate check`.

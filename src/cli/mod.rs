@@ -30,7 +30,8 @@ use setup::{Listen, Setup, usage};
 use signals::{CtrlC, until_signal};
 use tracing::Level;
 
-use crate::settings::{Settings, SettingsError, Sources, Transport, Variables, scrub};
+use crate::secrets::scrub;
+use crate::settings::{Settings, SettingsError, Sources, Transport, Variables};
 use crate::telemetry;
 
 /// The whole command line.

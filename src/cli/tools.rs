@@ -9,7 +9,7 @@ use super::connect;
 use super::setup::Setup;
 use super::terminal::{note, print, print_json};
 use crate::agent::ToolSource;
-use crate::settings::scrub;
+use crate::secrets::scrub;
 use crate::text::excerpt;
 
 /// The arguments of `toolgate tools`.

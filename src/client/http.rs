@@ -8,7 +8,7 @@ use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 use super::Error;
 use crate::outbound::{self, cause};
 use crate::protocol::{Json, Message};
-use crate::text::quote;
+use crate::text::{excerpt, start_of_error};
 
 pub const EVENT_STREAM: &str = "text/event-stream";
 pub const JSON: &str = "application/json";
@@ -79,7 +79,7 @@ pub async fn refusal(response: Response) -> (Error, Option<Message>) {
         .or(Some(text).filter(|text| !text.is_empty() && !text.starts_with('<')))
         .unwrap_or_else(|| status.canonical_reason().unwrap_or_default().into());
     let status = status.as_u16();
-    let message = quote(&said, 300);
+    let message = excerpt(&start_of_error(&said, 300), usize::MAX);
     let error = match wait {
         Some(wait) => Error::Busy {
             status,

@@ -149,8 +149,7 @@ impl Receiver {
         if let Some(Purpose::Call(cause)) = self.pending.purpose(id) {
             self.inbox.observe(&cause, &answer);
         }
-        self.pending
-            .answer(id, answer.map_err(|error| Error::Rpc(error.scrubbed())));
+        self.pending.answer(id, answer.map_err(Error::Rpc));
     }
 
     fn take_notification(&self, notification: Request, via: Option<i64>) {

@@ -151,7 +151,7 @@ impl Streamable {
                 return Error::Forgotten;
             }
         }
-        answer.map_or(error, |answer| Error::Rpc(answer.scrubbed()))
+        answer.map_or(error, Error::Rpc)
     }
 
     /// Any live session takes a ping, so a refused one shows that the session is gone.

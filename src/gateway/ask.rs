@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 
 use super::journey::{Journey, Route};
 use super::tasks::TaskIds;
-use super::{record, rewrite};
+use super::{exit, record, rewrite};
 use crate::protocol::{Json, Request, RpcError, code, method};
 use crate::sources::Failure;
 use crate::telemetry::Outcome;
@@ -36,7 +36,8 @@ pub async fn ask_source(
 ) -> Result<Json, Failure> {
     let mount = &route.mount;
     let ids = TaskIds::new(route, journey.context, journey.snapshot);
-    let context = ids.relayed(journey.context);
+    let mask = route.mask(journey);
+    let context = exit::relayed(journey.context, &ids, &mask);
     let time_limit = mount.time_limits.of(&route.own_name);
     let deadline = time_limit.start(request);
     let mut own_request = rewrite::request(request, route, &ids);
@@ -69,7 +70,8 @@ pub async fn ask_source(
             span.set_error_code(error.code());
         }
     }
-    let mut result = outcome?;
+    let result = outcome.map_err(|failure| exit::mask_failure(failure, &mask))?;
+    let mut result = exit::mask_result(result, &mask, &context.caller.name).await;
     rewrite::result(&mut result, request, route, &ids);
     Ok(result)
 }

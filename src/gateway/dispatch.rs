@@ -1,12 +1,12 @@
 //! The one road that every request takes:
 //!
 //! ```text
-//! resolve ─▶ authorize ─▶ rules ─▶ admit ─▶ source ─▶ rewrite ─▶ record
+//! resolve ─▶ authorize ─▶ rules ─▶ admit ─▶ source ─▶ mask ─▶ rewrite ─▶ record
 //! ```
 
 use super::journey::{Journey, Target};
 use super::trail::Trail;
-use super::{Gateway, admit, ask, authorize, cut, lists, record, resolve, rules};
+use super::{Gateway, admit, ask, authorize, cut, exit, lists, record, resolve, rules};
 use crate::limits::end_of_stage;
 use crate::protocol::{Answer, Request};
 use crate::sources::RequestContext;
@@ -27,12 +27,16 @@ impl Gateway {
             Ok(trail) => trail,
             Err(failure) => return record::conclude(Err(failure), &request, record),
         };
+        let mask = exit::mask_for_request(&request, &context.caller, &snapshot);
         let outcome = async {
-            let journey = Journey::new(self, &snapshot, context, record)?;
+            let journey = Journey::new(self, &snapshot, context, record, &mask)?;
             let target = resolve::resolve(&mut request, &journey).await?;
-            trail.aim(&target, &request, &journey);
+            let rules = rules::of_target(&target, &journey);
+            trail.aim(&target, &rules, &request);
             authorize::authorize(&target, &request, &journey)?;
-            let confirmed = rules::apply(&target, &mut request, &journey).await?;
+            let mask = &rules::mask_with_pins(&rules, &mask);
+            let journey = Journey { mask, ..journey };
+            let confirmed = rules::apply(&rules, &target, &mut request, &journey).await?;
             let context = confirmed.as_deref().unwrap_or(context);
             let journey = Journey { context, ..journey };
             // Before the slot, so that a call which is answered at once holds none while it waits.
@@ -50,7 +54,9 @@ impl Gateway {
             let result = admit::check_size(result, &request, &snapshot)?;
             Ok(cut::fit_to_view(result, &request, &journey))
         };
-        let answer = record::conclude(outcome.await, &request, record);
+        let outcome = outcome.await;
+        let outcome = outcome.map_err(|failure| exit::mask_failure(failure, &mask));
+        let answer = record::conclude(outcome, &request, record);
         trail.end(&request, &answer);
         answer
     }

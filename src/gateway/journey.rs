@@ -7,6 +7,7 @@ use super::own_tools::OwnTool;
 use super::view::{Access, View};
 use super::{Gateway, Snapshot};
 use crate::protocol::{RpcError, method};
+use crate::secrets::Mask;
 use crate::sources::RequestContext;
 use crate::telemetry::Record;
 
@@ -18,6 +19,8 @@ pub struct Journey<'a> {
     pub view: &'a View,
     pub context: &'a RequestContext,
     pub record: &'a Record,
+    /// What is masked in the answer, whichever source gives it.
+    pub mask: &'a Mask,
 }
 
 impl<'a> Journey<'a> {
@@ -27,6 +30,7 @@ impl<'a> Journey<'a> {
         snapshot: &'a Snapshot,
         context: &'a RequestContext,
         record: &'a Record,
+        mask: &'a Mask,
     ) -> Result<Self, RpcError> {
         let view = snapshot.view_of(&context.caller);
         let view = view.ok_or_else(|| RpcError::invalid_params("This view no longer exists"))?;
@@ -36,6 +40,7 @@ impl<'a> Journey<'a> {
             view,
             context,
             record,
+            mask,
         })
     }
 
@@ -80,6 +85,14 @@ pub struct Route {
     pub part: Arc<Part>,
     /// The source's own name, URI or task id.
     pub own_name: String,
+}
+
+impl Route {
+    /// The mask for what comes back from this source.
+    pub fn mask(&self, journey: &Journey<'_>) -> Mask {
+        let source = self.mount.as_recipient(&self.own_name);
+        journey.mask.for_source(source)
+    }
 }
 
 /// A request that concerns all sources.

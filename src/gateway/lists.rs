@@ -9,7 +9,7 @@ use super::ask::ask_source;
 use super::catalog::{Entry, Index, Mount, Part};
 use super::journey::{Journey, List, Route};
 use super::offered::Offer;
-use super::{Gateway, own_tools, uris};
+use super::{Gateway, exit, own_tools, uris};
 use crate::auth::Caller;
 use crate::protocol::{Json, Object, Request, RpcError, Silent};
 use crate::settings::Discovery;
@@ -50,7 +50,8 @@ impl Gateway {
     pub fn known_tools(&self, caller: Caller, record: &Record) -> Vec<Json> {
         let snapshot = self.snapshot();
         let context = RequestContext::local(caller, Arc::new(Silent), &self.result_memory);
-        let journey = Journey::new(self, &snapshot, &context, record);
+        let mask = exit::mask_for_caller(&context.caller, &snapshot);
+        let journey = Journey::new(self, &snapshot, &context, record, &mask);
         let listed = journey.map(|journey| tools(&Offer::current(&journey), &journey));
         listed.unwrap_or_default()
     }

@@ -9,6 +9,7 @@ mod authorize;
 mod catalog;
 mod cut;
 mod dispatch;
+mod exit;
 mod journey;
 mod lists;
 mod offered;
@@ -44,7 +45,8 @@ pub use warnings::{declared_problem, settings_warnings};
 use crate::audit::Audit;
 use crate::auth::{Caller, Keys, StateSigner};
 use crate::limits::{Limits, ResultMemory, Slots};
-use crate::settings::Settings;
+use crate::secrets::Recipient;
+use crate::settings::{CallerField, Settings};
 use crate::sources::{Change, Changes, Queues, Upstreams};
 use crate::store::Store;
 use crate::tools::{Registry, Services};
@@ -57,6 +59,7 @@ pub struct Snapshot {
     pub signer: Arc<StateSigner>,
     /// The request's headers that a caller must be given, or `None` if nothing needs its request.
     pub wanted_headers: Option<Vec<HeaderName>>,
+    credentials_from_requests: Vec<(Recipient, CallerField)>,
     catalog: Catalog,
     views: Views,
 }
@@ -70,6 +73,7 @@ impl Snapshot {
             audit: Audit::of(&settings),
             signer: Arc::new(StateSigner::new(&settings.server.state_secret)),
             wanted_headers: settings.wanted_headers(),
+            credentials_from_requests: settings.credentials_from_requests(),
             views: Views::new(&settings, &catalog),
             catalog,
             settings,

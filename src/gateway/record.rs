@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::protocol::shape::tool_error;
 use crate::protocol::{Answer, Json, Request, RpcError, code, method};
-use crate::settings::scrub;
+use crate::secrets::scrub;
 use crate::sources::Failure;
 use crate::telemetry::{Outcome, Record};
 use crate::text::excerpt;
@@ -30,12 +30,10 @@ pub fn conclude(outcome: Result<Json, Failure>, request: &Request, record: &Reco
             record.set_reason(&reason);
             return conclude(Err(Failure::refusal(message)), request, record);
         }
-        Err(Failure::Told(outcome, message)) if is_tool_call => {
-            (outcome, Ok(tool_error(&scrub(&message))))
-        }
+        Err(Failure::Told(outcome, message)) if is_tool_call => (outcome, Ok(tool_error(&message))),
         Err(Failure::NotMine) if is_tool_call => (Outcome::UnknownTool, Err(not_found(request))),
         Err(Failure::NotMine) => (Outcome::Error, Err(not_found(request))),
-        Err(Failure::Told(outcome, message)) => (outcome, Err(RpcError::internal(scrub(&message)))),
+        Err(Failure::Told(outcome, message)) => (outcome, Err(RpcError::internal(message))),
         Err(Failure::Protocol(outcome, error)) => (outcome, Err(error)),
     };
     record.set_outcome(outcome);
@@ -55,7 +53,7 @@ pub fn outcome_of(handled: &Result<Json, Failure>) -> Outcome {
 }
 
 /// Whether a tool's result says that the tool failed.
-pub fn is_tool_error(result: &Json) -> bool {
+fn is_tool_error(result: &Json) -> bool {
     result
         .object()
         .is_some_and(|fields| fields.get("isError").is_some_and(Json::is_true))

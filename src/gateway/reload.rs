@@ -6,7 +6,8 @@ use tokio::sync::Mutex;
 
 use super::{Gateway, Snapshot, settings_warnings};
 use crate::audit::Entry;
-use crate::settings::{SettingsError, Sources, scrub};
+use crate::secrets::scrub;
+use crate::settings::{SettingsError, Sources};
 use crate::telemetry::{Outcome, Record, metrics};
 use crate::text::quote;
 

@@ -4,12 +4,10 @@
 use serde_json::json;
 
 use super::journey::Route;
-use super::record::is_tool_error;
 use super::tasks::TaskIds;
 use super::uris;
 use crate::protocol::shape::{RESULT_TYPE, text_block};
 use crate::protocol::{Json, Object, Request, meta, method};
-use crate::settings::scrub;
 
 /// The request as its source is to see it.
 pub fn request(public: &Request, route: &Route, ids: &TaskIds) -> Request {
@@ -84,18 +82,9 @@ pub fn task(task: &mut Object, route: &Route, ids: &TaskIds) {
     if let Some(result) = task.get_mut("result") {
         tool_result(result, route);
     }
-    for key in ["error", "statusMessage"] {
-        if let Some(said) = task.get_mut(key) {
-            *said = said.map_strings(scrub);
-        }
-    }
 }
 
 fn tool_result(result: &mut Json, route: &Route) {
-    // A tool's error may repeat a credential that it was given.
-    if is_tool_error(result) {
-        *result = result.map_strings(scrub);
-    }
     let Some(fields) = result.object_mut() else {
         return;
     };

@@ -10,11 +10,12 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::journey::{Journey, Route};
 use super::tasks::{self, TaskIds};
-use super::{Gateway, rewrite, uris};
+use super::{Gateway, exit, rewrite, uris};
 use crate::auth::Caller;
 use crate::limits::Backoff;
 use crate::protocol::{ClientProfile, Downstream, ListKind, Request, RpcError, code, meta, method};
-use crate::settings::{scrub, secs};
+use crate::secrets::Mask;
+use crate::settings::secs;
 use crate::sources::{Change, Failure, RequestContext, Topic, Watch};
 use crate::telemetry::Record;
 
@@ -99,11 +100,11 @@ impl Gateway {
         let watch = self
             .watch(&topic, &context, record, &ended)
             .await
-            .map_err(|failure| match failure {
+            .map_err(|failure| match exit::mask_failure(failure, &Mask::default()) {
                 Failure::Protocol(_, error) => error,
                 Failure::Told(_, message)
                 | Failure::Upstream { message, .. }
-                | Failure::Answered { message, .. } => RpcError::internal(scrub(&message)),
+                | Failure::Answered { message, .. } => RpcError::internal(message),
                 Failure::NotMine => RpcError::invalid_params("No source sends updates of this"),
             })?;
         let gateway = self.clone();
@@ -150,7 +151,8 @@ impl Gateway {
         ended: &CancellationToken,
     ) -> Result<Watch, Failure> {
         let snapshot = self.snapshot();
-        let journey = Journey::new(self, &snapshot, context, record)?;
+        let mask = exit::mask_for_caller(&context.caller, &snapshot);
+        let journey = Journey::new(self, &snapshot, context, record, &mask)?;
         let routes = match topic {
             Topic::Resource(uri) => uris::readers(uri, &journey).await?,
             Topic::Task(id) => vec![tasks::find(id, &journey)?],
@@ -161,12 +163,14 @@ impl Gateway {
                 Topic::Task(_) => Topic::Task(route.own_name.clone()),
             };
             let ids = TaskIds::new(&route, context, journey.snapshot);
-            let mut relayed = ids.relayed(context);
+            let mask = route.mask(&journey);
+            let mut relayed = exit::relayed(context, &ids, &mask);
             relayed.downstream = Arc::new(Updates {
                 gateway: Arc::downgrade(self),
                 topic: topic.clone(),
                 route: route.clone(),
                 ids,
+                mask: mask.clone(),
                 caller: context.caller.clone(),
                 client: context.downstream.clone(),
                 ended: ended.clone(),
@@ -174,7 +178,7 @@ impl Gateway {
             let limit = secs(route.mount.time_limits.of(&route.own_name).timeout_secs);
             match timeout(limit, route.mount.source.subscribe(&own_topic, &relayed)).await {
                 Ok(Err(Failure::NotMine)) => {}
-                Ok(outcome) => return outcome,
+                Ok(outcome) => return outcome.map_err(|failure| exit::mask_failure(failure, &mask)),
                 Err(_) => {
                     return Err(RpcError::internal(
                         "The upstream did not take the subscription in time",
@@ -193,6 +197,7 @@ struct Updates {
     topic: Topic,
     route: Route,
     ids: TaskIds,
+    mask: Mask,
     caller: Caller,
     client: Arc<dyn Downstream>,
     ended: CancellationToken,
@@ -236,6 +241,7 @@ impl Downstream for Updates {
             _ => return,
         }
         meta::remove(params, &[meta::SUBSCRIPTION_ID]);
+        exit::mask_params(params, &self.mask);
         self.client.notify(update);
     }
 }

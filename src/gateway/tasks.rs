@@ -2,13 +2,10 @@
 
 use std::sync::Arc;
 
-use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
-
 use super::Snapshot;
 use super::journey::{Journey, Route};
 use crate::auth::StateSigner;
-use crate::protocol::{Answer, Downstream, Object, Request, meta, method};
+use crate::protocol::{Object, meta};
 use crate::sources::{Failure, RequestContext};
 
 const PURPOSE: &str = "task";
@@ -90,56 +87,8 @@ impl TaskIds {
             _ => false,
         }
     }
-
-    /// The context for the source, in which whatever goes to the client has its ids translated.
-    pub fn relayed(&self, context: &RequestContext) -> RequestContext {
-        let relay = |client: &Arc<dyn Downstream>| {
-            Arc::new(Relay {
-                ids: self.clone(),
-                client: client.clone(),
-            })
-        };
-        let mut relayed = context.clone();
-        relayed.downstream = relay(&context.downstream);
-        if let Some(session) = &mut relayed.client.session {
-            session.downstream = relay(&session.downstream);
-        }
-        relayed
-    }
 }
 
 fn related_task(holder: &mut Object) -> Option<&mut Object> {
     holder.object_mut(meta::KEY)?.object_mut(meta::RELATED_TASK)
-}
-
-struct Relay {
-    ids: TaskIds,
-    client: Arc<dyn Downstream>,
-}
-
-impl Downstream for Relay {
-    fn notify(&self, mut notification: Request) {
-        self.ids.make_related_public(&mut notification.params);
-        if notification.method == method::TASK_STATUS {
-            self.ids.make_public(&mut notification.params);
-        }
-        self.client.notify(notification);
-    }
-
-    fn request(&self, mut question: Request) -> BoxFuture<'_, Answer> {
-        self.ids.make_related_public(&mut question.params);
-        async move {
-            let mut answer = self.client.request(question).await?;
-            // An id that is not ours is that of a task which the client runs itself.
-            answer
-                .object_mut()
-                .map(|fields| self.ids.make_related_own(fields));
-            Ok(answer)
-        }
-        .boxed()
-    }
-
-    fn takes_input_required(&self) -> bool {
-        self.client.takes_input_required()
-    }
 }

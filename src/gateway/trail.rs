@@ -3,12 +3,13 @@
 
 use std::time::Instant;
 
-use super::journey::{Journey, Target};
-use super::{Gateway, Snapshot, rules};
+use super::journey::Target;
+use super::{Gateway, Snapshot};
 use crate::audit::{Audit, Entry, UNKNOWN};
 use crate::auth::Caller;
 use crate::protocol::shape::needs_input;
 use crate::protocol::{Answer, Json, Object, Request, method};
+use crate::settings::Rule;
 use crate::sources::Failure;
 use crate::store::StoreError;
 use crate::telemetry::{Outcome, Record};
@@ -58,7 +59,7 @@ impl<'a> Trail<'a> {
     }
 
     /// Notes where the request leads, and the rules that apply to it.
-    pub fn aim(&mut self, target: &Target, request: &Request, journey: &Journey<'_>) {
+    pub fn aim(&mut self, target: &Target, rules: &[&Rule], request: &Request) {
         let Some(open) = &mut self.0 else { return };
         open.request = Some(request.clone());
         let entry = &mut open.entry;
@@ -68,13 +69,10 @@ impl<'a> Trail<'a> {
             Target::Own(_) => Some(env!("CARGO_PKG_NAME").into()),
             Target::FirstOf(_) | Target::List(_) => None,
         };
-        if let Target::Tool(call) = target {
-            let rules = rules::matching(call.entry(), journey);
-            let confirming = rules.iter().find(|rule| rule.confirm);
-            entry.rule = confirming.map(|rule| rule.key.clone());
-            entry.confirmed = confirming.map(|_| false);
-            entry.rules = rules.iter().map(|rule| rule.key.clone()).collect();
-        }
+        let confirming = rules.iter().find(|rule| rule.confirm);
+        entry.rule = confirming.map(|rule| rule.key.clone());
+        entry.confirmed = confirming.map(|_| false);
+        entry.rules = rules.iter().map(|rule| rule.key.clone()).collect();
     }
 
     /// Notes the request as it is to be sent. If it may change something, this returns only once

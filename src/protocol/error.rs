@@ -3,7 +3,6 @@
 use std::fmt;
 
 use super::{Json, Object};
-use crate::settings::scrub;
 
 /// Error codes. Our own are the matching HTTP statuses, which lie outside JSON-RPC's reserved
 /// range.
@@ -69,11 +68,6 @@ impl RpcError {
             fields.set("message", "no message");
         }
         Self(fields)
-    }
-
-    /// The error without any configured secret that it repeats.
-    pub fn scrubbed(self) -> Self {
-        Self::from_json(Json::from(self).map_strings(scrub))
     }
 
     /// Its code.

@@ -10,7 +10,7 @@ use sha2::{Digest, Sha256};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
-use super::{Endpoint, Patterns, Secret, scrub, shown};
+use super::{Endpoint, Patterns, Secret, shown};
 
 /// `[auth]` holds the one token that may use everything.
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
@@ -55,16 +55,7 @@ pub struct Key {
 
 /// A grant's values for `${caller.vars.NAME}`.
 #[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
-#[serde(from = "BTreeMap<String, String>")]
 pub struct Vars(#[serde(serialize_with = "shown::names_only")] pub BTreeMap<String, String>);
-
-impl From<BTreeMap<String, String>> for Vars {
-    fn from(vars: BTreeMap<String, String>) -> Self {
-        let secrets = vars.iter().filter(|(name, _)| scrub::names_a_secret(name));
-        secrets.for_each(|(name, value)| scrub::remember_if_secret(name, value));
-        Self(vars)
-    }
-}
 
 impl std::fmt::Debug for Vars {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {

@@ -5,7 +5,8 @@ use std::path::Path;
 use serde_json::{Map, Value};
 
 use super::variables::is_our_own;
-use super::{CallerField, CallerText, Variables, file, lenient, scrub};
+use super::{CallerField, CallerText, Variables, file, lenient};
+use crate::secrets::Recipient;
 
 /// An upstream, a declared tool or a rule fills these in when it is resolved, and keeps them as
 /// written, so that `check` shows no value.
@@ -20,8 +21,8 @@ const NOT_CLOSED: &str = "a ${ is not closed. Write $${ for those two characters
 #[derive(Clone, Copy)]
 pub struct Expander<'a> {
     variables: &'a Variables,
-    /// The text is bound for an upstream, which may repeat it in an error.
-    is_for_upstream: bool,
+    /// Whom the text is sent to, unless it is one of toolgate's own settings.
+    recipient: Option<&'a Recipient>,
 }
 
 impl<'a> Expander<'a> {
@@ -29,17 +30,22 @@ impl<'a> Expander<'a> {
     pub fn for_setting(variables: &'a Variables) -> Self {
         Self {
             variables,
-            is_for_upstream: false,
+            recipient: None,
         }
     }
 
-    /// Makes an expander for what an upstream is given. Each value that may be a secret is
-    /// remembered as one.
-    pub fn for_upstream(variables: &'a Variables) -> Self {
+    /// Makes an expander for what an upstream or a tool is given. It remembers each credential that
+    /// it fills in.
+    pub fn for_recipient(recipient: &'a Recipient, variables: &'a Variables) -> Self {
         Self {
             variables,
-            is_for_upstream: true,
+            recipient: Some(recipient),
         }
+    }
+
+    /// Returns whom the text is sent to.
+    pub fn recipient(self) -> &'a Recipient {
+        self.recipient.unwrap_or(&Recipient::Nobody)
     }
 
     /// Returns `text` with its references filled in.
@@ -71,7 +77,7 @@ impl<'a> Expander<'a> {
                     text = rest;
                 }
                 // A generated password may hold these two characters.
-                None if !self.is_for_upstream && !filled.end.is_empty() => filled.end += "${",
+                None if self.recipient.is_none() && !filled.end.is_empty() => filled.end += "${",
                 None => return Err(NOT_CLOSED.into()),
             }
         }
@@ -96,8 +102,8 @@ impl<'a> Expander<'a> {
     fn value_of(self, reference: &str) -> Result<String, String> {
         if let Some(path) = reference.strip_prefix("file:") {
             let value = file::read_value(Path::new(self.expand(path)?.trim()))?;
-            if self.is_for_upstream {
-                scrub::remember(&value);
+            if let Some(recipient) = self.recipient {
+                recipient.remember(&value);
             }
             return Ok(value);
         }
@@ -107,8 +113,8 @@ impl<'a> Expander<'a> {
             None => (reference, None),
         };
         if let Some(value) = self.variable(name) {
-            if self.is_for_upstream {
-                scrub::remember_if_secret(name, value);
+            if let Some(recipient) = self.recipient {
+                recipient.remember_if_secret(name, value);
             }
             return Ok(value.to_owned());
         }

@@ -7,8 +7,9 @@ use rustls::pki_types::CertificateDer;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::scrub::{self, HIDDEN};
+use super::shown::HIDDEN;
 use super::{Endpoint, Variables};
+use crate::secrets::{Recipient, names_a_secret};
 
 /// What a child needs to reach the network from inside a company. Each counts in any mix of
 /// capitals.
@@ -76,12 +77,11 @@ impl std::fmt::Debug for Launch {
 }
 
 impl Launch {
-    /// Remembers what a child is given that may be a secret, since it may repeat that in an error.
-    /// Then gives it the proxy and certificate variables.
-    pub(super) fn complete(&mut self, variables: &Variables) {
+    /// Gives a child the proxy and certificate variables, and remembers the credentials that it has.
+    pub(super) fn complete(&mut self, child: &Recipient, variables: &Variables) {
         if let Self::Command { args, env, .. } = self {
-            remember_command_secrets(args, env);
             env.extend(network_variables(variables, env.keys()));
+            remember_command_secrets(child, args, env);
         }
     }
 }
@@ -94,9 +94,6 @@ pub(super) fn network_variables<'a>(
     let is_set = |name: &str| own_names.clone().any(|own| own.eq_ignore_ascii_case(name));
     let mut inherited = variables.clone();
     inherited.retain(|name, _| is_network_variable(name) && !is_set(name));
-    for value in inherited.values() {
-        scrub::remember_url(value);
-    }
     inherited
 }
 
@@ -106,23 +103,29 @@ fn is_network_variable(name: &str) -> bool {
         .any(|known| known.eq_ignore_ascii_case(name))
 }
 
-/// Remembers what may be a secret among a command's arguments and variables.
-pub(super) fn remember_command_secrets(args: &[String], env: &Variables) {
-    for (name, value) in env.iter().filter(|(name, _)| !is_network_variable(name)) {
-        scrub::remember_if_secret(name, value);
-    }
-    for value in env.values().chain(args) {
-        scrub::remember_url(value);
-    }
-    for SecretArgument { name, value } in secret_arguments(args).flatten() {
-        scrub::remember_if_secret(name, value);
-        // As in `--header "Authorization: Bearer TOKEN"`.
-        if !value.contains("://")
-            && let Some((header, value)) = value.split_once(':')
-        {
-            scrub::remember_if_secret(header, value);
+/// Remembers the credentials among a command's arguments and variables.
+pub(super) fn remember_command_secrets(child: &Recipient, args: &[String], env: &Variables) {
+    for (name, value) in env {
+        if is_network_variable(name) {
+            child.remember_url_login(value);
+        } else {
+            child.remember_if_secret(name, value);
         }
     }
+    for arg in args {
+        let value = arg.split_once('=').filter(|_| arg.starts_with('-'));
+        child.remember_url(value.map_or(arg, |(_, value)| value));
+    }
+    for SecretArgument { name, value } in secret_arguments(args).flatten() {
+        // As in `--header "Authorization: Bearer TOKEN"`.
+        let header = value.split_once(':').filter(|_| names_a_header(name));
+        let (name, value) = header.unwrap_or((name, value));
+        child.remember_if_secret(name, value);
+    }
+}
+
+fn names_a_header(flag: &str) -> bool {
+    flag == "-H" || flag.to_lowercase().contains("header")
 }
 
 /// An argument that holds a secret, as in `TOKEN=value` or `--api-key value`.
@@ -142,8 +145,7 @@ pub(super) fn secret_arguments(
 }
 
 fn secret_argument<'a>(previous: &'a str, arg: &'a str) -> Option<SecretArgument<'a>> {
-    let is_secret =
-        |name: &str| scrub::names_a_secret(name) || name.to_lowercase().contains("header");
+    let is_secret = |name: &str| names_a_secret(name) || names_a_header(name);
     if previous.starts_with('-') && !previous.contains('=') && is_secret(previous) {
         return Some(SecretArgument {
             name: previous,

@@ -7,9 +7,10 @@ use serde_json::Value;
 
 use super::variables::{self, Layers};
 use super::{
-    Settings, SettingsError, Transport, Variables, declared, dotenv, editor, expand, file, lenient,
+    Settings, SettingsError, Transport, Variables, credentials, declared, dotenv, editor, expand, file, lenient,
     rule, unused, validate,
 };
+use crate::secrets::Recipient;
 
 /// Where settings come from.
 #[derive(Clone, Default)]
@@ -62,6 +63,7 @@ impl Sources {
                 .map_err(|why| format!("{}: {why}", path.display()))?,
             None => Config::default(),
         };
+        credentials::remember_in_env_file(&dotenv);
         let mut layers = self.layers(dotenv);
         let mistakes = layers.read_secret_files();
         if !mistakes.is_empty() {
@@ -81,7 +83,7 @@ impl Sources {
         ));
         mistakes.extend(rule::resolve(&mut settings.rules, &variables));
         mistakes.extend(settings.store.resolve(&variables).err().map(Into::into));
-        settings.remember_secret_vars();
+        credentials::remember_in_settings(&settings);
         Ok(Unchecked {
             settings,
             variables,
@@ -184,7 +186,7 @@ fn needs_its_case(key: &str) -> bool {
 fn resolve_upstreams(settings: &mut Settings, variables: &Variables) -> Vec<String> {
     let mut mistakes = Vec::new();
     for (name, upstream) in &mut settings.upstreams {
-        if let Err(why) = upstream.resolve(variables) {
+        if let Err(why) = upstream.resolve(name, variables) {
             mistakes.push(format!("upstreams.{name}: {why}"));
         }
     }
@@ -192,9 +194,9 @@ fn resolve_upstreams(settings: &mut Settings, variables: &Variables) -> Vec<Stri
     if !editors_file.is_empty() {
         mistakes.extend(editor::add_servers(Path::new(&editors_file), settings, variables).err());
     }
-    for upstream in settings.upstreams.values_mut() {
+    for (name, upstream) in &mut settings.upstreams {
         if let Some(launch) = &mut upstream.launch {
-            launch.complete(variables);
+            launch.complete(&Recipient::Upstream(name.as_str().into()), variables);
         }
     }
     mistakes

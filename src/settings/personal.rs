@@ -2,7 +2,8 @@
 
 use reqwest::header::{self, HeaderName, HeaderValue};
 
-use super::{CallerField, CallerText, Settings, scrub};
+use super::{CallerField, CallerText, Settings};
+use crate::secrets::Recipient;
 
 /// The headers, parameters, variables and arguments that hold a `${caller.…}` or `${request.…}`.
 #[derive(Clone, Default, PartialEq)]
@@ -10,8 +11,25 @@ pub struct Personal {
     pub(super) headers: Vec<(HeaderName, CallerText)>,
     pub(super) query: Vec<(String, CallerText)>,
     pub(super) env: Vec<(String, CallerText)>,
-    /// Each with its place among all the arguments.
-    pub(super) args: Vec<(usize, CallerText)>,
+    pub(super) args: Vec<PersonalArgument>,
+}
+
+/// One of a child's arguments that differs by caller.
+#[derive(Clone, PartialEq)]
+pub(super) struct PersonalArgument {
+    /// Its place among all the arguments.
+    pub position: usize,
+    /// The text that names it, such as `--token`.
+    pub flag: String,
+    pub text: CallerText,
+}
+
+/// One place at which a value of the caller's is sent on.
+pub struct FieldUse<'a> {
+    pub recipient: Recipient,
+    /// The name of the header, parameter, variable or argument that holds it.
+    pub holder: &'a str,
+    pub field: &'a CallerField,
 }
 
 /// A `Personal` with one caller's values.
@@ -35,7 +53,7 @@ impl Personal {
         let headers = headers.map(|(name, text)| (name.as_str(), text));
         let others = self.query.iter().chain(&self.env);
         let others = others.map(|(name, text)| (name.as_str(), text));
-        let args = self.args.iter().map(|(_, text)| ("", text));
+        let args = self.args.iter().map(|arg| (arg.flag.as_str(), &arg.text));
         headers.chain(others).chain(args)
     }
 
@@ -75,39 +93,55 @@ impl Personal {
             let filled = without(|letter| letter == '\0', text)?;
             values.env.push((name.clone(), filled));
         }
-        for (place, text) in &self.args {
+        for PersonalArgument { position, text, .. } in &self.args {
             let filled = without(|letter| letter == '\0', text)?;
             if let Some(field) = text.first_field().filter(|_| filled.starts_with('-')) {
                 return Err(format!(
                     "the value of {field} starts with -, which would be read as an option"
                 ));
             }
-            values.args.push((*place, filled));
+            values.args.push((*position, filled));
         }
         Ok(values)
     }
 }
 
 impl Settings {
-    /// Each field that goes to an upstream or a declared tool, with the name of what holds it.
-    pub fn caller_fields(&self) -> Vec<(&str, &CallerField)> {
-        let mut fields = Vec::new();
-        for upstream in self.upstreams.values() {
-            for (name, text) in upstream.personal.named_texts() {
-                fields.extend(text.fields().map(|field| (name, field)));
+    /// Each field that goes to an upstream, to a declared tool or into a pinned argument.
+    pub fn caller_fields(&self) -> Vec<FieldUse<'_>> {
+        let mut uses = Vec::new();
+        let mut add = |recipient, (holder, field)| {
+            uses.push(FieldUse {
+                recipient,
+                holder,
+                field,
+            });
+        };
+        for (name, upstream) in &self.upstreams {
+            for (holder, text) in upstream.personal.named_texts() {
+                for field in text.fields() {
+                    add(Recipient::Upstream(name.as_str().into()), (holder, field));
+                }
             }
         }
         for tool in self.declarations() {
-            fields.extend(tool.caller_fields().into_iter().map(|field| ("", field)));
+            for named_field in tool.caller_fields() {
+                add(Recipient::Tool(tool.name.into()), named_field);
+            }
         }
-        fields
+        for rule in &self.rules {
+            for named_field in rule.pins().flat_map(|(name, pin)| pin.caller_fields(name)) {
+                add(rule.as_recipient(), named_field);
+            }
+        }
+        uses
     }
 
     /// The request's headers that some setting names. It is `None` if neither these nor the
     /// gateway's own URL, for a link, are needed.
     pub fn wanted_headers(&self) -> Option<Vec<HeaderName>> {
         let mut names = Vec::new();
-        for (_, field) in self.caller_fields() {
+        for FieldUse { field, .. } in self.caller_fields() {
             if let CallerField::Header(name) = field
                 && !names.contains(name)
             {
@@ -119,17 +153,5 @@ impl Settings {
             .values()
             .any(|upstream| upstream.is_per_caller());
         (makes_links || !names.is_empty()).then_some(names)
-    }
-
-    /// A value that is sent as a credential is a secret, whatever its own name.
-    pub(super) fn remember_secret_vars(&self) {
-        for (holder, field) in self.caller_fields() {
-            if let CallerField::Var(name) = field
-                && scrub::names_a_secret(holder)
-            {
-                let values = self.grants().filter_map(|grant| grant.vars.0.get(name));
-                values.for_each(|value| scrub::remember(value));
-            }
-        }
     }
 }

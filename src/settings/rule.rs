@@ -8,7 +8,8 @@ use serde_json::{Map, Value};
 
 use super::expand::Expander;
 use super::lenient::Verbatim;
-use super::{CallerText, Patterns, Schema, Variables, matches, may_match_under, scrub, shown};
+use super::{CallerField, CallerText, Patterns, Schema, Variables, matches, may_match_under, shown};
+use crate::secrets::{Recipient, names_a_secret};
 
 /// What the names of callers start with.
 const CALLER_KINDS: [&str; 4] = ["key:", "group:", "oauth:", "ip:"];
@@ -35,6 +36,9 @@ pub struct Rule {
     /// Whether the user must confirm each call.
     #[serde(default)]
     pub confirm: bool,
+    /// Whether a call that may write can hold the marker of a masked value.
+    #[serde(default)]
+    pub allow_markers: bool,
     /// What it says of each argument, by the argument's name.
     #[serde(skip)]
     pub bounds: Vec<(String, Bound)>,
@@ -81,6 +85,24 @@ pub(super) fn resolve(rules: &mut [Rule], variables: &Variables) -> Vec<String> 
 }
 
 impl Rule {
+    /// Whether it refuses or changes any call. Otherwise it only allows markers.
+    pub fn restricts(&self) -> bool {
+        self.confirm || !self.bounds.is_empty()
+    }
+
+    /// Returns it as the recipient of the credentials that it pins.
+    pub fn as_recipient(&self) -> Recipient {
+        Recipient::Rule(self.key.as_str().into())
+    }
+
+    /// Yields each argument that it pins, with the value.
+    pub fn pins(&self) -> impl Iterator<Item = (&str, &Pinned)> {
+        self.bounds.iter().filter_map(|(name, bound)| match bound {
+            Bound::Pin(pinned) => Some((name.as_str(), pinned)),
+            Bound::Require(_) | Bound::Under(_) => None,
+        })
+    }
+
     /// A list that could match nothing would leave the rule off in silence.
     fn check_lists(&self) -> Result<(), String> {
         for (key, list) in [("tools", &self.tools), ("callers", &self.callers)] {
@@ -105,7 +127,8 @@ impl Rule {
     }
 
     fn read_bounds(&mut self, variables: &Variables) -> Result<(), String> {
-        let expander = Expander::for_upstream(variables);
+        let recipient = self.as_recipient();
+        let expander = Expander::for_recipient(&recipient, variables);
         let mut bounds = Vec::new();
         let mut add = |table: &str, name: &String, bound: Result<Bound, String>| {
             let bound = bound.map_err(|why| format!(".{table}.{name}: {why}"));
@@ -132,10 +155,10 @@ impl Rule {
                 read_folders(folders, variables).map(Bound::Under),
             )?;
         }
-        if bounds.is_empty() && !self.confirm {
+        self.bounds = bounds;
+        if !self.restricts() && !self.allow_markers {
             return Err(" does nothing. Give it pin, require, under or confirm = true".into());
         }
-        self.bounds = bounds;
         Ok(())
     }
 }
@@ -165,8 +188,9 @@ impl Pinned {
                 let text = expander
                     .expand_for_callers(text)?
                     .without_request_headers()?;
-                if scrub::names_a_secret(name) {
-                    scrub::remember(text.fixed().unwrap_or_default());
+                if names_a_secret(name) {
+                    let secret = text.fixed().unwrap_or_default();
+                    expander.recipient().remember(secret);
                 }
                 Self::Text(text)
             }
@@ -182,6 +206,22 @@ impl Pinned {
             }
             other => Self::Fixed(other.clone()),
         })
+    }
+
+    /// Returns each field that it needs, with the name of the argument or member that holds it.
+    pub(super) fn caller_fields<'a>(&'a self, name: &'a str) -> Vec<(&'a str, &'a CallerField)> {
+        match self {
+            Self::Text(text) => text.fields().map(|field| (name, field)).collect(),
+            Self::List(items) => items
+                .iter()
+                .flat_map(|item| item.caller_fields(name))
+                .collect(),
+            Self::Table(members) => members
+                .iter()
+                .flat_map(|(name, member)| member.caller_fields(name))
+                .collect(),
+            Self::Fixed(_) => Vec::new(),
+        }
     }
 
     /// The value, with each of its texts as `fill` gives it.

@@ -7,9 +7,10 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
 use url::Url;
 
-use super::scrub::{self, HIDDEN};
+use super::shown::HIDDEN;
+use crate::secrets::Recipient;
 
-/// A text that cannot be printed. Making one has it scrubbed from whatever we pass on.
+/// A text that cannot be printed. Making one has it masked in whatever we pass on.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(from = "String")]
 #[schemars(with = "String")]
@@ -24,7 +25,7 @@ impl Secret {
 
 impl From<String> for Secret {
     fn from(text: String) -> Self {
-        scrub::remember(&text);
+        Recipient::Nobody.remember(&text);
         Self(text.into())
     }
 }
@@ -79,7 +80,7 @@ impl TryFrom<String> for Endpoint {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        scrub::remember_url(&text);
+        Recipient::Nobody.remember_url_login(&text);
         let url = Url::parse(text.trim())
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"));

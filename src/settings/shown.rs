@@ -7,7 +7,10 @@ use serde_json::Value;
 
 use super::launch::{SecretArgument, secret_arguments};
 use super::lenient::Verbatim;
-use super::scrub::{HIDDEN, names_a_secret, scrub};
+use crate::secrets::{names_a_secret, scrub};
+
+/// What stands for a setting that is not printed.
+pub const HIDDEN: &str = "(hidden)";
 
 /// A URL, without its credentials and query.
 pub fn url<S: Serializer>(url: &Option<String>, serializer: S) -> Result<S::Ok, S::Error> {

@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Secret, Variables, scrub, shown};
+use super::{Secret, Variables, shown};
+use crate::secrets::Recipient;
 
 /// `[store]` names a database, and the secret that encrypts the tokens in it.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -33,7 +34,7 @@ pub enum StorePlace {
 
 impl std::fmt::Debug for Store {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(scrub::HIDDEN)
+        formatter.write_str(shown::HIDDEN)
     }
 }
 
@@ -42,7 +43,7 @@ impl Store {
     pub(super) fn resolve(&mut self, variables: &Variables) -> Result<(), &'static str> {
         self.url.take_if(|url| url.trim().is_empty());
         let url = self.url.as_deref().unwrap_or_default().trim();
-        scrub::remember_url(url);
+        Recipient::Nobody.remember_url_login(url);
         self.place = match url.split_once(':') {
             None if url.is_empty() => usual_place(variables),
             Some(("sqlite", path)) => file(path.strip_prefix("//").unwrap_or(path))?,

@@ -4,7 +4,8 @@
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::{Variables, scrub};
+use super::Variables;
+use crate::secrets::Recipient;
 
 const SAMPLERS: [&str; 6] = [
     "always_on",
@@ -40,13 +41,14 @@ impl Traces {
             return Ok(None);
         };
 
-        scrub::remember_url(&endpoint);
+        Recipient::Nobody.remember_url(&endpoint);
         let headers = for_traces("HEADERS").into_iter().chain(for_all("HEADERS"));
         for pair in headers.flat_map(|list| list.split(',')) {
             let (name, value) = pair.split_once('=').ok_or(
                 "OTEL_EXPORTER_OTLP_HEADERS: expected name=value, with commas between headers",
             )?;
-            scrub::remember_if_secret(name, &percent_decode_str(value).decode_utf8_lossy());
+            let value = percent_decode_str(value).decode_utf8_lossy();
+            Recipient::Nobody.remember_if_secret(name, &value);
         }
         if !Url::parse(&endpoint).is_ok_and(|url| ["http", "https"].contains(&url.scheme())) {
             return Err(

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::personal::FieldUse;
 use super::{
     Audit, CallerField, Discovery, Files, Launch, Patterns, Secret, Server, Settings, Transport,
     UrlTransport, matches,
@@ -234,7 +235,7 @@ fn check_declared_tools(settings: &Settings, warnings: &mut Vec<String>) {
 }
 
 fn check_caller_fields(settings: &Settings, warnings: &mut Vec<String>) {
-    for (_, field) in settings.caller_fields() {
+    for FieldUse { field, .. } in settings.caller_fields() {
         let lack = match field {
             CallerField::Var(name) => {
                 let is_set = settings

@@ -13,11 +13,13 @@ use smart_default::SmartDefault;
 
 use super::expand::Expander;
 use super::launch::UrlTransport;
-use super::scrub::{self, HIDDEN};
+use super::personal::PersonalArgument;
+use super::shown::HIDDEN;
 use super::{
     Api, CallerText, DocumentPlace, Endpoint, Launch, Patterns, Personal, USUAL_NAME_LENGTH,
     UpstreamOAuth, Variables, file, is_plain_name, shown,
 };
+use crate::secrets::Recipient;
 
 const DEFAULT_MAX_TIMEOUT_SECS: u32 = 3600;
 const DEFAULT_MAX_TOOL_BYTES: usize = 16_384;
@@ -178,17 +180,24 @@ impl Upstream {
     }
 
     /// Sets `launch` or `api`, or says what is wrong.
-    pub(super) fn resolve(&mut self, variables: &Variables) -> Result<(), String> {
+    pub(super) fn resolve(&mut self, name: &str, variables: &Variables) -> Result<(), String> {
         if self.disabled {
             return Ok(());
         }
         self.check_values()?;
-        let expander = Expander::for_upstream(variables);
+        let recipient = Recipient::Upstream(name.into());
+        let expander = Expander::for_recipient(&recipient, variables);
         let command = filled(&self.command, expander)?;
         let url = filled(&self.url, expander)?;
         let document = filled(&self.openapi, expander)?;
         if let Some(key) = self.key_for_an_api().filter(|_| document.is_none()) {
             return Err(format!("{key} goes only with openapi"));
+        }
+        for url in url.iter().chain(&document) {
+            recipient.remember_url(url);
+        }
+        if let Some(oauth) = &self.oauth {
+            recipient.remember(oauth.client_secret.get().unwrap_or_default());
         }
         let mut personal = Personal::default();
         match (command, url, document) {
@@ -310,10 +319,19 @@ impl Upstream {
         let mut args: Vec<_> = words.collect();
         for written in &self.args {
             let text: CallerText = read(written)?;
-            args.push(text.without_fields());
+            let word = text.without_fields();
             if text.fixed().is_none() {
-                personal.args.push((args.len() - 1, text));
+                let flag = match args.last() {
+                    Some(previous) if word.is_empty() && previous.starts_with('-') => previous,
+                    _ => &word,
+                };
+                personal.args.push(PersonalArgument {
+                    position: args.len(),
+                    flag: flag.clone(),
+                    text,
+                });
             }
+            args.push(word);
         }
         let mut env = Variables::new();
         for (name, written) in &self.env {
@@ -351,13 +369,16 @@ impl Upstream {
         expander: Expander,
         personal: &mut Personal,
     ) -> Result<Api, String> {
-        let base_url = filled(&self.base_url, expander)?.map(Endpoint::try_from);
+        let recipient = expander.recipient();
+        let base_url = filled(&self.base_url, expander)?;
+        recipient.remember_url(base_url.as_deref().unwrap_or_default());
+        let base_url = base_url.map(Endpoint::try_from);
         let mut query = Vec::new();
         for (name, value) in &self.query {
             let text = expander.expand_for_callers(value)?;
             match text.fixed() {
                 Some(value) => {
-                    scrub::remember_if_secret(name, value);
+                    recipient.remember_if_secret(name, value);
                     query.push((name.clone(), value.into()));
                 }
                 None => personal.query.push((name.clone(), text)),
@@ -394,7 +415,7 @@ impl Upstream {
             };
             match text.fixed() {
                 Some(fixed) => {
-                    scrub::remember_if_secret(name, fixed);
+                    expander.recipient().remember_if_secret(name, fixed);
                     headers.append(header, value);
                 }
                 None => personal.headers.push((header, text)),

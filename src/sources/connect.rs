@@ -260,6 +260,10 @@ impl Source for Connect {
         Some(Failure::Told(NEEDS_LOGIN, message))
     }
 
+    fn refuses_argument(&self, tool: &str, argument: &str) -> bool {
+        self.upstream.refuses_argument(tool, argument)
+    }
+
     fn handle<'a>(
         &'a self,
         request: Request,

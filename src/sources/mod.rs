@@ -48,6 +48,11 @@ pub trait Source: Send + Sync {
         None
     }
 
+    /// Whether a call of this tool would be refused for having an argument of this name.
+    fn refuses_argument(&self, _tool: &str, _argument: &str) -> bool {
+        false
+    }
+
     /// Carries out a request. The future is dropped when the call is cancelled or its time is up.
     fn handle<'a>(
         &'a self,

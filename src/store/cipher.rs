@@ -13,6 +13,7 @@ use sqlx::AnyPool;
 
 use super::StoreError;
 use super::open::create_private;
+use crate::secrets::Recipient;
 use crate::settings::{self, StorePlace};
 
 /// A person may have chosen the secret. This is a part of the store's format.
@@ -104,6 +105,7 @@ fn secret(settings: &settings::Store, is_new: bool) -> Result<(String, String), 
                     path.display()
                 ))
             })?;
+            Recipient::Nobody.remember(&secret);
             Ok((secret, path.display().to_string()))
         }
         (None, _) => Err(StoreError("store.secret is not set".into())),

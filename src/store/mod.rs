@@ -20,7 +20,8 @@ use sha2::{Digest, Sha256};
 use sqlx::AnyPool;
 use tokio::sync::OnceCell;
 
-use crate::settings::{self, StorePlace, scrub};
+use crate::secrets::scrub;
+use crate::settings::{self, StorePlace};
 
 /// A network that drops packets must not hold a call for longer.
 const TIMEOUT: Duration = Duration::from_secs(10);

@@ -82,7 +82,7 @@ impl Span {
             method,
             subject: request
                 .subject()
-                .map(|it| clip(&crate::settings::scrub(&it))),
+                .map(|it| clip(&crate::secrets::scrub(&it))),
             is_listed: false,
             outcome: Outcome::Cancelled,
             error_code: None,

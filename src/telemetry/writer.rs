@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
 
-use crate::settings::scrub;
+use crate::secrets::scrub;
 
 const CAPACITY: usize = 2 << 20;
 const GATHER: Duration = Duration::from_millis(5);

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::settings::scrub;
+use crate::secrets::{scrub, widen_to_whole_secrets};
 
 /// Returns the text as one line of at most `limit` characters.
 pub fn excerpt(text: &str, limit: usize) -> String {
@@ -19,6 +19,12 @@ pub fn excerpt(text: &str, limit: usize) -> String {
 /// Returns an excerpt of an error, without any secret of ours that it repeats.
 pub fn quote(text: &str, limit: usize) -> String {
     excerpt(&scrub(text), limit)
+}
+
+/// Returns about the first `limit` bytes of an error that a caller will get. It is masked only on
+/// its way to them, so the cut leaves every credential whole.
+pub fn start_of_error(text: &str, limit: usize) -> Cow<'_, str> {
+    shorten(text, widen_to_whole_secrets(text, 0..limit).end)
 }
 
 /// Returns the text with its lines, cut after `limit` bytes.

@@ -11,4 +11,4 @@ pub mod terms;
 mod tokens;
 pub mod weights;
 
-pub use excerpt::{excerpt, quote, shorten};
+pub use excerpt::{excerpt, quote, shorten, start_of_error};

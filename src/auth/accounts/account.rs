@@ -13,6 +13,7 @@ use super::keyring::Provider;
 use super::tokens::{Bearer, Tokens};
 use crate::audit::Entry;
 use crate::auth::Caller;
+use crate::secrets::{IssuedToken, Recipient};
 use crate::store::AccountKey;
 
 /// After a renewal has failed, or has not helped, there is no other for this long.
@@ -44,6 +45,7 @@ pub(super) struct Held {
     pub tokens: Arc<Tokens>,
     pub login: i64,
     pub version: i64,
+    _masked: Arc<[IssuedToken]>,
 }
 
 /// Whether an account is connected, as far as is known without asking the store.
@@ -56,6 +58,18 @@ pub enum Standing {
 }
 
 impl Held {
+    /// Holds these tokens of an upstream's, which are masked from now on.
+    pub fn new(tokens: Tokens, login: i64, version: i64, upstream: &str) -> Self {
+        let recipient = Recipient::Upstream(upstream.into());
+        let masked = tokens.secrets().filter_map(|secret| recipient.hold(secret));
+        Self {
+            _masked: masked.collect(),
+            tokens: Arc::new(tokens),
+            login,
+            version,
+        }
+    }
+
     fn bearer(&self) -> Option<Bearer> {
         self.tokens.bearer(self.login)
     }
@@ -249,11 +263,8 @@ impl Account {
         let revision = *self.provider.reach.common.revision.borrow();
         let stored = self.provider.store().account(&self.key).await?;
         let held = stored.and_then(|stored| {
-            Some(Held {
-                tokens: Arc::new(stored.tokens?),
-                login: stored.login,
-                version: stored.version,
-            })
+            let upstream = &self.key.upstream;
+            Some(Held::new(stored.tokens?, stored.login, stored.version, upstream))
         });
         let mut known = self.known.lock();
         let login_of = |held: &Option<Held>| held.as_ref().map(|held| held.login);

@@ -19,7 +19,7 @@ const POST: &str = "client_secret_post";
 pub struct IssuerClient {
     pub id: String,
     /// That of a client which registered itself. One in the settings is read from there each time.
-    secret: Option<String>,
+    pub(super) secret: Option<String>,
     sends_secret_in_header: bool,
     pub issuer: Option<String>,
     pub token_endpoint: Url,

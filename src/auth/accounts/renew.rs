@@ -90,13 +90,9 @@ impl Account {
         let outcome = asking.await;
         self.count(if outcome.is_ok() { "ok" } else { "failed" });
         let no_token = |refused: Refused| format!("no token could be had: {}", refused.message);
-        let mut known = self.known.lock();
-        let held = Held {
-            tokens: Arc::new(outcome.map_err(no_token).map_err(LoginError::Failed)?),
-            login: 1,
-            version: 0,
-        };
-        Ok(known.held.insert(held).clone())
+        let tokens = outcome.map_err(no_token).map_err(LoginError::Failed)?;
+        let held = Held::new(tokens, 1, 0, &self.key.upstream);
+        Ok(self.known.lock().held.insert(held).clone())
     }
 
     async fn refresh_once(&self, is_newer: impl Fn(&Held) -> bool) -> Result<Held, LoginError> {

@@ -55,6 +55,12 @@ impl Tokens {
         })
     }
 
+    /// Yields the tokens, and the secret of a client that registered itself.
+    pub fn secrets(&self) -> impl Iterator<Item = &str> {
+        let optional = self.refresh_token.iter().chain(&self.client.secret);
+        optional.chain([&self.access_token]).map(String::as_str)
+    }
+
     /// Whether the access token is near its end.
     pub fn is_due(&self) -> bool {
         self.renew_at.is_some_and(|time| time <= now_millis())

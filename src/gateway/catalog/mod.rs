@@ -19,6 +19,7 @@ use parking_lot::Mutex;
 pub use part::{Index, Part, clash};
 use time_limit::TimeLimits;
 
+use crate::secrets::Recipient;
 use crate::settings::Settings;
 use crate::sources::{BuiltIn, Declared, Files, Listing, Queues, RequestContext, Source, Upstream};
 use crate::tools::Registry;
@@ -113,6 +114,14 @@ impl Mount {
             Some(_) => self.name(),
             None if self.is_declared => "declared",
             None => env!("CARGO_PKG_NAME"),
+        }
+    }
+
+    /// The source, or for one of our own its tool of this name, as a recipient of credentials.
+    pub fn as_recipient(&self, own_name: &str) -> Recipient {
+        match self.upstream {
+            Some(_) => Recipient::Upstream(self.naming.source.clone()),
+            None => Recipient::Tool(own_name.into()),
         }
     }
 

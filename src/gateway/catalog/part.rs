@@ -8,8 +8,10 @@ use url::Url;
 
 use super::naming::Names;
 use super::{APP_SCHEME, Entry, Naming, normalize};
+use crate::gateway::exit::{mask_json, mask_params};
 use crate::gateway::search::PartIndex;
 use crate::protocol::{Capabilities, Json, Object};
+use crate::secrets::{Mask, Recipient};
 use crate::settings::matches;
 use crate::sources::{CONNECT_TOOL, Listing};
 use crate::text::quote;
@@ -29,6 +31,11 @@ fn left_out(noun: &str, entry: &Entry, why: &str) -> String {
         "the {noun} {:?} is left out: {why}",
         quote(&entry.own_name, 100)
     )
+}
+
+/// A server may repeat a credential in what it lists, as in a database's URI.
+fn mask_of(naming: &Naming) -> Mask {
+    Mask::default().for_source(Recipient::Upstream(naming.source.clone()))
 }
 
 /// The entries of one kind, in their source's order.
@@ -91,6 +98,11 @@ impl Index {
         if entry.own_name.is_empty() || !normalize::keep_what_is_readable::<T>(&mut definition) {
             return Err(left_out(self.noun, &entry, "its definition is not valid"));
         }
+        // A short credential may be a word such as `password`, which a schema needs as it is.
+        mask_params(&mut definition, &Mask::default());
+        if let Some(description) = definition.get_mut("description") {
+            *description = mask_json(description.clone(), &mask_of(naming));
+        }
         definition.set(self.key, &*entry.names.public);
         entry.define(definition);
 
@@ -136,6 +148,7 @@ pub struct Part {
 impl Part {
     /// Names and indexes a listing.
     pub fn new(listing: &Listing, naming: &Naming) -> Self {
+        let instructions = listing.instructions.as_deref();
         let mut part = Self {
             tools: Index::new("tool", "name"),
             prompts: Index::new("prompt", "name"),
@@ -144,7 +157,7 @@ impl Part {
             filtered_tools: Vec::new(),
             problems: listing.problems.values().cloned().collect(),
             capabilities: listing.capabilities.clone(),
-            instructions: listing.instructions.clone(),
+            instructions: instructions.map(|text| mask_of(naming).apply(text).into()),
             paged_scheme: listing.paged_scheme,
             search: PartIndex::default(),
             own_uris: HashSet::new(),
@@ -203,7 +216,7 @@ impl Part {
         let app_uri = own_uri.starts_with(APP_SCHEME).then(|| own_uri.clone());
         let public_uri = app_uri
             .clone()
-            .unwrap_or_else(|| naming.public_uri(&own_uri));
+            .unwrap_or_else(|| naming.public_uri(&mask_of(naming).apply(&own_uri)));
         self.own_uris.insert(own_uri.clone());
         let mut entry = Entry::new(own_uri, Names::only(public_uri));
         entry.app_uri = app_uri;
@@ -218,7 +231,7 @@ impl Part {
         let fixed_parts = template.split(['{', '}']).step_by(2);
         self.uri_patterns
             .push(fixed_parts.collect::<Vec<_>>().join("*"));
-        let public_template = naming.public_uri(&template);
+        let public_template = naming.public_uri(&mask_of(naming).apply(&template));
         self.templates.add::<ResourceTemplate>(
             Entry::new(template, Names::only(public_template)),
             definition,

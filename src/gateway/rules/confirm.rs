@@ -10,7 +10,6 @@ use serde_json::json;
 use tokio::time::timeout;
 
 use crate::protocol::{Answer, Downstream, Object, Request, code, method};
-use crate::settings::scrub;
 use crate::sources::RequestContext;
 use crate::text::excerpt;
 
@@ -67,7 +66,6 @@ fn question(tool: &str, arguments: &Object) -> String {
     let mut text = format!("Allow this call of {tool}?");
     for (name, value) in arguments.iter() {
         let value = value.to_string();
-        let value = scrub(&value);
         let shown: String = value.chars().take(MAX_SHOWN_CHARS).map(visible).collect();
         let name: String = excerpt(&name, 100).chars().map(visible).collect();
         text += &format!("\n{name}: {shown}");

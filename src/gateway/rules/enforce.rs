@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::folder;
 use crate::auth::Caller;
 use crate::gateway::catalog::Entry;
+use crate::gateway::journey::{Route, ToolCall};
 use crate::protocol::{Json, Object};
 use crate::settings::{Bound, CallerText, Rule, Schema};
 use crate::text::excerpt;
@@ -14,10 +15,11 @@ use crate::text::excerpt;
 /// Sets the pinned arguments, and checks the others. The error is the rule that refuses, and why.
 pub fn all<'r>(
     rules: &[&'r Rule],
-    tool: &Entry,
+    call: &ToolCall,
     arguments: &mut Object,
     caller: &Caller,
 ) -> Result<(), (&'r Rule, String)> {
+    let tool = call.entry();
     let bounds = rules
         .iter()
         .flat_map(|rule| rule.bounds.iter().map(move |bound| (*rule, bound)));
@@ -26,6 +28,7 @@ pub fn all<'r>(
         bounds.partition(|(_, (_, bound))| matches!(bound, Bound::Pin(_)));
     let mut call = Call {
         tool,
+        route: &call.route,
         schema: tool.schema().into_object().unwrap_or_default(),
         arguments,
         caller,
@@ -39,6 +42,7 @@ pub fn all<'r>(
 
 struct Call<'a> {
     tool: &'a Entry,
+    route: &'a Route,
     schema: Object,
     arguments: &'a mut Object,
     caller: &'a Caller,
@@ -96,7 +100,9 @@ impl<'a> Call<'a> {
         }
         self.arguments.remove(name);
         // A tool that takes no other arguments would only fail.
-        let is_closed = self.schema.get("additionalProperties") == Some(&Json::literal("false"));
+        let source = &self.route.mount.source;
+        let is_closed = self.schema.get("additionalProperties") == Some(&Json::literal("false"))
+            || source.refuses_argument(&self.route.own_name, name);
         if !is_closed || self.tool.has_argument(name) {
             self.arguments.push(name, value);
         }

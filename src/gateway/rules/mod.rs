@@ -9,8 +9,10 @@ mod show;
 pub use show::show;
 
 use super::catalog::Entry;
+use super::exit;
 use super::journey::{Journey, Target};
 use crate::protocol::Request;
+use crate::secrets::{MARKER, Mask, has_marker};
 use crate::settings::Rule;
 use crate::sources::{Failure, RequestContext};
 use crate::telemetry::{Outcome, metrics};
@@ -29,9 +31,26 @@ pub fn matching<'a>(tool: &Entry, journey: &Journey<'a>) -> Vec<&'a Rule> {
         .collect()
 }
 
+/// The rules for a request. Only a call of a source's tool can have any.
+pub fn of_target<'a>(target: &Target, journey: &Journey<'a>) -> Vec<&'a Rule> {
+    match target {
+        Target::Tool(call) => matching(call.entry(), journey),
+        Target::List(_) | Target::Own(_) | Target::FirstOf(_) => Vec::new(),
+    }
+}
+
+/// The mask for a call under these rules, whose tool is given the credentials that they pin.
+pub fn mask_with_pins(rules: &[&Rule], mask: &Mask) -> Mask {
+    let pinning = rules.iter().filter(|rule| rule.pins().next().is_some());
+    pinning.fold(mask.clone(), |mask, rule| {
+        mask.for_source(rule.as_recipient())
+    })
+}
+
 /// Leaves the request with the arguments that are to be sent. A call that the user has confirmed
 /// goes on in the context that this gives.
 pub async fn apply(
+    rules: &[&Rule],
     target: &Target,
     request: &mut Request,
     journey: &Journey<'_>,
@@ -40,7 +59,9 @@ pub async fn apply(
         return Ok(None);
     };
     let tool = call.entry();
-    let rules = matching(tool, journey);
+    if !tool.is_read_only && !rules.iter().any(|rule| rule.allow_markers) {
+        refuse_markers(request)?;
+    }
     if rules.is_empty() {
         return Ok(None);
     }
@@ -50,13 +71,14 @@ pub async fn apply(
         Failure::Told(Outcome::Refused(cause), format!("Not allowed: {why}"))
     };
     let mut arguments = request.arguments();
-    let enforced = enforce::all(&rules, tool, &mut arguments, &journey.context.caller);
+    let enforced = enforce::all(rules, call, &mut arguments, &journey.context.caller);
     enforced.map_err(|(rule, why)| refuse(rule, "rule", why))?;
     request.params.set("arguments", arguments.clone());
 
     let Some(rule) = rules.iter().find(|rule| rule.confirm) else {
         return Ok(None);
     };
+    exit::mask_params(&mut arguments, journey.mask);
     let asking = Box::pin(confirm::ask(
         &tool.names.public,
         &arguments,
@@ -66,4 +88,18 @@ pub async fn apply(
         .await
         .map_err(|why| refuse(rule, "not_confirmed", why))?;
     Ok(Some(Box::new(confirmed)))
+}
+
+/// An agent that reads a file and writes it back would replace a credential with its marker.
+fn refuse_markers(request: &Request) -> Result<(), Failure> {
+    let arguments = request.params.get("arguments");
+    if !arguments.is_some_and(|arguments| arguments.any_text(&mut has_marker)) {
+        return Ok(());
+    }
+    let message = format!(
+        "Not allowed: the arguments hold {MARKER}, which stands for a value that you were not \
+         shown, and writing it would destroy that value. Leave that part out. A rule with \
+         allow_markers = true allows the marker as text"
+    );
+    Err(Failure::Told(Outcome::Refused("marker"), message))
 }

@@ -154,9 +154,20 @@ impl Json {
         self.array_mut().map(std::mem::take)
     }
 
-    /// The value with each of its strings passed through `change`. Untouched ones keep their bytes.
-    pub fn map_strings(&self, change: impl Fn(&str) -> Cow<'_, str>) -> Self {
+    /// The value with each of its keys, strings and numbers passed through `change`. Untouched ones
+    /// keep their bytes, and a number that is changed becomes a string.
+    pub fn map_texts(&self, change: impl Fn(&str) -> Cow<'_, str>) -> Self {
         Self(Form::Raw(strings::map(&self.to_vec(), change).into()))
+    }
+
+    /// Whether `is_wanted` holds for any stretch of its JSON. A string in which an escape hides a
+    /// plain character is also shown decoded, so that no spelling gets past a search.
+    pub fn any_text(&self, is_wanted: &mut dyn FnMut(&[u8]) -> bool) -> bool {
+        match &self.0 {
+            Form::Raw(bytes) => is_wanted(bytes) || strings::any_disguised(bytes, is_wanted),
+            Form::Object(object) => object.any_text(is_wanted),
+            Form::Array(items) => items.iter().any(|item| item.any_text(is_wanted)),
+        }
     }
 
     /// The value in a buffer of its own, so that keeping it does not keep the message that held it.
@@ -338,7 +349,7 @@ mod tests {
     #[test]
     fn only_changed_strings_are_written_anew() {
         let json = parse(r#"{"a":["\u0078x",1.0,"\u00e9\"\ud83d"]}"#).unwrap();
-        let changed = json.map_strings(|text| text.replace("xx", "y").into());
+        let changed = json.map_texts(|text| text.replace("xx", "y").into());
         assert_eq!(changed.to_string(), r#"{"a":["y",1.0,"\u00e9\"\ud83d"]}"#);
     }
 

@@ -167,6 +167,17 @@ impl Object {
             .map(|member| (strings::decode(&member.key), &member.value))
     }
 
+    /// As `Json::any_text`.
+    pub fn any_text(&self, is_wanted: &mut dyn FnMut(&[u8]) -> bool) -> bool {
+        self.0.iter().any(|member| {
+            let has_wanted_key = match member.key_has_escape {
+                true => is_wanted(strings::decode(&member.key).as_bytes()),
+                false => is_wanted(&member.key),
+            };
+            has_wanted_key || member.value.any_text(is_wanted)
+        })
+    }
+
     /// Each member's value, to change it.
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Json> {
         self.0.iter_mut().map(|member| &mut member.value)

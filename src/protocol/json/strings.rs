@@ -1,6 +1,7 @@
 //! The strings in valid JSON text.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 /// The length of an escape such as `\ud83d`.
 const ESCAPE: usize = 6;
@@ -38,25 +39,73 @@ pub fn without_lone_surrogates(json: &[u8]) -> Vec<u8> {
     replaced
 }
 
-/// `json` with each string, keys included, passed through `change`.
-pub fn map(mut json: &[u8], change: impl Fn(&str) -> Cow<'_, str>) -> Vec<u8> {
+/// Yields where each string stands, with its quotes.
+fn literals(json: &[u8]) -> impl Iterator<Item = Range<usize>> {
+    let mut at = 0;
+    std::iter::from_fn(move || {
+        let open = at + memchr::memchr(b'"', json.get(at..)?)?;
+        at = open + 1;
+        loop {
+            at += memchr::memchr2(b'"', b'\\', json.get(at..)?)? + 1;
+            if json[at - 1] == b'"' {
+                return Some(open..at);
+            }
+            at += 1;
+        }
+    })
+}
+
+/// Whether an escape stands for a character that JSON allows as it is, such as `\/` or `\u0041`.
+fn has_needless_escape(json: &[u8]) -> bool {
+    memchr::memchr_iter(b'\\', json).any(|at| {
+        matches!(
+            json[at + 1..],
+            [b'/', ..] | [b'u', b'0', b'0', b'2'..=b'7', ..]
+        )
+    })
+}
+
+/// Whether `is_wanted` holds for the text of any string that has such an escape.
+pub fn any_disguised(json: &[u8], is_wanted: &mut dyn FnMut(&[u8]) -> bool) -> bool {
+    has_needless_escape(json)
+        && literals(json)
+            .map(|literal| &json[literal.start + 1..literal.end - 1])
+            .any(|inner| has_needless_escape(inner) && is_wanted(decode(inner).as_bytes()))
+}
+
+/// `json` with each key, string and number passed through `change`.
+pub fn map(json: &[u8], change: impl Fn(&str) -> Cow<'_, str>) -> Vec<u8> {
     let mut mapped = Vec::with_capacity(json.len());
-    while let Some(open) = memchr::memchr(b'"', json) {
-        let mut close = open + 1;
-        while json.get(close).is_some_and(|&byte| byte != b'"') {
-            close += if json[close] == b'\\' { 2 } else { 1 };
-        }
-        let Some(literal) = json.get(open..=close) else {
-            break;
-        };
-        mapped.extend_from_slice(&json[..open]);
-        let text = decode(&literal[1..literal.len() - 1]);
-        match change(&text) {
-            changed if changed == text => mapped.extend_from_slice(literal),
-            changed => mapped.extend(serde_json::to_vec(&changed).unwrap_or_default()),
-        }
-        json = &json[close + 1..];
+    let mut done = 0;
+    for literal in literals(json) {
+        map_numbers(&json[done..literal.start], &change, &mut mapped);
+        done = literal.end;
+        let text = decode(&json[literal.start + 1..literal.end - 1]);
+        write_changed(&text, &json[literal], &change, &mut mapped);
     }
-    mapped.extend_from_slice(json);
+    map_numbers(&json[done..], &change, &mut mapped);
     mapped
+}
+
+/// Takes JSON that has no string.
+fn map_numbers(json: &[u8], change: &impl Fn(&str) -> Cow<'_, str>, mapped: &mut Vec<u8>) {
+    let is_in_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
+    for word in json.chunk_by(|one, next| is_in_word(one) == is_in_word(next)) {
+        match word.first() {
+            Some(b'-' | b'0'..=b'9') => write_changed(&decode(word), word, change, mapped),
+            _ => mapped.extend_from_slice(word),
+        }
+    }
+}
+
+fn write_changed(
+    text: &str,
+    written: &[u8],
+    change: &impl Fn(&str) -> Cow<'_, str>,
+    mapped: &mut Vec<u8>,
+) {
+    match change(text) {
+        changed if changed == text => mapped.extend_from_slice(written),
+        changed => mapped.extend(serde_json::to_vec(&changed).unwrap_or_default()),
+    }
 }

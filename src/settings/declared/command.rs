@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::{Arguments, Declaration};
+use crate::secrets::Recipient;
 use crate::settings::expand::Expander;
 use crate::settings::launch::{network_variables, remember_command_secrets};
-use crate::settings::{Template, Variables, scrub, shown};
+use crate::settings::{Template, Variables, shown};
 
 const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
 
@@ -60,14 +61,14 @@ pub struct CommandPlan {
 
 impl std::fmt::Debug for Command {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(scrub::HIDDEN)
+        formatter.write_str(shown::HIDDEN)
     }
 }
 
 impl Command {
     /// Sets `plan`, or says what is wrong.
-    pub(super) fn resolve(&mut self, variables: &Variables) -> Result<(), String> {
-        let expander = Expander::for_upstream(variables);
+    pub(super) fn resolve(&mut self, tool: &Recipient, variables: &Variables) -> Result<(), String> {
+        let expander = Expander::for_recipient(tool, variables);
         let template = |written: &String| Template::of_setting(written, expander);
         let mut words = self.run.iter().map(template);
         let program = words.next().transpose()?.unwrap_or_default().fixed();
@@ -95,17 +96,15 @@ impl Command {
             network: network_variables(variables, self.env.keys()),
             cwd: cwd.transpose()?.map(Into::into),
         };
-        self.plan.remember_secrets();
+        self.plan.remember_secrets(tool);
         Ok(())
     }
 
     pub(super) fn declaration<'a>(&'a self, name: &'a str) -> Declaration<'a> {
         let plan = &self.plan;
-        let templates = plan
-            .words
-            .iter()
-            .chain([&plan.stdin])
-            .chain(plan.env.values());
+        let unnamed = plan.words.iter().chain([&plan.stdin]);
+        let named = plan.env.iter().map(|(name, value)| (name.as_str(), value));
+        let templates = unnamed.map(|template| ("", template)).chain(named);
         Declaration {
             key: format!("commands.{name}"),
             name,
@@ -118,11 +117,12 @@ impl Command {
 }
 
 impl CommandPlan {
-    fn remember_secrets(&self) {
+    fn remember_secrets(&self, tool: &Recipient) {
         let words: Vec<_> = self.words.iter().map(Template::without_places).collect();
         let env = self.env.iter();
         let env = env.filter_map(|(name, value)| Some((name.clone(), value.fixed()?)));
-        remember_command_secrets(&words, &env.collect());
+        let env = env.chain(self.network.clone());
+        remember_command_secrets(tool, &words, &env.collect());
     }
 
     /// Why the program could not be started as things stand.

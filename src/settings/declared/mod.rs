@@ -9,6 +9,7 @@ pub use command::Command;
 pub use request::{BodyPlan, JsonTemplate, Request, RequestPlan};
 
 use super::{CallerField, Settings, Template, USUAL_NAME_LENGTH, Variables, is_plain_name};
+use crate::secrets::Recipient;
 
 /// What commands and requests have in common.
 pub struct Declaration<'a> {
@@ -18,7 +19,8 @@ pub struct Declaration<'a> {
     pub description: &'a str,
     pub arguments: &'a Arguments,
     pub timeout_secs: Option<u32>,
-    templates: Vec<&'a Template>,
+    /// Each with the name of the header, parameter or variable that it fills, if it has one.
+    templates: Vec<(&'a str, &'a Template)>,
 }
 
 impl Settings {
@@ -40,11 +42,11 @@ pub(super) fn resolve(
 ) -> Vec<String> {
     let mut mistakes = Vec::new();
     for (name, command) in &mut settings.commands {
-        let mistake = command.resolve(variables).err();
+        let mistake = command.resolve(&Recipient::Tool(name.as_str().into()), variables).err();
         mistakes.extend(mistake.map(|why| format!("commands.{name}: {why}")));
     }
     for (name, request) in &mut settings.requests {
-        let mistake = request.resolve(variables).err();
+        let mistake = request.resolve(&Recipient::Tool(name.as_str().into()), variables).err();
         mistakes.extend(mistake.map(|why| format!("requests.{name}: {why}")));
     }
     for tool in settings.declarations() {
@@ -70,14 +72,18 @@ fn check_name(name: &str, settings: &Settings, built_in_names: &[&str]) -> Resul
 }
 
 impl<'a> Declaration<'a> {
-    /// What it needs to know of the caller.
-    pub fn caller_fields(&self) -> Vec<&'a CallerField> {
-        let templates = self.templates.iter().copied();
-        templates.flat_map(Template::caller_fields).collect()
+    /// What it needs to know of the caller, each with the name under which it is sent.
+    pub fn caller_fields(&self) -> Vec<(&'a str, &'a CallerField)> {
+        let mut fields = Vec::new();
+        for &(holder, template) in &self.templates {
+            fields.extend(template.caller_fields().map(|field| (holder, field)));
+        }
+        fields
     }
 
     fn places(&self) -> impl Iterator<Item = &str> {
-        self.templates.iter().flat_map(|template| template.places())
+        let templates = self.templates.iter();
+        templates.flat_map(|(_, template)| template.places())
     }
 
     fn check(&self) -> Result<(), String> {

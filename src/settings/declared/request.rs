@@ -10,10 +10,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Argument, Arguments, Declaration};
+use crate::secrets::{Recipient, names_a_secret};
 use crate::settings::expand::Expander;
 use crate::settings::lenient::Verbatim;
 use crate::settings::upstream::{bad_header, certificates};
-use crate::settings::{Endpoint, Template, Variables, scrub, shown};
+use crate::settings::{Endpoint, Template, Variables, shown};
 
 const METHODS: [&str; 8] = [
     "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY",
@@ -87,17 +88,17 @@ pub enum JsonTemplate {
 
 impl std::fmt::Debug for Request {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(scrub::HIDDEN)
+        formatter.write_str(shown::HIDDEN)
     }
 }
 
 impl Request {
     /// Sets `plan`, or says what is wrong.
-    pub(super) fn resolve(&mut self, variables: &Variables) -> Result<(), String> {
-        let expander = Expander::for_upstream(variables);
+    pub(super) fn resolve(&mut self, tool: &Recipient, variables: &Variables) -> Result<(), String> {
+        let expander = Expander::for_recipient(tool, variables);
         let written = self.url.as_deref().ok_or("give a url")?;
         let (url, _fragment) = Template::of_setting(written.trim(), expander)?.split_once('#');
-        scrub::remember_url(&url.without_places());
+        tool.remember_url(&url.without_places());
         let (place, query) = url.split_once('?');
         let (origin, path) = self.split_origin(&place)?;
         let body = self.body(expander)?;
@@ -192,21 +193,24 @@ fn named_templates(
 ) -> Result<Vec<(String, Template)>, String> {
     let read = |(name, written): (&String, &String)| {
         let value = Template::read(written, |text| expander.expand_for_callers(text))?;
-        scrub::remember_if_secret(name, &value.fixed().unwrap_or_default());
+        let fixed = value.fixed().unwrap_or_default();
+        expander.recipient().remember_if_secret(name, &fixed);
         Ok((name.clone(), value))
     };
     table.iter().map(read).collect()
 }
 
 impl RequestPlan {
-    fn templates(&self) -> Vec<&Template> {
-        let mut all: Vec<_> = self.path.iter().chain(&self.written_query).collect();
-        all.extend(self.query.iter().map(|(_, value)| value));
-        all.extend(self.headers.iter().map(|(_, value)| value));
+    fn templates(&self) -> Vec<(&str, &Template)> {
+        let mut unnamed: Vec<_> = self.path.iter().chain(&self.written_query).collect();
         if let Some(BodyPlan::Json(body) | BodyPlan::Form(body)) = &self.body {
-            all.extend(body.templates());
+            unnamed.extend(body.templates());
         }
-        all
+        let unnamed = unnamed.into_iter().map(|template| ("", template));
+        let query = self.query.iter().map(|(name, value)| (&**name, value));
+        let headers = self.headers.iter();
+        let headers = headers.map(|(name, value)| (name.as_str(), value));
+        unnamed.chain(query).chain(headers).collect()
     }
 }
 
@@ -215,8 +219,9 @@ impl JsonTemplate {
         Ok(match written {
             Value::String(text) => {
                 let template = Template::of_setting(text, expander)?;
-                if scrub::names_a_secret(key) {
-                    scrub::remember(&template.fixed().unwrap_or_default());
+                if names_a_secret(key) {
+                    let secret = template.fixed().unwrap_or_default();
+                    expander.recipient().remember(&secret);
                 }
                 Self::Text(template)
             }

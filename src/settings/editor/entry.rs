@@ -81,7 +81,7 @@ pub fn read(
         return Ok(disabled(gathered.unwrap_or_default()));
     }
     let mut upstream = gathered?;
-    upstream.resolve(variables)?;
+    upstream.resolve(&entry.name, variables)?;
     if let Some(Launch::Command {
         command,
         args,

@@ -54,9 +54,10 @@ impl Declared {
                 continue;
             };
             definitions.push(definition(&declaration, annotations));
+            let caller_fields = declaration.caller_fields().into_iter();
             let tool = Tool {
                 arguments: declaration.arguments.clone(),
-                caller_fields: declaration.caller_fields().into_iter().cloned().collect(),
+                caller_fields: caller_fields.map(|(_, field)| field.clone()).collect(),
                 action,
             };
             tools.insert(declaration.name.into(), tool);

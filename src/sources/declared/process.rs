@@ -11,14 +11,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::client::{Error, Program, Started};
 use crate::protocol::Json;
-use crate::settings::scrub;
+use crate::secrets::widen_to_whole_secrets;
 use crate::sources::Failure;
 use crate::sources::output::{Draft, Output, would_swell};
 
 /// What the command has left running gets this long to finish its output.
 const LINGER: Duration = Duration::from_millis(200);
 const CHUNK_BYTES: usize = 16 << 10;
-/// More is kept than is shown, so that no secret is cut in two before it is scrubbed.
+/// More is kept than is shown, so that no secret is cut in two before it is masked.
 const KEPT_BYTES: usize = 32 << 10;
 const SHOWN_BYTES: usize = 2000;
 
@@ -86,8 +86,9 @@ impl End {
     /// A paragraph that quotes it, or nothing if it is blank.
     fn quoted(&self, stream: &str) -> String {
         let text = String::from_utf8_lossy(&self.0);
-        let text = scrub(text.trim());
-        match &text[text.ceil_char_boundary(text.len().saturating_sub(SHOWN_BYTES))..] {
+        let text = text.trim();
+        let start = text.ceil_char_boundary(text.len().saturating_sub(SHOWN_BYTES));
+        match &text[widen_to_whole_secrets(text, start..text.len())] {
             "" => String::new(),
             end => format!("\nIts {stream} ends:\n{end}"),
         }

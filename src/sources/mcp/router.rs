@@ -16,7 +16,6 @@ use crate::client::{Cause, Inbox, Origin};
 use crate::protocol::{
     Answer, ClientProfile, Downstream, Json, Object, Request, RpcError, code, meta, method,
 };
-use crate::settings::scrub;
 
 const MAX_REMEMBERED_ELICITATIONS: usize = 1000;
 /// How long a client has for a question that no running call waits on.
@@ -282,13 +281,7 @@ impl Router {
 }
 
 impl Inbox for Router {
-    fn notify(&self, mut notification: Request, origin: Origin) {
-        if notification.method == method::LOG_MESSAGE {
-            notification.params = Json::from(notification.params)
-                .map_strings(scrub)
-                .into_object()
-                .unwrap_or_default();
-        }
+    fn notify(&self, notification: Request, origin: Origin) {
         if let Some((owner, call)) = self.task_recipient(&notification, &origin) {
             self.tasks.note_status(&notification.params);
             let downstream = call

@@ -238,6 +238,12 @@ impl Session {
             .send_modify(|state| state.health.note_error(error));
     }
 
+    /// Whether its requests may carry a credential from its owner's request. The log cannot mask
+    /// that, so it is not given the words of the server's errors.
+    pub fn has_callers_headers(&self) -> bool {
+        self.router.is_owned() && matches!(self.target, Target::Url(..))
+    }
+
     /// Has the server pinged, if a request's failure may mean that all others would fail too.
     pub fn note_failure(&self, error: &Error) {
         if let Error::Lost(_)
@@ -256,7 +262,10 @@ impl Session {
             let is_news = state.client.is_some() && state.health.enter(Phase::Failing, Some(error));
             if is_news {
                 let upstream = self.router.upstream();
-                let error = &state.health.last_error;
+                let error = match self.has_callers_headers() {
+                    true => Some(error.for_the_log()),
+                    false => state.health.last_error.clone(),
+                };
                 tracing::warn!(upstream, error, "the upstream is failing");
             }
             is_news

@@ -152,7 +152,10 @@ impl Supervisor {
         if has_lost_its_login && self.session.router.is_owned() {
             (self.announce)(ListKind::ALL.into());
         }
-        let error = self.session.state.borrow().health.last_error.clone();
+        let error = match ending.error() {
+            Some(error) if self.session.has_callers_headers() => Some(error.for_the_log()),
+            _ => self.session.state.borrow().health.last_error.clone(),
+        };
         let is_expected = matches!(ending, Ending::LoginChanged | Ending::Restarted)
             || (is_refused && self.is_dispensable);
         if error != *last_logged && !is_expected {

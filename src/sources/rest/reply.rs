@@ -12,10 +12,9 @@ use url::{Position, Url};
 use crate::client::Error;
 use crate::outbound;
 use crate::protocol::{Json, Object};
-use crate::settings::scrub;
 use crate::sources::Failure;
 use crate::sources::output::{Draft, Output, would_swell};
-use crate::text::shorten;
+use crate::text::start_of_error;
 
 /// The formats that model APIs take. Any other would fail the model's whole request.
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
@@ -104,7 +103,7 @@ impl Head {
         } else {
             let origin = self.url.origin().ascii_serialization();
             let uri = origin + &self.url[Position::BeforePath..Position::AfterPath];
-            Draft::resource(&scrub(&uri), essence, body)
+            Draft::resource(&uri, essence, body)
         };
         if !self.telling_headers.is_empty() || self.status == StatusCode::ACCEPTED {
             draft.add(&self.summary());
@@ -128,17 +127,6 @@ impl Head {
         let label = label.and_then(|kind| kind.get_param(mime::CHARSET));
         let encoding = label.and_then(|label| Encoding::for_label(label.as_str().as_bytes()));
         let (text, ..) = encoding.unwrap_or(UTF_8).decode(body);
-        self.without_our_query(text)
-    }
-
-    /// A link to the next page often repeats our query, key and all.
-    fn without_our_query<'a>(&self, mut text: Cow<'a, str>) -> Cow<'a, str> {
-        for part in self.url.query().unwrap_or_default().split('&') {
-            let hidden = scrub(part);
-            if hidden != part && text.contains(part) {
-                text = text.replace(part, &hidden).into();
-            }
-        }
         text
     }
 
@@ -202,7 +190,7 @@ impl Head {
         let start = text
             .find("<body")
             .filter(|_| limit == MAX_ERROR_PAGE_LENGTH);
-        let said = shorten(&scrub(&text[start.unwrap_or(0)..]), limit).into_owned();
+        let said = start_of_error(&text[start.unwrap_or(0)..], limit);
         Failure::Answered {
             message: format!("{message}\n{said}").trim_end().into(),
             reason: format!("it answered HTTP {}", self.status),
@@ -220,7 +208,7 @@ fn telling_headers(headers: &HeaderMap) -> Vec<(String, String)> {
             let values = headers.get_all(name).into_iter();
             let values: Vec<_> = values.map(|value| value.as_bytes()).collect();
             let joined = values.join(b", ".as_slice());
-            let value = scrub(&String::from_utf8_lossy(&joined)).into_owned();
+            let value = String::from_utf8_lossy(&joined).into_owned();
             (capitalized(name.as_str()), value)
         })
         .collect()

@@ -16,7 +16,7 @@ use super::middleware::auth::spend_as_stranger;
 use super::{CurrentExchange, Exchange, Refusal, public_url};
 use crate::auth::accounts::{Account, Keyring};
 use crate::auth::{Caller, ConsoleLogin, Grant, Returned, address_name};
-use crate::settings::scrub;
+use crate::secrets::scrub;
 
 /// Where a browser comes back to, after the gateway's own URL.
 const CALLBACK_PATH: &str = "/console/callback";

@@ -16,7 +16,7 @@ use crate::auth::Caller;
 use crate::console::{self, Turn};
 use crate::gateway::settings_warnings;
 use crate::protocol::{Object, payload};
-use crate::settings::scrub;
+use crate::secrets::scrub;
 
 /// Refuses every route of the console while that is off.
 pub fn require_enabled(exchange: &Exchange) -> Result<(), Refusal> {

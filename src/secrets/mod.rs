@@ -1,0 +1,78 @@
+//! Knows the credentials that toolgate holds, and takes them out of whatever it passes on.
+//!
+//! What the operator reads goes through `scrub`, which masks every credential. What a caller gets
+//! goes through a `Mask`, which leaves those that the caller could otherwise learn by guessing.
+
+mod index;
+mod mask;
+mod recognize;
+mod registry;
+mod spellings;
+
+use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use index::Index;
+pub use mask::Mask;
+pub use recognize::names_a_secret;
+pub use registry::{IssuedToken, Recipient};
+
+/// What stands in a credential's place.
+pub const MARKER: &str = "[masked:secret]";
+
+/// A shorter credential would match too much other text, and is not masked.
+const MIN_CHARS: usize = 8;
+/// A credential of this length is masked in what comes from any source. A shorter one may be an
+/// ordinary word, so it is masked only in what comes from its recipient.
+const DISTINCTIVE_CHARS: usize = 16;
+
+/// Returns the text without any credential that toolgate holds. Scrub a text before cutting it,
+/// since half a credential is not recognised.
+pub fn scrub(text: &str) -> Cow<'_, str> {
+    Mask::everything().apply(text)
+}
+
+/// Widens a part of a text until it cuts no credential in two, so that it can be masked later.
+pub fn widen_to_whole_secrets(text: &str, part: Range<usize>) -> Range<usize> {
+    let mut widened = part.clone();
+    for secret in Mask::everything().find(text.as_bytes()).ranges {
+        if secret.start < part.end && part.start < secret.end {
+            widened.start = widened.start.min(secret.start);
+            widened.end = widened.end.max(secret.end);
+        }
+    }
+    widened
+}
+
+/// Whether the text holds the marker, in any spelling in which a result may have carried it.
+pub fn has_marker(text: &[u8]) -> bool {
+    static MARKERS: LazyLock<Index> = LazyLock::new(|| {
+        let mut index = Index::for_spellings_of(MARKER.len());
+        index.insert(&MARKER.into());
+        index
+    });
+    MARKERS.matches(text).next().is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cut_moves_to_the_edges_of_a_secret() {
+        Recipient::Nobody.remember("cut-in-two-by-nobody");
+        let text = "ab cut-in-two-by-nobody cd";
+        assert_eq!(widen_to_whole_secrets(text, 0..5), 0..23);
+        assert_eq!(widen_to_whole_secrets(text, 20..26), 3..26);
+        assert_eq!(widen_to_whole_secrets(text, 0..3), 0..3);
+    }
+
+    #[test]
+    fn the_marker_is_found_in_a_url_and_in_base64() {
+        assert!(has_marker(b"key=[masked:secret]"));
+        assert!(has_marker(b"key=%5Bmasked%3Asecret%5D"));
+        assert!(has_marker(b"a2V5PVttYXNrZWQ6c2VjcmV0XQo="));
+        assert!(!has_marker(b"the masked:secret of it"));
+    }
+}
