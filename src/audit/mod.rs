@@ -37,7 +37,7 @@ impl Audit {
     pub fn of(settings: &Settings) -> Option<Self> {
         settings.audit.enabled.then(|| Self {
             settings: settings.audit.clone(),
-            redactor: Redactor::new(&settings.audit.redact),
+            redactor: Redactor::new(&settings.audit.redacted_names()),
             writer: Writer::of(&settings.store),
         })
     }

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::{Patterns, matches};
+use super::Patterns;
 
 const USUALLY_REDACTED: [&str; 5] = [
     "*token*",
@@ -25,24 +25,26 @@ pub struct Audit {
     pub arguments: bool,
     /// Whether a record has the call's result.
     pub results: bool,
-    /// The names of arguments, at any depth, whose values are left out. A list replaces the default.
-    #[default(Vec::from(USUALLY_REDACTED.map(String::from)).into())]
-    pub redact: Patterns,
+    /// More names of arguments, at any depth, whose values are left out. `!pattern` removes one.
+    redact: Patterns,
     /// How long records are kept. 0 keeps them for good.
     #[default = 90]
     pub keep_days: u32,
 }
 
 impl Audit {
-    /// Returns the default patterns that `redact` neither covers nor leaves out with a `!`.
-    pub(super) fn forgotten_defaults(&self) -> Vec<&'static str> {
-        let is_mentioned = |usual: &str| {
-            let name = fold_name(usual);
-            let mut patterns = self.redact.included().chain(self.redact.excluded());
-            patterns.any(|pattern| matches(&fold_name(pattern), &name))
-        };
-        let defaults = USUALLY_REDACTED.into_iter();
-        defaults.filter(|usual| !is_mentioned(usual)).collect()
+    /// Returns the default patterns with those of `redact`. A `!` before a default pattern takes
+    /// only that pattern away, and any other `!` makes an exception to all of them.
+    pub fn redacted_names(&self) -> Patterns {
+        let is_same = |one: &str, other: &str| fold_name(one) == fold_name(other);
+        let is_removed = |usual: &&str| self.redact.excluded().any(|own| is_same(own, usual));
+        let is_default = |own: &&str| USUALLY_REDACTED.iter().any(|usual| is_same(own, usual));
+        let defaults = USUALLY_REDACTED.into_iter().filter(|it| !is_removed(it));
+        let added = self.redact.included();
+        let exceptions = self.redact.excluded().filter(|it| !is_default(it));
+        let all = defaults.chain(added).map(str::to_owned);
+        let all = all.chain(exceptions.map(|name| format!("!{name}")));
+        all.collect::<Vec<_>>().into()
     }
 }
 

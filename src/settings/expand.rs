@@ -50,7 +50,10 @@ impl<'a> Expander<'a> {
 
     /// Returns `text` with its references filled in.
     pub fn expand(self, text: &str) -> Result<String, String> {
-        let filled = self.expand_for_callers(text)?;
+        if self.recipient.is_some() {
+            refuse_misspelt_field(text)?;
+        }
+        let filled = self.fill_in(text)?;
         filled.fill(|field| {
             Err(format!(
                 "{field} works only in headers, query, env and args, and in a rule's pin and under"
@@ -59,7 +62,12 @@ impl<'a> Expander<'a> {
     }
 
     /// Returns `text` with its references filled in, but for those to the caller.
-    pub fn expand_for_callers(self, mut text: &str) -> Result<CallerText, String> {
+    pub fn expand_for_callers(self, text: &str) -> Result<CallerText, String> {
+        refuse_misspelt_field(text)?;
+        self.fill_in(text)
+    }
+
+    fn fill_in(self, mut text: &str) -> Result<CallerText, String> {
         let mut filled = CallerText::default();
         while let Some((before, after)) = text.split_once("${") {
             filled.end += before;
@@ -155,6 +163,26 @@ impl<'a> Expander<'a> {
             None => "a ${…} names no variable. Write $${ for those two characters".into(),
         }
     }
+}
+
+/// Without its `$` or its braces, a caller's field would be sent as the same text for everyone.
+fn refuse_misspelt_field(text: &str) -> Result<(), String> {
+    for start in ["caller.", "request.headers."] {
+        for (at, _) in text.match_indices(start) {
+            let before = text[..at].trim_end();
+            if !before.ends_with(['{', '$']) || before.ends_with("${") {
+                continue;
+            }
+            let is_in_field = |letter: char| letter.is_alphanumeric() || "._-".contains(letter);
+            let field = text[at..].split(|letter| !is_in_field(letter)).next();
+            return Err(format!(
+                "write ${{{}}}, with a $ and one pair of braces. As it stands, every caller \
+                 would send the same text",
+                field.unwrap_or(start)
+            ));
+        }
+    }
+    Ok(())
 }
 
 /// The variables that stand for VS Code's `input:ID`: `api-key` is `API_KEY`, and `apiKey` is

@@ -71,10 +71,8 @@ impl Sources {
         }
         let variables = layers.merged();
         let mut tree = self.merge(toml, &layers)?;
-        let notes = unused::forgotten_dollars("", &tree);
         expand::expand_tree(&mut tree, &variables).map_err(SettingsError)?;
         let mut settings: Settings = lenient::read(tree).map_err(SettingsError)?;
-        settings.notes = notes;
         let mut mistakes = resolve_upstreams(&mut settings, &variables);
         mistakes.extend(declared::resolve(
             &mut settings,

@@ -113,6 +113,14 @@ impl Template {
         }
     }
 
+    /// Its text before its first place.
+    pub fn start(&self) -> &str {
+        match self.0.first() {
+            Some(Piece::Text(text)) => text,
+            _ => "",
+        }
+    }
+
     /// Its text, if it has no places.
     pub fn fixed(&self) -> Option<String> {
         self.fill(|_| None)

@@ -1,7 +1,5 @@
 //! Warns of settings that are valid, but cannot do what they seem to say.
 
-use serde_json::Value;
-
 use super::personal::FieldUse;
 use super::{
     Audit, CallerField, Discovery, Files, Launch, Patterns, Secret, Server, Settings, Transport,
@@ -18,7 +16,7 @@ pub fn warnings(settings: &Settings) -> Vec<String> {
     check_tokens(settings, &mut warnings);
     check_resource_grants(settings, &mut warnings);
     check_upstreams(settings, &mut warnings);
-    check_declared_tools(settings, &mut warnings);
+    warnings.extend(settings.declarations().flat_map(|tool| tool.warnings()));
     check_caller_fields(settings, &mut warnings);
     check_rules(settings, &mut warnings);
     check_views(settings, &mut warnings);
@@ -33,33 +31,6 @@ pub fn warnings(settings: &Settings) -> Vec<String> {
         }
     }
     warnings
-}
-
-/// Returns a sentence for each text under `key` that has `{caller.name}` or the like with no `$`.
-pub fn forgotten_dollars(key: &str, written: &Value) -> Vec<String> {
-    match written {
-        Value::Object(table) => table
-            .iter()
-            .flat_map(|(name, value)| forgotten_dollars(&format!("{key}.{name}"), value))
-            .collect(),
-        Value::Array(list) => (0..)
-            .zip(list)
-            .flat_map(|(index, value)| forgotten_dollars(&format!("{key}[{index}]"), value))
-            .collect(),
-        Value::String(text) => ["{caller.", "{request.headers."]
-            .into_iter()
-            .filter(|start| {
-                text.matches(start).count() > text.matches(&format!("${start}")).count()
-            })
-            .map(|start| {
-                let key = key.trim_start_matches('.');
-                format!(
-                    "{key} has {start}…}} with no $ before it, so every caller gets that very text"
-                )
-            })
-            .collect(),
-        _ => Vec::new(),
-    }
 }
 
 fn check_access(settings: &Settings, warnings: &mut Vec<String>) {
@@ -222,18 +193,6 @@ fn check_upstreams(settings: &Settings, warnings: &mut Vec<String>) {
     }
 }
 
-fn check_declared_tools(settings: &Settings, warnings: &mut Vec<String>) {
-    warnings.extend(settings.declarations().flat_map(|tool| tool.warnings()));
-    for (name, command) in &settings.commands {
-        if command.plan.hands_values_to_a_shell() {
-            warnings.push(format!(
-                "commands.{name}.run puts an argument into a shell's script, where a caller's \
-                 value runs as code. Give it as a further word, and write \"$1\" in the script"
-            ));
-        }
-    }
-}
-
 fn check_caller_fields(settings: &Settings, warnings: &mut Vec<String>) {
     for FieldUse { field, .. } in settings.caller_fields() {
         let lack = match field {
@@ -291,16 +250,6 @@ fn check_views(settings: &Settings, warnings: &mut Vec<String>) {
 fn check_audit(audit: &Audit, warnings: &mut Vec<String>) {
     if audit.results && !audit.enabled {
         warnings.push("audit.results has no effect while audit.enabled is false".into());
-    }
-    let forgotten = audit.forgotten_defaults();
-    if audit.redact.only_excludes() {
-        warnings.push("audit.redact only leaves names out, so it redacts nothing".into());
-    } else if !forgotten.is_empty() {
-        warnings.push(format!(
-            "audit.redact replaces the default list, so values under these names are recorded: {}. \
-             Add each to the list, with a ! in front if you want it recorded",
-            forgotten.join(", ")
-        ));
     }
 }
 

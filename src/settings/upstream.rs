@@ -74,9 +74,8 @@ pub struct Upstream {
     /// How long a call may go without progress.
     #[default = 60]
     pub timeout_secs: u32,
-    /// How long a call may take in all.
-    #[default(DEFAULT_MAX_TIMEOUT_SECS)]
-    max_timeout_secs: u32,
+    /// How long a call may take in all. The default is 3,600, or `timeout_secs` if that is more.
+    max_timeout_secs: Option<u32>,
     /// The calls that may run at once. 0 leaves only the limit of the whole server.
     pub max_in_flight: usize,
     pub sessions: Sharing,
@@ -146,10 +145,8 @@ impl Upstream {
     /// Returns how long a call may last in all. The default never cuts a longer `timeout_secs`
     /// short.
     pub fn longest_call_secs(&self) -> u32 {
-        match self.max_timeout_secs {
-            DEFAULT_MAX_TIMEOUT_SECS => self.timeout_secs.max(DEFAULT_MAX_TIMEOUT_SECS),
-            chosen => chosen,
-        }
+        let usual = self.timeout_secs.max(DEFAULT_MAX_TIMEOUT_SECS);
+        self.max_timeout_secs.unwrap_or(usual)
     }
 
     /// Whether each caller connects an account of their own.
@@ -185,6 +182,7 @@ impl Upstream {
             return Ok(());
         }
         self.check_values()?;
+        self.max_timeout_secs = Some(self.longest_call_secs());
         let recipient = Recipient::Upstream(name.into());
         let expander = Expander::for_recipient(&recipient, variables);
         let command = filled(&self.command, expander)?;
@@ -259,7 +257,7 @@ impl Upstream {
     fn check_values(&self) -> Result<(), String> {
         let zeros = [
             ("timeout_secs", self.timeout_secs == 0),
-            ("max_timeout_secs", self.max_timeout_secs == 0),
+            ("max_timeout_secs", self.max_timeout_secs == Some(0)),
             ("max_sessions", self.max_sessions == 0),
             ("idle_secs", self.idle_secs == 0),
         ];

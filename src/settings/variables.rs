@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::file;
+use super::{Settings, file};
 
 /// Values by name.
 pub type Variables = BTreeMap<String, String>;
@@ -147,28 +147,14 @@ pub fn near_misses(variables: &Variables) -> Vec<NearMiss> {
     variables.iter().filter_map(near_miss).collect()
 }
 
+/// The name of every section of the settings, in capitals.
+fn sections() -> Vec<String> {
+    let defaults = serde_json::to_value(Settings::default()).unwrap_or_default();
+    let names = defaults.as_object().into_iter().flat_map(|all| all.keys());
+    names.map(|name| name.to_ascii_uppercase()).collect()
+}
+
 fn meant_as(name: &str) -> Option<String> {
-    const SECTIONS: [&str; 19] = [
-        "SERVER",
-        "LOG",
-        "AUTH",
-        "KEYS",
-        "OAUTH",
-        "RATE_LIMIT",
-        "TOOLS",
-        "HUGGINGFACE",
-        "SEARCH",
-        "FETCH",
-        "DOCS",
-        "FILES",
-        "AGENT",
-        "CONSOLE",
-        "UPSTREAMS",
-        "COMMANDS",
-        "REQUESTS",
-        "VIEWS",
-        "EMBEDDINGS",
-    ];
     if name.starts_with(PREFIX) {
         return None;
     }
@@ -185,7 +171,7 @@ fn meant_as(name: &str) -> Option<String> {
         _ => {}
     }
     let rest = upper.strip_prefix("TOOLGATE_")?.trim_start_matches('_');
-    SECTIONS.iter().find_map(|section| {
+    sections().iter().find_map(|section| {
         let key = rest
             .strip_prefix(section)?
             .strip_prefix('_')?

@@ -10,13 +10,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::{Arguments, Declaration};
+use super::{Arguments, Declaration, script};
 use crate::secrets::Recipient;
 use crate::settings::expand::Expander;
 use crate::settings::launch::{network_variables, remember_command_secrets};
 use crate::settings::{Template, Variables, shown};
-
-const SHELLS: [&str; 5] = ["sh", "bash", "dash", "zsh", "ksh"];
 
 /// A command as it is written, with its `${VARIABLES}` unexpanded.
 #[derive(Clone, SmartDefault, Deserialize, Serialize, JsonSchema)]
@@ -71,9 +69,8 @@ impl Command {
         let expander = Expander::for_recipient(tool, variables);
         let template = |written: &String| Template::of_setting(written, expander);
         let mut words = self.run.iter().map(template);
-        let program = words.next().transpose()?.unwrap_or_default().fixed();
-        let program =
-            program.ok_or("the first word of run is the program, and takes no argument")?;
+        let first_word = words.next().transpose()?.unwrap_or_default();
+        let program = first_word.fixed().ok_or("the first word of run is the program, and takes no argument")?;
         if program.trim().is_empty() {
             return Err("give run, as a list such as [\"./status.sh\", \"{service}\"]".into());
         }
@@ -97,7 +94,8 @@ impl Command {
             cwd: cwd.transpose()?.map(Into::into),
         };
         self.plan.remember_secrets(tool);
-        Ok(())
+        let all_words: Vec<_> = [&first_word].into_iter().chain(&self.plan.words).collect();
+        script::check(&all_words, &self.plan.stdin, &self.arguments)
     }
 
     pub(super) fn declaration<'a>(&'a self, name: &'a str) -> Declaration<'a> {
@@ -144,17 +142,6 @@ impl CommandPlan {
             None => "is not found",
         };
         Some(format!("{} {why}", self.program))
-    }
-
-    /// Whether an argument stands in a script that a shell is to read, where a value is code.
-    pub fn hands_values_to_a_shell(&self) -> bool {
-        let name = self.program.rsplit('/').next().unwrap_or_default();
-        let takes_script = |word: String| word.starts_with('-') && word.ends_with('c');
-        SHELLS.contains(&name)
-            && self
-                .words
-                .windows(2)
-                .any(|pair| pair[0].fixed().is_some_and(takes_script) && pair[1].fixed().is_none())
     }
 }
 

@@ -3,6 +3,7 @@
 mod arguments;
 mod command;
 mod request;
+mod script;
 
 pub use arguments::{Argument, Arguments};
 pub use command::Command;
