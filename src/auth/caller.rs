@@ -9,6 +9,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::Grant;
+use crate::protocol::CallerId;
 use crate::settings::{CallerField, Patterns, matches};
 
 const LOCAL: &str = "local";
@@ -70,6 +71,14 @@ impl Caller {
             view: None,
             revoked: CancellationToken::new(),
             expires: None,
+        }
+    }
+
+    /// What their sessions, tasks and kept results belong to.
+    pub fn id(&self) -> CallerId {
+        CallerId {
+            name: self.name.clone(),
+            identity: self.identity.clone(),
         }
     }
 

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Error;
 use crate::limits::{Allowance, Deadline, Pause};
-use crate::protocol::{ClientId, ClientProfile, Downstream, Json};
+use crate::protocol::{CallerId, ClientId, ClientProfile, Downstream, Json};
 
 /// A server may go on with a call that was cancelled, and need not say when it has stopped.
 const ABANDONED_FOR: Duration = Duration::from_secs(60);
@@ -36,7 +36,7 @@ impl Cause {
     /// For a call that a command of our own makes.
     pub fn local(downstream: Arc<dyn Downstream>, timeout: Duration) -> Self {
         Self {
-            client: ClientProfile::local(&"local".into()),
+            client: ClientProfile::local(CallerId::local()),
             downstream,
             deadline: Deadline::new(timeout, timeout),
             allowance: Allowance::unlimited(),

@@ -134,15 +134,15 @@ fn cut(result: &mut Object, limit: usize, journey: &Journey<'_>) {
         return;
     }
 
-    let caller = &journey.context.caller.name;
+    let caller = &journey.context.caller;
     let text: Arc<str> = text.into();
     let id = || {
-        let ticket = journey.gateway.cut_results.keep(text.clone(), caller);
+        let ticket = journey.gateway.cut_results.keep(text.clone(), &caller.name);
         let replica = Replica::this_one(&journey.snapshot.settings.server);
         journey
             .snapshot
             .signer
-            .seal(&(replica, ticket), &[READ_RESULT, caller], None)
+            .seal(&(replica, ticket), &caller.id().binding(READ_RESULT), None)
     };
     others.insert(0, text_block(&part(&text, 0, limit, id)));
     result.set("content", others);
@@ -182,7 +182,7 @@ pub fn definition() -> Value {
 
 fn open(arguments: &Object, caller: &Caller, signer: &StateSigner) -> Option<(Replica, u32)> {
     signer
-        .open(arguments.text("id")?.trim(), &[READ_RESULT, &caller.name])
+        .open(arguments.text("id")?.trim(), &caller.id().binding(READ_RESULT))
         .ok()
 }
 

@@ -5,18 +5,16 @@ use std::sync::Arc;
 use super::Snapshot;
 use super::journey::{Journey, Route};
 use crate::auth::StateSigner;
-use crate::protocol::{Object, meta};
+use crate::protocol::{CallerId, Object, meta};
 use crate::sources::{Failure, RequestContext};
 
 const PURPOSE: &str = "task";
 
 /// The source of the task with this public id.
 pub fn find(public_id: &str, journey: &Journey<'_>) -> Result<Route, Failure> {
-    let caller = &journey.context.caller;
-    let opened = journey
-        .snapshot
-        .signer
-        .open(public_id, &[PURPOSE, &caller.name]);
+    let caller = journey.context.caller.id();
+    let signer = &journey.snapshot.signer;
+    let opened = signer.open(public_id, &caller.binding(PURPOSE));
     let (source, own_name): (String, String) = opened.map_err(|_| Failure::NotMine)?;
     // Upstreams come last, and one may have the name that our own sources go by.
     let mount = journey
@@ -39,7 +37,7 @@ pub fn find(public_id: &str, journey: &Journey<'_>) -> Result<Route, Failure> {
 pub struct TaskIds {
     signer: Arc<StateSigner>,
     source: Arc<str>,
-    caller: Arc<str>,
+    caller: CallerId,
 }
 
 impl TaskIds {
@@ -48,7 +46,7 @@ impl TaskIds {
         Self {
             signer: snapshot.signer.clone(),
             source: route.mount.naming.source.clone(),
-            caller: context.caller.name.clone(),
+            caller: context.caller.id(),
         }
     }
 
@@ -59,7 +57,7 @@ impl TaskIds {
         };
         let public_id = self
             .signer
-            .seal(&(&self.source, own_id), &[PURPOSE, &self.caller], None);
+            .seal(&(&self.source, own_id), &self.caller.binding(PURPOSE), None);
         holder.set("taskId", &*public_id);
     }
 
@@ -78,7 +76,7 @@ impl TaskIds {
         let public_id = related.text("taskId").unwrap_or_default();
         match self
             .signer
-            .open::<(String, String)>(&public_id, &[PURPOSE, &self.caller])
+            .open::<(String, String)>(&public_id, &self.caller.binding(PURPOSE))
         {
             Ok((source, own_id)) if *source == *self.source => {
                 related.set("taskId", &*own_id);

@@ -21,7 +21,7 @@ pub struct ClientProfile {
 
 impl ClientProfile {
     /// A client inside this process, such as the agent. It declares nothing.
-    pub fn local(caller: &Arc<str>) -> Self {
+    pub fn local(caller: CallerId) -> Self {
         Self {
             id: ClientId::new(caller),
             era: Era::Modern,
@@ -32,19 +32,44 @@ impl ClientProfile {
     }
 }
 
+/// Tells callers apart for good. A key's name may be reissued, and its new holder must get none of
+/// the old holder's sessions, tasks or results.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct CallerId {
+    pub name: Arc<str>,
+    /// A key's hash, or an issuer and subject. An anonymous caller has none.
+    pub identity: Option<Arc<str>>,
+}
+
+impl CallerId {
+    /// The person who started this process.
+    pub fn local() -> Self {
+        Self {
+            name: "local".into(),
+            identity: None,
+        }
+    }
+
+    /// What signed state is bound to, so that it opens only for this purpose and this caller.
+    pub fn binding<'a>(&'a self, purpose: &'a str) -> [&'a str; 3] {
+        let identity = self.identity.as_deref().unwrap_or_default();
+        [purpose, &self.name, identity]
+    }
+}
+
 /// Tells clients apart. Two requests with no session never count as one client.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ClientId {
     /// A client chooses its session id, so that alone proves nothing.
-    pub caller: Arc<str>,
+    pub caller: CallerId,
     pub random: u128,
 }
 
 impl ClientId {
     /// A client of this caller's that has not been seen before.
-    pub fn new(caller: &Arc<str>) -> Self {
+    pub fn new(caller: CallerId) -> Self {
         Self {
-            caller: caller.clone(),
+            caller,
             random: rand::random(),
         }
     }

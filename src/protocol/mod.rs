@@ -12,7 +12,7 @@ mod quirks;
 mod revision;
 pub mod shape;
 
-pub use client::{Capabilities, ClientId, ClientProfile, LogLevel, LogWish, SessionLink};
+pub use client::{CallerId, Capabilities, ClientId, ClientProfile, LogLevel, LogWish, SessionLink};
 pub use downstream::{Downstream, Silent};
 pub use error::{RpcError, code};
 pub use json::{Json, Object};

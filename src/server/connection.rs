@@ -37,7 +37,7 @@ impl Connection {
     pub fn open(server: Arc<Server>, caller: Caller) -> (Self, Outflow) {
         let (outlet, outflow) = Outlet::channel();
         let session = ClientSession::new(
-            ClientId::new(&caller.name),
+            ClientId::new(caller.id()),
             None,
             server.gateway.closing.clone(),
         );

@@ -73,7 +73,7 @@ pub(super) fn take_client(
     let mut client = match &arrival.session {
         Some(session) => session.profile(),
         None => ClientProfile {
-            id: ClientId::new(&arrival.caller.name),
+            id: ClientId::new(arrival.caller.id()),
             era: Era::Handshake,
             capabilities: Capabilities::default(),
             logs: LogWish::None,

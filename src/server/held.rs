@@ -22,7 +22,7 @@ use crate::auth::{BadState, Caller, Replica};
 use crate::gateway::Gateway;
 use crate::limits::{Allowance, Held, Holder, Slots};
 use crate::protocol::shape::{RESULT_TYPE, needs_input};
-use crate::protocol::{Answer, ClientProfile, Json, Object, Request, RpcError, code};
+use crate::protocol::{Answer, CallerId, ClientProfile, Json, Object, Request, RpcError, code};
 use crate::sources::RequestContext;
 
 /// How long a client has to come back with its answers.
@@ -40,7 +40,7 @@ enum State {
 
 /// Whom a state is for, and for which request.
 struct Binding {
-    caller: Holder,
+    caller: CallerId,
     view: Arc<str>,
     method: String,
     subject: String,
@@ -49,15 +49,17 @@ struct Binding {
 impl Binding {
     fn new(request: &Request, caller: &Caller) -> Self {
         Self {
-            caller: caller.name.clone(),
+            caller: caller.id(),
             view: caller.view.clone().unwrap_or_default(),
             method: request.method.clone(),
             subject: request.subject().unwrap_or_default().into(),
         }
     }
 
-    fn parts(&self) -> [&str; 5] {
-        [STATE, &self.caller, &self.view, &self.method, &self.subject]
+    fn parts(&self) -> Vec<&str> {
+        let mut parts = Vec::from(self.caller.binding(STATE));
+        parts.extend([&*self.view, &self.method, &self.subject]);
+        parts
     }
 
     fn seal(&self, state: &State, gateway: &Gateway) -> Json {
@@ -266,7 +268,7 @@ impl HeldCalls {
         let snapshot = gateway.snapshot();
         let settings = &snapshot.settings.server;
         let requests = call.input_requests();
-        let ticket = self.hold(call.into_spawned(), &binding.caller, settings.max_in_flight)?;
+        let ticket = self.hold(call.into_spawned(), &binding.caller.name, settings.max_in_flight)?;
         let state = binding.seal(&State::Held(Replica::this_one(settings), ticket), gateway);
         Ok(Object::default()
             .with(RESULT_TYPE, "input_required")

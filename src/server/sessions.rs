@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::ClientSession;
 use super::envelope::{self, MAX_CLIENT_NAME_LENGTH};
-use crate::protocol::{Capabilities, ClientId, Object};
+use crate::protocol::{CallerId, Capabilities, ClientId, Object};
 use crate::text::quote;
 
 /// Capabilities that are longer than this lose their details, so that the id fits any proxy.
@@ -90,7 +90,7 @@ impl Sessions {
     }
 
     /// This caller's session of that id, or `None` if the id cannot be read.
-    pub fn find(&self, caller: &Arc<str>, session_id: &[u8]) -> Option<Arc<ClientSession>> {
+    pub fn find(&self, caller: &CallerId, session_id: &[u8]) -> Option<Arc<ClientSession>> {
         let bytes = BASE64_URL_SAFE_NO_PAD.decode(session_id).ok()?;
         let (random, declared) = bytes.split_first_chunk::<RANDOM_BYTES>()?;
         let id = ClientId {

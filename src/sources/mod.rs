@@ -90,7 +90,7 @@ impl RequestContext {
     /// For a request that is made inside this process, such as the agent's.
     pub fn local(caller: Caller, downstream: Arc<dyn Downstream>, memory: &ResultMemory) -> Self {
         Self {
-            client: ClientProfile::local(&caller.name),
+            client: ClientProfile::local(caller.id()),
             allowance: memory.allowance(&caller.name),
             caller,
             downstream,

@@ -15,15 +15,14 @@ use super::{Shared, target};
 use crate::auth::Caller;
 use crate::auth::accounts::{Account, Keyring, Standing};
 use crate::client::Target;
-use crate::protocol::ClientProfile;
+use crate::protocol::{CallerId, ClientProfile};
 use crate::settings::{PersonalValues, secs};
 use crate::sources::{Health, Phase, RequestContext};
 
 /// Whom a pool serves, and with which credentials.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Seat {
-    caller: Arc<str>,
-    identity: Option<Arc<str>>,
+    caller: CallerId,
     owner: Owner,
     values: PersonalValues,
     /// That of the caller's own account.
@@ -70,8 +69,7 @@ impl PersonalPools {
         let settings = self.settings.lock().clone();
         let own_account = self.account(caller).filter(|_| settings.is_per_caller());
         Ok(Seat {
-            caller: caller.name.clone(),
-            identity: caller.identity.clone(),
+            caller: caller.id(),
             owner: Owner::of(client, settings.sessions),
             values: settings.personal.fill(|field| caller.value_of(field))?,
             standing: own_account.map(|account| account.standing()),
@@ -176,7 +174,7 @@ fn spare_seat(pools: &HashMap<Seat, Arc<SessionPool>>, wanted: &Seat) -> Option<
     for seat in pools.keys().chain([wanted]) {
         *counts.entry(&seat.caller).or_default() += 1;
     }
-    let spare = pools.iter().filter(|(seat, _)| counts[&*seat.caller] > 1);
+    let spare = pools.iter().filter(|(seat, _)| counts[&seat.caller] > 1);
     let idle = spare.map(|(seat, pool)| (seat, pool.idle_for()));
     let longest = idle
         .filter(|(_, time)| !time.is_zero())

@@ -16,7 +16,7 @@ use super::session::{InUse, Session};
 use super::supervisor::Supervisor;
 use super::{Shared, translate};
 use crate::client::{Approach, Options, Target};
-use crate::protocol::{Capabilities, ClientId, ClientProfile, Era, LAST_HANDSHAKE};
+use crate::protocol::{CallerId, Capabilities, ClientId, ClientProfile, Era, LAST_HANDSHAKE};
 use crate::settings::{self, Sharing, UrlTransport, secs};
 use crate::sources::{Change, Listing, RequestContext};
 
@@ -27,7 +27,7 @@ const MIN_START_SECS: u32 = 30;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Owner {
     All,
-    Caller(Arc<str>),
+    Caller(CallerId),
     Client(ClientId),
 }
 

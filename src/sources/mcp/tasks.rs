@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use crate::client::Cause;
 use crate::protocol::shape::RESULT_TYPE;
-use crate::protocol::{ClientId, ClientProfile, Json, Object};
+use crate::protocol::{CallerId, ClientId, ClientProfile, Json, Object};
 
 /// Past this many, the oldest task is forgotten.
 const MAX_TASKS: usize = 10_000;
@@ -38,12 +38,12 @@ impl Tasks {
     }
 
     /// Whether any task is this caller's.
-    pub fn has_caller(&self, caller: &str) -> bool {
+    pub fn has_caller(&self, caller: &CallerId) -> bool {
         self.0
             .lock()
             .owners
             .values()
-            .any(|owner| *owner.client.id.caller == *caller)
+            .any(|owner| owner.client.id.caller == *caller)
     }
 
     /// The clients whose tasks may still be at work.

@@ -254,7 +254,7 @@ impl Upstream {
                 .await
                 .map_err(|full| self.no_room(full));
         };
-        let caller = &context.caller.name;
+        let caller = &context.caller.id();
         let sessions = pool.sessions();
         let is_callers = |session: &&Arc<Session>| {
             session
@@ -277,7 +277,7 @@ impl Upstream {
     }
 
     async fn list_tasks(&self, context: &RequestContext) -> Result<Json, Failure> {
-        let caller = &*context.caller.name;
+        let caller = &context.caller.id();
         let pool = self.existing_pool(&context.caller, &context.client);
         let sessions = pool.map(|pool| pool.sessions()).unwrap_or_default();
         let mut tasks = Vec::new();
@@ -292,7 +292,7 @@ impl Upstream {
                 let owner = task
                     .object()
                     .and_then(|task| session.router.tasks.owner(&task.text("taskId")?));
-                owner.is_some_and(|owner| *owner.id.caller == *caller)
+                owner.is_some_and(|owner| owner.id.caller == *caller)
             };
             tasks.extend(
                 listed

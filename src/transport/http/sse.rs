@@ -14,15 +14,15 @@ use super::body::Received;
 use super::{App, CurrentExchange, Refusal, events};
 use crate::auth::Caller;
 use crate::limits::Held;
-use crate::protocol::Json;
 use crate::protocol::payload::Payload;
+use crate::protocol::{CallerId, Json};
 use crate::server::{Connection, Outflow};
 
-/// The open streams, by their caller's name and their session id.
+/// The open streams, by their caller and their session id.
 #[derive(Default)]
 pub struct Streams(Mutex<HashMap<StreamKey, Arc<Connection>>>);
 
-type StreamKey = (Arc<str>, String);
+type StreamKey = (CallerId, String);
 
 /// Dropping it, as a disconnect does, ends the session and its calls.
 struct OpenStream {
@@ -86,7 +86,7 @@ pub async fn open(
 
     let (connection, outflow) = Connection::open(app.server.clone(), caller.clone());
     let connection = Arc::new(connection);
-    let key = (caller.name.clone(), session_id);
+    let key = (caller.id(), session_id);
     app.legacy_streams
         .0
         .lock()
@@ -118,7 +118,7 @@ pub async fn post(
     let session_id = query
         .find(|(name, _)| name == "session_id")
         .map(|(_, id)| id.into_owned());
-    let key = (arrival.caller.name.clone(), session_id.unwrap_or_default());
+    let key = (arrival.caller.id(), session_id.unwrap_or_default());
     let Some(connection) = exchange.app.legacy_streams.0.lock().get(&key).cloned() else {
         let id = match &payload {
             Payload::Single(message) => message.request_id(),

@@ -24,7 +24,7 @@ pub(super) fn find(
             .app
             .server
             .sessions
-            .find(&caller.name, id.as_bytes())
+            .find(&caller.id(), id.as_bytes())
     });
     if found
         .as_ref()
