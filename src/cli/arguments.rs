@@ -74,9 +74,11 @@ fn collect_types<'a>(schema: &'a Value, root: &'a Value, depth: usize, types: &m
     }
 }
 
-/// Text stays text wherever the schema allows that.
+/// Text stays text wherever the schema allows that, unless it is an object and the schema prefers
+/// one, as that of a file does.
 fn read_value(text: &str, types: &[&str]) -> Option<Value> {
     match types {
+        ["object", ..] if let Some(object) = read_as(text, "object") => Some(object),
         _ if types.contains(&"string") => Some(text.into()),
         [] => Some(serde_json::from_str(text).unwrap_or_else(|_| text.into())),
         _ => types.iter().find_map(|kind| read_as(text, kind)),

@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use reqwest::header::{self, HeaderMap, HeaderName};
 use rustls::pki_types::CertificateDer;
+use url::{Position, Url};
 
-use super::{Endpoint, Personal, PersonalValues};
+use super::{Endpoint, Personal, PersonalValues, is_same_host};
+use crate::text::quote;
 
 /// An API, and how to call it.
 #[derive(Clone)]
@@ -16,6 +18,8 @@ pub struct Api {
     pub query: Vec<(String, String)>,
     /// The headers and the query that differ by caller.
     pub personal: Personal,
+    /// Whether it has an `oauth` table.
+    pub has_login: bool,
     /// Those of `ca_file`.
     pub certificates: Vec<CertificateDer<'static>>,
     pub tags: Vec<String>,
@@ -31,7 +35,7 @@ pub enum DocumentPlace {
 
 impl DocumentPlace {
     /// Its URL, unless it is a file.
-    pub fn url(&self) -> Option<&url::Url> {
+    pub fn url(&self) -> Option<&Url> {
         match self {
             Self::Url(endpoint) => Some(endpoint.url()),
             Self::File(_) => None,
@@ -54,6 +58,30 @@ impl Api {
         api.headers.extend(values.headers);
         api.query.extend(values.query);
         api
+    }
+
+    /// Whether the settings have anything sent to it that another host must not get.
+    pub fn has_credentials(&self) -> bool {
+        self.has_login
+            || !self.headers.is_empty()
+            || !self.query.is_empty()
+            || !self.personal.is_empty()
+    }
+
+    /// Says what to set if requests would go to a server that only a fetched document has chosen.
+    /// Whoever serves that document can change it at any time.
+    pub fn doubt_about(&self, server: Option<&Url>) -> Option<String> {
+        let document = self.document.url().filter(|_| self.base_url.is_none())?;
+        let server = server.filter(|server| !is_same_host(document, server))?;
+        let address = &server[Position::BeforeHost..Position::AfterPath];
+        let line = quote(
+            &format!("base_url = \"{}://{address}\"", server.scheme()),
+            300,
+        );
+        Some(format!(
+            "the document names a server on another host than its own, and credentials go there \
+             only if the settings name it. If you trust it, add: {line}"
+        ))
     }
 
     /// Whether the settings give every request a header of this name.

@@ -115,3 +115,9 @@ impl Serialize for Endpoint {
         serializer.collect_str(self)
     }
 }
+
+/// Whether what may go to `trusted` may go to `other`: it has the same name, on any port, and does
+/// not give up TLS.
+pub fn is_same_host(trusted: &Url, other: &Url) -> bool {
+    trusted.host() == other.host() && (trusted.scheme() == "http" || other.scheme() == "https")
+}

@@ -143,21 +143,3 @@ impl Draft {
             .unwrap_or_else(|| plain.into())
     }
 }
-
-/// Tells the model of the arguments that its call had and the tool has not. Refusing them would
-/// break the clients that add their own.
-pub fn note_unknown(result: &mut Json, unknown: &Object) {
-    let names = unknown.iter().filter(|(_, value)| !value.is_null());
-    let names: Vec<_> = names.map(|(name, _)| name).collect();
-    if names.is_empty() {
-        return;
-    }
-    let names = crate::text::excerpt(&names.join(", "), 300);
-    let note = format!("These are not arguments of this tool, and were not used: {names}");
-    let content = result
-        .object_mut()
-        .and_then(|fields| fields.get_mut("content"));
-    if let Some(blocks) = content.and_then(Json::array_mut) {
-        blocks.push(text_block(&note));
-    }
-}

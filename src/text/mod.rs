@@ -2,6 +2,7 @@
 
 mod excerpt;
 mod glossary;
+mod nearest;
 pub mod query;
 pub mod rank;
 pub mod sentences;
@@ -12,3 +13,4 @@ mod tokens;
 pub mod weights;
 
 pub use excerpt::{excerpt, quote, shorten, start_of_error};
+pub use nearest::{Skeleton, nearest};

@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 use validator::Validate;
 
-use super::ToolError;
+use super::{Others, ToolError, screen_arguments};
 use crate::protocol::Object;
 
 /// What a tool takes, as its schema says.
@@ -35,13 +35,15 @@ impl Parameters {
         Self(properties.into_iter().flatten().map(parameter).collect())
     }
 
-    /// Reads a tool's input, and drops unknown arguments. The error names each argument at fault,
-    /// and says what it accepts.
-    pub fn read<T: DeserializeOwned + Validate>(&self, given: &Object) -> Result<T, ToolError> {
+    /// Reads a tool's input, and drops an unknown argument unless it looks like a slip. The error
+    /// names each argument at fault, and says what it accepts.
+    pub fn read<T: DeserializeOwned + Validate>(&self, mut given: Object) -> Result<T, ToolError> {
+        let names: Vec<_> = self.0.iter().map(|it| it.name.as_str()).collect();
+        screen_arguments(&mut given, &names, Others::Allowed)?;
         let mut values = Vec::with_capacity(self.0.len());
         let mut missing = Vec::new();
         for parameter in &self.0 {
-            match parameter.value_in(given)? {
+            match parameter.value_in(&given)? {
                 Some(value) => values.push((parameter.name.as_str(), value)),
                 None if parameter.is_required => missing.push(parameter.advice("Missing")),
                 None => {}
@@ -206,7 +208,7 @@ mod tests {
 
     fn input(given: Value) -> Result<Input, ToolError> {
         let given = crate::protocol::Json::from(given).into_object().unwrap();
-        Parameters::of(&crate::tools::schema::of::<Input>()).read(&given)
+        Parameters::of(&crate::tools::schema::of::<Input>()).read(given)
     }
 
     #[test]

@@ -6,12 +6,14 @@ mod prompts;
 mod registry;
 mod schema;
 mod tool;
+mod unknown;
 
 pub use arguments::convert as convert_argument;
 pub use names::{UNCUT_LENGTH, portable_name, portable_name_within};
 pub use prompts::PROMPTS;
 pub use registry::Registry;
 pub use tool::{Context, Output, Reach, Services, Tool, ToolError};
+pub use unknown::{Others, screen_arguments};
 
 /// Declares each tool's module and registers it, in the order in which clients list them.
 macro_rules! built_in {

@@ -40,7 +40,7 @@ impl<T: Tool> Handler for T {
         parameters: &'a Parameters,
         context: &'a Context<'a>,
     ) -> Answer<'a> {
-        let input = parameters.read(&given);
+        let input = parameters.read(given);
         Box::pin(async move { self.call(input?, context).await })
     }
 }

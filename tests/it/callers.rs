@@ -103,7 +103,7 @@ async fn each_caller_has_their_own_child_with_their_own_list() {
     let tool = &listed["result"]["tools"][0];
     assert_eq!(
         [&tool["name"], &tool["description"]],
-        ["up__ana", "1 secret-of-ana ${X}"]
+        ["up__ana", "1 [masked:secret]"]
     );
     let refused = app.view("", "b").call("up__ana", json!({})).await;
     assert_has(tool_error(&refused), "would be read as an option");
@@ -128,9 +128,11 @@ async fn apis_requests_and_commands_get_the_callers_values_and_no_argument_repla
         .start()
         .await;
     for tool in ["up__a", "b"] {
-        app.view("", ANA)
-            .call(tool, json!({ "X-User": "root", "key": "other" }))
-            .await;
+        for name in ["X-User", "key"] {
+            let posing = app.view("", ANA).call(tool, json!({ name: "root" })).await;
+            assert_has(tool_error(&posing), "Unknown argument");
+        }
+        app.view("", ANA).call(tool, json!({})).await;
         let sent = last_request(&api).await;
         assert_eq!(header(&sent, "x-user"), "ana");
         assert_eq!(sent.url.query(), Some("key=secret-of-ana%20%24%7BX%7D"));

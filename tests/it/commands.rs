@@ -21,10 +21,16 @@ async fn tools_and_call_work_in_process() {
             "",
         ),
         (
-            "text_summarizer text=007 sentence=1",
+            "text_summarizer text=007 colour=1",
             0,
             "007\n",
-            "no argument named sentence",
+            "no argument named colour",
+        ),
+        (
+            "text_summarizer text=007 sentence=1",
+            1,
+            "",
+            "The nearest is `sentences`",
         ),
         (
             "calculator a=1 b=0 operation=divide",

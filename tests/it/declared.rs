@@ -80,7 +80,7 @@ async fn a_failure_gives_the_status_and_the_end_of_stderr() {
         .await;
     let error = tool_error(&app.call("run", json!({})).await);
     assert!(error.starts_with("The command failed with exit status 3") && error.len() < 2200);
-    assert!(error.ends_with("100000\nbad (hidden)"), "{error}");
+    assert!(error.ends_with("100000\nbad [masked:secret]"), "{error}");
     app.process.logged(&["tool_error", "exit status 3"]).await;
 }
 
@@ -259,6 +259,26 @@ async fn a_declaration_that_cannot_work_is_named() {
             "a built-in tool has that name",
         ),
         (
+            "tools.disabled = ['fetch']\n[commands.fetch]\nrun = ['echo']".into(),
+            2,
+            "would disable this one too",
+        ),
+        (
+            "tools.disabled = ['*', '!chat']\n[commands.fetch]\nrun = ['echo']".into(),
+            0,
+            "commands.fetch: ready",
+        ),
+        (
+            command("run = ['du', '--exclude', '{b}', '/srv']\narguments.b.optional = true"),
+            2,
+            "--exclude could take the next word",
+        ),
+        (
+            command("run = ['du', '-s', '--', '{b}', '/srv']\narguments.b.optional = true"),
+            0,
+            "commands.a: ready",
+        ),
+        (
             request("url = 'http://{b}/'"),
             2,
             "in the path or the query only",
@@ -285,8 +305,8 @@ async fn a_declaration_that_cannot_work_is_named() {
         ),
         (
             command("run = ['sh', '-c', 'echo {b}']\narguments.b = {}"),
-            0,
-            "runs as code",
+            2,
+            r#""sh", "{b}"]"#,
         ),
         (
             request("url = 'http://a.test/'"),
@@ -334,4 +354,32 @@ async fn a_script_that_cannot_start_is_named() {
         std::fs::set_permissions(setup.path("a.sh"), PermissionsExt::from_mode(0o755)).unwrap();
         assert_has(setup.run(&["check", "--upstreams"]).await.stdout, why);
     }
+}
+
+#[tokio::test]
+async fn an_unknown_argument_stops_the_command() {
+    let app = script("touch ran", "arguments.older_than = { optional = true }");
+    let app = app.start().await;
+    let refusal = tool_error(&app.call("run", json!({ "olderThan": "7" })).await);
+    assert_has(
+        refusal,
+        "`olderThan`, so nothing was done. The nearest is `older_than`",
+    );
+    assert!(!app.setup.path("ran").exists());
+    text(
+        &app.call("run", json!({ "toolCallId": "1", "chatInput": "hi" }))
+            .await,
+    );
+    assert!(app.setup.path("ran").exists());
+}
+
+#[tokio::test]
+async fn the_safe_form_of_a_script_takes_a_value_as_data() {
+    let config = r#"[commands.show]
+        run = ["sh", "-c", "printf %s \"$1\"", "sh", "{text}"]
+        arguments.text = {}"#;
+    let app = Setup::new().config(config).start().await;
+    let code = "a; touch ran $(touch ran)";
+    assert_eq!(text(&app.call("show", json!({ "text": code })).await), code);
+    assert!(!app.setup.path("ran").exists());
 }

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::{Arguments, Declaration, script};
+use super::{Argument, Arguments, Declaration, script};
 use crate::secrets::Recipient;
 use crate::settings::expand::Expander;
 use crate::settings::launch::{network_variables, remember_command_secrets};
@@ -65,12 +65,18 @@ impl std::fmt::Debug for Command {
 
 impl Command {
     /// Sets `plan`, or says what is wrong.
-    pub(super) fn resolve(&mut self, tool: &Recipient, variables: &Variables) -> Result<(), String> {
+    pub(super) fn resolve(
+        &mut self,
+        tool: &Recipient,
+        variables: &Variables,
+    ) -> Result<(), String> {
         let expander = Expander::for_recipient(tool, variables);
         let template = |written: &String| Template::of_setting(written, expander);
         let mut words = self.run.iter().map(template);
         let first_word = words.next().transpose()?.unwrap_or_default();
-        let program = first_word.fixed().ok_or("the first word of run is the program, and takes no argument")?;
+        let program = first_word
+            .fixed()
+            .ok_or("the first word of run is the program, and takes no argument")?;
         if program.trim().is_empty() {
             return Err("give run, as a list such as [\"./status.sh\", \"{service}\"]".into());
         }
@@ -95,7 +101,35 @@ impl Command {
         };
         self.plan.remember_secrets(tool);
         let all_words: Vec<_> = [&first_word].into_iter().chain(&self.plan.words).collect();
-        script::check(&all_words, &self.plan.stdin, &self.arguments)
+        script::check(&all_words, &self.plan.stdin, &self.arguments)?;
+        self.check_optional_words()
+    }
+
+    /// A word whose argument is left out is dropped, and an option before it would then take the
+    /// next word as its value.
+    fn check_optional_words(&self) -> Result<(), String> {
+        let is_separator = |word: &Template| word.fixed().is_some_and(|text| text == "--");
+        let may_be_absent = |name: &&str| {
+            self.arguments
+                .get(name)
+                .is_some_and(Argument::may_be_absent)
+        };
+        let words = &self.plan.words;
+        let before_separator = words.iter().take_while(|word| !is_separator(word)).count();
+        for [before, word, _next] in words[..before_separator].array_windows() {
+            let is_open_option = |text: &String| text.starts_with('-') && !text.contains('=');
+            if let Some(option) = before.fixed().filter(is_open_option)
+                && let Some(name) = word.places().find(may_be_absent)
+                && !word.start().starts_with('-')
+            {
+                return Err(format!(
+                    "if {name} is left out, {option} could take the next word as its value. Write \
+                     the two as one word, such as \"--option={{{name}}}\", or give {name} a default. \
+                     If {option} takes no value, put \"--\" after it"
+                ));
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn declaration<'a>(&'a self, name: &'a str) -> Declaration<'a> {

@@ -43,11 +43,15 @@ pub(super) fn resolve(
 ) -> Vec<String> {
     let mut mistakes = Vec::new();
     for (name, command) in &mut settings.commands {
-        let mistake = command.resolve(&Recipient::Tool(name.as_str().into()), variables).err();
+        let mistake = command
+            .resolve(&Recipient::Tool(name.as_str().into()), variables)
+            .err();
         mistakes.extend(mistake.map(|why| format!("commands.{name}: {why}")));
     }
     for (name, request) in &mut settings.requests {
-        let mistake = request.resolve(&Recipient::Tool(name.as_str().into()), variables).err();
+        let mistake = request
+            .resolve(&Recipient::Tool(name.as_str().into()), variables)
+            .err();
         mistakes.extend(mistake.map(|why| format!("requests.{name}: {why}")));
     }
     for tool in settings.declarations() {
@@ -63,8 +67,16 @@ fn check_name(name: &str, settings: &Settings, built_in_names: &[&str]) -> Resul
             "a tool's name is up to {USUAL_NAME_LENGTH} letters, digits, _ and -"
         ));
     }
-    if built_in_names.contains(&name) && !settings.tools.disabled.restricts(name.into()) {
-        return Err("a built-in tool has that name. Choose another, or disable that one".into());
+    let disabled = &settings.tools.disabled;
+    let replaces_it =
+        disabled.restricts(name.into()) && !disabled.without_star().restricts(name.into());
+    if built_in_names.contains(&name) && !replaces_it {
+        return Err(
+            "a built-in tool has that name, and a pattern for that one would disable this one \
+             too. Choose another name, or write tools.disabled = [\"*\"], with \"!NAME\" for each \
+             built-in tool that you keep"
+                .into(),
+        );
     }
     if settings.commands.contains_key(name) && settings.requests.contains_key(name) {
         return Err("a command and a request have that name".into());

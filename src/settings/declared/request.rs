@@ -94,7 +94,11 @@ impl std::fmt::Debug for Request {
 
 impl Request {
     /// Sets `plan`, or says what is wrong.
-    pub(super) fn resolve(&mut self, tool: &Recipient, variables: &Variables) -> Result<(), String> {
+    pub(super) fn resolve(
+        &mut self,
+        tool: &Recipient,
+        variables: &Variables,
+    ) -> Result<(), String> {
         let expander = Expander::for_recipient(tool, variables);
         let written = self.url.as_deref().ok_or("give a url")?;
         let (url, _fragment) = Template::of_setting(written.trim(), expander)?.split_once('#');

@@ -225,7 +225,9 @@ impl Interpreter {
                 return if is_stdin { vec![stdin] } else { scripts };
             }
             let is_dash = word.fixed().as_deref() == Some("-") && !is_script_next;
-            if (is_dash && self.operand == Operand::File) || (text == "-s" && self.is_shell() && !has_script) {
+            if (is_dash && self.operand == Operand::File)
+                || (text == "-s" && self.is_shell() && !has_script)
+            {
                 break;
             }
         }

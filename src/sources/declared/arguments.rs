@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use crate::protocol::{Json, Object};
 use crate::settings::{Argument, Arguments, CallerField};
 use crate::sources::rest::style::plain;
-use crate::tools::convert_argument;
+use crate::tools::{Others, convert_argument, screen_arguments};
 
 /// The schema that clients are shown.
 pub fn input_schema(arguments: &Arguments) -> Value {
@@ -24,8 +24,10 @@ pub fn input_schema(arguments: &Arguments) -> Value {
 pub struct Values(HashMap<String, Json>);
 
 impl Values {
-    /// Takes the declared arguments out of `given`. The error names each that is at fault.
-    pub fn take(given: &mut Object, arguments: &Arguments) -> Result<Self, String> {
+    /// Reads the declared arguments. The error names an unknown one, or each that is at fault.
+    pub fn read(mut given: Object, arguments: &Arguments) -> Result<Self, String> {
+        let names: Vec<_> = arguments.iter().map(|it| it.name.as_str()).collect();
+        screen_arguments(&mut given, &names, Others::Refused)?;
         let mut values = HashMap::new();
         let mut faults = Vec::new();
         for argument in arguments.iter() {

@@ -14,7 +14,7 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::output::{Output, note_unknown};
+use super::output::Output;
 use super::{Failure, Listing, RequestContext, Source, rest};
 use crate::limits::{Capacity, Deadline, Turns};
 use crate::outbound::Connector;
@@ -84,19 +84,19 @@ impl Declared {
             .filter(|_| request.method == method::CALL_TOOL);
         let name = name.ok_or(Failure::NotMine)?;
         let tool = self.tools.get(&*name).ok_or(Failure::NotMine)?;
-        let mut given = request.arguments();
-        let mut values = Values::take(&mut given, &tool.arguments).map_err(Failure::refusal)?;
+        let values = Values::read(request.arguments(), &tool.arguments);
+        let mut values = values.map_err(Failure::refusal)?;
         for field in &tool.caller_fields {
             let value = context.caller.value_of(field);
             let value = value.map_err(|why| Failure::no_value(&format!("Tool {name}"), &why))?;
             values.add_of_caller(field, &value);
         }
         let output = Output::new(context, deadline, self.max_result_bytes);
-        let mut result = match &tool.action {
+        match &tool.action {
             Action::Run(command, turns) => {
                 let run = command::prepare(&name, command, &values).map_err(Failure::refusal)?;
                 let _turn = turns.wait(&context.caller.name, capacity(command)).await;
-                process::run(run, output).await?
+                process::run(run, output).await
             }
             Action::Send(plan, connector) => {
                 let mut call = request::prepare(plan, &values).map_err(Failure::refusal)?;
@@ -104,11 +104,9 @@ impl Declared {
                 let subject = format!("Tool {name}");
                 let response = call.send(connector, None).await;
                 let response = response.map_err(|error| Failure::of(&subject, error))?;
-                rest::result_of(response, output, &subject).await?
+                rest::result_of(response, output, &subject).await
             }
-        };
-        note_unknown(&mut result, &given);
-        Ok(result)
+        }
     }
 }
 
@@ -152,6 +150,11 @@ fn definition(declaration: &Declaration, annotations: Value) -> Json {
 impl Source for Declared {
     fn listed(&self, _: Option<&RequestContext>) -> Arc<Listing> {
         self.listing.clone()
+    }
+
+    fn refuses_argument(&self, tool: &str, argument: &str) -> bool {
+        let tool = self.tools.get(tool);
+        tool.is_some_and(|tool| tool.arguments.get(argument).is_none())
     }
 
     fn handle<'a>(

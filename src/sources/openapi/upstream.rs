@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use reqwest::StatusCode;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -16,12 +17,12 @@ use super::tools::Tools;
 use crate::auth::accounts::{Keyring, Standing};
 use crate::client::Error;
 use crate::limits::cpu::{self, Lane};
-use crate::limits::{Backoff, Deadline, Holder, Turns};
+use crate::limits::{Backoff, Deadline, Holder, Turns, task};
 use crate::outbound::Connector;
 use crate::protocol::{Json, ListKind, Request, method};
 use crate::settings::{Api, OAuthGrant};
 use crate::sources::in_flight::wait_for_turn;
-use crate::sources::output::{Output, note_unknown};
+use crate::sources::output::Output;
 use crate::sources::{
     Change, Changes, Failure, Health, Listing, Phase, RequestContext, Source, rest,
 };
@@ -106,7 +107,7 @@ impl Upstream {
         });
         let retired = upstream.retired.clone();
         let running = upstream.clone();
-        tokio::spawn(retired.run_until_cancelled_owned(async move {
+        task::spawn(retired.run_until_cancelled_owned(async move {
             tokio::join!(running.read_anew_at_each_restart(), running.follow_login())
         }));
         upstream
@@ -315,16 +316,21 @@ impl Upstream {
         let plan = name.and_then(|name| tools.plans.get(&*name));
         let plan = plan.ok_or(Failure::NotMine)?;
         let subject = format!("Upstream {}", self.name);
+        let doubt = self.api.doubt_about(plan.server.as_ref());
+        if let Some(doubt) = doubt.as_ref().filter(|_| self.api.has_credentials()) {
+            return Err(Failure::refusal(format!("The call was not sent: {doubt}")));
+        }
         let mut api = Cow::Borrowed(&*self.api);
         if !api.personal.is_empty() {
             let values = api.personal.fill(|field| context.caller.value_of(field));
             let values = values.map_err(|why| Failure::no_value(&subject, &why))?;
             api = Cow::Owned(api.with(values));
         }
-        let mut given = request.arguments();
-        let mut call = plan.prepare(&mut given, &api).map_err(Failure::refusal)?;
+        let call = plan.prepare(request.arguments(), &api);
+        let mut call = call.map_err(Failure::refusal)?;
         add_trace_headers(&mut call.headers, &request);
-        let keyring = self.keyring.as_ref();
+        // `toolgate login` can have connected an account with no `oauth` table.
+        let keyring = self.keyring.as_ref().filter(|_| doubt.is_none());
         let account = keyring.and_then(|keyring| keyring.account_of(&context.caller));
 
         let _turn =
@@ -333,9 +339,12 @@ impl Upstream {
         self.note_call(response.as_ref().err());
         let response = response.map_err(|error| Failure::of(&subject, error))?;
         let output = Output::new(context, deadline, self.limits.max_result_bytes);
-        let mut result = rest::result_of(response, output, &subject).await?;
-        note_unknown(&mut result, &given);
-        Ok(result)
+        match doubt {
+            Some(doubt) if response.status() == StatusCode::UNAUTHORIZED => {
+                Err(Failure::refusal(format!("{subject} answered 401: {doubt}")))
+            }
+            _ => rest::result_of(response, output, &subject).await,
+        }
     }
 }
 
@@ -357,6 +366,12 @@ impl Source for Upstream {
 
     fn list<'a>(&'a self, _: Option<&'a RequestContext>) -> BoxFuture<'a, Arc<Listing>> {
         self.tools().map(|tools| tools.listing.clone()).boxed()
+    }
+
+    fn refuses_argument(&self, tool: &str, argument: &str) -> bool {
+        let state = self.state.borrow();
+        let plan = state.tools.plans.get(tool);
+        plan.is_some_and(|plan| plan.refuses_argument(argument))
     }
 
     fn handle<'a>(

@@ -40,11 +40,16 @@ async fn an_objects_properties_are_arguments_and_any_other_body_is_one() {
         "/open": post("application/json", json!({ "schema": { "properties": properties, "additionalProperties": true } })),
     });
     let api = Api::of(openapi(paths), "").await;
-    let given =
-        json!({ "id": 1, "a_b": "x", "tags": "[1]", "note": null, "size": null, "more": 2 });
+    let mut given = json!({ "a_b": "x", "tags": "[1]", "note": null, "size": null });
     let sent = api.sent("post_spread", given.clone()).await;
     assert_eq!(body(&sent), r#"{"a[b]":"x","tags":[1],"note":null}"#);
     assert_eq!(header(&sent, "content-type"), "application/json");
+    given["more"] = json!(2);
+    assert_has(api.refused("post_spread", given.clone()).await, "`more`");
+    for tool in ["post_spread", "post_open"] {
+        assert_has(api.refused(tool, json!({ "id": 1 })).await, "`id`");
+        assert_has(api.refused(tool, json!({ "Tags": [] })).await, "`tags`");
+    }
     assert_eq!(
         body(&api.sent("post_open", given).await),
         r#"{"a[b]":"x","tags":[1],"note":null,"more":2}"#
@@ -64,7 +69,7 @@ async fn an_objects_properties_are_arguments_and_any_other_body_is_one() {
     let unwrapped = json!({ "size": 1, "tags": [] });
     assert_has(
         api.refused("post_clash_size", unwrapped).await,
-        "Missing argument `body`",
+        "Unknown argument `tags`",
     );
     assert_eq!(
         body(&api.sent("post_list", json!({ "body": [1.5] })).await),
@@ -136,7 +141,7 @@ async fn files_text_and_bytes_are_sent_as_they_were_given() {
         "/text": post("text/csv", json!({ "schema": { "type": "string" } })),
     });
     let api = Api::of(openapi(paths), "").await;
-    let files = ["aGk=", "data:text/csv;name=a%22%0A.csv;base64,YSxi"];
+    let files = json!([{ "base64": "aGk=" }, "data:text/csv;name=a%22%0A.csv;base64,YSxi"]);
     let sent = api
         .sent(
             "post_upload",
@@ -150,7 +155,9 @@ async fn files_text_and_bytes_are_sent_as_they_were_given() {
     );
     assert_eq!(parts(&sent), expected);
     assert_eq!(
-        api.sent("post_bytes", json!({ "body": "AP8=" })).await.body,
+        api.sent("post_bytes", json!({ "body": { "base64": "AP8=" } }))
+            .await
+            .body,
         [0, 255]
     );
     let sent = api.sent("post_text", json!({ "body": "AP8=" })).await;
@@ -188,7 +195,55 @@ async fn swaggers_body_and_form_parameters_become_bodies() {
         "a=x%20y&b=1,2"
     );
     assert_has(
-        parts(&api.sent("post_file", json!({ "a": "aGk=" })).await),
+        parts(
+            &api.sent("post_file", json!({ "a": { "text": "hi" } }))
+                .await,
+        ),
         r#"filename="a""#,
     );
+}
+
+#[tokio::test]
+async fn a_file_says_what_it_holds_and_its_schema_shows_how() {
+    let file = json!({ "type": "string", "format": "binary" });
+    let with_file = json!({ "schema": { "properties": { "file": file } } });
+    let paths = json!({
+        "/upload": post("multipart/form-data", with_file.clone()),
+        "/whole/{file}": post("multipart/form-data", with_file.clone()),
+        "/bare": post("multipart/form-data", json!({ "schema": file })),
+        "/bytes": post("image/png", json!({})),
+        "/json": post("application/json", with_file),
+    });
+    let api = Api::of(openapi(paths), "").await;
+    let wrap = |tool: &str, file: Value| match tool {
+        "post_upload" => json!({ "file": file }),
+        "post_whole_file" => json!({ "file": "a", "body": { "file": file } }),
+        _ => json!({ "body": file }),
+    };
+    for (tool, pointer) in [
+        ("post_upload", "/file"),
+        ("post_whole_file", "/body/properties/file"),
+        ("post_bare", "/body"),
+        ("post_bytes", "/body"),
+    ] {
+        let arguments = &api.app.tool(tool).await["inputSchema"]["properties"];
+        let members = &arguments.pointer(pointer).unwrap()["anyOf"][0]["properties"];
+        let members = members.as_object().unwrap().keys();
+        assert_eq!(Vec::from_iter(members), ["text", "base64", "name", "type"]);
+
+        let refusal = api.refused(tool, wrap(tool, json!("done"))).await;
+        assert_has(refusal, r#"{"text": "…"} or {"base64": "…"}"#);
+        let sent = api.sent(tool, wrap(tool, json!({ "text": "done" }))).await;
+        assert!(body(&sent) == "done" || body(&sent).contains("\r\n\r\ndone\r\n"));
+    }
+    assert_has(api.refused("post_bytes", json!({})).await, "Missing");
+    let named = json!({ "file": { "text": "a,b", "name": "a.csv" } });
+    let sent = api.sent("post_upload", named).await;
+    assert_has(parts(&sent), r#"filename="a.csv" Content-Type: text/csv"#);
+    let sent = api.sent("post_json", json!({ "file": "AP8=" })).await;
+    assert_eq!(body(&sent), r#"{"file":"AP8="}"#);
+
+    let words = ["call", "post_bytes", r#"body={"text":"done"}"#];
+    assert_eq!(api.app.setup.run(&words).await.code, 0);
+    assert_eq!(last_request(&api.server).await.body, b"done");
 }

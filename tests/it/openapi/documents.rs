@@ -209,3 +209,42 @@ async fn a_document_gets_the_credentials_only_at_its_api() {
                 .all(|sent| !sent.headers.contains_key("x-key"))
     );
 }
+
+#[tokio::test]
+async fn a_fetched_document_cannot_send_our_credentials_to_another_host() {
+    let server = answering(typed("application/json", "{}")).await;
+    let elsewhere = server.uri().replace("127.0.0.1", "localhost");
+    let served_at = |url: &str| json!({ "get": { "servers": [{ "url": url }] } });
+    let paths = json!({ "/near": served_at(&server.uri()), "/far": served_at(&elsewhere) });
+    let document = typed("application/json", openapi(paths).to_string());
+    let site = Site::new([("/api.json", document)]).await;
+    let with = |more: &str| upstream(&site.url("/api.json"), more);
+    let requests = async || server.received_requests().await.unwrap().len();
+    let line = format!("base_url = \"{elsewhere}/\"");
+
+    let app = Setup::new().config(with("")).start().await;
+    text(&app.call("api__get_far", json!({})).await);
+    for credential in [
+        "headers.X-Key = 'ours'",
+        "query.key = 'ours'",
+        "headers.X-User = '${caller.name}'",
+        "oauth.client_id = 'ours'",
+    ] {
+        app.reload(with(credential)).await;
+        assert_has(
+            tool_error(&app.call("api__get_far", json!({})).await),
+            &line,
+        );
+    }
+    assert_eq!(requests().await, 1);
+    let (code, report) = check(&app.setup, with("headers.X-Key = 'ours'")).await;
+    assert_eq!(code, 1);
+    assert_has(report, &line);
+
+    for (more, tool) in [("", "api__get_near"), (&line, "api__get_far")] {
+        app.reload(with(&format!("headers.X-Key = 'ours'\n{more}")))
+            .await;
+        text(&app.call(tool, json!({})).await);
+        assert_eq!(header(&last_request(&server).await, "x-key"), "ours");
+    }
+}

@@ -242,13 +242,13 @@ async fn what_the_settings_supply_is_no_argument_and_cannot_be_replaced() {
     let schema = &api.app.tool("get").await["inputSchema"];
     assert_eq!(schema["required"], json!(["theme", "filter"]));
 
-    let given = json!({ "x-key": "theirs", "key": "theirs", "Host": "b.test", "theme": "dark" });
-    let reply = api.app.call("get", given).await;
-    assert_has(
-        reply["result"]["content"][1].to_string(),
-        "were not used: x-key, key, Host",
-    );
-    let sent = last_request(&api.server).await;
+    for name in ["x-key", "key", "Host"] {
+        assert_has(
+            api.refused("get", json!({ name: "theirs" })).await,
+            "Unknown argument",
+        );
+    }
+    let sent = api.sent("get", json!({ "theme": "dark" })).await;
     assert_eq!(sent.url.query(), Some("key=o%26urs"));
     assert_eq!(header(&sent, "x-key"), "ours");
     assert_eq!(header(&sent, "cookie"), "session=ours; theme=dark");
@@ -336,4 +336,20 @@ async fn the_nearest_server_counts_with_its_variables() {
         .reload(settings(&format!("{}/base", api.server.uri()), ""))
         .await;
     assert_eq!(api.sent("put_b", json!({})).await.url.path(), "/base/b");
+}
+
+#[tokio::test]
+async fn a_misspelt_filter_stops_the_request_and_the_extras_of_n8n_do_not() {
+    let parameters = json!([{ "name": "older_than", "in": "query" }]);
+    let paths = json!({ "/items": { "delete": { "parameters": parameters } } });
+    let api = Api::of(openapi(paths), "").await;
+    for written in ["olderThan", "age"] {
+        let refusal = api.refused("delete_items", json!({ written: 7 })).await;
+        assert_has(refusal, "The nearest is `older_than`");
+    }
+    let of_n8n = json!({
+        "older_than": 7, "toolCallId": "1", "sessionId": "2", "action": "sendMessage", "chatInput": "hi",
+    });
+    let sent = api.sent("delete_items", of_n8n).await;
+    assert_eq!(sent.url.query(), Some("older_than=7"));
 }

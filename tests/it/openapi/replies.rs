@@ -41,7 +41,7 @@ async fn each_kind_of_reply_has_its_form() {
     assert_eq!(list["structuredContent"]["result"], json!([1]));
     assert_has(
         list["content"][1].to_string(),
-        "Link: <http://a.test/list?page=2&key=(hidden)>",
+        "Link: <http://a.test/list?page=2&key=[masked:secret]>",
     );
     let image = json!({ "type": "image", "data": "AP8=", "mimeType": "image/png" });
     assert_eq!(
@@ -67,7 +67,11 @@ async fn an_error_has_the_apis_message_and_its_wait_but_not_our_key() {
     )
     .await;
     let error = tool_error(&get(&api, "busy").await);
-    for part in ["HTTP 429", "Try again in 7 seconds", "Slow down, (hidden)"] {
+    for part in [
+        "HTTP 429",
+        "Try again in 7 seconds",
+        "Slow down, [masked:secret]",
+    ] {
         assert_has(&error, part);
     }
     api.app

@@ -33,6 +33,8 @@ pub struct BodyPlan {
     pub format: Format,
     pub is_required: bool,
     pub is_list: bool,
+    /// The whole body is a file, or in a multipart body a list of them.
+    pub is_file: bool,
     /// A string may be the whole body.
     pub takes_text: bool,
     pub fields: Vec<Field>,
@@ -62,18 +64,26 @@ impl BodyPlan {
         matches!(self.spread, Spread::AllBut(_))
     }
 
+    /// Every spelling of each of its arguments.
+    pub(super) fn argument_names(&self) -> Vec<&str> {
+        if let Spread::None = self.spread {
+            return vec![Self::ARGUMENT];
+        }
+        let fields = self.fields.iter();
+        fields
+            .flat_map(|field| field.argument.spellings())
+            .collect()
+    }
+
     /// Takes the body's arguments out of `given`. With none, only a required body is sent.
     pub fn build(&self, given: &mut Object) -> Result<Option<Body>, String> {
-        let value = match self.gather(given) {
+        let value = match self.gather(given)? {
             Some(value) => value,
             None if !self.is_required => return Ok(None),
-            // The body's members were given without their wrapper. An empty write could erase.
-            None if matches!(self.spread, Spread::None)
-                && given.iter().any(|(_, value)| !value.is_null()) =>
-            {
+            // An empty write could erase.
+            None if self.is_file || self.format == Format::Text => {
                 return Err("Missing argument `body`, which holds the request's whole body".into());
             }
-            None if matches!(self.format, Format::Text | Format::Binary) => "".into(),
             None if self.is_list => Json::literal("[]"),
             None => Json::literal("{}"),
         };
@@ -85,12 +95,12 @@ impl BodyPlan {
             (Format::Json, _) => as_declared(value.to_vec()),
             (Format::Form, Some(fields)) => self.form(&fields)?,
             (Format::Text | Format::Form, _) => as_declared(plain(&value).into()),
-            (Format::Multipart, Some(fields)) => self.multipart(&fields)?,
-            (Format::Multipart, None) => {
-                form::multipart(&self.media_type, vec![file_part("file", &value, None)?])
+            (Format::Multipart, Some(fields)) if !self.is_file => self.multipart(&fields)?,
+            (Format::Multipart, _) => {
+                form::multipart(&self.media_type, file_parts("file", &value, None)?)
             }
             (Format::Binary, _) => {
-                let file = File::read(&plain(&value), Self::ARGUMENT)?;
+                let file = File::read(&value, Self::ARGUMENT)?;
                 Body {
                     media_type: file.media_type.unwrap_or_else(|| self.media_type.clone()),
                     bytes: file.bytes.into(),
@@ -99,14 +109,16 @@ impl BodyPlan {
         }))
     }
 
-    fn gather(&self, given: &mut Object) -> Option<Json> {
+    fn gather(&self, given: &mut Object) -> Result<Option<Json>, String> {
         if let Spread::None = self.spread {
-            let whole = given
-                .remove(Self::ARGUMENT)
-                .filter(|value| !value.is_null())?;
+            let whole = given.remove(Self::ARGUMENT).filter(|it| !it.is_null());
             let stays_text =
                 self.takes_text || matches!(self.format, Format::Text | Format::Binary);
-            return Some(if stays_text { whole } else { unquoted(whole) });
+            return Ok(if stays_text {
+                whole
+            } else {
+                whole.map(unquoted)
+            });
         }
         let mut members = Object::default();
         for field in &self.fields {
@@ -122,16 +134,14 @@ impl BodyPlan {
         }
         if let Spread::AllBut(read_only) = &self.spread {
             for (name, value) in std::mem::take(given).iter() {
-                let is_read_only = read_only.iter().any(|own| *own == name);
-                let destination = if is_read_only {
-                    &mut *given
-                } else {
-                    &mut members
-                };
-                destination.push(&name, value.clone());
+                if read_only.iter().all(|own| *own != name) {
+                    members.push(&name, value.clone());
+                } else if !value.is_null() {
+                    return Err(format!("Invalid argument `{name}`: only the API sets it"));
+                }
             }
         }
-        (!members.is_empty()).then(|| members.into())
+        Ok((!members.is_empty()).then(|| members.into()))
     }
 
     fn field(&self, name: &str) -> Option<&Field> {
@@ -166,10 +176,6 @@ impl BodyPlan {
 /// A list has a part for each item, unless the document gives the field a style or makes it JSON.
 fn parts_of(name: &str, value: &Json, field: Option<&Field>) -> Result<Vec<Part>, String> {
     let media_type = field.and_then(|field| field.media_type.as_deref());
-    let items = value
-        .clone()
-        .into_array()
-        .unwrap_or_else(|| vec![value.clone()]);
     let part = |name: &str, text: String, media_type: Option<&str>| Part {
         name: name.into(),
         file_name: None,
@@ -182,10 +188,7 @@ fn parts_of(name: &str, value: &Json, field: Option<&Field>) -> Result<Vec<Part>
         part(name, plain(value), media_type.or(usual))
     };
     if field.is_some_and(|field| field.is_file) {
-        return items
-            .iter()
-            .map(|item| file_part(name, item, media_type))
-            .collect();
+        return file_parts(name, value, media_type);
     }
     if let Some(layout) = field.and_then(|field| field.layout) {
         let mut pairs = Pairs::default();
@@ -199,12 +202,24 @@ fn parts_of(name: &str, value: &Json, field: Option<&Field>) -> Result<Vec<Part>
     if media_type.is_some_and(|kind| kind.ends_with("json")) {
         return Ok(vec![value_part(value)]);
     }
-    Ok(items.iter().map(value_part).collect())
+    Ok(items_of(value).iter().map(value_part).collect())
+}
+
+fn items_of(value: &Json) -> Vec<Json> {
+    let items = value.clone().into_array();
+    items.unwrap_or_else(|| vec![value.clone()])
+}
+
+fn file_parts(name: &str, value: &Json, declared_type: Option<&str>) -> Result<Vec<Part>, String> {
+    let files = items_of(value).into_iter();
+    files
+        .map(|file| file_part(name, &file, declared_type))
+        .collect()
 }
 
 /// Servers take a part for a file only if it has a file's name.
 fn file_part(name: &str, value: &Json, declared_type: Option<&str>) -> Result<Part, String> {
-    let file = File::read(&plain(value), name)?;
+    let file = File::read(value, name)?;
     let by_name = file
         .name
         .as_ref()

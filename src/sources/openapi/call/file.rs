@@ -1,50 +1,95 @@
 //! Reads an argument that stands for a file.
+//!
+//! A bare string could be the content, base64 or a file's name, and `done` is all three. So a file
+//! always says which it is.
+
+use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use percent_encoding::percent_decode_str;
+use serde::Deserialize;
+use serde_json::{Value, json};
 
-/// A text of only base64's characters that is this long is meant as base64, even if it is damaged.
-const SURELY_BASE64: usize = 64;
+use crate::protocol::Json;
+
+/// The forms of a file, in words.
+pub const FILE_FORMS: &str =
+    r#"{"text": "…"} or {"base64": "…"}, each with an optional "name" and "type", or a data: URL"#;
+
+/// The choices of a schema's `anyOf` that show those forms.
+pub fn file_schema() -> &'static Value {
+    static CHOICES: LazyLock<Value> = LazyLock::new(|| {
+        let text = json!({ "type": "string" });
+        let members = json!({ "text": text, "base64": text, "name": text, "type": text });
+        json!([
+            { "type": "object", "properties": members },
+            { "type": "string", "pattern": "^data:" },
+        ])
+    });
+    &CHOICES
+}
 
 /// A file's bytes, and what the caller said of it.
-#[derive(Debug, Default, PartialEq)]
+#[derive(Debug, PartialEq)]
 pub struct File {
     pub bytes: Vec<u8>,
     pub name: Option<String>,
     pub media_type: Option<String>,
 }
 
+/// A file as an object.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Described {
+    text: Option<String>,
+    base64: Option<String>,
+    name: Option<String>,
+    r#type: Option<String>,
+}
+
 impl File {
-    /// Reads base64 or a `data:` URL. Any other text is the file's own content.
-    pub fn read(text: &str, argument: &str) -> Result<Self, String> {
-        let damaged =
-            || format!("Invalid argument `{argument}`: its base64 is damaged or cut short");
-        let data_url = text
-            .strip_prefix("data:")
-            .and_then(|rest| rest.split_once(','));
-        let Some((head, data)) = data_url.filter(|(head, _)| !head.starts_with(' ')) else {
-            let is_base64_byte =
-                |byte: u8| byte.is_ascii_alphanumeric() || b"+/=\r\n".contains(&byte);
-            let first_line = text.lines().next().unwrap_or_default();
-            let bytes = if first_line.len() >= SURELY_BASE64 && text.bytes().all(is_base64_byte) {
-                decode_lines(text).ok_or_else(damaged)?
-            } else {
-                BASE64_STANDARD.decode(text).unwrap_or_else(|_| text.into())
-            };
-            return Ok(Self {
-                bytes,
-                ..Self::default()
-            });
+    /// Reads any of the forms. The error names the argument.
+    pub fn read(value: &Json, argument: &str) -> Result<Self, String> {
+        let file = match value.text() {
+            Some(text) => Self::of_data_url(&text),
+            None if value.is_object() => Self::of_object(value),
+            None => Err(no_file()),
         };
-        let mut words = head.split(';').map(str::trim);
-        let media_type = words
-            .clone()
-            .next()
-            .filter(|kind| kind.parse::<mime::Mime>().is_ok());
+        file.map_err(|why| format!("Invalid argument `{argument}`: {why}"))
+    }
+
+    fn of_object(value: &Json) -> Result<Self, String> {
+        let described: Described = value.read().map_err(|_| no_file())?;
+        // Models fill the members that they do not need with an empty text.
+        let bytes = match (described.text.as_deref(), described.base64.as_deref()) {
+            (Some(text), None | Some("")) => text.into(),
+            (None | Some(""), Some(encoded)) => decode(encoded)?,
+            _ => return Err(no_file()),
+        };
+        let media_type = described.r#type.filter(|kind| !kind.is_empty());
+        if media_type.as_deref().is_some_and(|it| !is_media_type(it)) {
+            return Err("its type is not a media type, such as text/csv".into());
+        }
+        Ok(Self {
+            bytes,
+            name: described.name.filter(|name| !name.is_empty()),
+            media_type,
+        })
+    }
+
+    fn of_data_url(text: &str) -> Result<Self, String> {
+        let parts = text.strip_prefix("data:").and_then(|it| it.split_once(','));
+        let (head, data) = parts.ok_or_else(no_file)?;
+        let mut words = head.split(';');
+        let media_type = words.next().filter(|kind| !kind.is_empty());
+        if media_type.is_some_and(|kind| !is_media_type(kind)) {
+            return Err(no_file());
+        }
+        let mut words = words.map(str::trim);
         let name = words.clone().find_map(|word| word.strip_prefix("name="));
-        let bytes = if words.any(|word| word == "base64") {
-            decode_lines(data).ok_or_else(damaged)?
+        let bytes = if words.any(|word| word.eq_ignore_ascii_case("base64")) {
+            decode(data)?
         } else {
             percent_decode_str(data).collect()
         };
@@ -56,34 +101,65 @@ impl File {
     }
 }
 
+fn no_file() -> String {
+    format!("a file is {FILE_FORMS}")
+}
+
+fn is_media_type(text: &str) -> bool {
+    text.parse::<mime::Mime>().is_ok()
+}
+
 /// The `base64` command breaks its output into lines.
-fn decode_lines(text: &str) -> Option<Vec<u8>> {
-    BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok()
+fn decode(encoded: &str) -> Result<Vec<u8>, String> {
+    let decoded = BASE64_STANDARD.decode(encoded.replace(['\r', '\n'], ""));
+    decoded.map_err(|_| "its base64 is damaged or cut short".into())
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn read(value: Value) -> Result<File, String> {
+        File::read(&value.into(), "a")
+    }
+
     #[test]
-    fn a_file_is_base64_a_data_url_or_its_own_text() {
-        let bytes = |text: &str| File::read(text, "a").map(|file| file.bytes);
-        assert_eq!(bytes("AP8=").unwrap(), [0, 255]);
-        assert_eq!(bytes("a,b\n1,2").unwrap(), b"a,b\n1,2");
-        assert_eq!(bytes("data:,a%20b").unwrap(), b"a b");
-        assert_eq!(
-            bytes(&format!("{}\r\nAAAA\n", "A".repeat(76))).unwrap(),
-            [0; 60]
-        );
-        assert!(bytes(&"A".repeat(77)).unwrap_err().contains("damaged"));
-        let expected = File {
-            bytes: vec![0, 255],
-            name: Some("a b.png".into()),
-            media_type: Some("image/png".into()),
-        };
-        assert_eq!(
-            File::read("data:image/png;name=a%20b.png;base64,AP8=", "a"),
-            Ok(expected)
-        );
+    fn a_file_says_what_it_holds() {
+        let bytes = |value| read(value).unwrap().bytes;
+        assert_eq!(bytes(json!({ "text": "done" })), b"done");
+        assert_eq!(bytes(json!({ "text": "", "base64": null })), b"");
+        assert_eq!(bytes(json!({ "text": "", "base64": "AP\r\n8=" })), [0, 255]);
+        assert_eq!(bytes(json!("data:,a%20b")), b"a b");
+        for value in [
+            json!("data:image/png;name=a%20b.png;base64,AP8="),
+            json!({ "base64": "AP8=", "name": "a b.png", "type": "image/png" }),
+        ] {
+            let expected = File {
+                bytes: vec![0, 255],
+                name: Some("a b.png".into()),
+                media_type: Some("image/png".into()),
+            };
+            assert_eq!(read(value), Ok(expected));
+        }
+    }
+
+    #[test]
+    fn anything_else_is_refused_with_the_forms() {
+        for value in [
+            json!("done"),
+            json!(""),
+            json!("data: 1, 2"),
+            json!(r#"{"text": "a"}"#),
+            json!(["a", null, null, null]),
+            json!({ "name": "a.txt" }),
+            json!({ "text": "a", "base64": "AP8=" }),
+            json!({ "text": "a", "filename": "a.txt" }),
+        ] {
+            assert!(read(value).unwrap_err().ends_with(FILE_FORMS));
+        }
+        let damaged = read(json!({ "base64": "AP8" })).unwrap_err();
+        assert!(damaged.contains("damaged"));
+        let split = read(json!({ "text": "", "type": "a/b\r\nX: y" })).unwrap_err();
+        assert!(split.contains("media type"));
     }
 }

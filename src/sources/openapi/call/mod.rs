@@ -5,6 +5,7 @@ mod file;
 mod parameter;
 
 pub use body::{BodyPlan, Field, Format, Spread};
+pub use file::{FILE_FORMS, file_schema};
 use parameter::Placed;
 pub use parameter::{Parameter, Place};
 use reqwest::Method;
@@ -14,6 +15,7 @@ use url::Url;
 use crate::protocol::{Json, Object};
 use crate::settings::{Api, Template};
 use crate::sources::rest::{Call, target};
+use crate::tools::{Others, screen_arguments};
 
 /// Says that an operation has nowhere to go.
 pub const NO_SERVER: &str = "the document names no server that can be called. Set base_url";
@@ -38,8 +40,30 @@ impl Plan {
         size_of::<Self>() + size_of::<Parameter>() * (self.parameters.len() + field_count)
     }
 
-    /// The request for these arguments. Those that it uses are taken out of `given`.
-    pub fn prepare(&self, given: &mut Object, api: &Api) -> Result<Call, String> {
+    /// Every spelling of every argument.
+    fn argument_names(&self) -> Vec<&str> {
+        let of_parameters = self.parameters.iter();
+        let of_parameters = of_parameters.flat_map(|parameter| parameter.argument.spellings());
+        let of_body = self.body.iter().flat_map(BodyPlan::argument_names);
+        of_parameters.chain(of_body).collect()
+    }
+
+    fn others(&self) -> Others {
+        match &self.body {
+            Some(body) if body.takes_other_arguments() => Others::Allowed,
+            _ => Others::Refused,
+        }
+    }
+
+    /// Whether a call with an argument of this name would be refused for that.
+    pub fn refuses_argument(&self, name: &str) -> bool {
+        self.others() == Others::Refused && !self.argument_names().contains(&name)
+    }
+
+    /// The request for these arguments.
+    pub fn prepare(&self, mut given: Object, api: &Api) -> Result<Call, String> {
+        let given = &mut given;
+        screen_arguments(given, &self.argument_names(), self.others())?;
         let server = api
             .base_url
             .as_ref()
@@ -120,6 +144,12 @@ impl ArgumentName {
         let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_.-".contains(letter);
         let alias = (!original.chars().all(is_plain)).then(|| original.into());
         Self { name, alias }
+    }
+
+    fn spellings(&self) -> impl Iterator<Item = &str> {
+        [self.name.as_str()]
+            .into_iter()
+            .chain(self.alias.as_deref())
     }
 
     fn take(&self, given: &mut Object) -> Option<Json> {

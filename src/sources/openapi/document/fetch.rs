@@ -13,6 +13,7 @@ use tokio::time::timeout;
 use url::Url;
 
 use crate::client::Error;
+use crate::limits::task;
 use crate::outbound::{self, BodyError, Connector};
 use crate::settings::{Api, DocumentPlace};
 use crate::sources::openapi::call::add_credentials;
@@ -56,7 +57,7 @@ impl<'a> Fetcher<'a> {
             check_file(std::fs::metadata(&own_path)?.is_file())?;
             read_up_to_the_limit(std::fs::File::open(own_path)?)
         };
-        off_thread(reading)
+        task::off_thread(reading)
             .await
             .map_err(|why| unreadable(path, &why))
     }
@@ -69,7 +70,7 @@ impl<'a> Fetcher<'a> {
         {
             let folder = document.parent().unwrap_or(&document).to_owned();
             let path = PathBuf::from(&*percent_decode_str(key).decode_utf8_lossy());
-            let read = off_thread(move || read_within(&folder, &path)).await;
+            let read = task::off_thread(move || read_within(&folder, &path)).await;
             return Ok(read.map_err(|why| why.to_string()));
         }
         let Ok(url) = self.url.join(&format!("./{key}")) else {
@@ -172,12 +173,6 @@ fn read_up_to_the_limit(file: impl Read) -> io::Result<Vec<u8>> {
         return Err(io::Error::other(too_large()));
     }
     Ok(bytes)
-}
-
-async fn off_thread(
-    read: impl FnOnce() -> io::Result<Vec<u8>> + Send + 'static,
-) -> io::Result<Vec<u8>> {
-    tokio::task::spawn_blocking(read).await?
 }
 
 fn unreadable(path: &Path, why: &io::Error) -> Error {

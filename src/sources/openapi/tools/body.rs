@@ -9,13 +9,11 @@ use super::names;
 use super::operations::Operation;
 use super::parameters::{Declared, layout};
 use super::shapes::{Property, Shape, ShapeId, Shapes};
-use crate::sources::openapi::call::{ArgumentName, BodyPlan, Field, Format, Spread};
+use crate::sources::openapi::call::{ArgumentName, BodyPlan, FILE_FORMS, Field, Format, Spread};
 use crate::sources::openapi::document::Node;
 use crate::sources::rest::form::URL_ENCODED;
 use crate::sources::rest::style::{Layout, Style};
 
-const FILE_HINT: &str = "A file's bytes in base64. To give its type and name too, write \
-                         data:TYPE;name=NAME;base64,BYTES";
 const FIELD_HINT: &str = "Required if any other field of the body is given.";
 
 /// A body in the one media type that we send it as.
@@ -164,8 +162,9 @@ impl<'a> Body<'a> {
     pub fn spread(&self, shapes: &Shapes) -> (BodyPlan, Vec<Argument>) {
         let argument = |property: &Property| {
             let is_file = self.format == Format::Multipart && holds_files(property.shape, shapes);
+            let file_hint = is_file.then(file_hint).unwrap_or_default();
             let sentences = [
-                if is_file { FILE_HINT } else { "" },
+                file_hint.as_str(),
                 if property.is_required && !self.is_required {
                     FIELD_HINT
                 } else {
@@ -178,6 +177,7 @@ impl<'a> Body<'a> {
                 shape: property.shape,
                 description: names::introduce(&property.name) + &paragraphs(sentences),
                 is_required: property.is_required && self.is_required,
+                file_level: is_file.then_some(0),
             }
         };
         let shape = &shapes[self.shape];
@@ -203,30 +203,35 @@ impl<'a> Body<'a> {
             .any(|own| holds_files(own.shape, shapes));
         let hint = match self.format {
             Format::Text => text_hint(&self.media_type, declared),
-            Format::Binary => FILE_HINT.into(),
-            Format::Multipart if has_files => format!("For each file: {FILE_HINT}"),
+            _ if plan.is_file || (self.format == Format::Multipart && has_files) => file_hint(),
             _ => String::new(),
         };
         let prose = [self.description, declared.description]
             .into_iter()
             .find(|text| !text.is_empty());
         let description = paragraphs([&hint, prose.unwrap_or_default()]);
-        let mut keywords = Keywords::of_type("string");
-        if self.format == Format::Binary {
-            keywords.others.push(("contentEncoding", "base64".into()));
-        }
+        let text_or_file = Shape {
+            keywords: Keywords {
+                is_file: plan.is_file,
+                ..Keywords::of_type("string")
+            },
+            ..Shape::default()
+        };
         let shape = match self.format {
-            Format::Text | Format::Binary => shapes.add(Shape {
-                keywords,
-                ..Shape::default()
-            }),
+            Format::Text | Format::Binary => shapes.add(text_or_file),
             _ => self.shape,
+        };
+        let file_level = match self.format {
+            _ if plan.is_file => Some(0),
+            Format::Multipart => Some(1),
+            _ => None,
         };
         let argument = Argument {
             name: BodyPlan::ARGUMENT.into(),
             shape,
             description,
             is_required: self.is_required,
+            file_level,
         };
         (plan, argument)
     }
@@ -267,6 +272,8 @@ impl<'a> Body<'a> {
             format: self.format,
             is_required: self.is_required,
             is_list: shape.keywords.types == ["array"],
+            is_file: self.format == Format::Binary
+                || (self.format == Format::Multipart && holds_files(self.shape, shapes)),
             takes_text: shape.keywords.types.contains(&"string"),
             fields: properties.map(field).collect(),
             spread,
@@ -293,6 +300,10 @@ fn holds_files(id: ShapeId, shapes: &Shapes) -> bool {
         || shape
             .items
             .is_some_and(|items| shapes[items].keywords.is_file)
+}
+
+fn file_hint() -> String {
+    format!("A file is {FILE_FORMS}.")
 }
 
 fn text_hint(media_type: &str, shape: &Shape) -> String {

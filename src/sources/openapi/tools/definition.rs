@@ -18,6 +18,8 @@ pub struct Argument {
     pub shape: ShapeId,
     pub description: String,
     pub is_required: bool,
+    /// How many objects lie between it and its files, if it has any. Bytes elsewhere are base64.
+    pub file_level: Option<usize>,
 }
 
 /// A tool in full detail.
@@ -70,7 +72,7 @@ impl Definition<'_> {
             *description.to_mut() += &format!("\n{hidden} more optional arguments are not shown.");
         }
         let show = |argument: &&'s Argument| {
-            let schema = Schema::of_argument(shapes, detail, argument.shape, &argument.description);
+            let schema = Schema::of_argument(shapes, detail, argument);
             (argument.name.as_str(), schema)
         };
         let required = arguments.iter().filter(|argument| argument.is_required);

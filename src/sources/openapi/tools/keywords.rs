@@ -17,7 +17,7 @@ pub struct Keywords {
     /// The JSON types that it allows, but for null. With none, it allows all.
     pub types: Vec<&'static str>,
     pub allows_null: bool,
-    /// It stands for bytes, which a caller gives in base64.
+    /// It stands for bytes, which in a multipart or binary body are a file.
     pub is_file: bool,
     pub choices: Vec<Value>,
     pub default: Option<Value>,

@@ -90,6 +90,11 @@ impl Tools {
         if api.base_url.is_none() && plans.values().any(|plan| plan.server.is_none()) {
             listing.problems.insert("servers", NO_SERVER.into());
         }
+        let servers = plans.values().map(|plan| plan.server.as_ref());
+        let doubts = servers.filter_map(|server| api.doubt_about(server));
+        if let Some(doubt) = doubts.min().filter(|_| api.has_credentials()) {
+            listing.problems.insert("hosts", doubt);
+        }
         let own_server = offered
             .first()
             .and_then(|first| servers::of(first, api.document.url()));

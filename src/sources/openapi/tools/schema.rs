@@ -3,7 +3,9 @@
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::Value;
 
+use super::definition::Argument;
 use super::shapes::{Shape, ShapeId, Shapes};
+use crate::sources::openapi::call::file_schema;
 use crate::text::shorten;
 
 /// Clients stop reading JSON at about 128 levels, and each shape takes two.
@@ -70,23 +72,21 @@ pub struct Schema<'a> {
     description: &'a str,
     /// How many objects lie between it and its argument.
     level: usize,
+    /// The level at which bytes are a file.
+    file_level: Option<usize>,
     holder: Option<&'a Schema<'a>>,
 }
 
 impl<'a> Schema<'a> {
     /// The schema of a tool's argument.
-    pub fn of_argument(
-        shapes: &'a Shapes,
-        detail: Detail,
-        id: ShapeId,
-        description: &'a str,
-    ) -> Self {
+    pub fn of_argument(shapes: &'a Shapes, detail: Detail, argument: &'a Argument) -> Self {
         Self {
             shapes,
             detail,
-            id,
-            description,
+            id: argument.shape,
+            description: &argument.description,
             level: 0,
+            file_level: argument.file_level,
             holder: None,
         }
     }
@@ -108,6 +108,18 @@ impl<'a> Schema<'a> {
         holders.any(|(count, holder)| holder.id == self.id || count == MAX_NESTING)
     }
 
+    fn write_prose<M: SerializeMap>(&self, hints: &str, map: &mut M) -> Result<(), M::Error> {
+        let prose_limit = match self.holder {
+            None => self.detail.argument_prose,
+            Some(_) => self.detail.nested_prose,
+        };
+        if prose_limit > 0 && self.description.len() + hints.len() > 0 {
+            let prose = shorten(self.description, prose_limit) + hints;
+            map.serialize_entry("description", prose.trim_start())?;
+        }
+        Ok(())
+    }
+
     fn write_keywords<M: SerializeMap>(&self, shape: &Shape, map: &mut M) -> Result<(), M::Error> {
         let keywords = &shape.keywords;
         match (&keywords.types[..], keywords.allows_null) {
@@ -116,14 +128,7 @@ impl<'a> Schema<'a> {
             (types, false) => map.serialize_entry("type", types)?,
             (types, true) => map.serialize_entry("type", &[types, &["null"]].concat())?,
         }
-        let prose_limit = match self.holder {
-            None => self.detail.argument_prose,
-            Some(_) => self.detail.nested_prose,
-        };
-        if prose_limit > 0 && self.description.len() + keywords.hints.len() > 0 {
-            let prose = shorten(self.description, prose_limit) + keywords.hints.as_str();
-            map.serialize_entry("description", prose.trim_start())?;
-        }
+        self.write_prose(&keywords.hints, map)?;
         if (1..=self.detail.choices).contains(&keywords.choices.len()) {
             let null = keywords.allows_null.then_some(&Value::Null);
             let choices: Vec<_> = keywords.choices.iter().chain(null).collect();
@@ -179,6 +184,11 @@ impl Serialize for Schema<'_> {
         let shape = &self.shapes[self.id];
         let is_open = self.is_left_open();
         let mut map = serializer.serialize_map(None)?;
+        if shape.keywords.is_file && self.file_level == Some(self.level) {
+            self.write_prose("", &mut map)?;
+            map.serialize_entry("anyOf", file_schema())?;
+            return map.end();
+        }
         self.write_keywords(shape, &mut map)?;
         if shape.keywords.types.contains(&"array") {
             match shape.items.filter(|_| !is_open) {

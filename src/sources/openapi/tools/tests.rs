@@ -13,6 +13,7 @@ const MAX_TOOL_BYTES: usize = 700;
 
 fn api() -> Api {
     Api {
+        has_login: false,
         document: DocumentPlace::File("api.json".into()),
         base_url: Some("http://a.test/v1".to_owned().try_into().unwrap()),
         headers: Default::default(),
@@ -93,11 +94,11 @@ proptest! {
             prop_assert!(jsonschema::draft202012::meta::is_valid(schema), "{schema}");
 
             let arguments = schema["properties"].as_object().unwrap().keys();
-            let given = Value::from_iter(arguments.map(|name| (name.as_str(), "abcd")));
-            let mut given = Json::from(given).into_object().unwrap();
-            let call = tools.plans[name].prepare(&mut given, &api()).unwrap();
-            prop_assert!(given.is_empty(), "{given:?} was not used");
-            prop_assert!(call.body.is_some() && call.url.path().starts_with("/v1/x/a"));
+            let given = Value::from_iter(arguments.map(|name| (name.as_str(), "data:,abcd")));
+            // An argument that the plan does not know would be refused.
+            let given = Json::from(given).into_object().unwrap();
+            let call = tools.plans[name].prepare(given, &api()).unwrap();
+            prop_assert!(call.body.is_some() && call.url.path().starts_with("/v1/x/"));
         }
         prop_assert_eq!(names.len(), 3);
     }

@@ -145,6 +145,7 @@ impl Inputs {
                 description: names::introduce(&parameter.name)
                     + description.unwrap_or(shapes[shape].description),
                 is_required: parameter.is_required(),
+                file_level: None,
             });
             inputs
                 .parameters
