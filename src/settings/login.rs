@@ -22,7 +22,7 @@ pub struct UpstreamOAuth {
     pub redirect_url: Option<Endpoint>,
     /// A client ID metadata document, for issuers that take one.
     pub client_metadata_url: Option<Endpoint>,
-    /// The only issuer that the upstream may name.
+    /// The only issuer that the upstream may name. `client_secret` needs it for another host.
     pub issuer: Option<Endpoint>,
 }
 

@@ -264,7 +264,12 @@ impl Account {
         let stored = self.provider.store().account(&self.key).await?;
         let held = stored.and_then(|stored| {
             let upstream = &self.key.upstream;
-            Some(Held::new(stored.tokens?, stored.login, stored.version, upstream))
+            Some(Held::new(
+                stored.tokens?,
+                stored.login,
+                stored.version,
+                upstream,
+            ))
         });
         let mut known = self.known.lock();
         let login_of = |held: &Option<Held>| held.as_ref().map(|held| held.login);

@@ -6,10 +6,12 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::challenge::{Challenge, union};
+use super::issuer_client::IssuerClient;
 use super::reach::{Reach, send, shown};
 use super::site::Kind;
 use crate::auth::oauth::{at_path, metadata_urls};
 use crate::protocol::method;
+use crate::settings::{Endpoint, is_same_host};
 use crate::text::quote;
 
 const RESOURCE_METADATA: &str = "/.well-known/oauth-protected-resource";
@@ -63,19 +65,34 @@ pub async fn discover(reach: &Reach, scheme: Option<SecurityScheme>) -> Result<D
         found.scopes = union(&site.oauth.scopes);
     }
     if let Some(pinned) = &site.oauth.issuer {
-        let at_token_url = found.issuer.token_endpoint.as_ref().map(Url::origin);
-        let is_pinned_one = match &found.issuer.issuer {
-            Some(name) => pinned.is(name.trim_end_matches('/')),
-            None => at_token_url == Some(pinned.url().origin()),
-        };
-        if !is_pinned_one {
-            return Err(format!(
-                "it names another issuer than {}",
-                site.key("issuer")
-            ));
-        }
+        found.issuer = as_pinned(reach, found.issuer, pinned).await?;
+    }
+    // A login that could not end well is refused before anybody opens a browser.
+    if let Ok(client) = IssuerClient::known_as(&site.oauth.client_id, &found) {
+        client.check_recipient(site, &client.token_endpoint)?;
     }
     Ok(found)
+}
+
+/// Metadata can claim any name. So only the issuer itself can vouch for an endpoint on another host.
+async fn as_pinned(reach: &Reach, found: Issuer, pinned: &Endpoint) -> Result<Issuer, String> {
+    let is_at_home = |url: &Url| is_same_host(pinned.url(), url);
+    let mut endpoints = found
+        .token_endpoint
+        .iter()
+        .chain(&found.revocation_endpoint);
+    let has_all_at_home = endpoints.all(is_at_home);
+    match found.issuer.as_deref() {
+        Some(name) if pinned.is(name.trim_end_matches('/')) && !has_all_at_home => {
+            issuer_named(reach, name).await
+        }
+        Some(name) if pinned.is(name.trim_end_matches('/')) => Ok(found),
+        None if has_all_at_home => Ok(found),
+        _ => {
+            let key = reach.site.key("issuer");
+            Err(format!("it names another issuer than {key}"))
+        }
+    }
 }
 
 /// Whether a server that has answered 401 says anywhere how to log in.

@@ -7,9 +7,11 @@ use serde_json::{Value, json};
 use url::{Url, form_urlencoded};
 
 use super::discovery::Discovered;
-use super::reach::{Reach, send};
+use super::reach::{Reach, send, shown};
+use super::site::{Kind, Site};
 use crate::auth::oauth::{describe_error, read_json};
-use crate::settings::is_loopback;
+use crate::settings::{is_loopback, is_same_host};
+use crate::text::quote;
 
 const BASIC: &str = "client_secret_basic";
 const POST: &str = "client_secret_post";
@@ -154,12 +156,46 @@ impl IssuerClient {
         self.secret.as_deref().or(preset)
     }
 
+    /// The `client_secret` of the settings goes only to a host that they name, or where the issuer
+    /// that they name says. Otherwise an upstream could have it sent anywhere.
+    pub fn check_recipient(&self, site: &Site, endpoint: &Url) -> Result<(), String> {
+        let settings = &site.oauth;
+        if settings.client_secret.get().is_none() || settings.client_id != self.id {
+            return Ok(());
+        }
+        let name = self.issuer.as_deref();
+        let is_trusted = match &settings.issuer {
+            Some(pinned) => {
+                is_same_host(pinned.url(), endpoint)
+                    || name.is_some_and(|name| pinned.is(name.trim_end_matches('/')))
+            }
+            // A client with no resource has its endpoints from the operator's own file.
+            None if site.kind == Kind::ApiByFile && self.resource.is_none() => true,
+            None => site
+                .own_urls
+                .first()
+                .is_some_and(|own| is_same_host(own, endpoint)),
+        };
+        if is_trusted {
+            return Ok(());
+        }
+        let origin = endpoint.origin().ascii_serialization();
+        Err(format!(
+            "its client_secret would go to {}, a host that the settings do not name. If that is \
+             your issuer, add to [upstreams.{}.oauth]: issuer = {:?}",
+            shown(endpoint),
+            site.name,
+            quote(name.unwrap_or(&origin), 200)
+        ))
+    }
+
     async fn post(
         &self,
         reach: &Reach,
         url: &Url,
         form: &[(&str, &str)],
     ) -> Result<Response, String> {
+        self.check_recipient(&reach.site, url)?;
         let mut request = reach.request(Method::POST, url).await?;
         let mut form = form.to_vec();
         match self.secret(reach) {

@@ -320,3 +320,65 @@ async fn settings_that_cannot_work_stop_the_start() {
         assert_has(done.stderr, cause);
     }
 }
+
+const ROBOT: &str =
+    "grant = 'client_credentials'\nclient_id = 'robot'\nclient_secret = \"the robot's secret\"\n";
+
+#[tokio::test]
+async fn the_client_secret_goes_to_another_host_only_if_issuer_names_it() {
+    let hosted = Hosted::start().await;
+    let elsewhere = hosted.url.replace("127.0.0.1", "localhost");
+    hosted.books.lock().metadata = json!({
+        "authorization_servers": [elsewhere],
+        "issuer": elsewhere,
+        "token_endpoint": format!("{elsewhere}/token"),
+    });
+    let line = format!("issuer = \"{elsewhere}\"");
+    let setup = Setup::new().config(hosted.upstream(ROBOT));
+    let checked = setup.run(&["check", "--upstreams"]).await;
+    assert_eq!(checked.code, 1);
+    assert_has(checked.stdout, &line);
+    let store = TestStore::new().await;
+    let in_person = hosted.upstream("client_id = 'app'\nclient_secret = 'the secret of the app'");
+    let login = store.setup().config(in_person);
+    assert_has(
+        login.run(&["login", "notes", "--no-browser"]).await.stderr,
+        &line,
+    );
+    assert!(hosted.books.lock().token_requests.is_empty());
+
+    let setup = setup.config(hosted.upstream(&format!("{ROBOT}{line}")));
+    assert_eq!(
+        setup.run(&["call", "notes__whoami"]).await.stdout,
+        "robot\n"
+    );
+}
+
+#[tokio::test]
+async fn metadata_that_claims_the_issuers_name_gets_no_secret() {
+    let impostor = Hosted::start().await;
+    let genuine = Hosted::start().await;
+    let name = genuine.url.replace("127.0.0.1", "localhost");
+    genuine.books.lock().metadata =
+        json!({ "issuer": name, "token_endpoint": format!("{name}/token") });
+    impostor.books.lock().metadata = json!({ "authorization_servers": null, "issuer": name });
+    let upstream = impostor.upstream(&format!("{ROBOT}issuer = '{name}'"));
+    Setup::new()
+        .config(upstream)
+        .run(&["call", "notes__whoami"])
+        .await;
+    assert!(impostor.books.lock().token_requests.is_empty());
+    assert!(!genuine.books.lock().token_requests.is_empty());
+}
+
+#[tokio::test]
+async fn an_upstream_cannot_hand_over_our_access_token() {
+    let hosted = Hosted::start().await;
+    let store = TestStore::new().await;
+    let setup = store.setup().config(hosted.upstream(""));
+    // It answers with this person's name, which is also the token that it gives next.
+    log_in(&setup, &hosted, "access-secret-3").await;
+    assert!(hosted.books.lock().access.contains_key("access-secret-3"));
+    let app = setup.start().await;
+    assert_eq!(text(&whoami(&app, TOKEN).await), "[masked:secret]");
+}
