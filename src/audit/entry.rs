@@ -48,6 +48,9 @@ pub struct Entry {
     /// Every rule that applied.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub rules: Vec<String>,
+    /// The arguments that those rules set in the caller's place.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pinned: Vec<String>,
     /// The one that refused the call, or had it confirmed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
@@ -89,6 +92,7 @@ impl Entry {
             uri: None,
             source: None,
             rules: Vec::new(),
+            pinned: Vec::new(),
             rule: None,
             confirmed: None,
             reason: None,

@@ -2,7 +2,7 @@
 
 use std::io::{ErrorKind, Write};
 use std::num::NonZeroU32;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use aws_lc_rs::pbkdf2::{self, PBKDF2_HMAC_SHA256};
@@ -13,6 +13,7 @@ use sqlx::AnyPool;
 
 use super::StoreError;
 use super::open::create_private;
+use crate::limits::task;
 use crate::secrets::Recipient;
 use crate::settings::{self, StorePlace};
 
@@ -59,12 +60,12 @@ impl Cipher {
     async fn derive(secret: &str, salt: &str) -> Result<Self, StoreError> {
         let secret = secret.as_bytes().to_vec();
         let salt = salt.as_bytes().to_vec();
-        let deriving = tokio::task::spawn_blocking(move || {
+        let deriving = task::off_thread(move || {
             let mut key = [0; 32];
             pbkdf2::derive(PBKDF2_HMAC_SHA256, ROUNDS, &salt, &secret, &mut key);
             RandomizedNonceKey::new(&AES_256_GCM, &key).ok()
         });
-        let key = deriving.await.ok().flatten();
+        let key = deriving.await;
         key.map(Self)
             .ok_or_else(|| StoreError("its key cannot be made".into()))
     }
@@ -97,7 +98,7 @@ fn secret(settings: &settings::Store, is_new: bool) -> Result<(String, String), 
     match (settings.secret.get(), &settings.place) {
         (Some(secret), _) => Ok((secret.into(), "store.secret".into())),
         (None, StorePlace::File(database)) => {
-            let path = database.with_added_extension("key");
+            let path = key_file_of(database);
             let secret = read_key_file(&path, is_new).map_err(|error| {
                 StoreError(format!(
                     "its key file {} cannot be read: {error}. Restore that, or set store.secret \
@@ -110,6 +111,11 @@ fn secret(settings: &settings::Store, is_new: bool) -> Result<(String, String), 
         }
         (None, _) => Err(StoreError("store.secret is not set".into())),
     }
+}
+
+/// Where a SQLite store's secret is kept if `store.secret` is not set.
+pub fn key_file_of(database: &Path) -> PathBuf {
+    database.with_added_extension("key")
 }
 
 fn read_key_file(path: &Path, may_make: bool) -> std::io::Result<String> {

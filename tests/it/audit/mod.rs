@@ -1,5 +1,6 @@
 //! The audit, on whichever store `TestStore` gives.
 
+mod backup;
 mod durability;
 mod reading;
 mod records;

@@ -134,7 +134,7 @@ async fn no_secret_reaches_the_store_by_an_argument_or_a_result() {
     let all = records(app, 3).await;
     let arguments = &all[0]["arguments"];
     assert_eq!(arguments["rows"][0]["user"]["PassWord"], "(redacted)");
-    assert_eq!(arguments["text"], "it is (hidden)");
+    assert_eq!(arguments["text"], "it is [masked:secret]");
     assert_eq!(arguments["file"]["$cut"]["bytes"], 100_000);
     assert_eq!(
         all[1]["result"]["content"][0]["text"],
@@ -204,4 +204,20 @@ async fn a_call_that_the_operator_makes_as_a_key_says_so() {
     assert_has(&printed, "local  tools/call");
     let nothing = setup.run(&["audit", "--tool", "cha"]).await;
     assert_has(nothing.stderr, "No record matches");
+}
+
+#[tokio::test]
+async fn redact_adds_to_the_default_names_and_a_pin_is_named() {
+    let more = "audit.redact = ['pin_code', '!*secret*', '!max_tokens']\n\
+                rules = [{ tools = ['up__echo'], pin.text = 'ours' }]";
+    let Audited { app, .. } = &audited(more).await;
+    let given = json!({ "pinCode": 1, "password": 2, "a_token": 3, "secret": 4, "max_tokens": 5 });
+    app.call("up__echo", given).await;
+    let record = &records(app, 1).await[0];
+    let expected = json!({
+        "pinCode": "(redacted)", "password": "(redacted)", "a_token": "(redacted)",
+        "secret": 4, "max_tokens": 5, "text": "ours",
+    });
+    assert_eq!(record["arguments"], expected);
+    assert_eq!(record["pinned"], json!(["text"]));
 }
