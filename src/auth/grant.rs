@@ -50,8 +50,17 @@ impl Grant {
 
     /// Whether it allows this tool.
     pub fn allows_tool(&self, name: ToolName, is_read_only: bool) -> bool {
-        let allows = |scope: &Scope| (is_read_only || !scope.read_only) && scope.tools.grants(name);
-        self.scopes.iter().any(allows)
+        self.scopes_allowing(name, is_read_only).next().is_some()
+    }
+
+    /// Those of its scopes that allow this tool.
+    pub fn scopes_allowing(
+        &self,
+        name: ToolName,
+        is_read_only: bool,
+    ) -> impl Iterator<Item = &Scope> {
+        let scopes = self.scopes.iter();
+        scopes.filter(move |scope| (is_read_only || !scope.read_only) && scope.tools.grants(name))
     }
 
     /// Whether it could allow some tool whose name starts with `prefix`.

@@ -14,6 +14,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 use url::Url;
 
 use super::issuer;
+use crate::limits::task;
 use crate::settings::OAuth;
 
 /// A key that the issuer has withdrawn works for about this long.
@@ -75,7 +76,7 @@ impl Jwks {
             && let Ok(turn) = self.url.clone().try_lock_owned()
             && self.budget.check().is_ok()
         {
-            tokio::spawn(self.clone().refresh(turn));
+            task::spawn(self.clone().refresh(turn));
         }
         Some(keys)
     }
@@ -91,7 +92,7 @@ impl Jwks {
                     self.keys.load().as_ref().map(Arc::as_ptr) == seen.as_ref().map(Arc::as_ptr);
                 if is_unchanged && self.budget.check().is_ok() {
                     // In a task of its own, so that a client's disconnect does not waste the fetch.
-                    let _ = tokio::spawn(self.clone().refresh(turn)).await;
+                    let _ = task::spawn(self.clone().refresh(turn)).await;
                 }
             }
             Err(_) => drop(self.url.lock().await),

@@ -1,10 +1,12 @@
 //! The resource server's side of OAuth: turns an issuer's JWT into a caller.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{AlgorithmFamily, Header, Validation, decode, decode_header};
+use parking_lot::RwLock;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -13,7 +15,7 @@ use super::caller::claim;
 use super::issuer::{self, BadMetadata};
 use super::jwks::{Jwks, KeySet};
 use super::{Caller, ConsoleLogin, Grant, Login};
-use crate::settings::OAuth;
+use crate::settings::{OAuth, Scope};
 use crate::text::quote;
 
 /// Clocks may disagree by this much.
@@ -40,6 +42,8 @@ pub struct Verifier {
     jwks: Arc<Jwks>,
     /// All its callers share this, and so do its successors while they take the same tokens.
     pub revoked: CancellationToken,
+    /// The tables of the scopes and groups that a refused reload has ended.
+    ended: RwLock<HashSet<String>>,
 }
 
 impl Verifier {
@@ -55,7 +59,13 @@ impl Verifier {
             settings: settings.clone(),
             jwks: same.map_or_else(|| Jwks::new(settings), |same| same.jwks.clone()),
             revoked: same.map(|same| same.revoked.clone()).unwrap_or_default(),
+            ended: RwLock::default(),
         }
+    }
+
+    /// Has the scope or group in this table grant nothing from now on.
+    pub fn end(&self, table: &str) {
+        self.ended.write().insert(table.into());
     }
 
     /// Whether it takes the same tokens as the verifier `before`.
@@ -183,13 +193,21 @@ impl Verifier {
             .into_iter()
             .flat_map(|name| texts(&login.claims[name]));
         let scopes = written.flat_map(|text| text.split(' '));
+        let labelled = |table: &str, name: &str, scope: &Scope| Scope {
+            key: format!("oauth.{table}.{name}"),
+            ..scope.clone()
+        };
         let scopes = scopes.filter_map(|name| {
             let short = name.strip_prefix(&self.settings.scope_prefix);
-            self.settings.scopes.get(short.unwrap_or(name))
+            let name = short.unwrap_or(name);
+            Some(labelled("scopes", name, self.settings.scopes.get(name)?))
         });
         let groups = self.groups(&login.claims);
-        let groups = groups.filter_map(|name| self.settings.groups.get(name));
-        Grant::of(scopes.chain(groups).cloned().collect())
+        let groups = groups
+            .filter_map(|name| Some(labelled("groups", name, self.settings.groups.get(name)?)));
+        let ended = self.ended.read();
+        let in_force = scopes.chain(groups).filter(|it| !ended.contains(&it.key));
+        Grant::of(in_force.collect())
     }
 
     /// The scopes that we know, as a client must ask for them.

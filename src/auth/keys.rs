@@ -9,7 +9,7 @@ use subtle::ConstantTimeEq;
 use tokio::time::Instant;
 
 use super::{Caller, Grant, Rejection, Verifier, address_name};
-use crate::settings::Settings;
+use crate::settings::{Settings, Withdrawn};
 
 /// The credentials that the settings accept.
 #[derive(Default)]
@@ -45,7 +45,7 @@ impl Keys {
         let default = access_token
             .map(|token| key("default", Sha256::digest(token).into(), Grant::everything()));
         let named = settings.keys.iter().filter_map(|(name, given)| {
-            let mut grant = Grant::of(vec![given.scope()]);
+            let mut grant = Grant::of(vec![given.scope(name)]);
             grant.per_minute = given.per_minute;
             Some(Key {
                 expires: given.expires.as_ref().map(|expiry| expiry.at),
@@ -64,9 +64,25 @@ impl Keys {
     }
 
     fn same_as(&self, other: &Key) -> Option<&Key> {
-        self.keys
-            .iter()
+        self.in_force()
             .find(|key| key.token_hash == other.token_hash && key.caller.name == other.caller.name)
+    }
+
+    fn in_force(&self) -> impl Iterator<Item = &Key> {
+        let keys = self.keys.iter();
+        keys.filter(|key| !key.caller.revoked.is_cancelled())
+    }
+
+    /// Ends what a refused reload would have taken away, together with its calls and streams.
+    pub fn end(&self, withdrawn: &Withdrawn) {
+        match withdrawn {
+            Withdrawn::Key(name) => {
+                let name = format!("key:{name}");
+                let named = self.keys.iter().filter(|key| *key.caller.name == name);
+                named.for_each(|key| key.caller.revoked.cancel());
+            }
+            Withdrawn::Scope(table) => self.oauth.iter().for_each(|oauth| oauth.end(table)),
+        }
     }
 
     /// Stops the calls and streams of every credential that is not among the `current` ones.
@@ -109,12 +125,13 @@ impl Keys {
             .iter()
             .filter(|key| key.token_hash.ct_eq(digest.as_slice()).into());
         let found = matching.fold(None, |_, key| Some(key));
-        found.filter(|_| !token.is_empty()).map(Key::caller)
+        let found = found.filter(|key| !token.is_empty() && !key.caller.revoked.is_cancelled());
+        found.map(Key::caller)
     }
 
     /// The caller that a key would be, by its `key:NAME`.
     pub fn named(&self, name: &str) -> Option<Result<Caller, Rejection>> {
-        let found = self.keys.iter().find(|key| *key.caller.name == *name);
+        let found = self.in_force().find(|key| *key.caller.name == *name);
         found.map(Key::caller)
     }
 

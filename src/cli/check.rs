@@ -53,6 +53,7 @@ async fn upstreams_work(settings: &Settings) -> Result<bool> {
             );
         }
     }
+    let withheld = gateway.withheld_of_our_own();
     gateway.upstreams.shut_down().await;
 
     print("")?;
@@ -63,7 +64,10 @@ async fn upstreams_work(settings: &Settings) -> Result<bool> {
             scrub(why)
         ))?;
     }
-    let mut all_can_be_called = true;
+    for sentence in &withheld {
+        print(format_args!("# {sentence}"))?;
+    }
+    let mut all_can_be_called = withheld.is_empty();
     for tool in settings.declarations() {
         let problem = declared_problem(tool.name, settings);
         let state = problem.as_deref().unwrap_or("ready");

@@ -3,11 +3,13 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
+use toml::Table;
 
 use super::setup::usage;
 use super::terminal::{note, print};
-use crate::settings::is_plain_name;
+use crate::settings::{Sources, is_plain_name};
 
 /// The arguments of `toolgate key`.
 #[derive(clap::Args)]
@@ -15,42 +17,56 @@ pub struct Args {
     /// What the log will call this key
     name: String,
     /// The tools that it may use, with commas between; * is a wildcard, and !PATTERN leaves tools
-    /// out
-    #[arg(
-        long,
-        value_delimiter = ',',
-        default_value = "*",
-        value_name = "PATTERNS"
-    )]
+    /// out [default: those that the key has now, else *]
+    #[arg(long, value_delimiter = ',', value_name = "PATTERNS")]
     tools: Vec<String>,
     /// Allow only the tools that say that they change nothing
     #[arg(long)]
     read_only: bool,
 }
 
-/// Prints a new token. The block holds only its hash.
-pub(super) fn run(
-    Args {
-        name,
-        tools,
-        read_only,
-    }: &Args,
-) -> Result<ExitCode> {
+/// Prints a new token. The block holds only its hash. A key that exists keeps its rights.
+pub(super) fn run(sources: &Sources, args: &Args) -> Result<ExitCode> {
+    let name = &args.name;
     if !is_plain_name(name) || name == "default" {
         return Err(usage(
             "A key's name is up to 64 letters, digits, _ and -, and is not \"default\"",
         ));
     }
+    let written = sources.written_key(name).map_err(|mistakes| {
+        usage(format!(
+            "{mistakes}\nMend that first, since a key that exists must keep its rights."
+        ))
+    })?;
+    let advice = match written {
+        Some(_) => format!("Put the block in place of [keys.{name}], whose rights it keeps"),
+        None => "Add the block to the settings file".into(),
+    };
+    let rights = rights(written, args)?;
     let token = format!("tg_{}", hex::encode(rand::random::<[u8; 24]>()));
-    note(
-        "Give the token to the caller: it is shown only now. Add the block to the settings file, \
-         and run `toolgate reload`.\n",
-    );
     let hash = hex::encode(Sha256::digest(&token));
-    let tools = toml::Value::from(tools.clone());
-    let more = if *read_only { "\nread_only = true" } else { "" };
-    print(format_args!(
-        "{token}\n\n[keys.{name}]\ntoken_sha256 = \"{hash}\"\ntools = {tools}{more}"
-    ))?;
+    note(format_args!(
+        "Give the token to the caller: it is shown only now. {advice}, and run `toolgate reload`.\n"
+    ));
+    let mut block = format!("[keys.{name}]\ntoken_sha256 = \"{hash}\"");
+    for (key, value) in rights {
+        block += &format!("\n{key} = {value}");
+    }
+    print(format_args!("{token}\n\n{block}"))?;
     Ok(ExitCode::SUCCESS)
+}
+
+/// The key's table without its token, and with what the flags change.
+fn rights(written: Option<Value>, args: &Args) -> Result<Table> {
+    let written = written.unwrap_or_else(|| json!({ "tools": ["*"] }));
+    let mut rights = Table::try_from(written)
+        .map_err(|_| usage(format!("keys.{}: expected a table of settings", args.name)))?;
+    rights.retain(|key, _| key != "token" && key != "token_sha256");
+    if !args.tools.is_empty() {
+        rights.insert("tools".into(), args.tools.clone().into());
+    }
+    if args.read_only {
+        rights.insert("read_only".into(), true.into());
+    }
+    Ok(rights)
 }

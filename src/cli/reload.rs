@@ -56,10 +56,18 @@ pub(super) async fn run(location: Location, args: Args) -> Result<ExitCode> {
         ),
         _ => bail!("The settings were not taken: the server answered {status}. {said}"),
     }
-    let warnings = reply["warnings"].as_array().into_iter().flatten();
-    for warning in warnings.filter_map(Value::as_str) {
+    let sentences = |key: &str| {
+        let all = reply[key].as_array().into_iter().flatten();
+        all.filter_map(Value::as_str).collect::<Vec<_>>()
+    };
+    for warning in sentences("warnings") {
         note(format_args!("Warning: {warning}"));
     }
     print("The settings were reloaded.")?;
+    let withheld = sentences("withheld").join("\n");
+    ensure!(
+        withheld.is_empty(),
+        "They are in force, but some tools are withheld:\n{withheld}"
+    );
     Ok(ExitCode::SUCCESS)
 }

@@ -121,7 +121,8 @@ struct CatalogProblem {
 
 fn catalog_problems(gateway: &Arc<Gateway>) -> Vec<CatalogProblem> {
     let mut problems = Vec::new();
-    for text in gateway.catalog_warnings() {
+    let warnings = gateway.catalog_warnings().into_iter();
+    for text in warnings.chain(gateway.withheld_of_our_own()) {
         problems.push(CatalogProblem {
             upstream: None,
             text,

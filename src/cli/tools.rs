@@ -30,7 +30,8 @@ pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
     if let ToolSource::Gateway { gateway, .. } = &source
         && args.server.caller.is_some()
     {
-        for warning in gateway.catalog_warnings() {
+        let warnings = gateway.catalog_warnings().into_iter();
+        for warning in warnings.chain(gateway.withheld()) {
             note(format_args!("Warning: {}", scrub(&warning)));
         }
     }

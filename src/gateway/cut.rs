@@ -14,7 +14,7 @@ use super::Gateway;
 use super::journey::Journey;
 use super::search::whole_number;
 use crate::auth::{Caller, Replica, StateSigner};
-use crate::limits::Holder;
+use crate::limits::{Holder, task};
 use crate::protocol::shape::text_block;
 use crate::protocol::{Json, Object, Request, method};
 
@@ -56,7 +56,7 @@ impl KeptResults {
         }
         let ticket = rand::random();
         let results = Arc::downgrade(self);
-        let expiry = tokio::spawn(async move {
+        let expiry = task::spawn(async move {
             tokio::time::sleep(LIFETIME).await;
             let _expired = results
                 .upgrade()
@@ -182,7 +182,10 @@ pub fn definition() -> Value {
 
 fn open(arguments: &Object, caller: &Caller, signer: &StateSigner) -> Option<(Replica, u32)> {
     signer
-        .open(arguments.text("id")?.trim(), &caller.id().binding(READ_RESULT))
+        .open(
+            arguments.text("id")?.trim(),
+            &caller.id().binding(READ_RESULT),
+        )
         .ok()
 }
 

@@ -9,7 +9,7 @@ use super::ask::ask_source;
 use super::catalog::{Entry, Index, Mount, Part};
 use super::journey::{Journey, List, Route};
 use super::offered::Offer;
-use super::{Gateway, exit, own_tools, uris};
+use super::{Gateway, exit, own_tools, rules, uris};
 use crate::auth::Caller;
 use crate::protocol::{Json, Object, Request, RpcError, Silent};
 use crate::settings::Discovery;
@@ -48,12 +48,31 @@ pub async fn gather(list: List, request: &Request, journey: &Journey<'_>) -> Res
 impl Gateway {
     /// The tools that a caller would be listed, without those of upstreams that are still starting.
     pub fn known_tools(&self, caller: Caller, record: &Record) -> Vec<Json> {
+        self.with_current_offer(caller, record, tools)
+    }
+
+    /// The arguments of a tool that rules set for this caller, whatever they send.
+    pub fn pins_of(&self, tool: &str, caller: Caller, record: &Record) -> Vec<String> {
+        self.with_current_offer(caller, record, |offer, journey| {
+            let tools = offer.tools();
+            let named = tools.iter().find(|(_, it)| it.names.public == tool);
+            let rules = named.map(|(_, tool)| rules::matching(tool, journey));
+            rules::pinned_names(&rules.unwrap_or_default())
+        })
+    }
+
+    fn with_current_offer<T: Default>(
+        &self,
+        caller: Caller,
+        record: &Record,
+        read: impl FnOnce(&Offer, &Journey<'_>) -> T,
+    ) -> T {
         let snapshot = self.snapshot();
         let context = RequestContext::local(caller, Arc::new(Silent), &self.result_memory);
         let mask = exit::mask_for_caller(&context.caller, &snapshot);
         let journey = Journey::new(self, &snapshot, &context, record, &mask);
-        let listed = journey.map(|journey| tools(&Offer::current(&journey), &journey));
-        listed.unwrap_or_default()
+        let found = journey.map(|journey| read(&Offer::current(&journey), &journey));
+        found.unwrap_or_default()
     }
 }
 

@@ -17,6 +17,7 @@ mod own_tools;
 mod record;
 mod reload;
 mod resolve;
+mod restrictions;
 mod rewrite;
 mod rules;
 pub mod search;
@@ -36,6 +37,9 @@ use arc_swap::ArcSwap;
 use axum::http::HeaderName;
 use catalog::Catalog;
 pub use reload::Reloader;
+use restrictions::Restrictions;
+pub use restrictions::check_restrictions;
+pub use rules::confirmation;
 pub use status::Status;
 pub use subscriptions::{ListChanges, Subscription};
 use tokio_util::sync::CancellationToken;
@@ -62,19 +66,27 @@ pub struct Snapshot {
     credentials_from_requests: Vec<(Recipient, CallerField)>,
     catalog: Catalog,
     views: Views,
+    restrictions: Restrictions,
 }
 
 impl Snapshot {
-    fn new(registry: Registry, upstreams: &Upstreams, queues: &Queues, keys_before: &Keys) -> Self {
+    fn new(
+        registry: Registry,
+        upstreams: &Upstreams,
+        queues: &Queues,
+        before: Option<&Self>,
+    ) -> Self {
         let settings = registry.services.settings.clone();
         let catalog = Catalog::new(&settings, registry, upstreams.apply(&settings), queues);
+        let restrictions_before = before.map(|before| &before.restrictions);
         Self {
-            keys: Keys::new(&settings, keys_before),
+            keys: Keys::new(&settings, before.map_or(&Keys::default(), |it| &it.keys)),
             audit: Audit::of(&settings),
             signer: Arc::new(StateSigner::new(&settings.server.state_secret)),
             wanted_headers: settings.wanted_headers(),
             credentials_from_requests: settings.credentials_from_requests(),
             views: Views::new(&settings, &catalog),
+            restrictions: Restrictions::new(&settings, &catalog, restrictions_before),
             catalog,
             settings,
         }
@@ -136,7 +148,7 @@ impl Gateway {
         result_memory.set_limit(settings.server.max_result_memory_bytes);
         let upstreams = Upstreams::new(settings, changes.clone(), result_memory.clone());
         let command_queues = Queues::default();
-        let snapshot = Snapshot::new(registry, &upstreams, &command_queues, &Keys::default());
+        let snapshot = Snapshot::new(registry, &upstreams, &command_queues, None);
         let limits = Limits::default();
         limits.share_through(snapshot.settings.rate_limit.redis_url.get());
         Arc::new(Self {
@@ -163,7 +175,7 @@ impl Gateway {
             registry,
             &self.upstreams,
             &self.command_queues,
-            &old.keys,
+            Some(&old),
         ));
         self.snapshot.store(new.clone());
         old.keys.revoke_all_but(&new.keys);

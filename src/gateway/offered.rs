@@ -9,6 +9,7 @@ use futures_util::future::join_all;
 use super::catalog::{Entry, Mount, Part, portable};
 use super::journey::Journey;
 use super::own_tools::OwnTool;
+use super::restrictions::Withholding;
 use super::{rules, uris};
 use crate::protocol::Json;
 use crate::settings::{Schemas, USUAL_NAME_LENGTH};
@@ -19,6 +20,7 @@ pub struct Offer<'a> {
     journey: Journey<'a>,
     /// In the catalog's order. Even a source that the caller cannot reach may have a name first.
     pub sources: Vec<OfferingSource<'a>>,
+    withholding: Withholding<'a>,
 }
 
 /// One source in an `Offer`.
@@ -46,10 +48,7 @@ impl<'a> Offer<'a> {
             }
         };
         let gathering: Vec<_> = journey.snapshot.catalog.mounts.iter().map(gather).collect();
-        Self {
-            journey: *journey,
-            sources: join_all(gathering).await,
-        }
+        Self::new(journey, join_all(gathering).await)
     }
 
     /// The lists as they are known now.
@@ -59,9 +58,15 @@ impl<'a> Offer<'a> {
             part: mount.current(Some(journey.context)),
             is_reachable: journey.access().may_reach_tools(mount),
         };
+        let mounts = journey.snapshot.catalog.mounts.iter();
+        Self::new(journey, mounts.map(source).collect())
+    }
+
+    fn new(journey: &Journey<'a>, sources: Vec<OfferingSource<'a>>) -> Self {
         Self {
             journey: *journey,
-            sources: journey.snapshot.catalog.mounts.iter().map(source).collect(),
+            sources,
+            withholding: Withholding::of(&journey.context.caller, journey.snapshot),
         }
     }
 
@@ -75,18 +80,29 @@ impl<'a> Offer<'a> {
                 .tools
                 .iter()
                 .filter(|tool| taken.insert(&tool.names.public));
-            let allowed =
-                first_with_their_names.filter(|tool| source.is_reachable && self.allows(tool));
+            let allowed = first_with_their_names.filter(|tool| {
+                source.is_reachable && self.allows(tool) && !self.is_withheld(place, tool)
+            });
             tools.extend(allowed.map(|tool| (place, tool)));
         }
         tools
     }
 
-    /// Whether one tool of a source that can be reached is among `tools`.
+    /// Whether `find_tools` may give one tool of a source that can be reached.
+    pub fn may_find(&self, place: usize, tool: &Entry) -> bool {
+        tool.is_for_model && self.has(place, tool) && !self.is_withheld(place, tool)
+    }
+
+    /// Whether a call by its name leads to one tool of a source that can be reached.
     pub fn has(&self, place: usize, tool: &Entry) -> bool {
         let has_its_name =
             |source: &OfferingSource| source.part.tools.get(&tool.names.public).is_some();
         self.allows(tool) && !self.sources[..place].iter().any(has_its_name)
+    }
+
+    fn is_withheld(&self, place: usize, tool: &Entry) -> bool {
+        let mount = self.sources[place].mount;
+        self.withholding.cause(mount, tool).is_some()
     }
 
     fn allows(&self, tool: &Entry) -> bool {

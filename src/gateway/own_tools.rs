@@ -61,7 +61,8 @@ pub fn definitions(view: &View, offer: &Offer, tools: &[(usize, &Entry)]) -> Vec
     let mut definitions = Vec::new();
     if view.settings.discovery == Discovery::Search {
         let mut counts = BTreeMap::<&str, usize>::new();
-        for (place, _) in tools {
+        let tools = tools.iter().filter(|(_, tool)| tool.is_for_model);
+        for (place, _) in tools.clone() {
             let mount = offer.sources[*place].mount;
             let server = if mount.upstream.is_some() {
                 mount.name()
@@ -70,7 +71,7 @@ pub fn definitions(view: &View, offer: &Offer, tools: &[(usize, &Entry)]) -> Vec
             };
             *counts.entry(server).or_default() += 1;
         }
-        let is_read_only = tools.iter().all(|(_, tool)| tool.is_read_only);
+        let is_read_only = tools.clone().all(|(_, tool)| tool.is_read_only);
         definitions.extend(search::definitions(&counts, is_read_only).map(Json::from));
     }
     if view.settings.max_result_chars > 0 {
@@ -93,6 +94,7 @@ pub async fn suggest(wanted: &str, journey: &Journey<'_>) -> Failure {
     let names: Vec<_> = offer
         .tools()
         .iter()
+        .filter(|(_, tool)| tool.is_for_model)
         .map(|(_, tool)| offer.name(tool).into_owned())
         .collect();
     let wanted = wanted.to_owned();

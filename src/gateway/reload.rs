@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
-use super::{Gateway, Snapshot, settings_warnings};
+use super::{Gateway, Snapshot, check_restrictions, settings_warnings};
 use crate::audit::Entry;
 use crate::secrets::scrub;
 use crate::settings::{SettingsError, Sources};
@@ -30,13 +30,13 @@ impl Reloader {
         }
     }
 
-    /// Puts the new settings in force and returns their warnings, or changes nothing and returns
-    /// their mistakes. `record` is that of the request which asks for it.
+    /// Puts the new settings in force and returns their warnings, or refuses them. `record` is that
+    /// of the request which asks for it.
     pub async fn reload(
         &self,
         caller: &str,
         record: Option<&Record>,
-    ) -> Result<Vec<String>, SettingsError> {
+    ) -> Result<Vec<String>, Refused> {
         let gateway = self.gateway.clone();
         let sources = self.sources.clone().lock_owned().await;
         let mut entry = Entry::new("reload", caller, Outcome::Ok.name());
@@ -47,16 +47,42 @@ impl Reloader {
         let reloading = tokio::task::spawn_blocking(move || {
             let before = gateway.snapshot();
             let outcome = reload_from(&sources, &gateway);
-            if let Err(mistakes) = &outcome {
+            if let Err(refused) = &outcome {
+                let reason = format!("{} {}", refused.consequence(), refused.mistakes);
                 entry.outcome = Outcome::Error.name();
-                entry.reason = Some(quote(&mistakes.to_string(), MAX_REASON_LENGTH));
+                entry.reason = Some(quote(&reason, MAX_REASON_LENGTH));
             }
             note(&entry, &before, &gateway.snapshot());
             outcome
         });
-        reloading
-            .await
-            .unwrap_or_else(|_| Err("the reload failed with an internal error".to_owned().into()))
+        reloading.await.unwrap_or_else(|_| {
+            Err(Refused {
+                mistakes: "the reload failed with an internal error".into(),
+                ended: Vec::new(),
+            })
+        })
+    }
+}
+
+/// A reload whose settings were not taken.
+pub struct Refused {
+    /// A line each.
+    pub mistakes: String,
+    /// The keys, scopes and groups that it has ended all the same.
+    pub ended: Vec<String>,
+}
+
+impl Refused {
+    /// Says what is in force now.
+    pub fn consequence(&self) -> String {
+        if self.ended.is_empty() {
+            return "The settings were not taken, and the old ones stay in force:".into();
+        }
+        format!(
+            "The settings were not taken. The old ones stay in force, except for what the new \
+             ones remove or change of access. These no longer work: {}.",
+            self.ended.join(", ")
+        )
     }
 }
 
@@ -67,29 +93,39 @@ fn note(entry: &Entry, before: &Snapshot, after: &Snapshot) {
     old.chain(&after.audit).for_each(|audit| audit.add(entry));
 }
 
-fn reload_from(sources: &Sources, gateway: &Gateway) -> Result<Vec<String>, SettingsError> {
-    let scrub_all =
-        |lines: Vec<String>| lines.iter().map(|line| scrub(line).into_owned()).collect();
+fn reload_from(sources: &Sources, gateway: &Gateway) -> Result<Vec<String>, Refused> {
     let reread = sources.reload(&gateway.snapshot().settings);
-    metrics::set_reload_outcome(reread.is_ok());
-    match reread {
-        Ok(settings) => {
-            let mut warnings = settings_warnings(&settings);
-            warnings
-                .iter()
-                .for_each(|warning| tracing::warn!("{warning}"));
-            gateway.reload(&settings);
-            // The log gets these whenever a list changes.
-            warnings.extend(gateway.catalog_warnings());
-            tracing::info!("the settings were reloaded");
-            Ok(scrub_all(warnings))
-        }
-        Err(mistakes) => {
-            tracing::error!(
-                error = mistakes.to_string(),
-                "the reload failed; the old settings stay in force"
-            );
-            Err(SettingsError(scrub_all(mistakes.0)))
-        }
+    let checked = reread.and_then(|settings| check_restrictions(&settings).map(|()| settings));
+    metrics::set_reload_outcome(checked.is_ok());
+    let settings = checked.map_err(|mistakes| refuse(&mistakes, sources, gateway))?;
+    let warnings = settings_warnings(&settings);
+    for warning in &warnings {
+        tracing::warn!("{warning}");
     }
+    gateway.reload(&settings);
+    tracing::info!("the settings were reloaded");
+    Ok(warnings)
+}
+
+fn refuse(mistakes: &SettingsError, sources: &Sources, gateway: &Gateway) -> Refused {
+    let snapshot = gateway.snapshot();
+    let withdrawn = sources.withdrawn(&snapshot.settings);
+    for grant in &withdrawn {
+        snapshot.keys.end(grant);
+    }
+    let refused = Refused {
+        mistakes: scrub(&mistakes.to_string()).into_owned(),
+        ended: withdrawn.iter().map(ToString::to_string).collect(),
+    };
+    tracing::error!(
+        error = refused.mistakes,
+        "the reload failed; the old settings stay in force"
+    );
+    if !refused.ended.is_empty() {
+        tracing::warn!(
+            ended = refused.ended.join(", "),
+            "these no longer work all the same, since the new settings remove or change them"
+        );
+    }
+    refused
 }

@@ -113,7 +113,9 @@ async fn tool_target(request: &mut Request, journey: &Journey<'_>) -> Result<Tar
     if let Some(own) = OwnTool::named(&name, journey.view) {
         return Ok(Target::Own(own));
     }
-    let found = match find_tool(&name, journey).await {
+    let found = find_tool(&name, journey).await;
+    // Only a model uses `call_tool`. An app calls its own tools by their names.
+    let found = match found.filter(|call| !is_indirect || call.entry().is_for_model) {
         Some(found) => found,
         None => {
             return Err(match obstacle(&name, journey) {

@@ -22,7 +22,7 @@ pub struct Status {
     pub sessions: usize,
     pub stderr: Vec<String>,
     pub last_error: Option<String>,
-    /// What was left out of the lists, and why.
+    /// What was left out of the lists or is withheld, and why.
     pub problems: Vec<String>,
 }
 
@@ -61,6 +61,7 @@ impl Gateway {
         ];
         let mut owners = HashMap::<(&str, String), String>::new();
         let mut statuses = Vec::new();
+        let reports = self.restriction_reports();
         for mount in &snapshot.catalog.mounts {
             let part = mount.current(None);
             let upstream = mount.upstream.as_ref();
@@ -88,6 +89,10 @@ impl Gateway {
             }
             if let Some(upstream) = upstream {
                 let health = upstream.health();
+                let withheld = reports.iter().filter(|report| {
+                    report.withholds && report.upstream.as_deref() == Some(mount.name())
+                });
+                problems.extend(withheld.map(|report| report.sentence.clone()));
                 statuses.push(Status {
                     name: mount.name().into(),
                     state: health.phase,

@@ -12,7 +12,7 @@ use super::journey::{Journey, Route};
 use super::tasks::{self, TaskIds};
 use super::{Gateway, exit, rewrite, uris};
 use crate::auth::Caller;
-use crate::limits::Backoff;
+use crate::limits::{Backoff, task};
 use crate::protocol::{ClientProfile, Downstream, ListKind, Request, RpcError, code, meta, method};
 use crate::secrets::Mask;
 use crate::settings::secs;
@@ -100,15 +100,17 @@ impl Gateway {
         let watch = self
             .watch(&topic, &context, record, &ended)
             .await
-            .map_err(|failure| match exit::mask_failure(failure, &Mask::default()) {
-                Failure::Protocol(_, error) => error,
-                Failure::Told(_, message)
-                | Failure::Upstream { message, .. }
-                | Failure::Answered { message, .. } => RpcError::internal(message),
-                Failure::NotMine => RpcError::invalid_params("No source sends updates of this"),
-            })?;
+            .map_err(
+                |failure| match exit::mask_failure(failure, &Mask::default()) {
+                    Failure::Protocol(_, error) => error,
+                    Failure::Told(_, message)
+                    | Failure::Upstream { message, .. }
+                    | Failure::Answered { message, .. } => RpcError::internal(message),
+                    Failure::NotMine => RpcError::invalid_params("No source sends updates of this"),
+                },
+            )?;
         let gateway = self.clone();
-        tokio::spawn(async move {
+        task::spawn(async move {
             let _slot = slot;
             let revoked = context.caller.revoked.clone();
             let watching = gateway.keep_watching(watch, &topic, context, &ended);
@@ -178,7 +180,9 @@ impl Gateway {
             let limit = secs(route.mount.time_limits.of(&route.own_name).timeout_secs);
             match timeout(limit, route.mount.source.subscribe(&own_topic, &relayed)).await {
                 Ok(Err(Failure::NotMine)) => {}
-                Ok(outcome) => return outcome.map_err(|failure| exit::mask_failure(failure, &mask)),
+                Ok(outcome) => {
+                    return outcome.map_err(|failure| exit::mask_failure(failure, &mask));
+                }
                 Err(_) => {
                     return Err(RpcError::internal(
                         "The upstream did not take the subscription in time",

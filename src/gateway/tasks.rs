@@ -55,9 +55,9 @@ impl TaskIds {
         let Some(own_id) = holder.text("taskId") else {
             return;
         };
-        let public_id = self
-            .signer
-            .seal(&(&self.source, own_id), &self.caller.binding(PURPOSE), None);
+        let public_id =
+            self.signer
+                .seal(&(&self.source, own_id), &self.caller.binding(PURPOSE), None);
         holder.set("taskId", &*public_id);
     }
 

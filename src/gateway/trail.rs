@@ -4,6 +4,7 @@
 use std::time::Instant;
 
 use super::journey::Target;
+use super::rules::pinned_names;
 use super::{Gateway, Snapshot};
 use crate::audit::{Audit, Entry, UNKNOWN};
 use crate::auth::Caller;
@@ -73,6 +74,7 @@ impl<'a> Trail<'a> {
         entry.rule = confirming.map(|rule| rule.key.clone());
         entry.confirmed = confirming.map(|_| false);
         entry.rules = rules.iter().map(|rule| rule.key.clone()).collect();
+        entry.pinned = pinned_names(rules);
     }
 
     /// Notes the request as it is to be sent. If it may change something, this returns only once

@@ -1,11 +1,8 @@
 //! Finds the patterns in the settings that match no tool, as a mistyped one does.
 
-use std::sync::Arc;
-
 use super::Gateway;
-use super::catalog::{Entry, Mount, Naming, Part, Reserved, prefix_of};
-use crate::settings::{Patterns, Rule, Settings, ToolName, matches, may_match_under};
-use crate::sources::Phase;
+use super::catalog::{Entry, Lists, Naming, Reserved, prefix_of};
+use crate::settings::{Patterns, Settings, ToolName, may_match_under};
 use crate::tools::{self, portable_name};
 
 /// The tools that a pattern could match, as far as they are known.
@@ -42,44 +39,6 @@ impl KnownTools<'_> {
             .chain(&self.left_out)
             .any(|tool| tool.fits(pattern))
             || self.may_appear(pattern)
-    }
-}
-
-/// What one source has listed so far.
-struct Lists<'a> {
-    mount: &'a Mount,
-    parts: Vec<Arc<Part>>,
-    have_arrived: bool,
-}
-
-impl<'a> Lists<'a> {
-    /// An upstream whose credentials differ by caller is judged by what its callers have listed.
-    fn of(mount: &'a Mount) -> Self {
-        let phase = mount
-            .upstream
-            .as_ref()
-            .map(|upstream| upstream.health().phase);
-        let parts = match phase {
-            Some(Phase::PerCaller) => mount.listed_to_callers(),
-            _ => vec![mount.current(None)],
-        };
-        let has_answered = matches!(
-            phase,
-            None | Some(Phase::Ready | Phase::Failing | Phase::PerCaller)
-        );
-        Self {
-            mount,
-            have_arrived: has_answered && !parts.is_empty(),
-            parts,
-        }
-    }
-
-    fn tools(&self) -> impl Iterator<Item = &Entry> {
-        self.parts.iter().flat_map(|part| part.tools.iter())
-    }
-
-    fn filtered_tools(&self) -> impl Iterator<Item = &Entry> {
-        self.parts.iter().flat_map(|part| &part.filtered_tools)
     }
 }
 
@@ -144,14 +103,13 @@ pub fn declared_problem(name: &str, settings: &Settings) -> Option<String> {
 }
 
 impl Gateway {
-    /// What the upstreams' lists show of the settings, beyond `settings_warnings`.
+    /// What the upstreams' lists show of the settings, beyond `settings_warnings` and `withheld`.
     pub fn catalog_warnings(&self) -> Vec<String> {
         let snapshot = self.snapshot();
         let settings = &snapshot.settings;
-        let mounts = snapshot.catalog.mounts.iter();
-        let all: Vec<_> = mounts.map(|mount| Lists::of(mount)).collect();
         let mut known = KnownTools::default();
         let mut warnings = Vec::new();
+        let all = snapshot.catalog.lists();
         for lists in &all {
             let naming = &lists.mount.naming;
             known.listed.extend(lists.tools().map(Entry::name));
@@ -166,19 +124,13 @@ impl Gateway {
             }
         }
         warnings.extend(unmatched(settings, &known));
-        let tools: Vec<_> = all.iter().flat_map(Lists::tools).collect();
-        warnings.extend(
-            settings
-                .rules
-                .iter()
-                .flat_map(|rule| unknown_arguments(rule, &tools, &known)),
-        );
-        warnings.extend(disabled_only_among_built_in(
-            &settings.tools.disabled,
-            &known,
-        ));
         let said_already = settings_warnings(settings);
         warnings.retain(|warning| !said_already.contains(warning));
+        for report in self.restriction_reports() {
+            // A report begins as the warning about the same pattern does, and says more.
+            warnings.retain(|warning| !report.sentence.starts_with(warning));
+            warnings.extend((!report.withholds).then_some(report.sentence));
+        }
         warnings
     }
 }
@@ -252,7 +204,7 @@ fn unmatched(settings: &Settings, known: &KnownTools) -> Vec<String> {
 
 fn unmatched_in_upstream(settings: &Settings, lists: &Lists) -> Vec<String> {
     let mount = lists.mount;
-    let all = || lists.tools().chain(lists.filtered_tools());
+    let all = || lists.every_tool();
     let Some(upstream) = settings.upstreams.get(mount.name()) else {
         return Vec::new();
     };
@@ -267,56 +219,8 @@ fn unmatched_in_upstream(settings: &Settings, lists: &Lists) -> Vec<String> {
     );
     for name in upstream.overrides.keys() {
         if all().all(|tool| tool.own_name != *name) {
-            warnings.push(format!(
-                "{key}.overrides: the upstream has no tool of its own named {name:?}"
-            ));
+            warnings.push(format!("{key}.overrides: {name:?} matches no tool"));
         }
     }
     warnings
-}
-
-/// A rule on an argument that none of its tools has protects nothing.
-fn unknown_arguments(rule: &Rule, tools: &[&Entry], known: &KnownTools) -> Vec<String> {
-    let own: Vec<_> = tools
-        .iter()
-        .filter(|tool| rule.tools.restricts(tool.name()))
-        .collect();
-    let patterns = rule.tools.starting_from_all();
-    if own.is_empty() || patterns.included().any(|pattern| known.may_appear(pattern)) {
-        return Vec::new();
-    }
-    let names = rule.bounds.iter().map(|(name, _)| name);
-    let unknown = names.filter(|name| !own.iter().any(|tool| tool.has_argument(name)));
-    unknown
-        .map(|name| {
-            format!(
-                "{}: none of its tools has an argument named {name:?}",
-                rule.key
-            )
-        })
-        .collect()
-}
-
-/// A pattern that matches a built-in tool applies to no other. That surprises, unless the pattern
-/// is a plain `*` or a single name.
-fn disabled_only_among_built_in(disabled: &Patterns, known: &KnownTools) -> Vec<String> {
-    let is_partial = |pattern: &&str| *pattern != "*" && pattern.contains('*');
-    let matches_built_in = |pattern: &&str| tools::NAMES.iter().any(|name| matches(pattern, name));
-    let warning = |pattern: &str| {
-        let spared = known
-            .listed
-            .iter()
-            .find(|tool| tool.fits(pattern) && !tools::NAMES.contains(&tool.public))?
-            .public;
-        Some(format!(
-            "tools.disabled: {pattern:?} matches a built-in tool, so it spares {spared}. Add its \
-             prefix"
-        ))
-    };
-    disabled
-        .included()
-        .filter(is_partial)
-        .filter(matches_built_in)
-        .filter_map(warning)
-        .collect()
 }

@@ -91,6 +91,11 @@ impl Capabilities {
     /// The extension that 2026-07-28 has for tasks.
     pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
+    /// What the agent declares to another server, so that a rule there can ask its user.
+    pub fn of_the_agent() -> Self {
+        Self::default().edited(|all| drop(all.insert("elicitation".into(), json!({}))))
+    }
+
     /// Whether nothing is declared.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()

@@ -55,6 +55,7 @@ pub struct Key {
 
 /// A grant's values for `${caller.vars.NAME}`.
 #[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
+#[serde(transparent)]
 pub struct Vars(#[serde(serialize_with = "shown::names_only")] pub BTreeMap<String, String>);
 
 impl std::fmt::Debug for Vars {
@@ -93,9 +94,10 @@ impl From<Expiry> for String {
 }
 
 impl Key {
-    /// Returns what it may use.
-    pub fn scope(&self) -> Scope {
+    /// Returns what the key of this name may use.
+    pub fn scope(&self, name: &str) -> Scope {
         Scope {
+            key: format!("keys.{name}"),
             tools: self.tools.clone(),
             resources: self.resources.clone(),
             admin: self.admin,
@@ -178,6 +180,9 @@ impl OAuth {
 #[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scope {
+    /// Where it is set, such as `oauth.groups.support`. A caller's grant has this filled in.
+    #[serde(skip)]
+    pub key: String,
     /// The tools that it may use.
     pub tools: Patterns,
     /// Whose resources and prompts it may use: `files`, an upstream's name or `*`.

@@ -58,9 +58,8 @@ impl FieldUse<'_> {
 impl Settings {
     /// Returns the fields by which a request brings credentials of its own, each with its recipient.
     pub fn credentials_from_requests(&self) -> Vec<(Recipient, CallerField)> {
-        let comes_with_request = |sent: &FieldUse| {
-            matches!(sent.field, CallerField::Claim(_) | CallerField::Header(_))
-        };
+        let comes_with_request =
+            |sent: &FieldUse| matches!(sent.field, CallerField::Claim(_) | CallerField::Header(_));
         let uses = self.caller_fields().into_iter();
         uses.filter(|sent| comes_with_request(sent) && sent.is_credential())
             .map(|sent| (sent.recipient, sent.field.clone()))

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::variables::{self, Layers};
 use super::{
-    Settings, SettingsError, Transport, Variables, credentials, declared, dotenv, editor, expand, file, lenient,
-    rule, unused, validate,
+    Settings, SettingsError, Transport, Variables, credentials, declared, dotenv, editor, expand,
+    file, lenient, rule, unused, validate,
 };
 use crate::secrets::Recipient;
 
@@ -22,6 +22,14 @@ pub struct Sources {
     pub flags: Variables,
     /// The names that a declared tool cannot take.
     pub built_in_tools: &'static [&'static str],
+}
+
+/// What the sources say together, with its `${VARIABLES}` unexpanded.
+pub(super) struct Unexpanded {
+    pub tree: Value,
+    pub variables: Variables,
+    /// Those of the `_FILE` variables.
+    mistakes: Vec<String>,
 }
 
 /// The settings before the rules that span several of them have been checked.
@@ -52,7 +60,12 @@ impl Sources {
         Ok(settings)
     }
 
-    fn gather(&self) -> Result<Unchecked, SettingsError> {
+    /// Returns the table of the key with this name as it is written, whatever mistakes it has.
+    pub fn written_key(&self, name: &str) -> Result<Option<Value>, SettingsError> {
+        Ok(self.read_unexpanded()?.tree["keys"].get(name).cloned())
+    }
+
+    pub(super) fn read_unexpanded(&self) -> Result<Unexpanded, SettingsError> {
         let dotenv = match self.env_file_path() {
             Some(path) => dotenv::parse(&file::read(&path)?)
                 .map_err(|why| format!("{}: {why}", path.display()))?,
@@ -66,11 +79,22 @@ impl Sources {
         credentials::remember_in_env_file(&dotenv);
         let mut layers = self.layers(dotenv);
         let mistakes = layers.read_secret_files();
+        Ok(Unexpanded {
+            tree: self.merge(toml, &layers)?,
+            variables: layers.merged(),
+            mistakes,
+        })
+    }
+
+    fn gather(&self) -> Result<Unchecked, SettingsError> {
+        let Unexpanded {
+            mut tree,
+            variables,
+            mistakes,
+        } = self.read_unexpanded()?;
         if !mistakes.is_empty() {
             return Err(SettingsError(mistakes));
         }
-        let variables = layers.merged();
-        let mut tree = self.merge(toml, &layers)?;
         expand::expand_tree(&mut tree, &variables).map_err(SettingsError)?;
         let mut settings: Settings = lenient::read(tree).map_err(SettingsError)?;
         let mut mistakes = resolve_upstreams(&mut settings, &variables);

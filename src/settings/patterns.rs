@@ -85,6 +85,13 @@ impl Patterns {
             && !self.excluded().any(|pattern| name.fits(pattern))
     }
 
+    /// Whether the list, as a grant, plainly allows every name that the other one does.
+    pub fn grants_all_of(&self, other: &Self) -> bool {
+        let includes = |theirs: &str| self.included().any(|ours| matches(ours, theirs));
+        let they_exclude = |ours: &str| other.excluded().any(|theirs| matches(theirs, ours));
+        other.included().all(includes) && self.excluded().all(they_exclude)
+    }
+
     /// Whether the list, as `tools.disabled` or a rule's `tools`, takes hold of the tool.
     pub fn restricts(&self, name: ToolName) -> bool {
         (self.only_excludes() || self.included().any(|pattern| name.fits(pattern)))
@@ -97,12 +104,11 @@ impl Patterns {
         Self(all.into_iter().chain(self.0.iter().cloned()).collect())
     }
 
-    /// Returns the list without its patterns that pick any of `names`.
-    pub fn beyond(&self, names: &[&str]) -> Self {
+    /// Returns `tools.disabled` as it applies beyond the built-in tools, which are all that its
+    /// `"*"` means.
+    pub fn without_star(&self) -> Self {
         let mut rest = self.clone();
-        rest.0.retain(|pattern| {
-            pattern.starts_with('!') || !names.iter().any(|name| matches(pattern, name))
-        });
+        rest.0.retain(|pattern| pattern != "*");
         if rest.only_excludes() && !self.only_excludes() {
             Self::default()
         } else {
@@ -175,6 +181,19 @@ mod tests {
         ) {
             let name = format!("{prefix}{rest}");
             prop_assert!(!matches(&pattern, &name) || may_match_under(&pattern, &prefix));
+        }
+
+        #[test]
+        fn a_list_that_grants_all_of_another_loses_no_name(
+            wider in prop::collection::vec("!?[ab*]{1,3}", 0..4),
+            narrower in prop::collection::vec("!?[ab*]{1,3}", 0..4),
+            name in "[ab]{1,3}",
+        ) {
+            let wider = Patterns::from(wider);
+            let narrower = Patterns::from(narrower);
+            let name = ToolName::from(name.as_str());
+            let is_lost = narrower.grants(name) && !wider.grants(name);
+            prop_assert!(!(is_lost && wider.grants_all_of(&narrower)));
         }
 
         #[test]

@@ -8,7 +8,9 @@ use serde_json::{Map, Value};
 
 use super::expand::Expander;
 use super::lenient::Verbatim;
-use super::{CallerField, CallerText, Patterns, Schema, Variables, matches, may_match_under, shown};
+use super::{
+    CallerField, CallerText, Patterns, Schema, Variables, matches, may_match_under, shown,
+};
 use crate::secrets::{Recipient, names_a_secret};
 
 /// What the names of callers start with.

@@ -18,7 +18,7 @@ pub fn warnings(settings: &Settings) -> Vec<String> {
     check_upstreams(settings, &mut warnings);
     warnings.extend(settings.declarations().flat_map(|tool| tool.warnings()));
     check_caller_fields(settings, &mut warnings);
-    check_rules(settings, &mut warnings);
+    check_default_key(settings, &mut warnings);
     check_views(settings, &mut warnings);
     check_replicas(&settings.server, &mut warnings);
     check_audit(&settings.audit, &mut warnings);
@@ -209,22 +209,17 @@ fn check_caller_fields(settings: &Settings, warnings: &mut Vec<String>) {
     }
 }
 
-fn check_rules(settings: &Settings, warnings: &mut Vec<String>) {
-    let default = settings.auth.access_token.get().map(|_| "default");
-    let keys = settings.keys.keys().map(String::as_str).chain(default);
-    let keys: Vec<_> = keys.map(|name| format!("key:{name}")).collect();
-    let matches_nobody = |pattern: &&str| match pattern.split_once(':') {
-        Some(("key", _)) => !keys.iter().any(|key| matches(pattern, key)),
-        Some(("group" | "oauth", _)) => settings.oauth.is_none(),
-        Some(("ip", _)) => settings.needs_token(),
-        _ => false,
-    };
+/// This is no mistake, since the shell that checks the settings may lack the server's token.
+fn check_default_key(settings: &Settings, warnings: &mut Vec<String>) {
+    if settings.auth.access_token.get().is_some() || settings.keys.contains_key("default") {
+        return;
+    }
     for rule in &settings.rules {
-        let callers = rule.callers.included().chain(rule.callers.excluded());
-        for pattern in callers.filter(matches_nobody) {
+        let mut callers = rule.callers.included().chain(rule.callers.excluded());
+        if callers.any(|pattern| pattern == "key:default") {
+            let key = &rule.key;
             warnings.push(format!(
-                "{}.callers: {pattern:?} matches no caller",
-                rule.key
+                "{key}.callers: \"key:default\" matches no caller while ACCESS_TOKEN is not set"
             ));
         }
     }

@@ -94,6 +94,9 @@ pub struct Upstream {
     /// Changes to its tools, by the upstream's own names for them.
     pub overrides: BTreeMap<String, Override>,
     pub oauth: Option<UpstreamOAuth>,
+    /// Whether it comes from `server.mcp_config`.
+    #[serde(skip)]
+    pub is_from_an_editor: bool,
     /// What `launch` or `api` lacks, since it differs by caller.
     #[serde(skip)]
     pub personal: Personal,
@@ -157,6 +160,11 @@ impl Upstream {
     /// Whether callers reach it with values or accounts of their own.
     pub fn differs_by_caller(&self) -> bool {
         !self.personal.is_empty() || self.is_per_caller()
+    }
+
+    /// Whether its tools are known only from callers' own lists. An API's document is one for all.
+    pub fn lists_differ_by_caller(&self) -> bool {
+        self.is_per_caller() || (self.launch.is_some() && self.differs_by_caller())
     }
 
     /// Whether its requests may carry the token of a login, having no other credential there.
@@ -390,6 +398,7 @@ impl Upstream {
             headers: self.filled_headers(expander, personal)?,
             query,
             personal: personal.clone(),
+            has_login: self.oauth.is_some(),
             certificates: certificates(&self.ca_file, expander)?,
             tags: self.tags.clone(),
             max_tool_bytes: self.max_tool_bytes,

@@ -8,7 +8,7 @@ use validator::{Validate, ValidationErrors, ValidationErrorsKind};
 
 use super::{
     Endpoint, OAuth, RateLimit, Search, SearchProvider, Secret, Server, Settings, SettingsError,
-    Transport, is_plain_name,
+    Transport, is_plain_name, references,
 };
 
 /// Fails with every mistake in the settings, together with the `mistakes` that were found earlier.
@@ -25,6 +25,7 @@ pub fn check(settings: &Settings, mut mistakes: Vec<String>) -> Result<(), Setti
         check_oauth(oauth, &mut mistakes);
     }
     check_views(settings, &mut mistakes);
+    references::check(settings, &mut mistakes);
     check_per_caller(settings, &mut mistakes);
     check_open_server(settings, &mut mistakes);
     if let Some(name) = missing_search_variable(&settings.search) {

@@ -265,3 +265,54 @@ async fn a_reload_under_load_drops_no_call_and_restarts_only_what_changed() {
     app.process.signal(Signal::TERM);
     assert_eq!(app.process.exit_code().await, Some(0));
 }
+
+#[tokio::test]
+async fn a_new_token_for_a_key_that_exists_keeps_its_rights() {
+    let rights = "tools = [\"chat\", \"!x*\"]\nread_only = true\nexpires = \"2099-01-31\"\n\
+                  vars = { team = \"${TEAM}\" }\nper_minute = 5\n";
+    let unquoted_date = rights.replace("\"2099-01-31\"", "2099-01-31");
+    let setup = Setup::new().config(format!("[keys.carl]\ntoken = 'old'\n{unquoted_date}"));
+    let made = setup.run(&["key", "carl"]).await;
+    assert!(made.stdout.ends_with(rights), "{}", made.stdout);
+    assert_lacks(made.stdout, "old");
+    let narrowed = setup.run(&["key", "carl", "--tools", "fetch"]).await;
+    assert_has(narrowed.stdout, "tools = [\"fetch\"]\nread_only = true");
+
+    let unknowable = setup.config("[keys.carl").run(&["key", "carl"]).await;
+    assert_eq!((unknowable.code, unknowable.stdout.as_str()), (2, ""));
+}
+
+#[tokio::test]
+async fn a_reissued_name_gets_no_task_or_cut_result_of_its_old_holder() {
+    let peer = Peer::start().await;
+    let with_token = |token: &str| {
+        let key = format!("keys.carl = {{ token = '{token}', tools = ['*'] }}");
+        format!("tools.max_result_chars = 500\n{key}\n{}", peer.as_url("u"))
+    };
+    let app = Setup::new().config(with_token("old")).start().await;
+    let old = app.view("", "old");
+    let long = text(
+        &old.call("u__echo", json!({ "text": "x".repeat(900) }))
+            .await,
+    );
+    let next: Value = long[long.rfind('{').unwrap()..=long.rfind('}').unwrap()]
+        .parse()
+        .unwrap();
+    let task = json!({ "result": { "task": { "taskId": "1", "status": "working" } } });
+    let params = json!({ "name": "u__reply", "arguments": task, "task": {} });
+    let task = old.ask("tools/call", params).await["result"]["task"].take();
+
+    app.reload(with_token("old")).await;
+    assert_has(text(&old.call("read_result", next.clone()).await), "xxx");
+    app.reload(with_token("new")).await;
+    let new = app.view("", "new");
+    assert_lacks(tool_error(&new.call("read_result", next).await), "xxx");
+    let refused = new
+        .ask(
+            "tasks/get",
+            json!({ "taskId": task["taskId"].as_str().unwrap() }),
+        )
+        .await;
+    assert_has(refused["error"].to_string(), "Task not found");
+    assert!(peer.sent("tasks/get").is_empty());
+}

@@ -31,7 +31,7 @@ async fn a_grant_leaves_out_what_it_excludes() {
 }
 
 #[tokio::test]
-async fn disabled_reaches_upstreams_when_it_matches_no_built_in_tool() {
+async fn in_disabled_only_a_lone_star_means_the_built_in_tools() {
     let peer = Peer::start().await;
     let app = Setup::new().start().await;
     for (disabled, own_tools, expected) in [
@@ -59,11 +59,11 @@ async fn disabled_reaches_upstreams_when_it_matches_no_built_in_tool() {
 }
 
 #[tokio::test]
-async fn a_pattern_that_matches_nothing_gets_a_warning() {
+async fn a_pattern_that_restricts_nothing_yet_gets_only_a_warning() {
     let peer = Peer::start().await;
     let toml = format!(
-        "tools.disabled = ['fecth']\nrate_limit.tools = {{ serach = 1 }}\n{}tools = ['*', \
-         '!rm']\n{}",
+        "tools.disabled = ['*__drop_*']\nrate_limit.tools = {{ serach = 1 }}\n{}tools = ['*', \
+         '!*rm']\n{}",
         peer.as_url("git"),
         key(
             "k",
@@ -71,32 +71,34 @@ async fn a_pattern_that_matches_nothing_gets_a_warning() {
         ),
     );
     let setup = Setup::new().config(toml);
-    let at_once = ["gti__*", "fecth", "serach"];
-    let checked = setup.run(&["check"]).await;
-    assert_eq!(
-        checked.stderr.matches("matches no tool").count(),
-        at_once.len(),
-        "{}",
-        checked.stderr
-    );
-    let probed = setup.run(&["check", "--upstreams"]).await;
-    assert_eq!(
-        (
-            probed.code,
-            probed.stderr.matches("matches no tool").count()
-        ),
-        (0, 5),
-        "{}",
-        probed.stderr
-    );
-
+    for (words, count) in [(&["check"][..], 2), (&["check", "--upstreams"], 5)] {
+        let checked = setup.run(words).await;
+        let warnings = checked.stderr.matches("matches no tool").count();
+        assert_eq!((checked.code, warnings), (0, count), "{}", checked.stderr);
+    }
     let app = setup.start().await;
-    for pattern in at_once.into_iter().chain(["git__ehco", "!rm"]) {
-        assert_has(&probed.stderr, pattern);
+    for pattern in ["gti__*", "serach", "git__ehco", "!*rm", "*__drop_*"] {
         app.process
             .logged(&["WARN", pattern, "matches no tool"])
             .await;
     }
+    assert_eq!(app.listed("k", "tools").await, ["calculator", "git__echo"]);
+}
+
+#[tokio::test]
+async fn a_disabled_pattern_that_matches_a_built_in_tool_reaches_the_others_too() {
+    let peer = Peer::start().await;
+    peer.add_tool(tool("write_file"));
+    let declared = "commands.copy_file.run = ['true']";
+    let toml = format!(
+        "tools.disabled = ['*file*']\n{declared}\n{}",
+        peer.as_url("u")
+    );
+    let app = Setup::new().config(toml).start().await;
+    for tool in ["file_sha256", "copy_file", "u__write_file"] {
+        assert_unknown(&app, "", tool).await;
+    }
+    text(&app.call("u__echo", json!({})).await);
 }
 
 #[tokio::test]

@@ -27,7 +27,10 @@ async fn the_command_says_whether_the_settings_were_taken() {
         app.setup.write("config/toolgate.toml", toml);
         app.setup.run(&["reload", "--port", &port]).await
     };
-    for (broken, part) in [("[keys\n", "line 1"), ("server.prot = 1", "server.prot")] {
+    for (broken, part) in [
+        ("[keys\n", "line 1"),
+        (&format!("server.prot = 1\n{KEY}"), "server.prot"),
+    ] {
         let refused = reload(broken).await;
         assert_eq!(refused.code, 1, "{}", refused.stderr);
         assert_has(refused.stderr, part);
@@ -36,7 +39,7 @@ async fn the_command_says_whether_the_settings_were_taken() {
         assert_eq!(app.setup.run(&["health", "--port", &port]).await.code, 0);
     }
     assert_eq!(reload(hosts).await.code, 0);
-    let taken = reload("tools.disabled = ['fecth']").await;
+    let taken = reload("tools.disabled = ['*fecth']").await;
     assert_eq!(
         (taken.code, taken.stdout.as_str()),
         (0, "The settings were reloaded.\n")
@@ -99,4 +102,83 @@ async fn the_shutdown_times_change() {
     app.reload("server.shutdown_grace_secs = 0").await;
     app.process.signal(Signal::TERM);
     assert_eq!(app.process.exit_code().await, Some(0));
+}
+
+#[tokio::test]
+async fn a_refused_reload_still_ends_the_keys_that_it_removes_or_narrows() {
+    let peer = Peer::start().await;
+    let key =
+        |name: &str, rights: &str| format!("keys.{name} = {{ token = '{name}', {rights} }}\n");
+    let all = "tools = ['*']";
+    let names = ["removed", "rotated", "narrowed", "misspelt", "same"];
+    let old = names.map(|name| key(name, all)).concat() + &key("widened", "tools = ['calculator']");
+    let old = old + &peer.as_url("u");
+    let app = Setup::new().with_token().config(&old).start().await;
+    let running = tokio::spawn(
+        app.post_as("removed", &call(1, "u__hang", json!({})))
+            .send(),
+    );
+    let _hanging = peer.next_call().await;
+
+    let new = [
+        key("rotated", all).replace("'rotated'", "'its successor'"),
+        key("narrowed", "tools = ['*'], read_only = true"),
+        key("misspelt", "tools = ['*'], read_onyl = true"),
+        key("same", all),
+        key("widened", all),
+        key("added", all),
+        "tools.disabled = ['calculator']".into(),
+    ];
+    app.setup.write("config/toolgate.toml", new.concat());
+    let refused = app
+        .setup
+        .run(&["reload", "--port", &app.port.to_string()])
+        .await;
+    assert_eq!(refused.code, 1);
+    assert_has(
+        refused.stderr,
+        "no longer work: key:misspelt, key:narrowed, key:removed, key:rotated.",
+    );
+    assert_has(
+        running.await.unwrap().unwrap().text().await.unwrap(),
+        "revoked",
+    );
+    for token in [
+        "removed",
+        "rotated",
+        "narrowed",
+        "misspelt",
+        "added",
+        "its successor",
+    ] {
+        assert_eq!(
+            app.status(app.post_as(token, &sum(1))).await,
+            401,
+            "{token}"
+        );
+    }
+    text(&app.reply(app.post_as("same", &sum(1))).await);
+    assert_eq!(app.listed("widened", "tools").await, ["calculator"]);
+
+    app.reload(old).await;
+    text(&app.view("", "removed").call("u__echo", json!({})).await);
+}
+
+#[tokio::test]
+async fn a_refused_reload_ends_a_removed_scope_and_a_changed_access_token() {
+    let (issuer, app) = Issuer::start().await;
+    let token = issuer.token(json!({}));
+    text(&app.reply(app.post_as(&token, &sum(1))).await);
+    app.reload("server.prot = 1").await;
+    assert_eq!(app.status(app.post_as(&token, &sum(1))).await, 403);
+
+    let app = Setup::new()
+        .file(".env", format!("ACCESS_TOKEN={TOKEN}"))
+        .start()
+        .await;
+    app.setup.write(".env", "ACCESS_TOKEN=another-long-token");
+    app.reload("server.prot = 1").await;
+    for token in [TOKEN, "another-long-token", ""] {
+        assert_eq!(app.status(app.post_as(token, &sum(1))).await, 401);
+    }
 }

@@ -125,7 +125,7 @@ async fn send(road: Road, arguments: &str, app: &App, stdio: &mut Stdio) -> Stri
         Road::CallToolWithText => post("/mcp/search", wrapped(&json!(arguments).to_string())),
         Road::ConsoleChat => post(
             "/console/api/chat",
-            json!({ "prompt": arguments }).to_string(),
+            json!({ "prompt": arguments, "always": ["save"] }).to_string(),
         ),
         Road::Stdio => return stdio.ask(plain).await.to_string(),
         Road::LegacySse => {
@@ -399,7 +399,7 @@ async fn a_key_stops_working_when_it_expires() {
 }
 
 #[tokio::test]
-async fn a_rule_that_cannot_hold_stops_the_start_and_one_that_misses_warns() {
+async fn a_rule_that_cannot_hold_stops_the_start() {
     let peer = Peer::start().await;
     let rule = |more: &str| format!("[[rules]]\ntools = ['up__echo']\n{more}");
     for (settings, code, why) in [
@@ -434,24 +434,9 @@ async fn a_rule_that_cannot_hold_stops_the_start_and_one_that_misses_warns() {
             "expected a date",
         ),
         (
-            rule("confirm = true\ncallers = ['key:nobody']"),
-            0,
-            "matches no caller",
-        ),
-        (
-            rule("confirm = true").replace("echo", "ecko"),
-            0,
-            "rules[0].tools",
-        ),
-        (
-            rule("pin.txt = 1"),
-            0,
-            "none of its tools has an argument named",
-        ),
-        (
             "[upstreams.up.overrides.ecko]\nread_only = true".into(),
             0,
-            "has no tool of its own named",
+            "upstreams.up.overrides",
         ),
     ] {
         let checked = Setup::new()
@@ -464,15 +449,39 @@ async fn a_rule_that_cannot_hold_stops_the_start_and_one_that_misses_warns() {
 }
 
 #[tokio::test]
-async fn a_reload_reports_a_rule_that_protects_nothing() {
-    let rule = "rules = [{ tools = ['calculator'], pin.a = 1 }]";
-    let app = Setup::new().config(rule).start().await;
-    app.setup
-        .write("config/toolgate.toml", rule.replace("pin.a", "pin.c"));
-    let reloading = app.bare(reqwest::Method::POST, "/admin/reload");
-    let reply = reloading.bearer_auth(TOKEN).send().await.unwrap();
-    assert_has(
-        reply.text().await.unwrap(),
-        "none of its tools has an argument",
-    );
+async fn no_link_leads_a_child_out_of_its_folder() {
+    let peer = Peer::start().await;
+    let setup = Setup::new()
+        .file("real/inner/a", "")
+        .file("outside/secret", "");
+    for (link, target) in [
+        ("team", "real"),
+        ("real/in", "real/inner"),
+        ("real/out", "outside"),
+        ("real/dangling", "outside/new"),
+    ] {
+        std::os::unix::fs::symlink(setup.path(target), setup.path(link)).unwrap();
+    }
+    let folder = setup.path("team").display().to_string();
+    let rule = format!("rules = [{{ tools = ['up__echo'], under.text = '{folder}' }}]\n");
+    let app = setup.config(rule + &peer.as_child("up", "")).start().await;
+    for (view, tool) in [("", "up__echo"), ("up", "echo")] {
+        let view = app.view(view, "");
+        for path in ["in/a", "in/new/deeper", "new", ""] {
+            text(
+                &view
+                    .call(tool, json!({ "text": format!("{folder}/{path}") }))
+                    .await,
+            );
+        }
+        for path in ["out", "out/secret", "out/new/deeper", "dangling"] {
+            let paths = json!({ "text": [folder, format!("{folder}/{path}")] });
+            assert_has(tool_error(&view.call(tool, paths).await), "Not allowed");
+            let reply = view
+                .call(tool, json!({ "text": format!("{folder}/{path}") }))
+                .await;
+            assert_has(tool_error(&reply), "through a link");
+        }
+    }
+    assert_eq!(peer.sent("tools/call").len(), 8);
 }

@@ -150,25 +150,19 @@ async fn check_hides_secrets() {
 }
 
 #[tokio::test]
-async fn a_callers_value_without_its_dollar_is_reported() {
-    let setup = Setup::new().config(
-        r#"[upstreams.notes]
-        url = "http://127.0.0.1:1/mcp"
-        headers = { X-User = "{caller.name}", X-Id = "${caller.id}" }
-        [[rules]]
-        tools = ["notes__*"]
-        pin = { owner = "${caller.id}/{request.headers.x-team}" }"#,
-    );
-    let warnings = setup.run(&["check"]).await.stderr;
-    assert_has(
-        &warnings,
-        "upstreams.notes.headers.X-User has {caller.…} with no $",
-    );
-    assert_has(
-        &warnings,
-        "rules[0].pin.owner has {request.headers.…} with no $",
-    );
-    assert_eq!(warnings.matches("with no $").count(), 2, "{warnings}");
+async fn a_callers_value_without_its_dollar_is_refused() {
+    let upstream = format!("[upstreams.notes]\nurl = '{NOWHERE}'\n");
+    for (toml, meant) in [
+        ("headers.X-User = '{caller.name}'", "caller.name"),
+        ("headers.X-User = '$caller.id'", "caller.id"),
+        (
+            "[[rules]]\ntools = ['notes__*']\npin.owner = '${caller.id}/{caller.vars.team}'",
+            "caller.vars.team",
+        ),
+    ] {
+        let told = mistakes(Setup::new().config(upstream.clone() + toml)).await;
+        assert_has(told, &format!("write ${{{meant}}}"));
+    }
 }
 
 #[tokio::test]
@@ -181,17 +175,22 @@ async fn a_mistyped_key_is_told_its_spelling() {
 }
 
 #[tokio::test]
-async fn a_redact_list_that_drops_a_default_name_is_reported() {
-    let warnings_for = async |list: &str| {
-        let setup = Setup::new().config(format!("audit.redact = {list}"));
-        setup.run(&["check"]).await.stderr
-    };
-    assert_has(
-        &warnings_for("['pin_code', '*Token*', '*apiKey*', '!*secret*']").await,
-        "are recorded: *password*, authorization. Add",
-    );
-    assert_has(&warnings_for("['token', 'secret*']").await, "*token*");
-    assert_has(&warnings_for("['!max_tokens']").await, "redacts nothing");
-    let quiet = warnings_for("['*']").await;
-    assert!(!quiet.contains("audit.redact"), "{quiet}");
+async fn a_variable_with_single_underscores_is_named_in_every_section() {
+    let sections = Setup::new().run(&["schema"]).await.stdout;
+    let sections: Value = sections.parse().unwrap();
+    for section in sections["properties"].as_object().unwrap().keys() {
+        let section = section.to_uppercase();
+        let setup = Setup::new().env(&format!("TOOLGATE_{section}_ENABLED"), true);
+        let told = setup.run(&["check"]).await.stderr;
+        assert_has(told, &format!("TOOLGATE__{section}__ENABLED"));
+    }
+}
+
+#[tokio::test]
+async fn the_total_limit_of_a_call_holds_as_it_is_written() {
+    for (written, expected) in [("max_timeout_secs = 3600", 3600), ("", 7200)] {
+        let toml = format!("[upstreams.u]\ncommand = 'u'\ntimeout_secs = 7200\n{written}");
+        let shown = Setup::new().config(toml).run(&["check"]).await.stdout;
+        assert_has(shown, &format!("max_timeout_secs = {expected}"));
+    }
 }

@@ -11,6 +11,7 @@ use crate::text::quote;
 
 /// Where an early form of MCP Apps names a tool's app.
 const FLAT_APP_KEY: &str = "ui/resourceUri";
+const COMPOSING: [&str; 4] = ["$ref", "allOf", "anyOf", "oneOf"];
 
 /// A tool, prompt, resource or template.
 pub struct Entry {
@@ -20,8 +21,11 @@ pub struct Entry {
     definition: Json,
     for_older_clients: Option<Json>,
     portable_schema: OnceLock<Json>,
+    argument_names: OnceLock<Vec<String>>,
     /// A tool that says that it changes nothing.
     pub is_read_only: bool,
+    /// Otherwise the tool is for its app alone, and a model must not be offered it.
+    pub is_for_model: bool,
     /// The prefix of an upstream, if this is the tool that connects an account there. Whoever may
     /// use any tool under that prefix may use this one, and no rule applies to it.
     pub connects: Option<String>,
@@ -40,7 +44,9 @@ impl Entry {
             definition: Json::NULL,
             for_older_clients: None,
             portable_schema: OnceLock::new(),
+            argument_names: OnceLock::new(),
             is_read_only: false,
+            is_for_model: true,
             connects: None,
             mirrored: Vec::new(),
             app_uri: None,
@@ -60,6 +66,8 @@ impl Entry {
         }
         let hint = definition.at(&["annotations", "readOnlyHint"]);
         self.is_read_only = hint.is_some_and(|hint| hint.is_true());
+        let visibility = definition.at(&meta::VISIBILITY);
+        self.is_for_model = visibility.is_none_or(|it| meta::is_for_model(&it.to_value()));
         self.mirrored = MirroredArgument::of_tool(definition);
         let app = definition
             .at(&[meta::KEY, "ui", "resourceUri"])
@@ -74,6 +82,13 @@ impl Entry {
         let older = normalize::tool_for_older_clients(&definition);
         self.for_older_clients = older.map(|older| Json::from(older).detached());
         self.definition = Json::from(definition).detached();
+    }
+
+    /// Of a tool that is left out, only the rules need to know anything.
+    pub(super) fn keep_only_arguments(&mut self, definition: &Object) {
+        let schema = definition.get("inputSchema").cloned();
+        let definition = Object::default().with("inputSchema", schema.unwrap_or(Json::NULL));
+        self.definition = definition.into();
     }
 
     /// The names by which patterns know it.
@@ -102,10 +117,29 @@ impl Entry {
         self.portable_schema.get_or_init(rewrite)
     }
 
+    /// Whether a tool's schema has some of its arguments elsewhere than among its `properties`.
+    pub fn is_composed(&self) -> bool {
+        let schema = self.schema().into_object().unwrap_or_default();
+        COMPOSING.iter().any(|keyword| schema.has(keyword))
+    }
+
+    /// The arguments that a tool's schema names.
+    pub fn argument_names(&self) -> &[String] {
+        self.argument_names.get_or_init(|| {
+            let schema = if self.is_composed() {
+                self.portable_schema().clone()
+            } else {
+                self.schema()
+            };
+            let schema = schema.into_object().unwrap_or_default();
+            let properties = schema.object("properties").unwrap_or_default();
+            properties.iter().map(|(name, _)| name.into()).collect()
+        })
+    }
+
     /// Whether a tool's schema names this argument.
     pub fn has_argument(&self, name: &str) -> bool {
-        let schema = self.portable_schema().object();
-        schema.is_some_and(|schema| schema.at(&["properties", name]).is_some())
+        self.argument_names().iter().any(|own| own == name)
     }
 
     /// A tool's or resource's definition, with another URI for its app.

@@ -3,6 +3,7 @@
 //! Each source has its own indexed part, which is built again only when that source's lists change.
 
 mod entry;
+mod lists;
 mod naming;
 mod normalize;
 mod part;
@@ -11,16 +12,18 @@ mod schema;
 mod time_limit;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
 pub use entry::Entry;
+pub use lists::Lists;
 pub use naming::{APP_SCHEME, Naming, Reserved, prefix_of};
 use parking_lot::Mutex;
 pub use part::{Index, Part, clash};
 use time_limit::TimeLimits;
 
 use crate::secrets::Recipient;
-use crate::settings::Settings;
+use crate::settings::{Launch, Settings};
 use crate::sources::{BuiltIn, Declared, Files, Listing, Queues, RequestContext, Source, Upstream};
 use crate::tools::Registry;
 
@@ -28,6 +31,7 @@ use crate::tools::Registry;
 pub struct Catalog {
     /// Of two that offer one name, the earlier has it. Upstreams come last.
     pub mounts: Vec<Arc<Mount>>,
+    parts_made: Arc<AtomicU64>,
 }
 
 impl Catalog {
@@ -66,11 +70,28 @@ impl Catalog {
             let time_limits = TimeLimits::of_upstream(&name, upstream);
             let mut mount = Mount::new(running.source(&name), naming, time_limits);
             mount.upstream = Some(running);
+            mount.runs_here = matches!(upstream.launch, Some(Launch::Command { .. }));
+            mount.lists_differ_by_caller = upstream.lists_differ_by_caller();
             mounts.push(mount);
+        }
+        let parts_made = Arc::<AtomicU64>::default();
+        for mount in &mut mounts {
+            mount.parts_made = parts_made.clone();
         }
         Self {
             mounts: mounts.into_iter().map(Arc::new).collect(),
+            parts_made,
         }
+    }
+
+    /// A number that changes whenever a new list is taken from any source.
+    pub fn generation(&self) -> u64 {
+        self.parts_made.load(SeqCst)
+    }
+
+    /// What each source has listed so far.
+    pub fn lists(&self) -> Vec<Lists<'_>> {
+        self.mounts.iter().map(|mount| Lists::of(mount)).collect()
     }
 }
 
@@ -81,9 +102,14 @@ pub struct Mount {
     pub time_limits: TimeLimits,
     /// For the operator's view of the source, if it is an upstream.
     pub upstream: Option<Upstream>,
+    /// Whether its tools may see this machine's files, as a child does and a remote server does not.
+    pub runs_here: bool,
     is_declared: bool,
+    lists_differ_by_caller: bool,
     /// A part for each listing that the source still keeps.
     parts: Mutex<Vec<(Weak<Listing>, Arc<Part>)>>,
+    /// It counts for the whole catalog.
+    parts_made: Arc<AtomicU64>,
 }
 
 impl Mount {
@@ -93,14 +119,22 @@ impl Mount {
             naming,
             time_limits,
             upstream: None,
+            runs_here: true,
             is_declared: false,
+            lists_differ_by_caller: false,
             parts: Mutex::default(),
+            parts_made: Arc::default(),
         }
     }
 
     /// The name by which grants know the source.
     pub fn name(&self) -> &str {
         &self.naming.source
+    }
+
+    /// Its name, if it is an upstream.
+    pub fn upstream_name(&self) -> Option<&str> {
+        self.upstream.as_ref().map(|_| self.name())
     }
 
     /// Whether its calls go to another process or server.
@@ -129,6 +163,7 @@ impl Mount {
     pub fn direct(&self) -> Self {
         Self {
             upstream: self.upstream.clone(),
+            runs_here: self.runs_here,
             ..Self::new(
                 self.source.clone(),
                 Naming::direct(self.name()),
@@ -147,15 +182,12 @@ impl Mount {
         self.part_for(&self.source.list(context).await)
     }
 
-    /// The lists with tools that callers have been given, for as long as their sessions last.
-    pub fn listed_to_callers(&self) -> Vec<Arc<Part>> {
+    fn parts_in_use(&self) -> Vec<Arc<Part>> {
         let parts = self.parts.lock();
         let kept = parts
             .iter()
             .filter(|(listing, _)| listing.strong_count() > 0);
-        let kept = kept.map(|(_, part)| part.clone());
-        kept.filter(|part| part.tools.iter().next().is_some())
-            .collect()
+        kept.map(|(_, part)| part.clone()).collect()
     }
 
     fn part_for(&self, listing: &Arc<Listing>) -> Arc<Part> {
@@ -169,6 +201,7 @@ impl Mount {
         parts.retain(|(known, _)| known.strong_count() > 0);
         let part = Arc::new(Part::new(listing, &self.naming));
         parts.push((Arc::downgrade(listing), part.clone()));
+        self.parts_made.fetch_add(1, SeqCst);
         part
     }
 }

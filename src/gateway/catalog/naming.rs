@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::settings::{Override, Patterns, Settings, ToolName, Upstream, matches};
-use crate::tools::{self, UNCUT_LENGTH, portable_name};
+use crate::settings::{Override, Patterns, Settings, ToolName, Upstream, matches, may_match_under};
+use crate::tools::{UNCUT_LENGTH, portable_name};
 
 /// What a key's `resources` calls our own resources and prompts.
 const OUR_OWN: &str = "files";
@@ -83,7 +83,7 @@ impl Reserved {
         Self {
             prefixes: prefixes.collect(),
             uris: uris.collect(),
-            disabled: settings.tools.disabled.beyond(tools::NAMES),
+            disabled: settings.tools.disabled.without_star(),
         }
     }
 }
@@ -258,6 +258,14 @@ impl Naming {
         public_name.starts_with(self.stem())
             || self.renamed.contains_key(public_name)
             || self.connect_name.as_deref() == Some(public_name)
+    }
+
+    /// Whether a pattern could match one of the source's tools.
+    pub fn may_have(&self, pattern: &str) -> bool {
+        let fixed_start = pattern.split('*').next().unwrap_or_default();
+        let is_under_prefix =
+            may_match_under(pattern, self.stem()) && self.other_owner(fixed_start).is_none();
+        is_under_prefix || self.renamed().any(|name| name.fits(pattern))
     }
 
     /// The names of a tool of this public name, as far as they are known without the source's list.

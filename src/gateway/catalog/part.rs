@@ -1,6 +1,7 @@
 //! One source's lists under their public names, with an index.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, OnceLock};
 
 use rmcp::model::{Prompt, Resource, ResourceTemplate, Tool};
 use serde::de::DeserializeOwned;
@@ -139,6 +140,7 @@ pub struct Part {
     pub paged_scheme: Option<&'static str>,
     /// What `find_tools` needs of the tools. It is empty until that is used.
     pub search: PartIndex,
+    own_tool_names: OnceLock<Arc<HashSet<String>>>,
     /// The source's own URIs: those that it lists, and those of its tools' apps.
     own_uris: HashSet<String>,
     /// Its templates, with `*` for each variable.
@@ -160,6 +162,7 @@ impl Part {
             instructions: instructions.map(|text| mask_of(naming).apply(text).into()),
             paged_scheme: listing.paged_scheme,
             search: PartIndex::default(),
+            own_tool_names: OnceLock::new(),
             own_uris: HashSet::new(),
             uri_patterns: Vec::new(),
         };
@@ -197,6 +200,7 @@ impl Part {
             entry.names = Names::new(name.clone(), None);
             entry.connects = Some(naming.stem().into());
         } else if !naming.keeps(&entry.own_name, entry.name()) {
+            entry.keep_only_arguments(&definition);
             self.filtered_tools.push(entry);
             return Ok(());
         }
@@ -237,6 +241,20 @@ impl Part {
             definition,
             naming,
         )
+    }
+
+    /// The tools that are offered, and those that are left out.
+    pub fn every_tool(&self) -> impl Iterator<Item = &Entry> {
+        self.tools.iter().chain(&self.filtered_tools)
+    }
+
+    /// What the source itself calls those tools.
+    pub fn own_tool_names(&self) -> Arc<HashSet<String>> {
+        let names = || self.every_tool().map(|tool| tool.own_name.clone());
+        let names = self
+            .own_tool_names
+            .get_or_init(|| Arc::new(names().collect()));
+        names.clone()
     }
 
     /// Whether the source lists this URI of its own, or has a template for it.

@@ -61,8 +61,9 @@ pub async fn ask(
     }
 }
 
-/// Each argument is one line of JSON, so that no value can pose as a part of the question.
-fn question(tool: &str, arguments: &Object) -> String {
+/// Asks whether to allow a call. Each argument is one line of JSON, so that no value can pose as a
+/// part of the question.
+pub fn question(tool: &str, arguments: &Object) -> String {
     let mut text = format!("Allow this call of {tool}?");
     for (name, value) in arguments.iter() {
         let value = value.to_string();

@@ -4,31 +4,34 @@
 mod confirm;
 mod enforce;
 mod folder;
+mod links;
 mod show;
 
+use std::collections::BTreeSet;
+
+pub use confirm::question as confirmation;
 pub use show::show;
 
 use super::catalog::Entry;
 use super::exit;
 use super::journey::{Journey, Target};
+use crate::auth::Caller;
 use crate::protocol::Request;
 use crate::secrets::{MARKER, Mask, has_marker};
 use crate::settings::Rule;
 use crate::sources::{Failure, RequestContext};
 use crate::telemetry::{Outcome, metrics};
 
+/// Whether a rule holds for this tool and this caller.
+pub fn applies(rule: &Rule, tool: &Entry, caller: &Caller) -> bool {
+    tool.connects.is_none() && rule.tools.restricts(tool.name()) && caller.is_among(&rule.callers)
+}
+
 /// The rules for this tool and the journey's caller.
 pub fn matching<'a>(tool: &Entry, journey: &Journey<'a>) -> Vec<&'a Rule> {
     let caller = &journey.context.caller;
-    let rules = journey
-        .snapshot
-        .settings
-        .rules
-        .iter()
-        .filter(|_| tool.connects.is_none());
-    rules
-        .filter(|rule| rule.tools.restricts(tool.name()) && caller.is_among(&rule.callers))
-        .collect()
+    let rules = journey.snapshot.settings.rules.iter();
+    rules.filter(|rule| applies(rule, tool, caller)).collect()
 }
 
 /// The rules for a request. Only a call of a source's tool can have any.
@@ -37,6 +40,13 @@ pub fn of_target<'a>(target: &Target, journey: &Journey<'a>) -> Vec<&'a Rule> {
         Target::Tool(call) => matching(call.entry(), journey),
         Target::List(_) | Target::Own(_) | Target::FirstOf(_) => Vec::new(),
     }
+}
+
+/// The arguments that these rules set in the caller's place.
+pub fn pinned_names(rules: &[&Rule]) -> Vec<String> {
+    let pins = rules.iter().flat_map(|rule| rule.pins());
+    let names: BTreeSet<_> = pins.map(|(name, _)| name.to_owned()).collect();
+    names.into_iter().collect()
 }
 
 /// The mask for a call under these rules, whose tool is given the credentials that they pin.
@@ -73,6 +83,10 @@ pub async fn apply(
     let mut arguments = request.arguments();
     let enforced = enforce::all(rules, call, &mut arguments, &journey.context.caller);
     enforced.map_err(|(rule, why)| refuse(rule, "rule", why))?;
+    if call.route.mount.runs_here {
+        let followed = links::check(rules, &arguments, &journey.context.caller).await;
+        followed.map_err(|(rule, why)| refuse(rule, "rule", why))?;
+    }
     request.params.set("arguments", arguments.clone());
 
     let Some(rule) = rules.iter().find(|rule| rule.confirm) else {

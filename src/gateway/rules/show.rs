@@ -21,10 +21,7 @@ pub fn show(rules: &[&Rule], tool: &Entry, definition: &mut Object, caller: &Cal
     let bounds = rules.iter().flat_map(|rule| &rule.bounds);
     let bounds: Vec<_> = bounds.filter(|(name, _)| tool.has_argument(name)).collect();
     let mut schema = tool.schema().to_value();
-    let is_composed = ["$ref", "allOf", "anyOf", "oneOf"]
-        .iter()
-        .any(|word| schema.get(word).is_some());
-    if is_composed && !bounds.is_empty() {
+    if !bounds.is_empty() && tool.is_composed() {
         schema = tool.portable_schema().to_value();
     }
     let Some(root) = schema.as_object_mut() else {

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use super::{Card, cards};
 use crate::gateway::catalog::Part;
 use crate::limits::cpu::{self, Lane};
-use crate::limits::{Backoff, Holder};
+use crate::limits::{Backoff, Holder, task};
 use crate::llm::embeddings::{BATCH, Vector, embed};
 use crate::settings::Embeddings;
 
@@ -43,7 +43,7 @@ impl Embedder {
             let work =
                 self.clone()
                     .keep_trying(Arc::downgrade(part), server.into(), settings.clone());
-            tokio::spawn(work);
+            task::spawn(work);
         }
     }
 

@@ -138,7 +138,7 @@ pub(super) async fn find_tools(arguments: &Object, journey: &Journey<'_>) -> Res
         let place = places[index];
         let tool = offer.sources[place].part.tools.at(position);
         offer
-            .has(place, tool)
+            .may_find(place, tool)
             .then(|| offer.definition(place, tool))
     });
     Ok(Search::result(found.take(search.limit).collect(), ranking))

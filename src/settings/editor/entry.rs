@@ -246,6 +246,7 @@ impl Draft {
         let mut upstream: Upstream =
             lenient::read(settings.into()).map_err(|mistakes| mistakes.join("; "))?;
         upstream.tools = self.tools();
+        upstream.is_from_an_editor = true;
         Ok(upstream)
     }
 

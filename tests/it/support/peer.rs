@@ -68,6 +68,8 @@ pub struct Memory {
     pub sessions: Vec<String>,
     /// While set, a tool call over HTTP gets 503.
     pub is_busy: bool,
+    /// While set, it gets 401 and this error.
+    pub refusal: Option<Value>,
     /// While set, an unknown session gets 400 and an error, as from the TypeScript SDK's examples.
     pub forgets_with_400: bool,
     /// The streams for unprompted messages.
@@ -235,6 +237,11 @@ impl Peer {
 
     pub fn add_tool(&self, tool: Value) {
         self.memory.lock().tools.push(tool);
+        self.announce("tools/list_changed", json!({}));
+    }
+
+    pub fn remove_tool(&self, name: &str) {
+        self.memory.lock().tools.retain(|tool| tool["name"] != name);
         self.announce("tools/list_changed", json!({}));
     }
 
@@ -409,6 +416,10 @@ async fn over_http(
     let mut session = session.unwrap_or_default();
     if memory.is_busy && message["method"] == "tools/call" {
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
+    } else if let Some(error) = &memory.refusal
+        && message["method"] == "tools/call"
+    {
+        return http_error(401, &message["id"], error);
     } else if message["method"] == "initialize" {
         session = memory.headers.len().to_string();
         memory.sessions.push(session.clone());

@@ -1,0 +1,134 @@
+//! Holds the arguments that a rule names against those that its tools have.
+
+use std::collections::BTreeSet;
+
+use super::finding::{Concerned, Finding, Withheld};
+use super::written::{Pattern, Written};
+use super::{Cause, Report};
+use crate::gateway::catalog::{Entry, Lists};
+use crate::settings::{Bound, Rule};
+use crate::text::{nearest, quote};
+
+/// A sentence names this many tools or arguments, and counts the rest.
+const MAX_NAMED: usize = 10;
+
+/// Finds the arguments that the rule names and none of its tools has.
+pub fn review(rule: &Rule, written: &Written, all: &[Lists]) -> Vec<Finding> {
+    let tools = || all.iter().flat_map(|lists| covered(rule, lists));
+    let names = rule.bounds.iter().map(|(name, _)| name.as_str());
+    let unknown = names.filter(|name| !tools().any(|tool| tool.has_argument(name)));
+    let unknown: BTreeSet<_> = unknown.collect();
+    if unknown.is_empty() {
+        return Vec::new();
+    }
+    let with_tools = all.iter();
+    let with_tools = with_tools.filter(|lists| covered(rule, lists).next().is_some());
+    let upstreams: BTreeSet<_> = with_tools.map(|it| it.mount.upstream_name()).collect();
+    let is_proven = knows_all_its_tools(rule, written, all);
+    let concerned = Concerned::Callers(rule.callers.clone());
+
+    let mut findings = Vec::new();
+    for name in unknown {
+        let key = &rule.key;
+        let mut sentence = format!("{key}: none of its tools has an argument named {name:?}");
+        let mut withheld = Withheld::Nothing;
+        if is_proven {
+            sentence += &format!(", so they are withheld {}", concerned.in_words());
+            withheld = Withheld::CoveredBy(rule.tools.clone());
+        }
+        let real = tools().flat_map(Entry::argument_names).map(String::as_str);
+        if let Some(nearest) = nearest(name, real.collect::<BTreeSet<_>>()) {
+            sentence += &format!(". The nearest is {}", quote(nearest, 100));
+        }
+        findings.extend(upstreams.iter().map(|upstream| Finding {
+            key: key.clone(),
+            sentence: sentence.clone(),
+            concerned: concerned.clone(),
+            upstream: upstream.map(Into::into),
+            withheld: withheld.clone(),
+        }));
+    }
+    findings
+}
+
+/// A tool that the settings leave out counts, since it shows that a name is no slip.
+fn covered<'a>(rule: &'a Rule, lists: &'a Lists) -> impl Iterator<Item = &'a Entry> {
+    let tools = lists.every_tool();
+    tools.filter(|tool| tool.connects.is_none() && rule.tools.restricts(tool.name()))
+}
+
+/// Otherwise a tool that has the argument may be in a list that has not been seen.
+fn knows_all_its_tools(rule: &Rule, written: &Written, all: &[Lists]) -> bool {
+    let is_known = |text: &str| {
+        let pattern = Pattern::Public(text.into());
+        let mut tools = all.iter().flat_map(Lists::every_tool);
+        let names_a_listed_tool = !text.contains('*') && tools.any(|tool| tool.name().fits(text));
+        let may_be_unseen =
+            |lists: &Lists| !lists.are_conclusive() && pattern.may_match_in(&lists.mount.naming);
+        names_a_listed_tool || !(written.may_be_absent(&pattern) || all.iter().any(may_be_unseen))
+    };
+    rule.tools.starting_from_all().included().all(is_known)
+}
+
+/// Whether the rule keeps any argument inside a folder.
+pub fn has_under(rule: &Rule) -> bool {
+    under_names(rule).next().is_some()
+}
+
+fn under_names(rule: &Rule) -> impl Iterator<Item = &str> {
+    let bounds = rule.bounds.iter();
+    let under = bounds.filter(|(_, bound)| matches!(bound, Bound::Under(_)));
+    under.map(|(name, _)| name.as_str())
+}
+
+/// A tool that takes arguments, and none that `under` names, may take a path by another name.
+fn escapes(rule: &Rule, tool: &Entry) -> bool {
+    !tool.argument_names().is_empty() && !under_names(rule).any(|name| tool.has_argument(name))
+}
+
+/// Why a tool that a rule with `under` covers is withheld from the rule's callers.
+pub fn escapes_under(rule: &Rule, tool: &Entry) -> Option<Cause> {
+    escapes(rule, tool).then(|| Cause {
+        key: rule.key.clone(),
+        sentence: explain_escape(rule, &[tool]),
+    })
+}
+
+/// Tells the operator of one source's tools that are withheld in that way.
+pub fn report_escapes(rule: &Rule, lists: &Lists) -> Option<Report> {
+    if !has_under(rule) {
+        return None;
+    }
+    let mut seen = BTreeSet::new();
+    let tools = lists.tools().filter(|tool| {
+        rule.tools.restricts(tool.name()) && escapes(rule, tool) && seen.insert(&tool.names.public)
+    });
+    let tools: Vec<_> = tools.collect();
+    (!tools.is_empty()).then(|| Report {
+        upstream: lists.mount.upstream_name().map(Into::into),
+        sentence: explain_escape(rule, &tools),
+        withholds: true,
+    })
+}
+
+fn explain_escape(rule: &Rule, tools: &[&Entry]) -> String {
+    let with_arguments = |tool: &&Entry| {
+        let arguments = tool.argument_names().iter().map(|name| quote(name, 100));
+        format!("{}({})", tool.names.public, some_of(arguments))
+    };
+    let key = &rule.key;
+    let names = under_names(rule).collect::<Vec<_>>().join(", ");
+    let tools = some_of(tools.iter().map(with_arguments));
+    format!(
+        "{key}: under names only {names}, so it cannot bound {tools}. Such a tool is withheld \
+         from the rule's callers until under names one of its arguments, or the rule leaves it \
+         out with !"
+    )
+}
+
+fn some_of(items: impl ExactSizeIterator<Item = String>) -> String {
+    let left = items.len().saturating_sub(MAX_NAMED);
+    let more = (left > 0).then(|| format!("and {left} more"));
+    let named: Vec<_> = items.take(MAX_NAMED).chain(more).collect();
+    named.join(", ")
+}

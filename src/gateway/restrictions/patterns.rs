@@ -1,0 +1,129 @@
+//! Holds the restrictions' patterns against what the upstreams have listed.
+
+use std::collections::BTreeMap;
+
+use super::finding::{Finding, KnownNames, Withheld};
+use super::written::{Pattern, Place, Written};
+use crate::gateway::catalog::{Lists, Part};
+use crate::text::{nearest, quote};
+
+/// For each pattern and upstream, the tools of the last lists in which the pattern matched.
+#[derive(Default)]
+pub struct History(BTreeMap<Pattern, BTreeMap<String, KnownNames>>);
+
+impl History {
+    /// What is known of the patterns that are still written after a reload.
+    pub fn kept_for(&self, written: &Written) -> Self {
+        let mut kept = self.0.clone();
+        kept.retain(|pattern, _| written.places.contains_key(pattern));
+        Self(kept)
+    }
+}
+
+/// A pattern's miss in one upstream, wherever the pattern is written.
+struct Miss<'a> {
+    upstream: &'a str,
+    nearest: Option<&'a str>,
+    withheld: Withheld,
+}
+
+/// Finds the patterns that miss, and notes in the history those that match.
+pub fn review(written: &Written, all: &[Lists], history: &mut History) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    for (pattern, places) in &written.places {
+        let matched = history.0.entry(pattern.clone()).or_default();
+        for miss in misses(pattern, written, all, matched) {
+            findings.extend(places.iter().map(|place| miss.at(place)));
+        }
+    }
+    findings
+}
+
+fn misses<'a>(
+    pattern: &Pattern,
+    written: &Written,
+    all: &'a [Lists],
+    matched: &mut BTreeMap<String, KnownNames>,
+) -> Vec<Miss<'a>> {
+    let (upstreams, our_own): (Vec<_>, Vec<_>) =
+        all.iter().partition(|lists| lists.mount.upstream.is_some());
+    let mut candidates = upstreams;
+    candidates.retain(|lists| pattern.may_match_in(&lists.mount.naming));
+    matched.retain(|name, _| candidates.iter().any(|lists| lists.mount.name() == name));
+
+    let lost = candidates.iter();
+    let lost = lost.filter_map(|lists| lost_match(pattern, lists, matched));
+    let lost: Vec<_> = lost.collect();
+    let is_ours = matches!(pattern, Pattern::Public(_))
+        && our_own.iter().any(|lists| {
+            let mut parts = lists.parts.iter();
+            parts.any(|part| matches_in(pattern, part, lists))
+        });
+    let is_proven =
+        !written.may_be_absent(pattern) && candidates.iter().all(|lists| lists.are_conclusive());
+    if is_ours || !matched.is_empty() || !is_proven {
+        return lost;
+    }
+    let never_matched = |lists: &'a Lists| Miss::new(pattern, lists, Withheld::All);
+    candidates.into_iter().map(never_matched).collect()
+}
+
+/// Notes where the pattern matches now. It has a miss if it once matched, and some list has since
+/// come in which it does not, and which has new tools. One of those may be its tool, renamed.
+fn lost_match<'a>(
+    pattern: &Pattern,
+    lists: &'a Lists,
+    matched: &mut BTreeMap<String, KnownNames>,
+) -> Option<Miss<'a>> {
+    let parts = lists.parts.iter();
+    let (hits, others): (Vec<_>, Vec<_>) = parts.partition(|part| matches_in(pattern, part, lists));
+    let upstream = lists.mount.name();
+    if !hits.is_empty() {
+        let known = hits.iter().map(|part| part.own_tool_names());
+        matched.insert(upstream.into(), known.collect());
+    }
+    let new_ones = Withheld::AllBut(matched.get(upstream)?.clone());
+    let mut tools = others.iter().flat_map(|part| part.tools.iter());
+    let is_lost = lists.are_conclusive() && tools.any(|tool| new_ones.includes(tool));
+    is_lost.then(|| Miss::new(pattern, lists, new_ones))
+}
+
+fn matches_in(pattern: &Pattern, part: &Part, lists: &Lists) -> bool {
+    let mut tools = part.every_tool();
+    tools.any(|tool| pattern.matches(tool, &lists.mount.naming))
+}
+
+impl<'a> Miss<'a> {
+    fn new(pattern: &Pattern, lists: &'a Lists, withheld: Withheld) -> Self {
+        let suspects = lists.every_tool().filter(|tool| withheld.includes(tool));
+        let names = suspects.map(|tool| pattern.name_of(tool));
+        Self {
+            upstream: lists.mount.name(),
+            nearest: nearest(pattern.text(), names),
+            withheld,
+        }
+    }
+
+    fn at(&self, place: &Place) -> Finding {
+        let complaint = place.complaint();
+        let upstream = self.upstream;
+        let whom = place.concerned.in_words();
+        let mut sentence = match self.withheld {
+            Withheld::AllBut(_) => format!(
+                "{complaint} any more, so the tools that upstream {upstream} has gained since are \
+                 withheld {whom}"
+            ),
+            _ => format!("{complaint}, so the tools of upstream {upstream} are withheld {whom}"),
+        };
+        if let Some(nearest) = self.nearest {
+            sentence += &format!(". The nearest is {}", quote(nearest, 100));
+        }
+        Finding {
+            key: place.key.clone(),
+            sentence,
+            concerned: place.concerned.clone(),
+            upstream: Some(upstream.into()),
+            withheld: self.withheld.clone(),
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Finds the access that the settings on disk take away, even if they have a mistake elsewhere.
+//!
+//! Whoever removes a key and reloads wants that key gone. A slip in another table must not keep it
+//! working.
+
+use std::fmt;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{Key, OAuth, Scope, Secret, Settings, Sources, Variables, expand, lenient};
+
+/// A grant that is in force, and that the settings on disk remove, narrow or give another token.
+pub enum Withdrawn {
+    /// By its name, which is `default` for `ACCESS_TOKEN`.
+    Key(String),
+    /// An OAuth scope or group, by its table.
+    Scope(String),
+}
+
+impl fmt::Display for Withdrawn {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Key(name) => write!(formatter, "key:{name}"),
+            Self::Scope(table) => formatter.write_str(table),
+        }
+    }
+}
+
+impl Sources {
+    /// Files that cannot be parsed say nothing of anybody. In those that can, a grant whose own
+    /// table has a mistake counts as changed.
+    pub fn withdrawn(&self, running: &Settings) -> Vec<Withdrawn> {
+        let Ok(written) = self.read_unexpanded() else {
+            return Vec::new();
+        };
+        let on_disk = OnDisk {
+            tree: &written.tree,
+            variables: &written.variables,
+        };
+        let mut withdrawn = Vec::new();
+        if let Some(token) = running.auth.access_token.get() {
+            let now: Option<Secret> = on_disk.read(&["auth", "access_token"]);
+            if now.as_ref().and_then(Secret::get) != Some(token) {
+                withdrawn.push(Withdrawn::Key("default".into()));
+            }
+        }
+        for (name, key) in &running.keys {
+            let now: Option<Key> = on_disk.read(&["keys", name]);
+            if !now.is_some_and(|now| keeps_key(&now, key)) {
+                withdrawn.push(Withdrawn::Key(name.clone()));
+            }
+        }
+        let scopes = running.oauth.iter().flat_map(|it| on_disk.lost_scopes(it));
+        withdrawn.extend(scopes);
+        withdrawn
+    }
+}
+
+struct OnDisk<'a> {
+    tree: &'a Value,
+    variables: &'a Variables,
+}
+
+impl OnDisk<'_> {
+    /// Reads one setting, whatever is wrong with the others.
+    fn read<T: DeserializeOwned>(&self, path: &[&str]) -> Option<T> {
+        let written = path.iter().try_fold(self.tree, |tree, key| tree.get(key))?;
+        let mut alone = json!({ "setting": written });
+        expand::expand_tree(&mut alone, self.variables).ok()?;
+        lenient::read(alone["setting"].take()).ok()
+    }
+
+    fn lost_scopes(&self, running: &OAuth) -> Vec<Withdrawn> {
+        let issuer: Option<String> = self.read(&["oauth", "issuer"]);
+        let is_same_issuer = issuer.as_ref() == Some(&running.issuer);
+        let mut lost = Vec::new();
+        for (table, scopes) in [("scopes", &running.scopes), ("groups", &running.groups)] {
+            for (name, scope) in scopes {
+                let now: Option<Scope> = self.read(&["oauth", table, name]);
+                if !is_same_issuer || !now.is_some_and(|now| keeps_rights(&now, scope)) {
+                    lost.push(Withdrawn::Scope(format!("oauth.{table}.{name}")));
+                }
+            }
+        }
+        lost
+    }
+}
+
+/// A key that only gains rights may go on as it was, since that gives it nothing unwanted.
+fn keeps_key(now: &Key, before: &Key) -> bool {
+    let lasts_as_long = match (&now.expires, &before.expires) {
+        (None, _) => true,
+        (Some(_), None) => false,
+        (Some(now), Some(before)) => now.at >= before.at,
+    };
+    now.hash() == before.hash() && lasts_as_long && keeps_rights(&now.scope(""), &before.scope(""))
+}
+
+fn keeps_rights(now: &Scope, before: &Scope) -> bool {
+    now.tools.grants_all_of(&before.tools)
+        && now.resources.grants_all_of(&before.resources)
+        && (now.admin || !before.admin)
+        && (before.read_only || !now.read_only)
+        && now.vars.0 == before.vars.0
+}
