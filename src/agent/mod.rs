@@ -1,17 +1,20 @@
 //! Runs the loop between a model and a server's tools.
 
 mod calls;
+mod consent;
 mod history;
 mod model;
 mod source;
 mod tools;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+pub use consent::{Consent, Question, Reply, User};
 use model::Model;
 use serde::Serialize;
 use serde_json::{Value, json};
-pub use source::{ACTING_AS_A_KEY, ToolSource, result_text};
+pub use source::{ACTING_AS_A_KEY, Listener, ToolSource, result_text};
 use tools::OfferedTools;
 
 use crate::llm;
@@ -89,11 +92,12 @@ impl Agent {
     pub async fn turn(
         &self,
         source: &ToolSource,
+        consent: &Arc<Consent>,
         conversation: &mut Vec<Value>,
         prompt: &str,
         show: Show<'_>,
     ) -> Result<Answer, String> {
-        let tools = OfferedTools::new(source.tools().await?);
+        let tools = OfferedTools::new(source.tools().await?, consent.clone());
         let mut messages = conversation.clone();
         history::begin_turn(&mut messages, prompt);
         let mut has_trimmed = false;

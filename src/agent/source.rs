@@ -11,13 +11,16 @@ use serde_json::{Value, json};
 use crate::auth::Caller;
 use crate::client::{self, Cause, Client};
 use crate::gateway::Gateway;
+use crate::limits::Deadline;
 use crate::protocol::shape::RESULT_TYPE;
-use crate::protocol::{Downstream, Json, Object, Request, Silent, meta, method};
+use crate::protocol::{Capabilities, Downstream, Era, Json, Object, Request, Silent, meta, method};
 use crate::sources::RequestContext;
 use crate::telemetry::{Outcome, Record};
 
 /// The audit names this client when the operator has called with `--as`.
 pub const ACTING_AS_A_KEY: &str = "toolgate --as";
+/// The questions of one call may take this long together.
+const LONGEST_QUESTIONS: Duration = Duration::from_secs(1800);
 
 /// The tools of a command or of the agent.
 pub enum ToolSource {
@@ -35,6 +38,13 @@ pub enum ToolSource {
     },
 }
 
+/// Who hears from a call while it runs.
+pub enum Listener {
+    None,
+    Progress(Arc<dyn Downstream>),
+    Questions(Arc<dyn Downstream>),
+}
+
 async fn within<T>(
     limit: Duration,
     work: impl Future<Output = Result<T, client::Error>>,
@@ -42,10 +52,51 @@ async fn within<T>(
     let outcome = tokio::time::timeout(limit, work)
         .await
         .unwrap_or(Err(client::Error::Timeout(limit)));
-    outcome.map_err(|error| match error {
+    outcome.map_err(describe)
+}
+
+fn describe(error: client::Error) -> String {
+    match error {
         client::Error::Rpc(_) => error.to_string(),
         _ => format!("The server failed: {error}"),
-    })
+    }
+}
+
+/// The time that the user takes over a question does not count against `timeout`.
+async fn call_server(
+    client: &Client,
+    mut call: Request,
+    listener: Listener,
+    timeout: Duration,
+) -> Result<Value, String> {
+    let mut longest = timeout;
+    if let Listener::Questions(_) = listener {
+        longest += LONGEST_QUESTIONS;
+        if client.era() == Era::Modern {
+            let capabilities = Json::of(&Capabilities::of_the_agent());
+            call.params
+                .set_within(meta::KEY, meta::CAPABILITIES, capabilities);
+        }
+    }
+    let cause = Cause {
+        deadline: Deadline::new(timeout, longest),
+        ..Cause::local(listener.into_downstream(), timeout)
+    };
+    let headers = HeaderMap::new();
+    let result = tokio::select! {
+        result = client.call(call, &cause, &headers) => result,
+        _ = cause.deadline.expired() => Err(client::Error::Timeout(timeout)),
+    };
+    Ok(result.map_err(describe)?.to_value())
+}
+
+impl Listener {
+    fn into_downstream(self) -> Arc<dyn Downstream> {
+        match self {
+            Self::None => Arc::new(Silent),
+            Self::Progress(downstream) | Self::Questions(downstream) => downstream,
+        }
+    }
 }
 
 impl ToolSource {
@@ -66,29 +117,22 @@ impl ToolSource {
         Ok(tools.iter().map(Json::to_value).collect())
     }
 
-    /// Calls a tool, and tells `progress` how far it has come. A tool's own error is an `Ok` with
-    /// `isError`.
+    /// Calls a tool. A tool's own error is an `Ok` with `isError`.
     pub async fn call(
         &self,
         name: &str,
         arguments: JsonObject,
-        progress: Option<Arc<dyn Downstream>>,
+        listener: Listener,
     ) -> Result<Value, String> {
         let mut params = Object::default()
             .with("name", name)
             .with("arguments", Json::of(&arguments));
-        if progress.is_some() {
+        if let Listener::Progress(_) = listener {
             params.set_within(meta::KEY, meta::PROGRESS_TOKEN, json!(1));
         }
         let call = Request::new(method::CALL_TOOL, params);
-        let downstream = progress.unwrap_or_else(|| Arc::new(Silent));
         match self {
-            Self::Server { client, timeout } => {
-                let cause = Cause::local(downstream, *timeout);
-                let headers = HeaderMap::new();
-                let result = within(*timeout, client.call(call, &cause, &headers)).await?;
-                Ok(result.to_value())
-            }
+            Self::Server { client, timeout } => call_server(client, call, listener, *timeout).await,
             Self::Gateway {
                 gateway,
                 caller,
@@ -112,6 +156,7 @@ impl ToolSource {
                     gateway.note_refusal(&call, caller, &record, outcome).await;
                     return Err(exceeded.message);
                 }
+                let downstream = listener.into_downstream();
                 let context =
                     RequestContext::local(caller.clone(), downstream, &gateway.result_memory);
                 let mut result = gateway

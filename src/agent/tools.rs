@@ -1,13 +1,16 @@
 //! The tools that a model is told of. Past the number that it can take, it searches for them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rmcp::model::JsonObject;
 use serde_json::{Value, json};
 
-use super::ToolSource;
+use super::{Consent, Listener, ToolSource};
 use crate::gateway::search::{self, CALL_TOOL, Card, FIND_TOOLS, Search, WordIndex};
-use crate::protocol::{Json, Object};
+use crate::protocol::{Json, Object, meta};
+use crate::text::excerpt;
 use crate::tools::portable_name;
 
 /// OpenAI refuses a request with more.
@@ -22,12 +25,18 @@ pub struct OfferedTools {
     index: Option<WordIndex>,
     /// These are in the form that a model server takes.
     pub definitions: Vec<Value>,
+    consent: Arc<Consent>,
+    /// The tools that the source's own `find_tools` has shown to change nothing.
+    found_read_only: Mutex<HashSet<String>>,
 }
 
 impl OfferedTools {
-    /// Offers these definitions.
-    pub fn new(mut tools: Vec<Value>) -> Self {
-        tools.retain(|tool| tool["name"].is_string());
+    /// Offers those of these definitions that are meant for a model.
+    pub fn new(mut tools: Vec<Value>, consent: Arc<Consent>) -> Self {
+        tools.retain(|tool| {
+            let visibility = meta::VISIBILITY.iter().fold(tool, |outer, key| &outer[key]);
+            tool["name"].is_string() && meta::is_for_model(visibility)
+        });
         let names: Vec<_> = tools
             .iter()
             .map(|tool| portable_name(own_name(tool)))
@@ -48,6 +57,8 @@ impl OfferedTools {
             names,
             index,
             definitions,
+            consent,
+            found_read_only: Mutex::default(),
         }
     }
 
@@ -72,17 +83,43 @@ impl OfferedTools {
             }
         }
         match self.names.iter().position(|known| *known == name) {
-            Some(position) => {
-                source
-                    .call(own_name(&self.tools[position]), arguments, None)
-                    .await
-            }
+            Some(position) => self.run(source, &self.tools[position], arguments).await,
             None if self.index.is_some() => Err(search::unknown_tool(&name, &self.names)),
             None => Err(format!(
                 "Unknown tool: {name}. The tools are: {}",
                 self.names.join(", ")
             )),
         }
+    }
+
+    async fn run(
+        &self,
+        source: &ToolSource,
+        tool: &Value,
+        arguments: JsonObject,
+    ) -> Result<Value, String> {
+        let name = own_name(tool);
+        let given = Json::of(&arguments).into_object().unwrap_or_default();
+        // The user agrees to the tool that runs, and not to the `call_tool` that carries it.
+        let (real_name, real_arguments) = match name {
+            CALL_TOOL if let Ok(carried) = search::read_call(&given) => carried,
+            _ => (name.into(), given),
+        };
+        let is_harmless = is_read_only(tool)
+            || (name == CALL_TOOL && self.found_read_only.lock().contains(&real_name));
+        let shown_name = excerpt(&real_name, 128);
+        let deciding = self
+            .consent
+            .decide(&shown_name, &real_arguments, is_harmless);
+        let listener = deciding.await?.map_or(Listener::None, Listener::Questions);
+        let result = source.call(name, arguments, listener).await?;
+        if name == FIND_TOOLS {
+            let found = result["structuredContent"]["tools"].as_array();
+            let harmless = found.into_iter().flatten().filter(|it| is_read_only(it));
+            let names = harmless.map(|tool| own_name(tool).to_owned());
+            self.found_read_only.lock().extend(names);
+        }
+        Ok(result)
     }
 
     fn find(&self, index: &WordIndex, arguments: &Object) -> Result<Value, String> {
@@ -93,6 +130,10 @@ impl OfferedTools {
             .map(|(_, position)| Json::of(&self.tools[position]));
         Ok(Search::result(found.collect(), "words").to_value())
     }
+}
+
+fn is_read_only(tool: &Value) -> bool {
+    tool["annotations"]["readOnlyHint"] == true
 }
 
 fn own_name(tool: &Value) -> &str {

@@ -13,7 +13,7 @@ use super::arguments::read_arguments;
 use super::connect;
 use super::setup::{Setup, usage};
 use super::terminal::{clean, note, print, print_json};
-use crate::agent::{ToolSource, result_text};
+use crate::agent::{Listener, ToolSource, result_text};
 use crate::protocol::{Downstream, Request, method};
 use crate::settings::is_plain_name;
 use crate::text::excerpt;
@@ -73,7 +73,11 @@ async fn call_with_spinner(
 ) -> Result<Value, String> {
     let spinner = ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden());
     let terminal = ProgressDrawTarget::stderr();
-    let progress = (!terminal.is_hidden()).then(|| Arc::new(Spinner(spinner.clone())) as _);
+    let listener = if terminal.is_hidden() {
+        Listener::None
+    } else {
+        Listener::Progress(Arc::new(Spinner(spinner.clone())))
+    };
     let spin = async {
         tokio::time::sleep(SPINNER_DELAY).await;
         spinner.set_style(indicatif::ProgressStyle::default_spinner());
@@ -82,7 +86,7 @@ async fn call_with_spinner(
         std::future::pending().await
     };
     let result = tokio::select! {
-        result = source.call(tool, arguments, progress) => result,
+        result = source.call(tool, arguments, listener) => result,
         never = spin => never,
     };
     spinner.finish_and_clear();

@@ -2,18 +2,20 @@
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Error, Result};
-use rustyline::config::Behavior;
-use rustyline::error::ReadlineError;
-use rustyline::{Config, DefaultEditor};
+use serde_json::Value;
 use tokio::signal::ctrl_c;
 
 use super::connect;
+use super::keyboard::Keyboard;
 use super::setup::{Setup, usage};
 use super::signals::INTERRUPTED;
 use super::terminal::{note, print};
-use crate::agent::{Agent, Answer, Step, ToolSource};
+use crate::agent::{Agent, Answer, Consent, Step, ToolSource};
+use crate::limits::task;
+use crate::protocol::Capabilities;
 use crate::text::excerpt;
 
 /// The arguments of `toolgate chat`.
@@ -24,29 +26,99 @@ pub struct Args {
     /// The model [default: OPENAI_MODEL]
     #[arg(long)]
     model: Option<String>,
+    /// Run the tools that may change something without asking
+    #[arg(long, short)]
+    yes: bool,
     #[command(flatten)]
     server: connect::Args,
+}
+
+/// What every turn of a conversation needs.
+struct Chat {
+    agent: Agent,
+    source: ToolSource,
+    consent: Arc<Consent>,
 }
 
 /// Answers the prompt, or holds a conversation if there is none.
 pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
     let agent = Agent::new(&setup.settings, args.model.as_deref()).map_err(usage)?;
+    let is_typed = std::io::stdin().is_terminal();
+    let keyboard = is_typed.then(Keyboard::open).transpose()?;
+    // A question goes to stderr, and must be seen to be answered.
+    let user = keyboard.clone().filter(|_| std::io::stderr().is_terminal());
+    let capabilities = user.as_ref().map(|_| Capabilities::of_the_agent());
     let source = tokio::select! {
-        source = args.server.open(&setup) => source?,
+        source = args.server.open_declaring(capabilities.unwrap_or_default(), &setup) => source?,
         _ = ctrl_c() => return Ok(INTERRUPTED.into()),
     };
-    let outcome = if args.prompt.is_empty() {
-        converse(&agent, &source).await
-    } else {
-        answer_once(&agent, &source, &args.prompt.join(" ")).await
+    let mut consent = Consent::new(user.map(|user| Arc::new(user) as _));
+    if args.yes {
+        consent.allow_every_tool();
+    }
+    let chat = Chat {
+        agent,
+        source,
+        consent: Arc::new(consent),
     };
-    source.close().await;
+    let outcome = if args.prompt.is_empty() {
+        chat.converse(keyboard).await
+    } else {
+        chat.answer_once(&args.prompt.join(" ")).await
+    };
+    chat.source.close().await;
     outcome.map(|()| ExitCode::SUCCESS)
 }
 
-async fn answer_once(agent: &Agent, source: &ToolSource, prompt: &str) -> Result<()> {
-    let answer = agent.turn(source, &mut Vec::new(), prompt, &show).await;
-    print_answer(answer.map_err(Error::msg)?)
+impl Chat {
+    async fn turn(&self, conversation: &mut Vec<Value>, prompt: &str) -> Result<Answer, String> {
+        self.agent
+            .turn(&self.source, &self.consent, conversation, prompt, &show)
+            .await
+    }
+
+    async fn answer_once(&self, prompt: &str) -> Result<()> {
+        let answer = self.turn(&mut Vec::new(), prompt).await;
+        print_answer(answer.map_err(Error::msg)?)
+    }
+
+    async fn converse(&self, keyboard: Option<Keyboard>) -> Result<()> {
+        if keyboard.is_some() {
+            note(format_args!(
+                "Talking to {}. Ctrl-C stops a turn, and quit ends the conversation.",
+                self.agent.model.name
+            ));
+        }
+        let mut conversation = Vec::new();
+        while let Some(line) = read_prompt(keyboard.as_ref()).await? {
+            match line.trim_start_matches('\u{feff}').trim() {
+                "" => {}
+                word if word.eq_ignore_ascii_case("quit") || word.eq_ignore_ascii_case("exit") => {
+                    break;
+                }
+                prompt => tokio::select! {
+                    answer = self.turn(&mut conversation, prompt) => match answer {
+                        Ok(answer) => print_answer(answer)?,
+                        Err(why) => note(why),
+                    },
+                    _ = ctrl_c() => note("Stopped."),
+                },
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `None` at the end of the input.
+async fn read_prompt(keyboard: Option<&Keyboard>) -> Result<Option<String>> {
+    if let Some(keyboard) = keyboard {
+        return keyboard.read_prompt().await;
+    }
+    let reading = task::off_thread(|| std::io::stdin().lines().next().transpose());
+    tokio::select! {
+        line = reading => Ok(line?),
+        _ = ctrl_c() => Ok(None),
+    }
 }
 
 fn print_answer(answer: Answer) -> Result<()> {
@@ -76,59 +148,5 @@ fn show(step: Step) {
         )),
         Step::Result { .. } => {}
         Step::Note { text } | Step::Text { text } => note(text),
-    }
-}
-
-async fn converse(agent: &Agent, source: &ToolSource) -> Result<()> {
-    let mut editor = None;
-    if std::io::stdin().is_terminal() {
-        // The prompt goes to the terminal itself, so stdout holds only answers.
-        let config = Config::builder()
-            .behavior(Behavior::PreferTerm)
-            .auto_add_history(true)
-            .build();
-        editor = Some(DefaultEditor::with_config(config)?);
-        note(format_args!(
-            "Talking to {}. Ctrl-C stops a turn, and quit ends the conversation.",
-            agent.model.name
-        ));
-    }
-    let mut conversation = Vec::new();
-    loop {
-        let is_typed = editor.is_some();
-        // The editor moves to a thread that may block, and comes back with the line.
-        let reading = tokio::task::spawn_blocking(move || (read_line(editor.as_mut()), editor));
-        let (line, returned_editor) = tokio::select! {
-            read = reading => read?,
-            _ = ctrl_c(), if !is_typed => return Ok(()),
-        };
-        editor = returned_editor;
-        let Some(line) = line? else { return Ok(()) };
-        match line.trim_start_matches('\u{feff}').trim() {
-            "" => {}
-            word if word.eq_ignore_ascii_case("quit") || word.eq_ignore_ascii_case("exit") => {
-                return Ok(());
-            }
-            prompt => tokio::select! {
-                answer = agent.turn(source, &mut conversation, prompt, &show) => match answer {
-                    Ok(answer) => print_answer(answer)?,
-                    Err(why) => note(why),
-                },
-                _ = ctrl_c() => note("Stopped."),
-            },
-        }
-    }
-}
-
-/// `None` at the end of the input.
-fn read_line(editor: Option<&mut DefaultEditor>) -> Result<Option<String>> {
-    let Some(editor) = editor else {
-        return Ok(std::io::stdin().lines().next().transpose()?);
-    };
-    match editor.readline("> ") {
-        Ok(line) => Ok(Some(line)),
-        Err(ReadlineError::Interrupted) => Ok(Some(String::new())),
-        Err(ReadlineError::Eof) => Ok(None),
-        Err(error) => Err(error.into()),
     }
 }

@@ -10,6 +10,7 @@ use crate::agent::ToolSource;
 use crate::auth::{Caller, Keys};
 use crate::client::{Client, Error, Options, Program, Remote, Target};
 use crate::gateway::Gateway;
+use crate::protocol::Capabilities;
 use crate::settings::{Endpoint, UrlTransport, secs};
 
 const OUR_TOKENS: [&str; 4] = [
@@ -55,6 +56,15 @@ pub(super) fn remote(url: &str, token: Option<&String>, setup: &Setup) -> Result
 impl Args {
     /// Connects to the server that the flags name, or starts a gateway in this process.
     pub(super) async fn open(&self, setup: &Setup) -> Result<ToolSource> {
+        self.open_declaring(Capabilities::default(), setup).await
+    }
+
+    /// Does the same, and tells another server what this client can do.
+    pub(super) async fn open_declaring(
+        &self,
+        capabilities: Capabilities,
+        setup: &Setup,
+    ) -> Result<ToolSource> {
         if self.token.is_some() && self.url.is_none() {
             note("Warning: --token has no effect without --url");
         }
@@ -81,7 +91,10 @@ impl Args {
             }
         };
         let timeout = secs(self.timeout);
-        let options = Options::plain(setup.settings.server.max_result_bytes);
+        let options = Options {
+            capabilities,
+            ..Options::plain(setup.settings.server.max_result_bytes)
+        };
         let client = Client::connect(&target, &options, timeout.min(CONNECT_TIMEOUT))
             .await
             .map_err(|error| explain(&error, &target))?;

@@ -22,6 +22,7 @@ use super::terminal::{note, print};
 use crate::auth::Returned;
 use crate::auth::accounts::{Attempt, Keyring, Keyrings};
 use crate::gateway::Gateway;
+use crate::limits::task;
 use crate::settings::{OAuthGrant, Settings, is_loopback};
 use crate::sources::Phase;
 
@@ -197,7 +198,7 @@ async fn from_browser(listener: &TcpListener, state: &str) -> Result<Returned> {
         };
         let found = found.clone();
         let state = state.to_owned();
-        tokio::spawn(async move {
+        task::spawn(async move {
             let seen = parking_lot::Mutex::new(None);
             let respond = async |request: Request<Incoming>| {
                 let url = Url::parse(&format!("http://localhost{}", request.uri()));

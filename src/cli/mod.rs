@@ -3,6 +3,7 @@
 
 mod arguments;
 mod audit;
+mod backup;
 mod call;
 mod chat;
 mod check;
@@ -11,6 +12,7 @@ mod describe;
 mod doctor;
 mod health;
 mod key;
+mod keyboard;
 mod login;
 mod reload;
 mod running;
@@ -30,6 +32,7 @@ use setup::{Listen, Setup, usage};
 use signals::{CtrlC, until_signal};
 use tracing::Level;
 
+use crate::gateway::check_restrictions;
 use crate::secrets::scrub;
 use crate::settings::{Settings, SettingsError, Sources, Transport, Variables};
 use crate::telemetry;
@@ -74,6 +77,8 @@ enum Command {
     Logout(login::Name),
     /// Print the records of who did what, oldest first
     Audit(audit::Args),
+    /// Copy the store, also while the server runs
+    Backup(backup::Args),
     /// List a server's tools
     Tools(tools::Args),
     /// Call a tool
@@ -93,6 +98,7 @@ impl Cli {
     pub fn run(self) -> ExitCode {
         let outcome = self.dispatch();
         crate::audit::flush();
+        crate::store::checkpoint_all();
         telemetry::flush();
         outcome.unwrap_or_else(|error| {
             terminal::note(scrub(&format!("{error:#}")));
@@ -135,6 +141,7 @@ impl Cli {
             });
         }
         let (settings, variables) = sources.load()?;
+        check_restrictions(&settings)?;
         Ok(Setup {
             settings,
             variables,
@@ -219,10 +226,11 @@ impl Command {
             Self::Health(_) => health::run(setup.sources.locate()?).await,
             Self::Reload(args) => reload::run(setup.sources.locate()?, args).await,
             Self::Check(args) => until_signal(CtrlC::Ends, check::run(setup, args)).await,
-            Self::Key(args) => key::run(&args),
+            Self::Key(args) => key::run(&setup.sources, &args),
             Self::Login(args) => until_signal(CtrlC::Ends, login::login(setup, args)).await,
             Self::Logout(name) => until_signal(CtrlC::Ends, login::logout(setup, name)).await,
             Self::Audit(args) => until_signal(CtrlC::Ends, audit::run(setup, args)).await,
+            Self::Backup(args) => until_signal(CtrlC::Ends, backup::run(setup, args)).await,
             Self::Tools(args) => until_signal(CtrlC::Ends, tools::run(setup, args)).await,
             Self::Call(args) => until_signal(CtrlC::Ends, call::run(setup, args)).await,
             Self::Chat(args) => {

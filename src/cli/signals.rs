@@ -7,6 +7,8 @@ use anyhow::Result;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use crate::limits::task;
+
 /// The shell's status for a command that Ctrl-C ended.
 pub const INTERRUPTED: u8 = 130;
 /// This is long enough for a cancellation to be sent.
@@ -55,7 +57,7 @@ impl StopSignals {
         let mut interrupt = signal(SignalKind::interrupt())?;
         let signals = Self::default();
         let stop = signals.clone();
-        tokio::spawn(async move {
+        task::spawn(async move {
             tokio::select! {
                 _ = terminate.recv() => {}
                 _ = interrupt.recv() => {}

@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::child::Child;
-use super::inbox::{Receiver, TakesNoQuestions};
+use super::inbox::{AsksTheCaller, Receiver};
 use super::legacy::Legacy;
 use super::link::Link;
 use super::streamable::Streamable;
 use super::{Client, Error, Inbox, Program, Remote, SizeLimit};
-use crate::limits::ResultMemory;
+use crate::limits::{ResultMemory, task};
 use crate::protocol::{
     Capabilities, Json, LAST_HANDSHAKE, MODERN, Object, REVISIONS, Request, RpcError, code, meta,
     method,
@@ -55,14 +55,14 @@ pub struct Options {
 }
 
 impl Options {
-    /// For a command of our own, which answers no question.
+    /// For a command of our own, which declares nothing.
     pub fn plain(max_result_bytes: usize) -> Self {
         Self {
             approach: Approach::Usual,
             capabilities: Capabilities::default(),
             size_limit: SizeLimit::new(max_result_bytes),
             memory: ResultMemory::default(),
-            inbox: Arc::new(TakesNoQuestions),
+            inbox: Arc::new(AsksTheCaller),
         }
     }
 }
@@ -120,7 +120,7 @@ impl Client {
             #[cfg(test)]
             Target::Scripted(server) => Link::Scripted(server.accept(receiver.clone())?),
         });
-        tokio::spawn(receiver.clone().answer_all(questions, link.clone()));
+        task::spawn(receiver.clone().answer_all(questions, link.clone()));
         Ok(Self {
             link,
             receiver,

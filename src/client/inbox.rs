@@ -17,7 +17,8 @@ use super::pending::{PendingRequests, Purpose};
 use super::{Cause, Error, Options, Origin};
 use crate::limits::{Holder, ResultMemory};
 use crate::protocol::{
-    Answer, Json, ListKind, Message, Object, Request, RequestId, RpcError, code, meta, method,
+    Answer, Downstream, Json, ListKind, Message, Object, Request, RequestId, RpcError, Silent,
+    code, meta, method,
 };
 
 /// A server's questions beyond this many open ones are refused.
@@ -35,15 +36,25 @@ pub trait Inbox: Send + Sync {
     fn observe(&self, _cause: &Cause, _answer: &Answer) {}
 }
 
-/// The inbox of a command of our own.
-pub struct TakesNoQuestions;
+/// The inbox of a command of our own, whose calls all have one user.
+pub struct AsksTheCaller;
 
-impl Inbox for TakesNoQuestions {
+impl Inbox for AsksTheCaller {
     fn notify(&self, _: Request, _: Origin) {}
 
-    fn ask(&self, _: Request, _: Origin) -> BoxFuture<'static, Answer> {
-        let refusal = RpcError::new(code::METHOD_NOT_FOUND, "This client takes no questions");
-        std::future::ready(Err(refusal)).boxed()
+    fn ask(&self, question: Request, origin: Origin) -> BoxFuture<'static, Answer> {
+        let calls = match origin {
+            Origin::Call(cause) => vec![cause],
+            Origin::Shared { running, .. } => running,
+        };
+        async move {
+            let _waiting: Vec<_> = calls.iter().map(|call| call.deadline.pause()).collect();
+            match calls.first() {
+                Some(call) => call.downstream.request(question).await,
+                None => Silent.request(question).await,
+            }
+        }
+        .boxed()
     }
 }
 

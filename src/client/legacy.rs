@@ -10,6 +10,7 @@ use super::http::{self, EVENT_STREAM, JSON};
 use super::inbox::Receiver;
 use super::outgoing::Outgoing;
 use super::{Error, Remote};
+use crate::limits::task;
 use crate::text::quote;
 
 /// An open stream, and where it takes our messages.
@@ -39,7 +40,7 @@ impl Legacy {
         let endpoint = read_endpoint(&mut events, &receiver, &base).await?;
 
         let reading = receiver.clone();
-        tokio::spawn(async move {
+        task::spawn(async move {
             let pending = &reading.pending;
             if let Some(Err(why)) = pending
                 .closed

@@ -43,6 +43,7 @@ use reqwest::header::HeaderMap;
 use serde_json::json;
 use tokio::time::timeout;
 
+use crate::limits::task;
 use crate::protocol::headers::{self, MirroredArgument};
 use crate::protocol::{
     Capabilities, Downstream, Era, Json, MODERN, Message, Object, REVISIONS, Request, RequestId,
@@ -293,7 +294,7 @@ impl Drop for CancelOnDrop<'_> {
             let link = self.client.link.clone();
             let params = Object::default().with("requestId", Json::of(&self.id));
             let notice = Message::Notification(Request::new(method::CANCELLED, params));
-            tokio::spawn(
+            task::spawn(
                 async move { timeout(Duration::from_secs(5), link.send(notice.into())).await },
             );
         }

@@ -24,6 +24,7 @@ use url::{Position, Url};
 
 use super::Error;
 use super::http::lost;
+use crate::limits::task;
 use crate::outbound::{CONNECT_TIMEOUT, MAX_IDLE_CONNECTIONS, USER_AGENT, cause};
 use crate::settings::is_loopback;
 
@@ -158,9 +159,9 @@ impl PlainPool {
         let (connection, driver) = http1::handshake(socket)
             .await
             .map_err(|error| cannot_connect(&error))?;
-        tokio::spawn(driver);
+        task::spawn(driver);
         self.sweeper
-            .call_once(|| drop(tokio::spawn(close_unused(Arc::downgrade(self)))));
+            .call_once(|| drop(task::spawn(close_unused(Arc::downgrade(self)))));
         Ok(connection)
     }
 }

@@ -16,7 +16,7 @@ use super::http::{self, EVENT_STREAM, JSON};
 use super::inbox::Receiver;
 use super::outgoing::Outgoing;
 use super::{Error, Remote};
-use crate::limits::Backoff;
+use crate::limits::{Backoff, task};
 use crate::protocol::{Json, Message, Request, RequestId, headers, method};
 
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
@@ -212,7 +212,7 @@ impl Streamable {
                 Err(error) => return Err(error),
             }
         }
-        tokio::spawn(tokio::time::timeout(Duration::from_secs(1), events.drain()));
+        task::spawn(tokio::time::timeout(Duration::from_secs(1), events.drain()));
         Ok(())
     }
 

@@ -10,7 +10,8 @@ use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
 use super::markdown;
-use crate::agent::{Agent, Answer, Step, ToolSource};
+use super::questions::{OpenQuestions, PageUser};
+use crate::agent::{Agent, Answer, Consent, Step, ToolSource};
 use crate::auth::Caller;
 use crate::gateway::Gateway;
 use crate::limits::Holder;
@@ -37,6 +38,9 @@ pub struct Turn {
     #[serde(default)]
     messages: Vec<Value>,
     prompt: String,
+    /// The tools for which the user has said "always" in this conversation.
+    #[serde(default)]
+    always: Vec<String>,
 }
 
 impl Turn {
@@ -59,6 +63,7 @@ impl Turn {
         mut self,
         agent: Agent,
         gateway: Arc<Gateway>,
+        questions: Arc<OpenQuestions>,
         caller: Caller,
         record: Arc<Record>,
     ) -> impl Stream<Item = Value> {
@@ -72,6 +77,14 @@ impl Turn {
             caller: caller.name.clone(),
         };
         let work = async move {
+            let user = PageUser {
+                open: questions,
+                snapshot: gateway.snapshot(),
+                caller: caller.id(),
+                events: sender.clone(),
+            };
+            let consent = Arc::new(Consent::new(Some(Arc::new(user))));
+            consent.allow(self.always);
             let source = ToolSource::Gateway {
                 gateway,
                 caller: caller.clone(),
@@ -80,8 +93,9 @@ impl Turn {
             let show = |step: Step| drop(sender.send(json!(step)));
             record.set_outcome(Outcome::Cancelled);
             let lapsed = "The key was revoked, or the token has expired.";
+            let turn = agent.turn(&source, &consent, &mut self.messages, &self.prompt, &show);
             let answer = tokio::select! {
-                answer = agent.turn(&source, &mut self.messages, &self.prompt, &show) => answer,
+                answer = turn => answer,
                 () = caller.lapsed() => Err(lapsed.into()),
             };
             let last_event = match answer {

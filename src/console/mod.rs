@@ -3,9 +3,11 @@
 mod chat;
 mod files;
 pub mod markdown;
+mod questions;
 
 pub use chat::{Turn, agent};
 pub use files::{POLICY, asset};
+pub use questions::{OpenQuestions, Ticket};
 use serde_json::{Value, json};
 
 use crate::auth::Caller;

@@ -3,7 +3,7 @@ use rustix::process::Signal;
 use crate::support::*;
 
 /// A model that gives these replies in turn, and the last one from then on.
-async fn scripted(replies: Vec<ResponseTemplate>) -> (MockServer, Setup) {
+pub async fn scripted(replies: Vec<ResponseTemplate>) -> (MockServer, Setup) {
     let next = std::sync::atomic::AtomicUsize::new(0);
     let reply = move |_: &wiremock::Request| {
         replies[next
@@ -101,7 +101,13 @@ async fn a_remote_tool_with_an_awkward_name_is_usable() {
         Peer::start().await,
     );
     peer.add_tool(tool("a.b"));
-    assert_eq!(setup.run(&["chat", "go", "--url", &peer.url]).await.code, 0);
+    assert_eq!(
+        setup
+            .run(&["chat", "go", "--yes", "--url", &peer.url])
+            .await
+            .code,
+        0
+    );
     assert_eq!(
         asked(&model).await[0]["tools"][5]["function"]["name"],
         "a_b"

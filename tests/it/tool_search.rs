@@ -178,7 +178,10 @@ async fn chat_searches_when_the_tools_are_too_many_to_list() {
     .await;
     let setup = app.setup.env("OPENAI_BASE_URL", model.uri());
     assert_eq!(
-        setup.run(&["chat", "Rain?", "--model", "m"]).await.stdout,
+        setup
+            .run(&["chat", "Rain?", "--yes", "--model", "m"])
+            .await
+            .stdout,
         "Done.\n"
     );
     assert_eq!(peer.sent("tools/call")[0]["params"]["name"], "forecast");

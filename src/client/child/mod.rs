@@ -23,6 +23,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::Error;
 use super::inbox::Receiver;
 use super::outgoing::Outgoing;
+use crate::limits::task;
 
 /// How long each step of ending a child waits for the one before to take effect.
 const MOMENT: Duration = Duration::from_millis(200);
@@ -50,12 +51,12 @@ impl Child {
             stderr: LastLines::default(),
             gone: CancellationToken::new(),
         };
-        let logging = tokio::spawn(stderr::log_all(
+        let logging = task::spawn(stderr::log_all(
             program.name.clone(),
             stderr,
             [child.stderr.clone(), program.recent_stderr.clone()],
         ));
-        let reading = tokio::spawn(output::read_stdout(
+        let reading = task::spawn(output::read_stdout(
             program.name.clone(),
             stdout,
             receiver.clone(),
@@ -68,7 +69,7 @@ impl Child {
             receiver,
         };
         let gone = child.gone.clone().drop_guard();
-        tokio::spawn(async move {
+        task::spawn(async move {
             running.watch(stdin, queue).await;
             drop(gone);
         });

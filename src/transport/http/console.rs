@@ -4,18 +4,17 @@ use axum::extract::{Path, Request};
 use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::{Extension, Json};
-use futures_util::StreamExt;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::body::Received;
 use super::refusal::json_response;
-use super::{CurrentExchange, Exchange, Refusal, events};
+use super::{CurrentExchange, Exchange, Refusal};
 use crate::auth::Caller;
-use crate::console::{self, Turn};
+use crate::console;
 use crate::gateway::settings_warnings;
-use crate::protocol::{Object, payload};
+use crate::protocol::Object;
 use crate::secrets::scrub;
 
 /// Refuses every route of the console while that is off.
@@ -97,7 +96,10 @@ pub async fn warnings(
 ) -> Result<Response, Refusal> {
     require_enabled(&exchange)?;
     Refusal::unless_admin(&caller)?;
-    let warnings = settings_warnings(&exchange.snapshot.settings);
+    let gateway = &exchange.app.gateway;
+    let mut warnings = Vec::from_iter(gateway.withheld());
+    warnings.extend(settings_warnings(&exchange.snapshot.settings));
+    warnings.extend(gateway.catalog_warnings());
     let scrubbed: Vec<_> = warnings.iter().map(|warning| scrub(warning)).collect();
     Ok(Json(scrubbed).into_response())
 }
@@ -138,6 +140,24 @@ pub async fn known_tools(
     Ok(json_response(StatusCode::OK, &body.into()))
 }
 
+/// The arguments of a tool that rules set for an admin, who is loading a recorded call of it.
+pub async fn pins(
+    Extension(exchange): CurrentExchange,
+    Extension(mut caller): Extension<Caller>,
+    request: Request,
+) -> Result<Response, Refusal> {
+    #[derive(Deserialize)]
+    struct Wish {
+        tool: String,
+        view: Option<String>,
+    }
+    Refusal::unless_admin(&caller)?;
+    let Wish { tool, view } = read(&exchange, &caller, request).await?;
+    caller.view = view.map(Into::into);
+    let gateway = &exchange.app.gateway;
+    Ok(Json(gateway.pins_of(&tool, caller, &exchange.record)).into_response())
+}
+
 /// Renders Markdown for the page.
 pub async fn markdown(
     Extension(exchange): CurrentExchange,
@@ -150,43 +170,4 @@ pub async fn markdown(
     }
     let Source { text } = read(&exchange, &caller, request).await?;
     Ok(Json(console::markdown::render(text, &caller.name).await).into_response())
-}
-
-/// One turn of the agent, as a stream of events.
-pub async fn chat(
-    Extension(exchange): CurrentExchange,
-    Extension(caller): Extension<Caller>,
-    request: Request,
-) -> Result<Response, Refusal> {
-    require_enabled(&exchange)?;
-    let settings = &exchange.snapshot.settings;
-    let agent = console::agent(settings)
-        .map_err(|why| Refusal::new(StatusCode::FORBIDDEN, "chat_off", why))?;
-    let (parts, body) = request.into_parts();
-    let mut received = Received::read(&exchange, &caller, &parts.headers, body).await?;
-    let (json, values) = payload::read_json(received.bytes.clone(), &settings.server)?;
-    received.charge_values(values, &exchange)?;
-    let malformed = "Expected a prompt, and the messages that the last turn gave";
-    let turn = Turn::read(&json)
-        .ok_or_else(|| Refusal::new(StatusCode::BAD_REQUEST, "malformed", malformed))?;
-
-    let gateway = exchange.app.gateway.clone();
-    let full = |_| {
-        Refusal::busy(
-            "overloaded",
-            "too many calls are in flight (server.max_in_flight)",
-        )
-    };
-    let held = [
-        gateway
-            .take_slot(&exchange.snapshot, &caller)
-            .map_err(full)?,
-        received.memory,
-    ];
-    let steps = turn.run(agent, gateway, caller, exchange.record.clone());
-    let response = events::respond(steps.map(move |step| {
-        let _held_until_the_stream_ends = &held;
-        format!("data: {step}\n\n").into()
-    }));
-    Ok(events::after_the_proxy(response, &parts.headers).await)
 }

@@ -25,6 +25,7 @@ use tokio_util::task::TaskTracker;
 use super::connections::{Activity, Busy, Connections, Watched};
 use super::{App, answer, routes};
 use crate::gateway::{Gateway, Reloader};
+use crate::limits::task;
 use crate::server::Server;
 use crate::settings::{self, secs};
 
@@ -70,6 +71,7 @@ pub async fn serve(
         gateway: gateway.clone(),
         reloader,
         legacy_streams: Default::default(),
+        chat_questions: Default::default(),
         body_memory: Default::default(),
         draining: stop.clone(),
     });
@@ -80,7 +82,7 @@ pub async fn serve(
         limit: connection_limit(settings().max_connections),
         app,
     });
-    let sweeper = tokio::spawn(acceptor.clone().sweep());
+    let sweeper = task::spawn(acceptor.clone().sweep());
 
     let delay = async {
         stop.cancelled().await;

@@ -5,6 +5,7 @@ mod accounts;
 mod admin;
 mod audit;
 mod body;
+mod chat;
 mod connections;
 mod console;
 mod events;
@@ -36,6 +37,7 @@ use tower::ServiceBuilder;
 use tower::layer::layer_fn;
 
 use crate::auth::METADATA_PATH;
+use crate::console::OpenQuestions;
 use crate::gateway::{Gateway, Reloader, Snapshot};
 use crate::limits::Slots;
 use crate::server::Server;
@@ -87,8 +89,10 @@ fn routes() -> Router {
         .route("/console/api/activity/totals", get(audit::activity_totals))
         .route("/console/api/tools", get(console::known_tools))
         .route("/console/api/tools/{view}", get(console::known_tools))
+        .route("/console/api/pins", post(console::pins))
         .route("/console/api/markdown", post(console::markdown))
-        .route("/console/api/chat", post(console::chat))
+        .route("/console/api/chat", post(chat::turn))
+        .route("/console/api/chat/reply", post(chat::reply))
         .route("/console/api/accounts", get(accounts::list))
         .route("/console/api/accounts/begin", post(accounts::begin))
         .route("/console/api/accounts/finish", post(accounts::finish))
@@ -141,6 +145,7 @@ struct App {
     server: Arc<Server>,
     reloader: Arc<Reloader>,
     legacy_streams: sse::Streams,
+    chat_questions: Arc<OpenQuestions>,
     body_memory: Slots,
     /// Fires when a shutdown has begun.
     draining: CancellationToken,

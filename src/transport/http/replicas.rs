@@ -1,4 +1,4 @@
-//! Passes a request to the replica that holds its call, or its cut result.
+//! Passes a request to the replica that holds its call, its cut result or its question.
 //!
 //! A 2026-07-28 client has no session that a balancer could route by. The replica's URL comes from
 //! state that we have signed, so a caller cannot choose where its request and token go.
@@ -34,11 +34,11 @@ pub fn client_address(headers: &HeaderMap, snapshot: &Snapshot) -> Option<IpAddr
         .ok()
 }
 
-/// Sends the request to the replica at `holder`, and streams its response back.
+/// Sends the request to a route of the replica at `holder`, and streams its response back.
 pub async fn forward(
     exchange: &Exchange,
     mut holder: Url,
-    view: Option<&str>,
+    route: &[&str],
     headers: &HeaderMap,
     body: Bytes,
 ) -> Result<Response, Refusal> {
@@ -47,9 +47,9 @@ pub async fn forward(
         .trim_end_matches('/')
         .trim_end_matches("/mcp")
         .to_owned();
-    holder.set_path(&format!("{base}/mcp"));
+    holder.set_path(&base);
     if let Ok(mut segments) = holder.path_segments_mut() {
-        segments.extend(view);
+        segments.pop_if_empty().extend(route);
     }
     let is_passed_on = |name: &HeaderName| {
         name.as_str().starts_with("mcp-")

@@ -7,11 +7,40 @@ async function isInSight(locator) {
   return box.y >= 0 && box.y + box.height <= locator.page().viewportSize().height;
 }
 
+async function allowEach(page, count) {
+  for (let index = 0; index < count; index++) {
+    await page.locator(".question").nth(index).getByRole("button", { name: "Allow", exact: true }).click();
+  }
+}
+
+inConsole("a write waits for the user, until they say always", async ({ page, open, enter, see, button }) => {
+  const writing = (text) => ({ pieces: [calling(0, "py__write", { text })] });
+  script(writing("a"), writing("b"), saying("Written"), writing("c"), saying("Written again"), writing("d"));
+  await open("#chat");
+  await enter("Message", "Write");
+  await button("Refuse").click();
+  await page.locator(".question").nth(1).getByRole("button", { name: "Always allow this tool" }).click();
+  await see("Written");
+  await page.reload();
+  await enter("Message", "Once more");
+  await see("Written again");
+  await button("New conversation").click();
+  await enter("Message", "Anew");
+  await see("Allow this call of py__write?");
+  await button("Stop").click();
+  await see("Not answered");
+  assert.deepEqual(
+    received().map((call) => call.text),
+    ["b", "c"],
+  );
+});
+
 inConsole("after a stop, the model knows what has run", async ({ page, open, enter, see, button, field }) => {
   const calls = [calling(0, "py__write", { text: "a" }), calling(1, "py__slow_write", { text: "b" })];
   script({ pieces: calls }, saying("Both were sent"));
   await open("#chat");
   await enter("Message", "Write twice");
+  await allowEach(page, 2);
   await see(/^Done$/);
   await eventually(() => received().length === 2);
   await button("Stop").dblclick({ delay: 100 });
@@ -47,6 +76,7 @@ inConsole("calls with one id each show their arguments and result", async ({ pag
   script({ pieces: [{ content: "Let me look." }, ...calls] }, { pieces: [{ refusal: "I will not." }] });
   await open("#chat");
   await enter("Message", "Go");
+  await allowEach(page, 2);
   await see("The model refused");
   for (const text of ["Let me look.", long, "I will not."]) await see(text);
   for (const [tool, result] of Object.entries({ py__write: "unset", py__count: /"number": ?7/ })) {

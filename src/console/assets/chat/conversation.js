@@ -1,12 +1,15 @@
 // A conversation with the agent. It lives in this tab, and goes to the server with each turn.
-import { BROKE_OFF, send, storageKey, texts } from "../lib/api.js";
+import { ask, BROKE_OFF, send, storageKey, texts } from "../lib/api.js";
 import { messageOf } from "../lib/dom.js";
 
 /** @typedef {import("./transcript.js").Entry} Entry */
+/** @typedef {import("./transcript.js").Reply} Reply */
 
 export class Conversation {
   /** What the model is told. @type {object[]} */
   #messages = [];
+  /** The tools that run without a question. @type {string[]} */
+  #always = [];
   /** The text that is being written. @type {Entry | undefined} */
   #answer;
   /** @type {Map<string, Entry>} */
@@ -20,6 +23,7 @@ export class Conversation {
     this.key = storageKey(`chat of ${caller}`);
     const saved = JSON.parse(sessionStorage.getItem(this.key) ?? "{}");
     this.#messages = saved.messages ?? [];
+    this.#always = saved.always ?? [];
     for (const entry of saved.entries ?? []) log.show(entry);
     if (saved.isRunning) this.#end({ type: "note", text: "This turn was stopped when the page was left." });
     addEventListener("pagehide", () => this.#isRunning && this.#save());
@@ -27,6 +31,7 @@ export class Conversation {
 
   clear() {
     this.#messages = [];
+    this.#always = [];
     this.log.clear();
     this.#save();
   }
@@ -43,7 +48,8 @@ export class Conversation {
     /** @type {Entry | undefined} */
     let ending = { type: "error", text: BROKE_OFF };
     try {
-      for await (const text of texts(await send("api/chat", { body: { messages: before, prompt }, signal }))) {
+      const body = { messages: before, prompt, always: this.#always };
+      for await (const text of texts(await send("api/chat", { body, signal }))) {
         const event = JSON.parse(text);
         if (event.type === "error") ending = event;
         else this.#take(event);
@@ -66,6 +72,9 @@ export class Conversation {
       this.#answer = undefined;
       this.#calls.set(event.id, event);
       this.log.show(event);
+    } else if (event.type === "question") {
+      this.#closeQuestions();
+      this.log.show(Object.assign(event, { send: (/** @type {Reply} */ reply) => this.#reply(event, reply) }));
     } else if (event.type === "result") {
       const call = this.#calls.get(event.id);
       if (call) this.log.show(Object.assign(call, { text: event.text, state: event.failed ? "failed" : "done" }));
@@ -74,8 +83,23 @@ export class Conversation {
     }
   }
 
+  /** @param {Entry} question @param {Reply} reply */
+  async #reply(question, reply) {
+    await ask("api/chat/reply", { id: question.id, reply });
+    if (reply === "always" && question.tool) this.#always.push(question.tool);
+    this.log.show(Object.assign(question, { reply, send: undefined }));
+    if (!this.#isRunning) this.#save();
+  }
+
+  /** The server waits for one reply at a time, and for none once the turn has ended. */
+  #closeQuestions() {
+    const open = this.log.entries().filter((entry) => entry.send);
+    for (const question of open) this.log.show(Object.assign(question, { send: undefined }));
+  }
+
   /** @param {Entry | undefined} ending */
   #end(ending) {
+    this.#closeQuestions();
     const unfinished = this.log.entries().filter((entry) => entry.type === "call" && !entry.state);
     for (const call of unfinished) this.log.show(Object.assign(call, { state: "stopped" }));
     if (ending) this.log.show(ending);
@@ -85,7 +109,8 @@ export class Conversation {
   }
 
   #save() {
-    const state = { messages: this.#messages, entries: this.log.entries(), isRunning: this.#isRunning };
+    const entries = this.log.entries();
+    const state = { messages: this.#messages, always: this.#always, entries, isRunning: this.#isRunning };
     try {
       sessionStorage.setItem(this.key, JSON.stringify(state));
     } catch {

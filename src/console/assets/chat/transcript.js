@@ -2,17 +2,30 @@
 import { el, fill } from "../lib/dom.js";
 import { parse, pretty } from "../lib/json.js";
 import { markdownOf } from "../lib/markdown.js";
-import { badge, foldout, textBlock } from "../lib/widgets.js";
+import { actionButton, badge, foldout, problemLine, textBlock } from "../lib/widgets.js";
 
 /**
  * @typedef {object} Entry
- * @property {"user" | "answer" | "call" | "note" | "error"} type
+ * @property {"user" | "answer" | "call" | "question" | "note" | "error"} type
  * @property {string} [text] For a call, its result.
  * @property {import("../lib/markdown.js").Piece[]} [markdown]
  * @property {string} [tool]
  * @property {string} [arguments]
  * @property {keyof STATES} [state]
+ * @property {string} [id]
+ * @property {boolean} [offers_always]
+ * @property {Reply} [reply]
+ * @property {(reply: Reply) => Promise<void>} [send] A question has this while it waits for a reply.
  */
+
+/** @typedef {keyof REPLIES} Reply */
+
+/** Each reply's button, and what is shown once it has been given. */
+const REPLIES = {
+  yes: ["Allow", "Allowed"],
+  always: ["Always allow this tool", "Allowed for this conversation"],
+  no: ["Refuse", "Refused"],
+};
 
 const STATES = {
   running: ["Running…", "busy"],
@@ -30,10 +43,22 @@ function readable(written) {
   }
 }
 
+/** @param {Entry} question @returns {import("../lib/dom.js").Child[]} */
+function questionOf({ text, offers_always, reply, send }) {
+  const asked = textBlock(text ?? "");
+  if (!send) return [asked, el("div", { class: "row" }, badge(reply ? REPLIES[reply][1] : "Not answered"))];
+  const problem = problemLine();
+  /** @type {Reply[]} */
+  const choices = offers_always ? ["yes", "always", "no"] : ["yes", "no"];
+  const buttons = choices.map((choice) => actionButton(REPLIES[choice][0], problem, () => send(choice)));
+  return [asked, el("div", { class: "row" }, ...buttons), problem];
+}
+
 /** @param {Entry} entry @returns {import("../lib/dom.js").Child[]} */
 function contentOf(entry) {
   const { text, markdown } = entry;
   if (markdown) return [markdownOf(markdown)];
+  if (entry.type === "question") return questionOf(entry);
   if (entry.type !== "call") return [text];
   const [state, tone] = STATES[entry.state ?? "running"];
   const result = text !== undefined && foldout("Result", () => textBlock(text));
@@ -65,7 +90,7 @@ export function transcript() {
       if (!item) {
         item = node.appendChild(el("div", { class: `said ${entry.type}` }));
         shown.set(entry, item);
-        isFollowing ||= entry.type === "user";
+        isFollowing ||= entry.type === "user" || entry.type === "question";
         // A note on an answer must not move the reader away from that answer's start.
         if (entry.type !== "note" || !followed?.matches(".answer")) followed = item;
       }

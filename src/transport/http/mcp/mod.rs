@@ -66,7 +66,8 @@ async fn single(
         && !replicas::was_forwarded(headers)
     {
         let view = arrival.caller.view.as_deref();
-        let forwarding = Box::pin(replicas::forward(exchange, holder, view, headers, bytes));
+        let route: Vec<_> = ["mcp"].into_iter().chain(view).collect();
+        let forwarding = Box::pin(replicas::forward(exchange, holder, &route, headers, bytes));
         let forwarded = forwarding.await;
         let response = forwarded.map_err(|refusal| refusal.with_id(id.as_ref()))?;
         return Ok(Box::pin(events::after_the_proxy(response, headers)).await);
