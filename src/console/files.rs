@@ -20,6 +20,8 @@ const ASSETS: &[(&str, &str)] = &assets![
     "chat/transcript.js",
     "form/editor.js",
     "form/fields.js",
+    "form/file.js",
+    "form/gaps.js",
     "form/scalars.js",
     "form/schema.js",
     "icon.svg",

@@ -13,10 +13,13 @@ rate_limit.per_minute = 0
 store.url = "sqlite:store.db"
 audit = {{ enabled = true, results = true }}
 keys.ana = {{ token = "the-token-of-ana", tools = ["*"] }}
+keys.bo = {{ token = "the-token-of-bo", tools = ["*"] }}
 views.support.tools = ["py__order", "calculator"]
 rules = [{{ tools = ["py__plant"], callers = ["key:ana"], confirm = true }},
-         {{ tools = ["calculator"], require.a.maximum = 100 }}]
+         {{ tools = ["calculator"], require.a.maximum = 100 }},
+         {{ tools = ["py__write"], callers = ["key:bo"], pin.label = "of bo" }}]
 [upstreams]
+api = {{ openapi = "{HERE}/servers/upload.json", base_url = "MODEL" }}
 py = {{ command = "{PYTHON}", args = ["{HERE}/servers/forms.py"] }}
 ts = {{ command = "node", args = ["{HERE}/servers/media.js"], client_features = ["elicitation", "sampling"] }}
 sequential_thinking.command = "/absent"
@@ -27,7 +30,8 @@ archive = {{ command = "archive-server", disabled = true }}
 @pytest.fixture
 def url(start, toolgate, proxy, tmp_path):
     model = start(PYTHON, HERE / "servers/model.py", "{port}")
-    (tmp_path / "toolgate.toml").write_text(f'agent = {{ base_url = "{model.url}", model = "scripted" }}{SETTINGS}')
+    agent = f'agent = {{ base_url = "{model.url}", model = "scripted" }}'
+    (tmp_path / "toolgate.toml").write_text(agent + SETTINGS.replace("MODEL", model.url))
     return proxy(toolgate("--config", "toolgate.toml"), prefix="/tools").url + "/tools"
 
 

@@ -28,6 +28,56 @@ inConsole("a call appears, opens, and is loaded into its form", async ({ page, o
   assert.deepEqual(received()[1], received()[0]);
 });
 
+async function load({ page, button }, row) {
+  await page.getByRole("row", { name: row }).first().getByRole("button").click();
+  await button("Load into its form").click();
+}
+
+inConsole("a value that was redacted or cut must be entered again", async (tab) => {
+  const { open, go, see, button, run, field } = tab;
+  await open("#activity");
+  for (const [text, mark] of [
+    ['{"password": "hunter2"}', "text was redacted"],
+    ["long ".repeat(1000), "text was cut"],
+  ]) {
+    await call("py__write", { text, label: mark }, ANA);
+    const count = received().length;
+    await tab.page.reload();
+    await go("#activity");
+    await eventually(
+      async () => (await tab.page.getByRole("row", { name: /py__write key:ana ok/ }).count()) > count / 2,
+    );
+    await load(tab, /py__write key:ana ok/);
+    await see(`${mark} in the record`);
+    await button("Run").click();
+    await see("Enter text again");
+    assert.equal(received().length, count);
+    await field("text").fill("entered again");
+    await run();
+    assert.deepEqual(received().at(-1), { text: "entered again", label: mark });
+  }
+});
+
+inConsole("a pinned value is never shown as one that would be sent", async (tab) => {
+  const { page, open, go, see, button, run } = tab;
+  await call("py__write", { text: "a" }, "the-token-of-bo");
+  await open("#activity");
+  await load(tab, /py__write key:bo ok/);
+  await button("Run").click();
+  await see("label was set by a rule");
+  await button("Go on without label").click();
+  await run();
+  assert.deepEqual(received().at(-1), { text: "a", label: "unset" });
+
+  await reloadWith((settings) => settings.replace('["key:bo"], pin.label = "of bo"', '["*"], pin.label = "of all"'));
+  await go("#activity");
+  await page.reload();
+  await load(tab, /py__write key:bo ok/);
+  await see("A rule sets label for you");
+  await button("JSON").click();
+  assert.deepEqual(JSON.parse(await tab.field("Arguments as JSON").inputValue()), { text: "a" });
+});
+
 inConsole("the filters and pages find a refusal and its rule", async ({ page, open, see, button, field }) => {
   await call("calculator", { a: 101, b: 1, operation: "add" });
   await call("<img src=x onerror=ran=1>", {});
@@ -47,10 +97,10 @@ inConsole("the filters and pages find a refusal and its rule", async ({ page, op
 
 inConsole("with the audit off there are recent calls, and no arguments", async ({ page, open, see, field }) => {
   await reloadWith((settings) => settings.replace("enabled = true", "enabled = false"));
-  await call("py__write", { text: "private" }, ANA);
+  await call("py__pay", { payment: "private" }, ANA);
   await open("#activity");
   await see("set audit.enabled = true");
-  await field("Tool").fill("write");
+  await field("Tool").fill("pay");
   await rowCount(page, 1);
   await page.getByRole("table").getByRole("button").click();
   await see("Not kept");
@@ -61,11 +111,18 @@ inConsole("upstreams show their state, and one is restarted", async ({ open, see
   await open("#upstreams");
   await see(/cannot start/, region("sequential_thinking"));
   await see("disabled", region("archive"));
-  await see(/^Since .* 5 tools · 1 session$/, region("py"));
+  await see(/^Since .* 6 tools · 1 session$/, region("py"));
   await region("ts").getByText("Recent stderr").click();
   await button("Restart ts").click();
   await see(/Process (\d+) <img.*\nProcess (?!\1 )/, region("ts"));
   await see("ready", region("ts"));
+});
+
+inConsole("a withheld tool is shown with its restriction", async ({ open, see, button, region }) => {
+  await open("#upstreams");
+  writeSettings((settings) => settings.replace('"py__plant"', '"py__plnat"'));
+  await button("Reload the settings").click();
+  await see(/py__plnat.*withheld.*py__plant/, region("py"));
 });
 
 inConsole("the settings are reloaded, or their mistake is shown", async ({ open, see, button, region }) => {

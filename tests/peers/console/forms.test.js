@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { execSync } from "node:child_process";
 import { readFileSync } from "node:fs";
-import { inConsole, received } from "./harness.js";
+import { inConsole, received, script } from "./harness.js";
 
 inConsole("Enter starts a new line, and Ctrl+Enter runs", async ({ page, open, field, see }) => {
   await open("#tools/py__write");
@@ -63,6 +63,7 @@ inConsole("allOf, a root oneOf and a recursive schema can be filled", async ({ o
   await field("email").fill("a@b");
   await run();
   await go("#tools/py__plant");
+  await field("Send label even if empty").check();
   await button("Add child").click();
   await field("label").nth(1).fill("leaf");
   await run();
@@ -72,6 +73,7 @@ inConsole("allOf, a root oneOf and a recursive schema can be filled", async ({ o
 
 inConsole("an empty text and null can be sent", async ({ open, field, run }) => {
   await open("#tools/py__write");
+  await field("Send text even if empty").check();
   await field("Send label even if empty").check();
   await run();
   await field("Send label as null").check();
@@ -93,4 +95,58 @@ inConsole("raw JSON is sent as it is, and is never lost to the fields", async ({
   await see("they stay JSON");
   await run();
   assert.deepEqual(received(), [{ id: 1, other: [null] }]);
+});
+
+inConsole("the tag of an alternative is sent, though it has a default", async ({ open, field, run, button }) => {
+  await open("#tools/py__pay");
+  await field("cents").fill("5");
+  await button("JSON").click();
+  await button("Fields").click();
+  await field("Kind of payment").selectOption("Refund");
+  await field("cents").fill("7");
+  await run();
+  assert.deepEqual(received(), [{ payment: { kind: "refund", cents: 7 } }]);
+});
+
+inConsole("a required text that is blank gets a message at its field", async ({ page, open, button, see }) => {
+  await open("#tools/py__write");
+  await button("Run").click();
+  await see("Give a value for text", page.locator(".field[data-name=text]"));
+  assert.deepEqual(received(), []);
+});
+
+inConsole("a file is picked, and its bytes are sent", async ({ page, open, field, button, see, run }) => {
+  script({ status: 200, body: "taken" });
+  await open("#tools/api__upload");
+  await button("Run").click();
+  await see("Give a value for body", page.locator(".field"));
+  assert.equal(await page.locator(".field textarea").count(), 0);
+  await field("File for body").setInputFiles({ name: "a.txt", mimeType: "text/plain", buffer: Buffer.from("done") });
+  await see("4 B");
+  await button("JSON").click();
+  await button("Fields").click();
+  await run();
+  assert.equal(readFileSync("asked.jsonl", "utf8"), "done\n");
+});
+
+inConsole("a switch between fields and JSON changes no value", async ({ open, field, button, see }) => {
+  const asJson = async () => {
+    await button("JSON").click();
+    return JSON.parse(await field("Arguments as JSON").inputValue());
+  };
+  await open("#tools/py__order");
+  await field("street").fill("1 Quay");
+  await field("floor").fill("1,5");
+  await button("JSON").click();
+  await see("Write a number");
+  assert.equal(await field("floor").inputValue(), "1,5");
+  await field("floor").fill("2");
+  assert.deepEqual(await asJson(), { address: { street: "1 Quay", floor: 2 }, payment: { kind: "card" } });
+
+  await field("Arguments as JSON").fill('{"lines": []}');
+  await button("Fields").click();
+  await button("Run").click();
+  await see("Give a value for address");
+  assert.deepEqual(await asJson(), { lines: [] });
+  assert.deepEqual(received(), []);
 });

@@ -31,7 +31,9 @@ inConsole("the pages of a user", async ({ page, enter, go, see, field, button, r
   await enter("Access token", TOKEN);
   await field("street").fill("1 Harbour Quay");
   await button("Add to lines").click();
+  await field("sku").fill("A-7");
   await field("count").fill("2");
+  await field("number").fill("4242");
   await run();
   await inspect(page, "form");
   await go("#tools/ts__gallery");

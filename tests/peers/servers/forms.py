@@ -37,6 +37,16 @@ class Invoice(BaseModel):
     days: int
 
 
+class Charge(BaseModel):
+    kind: Literal["charge"] = "charge"
+    cents: int
+
+
+class Refund(BaseModel):
+    kind: Literal["refund"] = "refund"
+    cents: int
+
+
 class Tree(BaseModel):
     label: str
     child: "Tree | None" = None
@@ -58,6 +68,12 @@ def order(
 ) -> str:
     """Places an order, and gives back **what was ordered**. Each line needs a `sku` from the catalog."""
     return note(address=address, lines=lines, payment=payment, speed=speed)
+
+
+@server.tool()
+def pay(payment: Charge | Refund) -> str:
+    """Takes a payment for a charge, unless its kind says otherwise"""
+    return note(payment=payment)
 
 
 @server.tool()

@@ -1,10 +1,25 @@
 // One record of the Activity page: its row, and the dialog that it opens.
+import { findGaps } from "../form/gaps.js";
+import { ask } from "../lib/api.js";
 import { button, el } from "../lib/dom.js";
 import { bytes, duration, moment } from "../lib/format.js";
 import { isObject, pretty, toNumber } from "../lib/json.js";
 import { linkTo } from "../lib/route.js";
-import { badge, facts, openDialog, textBlock } from "../lib/widgets.js";
+import { actionButton, badge, facts, openDialog, problemLine, textBlock } from "../lib/widgets.js";
 import { openInForm } from "../tools/page.js";
+
+/** A call for a form. A rule sets the `ownPins` for this user. @typedef {import("../form/editor.js").Draft & {ownPins: string[]}} Recorded */
+
+/** @param {any} record */
+const argumentsOf = (record) => (isObject(record.arguments) ? record.arguments : {});
+
+/** @param {any} record @returns {Promise<Recorded>} */
+async function recordedCall(record) {
+  /** @type {string[]} */
+  const ownPins = record.tool ? await ask("api/pins", { tool: record.tool, view: record.view }) : [];
+  const settable = Object.entries(argumentsOf(record)).filter(([name]) => !ownPins.includes(name));
+  return { ...findGaps(Object.fromEntries(settable), record.pinned ?? []), ownPins };
+}
 
 /** @param {any} record */
 const subjectOf = (record) =>
@@ -57,22 +72,23 @@ function showRecord(record, isAudited) {
     ["Source", record.source],
     ["Deciding rule", record.rule],
     ["Rules applied", record.rules?.join(", ")],
+    ["Pinned", record.pinned?.join(", ")],
     ["Confirmed", record.confirmed === undefined ? "" : record.confirmed ? "Yes" : "No"],
     ["Reason", record.reason],
     ["Request id", record.request_id],
     ["Trace id", record.trace_id],
   ]);
   const page = ["tool", "prompt", "uri"].find((key) => record[key])?.replace("uri", "resource");
-  const load = () => {
+  const problem = problemLine();
+  const load = async () => {
+    const recorded = await recordedCall(record);
     dialog.close();
-    openInForm(
-      linkTo(`${page}s`, subjectOf(record), record.view ?? ""),
-      isObject(record.arguments) ? record.arguments : {},
-    );
+    openInForm(linkTo(`${page}s`, subjectOf(record), record.view ?? ""), recorded);
   };
-  const isChanged = /\(redacted\)|\(hidden\)|"\$cut"/.test(JSON.stringify(record.arguments ?? null));
+  const label = record.arguments ? "Load into its form" : "Open its form";
+  const isChanged = findGaps(argumentsOf(record), record.pinned ?? []).gaps.length > 0;
   const actions = [
-    page && button(record.arguments ? "Load into its form" : "Open its form", load, { class: "primary" }),
+    page && actionButton(label, problem, load, { class: "primary" }),
     button("Close", () => dialog.close()),
   ];
   const dialog = openDialog(
@@ -91,7 +107,8 @@ function showRecord(record, isAudited) {
       (record.result_bytes || !isAudited) &&
       valueSection("Result", record.result, record.result_bytes, "audit.results"),
     isChanged &&
-      el("p", { class: "notice" }, "Some arguments were redacted or cut. Enter them again before you run the call."),
+      el("p", { class: "notice" }, "Some arguments were redacted, cut or pinned. The form asks for them again."),
+    problem,
     el("div", { class: "row" }, ...actions),
   );
 }

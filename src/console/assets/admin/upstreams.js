@@ -95,7 +95,8 @@ export function upstreamsPage(page) {
   const refresh = poller(page, problem, () => ask("api/upstreams"), show);
   const reload = actionButton("Reload the settings", reloadProblem, async () => {
     reloaded.textContent = "";
-    showWarnings((await ask(serverUrl("admin/reload"), {})).warnings);
+    const reply = await ask(serverUrl("admin/reload"), {});
+    showWarnings([...reply.withheld, ...reply.warnings]);
     reloaded.textContent = `The settings were reloaded at ${moment(Date.now())}.`;
     await refresh();
   });

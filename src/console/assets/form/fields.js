@@ -1,8 +1,9 @@
 // A form's fields, made from a JSON Schema. Objects, lists and alternatives hold further fields.
 import { button, el, fill, newId } from "../lib/dom.js";
 import { isObject, isSame, listOf, textOf, typeOf } from "../lib/json.js";
+import { fileControl, fileFormOf } from "./file.js";
 import { choiceControl, jsonControl, numberControl, textControl } from "./scalars.js";
-import { boundsOf, nameOf, shapeOf } from "./schema.js";
+import { boundsOf, nameOf, shapeOf, withTags } from "./schema.js";
 
 /** @typedef {import("./scalars.js").Control} Control */
 /** @typedef {import("./schema.js").Variant} Variant */
@@ -13,6 +14,8 @@ const MAX_OPEN_DEPTH = 3;
 
 /** @param {Variant[]} variants @param {Place} place @returns {Control} */
 export function control(variants, place) {
+  const fileForm = place.depth > 0 && fileFormOf(variants);
+  if (fileForm) return fileControl(fileForm, place.name);
   if (variants.length > 1) return unionControl(variants, place);
   const [schema] = variants;
   if (schema.choices) return choiceControl(schema.choices);
@@ -20,8 +23,7 @@ export function control(variants, place) {
   if (schema.type === "number" || schema.type === "integer") return numberControl();
   if (schema.type === "array") return listControl(schema, place);
   if (!isObject(schema.properties)) return jsonControl(schema.type === "object" ? "object" : undefined);
-  const isOpen = place.isRequired && place.depth <= MAX_OPEN_DEPTH;
-  return isOpen ? objectControl(schema, place) : addable(() => objectControl(schema, place), place.name);
+  return place.depth === 0 ? objectControl(schema, place) : addable(() => objectControl(schema, place), place);
 }
 
 /** @param {string} text @param {string} label */
@@ -51,32 +53,34 @@ function field(schema, place) {
   ];
   const asNull = checkbox("null", `Send ${name} as null`);
   const asEmpty = checkbox("send if empty", `Send ${name} even if empty`);
-  const offersEmpty = !isRequired && inner.empty !== undefined;
+  const mayBeEmpty = (/** @type {Variant} */ one) => one.type === "array" || (one.type === "string" && !one.choices);
+  const offersEmpty =
+    inner.empty !== undefined || (variants.length > 1 && "empty" in inner && variants.some(mayBeEmpty));
+  asEmpty.node.hidden = !offersEmpty;
   const showNull = () => (inner.node.hidden = asNull.input.checked);
   asNull.input.addEventListener("change", showNull);
-  const head = [
-    label,
-    el("span", { class: "quiet hints" }, hints.join(", ")),
-    offersEmpty && asEmpty.node,
-    isNullable && asNull.node,
-  ];
+  const head = [label, el("span", { class: "quiet hints" }, hints.join(", ")), asEmpty.node, isNullable && asNull.node];
   const onlyChoice =
     variants.length === 1 && variants[0].choices?.length === 1 ? variants[0].choices[0].value : undefined;
-  if (isRequired) inner.write(onlyChoice === undefined ? (fallback ?? undefined) : onlyChoice);
+  const first = onlyChoice === undefined ? (fallback ?? undefined) : onlyChoice;
+  if (isRequired && first !== undefined) inner.write(first);
 
   return {
-    node: el("div", { class: "field" }, el("div", { class: "row" }, ...head), about, inner.node),
+    node: el("div", { class: "field", "data-name": name }, el("div", { class: "row" }, ...head), about, inner.node),
     read(faults) {
       if (asNull.input.checked) return null;
       const value = inner.read(faults);
       if (value !== undefined || !(isRequired || asEmpty.input.checked)) return value;
-      if (inner.empty === undefined) faults.push({ node: inner.node, message: `Give a value for ${name}.` });
-      return inner.empty;
+      if (asEmpty.input.checked && inner.empty !== undefined) return inner.empty;
+      const advice = inner.empty === undefined ? "" : ", or tick “send if empty”";
+      faults.push({ node: inner.node, message: `Give a value for ${name}${advice}.`, isBlank: true });
+      return undefined;
     },
     write(value) {
       asNull.input.checked = isNullable && value === null;
-      asEmpty.input.checked = offersEmpty && isSame(value, inner.empty);
       inner.write(asNull.input.checked ? undefined : value);
+      asEmpty.input.checked = value !== undefined && isSame(value, inner.empty);
+      asEmpty.node.hidden = !offersEmpty && !asEmpty.input.checked;
       showNull();
     },
   };
@@ -96,26 +100,29 @@ function objectControl(schema, place) {
       return Object.fromEntries(entries.filter(([, value]) => value !== undefined));
     },
     write(value) {
-      if (!isObject(value)) return;
-      for (const one of fields) one.write(Object.hasOwn(value, one.name) ? value[one.name] : undefined);
+      const members = isObject(value) ? value : {};
+      for (const one of fields) one.write(Object.hasOwn(members, one.name) ? members[one.name] : undefined);
     },
   };
 }
 
-/** A control that is absent until it is added. @param {() => Control} make @param {string} name @returns {Control} */
-function addable(make, name) {
+/** An object that can be absent. A required one is there at first. @param {() => Control} make @param {Place} place @returns {Control} */
+function addable(make, { name, depth, isRequired }) {
   /** @type {Control | undefined} */
   let inner;
-  const place = el("div");
+  const holder = el("div");
+  const toggle = button(`Add ${name}`, () => show(inner ? undefined : make()));
+  const actions = el("div", { class: "row small" }, toggle);
   /** @param {Control | undefined} now */
   const show = (now) => {
     inner = now;
-    fill(place, [inner?.node]);
+    fill(holder, [inner?.node]);
     toggle.textContent = `${inner ? "Remove" : "Add"} ${name}`;
+    actions.hidden = isRequired && Boolean(inner);
   };
-  const toggle = button(`Add ${name}`, () => show(inner ? undefined : make()));
+  if (isRequired && depth <= MAX_OPEN_DEPTH) show(make());
   return {
-    node: el("div", { class: "stack tight" }, el("div", { class: "row small" }, toggle), place),
+    node: el("div", { class: "stack tight" }, actions, holder),
     read: (faults) => inner?.read(faults),
     write(value) {
       show(value === undefined ? undefined : make());
@@ -149,7 +156,17 @@ function listControl(schema, place) {
   return {
     node: el("div", { class: "stack tight" }, rows, el("div", { class: "row small" }, more)),
     empty: [],
-    read: (faults) => (items.length > 0 ? items.map((item) => item.read(faults)) : undefined),
+    read(faults) {
+      const values = items.map((item) => {
+        /** @type {import("./scalars.js").Fault[]} */
+        const own = [];
+        const value = item.read(own);
+        // JSON has no blank item, and would make it null.
+        faults.push(...own.map((fault) => ({ ...fault, isBlank: fault.isBlank && value !== undefined })));
+        return value;
+      });
+      return values.length > 0 ? values : undefined;
+    },
     write(value) {
       items = [];
       rows.replaceChildren();
@@ -175,7 +192,9 @@ function unionControl(variants, place) {
   const choose = (number) => {
     choice.selectedIndex = number;
     const variant = variants[number - 1];
-    if (variant && !made.has(number)) made.set(number, control([variant], { ...place, isRequired: true }));
+    if (variant && !made.has(number)) {
+      made.set(number, control([withTags(variant, variants, place.root)], { ...place, isRequired: true }));
+    }
     const node = chosen()?.node;
     if (node && !(node instanceof HTMLDivElement)) node.ariaLabel = `Value of ${place.name}`;
     const description = variant?.inner?.description;
@@ -183,23 +202,27 @@ function unionControl(variants, place) {
   };
   choice.addEventListener("change", () => choose(choice.selectedIndex));
   /** @type {Control["read"]} */
-  const read = (faults) => {
-    const value = chosen()?.read(faults);
-    return value === undefined ? chosen()?.empty : value;
-  };
+  const read = (faults) => chosen()?.read(faults);
   if (place.isRequired && place.depth <= MAX_OPEN_DEPTH) choose(1);
   return {
     node: el("div", { class: "stack tight" }, choice, holder),
+    get empty() {
+      return chosen()?.empty;
+    },
     read,
     // The first variant that gives the value back unchanged is the one that holds it.
     write(value) {
-      if (value === undefined) return place.isRequired || choose(0);
-      for (const [index, variant] of variants.entries()) {
+      for (const [index, variant] of value === undefined ? [] : variants.entries()) {
         if (variant.type && !variant.choices && variant.type.replace("integer", "number") !== typeOf(value)) continue;
+        // A variant that was only tried must not keep the value, nor lose its tag to it.
+        made.clear();
         choose(index + 1);
         chosen()?.write(value);
-        if (isSame(read([]), value)) return;
+        const held = read([]);
+        if (isSame(held === undefined ? chosen()?.empty : held, value)) return;
       }
+      made.clear();
+      choose(0);
     },
   };
 }

@@ -7,10 +7,10 @@ import { isSame, parse, pretty, textOf, typeOf } from "../lib/json.js";
  * @property {HTMLElement} node
  * @property {(faults: Fault[]) => unknown} read Gives undefined if nothing was entered.
  * @property {(value: any) => void} write
- * @property {unknown} [empty] What it sends when it must be sent and nothing was entered.
+ * @property {unknown} [empty] What it sends if nothing was entered, and the user wants it sent even so.
  */
 
-/** @typedef {{node: HTMLElement, message: string}} Fault */
+/** With `isBlank` a value is only missing, and nothing that was entered is lost. @typedef {{node: HTMLElement, message: string, isBlank?: boolean}} Fault */
 
 /** These never hold a line break, so Enter may run the form. */
 const ONE_LINE_FORMATS = [

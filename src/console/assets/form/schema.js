@@ -104,6 +104,25 @@ export function nameOf(one, root) {
   return names.length > 0 ? `with ${names.slice(0, 4).map(textOf).join(", ")}` : (one.type ?? "JSON");
 }
 
+/**
+ * The variant with its tags required. A tag is a member with one value, which tells the variant from
+ * its siblings. It often has a default, and a server takes a value without it for the first variant.
+ * @param {Variant} one
+ * @param {Variant[]} siblings
+ * @param {unknown} root
+ * @returns {Variant}
+ */
+export function withTags(one, siblings, root) {
+  const tags = Object.keys(isObject(one.properties) ? one.properties : {}).filter((name) => {
+    const [member, ...others] = shapeOf(one.properties[name], root).variants;
+    const isShared = siblings.some((other) => other !== one && other.properties?.[name]);
+    return (
+      others.length === 0 && member.choices?.length === 1 && ("const" in member || "default" in member || isShared)
+    );
+  });
+  return { ...one, required: [...listOf(one.required), ...tags] };
+}
+
 const BOUNDS = [
   ["format", ""],
   ["minimum", "at least "],

@@ -6,6 +6,8 @@ import { KINDS } from "./kinds.js";
 import { entryList } from "./list.js";
 import { runner } from "./runner.js";
 
+/** @typedef {import("../admin/record.js").Recorded} Recorded */
+
 /** @param {import("./client.js").Client} client @param {string} page */
 export function kindBrowser(client, page) {
   const kind = KINDS[page];
@@ -19,7 +21,7 @@ export function kindBrowser(client, page) {
   const notice = el("p", { class: "notice", role: "status" });
   const detail = el("div", { class: "stack detail" });
   let chosen = "";
-  /** Arguments that wait for the chosen entry's form. @type {object | undefined} */
+  /** Arguments that wait for the chosen entry's form. @type {Recorded | undefined} */
   let toLoad;
 
   const chosenItem = () => {
@@ -56,10 +58,10 @@ export function kindBrowser(client, page) {
     catalog,
     list: list.node,
     detail,
-    /** @param {string} name @param {object} [values] */
-    choose(name, values) {
+    /** @param {string} name @param {Recorded} [recorded] */
+    choose(name, recorded) {
       chosen = name;
-      toLoad = values;
+      toLoad = recorded;
       show();
       detail.querySelector("h2")?.focus();
     },

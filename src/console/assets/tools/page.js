@@ -17,12 +17,14 @@ function kept(map, key, make) {
   return value;
 }
 
-/** @type {object | undefined} */
+/** @typedef {import("../admin/record.js").Recorded} Recorded */
+
+/** @type {Recorded | undefined} */
 let argumentsToLoad;
 
-/** Opens a form with these arguments in it. @param {string} link @param {object} values */
-export function openInForm(link, values) {
-  argumentsToLoad = values;
+/** Opens a form with these arguments in it. @param {string} link @param {Recorded} recorded */
+export function openInForm(link, recorded) {
+  argumentsToLoad = recorded;
   location.hash = link;
 }
 

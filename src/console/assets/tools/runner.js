@@ -61,9 +61,11 @@ export function runner({ client, kind }, item, onStateChange) {
   };
   const curl = copyButton("Copy as curl", readCommand, { title: "The command holds your token" });
   const hint = el("span", { class: "quiet keys" }, "Ctrl+Enter");
+  const pinNotice = el("p", { class: "notice", hidden: true });
   const form = el(
     "form",
     { class: "stack", novalidate: true },
+    pinNotice,
     editor.node,
     el("div", { class: "row" }, run, stop, curl, hint),
   );
@@ -110,15 +112,22 @@ export function runner({ client, kind }, item, onStateChange) {
   return {
     node: el("div", { class: "stack" }, about, form, outcome.node),
     isRunning: () => Boolean(running),
-    /** @param {object} values */
-    load: (values) => editor.write(values),
+    /** @param {import("../admin/record.js").Recorded} recorded */
+    load({ values, gaps, ownPins }) {
+      editor.load({ values, gaps });
+      pinNotice.textContent = `A rule sets ${ownPins.join(", ")} for you, whatever the record has there.`;
+      pinNotice.hidden = ownPins.length === 0;
+    },
     /** Takes a new definition, and keeps what was typed. @param {any} latest */
     redefine(latest) {
       if (isSame(latest, item)) return;
       if (!isSame(kind.schemaOf(latest), kind.schemaOf(item))) {
         const before = editor;
+        const draft = before.draft();
+        // The new fields could not hold what is being typed, so the old ones stay for now.
+        if (!draft) return;
         editor = argumentsEditor(kind.schemaOf(latest));
-        editor.write(before.draft());
+        editor.load(draft);
         before.node.replaceWith(editor.node);
       }
       item = latest;
