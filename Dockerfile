@@ -8,9 +8,9 @@ FROM ${BUILD_IMAGE} AS build
 WORKDIR /build
 COPY Cargo.toml Cargo.lock ./
 # The dependencies get a layer of their own, which outlives a change to the source.
-RUN mkdir src && echo 'fn main() {}' > src/main.rs && cargo build --release --locked && rm -r src
+RUN mkdir src && echo 'fn main() {}' > src/main.rs && cargo build --profile dist --locked && rm -r src
 COPY src src
-RUN touch src/main.rs && cargo build --release --locked && mkdir /state
+RUN touch src/main.rs && cargo build --profile dist --locked && mkdir /state
 
 FROM ${UV_IMAGE} AS uv
 
@@ -21,7 +21,7 @@ RUN apt-get update \
     && groupadd --gid 65532 nonroot \
     && useradd --uid 65532 --gid 65532 --no-log-init --home-dir /state nonroot
 COPY --from=uv /uv /uvx /usr/local/bin/
-COPY --from=build /build/target/release/toolgate /usr/local/bin/toolgate
+COPY --from=build /build/target/dist/toolgate /usr/local/bin/toolgate
 COPY --from=build --chown=65532:65532 /state /state
 WORKDIR /app
 USER 65532:65532
@@ -32,7 +32,7 @@ HEALTHCHECK --interval=10s --timeout=5s --start-period=5s CMD ["toolgate", "heal
 ENTRYPOINT ["toolgate"]
 
 FROM ${RUN_IMAGE} AS minimal
-COPY --from=build /build/target/release/toolgate /usr/local/bin/toolgate
+COPY --from=build /build/target/dist/toolgate /usr/local/bin/toolgate
 # A new volume that is mounted here takes this owner.
 COPY --from=build --chown=65532:65532 /state /state
 WORKDIR /app

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from harness import BINARY, CONNECTIONS, GUARDED, ROOT, SUM, call
 
 PEERS = ROOT / "benches/peers"
-EXAMPLES = ROOT / "target/release/examples"
+EXAMPLES = ROOT / "target/dist/examples"
 
 
 @dataclass

@@ -35,7 +35,7 @@ jobs:
           target: ${{ matrix.target }}
           rust-toolchain: "1.95"
           manylinux: "2_28"
-          args: --release --out wheels
+          args: --out wheels
       - name: Call a tool from the wheel
         run: |
           python3 -m venv "$RUNNER_TEMP/empty"

@@ -3,10 +3,11 @@
 
 use std::sync::LazyLock;
 
+use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Capacity, Holder, Turns};
+use super::{Capacity, Holder, Turns, task};
 
 /// Each lane has this many further places, so that a short job need not wait for others' long ones.
 const RESERVE: usize = 2;
@@ -45,24 +46,26 @@ pub async fn run<T: Send + 'static>(
     caller: &Holder,
     work: impl FnOnce(&CancellationToken) -> T + Send + 'static,
 ) -> T {
-    let caller = caller.clone();
+    let (sender, value) = oneshot::channel();
+    let job = move |abandoned: &_| drop(sender.send(work(abandoned)));
+    run_in_turn(lane, caller.clone(), Box::new(job)).await;
+    task::or_wait_for_the_exit(value).await
+}
+
+async fn run_in_turn(lane: Lane, caller: Holder, job: Box<dyn FnOnce(&CancellationToken) + Send>) {
     let abandoned = CancellationToken::new();
     let _on_drop = abandoned.clone().drop_guard();
     // A task of its own waits for the turn. A future that is kept but not polled would be handed
     // one, and never use it.
-    let job = AbortOnDropHandle::new(tokio::spawn(async move {
+    let waiting = task::spawn(async move {
         let turn = QUEUES[lane as usize].wait(&caller, lane.capacity()).await;
-        tokio::task::spawn_blocking(move || {
+        task::off_thread(move || {
             let _turn = turn;
-            work(&abandoned)
+            job(&abandoned);
         })
-        .await
-    }));
-    match job.await.flatten().map_err(|error| error.try_into_panic()) {
-        Ok(value) => value,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        Err(Err(_runtime_is_stopping)) => std::future::pending().await,
-    }
+        .await;
+    });
+    task::resume_panic(AbortOnDropHandle::new(waiting).await);
 }
 
 /// Lets a job leave by `?` once nobody waits for it.

@@ -9,6 +9,7 @@ mod results;
 mod shared;
 mod slots;
 mod stage;
+pub mod task;
 mod turns;
 
 use std::num::NonZeroU32;

@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Bucket, Exceeded};
+use super::{Bucket, Exceeded, task};
 
 /// An answer slower than this counts as none.
 const TIMEOUT: Duration = Duration::from_millis(250);
@@ -43,7 +43,7 @@ impl Shared {
         let link = Arc::new(watch::Sender::new(Link::Starting));
         Self {
             url: url.into(),
-            _keeper: AbortOnDropHandle::new(tokio::spawn(keep_connected(url.into(), link.clone()))),
+            _keeper: AbortOnDropHandle::new(task::spawn(keep_connected(url.into(), link.clone()))),
             link,
         }
     }

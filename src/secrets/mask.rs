@@ -158,7 +158,10 @@ impl OwnSecrets {
 impl Found {
     fn add(&mut self, range: Range<usize>, spelling: &Spelling) {
         self.has_plain_spelling |= !spelling.is_base64;
-        let is_joined = self.ranges.last_mut().is_some_and(|last| join(last, &range));
+        let is_joined = self
+            .ranges
+            .last_mut()
+            .is_some_and(|last| join(last, &range));
         if !is_joined {
             self.ranges.push(range);
         }

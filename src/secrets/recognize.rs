@@ -89,7 +89,8 @@ fn looks_generated(value: &str) -> bool {
             pairs.filter(|pair| is_change(pair)).count()
         };
         let digit_changes = count(|pair| pair[0].is_ascii_digit() != pair[1].is_ascii_digit());
-        let case_changes = count(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
+        let case_changes =
+            count(|pair| pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase());
         let is_hex = run.bytes().all(|byte| byte.is_ascii_hexdigit());
         let changes = digit_changes + case_changes;
         (run.len() >= 12 && (changes >= 5 || digit_changes >= 3))
@@ -101,7 +102,9 @@ fn looks_generated(value: &str) -> bool {
 }
 
 fn as_url(value: &str) -> Option<Url> {
-    Url::parse(value.trim()).ok().filter(|_| value.contains("://"))
+    Url::parse(value.trim())
+        .ok()
+        .filter(|_| value.contains("://"))
 }
 
 /// Returns the credentials in the value of a variable, header or argument.
@@ -190,12 +193,16 @@ pub fn in_url_login(text: &str) -> Vec<String> {
         found.push(BASE64_STANDARD.encode(basic_auth));
     }
     // Over HTTP, a user with no password is the credential. A database's user is only a name.
-    if looks_generated(&user) || (password.is_none() && url.scheme().starts_with("http")) {
+    let stands_alone = !user.is_empty() && password.is_none() && url.scheme().starts_with("http");
+    if stands_alone || looks_generated(&user) {
         found.push(user);
     }
     found.extend(password);
     found.extend(url.password().map(Into::into));
-    for (name, value) in url.query_pairs().filter(|(_, value)| !value.contains("://")) {
+    for (name, value) in url
+        .query_pairs()
+        .filter(|(_, value)| !value.contains("://"))
+    {
         found.extend(in_named_value(&name, &value));
     }
     found
@@ -222,11 +229,19 @@ mod tests {
             ("STRIPE", token, token),
             ("TOKEN_FOR_ORG", token, token),
             ("appid", uuid, uuid),
-            ("DATABASE_URL", "postgres://me:hunter%4022@db/x", "hunter@22"),
+            (
+                "DATABASE_URL",
+                "postgres://me:hunter%4022@db/x",
+                "hunter@22",
+            ),
             ("FEED", "https://a.test/?page=2&key=hunter22", "hunter22"),
             ("HOOK", &format!("https://a.test/in/{token}"), token),
             ("SQL", "Server=db;User=me;Password=hunter22", "hunter22"),
-            ("HEADERS", r#"{"Authorization":"Bearer hunter22"}"#, "hunter22"),
+            (
+                "HEADERS",
+                r#"{"Authorization":"Bearer hunter22"}"#,
+                "hunter22",
+            ),
         ] {
             let found = in_named_value(name, value);
             assert!(found.iter().any(|it| it == secret), "{name}: {found:?}");
@@ -248,7 +263,10 @@ mod tests {
             ("TOKEN_FILE", "/run/secrets/orders"),
             ("SSH_KEY", "/dev/null"),
             ("CLASS", "CustomerOrderHistoryService"),
-            ("API", "https://a.test/internal-orders-service-v2?sort=created_at"),
+            (
+                "API",
+                "https://a.test/internal-orders-service-v2?sort=created_at",
+            ),
             ("REDIS", "redis://redis:6379"),
         ] {
             assert_eq!(in_named_value(name, value), [""; 0], "{name}");

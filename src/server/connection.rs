@@ -8,6 +8,7 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::{Arrival, ClientSession, Outflow, Outlet, Server, batch};
 use crate::auth::Caller;
+use crate::limits::task;
 use crate::protocol::payload::{Invalid, Payload};
 use crate::protocol::{ClientId, Json, Message};
 use crate::telemetry::Record;
@@ -45,7 +46,7 @@ impl Connection {
         let changes = server.gateway.list_changes();
         let view = caller.view.clone();
         let told = session.clone();
-        let announcing = tokio::spawn(async move { told.announce_changes(changes, &caller).await });
+        let announcing = task::spawn(async move { told.announce_changes(changes, &caller).await });
         let connection = Self {
             server,
             session,

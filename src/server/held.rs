@@ -20,7 +20,7 @@ use super::Arrival;
 use super::asking::{ByResult, Question, ReplyStream};
 use crate::auth::{BadState, Caller, Replica};
 use crate::gateway::Gateway;
-use crate::limits::{Allowance, Held, Holder, Slots};
+use crate::limits::{Allowance, Held, Holder, Slots, task};
 use crate::protocol::shape::{RESULT_TYPE, needs_input};
 use crate::protocol::{Answer, CallerId, ClientProfile, Json, Object, Request, RpcError, code};
 use crate::sources::RequestContext;
@@ -268,7 +268,11 @@ impl HeldCalls {
         let snapshot = gateway.snapshot();
         let settings = &snapshot.settings.server;
         let requests = call.input_requests();
-        let ticket = self.hold(call.into_spawned(), &binding.caller.name, settings.max_in_flight)?;
+        let ticket = self.hold(
+            call.into_spawned(),
+            &binding.caller.name,
+            settings.max_in_flight,
+        )?;
         let state = binding.seal(&State::Held(Replica::this_one(settings), ticket), gateway);
         Ok(Object::default()
             .with(RESULT_TYPE, "input_required")
@@ -286,7 +290,7 @@ impl HeldCalls {
         })?;
         let ticket = rand::random();
         let calls = Arc::downgrade(self);
-        let expiry = tokio::spawn(async move {
+        let expiry = task::spawn(async move {
             tokio::time::sleep(LIFETIME).await;
             let _expired = calls
                 .upgrade()

@@ -152,7 +152,8 @@ mod tests {
 
     fn declared_after_restart(declared: Value) -> Value {
         let id = new_session_id(&Object::default().with("capabilities", declared));
-        let session = Sessions::new(CancellationToken::new()).find(&"key:a".into(), id.as_bytes());
+        let session =
+            Sessions::new(CancellationToken::new()).find(&CallerId::local(), id.as_bytes());
         json!(session.unwrap().profile().capabilities)
     }
 
@@ -173,7 +174,7 @@ mod tests {
         for _ in 0..3 * MAX_INACTIVE {
             sessions
                 .find(
-                    &"key:a".into(),
+                    &CallerId::local(),
                     new_session_id(&Object::default()).as_bytes(),
                 )
                 .unwrap();

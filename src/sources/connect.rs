@@ -13,7 +13,7 @@ use super::rest::target::encode;
 use super::{Failure, Listing, RequestContext, Source, Topic, Watch};
 use crate::auth::Caller;
 use crate::auth::accounts::{Account, Attempt, Keyring, LoginError, Standing};
-use crate::limits::Deadline;
+use crate::limits::{Deadline, task};
 use crate::protocol::shape::text_block;
 use crate::protocol::{ClientProfile, Era, Json, Object, Request, method};
 use crate::tools::portable_name;
@@ -206,7 +206,7 @@ fn announce_completion(
     else {
         return;
     };
-    tokio::spawn(session.ended.run_until_cancelled_owned(async move {
+    task::spawn(session.ended.run_until_cancelled_owned(async move {
         if timeout(Attempt::LIFETIME * 2, account.changed_from(before))
             .await
             .is_ok()

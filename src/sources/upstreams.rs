@@ -172,7 +172,9 @@ impl Upstreams {
             let caller = account.caller.clone();
             self.changes.announce(Change {
                 source: Some(account.upstream.as_str().into()),
-                concerns: Arc::new(move |client| caller.is_empty() || *client.id.caller.name == caller),
+                concerns: Arc::new(move |client| {
+                    caller.is_empty() || *client.id.caller.name == caller
+                }),
                 ..Change::everything()
             });
         });

@@ -11,7 +11,8 @@ from support import BINARY, ROOT, SUM, drive, run, text
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("wheel")
-    subprocess.run(["maturin", "build", "--quiet", "--out", folder], cwd=ROOT, check=True)
+    # The wheel's own profile would take many minutes to build.
+    subprocess.run(["maturin", "build", "--profile", "dev", "--quiet", "--out", folder], cwd=ROOT, check=True)
     (wheel,) = folder.glob("toolgate-*.whl")
     return wheel
 

@@ -15,6 +15,7 @@ use super::{Shared, target};
 use crate::auth::Caller;
 use crate::auth::accounts::{Account, Keyring, Standing};
 use crate::client::Target;
+use crate::limits::task;
 use crate::protocol::{CallerId, ClientProfile};
 use crate::settings::{PersonalValues, secs};
 use crate::sources::{Health, Phase, RequestContext};
@@ -122,7 +123,7 @@ impl PersonalPools {
         let all = Arc::downgrade(self);
         let settings = self.settings.clone();
         let watched = pool.clone();
-        tokio::spawn(async move {
+        task::spawn(async move {
             let login = account.as_ref().zip(seat.standing);
             let changed = login.map(|(account, standing)| account.changed_from(standing));
             tokio::select! {
@@ -170,7 +171,7 @@ impl PersonalPools {
 /// The longest-idle seat of a caller who has another, or who wants another. A caller can have any
 /// number, by changing a header, and must not keep the others out with them.
 fn spare_seat(pools: &HashMap<Seat, Arc<SessionPool>>, wanted: &Seat) -> Option<Seat> {
-    let mut counts = HashMap::<&str, usize>::new();
+    let mut counts = HashMap::<&CallerId, usize>::new();
     for seat in pools.keys().chain([wanted]) {
         *counts.entry(&seat.caller).or_default() += 1;
     }

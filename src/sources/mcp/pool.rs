@@ -16,6 +16,7 @@ use super::session::{InUse, Session};
 use super::supervisor::Supervisor;
 use super::{Shared, translate};
 use crate::client::{Approach, Options, Target};
+use crate::limits::task;
 use crate::protocol::{CallerId, Capabilities, ClientId, ClientProfile, Era, LAST_HANDSHAKE};
 use crate::settings::{self, Sharing, UrlTransport, secs};
 use crate::sources::{Change, Listing, RequestContext};
@@ -315,7 +316,7 @@ impl SessionPool {
         let owner_left = owner.departure(client);
         if *owner != Owner::All {
             let revoked = context.caller.revoked.clone();
-            tokio::spawn(retire_when_unwanted(
+            task::spawn(retire_when_unwanted(
                 Arc::downgrade(self),
                 session.clone(),
                 owner_left,

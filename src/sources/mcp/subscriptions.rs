@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 use super::router::Router;
 use super::translate;
 use crate::client::{Cause, Client, Error};
+use crate::limits::task;
 use crate::protocol::{Downstream, Era, Json, Object, Request, RpcError, Silent, method};
 use crate::sources::{RequestContext, Topic, Watch};
 
@@ -114,7 +115,7 @@ impl Drop for Share {
     fn drop(&mut self) {
         let Subscriber { router, uri, .. } = &self.subscriber;
         if router.watchers.remove(uri, &self.watcher) {
-            tokio::spawn(self.subscriber.clone().unsubscribe());
+            task::spawn(self.subscriber.clone().unsubscribe());
         }
     }
 }

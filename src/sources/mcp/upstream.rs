@@ -16,7 +16,7 @@ use super::{Shared, subscriptions, target, translate};
 use crate::auth::Caller;
 use crate::auth::accounts::Keyring;
 use crate::client::{Cause, Client, Error, Target};
-use crate::limits::{Deadline, Turns};
+use crate::limits::{Deadline, Turns, task};
 use crate::protocol::{ClientProfile, Era, Json, Object, Request, method};
 use crate::settings::{self, Launch};
 use crate::sources::in_flight::wait_for_turn;
@@ -497,9 +497,9 @@ impl Source for Upstream {
         let client = session.state.borrow().client.clone();
         if let Some(client) = client.filter(|client| client.era() == Era::Handshake) {
             let notification = notification.clone();
-            tokio::spawn(async move {
-                timeout(SIDE_REQUEST_TIMEOUT, client.notify(notification)).await
-            });
+            task::spawn(
+                async move { timeout(SIDE_REQUEST_TIMEOUT, client.notify(notification)).await },
+            );
         }
     }
 }
