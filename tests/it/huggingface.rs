@@ -101,7 +101,7 @@ async fn each_failure_has_its_message() {
         ),
         (
             status(402, json!({ "error": "no credits for hf_secret" })),
-            "Hugging Face API error: 402 no credits for (hidden)",
+            "Hugging Face API error: 402 no credits for [masked:secret]",
         ),
         (
             status(403, json!({ "error": "account-name may not" })),

@@ -52,7 +52,7 @@ fn pages() -> Vec<PathBuf> {
     let docs = root.join("docs").read_dir().unwrap();
     docs.map(|entry| entry.unwrap().path())
         .filter(|path| path.extension().is_some_and(|ending| ending == "md"))
-        .chain([root.join("README.md")])
+        .chain(["README.md", "CHANGELOG.md"].map(|name| root.join(name)))
         .collect()
 }
 

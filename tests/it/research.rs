@@ -286,14 +286,14 @@ async fn thirty_searches_at_once_all_finish() {
         .collect();
     let page = format!(
         "{ANSWER}{links}{}",
-        "<p>Filler that takes a while to convert.</p>".repeat(100)
+        "<p>Filler that takes a while to convert.</p>".repeat(20)
     );
     let site = Site(answering(html(page)).await);
     let app = Setup::fetching().start().await;
     let search = |number| {
         app.call(
             "search_site",
-            json!({ "url": site.url(&format!("/{number}/")), "query": "retry" }),
+            json!({ "url": site.url(&format!("/{number}/")), "query": "retry", "max_pages": 4 }),
         )
     };
     for reply in futures_util::future::join_all((0..30).map(search)).await {

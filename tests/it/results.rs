@@ -126,12 +126,21 @@ async fn two_batches_whose_replies_alternate_in_one_pipe_do_not_wait_for_ever() 
 #[tokio::test]
 async fn a_result_waits_for_room_past_its_time_limit_and_its_child_is_not_restarted() {
     let peer = Peer::start().await;
-    let app = tight(&(peer.as_child("u", "") + "timeout_secs = 1"), "").await;
-    text(&app.call("u__echo", json!({})).await);
+    // The result that fills the room comes from another upstream, since making it can take longer
+    // than this limit.
+    let filler = Peer::start().await;
+    let upstreams = filler.as_url("u") + &peer.as_child("c", "") + "timeout_secs = 3";
+    let app = tight(&upstreams, "read_timeout_secs = 600").await;
+    peer.got("tools/list", 1).await;
     let stalled = stall_on_a_result(&app).await;
-    let waiting = join_all([1, 2].map(|id| app.reply(app.post_as("greedy", &large(id, 300_000)))));
+    let waiting = join_all([1, 2].map(|id| {
+        let mut message = large(id, 300_000);
+        message["params"]["name"] = json!("c__count");
+        app.reply(app.post_as("greedy", &message))
+    }));
     let leave = async {
-        tokio::time::sleep(Duration::from_secs(5)).await;
+        peer.got("tools/call", 2).await;
+        tokio::time::sleep(Duration::from_secs(8)).await;
         drop(stalled);
     };
     for reply in tokio::join!(waiting, leave).0 {

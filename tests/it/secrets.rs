@@ -116,18 +116,20 @@ async fn an_upstreams_errors_lose_our_credential() {
     let app = Setup::new().env("KEY", SECRET).config(toml).start().await;
     let said = format!("{}{SECRET} is wrong", "x".repeat(290));
     let error = json!({ "code": 1, "message": said, "data": { "sent": [SECRET] } });
-    let replies = [
-        app.call("u__echo", json!({ "http_status": 401, "error": error }))
-            .await,
-        app.call("u__reply", json!({ "error": error })).await,
-        app.call(
-            "u__reply",
-            json!({ "result": { "isError": true, "content": [{ "type": "text", "text": said }] } }),
-        )
-        .await,
-    ];
+    let failed = json!({ "isError": true, "content": [{ "type": "text", "text": said }] });
+    let mut replies = Vec::new();
+    for (member, value) in [("error", &error), ("result", &failed)] {
+        let answering = async {
+            let call = peer.next_call().await;
+            call.out
+                .send(json!({ "jsonrpc": "2.0", "id": call.message["id"], member: value }));
+        };
+        replies.push(tokio::join!(app.call("u__hang", json!({})), answering).0);
+    }
+    peer.memory.lock().refusal = Some(error);
+    replies.push(app.call("u__echo", json!({})).await);
     for reply in replies {
-        assert_has(reply.to_string(), "x(hidden)");
+        assert_has(reply.to_string(), "x[masked:secret]");
         assert_lacks(reply.to_string(), "hunter");
     }
 }
@@ -149,7 +151,7 @@ async fn a_childs_stderr_loses_its_secrets() {
     for output in [checked.stdout, checked.stderr] {
         assert_has(
             &output,
-            "bad (hidden) db://me:(hidden)@db (hidden) in production",
+            "bad [masked:secret] db://me:[masked:secret]@db [masked:secret] in production",
         );
         assert_lacks(&output, "hunter");
     }

@@ -67,7 +67,7 @@ async fn an_old_client_gets_the_log_messages_of_its_level_without_secrets() {
         log(&call);
         assert_eq!(
             client.next().await["params"],
-            json!({ "level": "error", "data": "key (hidden)" })
+            json!({ "level": "error", "data": "key [masked:secret]" })
         );
         assert_eq!(text(&client.next().await), "done");
     }
