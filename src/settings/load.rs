@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use config::{Config, Environment};
 use serde_json::Value;
 
+use super::locate::salvage_dotenv;
 use super::variables::{self, Layers};
 use super::{
     Settings, SettingsError, Transport, Variables, credentials, declared, dotenv, editor, expand,
@@ -28,7 +29,7 @@ pub struct Sources {
 pub(super) struct Unexpanded {
     pub tree: Value,
     pub variables: Variables,
-    /// Those of the `_FILE` variables.
+    /// Those of `.env` and of the `_FILE` variables.
     mistakes: Vec<String>,
 }
 
@@ -66,11 +67,15 @@ impl Sources {
     }
 
     pub(super) fn read_unexpanded(&self) -> Result<Unexpanded, SettingsError> {
-        let dotenv = match self.env_file_path() {
-            Some(path) => dotenv::parse(&file::read(&path)?)
-                .map_err(|why| format!("{}: {why}", path.display()))?,
-            None => Variables::new(),
-        };
+        let mut mistakes = Vec::new();
+        let mut dotenv = Variables::new();
+        if let Some(path) = self.env_file_path() {
+            let text = file::read(&path)?;
+            dotenv = dotenv::parse(&text).unwrap_or_else(|why| {
+                mistakes.push(format!("{}: {why}", path.display()));
+                salvage_dotenv(&text)
+            });
+        }
         let toml = match self.config_path() {
             Some(path) => file::parse_toml(&file::read(&path)?)
                 .map_err(|why| format!("{}: {why}", path.display()))?,
@@ -78,7 +83,7 @@ impl Sources {
         };
         credentials::remember_in_env_file(&dotenv);
         let mut layers = self.layers(dotenv);
-        let mistakes = layers.read_secret_files();
+        mistakes.extend(layers.read_secret_files());
         Ok(Unexpanded {
             tree: self.merge(toml, &layers)?,
             variables: layers.merged(),

@@ -75,7 +75,8 @@ fn read<T: DeserializeOwned>(
     lenient::read(value).map_err(|whys| mistake(whys.concat()))
 }
 
-fn salvage_dotenv(text: &str) -> Variables {
+/// The variables of those lines that can be read.
+pub(super) fn salvage_dotenv(text: &str) -> Variables {
     dotenv::parse(text).unwrap_or_else(|_| text.lines().flat_map(dotenv::parse).flatten().collect())
 }
 

@@ -1,8 +1,12 @@
 //! Refuses a restriction that names a caller or an upstream which the settings cannot have. It
 //! would restrict nobody. The gateway does the same for tools, since it alone knows them.
 
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv6Net;
+
 use super::{Patterns, Rule, Settings, matches};
-use crate::text::nearest;
+use crate::text::{Skeleton, nearest};
 
 /// Adds a sentence for each such name.
 pub fn check(settings: &Settings, mistakes: &mut Vec<String>) {
@@ -27,6 +31,10 @@ fn check_callers(rule: &Rule, settings: &Settings, mistakes: &mut Vec<String>) {
             Some(("ip", _)) if settings.needs_token() => {
                 Some("a caller with a token is known by that, and not by an address".into())
             }
+            Some(("group", name)) => misspelt_group(name, settings),
+            Some(("ip", address)) if !may_be_an_address(address) => {
+                Some("write one address, a pattern such as ip:10.*, or an IPv6 /64".into())
+            }
             _ => None,
         };
         let key = &rule.key;
@@ -45,6 +53,33 @@ fn missing_key(pattern: &str, settings: &Settings) -> Option<String> {
     Some(format!(
         "there is no such key. The nearest is key:{nearest}"
     ))
+}
+
+/// A token may have groups that the settings do not know, so only a near miss is refused.
+fn misspelt_group(name: &str, settings: &Settings) -> Option<String> {
+    let groups = &settings.oauth.as_ref()?.groups;
+    if name.contains('*') || groups.contains_key(name) {
+        return None;
+    }
+    let written = Skeleton::of(name);
+    let meant = groups
+        .keys()
+        .find(|it| written.looks_like(&Skeleton::of(it)))?;
+    Some(format!(
+        "the nearest is group:{meant}. If both exist, give this one an empty table in oauth.groups"
+    ))
+}
+
+/// A caller's address is compared as text, and an IPv6 one is known by its /64.
+fn may_be_an_address(pattern: &str) -> bool {
+    if pattern.contains('*') {
+        let is_in_address = |letter: char| "0123456789abcdef.:/*".contains(letter);
+        return pattern.chars().all(is_in_address);
+    }
+    let is_subscriber = |net: Ipv6Net| net.prefix_len() == 64 && net.trunc().to_string() == pattern;
+    pattern == "::1"
+        || pattern.parse::<Ipv4Addr>().is_ok()
+        || pattern.parse().is_ok_and(is_subscriber)
 }
 
 fn check_excluded_sources(

@@ -105,6 +105,13 @@ impl Rule {
         })
     }
 
+    /// Yields each argument that it keeps inside a folder.
+    pub fn under_names(&self) -> impl Iterator<Item = &str> {
+        let bounds = self.bounds.iter();
+        let under = bounds.filter(|(_, bound)| matches!(bound, Bound::Under(_)));
+        under.map(|(name, _)| name.as_str())
+    }
+
     /// A list that could match nothing would leave the rule off in silence.
     fn check_lists(&self) -> Result<(), String> {
         for (key, list) in [("tools", &self.tools), ("callers", &self.callers)] {

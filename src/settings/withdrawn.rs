@@ -28,7 +28,7 @@ impl fmt::Display for Withdrawn {
 }
 
 impl Sources {
-    /// Files that cannot be parsed say nothing of anybody. In those that can, a grant whose own
+    /// A file that is not TOML says nothing of anybody. In one that is, a grant whose own
     /// table has a mistake counts as changed.
     pub fn withdrawn(&self, running: &Settings) -> Vec<Withdrawn> {
         let Ok(written) = self.read_unexpanded() else {

@@ -1,17 +1,45 @@
 //! Finds the name that a mistyped one was meant to be.
 
+use std::collections::BinaryHeap;
+
 /// No real name is longer, and comparing takes time by the product of the lengths.
 const MAX_COMPARED_CHARS: usize = 128;
+/// Only this many names are compared letter by letter.
+const SHORTLIST: usize = 32;
 
-/// Returns the name that is most like `written`. Of several that are equally so, it is the first.
+/// Returns the name that is most like `written`. It is quick among thousands, since the names are
+/// first sifted by which letters they have.
 pub fn nearest<'a>(written: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let written = comparable(written);
-    let rated = names.into_iter().map(|name| {
-        let likeness = strsim::normalized_damerau_levenshtein(&written, &comparable(name));
-        (likeness, name)
+    let letters = letter_counts(written);
+    let sifted = names.into_iter().enumerate().map(|(place, name)| {
+        let counts = letter_counts(name).into_iter().zip(letters);
+        let differences = counts.map(|(ours, theirs)| u16::from(ours.abs_diff(theirs)));
+        (differences.sum::<u16>(), place, name)
     });
-    let best = rated.reduce(|best, next| if next.0 > best.0 { next } else { best });
-    best.map(|(_, name)| name)
+    let mut shortlist = BinaryHeap::new();
+    for candidate in sifted {
+        shortlist.push(candidate);
+        if shortlist.len() > SHORTLIST {
+            shortlist.pop();
+        }
+    }
+    let written = comparable(written);
+    let rated = shortlist.into_iter().map(|(_, place, name)| {
+        let name_letters = comparable(name);
+        let longer = written.len().max(name_letters.len()).max(1);
+        let edits = strsim::osa_distance(&written, &name_letters);
+        (edits * 1000 / longer, place, name)
+    });
+    rated.min().map(|(_, _, name)| name)
+}
+
+/// How often a name has each letter, whatever its case. Some rare characters share a count.
+fn letter_counts(name: &str) -> [u8; 64] {
+    let mut counts = [0; 64];
+    for byte in name.bytes().take(MAX_COMPARED_CHARS) {
+        counts[usize::from(byte.to_ascii_uppercase() % 64)] += 1;
+    }
+    counts
 }
 
 /// A name without its case and punctuation.
@@ -78,6 +106,9 @@ mod tests {
         assert_eq!(nearest("u__wirte", names), Some("u__write"));
         assert_eq!(nearest("U__READ", names), Some("u__read"));
         assert_eq!(nearest("anything", []), None);
+        let many: Vec<_> = (0..5000).map(|n| format!("delete_thing_{n}")).collect();
+        let many = many.iter().map(String::as_str);
+        assert_eq!(nearest("delte_thing_4321", many), Some("delete_thing_4321"));
     }
 
     #[test]

@@ -176,7 +176,8 @@ async fn a_refused_reload_ends_a_removed_scope_and_a_changed_access_token() {
         .file(".env", format!("ACCESS_TOKEN={TOKEN}"))
         .start()
         .await;
-    app.setup.write(".env", "ACCESS_TOKEN=another-long-token");
+    app.setup
+        .write(".env", "not a variable\nACCESS_TOKEN=another-long-token");
     app.reload("server.prot = 1").await;
     for token in [TOKEN, "another-long-token", ""] {
         assert_eq!(app.status(app.post_as(token, &sum(1))).await, 401);

@@ -223,7 +223,10 @@ async fn under_withholds_a_tool_whose_path_has_another_name() {
     let refusal = tool_error(&devs.call("u__move", json!({ "source": "/etc/x" })).await);
     assert_has(refusal, "u__move(source, destination)");
     assert_eq!(app.setup.run(&["check", "--upstreams"]).await.code, 1);
+    let unnamed = devs.call("u__status", json!({ "source": "/etc/x" })).await;
+    assert_has(tool_error(&unnamed), "may be given only path");
     assert!(peer.sent("tools/call").is_empty());
+    text(&devs.call("u__status", json!({})).await);
 
     app.reload(with("'u__*', '!u__move'")).await;
     text(&devs.call("u__move", json!({})).await);
@@ -316,4 +319,46 @@ async fn a_misspelt_argument_of_a_built_in_tool_withholds_it() {
         "withheld",
     );
     assert_eq!(app.setup.run(&["check", "--upstreams"]).await.code, 1);
+}
+
+#[tokio::test]
+async fn an_upstream_with_no_prefix_does_not_excuse_a_mistaken_one() {
+    let peer = files().await;
+    let other = Peer::start().await;
+    let bare = format!("upstreams.bare = {{ url = '{}', prefix = '' }}", other.url);
+    for written in ["'write'", "'u_write'"] {
+        let more = format!("{}\n{bare}", rule(written, "confirm = true"));
+        let app = Setup::new().config(settings(&peer, &more)).start().await;
+        assert_eq!(listed(&app.view("", "devs")).await, "read status");
+    }
+}
+
+#[tokio::test]
+async fn another_upstreams_outage_opens_no_tool_whose_argument_is_misspelt() {
+    let peer = files().await;
+    let more = rule("'u__*', 'down__*'", "pin.pth = '/srv'");
+    let more = format!("{more}\nupstreams.down.url = '{NOWHERE}'");
+    let app = Setup::new().config(settings(&peer, &more)).start().await;
+    assert_eq!(listed(&app.view("", "devs")).await, "status");
+}
+
+#[tokio::test]
+async fn an_address_or_a_group_that_no_caller_would_have_is_refused() {
+    let oauth =
+        format!("oauth = {{ issuer = '{NOWHERE}', resource = '{RESOURCE}', groups.devs = {{}} }}");
+    for (caller, more, code) in [
+        ("ip:127.0.0.0/8", "", 2),
+        ("ip:localhost", "", 2),
+        ("ip:2001:db8::1", "", 2),
+        ("ip:2001:db8::/64", "", 0),
+        ("ip:10.*", "", 0),
+        ("group:dev", &oauth, 2),
+        ("group:finance", &oauth, 0),
+    ] {
+        let toml = format!(
+            "rules = [{{ tools = ['chat'], callers = ['{caller}'], confirm = true }}]\n{more}"
+        );
+        let checked = Setup::new().config(toml).run(&["check"]).await;
+        assert_eq!(checked.code, code, "{caller}: {}", checked.stderr);
+    }
 }

@@ -6,8 +6,8 @@ use super::finding::{Concerned, Finding, Withheld};
 use super::written::{Pattern, Written};
 use super::{Cause, Report};
 use crate::gateway::catalog::{Entry, Lists};
-use crate::settings::{Bound, Rule};
-use crate::text::{nearest, quote};
+use crate::settings::Rule;
+use crate::text::{Skeleton, nearest, quote};
 
 /// A sentence names this many tools or arguments, and counts the rest.
 const MAX_NAMED: usize = 10;
@@ -21,34 +21,50 @@ pub fn review(rule: &Rule, written: &Written, all: &[Lists]) -> Vec<Finding> {
     if unknown.is_empty() {
         return Vec::new();
     }
-    let with_tools = all.iter();
-    let with_tools = with_tools.filter(|lists| covered(rule, lists).next().is_some());
-    let upstreams: BTreeSet<_> = with_tools.map(|it| it.mount.upstream_name()).collect();
     let is_proven = knows_all_its_tools(rule, written, all);
-    let concerned = Concerned::Callers(rule.callers.clone());
-
     let mut findings = Vec::new();
     for name in unknown {
-        let key = &rule.key;
-        let mut sentence = format!("{key}: none of its tools has an argument named {name:?}");
-        let mut withheld = Withheld::Nothing;
-        if is_proven {
-            sentence += &format!(", so they are withheld {}", concerned.in_words());
-            withheld = Withheld::CoveredBy(rule.tools.clone());
-        }
         let real = tools().flat_map(Entry::argument_names).map(String::as_str);
-        if let Some(nearest) = nearest(name, real.collect::<BTreeSet<_>>()) {
-            sentence += &format!(". The nearest is {}", quote(nearest, 100));
+        let advice = match nearest(name, real.collect::<BTreeSet<_>>()) {
+            Some(nearest) => format!(". The nearest is {}", quote(nearest, 100)),
+            None => String::new(),
+        };
+        for lists in all.iter().filter(|it| covered(rule, it).next().is_some()) {
+            let concerned = Concerned::Callers(rule.callers.clone());
+            let whom = concerned.in_words();
+            let (withheld, consequence) = if is_proven {
+                let all_of_them = Withheld::CoveredBy(rule.tools.clone());
+                (all_of_them, format!(", so they are withheld {whom}"))
+            } else if let Some(suspects) = with_a_lookalike(name, rule, lists) {
+                (
+                    suspects,
+                    format!(", so those with one like it are withheld {whom}"),
+                )
+            } else {
+                (Withheld::Nothing, String::new())
+            };
+            let key = rule.key.clone();
+            findings.push(Finding {
+                sentence: format!(
+                    "{key}: none of its tools has an argument named {name:?}{consequence}{advice}"
+                ),
+                key,
+                concerned,
+                upstream: lists.mount.upstream_name().map(Into::into),
+                withheld,
+            });
         }
-        findings.extend(upstreams.iter().map(|upstream| Finding {
-            key: key.clone(),
-            sentence: sentence.clone(),
-            concerned: concerned.clone(),
-            upstream: upstream.map(Into::into),
-            withheld: withheld.clone(),
-        }));
     }
     findings
+}
+
+/// A name that is one slip from a tool's own argument needs no further proof. Otherwise the outage
+/// of another upstream would open that tool.
+fn with_a_lookalike(name: &str, rule: &Rule, lists: &Lists) -> Option<Withheld> {
+    let written = Skeleton::of(name);
+    let is_meant = |real: &String| written.looks_like(&Skeleton::of(real));
+    let tools = covered(rule, lists);
+    Withheld::only(tools.filter(|tool| tool.argument_names().iter().any(is_meant)))
 }
 
 /// A tool that the settings leave out counts, since it shows that a name is no slip.
@@ -72,18 +88,12 @@ fn knows_all_its_tools(rule: &Rule, written: &Written, all: &[Lists]) -> bool {
 
 /// Whether the rule keeps any argument inside a folder.
 pub fn has_under(rule: &Rule) -> bool {
-    under_names(rule).next().is_some()
-}
-
-fn under_names(rule: &Rule) -> impl Iterator<Item = &str> {
-    let bounds = rule.bounds.iter();
-    let under = bounds.filter(|(_, bound)| matches!(bound, Bound::Under(_)));
-    under.map(|(name, _)| name.as_str())
+    rule.under_names().next().is_some()
 }
 
 /// A tool that takes arguments, and none that `under` names, may take a path by another name.
 fn escapes(rule: &Rule, tool: &Entry) -> bool {
-    !tool.argument_names().is_empty() && !under_names(rule).any(|name| tool.has_argument(name))
+    !tool.argument_names().is_empty() && !rule.under_names().any(|name| tool.has_argument(name))
 }
 
 /// Why a tool that a rule with `under` covers is withheld from the rule's callers.
@@ -117,7 +127,7 @@ fn explain_escape(rule: &Rule, tools: &[&Entry]) -> String {
         format!("{}({})", tool.names.public, some_of(arguments))
     };
     let key = &rule.key;
-    let names = under_names(rule).collect::<Vec<_>>().join(", ");
+    let names = rule.under_names().collect::<Vec<_>>().join(", ");
     let tools = some_of(tools.iter().map(with_arguments));
     format!(
         "{key}: under names only {names}, so it cannot bound {tools}. Such a tool is withheld \

@@ -54,17 +54,26 @@ pub enum Withheld {
     Nothing,
     All,
     AllBut(KnownNames),
+    /// By their own names.
+    Only(Arc<HashSet<String>>),
     /// Those that a rule with these `tools` covers.
     CoveredBy(Patterns),
 }
 
 impl Withheld {
+    /// Only these tools, if there are any.
+    pub fn only<'a>(tools: impl Iterator<Item = &'a Entry>) -> Option<Self> {
+        let names: HashSet<_> = tools.map(|tool| tool.own_name.clone()).collect();
+        (!names.is_empty()).then(|| Self::Only(names.into()))
+    }
+
     /// Whether this tool is among them.
     pub fn includes(&self, tool: &Entry) -> bool {
         match self {
             Self::Nothing => false,
             Self::All => true,
             Self::AllBut(known) => !known.iter().any(|names| names.contains(&tool.own_name)),
+            Self::Only(names) => names.contains(&tool.own_name),
             Self::CoveredBy(tools) => tools.restricts(tool.name()),
         }
     }

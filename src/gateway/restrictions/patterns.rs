@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use super::finding::{Finding, KnownNames, Withheld};
 use super::written::{Pattern, Place, Written};
 use crate::gateway::catalog::{Lists, Part};
-use crate::text::{nearest, quote};
+use crate::settings::matches;
+use crate::text::{Skeleton, nearest, quote};
 
 /// For each pattern and upstream, the tools of the last lists in which the pattern matched.
 #[derive(Default)]
@@ -47,8 +48,8 @@ fn misses<'a>(
 ) -> Vec<Miss<'a>> {
     let (upstreams, our_own): (Vec<_>, Vec<_>) =
         all.iter().partition(|lists| lists.mount.upstream.is_some());
-    let mut candidates = upstreams;
-    candidates.retain(|lists| pattern.may_match_in(&lists.mount.naming));
+    let is_candidate = |lists: &&Lists| pattern.may_match_in(&lists.mount.naming);
+    let (candidates, others): (Vec<_>, Vec<_>) = upstreams.into_iter().partition(is_candidate);
     matched.retain(|name, _| candidates.iter().any(|lists| lists.mount.name() == name));
 
     let lost = candidates.iter();
@@ -64,8 +65,26 @@ fn misses<'a>(
     if is_ours || !matched.is_empty() || !is_proven {
         return lost;
     }
+    let has_no_prefix = |lists: &&Lists| lists.mount.naming.prefix.is_empty();
+    let may_lack_a_prefix =
+        matches!(pattern, Pattern::Public(_)) && candidates.iter().any(has_no_prefix);
+    let others = others.into_iter().filter(|_| may_lack_a_prefix);
     let never_matched = |lists: &'a Lists| Miss::new(pattern, lists, Withheld::All);
-    candidates.into_iter().map(never_matched).collect()
+    let misses = candidates.into_iter().map(never_matched);
+    misses
+        .chain(others.filter_map(|lists| mistaken_prefix(pattern, lists)))
+        .collect()
+}
+
+/// An upstream with no prefix could have any name, so the start cannot refuse a pattern whose
+/// prefix is left out or misspelt. The tools that it would mean with the right one are withheld.
+fn mistaken_prefix<'a>(pattern: &Pattern, lists: &'a Lists) -> Option<Miss<'a>> {
+    let written = Skeleton::of(pattern.text());
+    let meant = lists.tools().filter(|tool| {
+        matches(pattern.text(), &tool.own_name)
+            || written.looks_like(&Skeleton::of(&tool.names.public))
+    });
+    Some(Miss::new(pattern, lists, Withheld::only(meant)?))
 }
 
 /// Notes where the pattern matches now. It has a miss if it once matched, and some list has since
@@ -112,6 +131,9 @@ impl<'a> Miss<'a> {
             Withheld::AllBut(_) => format!(
                 "{complaint} any more, so the tools that upstream {upstream} has gained since are \
                  withheld {whom}"
+            ),
+            Withheld::Only(_) => format!(
+                "{complaint}, so those that it may mean of upstream {upstream} are withheld {whom}"
             ),
             _ => format!("{complaint}, so the tools of upstream {upstream} are withheld {whom}"),
         };

@@ -11,6 +11,7 @@ use crate::gateway::journey::{Route, ToolCall};
 use crate::protocol::{Json, Object};
 use crate::settings::{Bound, CallerText, Rule, Schema};
 use crate::text::excerpt;
+use crate::tools::{Others, screen_arguments};
 
 /// Sets the pinned arguments, and checks the others. The error is the rule that refuses, and why.
 pub fn all<'r>(
@@ -20,6 +21,9 @@ pub fn all<'r>(
     caller: &Caller,
 ) -> Result<(), (&'r Rule, String)> {
     let tool = call.entry();
+    for rule in rules.iter().filter(|_| tool.argument_names().is_empty()) {
+        refuse_unbounded(rule, arguments).map_err(|why| (*rule, why))?;
+    }
     let bounds = rules
         .iter()
         .flat_map(|rule| rule.bounds.iter().map(move |bound| (*rule, bound)));
@@ -38,6 +42,22 @@ pub fn all<'r>(
         call.enforce(name, bound).map_err(|why| (rule, why))?;
     }
     Ok(())
+}
+
+/// A tool whose schema names no argument may still take a path, by any name.
+fn refuse_unbounded(rule: &Rule, arguments: &Object) -> Result<(), String> {
+    if rule.under_names().next().is_none() {
+        return Ok(());
+    }
+    let bounded: Vec<_> = rule.bounds.iter().map(|(name, _)| name.as_str()).collect();
+    let mut others = arguments.clone();
+    for name in &bounded {
+        others.remove(name);
+    }
+    screen_arguments(&mut others, &[], Others::Refused).map_err(|_| {
+        let bounded = bounded.join(", ");
+        format!("the tool's schema names no argument, so it may be given only {bounded}")
+    })
 }
 
 struct Call<'a> {
