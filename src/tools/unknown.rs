@@ -3,11 +3,13 @@
 //! A misspelt filter that is dropped makes a call do more than was asked, so it is refused. Only
 //! what a client adds to every call by itself is dropped.
 
-use crate::protocol::Object;
+use serde_json::Value;
+
+use crate::protocol::{Json, Object};
 use crate::text::{Skeleton, excerpt, nearest};
 
-/// n8n adds these. The first has no other use, and so shows that the rest are n8n's too.
-const CLIENT_EXTRAS: [&str; 5] = ["toolCallId", "sessionId", "action", "chatInput", "tool"];
+/// n8n adds these. The first two have no other use, and so show that the rest are n8n's too.
+const CLIENT_EXTRAS: [&str; 5] = ["toolCallId", "chatInput", "sessionId", "action", "tool"];
 /// Cursor gives a tool that has no arguments this one.
 const PLACEHOLDER: &str = "random_string";
 
@@ -24,7 +26,8 @@ pub fn screen_arguments(given: &mut Object, known: &[&str], others: Others) -> R
     if given.iter().all(|(name, _)| known.contains(&&*name)) {
         return Ok(());
     }
-    if given.has(CLIENT_EXTRAS[0]) {
+    let is_its_mark = |name: &&str| given.has(name) && !known.contains(name);
+    if CLIENT_EXTRAS[..2].iter().any(is_its_mark) {
         for extra in CLIENT_EXTRAS.iter().filter(|extra| !known.contains(extra)) {
             given.remove(extra);
         }
@@ -33,18 +36,48 @@ pub fn screen_arguments(given: &mut Object, known: &[&str], others: Others) -> R
     let left_out: Vec<_> = left_out.map(|name| (Skeleton::of(name), *name)).collect();
     // Models send null for what they mean to leave out.
     let with_values = given.iter().filter(|(_, value)| !value.is_null());
-    for (name, _) in with_values.filter(|(name, _)| !known.contains(&&**name)) {
+    for (name, value) in with_values.filter(|(name, _)| !known.contains(&&**name)) {
         let skeleton = Skeleton::of(&name);
         if let Some((_, meant)) = left_out.iter().find(|(real, _)| skeleton.looks_like(real)) {
             return Err(unknown(&name, Some(meant)));
         }
-        let is_a_clients_own =
-            CLIENT_EXTRAS.contains(&&*name) || (known.is_empty() && name == PLACEHOLDER);
+        let is_a_clients_own = match &*name {
+            "sessionId" => true,
+            "action" => value.text().is_some_and(|it| it == "sendMessage"),
+            _ => known.is_empty() && name == PLACEHOLDER,
+        };
         if others == Others::Refused && !is_a_clients_own {
             return Err(unknown(&name, nearest(&name, known.iter().copied())));
         }
     }
     Ok(())
+}
+
+/// Fails if a member within an argument looks like a slip for one that the tool's schema names. A
+/// server would pass over it, as over a misspelt argument.
+pub fn screen_members(given: &Object, input_schema: impl FnOnce() -> Value) -> Result<(), String> {
+    let has_members = |value: &Json| value.is_object() || value.is_array();
+    let mut nested = given.iter().filter(|(_, it)| has_members(it)).peekable();
+    if nested.peek().is_none() {
+        return Ok(());
+    }
+    let schema = input_schema();
+    nested.try_for_each(|(name, value)| screen_within(value, &schema["properties"][&*name]))
+}
+
+fn screen_within(value: &Json, schema: &Value) -> Result<(), String> {
+    if let Some(of_items) = schema.get("items") {
+        let items = value.clone().into_array().unwrap_or_default();
+        return items.iter().try_for_each(|it| screen_within(it, of_items));
+    }
+    let (Some(properties), Some(members)) = (schema["properties"].as_object(), value.object())
+    else {
+        return Ok(());
+    };
+    let known: Vec<_> = properties.keys().map(String::as_str).collect();
+    screen_arguments(&mut members.clone().into_owned(), &known, Others::Allowed)?;
+    let mut members = members.iter();
+    members.try_for_each(|(name, member)| screen_within(member, &schema["properties"][&*name]))
 }
 
 fn unknown(name: &str, nearest: Option<&str>) -> String {
@@ -58,10 +91,9 @@ fn unknown(name: &str, nearest: Option<&str>) -> String {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::{Value, json};
+    use serde_json::json;
 
     use super::*;
-    use crate::protocol::Json;
 
     fn screen(given: Value, others: Others) -> Result<Value, String> {
         let mut given = Json::from(given).into_object().unwrap();

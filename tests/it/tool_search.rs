@@ -160,6 +160,17 @@ async fn meaning_ranks_once_every_tool_is_embedded_and_words_while_its_server_is
 }
 
 #[tokio::test]
+async fn call_tool_refuses_arguments_that_stand_beside_its_own() {
+    let (peer, app) = gateway("", 0).await;
+    for (misplaced, value) in [("text", json!("a")), ("args", json!({ "text": "a" }))] {
+        let given = json!({ "name": "git__echo", misplaced: value });
+        let reply = app.view("all", "ana").call("call_tool", given).await;
+        assert_has(tool_error(&reply), "go inside `arguments`");
+    }
+    assert!(peer.sent("tools/call").is_empty());
+}
+
+#[tokio::test]
 async fn chat_searches_when_the_tools_are_too_many_to_list() {
     let (peer, app) = gateway("", 130).await;
     let model = answering(|request: &wiremock::Request| {

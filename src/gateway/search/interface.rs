@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::protocol::shape::text_block;
 use crate::protocol::{Json, Object};
 use crate::text::excerpt;
-use crate::tools::convert_argument;
+use crate::tools::{Others, convert_argument, screen_arguments};
 
 /// The tool that searches.
 pub const FIND_TOOLS: &str = "find_tools";
@@ -131,6 +131,8 @@ pub fn whole_number(arguments: &Object, name: &str) -> Result<Option<usize>, Str
 
 /// The tool and the arguments that a call of `call_tool` holds. The arguments may be JSON text.
 pub fn read_call(outer: &Object) -> Result<(String, Object), String> {
+    let screened = screen_arguments(&mut outer.clone(), &["name", "arguments"], Others::Refused);
+    screened.map_err(|why| format!("{why}. The tool's own arguments go inside `arguments`"))?;
     let name = outer
         .text("name")
         .ok_or("Missing argument `name`: the tool to run")?;

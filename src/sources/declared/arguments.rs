@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use crate::protocol::{Json, Object};
 use crate::settings::{Argument, Arguments, CallerField};
 use crate::sources::rest::style::plain;
-use crate::tools::{Others, convert_argument, screen_arguments};
+use crate::tools::{Others, convert_argument, screen_arguments, screen_members};
 
 /// The schema that clients are shown.
 pub fn input_schema(arguments: &Arguments) -> Value {
@@ -28,6 +28,7 @@ impl Values {
     pub fn read(mut given: Object, arguments: &Arguments) -> Result<Self, String> {
         let names: Vec<_> = arguments.iter().map(|it| it.name.as_str()).collect();
         screen_arguments(&mut given, &names, Others::Refused)?;
+        screen_members(&given, || input_schema(arguments))?;
         let mut values = HashMap::new();
         let mut faults = Vec::new();
         for argument in arguments.iter() {

@@ -340,13 +340,26 @@ async fn the_nearest_server_counts_with_its_variables() {
 
 #[tokio::test]
 async fn a_misspelt_filter_stops_the_request_and_the_extras_of_n8n_do_not() {
-    let parameters = json!([{ "name": "older_than", "in": "query" }]);
+    let parameters = json!([
+        { "name": "older_than", "in": "query" },
+        { "name": "where", "in": "query", "schema": { "properties": { "older_than": {} } } },
+    ]);
     let paths = json!({ "/items": { "delete": { "parameters": parameters } } });
     let api = Api::of(openapi(paths), "").await;
-    for written in ["olderThan", "age"] {
+    for written in ["olderThan", "older_than_days"] {
         let refusal = api.refused("delete_items", json!({ written: 7 })).await;
         assert_has(refusal, "The nearest is `older_than`");
     }
+    let nested = json!({ "where": { "olderThan": 7 } });
+    assert_has(
+        api.refused("delete_items", nested).await,
+        "The nearest is `older_than`",
+    );
+    assert_has(
+        api.refused("delete_items", json!({ "action": "archive" }))
+            .await,
+        "`action`",
+    );
     let of_n8n = json!({
         "older_than": 7, "toolCallId": "1", "sessionId": "2", "action": "sendMessage", "chatInput": "hi",
     });

@@ -15,13 +15,15 @@ use url::Url;
 use crate::protocol::{Json, Object};
 use crate::settings::{Api, Template};
 use crate::sources::rest::{Call, target};
-use crate::tools::{Others, screen_arguments};
+use crate::tools::{Others, screen_arguments, screen_members};
 
 /// Says that an operation has nowhere to go.
 pub const NO_SERVER: &str = "the document names no server that can be called. Set base_url";
 
 /// All that is kept of an operation for calling it.
 pub struct Plan {
+    /// The tool's definition, whose bytes the list shares.
+    pub definition: Json,
     pub method: Method,
     /// The document's server, which `base_url` replaces.
     pub server: Option<Url>,
@@ -64,6 +66,7 @@ impl Plan {
     pub fn prepare(&self, mut given: Object, api: &Api) -> Result<Call, String> {
         let given = &mut given;
         screen_arguments(given, &self.argument_names(), self.others())?;
+        screen_members(given, || self.definition.to_value()["inputSchema"].take())?;
         let server = api
             .base_url
             .as_ref()

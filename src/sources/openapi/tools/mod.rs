@@ -28,7 +28,6 @@ use super::call::{NO_SERVER, Plan};
 use super::document::Document;
 use crate::auth::accounts::SecurityScheme;
 use crate::limits::cpu::unless_stopped;
-use crate::protocol::Json;
 use crate::settings::Api;
 use crate::sources::Listing;
 use crate::text::quote;
@@ -68,9 +67,9 @@ impl Tools {
                 continue;
             }
             match tool::make(&name, operation, api, &mut shapes) {
-                Ok((definition, plan)) => {
-                    bytes += definition.len() + plan.size();
-                    definitions.push(Json::parse(definition.into_boxed_slice().into())?);
+                Ok(plan) => {
+                    bytes += plan.definition.size() + plan.size();
+                    definitions.push(plan.definition.clone());
                     plans.insert(name, plan);
                     offered.push(operation);
                 }

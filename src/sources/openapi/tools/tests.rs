@@ -6,6 +6,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::protocol::Json;
 use crate::settings::DocumentPlace;
 use crate::tools::portable_name;
 

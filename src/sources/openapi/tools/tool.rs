@@ -9,6 +9,7 @@ use super::operations::Operation;
 use super::parameters::{self, Declared};
 use super::shapes::{Shape, Shapes};
 use super::{names, servers};
+use crate::protocol::Json;
 use crate::settings::{Api, Template};
 use crate::sources::openapi::call::{BodyPlan, Parameter, Place, Plan};
 use crate::sources::openapi::document::Node;
@@ -16,13 +17,13 @@ use crate::sources::openapi::document::Node;
 /// What a place in a path is declared as, if the document forgets it.
 static UNDECLARED: Node = Node::Null;
 
-/// The tool's definition in JSON, and its plan.
+/// The tool's plan, which has its definition.
 pub fn make<'a>(
     name: &str,
     operation: &Operation<'a>,
     api: &Api,
     shapes: &mut Shapes<'a>,
-) -> Result<(Vec<u8>, Plan), String> {
+) -> Result<Plan, String> {
     operation.check()?;
     let declared = parameters::declared(operation)?;
     let (path, written_query) = split_path(&with_braces(operation.path, &declared));
@@ -50,7 +51,9 @@ pub fn make<'a>(
         arguments: inputs.arguments,
         takes_other_arguments: body.as_ref().is_some_and(BodyPlan::takes_other_arguments),
     };
-    let plan = Plan {
+    let definition = definition.write(shapes, api.max_tool_bytes)?;
+    Ok(Plan {
+        definition: Json::parse(definition.into_boxed_slice().into())?,
         method: operation.method.clone(),
         server: servers::of(operation, api.document.url()),
         path,
@@ -58,8 +61,7 @@ pub fn make<'a>(
         parameters: inputs.parameters,
         body,
         accept: operation.accept(),
-    };
-    Ok((definition.write(shapes, api.max_tool_bytes)?, plan))
+    })
 }
 
 /// Some documents keep their framework's `/pets/:id`.
