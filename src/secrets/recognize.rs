@@ -12,7 +12,7 @@ use url::Url;
 
 /// A name says "secret" if one of its words ends in one of these, as `APIKEY` does.
 const SECRET_ENDINGS: &str = "TOKEN KEY KEYS SECRET SECRETS PASSWORD PASSWD PASSPHRASE \
-    CREDENTIAL CREDENTIALS COOKIE COOKIES";
+    CREDENTIAL CREDENTIALS COOKIE COOKIES DBPASS PGPASS SQLPASS SMTPPASS";
 /// It also does if one of its words is one of these. They are too short to count as endings.
 const SECRET_WORDS: &str = "PASS PWD PW PAT AUTH AUTHORIZATION BEARER JWT SIGNATURE SIG CREDS";
 /// A key of one of these kinds opens nothing.
@@ -21,7 +21,8 @@ const PLAIN_KINDS_OF_KEY: &str = "PUBLIC PROJECT SPACE ISSUE TEAM SORT PARTITION
 const PLAIN_LAST_WORDS: &str = "PATH DIR FILE FOLDER HOME ROOT HOST PORT URL URI ENV LEVEL LOG \
     MODE METHOD SCHEME TYPE USER USERNAME EMAIL NAME MODEL REGION VERSION TZ LANG ACCEPT AGENT ID \
     IDS UUID ORG ORGANIZATION TENANT ACCOUNT TEAM PROJECT WORKSPACE SPACE CHANNEL DB DATABASE \
-    BUCKET REPO BRANCH REF COMMIT SHA TTL";
+    BUCKET REPO BRANCH REF COMMIT SHA TTL PROVIDER PREFIX ENDPOINT DOMAIN ISSUER AUDIENCE SCOPE \
+    SCOPES REALM ALGORITHM";
 /// These stand before the credential in an `Authorization` header.
 const SCHEMES: &str = "BEARER BASIC TOKEN APIKEY API-KEY KEY BOT SSWS OAUTH";
 /// A switch such as `AUTH=disabled` has a secret's name.
@@ -123,6 +124,18 @@ pub fn in_named_value(name: &str, value: &str) -> Vec<String> {
     }
 }
 
+/// The password in a connection string that is no valid URL, such as one with several hosts, an
+/// unescaped `#`, or Go's `user:password@tcp(host)`.
+fn in_odd_login(value: &str) -> Option<String> {
+    let rest = match value.split_once("://") {
+        Some((_, rest)) => rest,
+        None => Some(value).filter(|it| it.contains("@tcp(") || it.contains("@unix("))?,
+    };
+    let (login, _) = rest.rsplit_once('@')?;
+    let (user, password) = login.split_once(':')?;
+    (!user.contains('/')).then(|| password.into())
+}
+
 /// Returns a credential, and those of its parts that another program may repeat alone.
 pub fn in_secret(secret: &str) -> Vec<String> {
     let secret = secret.trim();
@@ -168,7 +181,8 @@ fn in_named_parts(value: &str) -> Vec<String> {
         Verdict::Plain => false,
     };
     let secrets = pairs.filter(is_secret);
-    secrets.map(|(_, value)| value.trim().into()).collect()
+    let secrets = secrets.map(|(_, value)| value.trim().into());
+    secrets.chain(in_odd_login(value)).collect()
 }
 
 /// Returns the credentials in a URL's user, password, query and path.
@@ -182,7 +196,7 @@ pub fn in_url(text: &str) -> Vec<String> {
 /// Returns the credentials in a URL's user, password and query.
 pub fn in_url_login(text: &str) -> Vec<String> {
     let Some(url) = as_url(text) else {
-        return Vec::new();
+        return Vec::from_iter(in_odd_login(text));
     };
     let decode = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
     let user = decode(url.username());
@@ -234,6 +248,11 @@ mod tests {
                 "postgres://me:hunter%4022@db/x",
                 "hunter@22",
             ),
+            ("DBPASS", "hunter22", "hunter22"),
+            ("MONGO_URL", "mongodb://u:hunter22@a:1,b:2/x", "hunter22"),
+            ("DB", "postgres://u:hunter22@/x?host=/run", "hunter22"),
+            ("DB", "postgres://u:hun#ter/22@db/x", "hun#ter/22"),
+            ("DSN", "u:hunter22@tcp(db:3306)/x", "hunter22"),
             ("FEED", "https://a.test/?page=2&key=hunter22", "hunter22"),
             ("HOOK", &format!("https://a.test/in/{token}"), token),
             ("SQL", "Server=db;User=me;Password=hunter22", "hunter22"),
@@ -258,6 +277,8 @@ mod tests {
             ("GIT_AUTHOR_EMAIL", "someone@example.com"),
             ("JIRA_PROJECT_KEY", "PLATFORM"),
             ("MAX_TOKENS", "10000000"),
+            ("AUTH_DOMAIN", "login.example.com"),
+            ("KEY_PREFIX", "production"),
             ("BYPASS", "everything"),
             ("AUTH", "disabled"),
             ("TOKEN_FILE", "/run/secrets/orders"),

@@ -170,7 +170,8 @@ fn refuse_misspelt_field(text: &str) -> Result<(), String> {
     for start in ["caller.", "request.headers."] {
         for (at, _) in text.match_indices(start) {
             let before = text[..at].trim_end();
-            if !before.ends_with(['{', '$']) || before.ends_with("${") {
+            let opens_a_field = before.ends_with(['{', '$']) || before.ends_with("$(");
+            if !opens_a_field || before.ends_with("${") {
                 continue;
             }
             let is_in_field = |letter: char| letter.is_alphanumeric() || "._-".contains(letter);

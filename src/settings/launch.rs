@@ -116,6 +116,12 @@ pub(super) fn remember_command_secrets(child: &Recipient, args: &[String], env: 
         let value = arg.split_once('=').filter(|_| arg.starts_with('-'));
         child.remember_url(value.map_or(arg, |(_, value)| value));
     }
+    for [flag, login] in args.array_windows() {
+        // As curl takes it.
+        if let ("-u" | "--user", Some((_, password))) = (flag.as_str(), login.split_once(':')) {
+            child.remember(password);
+        }
+    }
     for SecretArgument { name, value } in secret_arguments(args).flatten() {
         // As in `--header "Authorization: Bearer TOKEN"`.
         let header = value.split_once(':').filter(|_| names_a_header(name));

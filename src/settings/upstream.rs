@@ -16,8 +16,8 @@ use super::launch::UrlTransport;
 use super::personal::PersonalArgument;
 use super::shown::HIDDEN;
 use super::{
-    Api, CallerText, DocumentPlace, Endpoint, Launch, Patterns, Personal, USUAL_NAME_LENGTH,
-    UpstreamOAuth, Variables, file, is_plain_name, shown,
+    Api, Arguments, CallerText, DocumentPlace, Endpoint, Launch, Patterns, Personal, Template,
+    USUAL_NAME_LENGTH, UpstreamOAuth, Variables, declared, file, is_plain_name, shown,
 };
 use crate::secrets::Recipient;
 
@@ -339,6 +339,9 @@ impl Upstream {
             }
             args.push(word);
         }
+        if !personal.args.is_empty() {
+            self.check_scripts(&command, expander)?;
+        }
         let mut env = Variables::new();
         for (name, written) in &self.env {
             let text = read(written)?;
@@ -353,6 +356,18 @@ impl Upstream {
             env,
             cwd: filled(&self.cwd, expander)?.map(Into::into),
         })
+    }
+
+    /// A caller's own value must not stand in a shell's script, as an argument must not.
+    fn check_scripts(&self, command: &str, expander: Expander) -> Result<(), String> {
+        let mut words = vec![Template::of_document(command)];
+        for written in &self.args {
+            words.push(Template::read(written, |it| {
+                expander.expand_for_callers(it)
+            })?);
+        }
+        let words: Vec<_> = words.iter().collect();
+        declared::check_scripts(&words, &Template::default(), &Arguments::default())
     }
 
     fn as_url(

@@ -152,6 +152,14 @@ async fn a_field_in_a_place_that_cannot_have_it_stops_the_start() {
     for (line, cause) in [
         ("url = 'http://${caller.name}'", "works only in"),
         (
+            "command = 'sh'\nargs = ['-c', 'serve ${caller.claims.email}']",
+            "stands in a script",
+        ),
+        (
+            "url = 'http://a'\nheaders.A = '$(caller.name)'",
+            "write ${caller.name}",
+        ),
+        (
             "command = 'a'\nenv.A = '${request.headers.a}'",
             "the caller's own choice",
         ),

@@ -8,6 +8,7 @@ mod script;
 pub use arguments::{Argument, Arguments};
 pub use command::Command;
 pub use request::{BodyPlan, JsonTemplate, Request, RequestPlan};
+pub(super) use script::check as check_scripts;
 
 use super::{CallerField, Settings, Template, USUAL_NAME_LENGTH, Variables, is_plain_name};
 use crate::secrets::Recipient;

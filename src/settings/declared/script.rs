@@ -1,7 +1,7 @@
 //! Finds an argument that stands in a shell's or interpreter's script, where its value is code.
 
 use super::{Argument, Arguments};
-use crate::settings::Template;
+use crate::settings::{CallerField, Template};
 
 /// How one family of programs is given a script.
 struct Interpreter {
@@ -33,7 +33,7 @@ enum Operand {
 }
 
 const SHELL: Interpreter = Interpreter {
-    names: "sh bash dash ash zsh ksh mksh fish csh tcsh",
+    names: "sh bash rbash dash ash zsh ksh mksh fish csh tcsh",
     script_letters: "c",
     script_words: "--command",
     value_options: "--rcfile --init-file",
@@ -51,13 +51,20 @@ const WITH_E: Interpreter = Interpreter {
 };
 const SQL_SAFE_FORM: &str = "a script file that takes {NAME} as a word, and binds it in its query";
 
-const INTERPRETERS: [Interpreter; 14] = [
+const INTERPRETERS: [Interpreter; 16] = [
     SHELL,
     WITH_E,
     Interpreter {
-        names: "su runuser flock",
+        names: "su runuser flock script",
         value_options: "-s -g -G -w",
         operand: Operand::Subject,
+        ..SHELL
+    },
+    Interpreter {
+        names: "env",
+        script_letters: "S",
+        script_words: "--split-string",
+        value_options: "-u -C",
         ..SHELL
     },
     Interpreter {
@@ -78,7 +85,7 @@ const INTERPRETERS: [Interpreter; 14] = [
     Interpreter {
         names: "perl",
         script_letters: "eE",
-        value_options: "-I",
+        value_options: "-I -M",
         ..WITH_E
     },
     Interpreter {
@@ -114,6 +121,7 @@ const INTERPRETERS: [Interpreter; 14] = [
     Interpreter {
         names: "sed gsed",
         script_words: "--expression",
+        value_options: "-l --line-length",
         file_options: "-f --file",
         operand: Operand::Script,
         safe_form: r#"run = ["awk", "-v", "value={NAME}", "$1 == value", "data.txt"]"#,
@@ -136,6 +144,15 @@ const INTERPRETERS: [Interpreter; 14] = [
         ..SHELL
     },
     Interpreter {
+        names: "sqlite duckdb",
+        script_letters: "",
+        script_words: "-c -cmd",
+        value_options: "-init -newline -nullvalue -separator",
+        operand: Operand::Host,
+        safe_form: SQL_SAFE_FORM,
+        ..SHELL
+    },
+    Interpreter {
         names: "mysql mariadb",
         script_words: "--execute",
         value_options: "-D -h -P -u",
@@ -144,6 +161,9 @@ const INTERPRETERS: [Interpreter; 14] = [
         ..WITH_E
     },
 ];
+
+/// These run no other program, so a word such as `ssh` after one of them is only a name.
+const RUN_NO_OTHER: &str = "cat echo file grep journalctl ls man pgrep printf rg systemctl which";
 
 fn is_among(word: &str, list: &str) -> bool {
     list.split_whitespace().any(|own| own == word)
@@ -155,22 +175,35 @@ pub fn check(words: &[&Template], stdin: &Template, arguments: &Arguments) -> Re
     for (position, word) in words.iter().enumerate() {
         let program = word.fixed().unwrap_or_default();
         let file_name = program.rsplit('/').next().unwrap_or_default();
+        if position == 0 && is_among(file_name, RUN_NO_OTHER) {
+            break;
+        }
         let name = file_name.trim_end_matches(|last: char| last.is_ascii_digit() || last == '.');
         let Some(interpreter) = INTERPRETERS.iter().find(|it| is_among(name, it.names)) else {
             continue;
         };
         let scripts = interpreter.scripts(&words[position + 1..], stdin);
-        let mut places = scripts.into_iter().flat_map(Template::places);
-        let may_be_code = |name: &&str| arguments.get(name).is_some_and(takes_free_text);
-        if let Some(argument) = places.find(may_be_code) {
+        let mut scripts = scripts.into_iter();
+        if let Some(place) = scripts.find_map(|script| callers_text_in(script, arguments)) {
             return Err(format!(
-                "{{{argument}}} stands in a script for {file_name}, which would run a caller's \
-                 text as code. Pass it as data, with {}",
-                interpreter.safe_form.replace("NAME", argument)
+                "{place} stands in a script for {file_name}, which would run a caller's text as \
+                 code. Pass it as data, with {}",
+                interpreter.safe_form.replace("{NAME}", &place)
             ));
         }
     }
     Ok(())
+}
+
+/// The first place whose text a caller can choose, as it is written. The operator sets the `vars`,
+/// but a person may set their own name or claims at the issuer.
+fn callers_text_in(script: &Template, arguments: &Arguments) -> Option<String> {
+    let may_be_code = |name: &&str| arguments.get(name).is_some_and(takes_free_text);
+    let argument = script.places().find(may_be_code);
+    let mut fields = script.caller_fields();
+    let field = fields.find(|field| !matches!(field, CallerField::Var(_)));
+    let argument = argument.map(|name| format!("{{{name}}}"));
+    argument.or(field.map(ToString::to_string))
 }
 
 /// A number, a switch or one of the operator's own choices cannot be a caller's code.
@@ -187,8 +220,10 @@ impl Interpreter {
         let mut scripts = Vec::new();
         let mut has_script = false;
         let mut is_script_next = false;
+        let mut is_after_unknown_option = false;
         let mut words = words.iter().copied();
         while let Some(word) = words.next() {
+            let may_be_a_value = std::mem::take(&mut is_after_unknown_option);
             let text = word.start();
             let option = text.split('=').next().unwrap_or_default();
             let is_whole = word.fixed().as_deref() == Some(option);
@@ -209,6 +244,7 @@ impl Interpreter {
                 is_script_next = is_whole && option.chars().all(is_in_option);
             } else if text.starts_with(['-', '+']) {
                 // Another option may stand between `-c` and its script.
+                is_after_unknown_option = is_whole && option.starts_with("--") && option != "--";
             } else if self.operand == Operand::Host {
                 scripts.extend(is_script_next.then_some(word));
                 let rest: Vec<_> = words.collect();
@@ -219,6 +255,9 @@ impl Interpreter {
                 scripts.push(word);
             } else if self.operand == Operand::Script && !has_script {
                 scripts.push(word);
+                has_script = true;
+            } else if self.operand == Operand::File && may_be_a_value {
+                // It is that option's value or the script's file, and options may yet follow.
                 has_script = true;
             } else if self.operand == Operand::File {
                 let is_stdin = !has_script && is_among(text, "/dev/stdin /dev/fd/0");
@@ -243,7 +282,8 @@ impl Interpreter {
         let letters = option.strip_prefix('-').unwrap_or_default();
         let mut letters = letters.chars().take_while(char::is_ascii_alphanumeric);
         // In `-Mstrict` or `-Ilib`, what follows the first letter is that option's value.
-        let has_value = option.starts_with("-M") || option.starts_with("-I");
+        let first = option.get(..2).unwrap_or_default();
+        let has_value = is_among(first, self.value_options);
         is_among(option, self.script_words)
             || (!has_value && letters.any(|letter| self.script_letters.contains(letter)))
     }
@@ -299,6 +339,13 @@ mod tests {
             "sed,-n,s/a/{x}/p,data",
             "ssh,-p,22,host,cat,{x}",
             "psql,shop,-c,select '{x}'",
+            "sqlite3,shop.db,select '{x}'",
+            "python3,-Ic,print('{x}')",
+            "awk,-vname=1,/{x}/",
+            "node,--title,t,-e,f('{x}')",
+            "sed,-l,80,s/a/{x}/",
+            "script,-qc,echo {x},/dev/null",
+            "env,-S,echo {x}",
         ] {
             assert!(is_refused(run, ""), "{run}");
         }
@@ -322,6 +369,10 @@ mod tests {
             "sed,-n,1p,{x}",
             "ssh,{x},uptime",
             "grep,-c,{x},data",
+            "grep,-r,python,-c,{x}",
+            "env,A=1,wc,{x}",
+            "env,-u,A,ls,-S,{x}",
+            "node,--no-warnings,tool.js,{x}",
         ] {
             assert!(!is_refused(run, "{x}"), "{run}");
         }
