@@ -239,7 +239,15 @@ async fn calls_that_time_out_while_a_child_does_not_read_are_never_sent() {
     signal(rustix::process::Signal::CONT).unwrap();
     text(&app.call("u__echo", json!({})).await);
     assert_lacks(json!(peer.sent("tools/call")).to_string(), "late");
-    assert_eq!(peer.sent("notifications/cancelled").len(), 1);
+    // On a slow machine a ping of the stopped child times out too.
+    let calls = peer.sent("tools/call");
+    let mut cancelled = peer.sent("notifications/cancelled");
+    cancelled.retain(|notice| {
+        calls
+            .iter()
+            .any(|it| it["id"] == notice["params"]["requestId"])
+    });
+    assert_eq!(cancelled.len(), 1);
 }
 
 #[tokio::test]
