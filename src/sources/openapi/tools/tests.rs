@@ -99,7 +99,9 @@ proptest! {
             // An argument that the plan does not know would be refused.
             let given = Json::from(given).into_object().unwrap();
             let call = tools.plans[name].prepare(given, &api()).unwrap();
-            prop_assert!(call.body.is_some() && call.url.path().starts_with("/v1/x/"));
+            prop_assert!(call.body.is_some());
+            let path = call.url.path();
+            prop_assert!(["/v1/x/a", "/v1/x/data%3A%2Cabcd"].contains(&path), "{path}");
         }
         prop_assert_eq!(names.len(), 3);
     }
