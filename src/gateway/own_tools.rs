@@ -64,11 +64,7 @@ pub fn definitions(view: &View, offer: &Offer, tools: &[(usize, &Entry)]) -> Vec
         let tools = tools.iter().filter(|(_, tool)| tool.is_for_model);
         for (place, _) in tools.clone() {
             let mount = offer.sources[*place].mount;
-            let server = if mount.upstream.is_some() {
-                mount.name()
-            } else {
-                "toolgate"
-            };
+            let server = mount.upstream_name().unwrap_or("toolgate");
             *counts.entry(server).or_default() += 1;
         }
         let is_read_only = tools.clone().all(|(_, tool)| tool.is_read_only);

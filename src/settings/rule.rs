@@ -112,6 +112,11 @@ impl Rule {
         under.map(|(name, _)| name.as_str())
     }
 
+    /// Whether it keeps any argument inside a folder.
+    pub fn has_under(&self) -> bool {
+        self.under_names().next().is_some()
+    }
+
     /// A list that could match nothing would leave the rule off in silence.
     fn check_lists(&self) -> Result<(), String> {
         for (key, list) in [("tools", &self.tools), ("callers", &self.callers)] {

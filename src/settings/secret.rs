@@ -63,9 +63,9 @@ impl Endpoint {
         &self.0
     }
 
-    /// Whether this is `url`, which is given without a trailing slash.
+    /// Whether this is `url`, with or without a trailing slash.
     pub fn is(&self, url: &str) -> bool {
-        self.0.as_str().trim_end_matches('/') == url
+        self.0.as_str().trim_end_matches('/') == url.trim_end_matches('/')
     }
 
     /// Returns this URL with `path` added to its own path.

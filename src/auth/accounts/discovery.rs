@@ -83,10 +83,8 @@ async fn as_pinned(reach: &Reach, found: Issuer, pinned: &Endpoint) -> Result<Is
         .chain(&found.revocation_endpoint);
     let has_all_at_home = endpoints.all(is_at_home);
     match found.issuer.as_deref() {
-        Some(name) if pinned.is(name.trim_end_matches('/')) && !has_all_at_home => {
-            issuer_named(reach, name).await
-        }
-        Some(name) if pinned.is(name.trim_end_matches('/')) => Ok(found),
+        Some(name) if pinned.is(name) && !has_all_at_home => issuer_named(reach, name).await,
+        Some(name) if pinned.is(name) => Ok(found),
         None if has_all_at_home => Ok(found),
         _ => {
             let key = reach.site.key("issuer");
@@ -162,7 +160,7 @@ async fn by_asking(reach: &Reach, url: &Url) -> Result<Discovered, String> {
     let names = about["authorization_servers"].as_array().into_iter();
     let names: Vec<_> = names.flatten().filter_map(Value::as_str).collect();
     let pinned = reach.site.oauth.issuer.as_ref();
-    let is_pinned = |name: &&&str| pinned.is_some_and(|it| it.is(name.trim_end_matches('/')));
+    let is_pinned = |name: &&&str| pinned.is_some_and(|it| it.is(name));
     let name = names.iter().find(is_pinned).or(names.first());
     Ok(Discovered {
         issuer: issuer_named(reach, name.ok_or("its metadata names no issuer")?).await?,

@@ -166,8 +166,7 @@ impl IssuerClient {
         let name = self.issuer.as_deref();
         let is_trusted = match &settings.issuer {
             Some(pinned) => {
-                is_same_host(pinned.url(), endpoint)
-                    || name.is_some_and(|name| pinned.is(name.trim_end_matches('/')))
+                is_same_host(pinned.url(), endpoint) || name.is_some_and(|name| pinned.is(name))
             }
             // A client with no resource has its endpoints from the operator's own file.
             None if site.kind == Kind::ApiByFile && self.resource.is_none() => true,

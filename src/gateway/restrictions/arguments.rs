@@ -86,11 +86,6 @@ fn knows_all_its_tools(rule: &Rule, written: &Written, all: &[Lists]) -> bool {
     rule.tools.starting_from_all().included().all(is_known)
 }
 
-/// Whether the rule keeps any argument inside a folder.
-pub fn has_under(rule: &Rule) -> bool {
-    rule.under_names().next().is_some()
-}
-
 /// A tool that takes arguments, and none that `under` names, may take a path by another name.
 fn escapes(rule: &Rule, tool: &Entry) -> bool {
     !tool.argument_names().is_empty() && !rule.under_names().any(|name| tool.has_argument(name))
@@ -106,7 +101,7 @@ pub fn escapes_under(rule: &Rule, tool: &Entry) -> Option<Cause> {
 
 /// Tells the operator of one source's tools that are withheld in that way.
 pub fn report_escapes(rule: &Rule, lists: &Lists) -> Option<Report> {
-    if !has_under(rule) {
+    if !rule.has_under() {
         return None;
     }
     let mut seen = BTreeSet::new();

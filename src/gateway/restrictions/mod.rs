@@ -109,7 +109,7 @@ impl<'a> Withholding<'a> {
             return Some(finding.cause());
         }
         let is_ours = |rule: &&Rule| rules::applies(rule, tool, self.caller);
-        let rules = self.rules.iter().filter(|rule| arguments::has_under(rule));
+        let rules = self.rules.iter().filter(|rule| rule.has_under());
         rules
             .filter(is_ours)
             .find_map(|rule| arguments::escapes_under(rule, tool))

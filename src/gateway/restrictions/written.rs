@@ -70,7 +70,6 @@ impl Place {
 }
 
 /// Every pattern that must match something, each with its places.
-#[derive(Default)]
 pub struct Written {
     pub places: BTreeMap<Pattern, Vec<Place>>,
     /// The upstreams that the settings name and that do not run, whose tools nobody can know.
@@ -82,7 +81,7 @@ impl Written {
     pub fn of(settings: &Settings, catalog: &Catalog) -> Self {
         let runs = |naming: &Naming| {
             let mut mounts = catalog.mounts.iter();
-            mounts.any(|mount| mount.upstream.is_some() && mount.naming.source == naming.source)
+            mounts.any(|mount| mount.upstream_name() == Some(&naming.source))
         };
         let mut written = Self::before_the_start(settings);
         written.absent.retain(|naming| !runs(naming));

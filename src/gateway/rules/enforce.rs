@@ -46,7 +46,7 @@ pub fn all<'r>(
 
 /// A tool whose schema names no argument may still take a path, by any name.
 fn refuse_unbounded(rule: &Rule, arguments: &Object) -> Result<(), String> {
-    if rule.under_names().next().is_none() {
+    if !rule.has_under() {
         return Ok(());
     }
     let bounded: Vec<_> = rule.bounds.iter().map(|(name, _)| name.as_str()).collect();

@@ -76,11 +76,7 @@ impl Gateway {
         part: &'p Arc<Part>,
         embeddings: &Embeddings,
     ) -> &'p WordIndex {
-        let server = if mount.upstream.is_some() {
-            mount.name()
-        } else {
-            ""
-        };
+        let server = mount.upstream_name().unwrap_or_default();
         self.embedder.start_on(part, server, embeddings);
         let index = async || {
             let part = part.clone();

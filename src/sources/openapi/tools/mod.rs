@@ -91,7 +91,9 @@ impl Tools {
         }
         let servers = plans.values().map(|plan| plan.server.as_ref());
         let doubts = servers.filter_map(|server| api.doubt_about(server));
-        if let Some(doubt) = doubts.min().filter(|_| api.has_credentials()) {
+        if api.has_credentials()
+            && let Some(doubt) = doubts.min()
+        {
             listing.problems.insert("hosts", doubt);
         }
         let own_server = offered
