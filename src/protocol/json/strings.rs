@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use memchr::memmem;
+
 /// The length of an escape such as `\ud83d`.
 const ESCAPE: usize = 6;
 
@@ -57,12 +59,13 @@ fn literals(json: &[u8]) -> impl Iterator<Item = Range<usize>> {
 
 /// Whether an escape stands for a character that JSON allows as it is, such as `\/` or `\u0041`.
 fn has_needless_escape(json: &[u8]) -> bool {
-    memchr::memchr_iter(b'\\', json).any(|at| {
-        matches!(
-            json[at + 1..],
-            [b'/', ..] | [b'u', b'0', b'0', b'2'..=b'7', ..]
-        )
-    })
+    // JSON that is sent as text is full of `\"`, so a visit to each backslash would be slow.
+    let Some(first) = memchr::memchr(b'\\', json) else {
+        return false;
+    };
+    let rest = &json[first..];
+    let is_printable = |at: usize| matches!(rest.get(at + 4), Some(b'2'..=b'7'));
+    memmem::find(rest, br"\/").is_some() || memmem::find_iter(rest, br"\u00").any(is_printable)
 }
 
 /// Whether `is_wanted` holds for the text of any string that has such an escape.
