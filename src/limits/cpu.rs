@@ -3,6 +3,7 @@
 
 use std::sync::LazyLock;
 
+use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -11,6 +12,9 @@ use super::{Capacity, Holder, Turns, task};
 
 /// Each lane has this many further places, so that a short job need not wait for others' long ones.
 const RESERVE: usize = 2;
+
+/// Work that passes over less than this takes only a moment.
+const QUICK_BYTES: usize = 128 << 10;
 
 static CORES: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(2, usize::from));
@@ -66,6 +70,24 @@ async fn run_in_turn(lane: Lane, caller: Holder, job: Box<dyn FnOnce(&Cancellati
         .await;
     });
     task::resume_panic(AbortOnDropHandle::new(waiting).await);
+}
+
+/// Runs work that borrows, or that waits for a lock, on this thread. Another thread takes over the
+/// async tasks meanwhile. Such work cannot be cancelled, so its time must be linear in its input.
+pub fn in_place<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
+        Ok(RuntimeFlavor::MultiThread) => tokio::task::block_in_place(work),
+        _ => work(),
+    }
+}
+
+/// As `in_place`, unless the work's input has so few bytes that it is done at once.
+pub fn in_place_if_large<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
+    if bytes < QUICK_BYTES {
+        work()
+    } else {
+        in_place(work)
+    }
 }
 
 /// Lets a job leave by `?` once nobody waits for it.

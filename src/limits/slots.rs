@@ -46,12 +46,52 @@ impl Slots {
 
     /// Takes one slot, if there is room for this holder.
     pub fn take(&self, holder: &Holder, limit: usize) -> Option<Held> {
+        self.take_many(holder, 1, limit)
+    }
+
+    /// Takes several slots, such as one for each byte, if there is room for this holder.
+    pub fn take_many(&self, holder: &Holder, count: usize, limit: usize) -> Option<Held> {
         let mut held = self.none(holder);
-        held.grow_to(1, limit).then_some(held)
+        held.grow_to(count, limit).then_some(held)
+    }
+
+    /// Whether this holder could take one more slot.
+    pub fn has_room_for(&self, holder: &Holder, limit: usize) -> bool {
+        self.0.lock().has_room(holder, 1, limit)
+    }
+
+    /// Counts what a holder has already been allowed, even if that passes the limit.
+    pub fn take_anyway(&self, holder: &Holder, count: usize) -> Held {
+        self.0.lock().add(holder, count);
+        Held {
+            slots: self.clone(),
+            holder: holder.clone(),
+            count,
+        }
+    }
+}
+
+impl Counts {
+    fn has_room(&self, holder: &Holder, more: usize, limit: usize) -> bool {
+        if self.total.saturating_add(more) <= limit {
+            return true;
+        }
+        let own = self.by_holder.get(holder).copied().unwrap_or(0);
+        own.saturating_add(more) <= share_of_reserve(limit, self.total - own)
+    }
+
+    fn add(&mut self, holder: &Holder, more: usize) {
+        self.total += more;
+        *self.by_holder.entry(holder.clone()).or_default() += more;
     }
 }
 
 impl Held {
+    /// How many slots it has.
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
     /// Raises the share to `count`, and returns whether there was room for that.
     #[must_use]
     pub fn grow_to(&mut self, count: usize, limit: usize) -> bool {
@@ -60,14 +100,10 @@ impl Held {
             return true;
         }
         let mut counts = self.slots.0.lock();
-        if counts.total.saturating_add(more) > limit {
-            let own = counts.by_holder.get(&self.holder).copied().unwrap_or(0);
-            if own.saturating_add(more) > share_of_reserve(limit, counts.total - own) {
-                return false;
-            }
+        if !counts.has_room(&self.holder, more, limit) {
+            return false;
         }
-        counts.total += more;
-        *counts.by_holder.entry(self.holder.clone()).or_default() += more;
+        counts.add(&self.holder, more);
         self.count += more;
         true
     }

@@ -183,7 +183,8 @@ impl Object {
         self.0.iter_mut().map(|member| &mut member.value)
     }
 
-    pub(super) fn size(&self) -> usize {
+    /// The length of its text in bytes.
+    pub fn size(&self) -> usize {
         // Each member has two quotes, a colon, and a comma or the closing brace.
         let members = self
             .0
