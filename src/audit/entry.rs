@@ -8,6 +8,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use serde::{Serialize, Serializer};
 use time::OffsetDateTime;
 
+use super::known_values::KnownValues;
 use crate::protocol::{Json, method};
 use crate::store::{AuditKey, AuditRow};
 use crate::telemetry::{RecentCall, Record};
@@ -69,7 +70,7 @@ pub struct Entry {
     pub(super) result: Option<String>,
     /// What was redacted from the arguments, which a result may repeat.
     #[serde(skip)]
-    pub(super) redacted_values: Vec<String>,
+    pub(super) redacted_values: KnownValues,
 }
 
 impl Entry {
@@ -100,7 +101,7 @@ impl Entry {
             result_bytes: None,
             arguments: None,
             result: None,
-            redacted_values: Vec::new(),
+            redacted_values: KnownValues::default(),
         }
     }
 

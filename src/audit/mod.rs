@@ -1,7 +1,10 @@
 //! Keeps a record of who did what, in the store.
 
 mod archive;
+mod cut;
 mod entry;
+mod follow;
+mod known_values;
 mod redact;
 mod search;
 mod writer;
@@ -11,11 +14,13 @@ use std::time::Duration;
 
 pub use archive::Archive;
 pub use entry::{Entry, UNKNOWN};
+pub use follow::SeenChanges;
 use redact::Redactor;
 pub use search::{Filter, SearchError, page, totals};
 use writer::Writer;
 pub use writer::{Backlog, flush};
 
+use crate::limits::{Holder, cpu};
 use crate::protocol::Json;
 use crate::settings::{self, Settings};
 use crate::store::{Store, StoreError, now_millis};
@@ -46,7 +51,8 @@ impl Audit {
     pub fn set_arguments(&self, entry: &mut Entry, arguments: &Json) {
         entry.arguments_bytes = Some(arguments.size());
         if self.settings.arguments || self.settings.results {
-            let cleaned = self.redactor.arguments(arguments);
+            let clean = || self.redactor.arguments(arguments);
+            let cleaned = cpu::in_place_if_large(arguments.size(), clean);
             entry.arguments = self.settings.arguments.then_some(cleaned.json);
             entry.redacted_values = cleaned.redacted_values;
         }
@@ -56,13 +62,15 @@ impl Audit {
     pub fn set_result(&self, entry: &mut Entry, result: &Json) {
         entry.result_bytes = Some(result.size());
         if self.settings.results {
-            entry.result = Some(self.redactor.result(result, &entry.redacted_values));
+            let clean = || self.redactor.result(result, &entry.redacted_values);
+            entry.result = Some(cpu::in_place_if_large(result.size(), clean));
         }
     }
 
-    /// Waits until another call can be recorded. A refusal is counted, for a record of the gap.
-    pub async fn make_room(&self) -> Result<(), StoreError> {
-        self.writer.make_room().await
+    /// Waits until another of this caller's calls can be recorded. A refusal is counted, for a
+    /// record of the gap.
+    pub async fn make_room(&self, caller: &Holder) -> Result<(), StoreError> {
+        self.writer.make_room(caller).await
     }
 
     /// Returns once the store has this entry.

@@ -3,27 +3,25 @@
 //! It passes once over the JSON's text, and builds no tree. So depth costs nothing, numbers keep
 //! their digits, and a key that is given twice stays so.
 
-use serde_json::{Value, json};
-use sha2::{Digest, Sha256};
+use std::borrow::Cow;
 
+use serde_json::Value;
+
+use super::cut::{self, Argument};
+use super::known_values::{KnownValues, REDACTED, Remover};
 use crate::protocol::Json;
 use crate::protocol::json::{Token, tokens};
 use crate::secrets::scrub;
 use crate::settings::{Patterns, fold_name, matches};
+use crate::text::shorten;
 
-const REDACTED: &str = "(redacted)";
+const MAX_NAME_BYTES: usize = 256;
 const MAX_TEXT_BYTES: usize = 4096;
-const MAX_ARGUMENT_BYTES: usize = 16_384;
 const MAX_RESULT_BYTES: usize = 65_536;
-/// This much is kept of a value that is cut.
-const START_BYTES: usize = 1024;
 /// An escape makes a character up to six times as long, so this covers any text that is not cut.
 const MAX_READ_WITHIN_TEXT: usize = 8 * MAX_TEXT_BYTES;
 /// JSON within a text is redacted too. Past this many levels of that, the text goes whole.
 const MAX_TEXT_LEVELS: usize = 4;
-/// A result is searched for this many redacted values, if they are long enough to tell.
-const MAX_REDACTED_VALUES: usize = 100;
-const SHORTEST_REDACTED_VALUE: usize = 4;
 
 /// Applies `audit.redact`.
 pub struct Redactor {
@@ -34,15 +32,14 @@ pub struct Redactor {
 /// Arguments as they may be kept, and the values that were taken out of them.
 pub struct Cleaned {
     pub json: String,
-    pub redacted_values: Vec<String>,
+    pub redacted_values: KnownValues,
 }
 
 /// One pass over one value.
 struct Pass<'a> {
     redactor: &'a Redactor,
-    /// These are taken out wherever they stand.
-    known_values: &'a [String],
-    found_values: Vec<String>,
+    remover: Remover,
+    found_values: KnownValues,
     /// How often something has been taken out.
     changes: usize,
 }
@@ -62,25 +59,17 @@ impl Redactor {
         self.included.iter().any(is_match) && !self.excluded.iter().any(is_match)
     }
 
-    /// Each argument is cut by itself, so that a large one cannot push another out of the record.
+    /// A call's arguments, within the limit that they share.
     pub fn arguments(&self, arguments: &Json) -> Cleaned {
-        let mut pass = self.pass(&[]);
+        let mut pass = self.pass(Remover::default());
         let json = match arguments.object() {
             Some(fields) => {
-                let member = |(name, value): (std::borrow::Cow<str>, &Json)| {
-                    let value = value.to_string();
-                    let value = if self.hides(&name) {
-                        pass.skip_value(&mut tokens(&value));
-                        quoted(REDACTED)
-                    } else {
-                        pass.within_limit(&value, MAX_ARGUMENT_BYTES)
-                    };
-                    format!("{}:{value}", quoted(&scrub(&name)))
-                };
-                let members: Vec<_> = fields.iter().map(member).collect();
-                format!("{{{}}}", members.join(","))
+                let each = fields
+                    .iter()
+                    .map(|(name, value)| pass.argument(&name, value));
+                cut::fit(each.collect(), || arguments.to_string())
             }
-            None => pass.within_limit(&arguments.to_string(), MAX_ARGUMENT_BYTES),
+            None => pass.within_limit(&arguments.to_string()),
         };
         Cleaned {
             json,
@@ -89,26 +78,44 @@ impl Redactor {
     }
 
     /// A result, which may repeat the values that were redacted from its arguments.
-    pub fn result(&self, result: &Json, redacted_values: &[String]) -> String {
-        self.pass(redacted_values)
-            .within_limit(&result.to_string(), MAX_RESULT_BYTES)
+    pub fn result(&self, result: &Json, redacted_values: &KnownValues) -> String {
+        match redacted_values.remover() {
+            Some(remover) => self.pass(remover).within_limit(&result.to_string()),
+            None => quoted(REDACTED),
+        }
     }
 
-    fn pass<'a>(&'a self, known_values: &'a [String]) -> Pass<'a> {
+    fn pass(&self, remover: Remover) -> Pass<'_> {
         Pass {
             redactor: self,
-            known_values,
-            found_values: Vec::new(),
+            remover,
+            found_values: KnownValues::default(),
             changes: 0,
         }
     }
 }
 
 impl Pass<'_> {
-    fn within_limit(&mut self, json: &str, limit: usize) -> String {
-        let cleaned = self.clean(json, 0, limit);
-        if cleaned.len() > limit {
-            cut(json, &cleaned)
+    /// It reads the whole value, since a result may repeat a secret from any part of it.
+    fn argument(&mut self, name: &str, value: &Json) -> Argument {
+        let as_sent = value.to_string();
+        let cleaned = if self.redactor.hides(name) {
+            self.skip_value(&mut tokens(&as_sent));
+            quoted(REDACTED)
+        } else {
+            self.clean(&as_sent, 0, usize::MAX)
+        };
+        Argument {
+            name: quoted(&shorten(&scrub(name), MAX_NAME_BYTES)) + ":",
+            as_sent,
+            cleaned,
+        }
+    }
+
+    fn within_limit(&mut self, json: &str) -> String {
+        let cleaned = self.clean(json, 0, MAX_RESULT_BYTES);
+        if cleaned.len() > MAX_RESULT_BYTES {
+            cut::keep_start(json, &cleaned)
         } else {
             cleaned
         }
@@ -133,7 +140,7 @@ impl Pass<'_> {
                 Token::Text(text) => {
                     let safe = self.clean_text(&text, level);
                     cleaned += &match level {
-                        0 if safe.len() > MAX_TEXT_BYTES => cut(&text, &safe),
+                        0 if safe.len() > MAX_TEXT_BYTES => cut::keep_start(&text, &safe),
                         _ => quoted(&safe),
                     };
                 }
@@ -150,7 +157,7 @@ impl Pass<'_> {
     }
 
     /// A text that only looks like JSON, or has nothing to hide, stays as it was written.
-    fn clean_text(&mut self, text: &str, level: usize) -> String {
+    fn clean_text<'t>(&mut self, text: &'t str, level: usize) -> Cow<'t, str> {
         let text = self.without_secrets(text);
         if !text.trim_start().starts_with(['{', '[']) || !text.contains(':') {
             return text;
@@ -164,17 +171,12 @@ impl Pass<'_> {
         if self.changes == changes_before {
             text
         } else {
-            cleaned
+            cleaned.into()
         }
     }
 
-    fn without_secrets(&mut self, text: &str) -> String {
-        let mut safe = scrub(text).into_owned();
-        for value in self.known_values {
-            if safe.contains(value) {
-                safe = safe.replace(value, REDACTED);
-            }
-        }
+    fn without_secrets<'t>(&mut self, text: &'t str) -> Cow<'t, str> {
+        let safe = self.remover.remove_from(scrub(text));
         self.changes += usize::from(safe != text);
         safe
     }
@@ -189,18 +191,12 @@ impl Pass<'_> {
                 Token::Mark('{' | '[') => depth += 1,
                 Token::Mark('}' | ']') => depth = depth.saturating_sub(1),
                 Token::Mark(_) | Token::Bare("true" | "false" | "null") => {}
-                Token::Text(text) => self.note_value(&text),
-                Token::Bare(number) => self.note_value(number),
+                Token::Text(text) => self.found_values.add(&text),
+                Token::Bare(number) => self.found_values.add(number),
             }
             if depth == 0 {
                 return;
             }
-        }
-    }
-
-    fn note_value(&mut self, value: &str) {
-        if value.len() >= SHORTEST_REDACTED_VALUE && self.found_values.len() < MAX_REDACTED_VALUES {
-            self.found_values.push(value.into());
         }
     }
 }
@@ -209,19 +205,11 @@ fn quoted(text: &str) -> String {
     Value::from(text).to_string()
 }
 
-/// What stands for a large value: the size and hash of the `whole`, and the start of it `cleaned`.
-fn cut(whole: &str, cleaned: &str) -> String {
-    let about = json!({
-        "bytes": whole.len(),
-        "sha256": hex::encode(Sha256::digest(whole)),
-        "start": cleaned[..cleaned.floor_char_boundary(START_BYTES)],
-    });
-    json!({ "$cut": about }).to_string()
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use serde_json::json;
+    use sha2::{Digest, Sha256};
 
     use super::*;
 
@@ -271,6 +259,47 @@ mod tests {
         );
         assert_eq!(kept["last"], 1);
         assert!(!kept.to_string().contains("hush"));
+    }
+
+    #[test]
+    fn a_long_list_is_found_by_its_last_item() {
+        for count in [451, 45_100] {
+            let paths: Vec<_> = (0..count).map(|n| format!("/a/{n:070}.txt")).collect();
+            let kept = clean(&json!({ "paths": paths }).to_string());
+            assert!(kept.contains(&paths[0]) && kept.contains(&paths[count - 1]));
+            assert_eq!(kept.contains("$cut"), count > 451);
+        }
+    }
+
+    #[test]
+    fn no_shape_of_arguments_makes_a_large_record_or_hides_a_short_one() {
+        let many =
+            |count, value: Value| (0..count).map(move |n| (format!("a{n:05}"), value.clone()));
+        for mut given in [
+            Value::from_iter(many(240, "x".repeat(4000).into())),
+            Value::from_iter(many(40, vec!["\"\\\u{1}".repeat(500); 9].into())),
+            Value::from_iter(many(5000, "x".repeat(100).into())),
+            json!({ "k".repeat(1_000_000): 1 }),
+            json!({ "a": { "k".repeat(1_000_000): 1 } }),
+        ] {
+            given["path"] = "/etc/x".into();
+            let kept = clean(&given.to_string());
+            assert!(kept.len() < 66_000, "{}", kept.len());
+            assert_eq!(kept.parse::<Value>().unwrap()["path"], "/etc/x");
+        }
+    }
+
+    #[test]
+    fn a_result_goes_whole_if_the_redacted_values_are_too_large_to_search_for() {
+        let tokens: Vec<_> = (0..5000).map(|n| format!("hush-{n}")).collect();
+        let echoed = Json::from(json!({ "text": tokens[4999] }));
+        for count in [200, 5000] {
+            let arguments = Json::from(json!({ "tokens": tokens[5000 - count..] }));
+            let values = redactor().arguments(&arguments).redacted_values;
+            let kept = redactor().result(&echoed, &values);
+            assert!(!kept.contains("hush"));
+            assert_eq!(kept.contains("text"), count == 200);
+        }
     }
 
     fn any_json() -> impl Strategy<Value = Value> {

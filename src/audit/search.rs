@@ -16,6 +16,8 @@ use crate::telemetry::Outcome;
 
 const USUAL_PAGE: usize = 50;
 const MAX_PAGE: usize = 500;
+/// A page ends early once it has this much.
+const MAX_PAGE_BYTES: usize = 4 << 20;
 /// Each name that a pattern matches becomes a parameter of the query.
 const MAX_NAMES: usize = 10_000;
 const STEPS: i64 = 60;
@@ -142,14 +144,22 @@ pub async fn page(archive: &Archive, filter: &Filter) -> Result<String, SearchEr
     }
     let not_an_id = || SearchError::Filter("before: expected a record's id".into());
     let before = given(&filter.before).map(|id| read_cursor(id).ok_or_else(not_an_id));
-    let before = before.transpose()?;
+    let mut before = before.transpose()?;
     let query = filter.query(archive).await?;
-    let mut rows = archive.newest(&query, before, limit + 1).await?;
-    let has_more = rows.len() > limit;
-    rows.truncate(limit);
-    let next = rows.last().filter(|_| has_more);
-    let next = Value::from(next.map(|(key, _)| cursor_of(*key)));
-    let records: Vec<_> = rows.into_iter().map(|(_, record)| record).collect();
+    let mut records = Vec::new();
+    let mut bytes = 0;
+    let mut has_more = true;
+    while has_more && records.len() < limit && bytes < MAX_PAGE_BYTES {
+        let wanted = USUAL_PAGE.min(limit - records.len());
+        let rows = archive.newest(&query, before, wanted + 1).await?;
+        has_more = rows.len() > wanted;
+        for (key, record) in rows.into_iter().take(wanted) {
+            before = Some(key);
+            bytes += record.len();
+            records.push(record);
+        }
+    }
+    let next = Value::from(before.filter(|_| has_more).map(cursor_of));
     Ok(format!(
         r#"{{"records":[{}],"next":{next}}}"#,
         records.join(",")

@@ -10,14 +10,17 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep, timeout};
 
 use super::Entry;
+use crate::limits::{Held, Holder, Slots};
 use crate::settings;
 use crate::store::{AuditKey, AuditRow, Store, StoreError};
 
-/// With this much unwritten, no further call begins.
+/// With this much unwritten, only a caller who has little of it may begin a call.
 const MAX_BACKLOG_BYTES: usize = 32 << 20;
 /// What a row takes in memory beside its JSON.
 const BYTES_PER_ROW: usize = 250;
 const MAX_ROWS_AT_ONCE: usize = 1000;
+/// A commit takes no further ended row once it has this much.
+const MAX_BYTES_AT_ONCE: usize = 2 << 20;
 /// Rows that no call waits for are gathered for this long.
 const GATHER: Duration = Duration::from_millis(20);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
@@ -43,9 +46,11 @@ struct Queue {
     /// The calls that wait to be sent. If one is not committed, it is refused, and that is added.
     waiting: BTreeMap<AuditKey, (AuditRow, Committed)>,
     /// These are kept until they are committed.
-    ended: BTreeMap<AuditKey, AuditRow>,
+    ended: BTreeMap<AuditKey, Ended>,
     /// The rows in `ended`, and those of them that are being written.
     backlog: Backlog,
+    /// Each caller's bytes in the backlog.
+    backlog_bytes: Slots,
     /// Why the latest attempt failed.
     failure: Option<StoreError>,
     /// The calls that were refused, with no record, because the backlog was full.
@@ -57,14 +62,19 @@ struct Queue {
 #[derive(Clone, Copy, Default)]
 pub struct Backlog {
     pub rows: usize,
-    bytes: usize,
     pub since: Option<Instant>,
+}
+
+/// A row of the backlog.
+struct Ended {
+    row: AuditRow,
+    _room: Held,
 }
 
 /// The rows of one commit.
 struct Group {
     waiting: BTreeMap<AuditKey, (AuditRow, Committed)>,
-    ended: Vec<AuditRow>,
+    ended: Vec<Ended>,
     /// When it was taken, if it left no row behind.
     emptied_at: Option<Instant>,
 }
@@ -87,13 +97,13 @@ impl Writer {
         writer
     }
 
-    /// Waits while the backlog is full, unless the store is failing.
-    pub async fn make_room(&self) -> Result<(), StoreError> {
+    /// Waits while the backlog has no room for this caller, unless the store is failing.
+    pub async fn make_room(&self, caller: &Holder) -> Result<(), StoreError> {
         loop {
             let attempted = self.attempted.notified();
             {
                 let mut queue = self.queue.lock();
-                if queue.backlog.bytes < MAX_BACKLOG_BYTES {
+                if queue.backlog_bytes.has_room_for(caller, MAX_BACKLOG_BYTES) {
                     return Ok(());
                 }
                 if let Some(failure) = queue.failure.clone() {
@@ -160,7 +170,8 @@ impl Writer {
 
             let group = self.queue.lock().take_group();
             let waiting = group.waiting.values().map(|(row, _)| row);
-            let rows: Vec<_> = waiting.chain(&group.ended).collect();
+            let ended = group.ended.iter().map(|ended| &ended.row);
+            let rows: Vec<_> = waiting.chain(ended).collect();
             let outcome = self.store.write_audit(&rows).await;
             self.queue.lock().settle(group, &outcome);
             self.attempted.notify_waiters();
@@ -181,21 +192,31 @@ impl Queue {
     }
 
     fn is_pressing(&self) -> bool {
-        !self.waiting.is_empty() || self.ended.len() >= MAX_ROWS_AT_ONCE
+        !self.waiting.is_empty()
+            || self.ended.len() >= MAX_ROWS_AT_ONCE
+            || self.backlog_bytes.used() >= MAX_BYTES_AT_ONCE
     }
 
     fn add(&mut self, row: AuditRow) {
         // A call that was cancelled while it waited has no beginning to write any more.
         self.waiting.remove(&row.key);
         self.backlog.rows += 1;
-        self.backlog.bytes += size(&row);
         self.backlog.since.get_or_insert_with(Instant::now);
-        self.ended.insert(row.key, row);
+        let caller = row.caller.as_str().into();
+        let _room = self.backlog_bytes.take_anyway(&caller, size(&row));
+        self.ended.insert(row.key, Ended { row, _room });
     }
 
     fn take_group(&mut self) -> Group {
-        let oldest = std::iter::from_fn(|| self.ended.pop_first());
-        let ended = oldest.take(MAX_ROWS_AT_ONCE).map(|(_, row)| row).collect();
+        let mut ended = Vec::new();
+        let mut bytes = 0;
+        while ended.len() < MAX_ROWS_AT_ONCE
+            && bytes < MAX_BYTES_AT_ONCE
+            && let Some((_, oldest)) = self.ended.pop_first()
+        {
+            bytes += size(&oldest.row);
+            ended.push(oldest);
+        }
         Group {
             waiting: std::mem::take(&mut self.waiting),
             ended,
@@ -215,7 +236,7 @@ impl Queue {
         if outcome.is_ok() {
             self.note_written(&group);
         } else {
-            let rows = group.ended.into_iter().map(|row| (row.key, row));
+            let rows = group.ended.into_iter().map(|ended| (ended.row.key, ended));
             self.ended.extend(rows);
             // Those that came meanwhile need not wait for a failure of their own.
             group.waiting.append(&mut self.waiting);
@@ -228,7 +249,6 @@ impl Queue {
     fn note_written(&mut self, group: &Group) {
         let backlog = &mut self.backlog;
         backlog.rows -= group.ended.len();
-        backlog.bytes -= group.ended.iter().map(size).sum::<usize>();
         let since = group.emptied_at.or(backlog.since);
         backlog.since = since.filter(|_| backlog.rows > 0);
         if let missed @ 1.. = std::mem::take(&mut self.missed) {

@@ -11,11 +11,11 @@ use anyhow::{Result, anyhow};
 use super::setup::{Setup, usage};
 use super::terminal::{clean, note};
 use crate::agent::ACTING_AS_A_KEY;
-use crate::audit::{Archive, Filter, SearchError, UNKNOWN};
+use crate::audit::{Archive, Filter, SearchError, SeenChanges, UNKNOWN};
 use crate::protocol::{Json, Object};
 use crate::store::{AuditKey, AuditQuery, FoundRow, Order, Store, StoreError};
 
-const ROWS_AT_ONCE: usize = 500;
+const ROWS_AT_ONCE: usize = 200;
 const POLL: Duration = Duration::from_millis(200);
 /// A call that is still running after this is printed then, and again when it ends.
 const WAIT_FOR_OUTCOME: Duration = Duration::from_secs(10);
@@ -45,7 +45,7 @@ pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
         if args.follow {
             follow(&store, &args).await
         } else {
-            print_history(&store, &args, i64::MAX).await
+            print_history(&store, &args, None).await
         }
     };
     let is_closed = |error: &io::Error| error.kind() == ErrorKind::BrokenPipe;
@@ -67,15 +67,15 @@ async fn query(store: &Arc<Store>, args: &Args) -> Result<AuditQuery> {
         })
 }
 
-/// Prints the rows that have not changed since `last_change`.
-async fn print_history(store: &Arc<Store>, args: &Args, last_change: i64) -> Result<()> {
+/// Prints every row, or only those that are as they were `seen`.
+async fn print_history(store: &Arc<Store>, args: &Args, seen: Option<&SeenChanges>) -> Result<()> {
     let query = query(store, args).await?;
     let mut after = None;
     loop {
         let order = Order::OldestFirst(after);
         let rows = store.search_audit(&query, order, ROWS_AT_ONCE).await?;
-        let unchanged = rows.iter().filter(|row| row.change_number <= last_change);
-        print(unchanged, args)?;
+        let is_unchanged = |row: &&FoundRow| seen.is_none_or(|seen| seen.has(row.change_number));
+        print(rows.iter().filter(is_unchanged), args)?;
         if rows.is_empty() && after.is_none() && !args.follow {
             note("No record matches. A filter takes a whole name, or a pattern such as '*write*'.");
         }
@@ -87,19 +87,19 @@ async fn print_history(store: &Arc<Store>, args: &Args, last_change: i64) -> Res
 }
 
 async fn follow(store: &Arc<Store>, args: &Args) -> Result<()> {
-    let mut seen = store.latest_audit_change().await?;
-    print_history(store, args, seen).await?;
+    let mut seen = SeenChanges::so_far(store).await?;
+    print_history(store, args, Some(&seen)).await?;
+    let mut unread = Vec::new();
     let wanted = query(store, args).await?;
     let mut running = BTreeMap::<AuditKey, (FoundRow, Instant)>::new();
     let mut was_failing = false;
     loop {
-        let changes = next_changes(store, args, &mut seen).await;
+        let changes = next_changes(store, args, &mut seen, &mut unread).await;
         if let Some(error) = changes.as_ref().err().filter(|_| !was_failing) {
             note(format_args!("Waiting, as {error}"));
         }
         was_failing = changes.is_err();
         let rows = changes.unwrap_or_default();
-        let has_more = rows.len() == ROWS_AT_ONCE;
         let mut ready = Vec::new();
         for row in rows {
             if row.outcome == UNKNOWN {
@@ -113,18 +113,25 @@ async fn follow(store: &Arc<Store>, args: &Args) -> Result<()> {
         ready.extend(overdue.map(|(_, (row, _))| row));
         ready.retain(|row| wanted.allows_outcome(&row.outcome));
         print(&ready, args)?;
-        if !has_more {
+        if unread.is_empty() || was_failing {
             tokio::time::sleep(POLL).await;
         }
     }
 }
 
-/// The rows that have changed since `seen`, which then moves past them.
-async fn next_changes(store: &Arc<Store>, args: &Args, seen: &mut i64) -> Result<Vec<FoundRow>> {
-    let latest = store.latest_audit_change().await?;
-    if latest <= *seen {
-        return Ok(Vec::new());
+/// Some of the rows that have changed. `unread` has the changes that were found and not yet read.
+async fn next_changes(
+    store: &Arc<Store>,
+    args: &Args,
+    seen: &mut SeenChanges,
+    unread: &mut Vec<i64>,
+) -> Result<Vec<FoundRow>> {
+    if unread.is_empty() {
+        *unread = seen.find_new(store).await?;
     }
+    let Some(numbers) = unread.chunks(ROWS_AT_ONCE).next() else {
+        return Ok(Vec::new());
+    };
     // A pattern may match a name that has just come. A call's end is wanted however long ago it
     // began, and whatever its outcome, since that shows that it no longer runs.
     let query = AuditQuery {
@@ -132,10 +139,10 @@ async fn next_changes(store: &Arc<Store>, args: &Args, seen: &mut i64) -> Result
         outcome: None,
         ..query(store, args).await?
     };
-    let order = Order::ByChange(*seen, latest);
+    let order = Order::ByChange(numbers);
     let rows = store.search_audit(&query, order, ROWS_AT_ONCE).await?;
-    let cut_at = rows.get(ROWS_AT_ONCE - 1);
-    *seen = cut_at.map_or(latest, |row| row.change_number);
+    seen.add(numbers);
+    unread.drain(..numbers.len());
     Ok(rows)
 }
 

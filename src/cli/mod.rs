@@ -121,7 +121,10 @@ impl Cli {
             .enable_all()
             .build()?;
         let command = self.command.unwrap_or(Command::Serve(self.listen));
-        let outcome = runtime.block_on(command.run(setup));
+        let outcome = runtime.block_on(async {
+            signals::survive_file_size_limit()?;
+            command.run(setup).await
+        });
         runtime.shutdown_timeout(std::time::Duration::from_millis(200));
         outcome
     }

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
+use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
@@ -20,6 +21,12 @@ pub enum CtrlC {
     Ends,
     /// The command gives it a meaning of its own.
     IsHandled,
+}
+
+/// Has a write that passes a limit on file size fail as it would on a full disk. By default its
+/// signal ends the process.
+pub fn survive_file_size_limit() -> std::io::Result<()> {
+    signal(SignalKind::from_raw(Signal::XFSZ.as_raw())).map(drop)
 }
 
 /// Drops the command at a signal, which ends its children. They have process groups of their own,

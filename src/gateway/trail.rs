@@ -46,7 +46,9 @@ impl<'a> Trail<'a> {
         let Some(audit) = audit.filter(|_| audited.contains(&&*request.method)) else {
             return Ok(Self(None));
         };
-        Box::pin(audit.make_room()).await.map_err(unrecorded)?;
+        Box::pin(audit.make_room(&caller.name))
+            .await
+            .map_err(unrecorded)?;
         let mut entry = Entry::new(&request.method, &caller.name, UNKNOWN).within(record);
         entry.view.clone_from(&caller.view);
         Ok(Self(Some(Box::new(Open {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Store, StoreError, millis, now_millis};
+use super::{Row, Statement, Store, StoreError, millis, now_millis};
 
 /// Names one account.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -39,26 +39,22 @@ impl Store {
         if !self.exists() {
             return Ok(None);
         }
-        self.with_pool(async |pool| {
-            let row: Option<(i64, String, i64)> =
-                sqlx::query_as("SELECT login, tokens, version FROM accounts WHERE id = $1")
-                    .bind(&key.id)
-                    .fetch_optional(pool)
-                    .await?;
-            let Some((login, sealed, version)) = row else {
-                return Ok(None);
-            };
-            let tokens = match login {
-                0 => None,
-                _ => Some(self.cipher(pool).await?.open(&sealed, &key.id)?),
-            };
-            Ok(Some(StoredAccount {
-                login,
-                tokens,
-                version,
-            }))
-        })
-        .await
+        let reading = Statement::new("SELECT login, tokens, version FROM accounts WHERE id = $1");
+        let Some(row) = self.run(reading.bind(&key.id)).await?.pop() else {
+            return Ok(None);
+        };
+        let login = row.number(0)?;
+        let sealed = row.text(1)?;
+        let version = row.number(2)?;
+        let tokens = match login {
+            0 => None,
+            _ => Some(self.cipher().await?.open(&sealed, &key.id)?),
+        };
+        Ok(Some(StoredAccount {
+            login,
+            tokens,
+            version,
+        }))
     }
 
     /// Keeps a new login, in place of any before it.
@@ -68,27 +64,23 @@ impl Store {
         tokens: &impl Serialize,
         wanted_scopes: &str,
     ) -> Result<(), StoreError> {
-        self.with_pool(async |pool| {
-            sqlx::query(
-                "INSERT INTO accounts \
-                 (id, upstream, caller, login, tokens, wanted_scopes, version, leased_until) \
-                 VALUES ($1, $2, $3, $4, $5, $6, 1, 0) ON CONFLICT (id) DO UPDATE SET \
-                 caller = excluded.caller, login = excluded.login, tokens = excluded.tokens, \
-                 wanted_scopes = excluded.wanted_scopes, version = accounts.version + 1, \
-                 leased_until = 0",
-            )
-            .bind(&key.id)
-            .bind(&key.upstream)
-            .bind(&key.caller)
-            // Millions of these can be summed without an overflow.
-            .bind(rand::random_range(1..1_i64 << 40))
-            .bind(self.cipher(pool).await?.seal(tokens, &key.id)?)
-            .bind(wanted_scopes)
-            .execute(pool)
-            .await?;
-            Ok(())
-        })
-        .await
+        let sealed = self.cipher().await?.seal(tokens, &key.id)?;
+        let saving = Statement::new(
+            "INSERT INTO accounts \
+             (id, upstream, caller, login, tokens, wanted_scopes, version, leased_until) \
+             VALUES ($1, $2, $3, $4, $5, $6, 1, 0) ON CONFLICT (id) DO UPDATE SET \
+             caller = excluded.caller, login = excluded.login, tokens = excluded.tokens, \
+             wanted_scopes = excluded.wanted_scopes, version = accounts.version + 1, \
+             leased_until = 0",
+        )
+        .bind(&key.id)
+        .bind(&key.upstream)
+        .bind(&key.caller)
+        // Millions of these can be summed without an overflow.
+        .bind(rand::random_range(1..1_i64 << 40))
+        .bind(sealed)
+        .bind(wanted_scopes);
+        self.run(saving).await.map(drop)
     }
 
     /// Takes the right to refresh this version, unless it is old or another process has it.
@@ -98,21 +90,16 @@ impl Store {
         version: i64,
         length: Duration,
     ) -> Result<bool, StoreError> {
-        self.with_pool(async |pool| {
-            let now = now_millis();
-            let done = sqlx::query(
-                "UPDATE accounts SET leased_until = $1 \
-                 WHERE id = $2 AND version = $3 AND leased_until < $4",
-            )
-            .bind(now + millis(length))
-            .bind(&key.id)
-            .bind(version)
-            .bind(now)
-            .execute(pool)
-            .await?;
-            Ok(done.rows_affected() == 1)
-        })
-        .await
+        let now = now_millis();
+        let leasing = Statement::new(
+            "UPDATE accounts SET leased_until = $1 \
+             WHERE id = $2 AND version = $3 AND leased_until < $4 RETURNING id",
+        )
+        .bind(now + millis(length))
+        .bind(&key.id)
+        .bind(version)
+        .bind(now);
+        Ok(self.read_text(leasing).await?.is_some())
     }
 
     /// Ends a lease with these tokens, or with none if they were revoked. It changes nothing if
@@ -123,32 +110,24 @@ impl Store {
         login: i64,
         tokens: Option<&impl Serialize>,
     ) -> Result<(), StoreError> {
-        self.with_pool(async |pool| {
-            let cipher = self.cipher(pool).await?;
-            let sealed = tokens.map(|tokens| cipher.seal(tokens, &key.id));
-            sqlx::query(
-                "UPDATE accounts SET login = $1, tokens = $2, version = version + 1, \
-                 leased_until = 0 WHERE id = $3 AND login = $4",
-            )
-            .bind(if tokens.is_some() { login } else { 0 })
-            .bind(sealed.transpose()?.unwrap_or_default())
-            .bind(&key.id)
-            .bind(login)
-            .execute(pool)
-            .await?;
-            Ok(())
-        })
-        .await
+        let cipher = self.cipher().await?;
+        let sealed = tokens.map(|tokens| cipher.seal(tokens, &key.id));
+        let ending = Statement::new(
+            "UPDATE accounts SET login = $1, tokens = $2, version = version + 1, \
+             leased_until = 0 WHERE id = $3 AND login = $4",
+        )
+        .bind(if tokens.is_some() { login } else { 0 })
+        .bind(sealed.transpose()?.unwrap_or_default())
+        .bind(&key.id)
+        .bind(login);
+        self.run(ending).await.map(drop)
     }
 
     /// The scopes that an account's next login asks for, with spaces between them.
     pub async fn wanted_scopes(&self, key: &AccountKey) -> Result<String, StoreError> {
-        self.with_pool(async |pool| {
-            let query = sqlx::query_scalar("SELECT wanted_scopes FROM accounts WHERE id = $1");
-            let scopes: Option<String> = query.bind(&key.id).fetch_optional(pool).await?;
-            Ok(scopes.unwrap_or_default())
-        })
-        .await
+        let reading = Statement::new("SELECT wanted_scopes FROM accounts WHERE id = $1");
+        let scopes = self.read_text(reading.bind(&key.id)).await?;
+        Ok(scopes.unwrap_or_default())
     }
 
     /// Replaces `wanted_scopes`, and returns false if they are no longer as they were read.
@@ -158,18 +137,14 @@ impl Store {
         as_read: &str,
         scopes: &str,
     ) -> Result<bool, StoreError> {
-        self.with_pool(async |pool| {
-            let done = sqlx::query(
-                "UPDATE accounts SET wanted_scopes = $1 WHERE id = $2 AND wanted_scopes = $3",
-            )
-            .bind(scopes)
-            .bind(&key.id)
-            .bind(as_read)
-            .execute(pool)
-            .await?;
-            Ok(done.rows_affected() == 1)
-        })
-        .await
+        let replacing = Statement::new(
+            "UPDATE accounts SET wanted_scopes = $1 WHERE id = $2 AND wanted_scopes = $3 \
+             RETURNING id",
+        )
+        .bind(scopes)
+        .bind(&key.id)
+        .bind(as_read);
+        Ok(self.read_text(replacing).await?.is_some())
     }
 
     /// Deletes an account.
@@ -177,14 +152,8 @@ impl Store {
         if !self.exists() {
             return Ok(());
         }
-        self.with_pool(async |pool| {
-            sqlx::query("DELETE FROM accounts WHERE id = $1")
-                .bind(&key.id)
-                .execute(pool)
-                .await?;
-            Ok(())
-        })
-        .await
+        let deleting = Statement::new("DELETE FROM accounts WHERE id = $1").bind(&key.id);
+        self.run(deleting).await.map(drop)
     }
 
     /// Every login, unless they are still the `known` ones. This makes no store.
@@ -196,28 +165,22 @@ impl Store {
             return Ok((!known.is_empty()).then(HashSet::new));
         }
         let known_sum: i64 = known.iter().map(|(_, login)| login).sum();
-        self.with_pool(async |pool| {
-            let sum: i64 =
-                sqlx::query_scalar("SELECT CAST(COALESCE(SUM(login), 0) AS BIGINT) FROM accounts")
-                    .fetch_one(pool)
-                    .await?;
-            if sum == known_sum {
-                return Ok(None);
-            }
-            let rows: Vec<(String, String, String, i64)> =
-                sqlx::query_as("SELECT id, upstream, caller, login FROM accounts WHERE login <> 0")
-                    .fetch_all(pool)
-                    .await?;
-            let logins = rows.into_iter().map(|(id, upstream, caller, login)| {
-                let key = AccountKey {
-                    id,
-                    upstream,
-                    caller,
-                };
-                (key, login)
-            });
-            Ok(Some(logins.collect()))
-        })
-        .await
+        let summing = "SELECT CAST(COALESCE(SUM(login), 0) AS BIGINT) FROM accounts";
+        if self.read_number(Statement::new(summing)).await? == known_sum {
+            return Ok(None);
+        }
+        let listing = "SELECT id, upstream, caller, login FROM accounts WHERE login <> 0";
+        let rows = self.run(Statement::new(listing)).await?;
+        let logins: Result<_, _> = rows.iter().map(read_login).collect();
+        logins.map(Some)
     }
+}
+
+fn read_login(row: &Row) -> Result<StoredLogin, StoreError> {
+    let key = AccountKey {
+        id: row.text(0)?,
+        upstream: row.text(1)?,
+        caller: row.text(2)?,
+    };
+    Ok((key, row.number(3)?))
 }

@@ -1,12 +1,10 @@
 //! Writes the audit's rows, and deletes old ones.
 
-use sqlx::AssertSqlSafe;
-
-use super::{Store, StoreError};
+use super::{Statement, Store, StoreError};
+use crate::settings::StorePlace;
 
 /// A statement takes a power of two of rows, up to this, so that few statements need preparing.
 const MAX_ROWS_IN_A_STATEMENT: usize = 32;
-const COLUMNS: usize = 8;
 
 /// Names a row, and gives its place in time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,63 +27,70 @@ pub struct AuditRow {
 impl Store {
     /// Commits all these rows or none. Each replaces any of its key, so a retry does no harm.
     pub async fn write_audit(&self, rows: &[&AuditRow]) -> Result<(), StoreError> {
-        self.with_pool(async |pool| {
-            self.check_file_is_in_place()?;
-            let mut transaction = pool.begin().await?;
-            let count = rows.len() as i64;
-            let counting = "UPDATE audit_counter SET latest = latest + $1 RETURNING latest";
-            let counting = sqlx::query_scalar(counting).bind(count);
-            let latest: i64 = counting.fetch_one(&mut *transaction).await?;
-            let mut change_numbers = latest - count + 1..;
-            let mut rest = rows;
-            while let Some(power) = rest.len().min(MAX_ROWS_IN_A_STATEMENT).checked_ilog2() {
-                let (chunk, later) = rest.split_at(1 << power);
-                let mut query = sqlx::query(AssertSqlSafe(upsert(chunk.len())));
-                for (row, change_number) in chunk.iter().zip(&mut change_numbers) {
-                    query = query
-                        .bind(change_number)
-                        .bind(row.key.began)
-                        .bind(row.key.id)
-                        .bind(&row.caller)
-                        .bind(&row.tool)
-                        .bind(row.outcome)
-                        .bind(row.micros)
-                        .bind(&row.record);
-                }
-                query.execute(&mut *transaction).await?;
-                rest = later;
-            }
-            Ok(transaction.commit().await?)
-        })
-        .await
+        let is_file = matches!(self.settings.place, StorePlace::File(_));
+        let mut statements = Vec::new();
+        if is_file {
+            // SQLite has no sequences, and its writers take turns in any case.
+            let counting = Statement::new("UPDATE audit_counter SET latest = latest + $1");
+            statements.push(counting.bind(rows.len() as i64));
+        } else if rows.is_empty() {
+            // This still fails if the table cannot be written.
+            statements.push(Statement::new(
+                "INSERT INTO audit SELECT * FROM audit LIMIT 0",
+            ));
+        }
+        let mut rest = rows;
+        while let Some(power) = rest.len().min(MAX_ROWS_IN_A_STATEMENT).checked_ilog2() {
+            let (chunk, later) = rest.split_at(1 << power);
+            statements.push(upsert(chunk, later.len(), is_file));
+            rest = later;
+        }
+        self.run_all(statements).await.map(drop)
     }
 
     /// Deletes up to `limit` of the rows that began before this time, and says how many.
-    pub async fn prune_audit(&self, before: i64, limit: i64) -> Result<u64, StoreError> {
-        self.with_pool(async |pool| {
-            let done = sqlx::query(
-                "DELETE FROM audit WHERE change_number IN \
-                 (SELECT change_number FROM audit WHERE began < $1 ORDER BY began LIMIT $2)",
-            )
-            .bind(before)
-            .bind(limit)
-            .execute(pool)
-            .await?;
-            Ok(done.rows_affected())
-        })
-        .await
+    pub async fn prune_audit(&self, before: i64, limit: i64) -> Result<usize, StoreError> {
+        let pruning = Statement::new(
+            "DELETE FROM audit WHERE change_number IN \
+             (SELECT change_number FROM audit WHERE began < $1 ORDER BY began LIMIT $2) \
+             RETURNING change_number",
+        );
+        Ok(self.run(pruning.bind(before).bind(limit)).await?.len())
     }
 }
 
-fn upsert(rows: usize) -> String {
-    let places = |row: usize| {
-        let places = (1..=COLUMNS).map(|column| format!("${}", row * COLUMNS + column));
-        format!("({})", places.collect::<Vec<_>>().join(","))
-    };
-    format!(
-        "INSERT INTO audit (change_number, began, id, caller, tool, outcome, micros, record) \
+/// Writes some rows of a transaction, in which `rows_after` more follow.
+fn upsert(rows: &[&AuditRow], rows_after: usize, is_file: bool) -> Statement {
+    let mut statement = Statement::new("");
+    let mut tuples = Vec::new();
+    for (index, row) in rows.iter().enumerate() {
+        let first_place = statement.values.len() + 1;
+        statement = statement
+            .bind(row.key.began)
+            .bind(row.key.id)
+            .bind(&row.caller)
+            .bind(&row.tool)
+            .bind(row.outcome)
+            .bind(row.micros)
+            .bind(&row.record);
+        let places = (first_place..=statement.values.len()).map(|place| format!("${place}"));
+        let places = places.collect::<Vec<_>>().join(",");
+        let change_number = if is_file {
+            statement = statement.bind((rows.len() - index - 1 + rows_after) as i64);
+            let place = statement.values.len();
+            format!("(SELECT latest FROM audit_counter) - ${place}")
+        } else {
+            "nextval('audit_changes')".into()
+        };
+        tuples.push(format!("({places},{change_number})"));
+    }
+    // A call's beginning that we gave up on may still reach the server, after the call's end has.
+    statement.sql = format!(
+        "INSERT INTO audit (began, id, caller, tool, outcome, micros, record, change_number) \
          VALUES {} ON CONFLICT (began, id) DO UPDATE SET change_number = excluded.change_number, \
-         outcome = excluded.outcome, micros = excluded.micros, record = excluded.record",
-        (0..rows).map(places).collect::<Vec<_>>().join(",")
-    )
+         outcome = excluded.outcome, micros = excluded.micros, record = excluded.record \
+         WHERE excluded.outcome <> 'unknown'",
+        tuples.join(",")
+    );
+    statement
 }

@@ -1,9 +1,6 @@
 //! Reads the audit's rows. None of this makes a store where there is none.
 
-use sqlx::any::{AnyArguments, AnyRow};
-use sqlx::{Arguments, AssertSqlSafe, FromRow};
-
-use super::{AuditKey, Store, StoreError};
+use super::{AuditKey, Row, Statement, Store, StoreError};
 
 /// As a query's outcome, this stands for every one but `ok`.
 pub const FAILED: &str = "failed";
@@ -30,11 +27,11 @@ impl AuditQuery {
 
 /// How rows are ordered, and the place after which they start.
 #[derive(Clone, Copy)]
-pub enum Order {
+pub enum Order<'a> {
     OldestFirst(Option<AuditKey>),
     NewestFirst(Option<AuditKey>),
-    /// Those changed after the first change number and up to the second, as they were committed.
-    ByChange(i64, i64),
+    /// Only those that have these change numbers, in their order.
+    ByChange(&'a [i64]),
 }
 
 /// A column of names.
@@ -116,7 +113,7 @@ impl Store {
     pub async fn search_audit(
         &self,
         query: &AuditQuery,
-        order: Order,
+        order: Order<'_>,
         limit: usize,
     ) -> Result<Vec<FoundRow>, StoreError> {
         let mut conditions = Conditions::of(query);
@@ -126,9 +123,10 @@ impl Store {
         let (start, order) = match order {
             Order::OldestFirst(key) => (beyond(">", key), "began, id"),
             Order::NewestFirst(key) => (beyond("<", key), "began DESC, id DESC"),
-            Order::ByChange(after, last) => {
-                let range = format!("change_number > {after} AND change_number <= {last}");
-                (Some(range), "change_number")
+            Order::ByChange(numbers) => {
+                let numbers: Vec<_> = numbers.iter().map(i64::to_string).collect();
+                let among = format!("change_number IN ({})", numbers.join(","));
+                (Some(among), "change_number")
             }
         };
         conditions.all.extend(start);
@@ -137,14 +135,20 @@ impl Store {
              ORDER BY {order} LIMIT {limit}",
             conditions.clause()
         );
-        let found = |(began, id, change_number, outcome, record)| FoundRow {
-            key: AuditKey { began, id },
-            change_number,
-            outcome,
-            record,
+        let found = |row: &Row| {
+            let key = AuditKey {
+                began: row.number(0)?,
+                id: row.number(1)?,
+            };
+            Ok(FoundRow {
+                key,
+                change_number: row.number(2)?,
+                outcome: row.text(3)?,
+                record: row.text(4)?,
+            })
         };
         let rows = self.select(sql, &conditions.texts).await?;
-        Ok(rows.into_iter().map(found).collect())
+        rows.iter().map(found).collect()
     }
 
     /// The tool calls that match, added up in steps of this many microseconds.
@@ -160,16 +164,18 @@ impl Store {
              CAST(SUM(micros) AS BIGINT) FROM audit WHERE {} AND tool <> '' GROUP BY 1, 2, 3",
             conditions.clause()
         );
-        let group = |(start, caller, tool, calls, errors, micros)| AuditGroup {
-            start,
-            caller,
-            tool,
-            calls,
-            errors,
-            micros,
+        let group = |row: &Row| {
+            Ok(AuditGroup {
+                start: row.number(0)?,
+                caller: row.text(1)?,
+                tool: row.text(2)?,
+                calls: row.number(3)?,
+                errors: row.number(4)?,
+                micros: row.number(5)?,
+            })
         };
         let rows = self.select(sql, &conditions.texts).await?;
-        Ok(rows.into_iter().map(group).collect())
+        rows.iter().map(group).collect()
     }
 
     /// Each different name in a column. It steps through the index, and reads one row for each.
@@ -184,32 +190,32 @@ impl Store {
              FROM names WHERE name IS NOT NULL) SELECT name FROM names WHERE name <> ''"
         );
         let rows = self.select(sql, &[]).await?;
-        Ok(rows.into_iter().map(|(name,)| name).collect())
+        rows.iter().map(|row| row.text(0)).collect()
     }
 
-    /// The number of the latest change that has been committed.
+    /// The highest change number that a row has, or 0.
     pub async fn latest_audit_change(&self) -> Result<i64, StoreError> {
-        let sql = "SELECT latest FROM audit_counter";
-        let rows = self.select(sql.into(), &[]).await?;
-        Ok(rows.first().map_or(0, |(latest,)| *latest))
+        let sql = "SELECT COALESCE(MAX(change_number), 0) FROM audit";
+        let row = self.select(sql.into(), &[]).await?.pop();
+        row.map_or(Ok(0), |row| row.number(0))
     }
 
-    async fn select<T>(&self, sql: String, texts: &[&str]) -> Result<Vec<T>, StoreError>
-    where
-        T: for<'row> FromRow<'row, AnyRow> + Send + Unpin,
-    {
+    /// The first `limit` change numbers above `after`. In PostgreSQL, a lower number may be
+    /// committed after a higher one, by at most the store's time limit.
+    pub async fn audit_changes(&self, after: i64, limit: usize) -> Result<Vec<i64>, StoreError> {
+        let sql = format!(
+            "SELECT change_number FROM audit WHERE change_number > {after} \
+             ORDER BY change_number LIMIT {limit}"
+        );
+        let rows = self.select(sql, &[]).await?;
+        rows.iter().map(|row| row.number(0)).collect()
+    }
+
+    async fn select(&self, sql: String, texts: &[&str]) -> Result<Vec<Row>, StoreError> {
         if !self.exists() {
             return Ok(Vec::new());
         }
-        self.with_pool(async |pool| {
-            let mut arguments = AnyArguments::default();
-            for text in texts {
-                arguments.add(*text).map_err(sqlx::Error::Encode)?;
-            }
-            // The best plan depends on the names, so the statement is not kept.
-            let query = sqlx::query_as_with(AssertSqlSafe(sql), arguments).persistent(false);
-            Ok(query.fetch_all(pool).await?)
-        })
-        .await
+        let values = texts.iter().map(|&text| text.into()).collect();
+        self.run(Statement { sql, values }).await
     }
 }

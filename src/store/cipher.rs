@@ -9,10 +9,9 @@ use aws_lc_rs::pbkdf2::{self, PBKDF2_HMAC_SHA256};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use sqlx::AnyPool;
 
-use super::StoreError;
-use super::open::create_private;
+use super::private::create_private;
+use super::{Statement, Store, StoreError};
 use crate::limits::task;
 use crate::secrets::Recipient;
 use crate::settings::{self, StorePlace};
@@ -20,6 +19,9 @@ use crate::settings::{self, StorePlace};
 /// A person may have chosen the secret. This is a part of the store's format.
 const ROUNDS: NonZeroU32 = NonZeroU32::MIN.saturating_add(99_999);
 const PROOF: &str = "proof";
+const READ_LOCK: &str = "SELECT value FROM store_info WHERE name = 'lock'";
+const SET_LOCK: &str =
+    "INSERT INTO store_info (name, value) VALUES ('lock', $1) ON CONFLICT DO NOTHING";
 
 /// The key of one store.
 pub struct Cipher(RandomizedNonceKey);
@@ -27,22 +29,15 @@ pub struct Cipher(RandomizedNonceKey);
 impl Cipher {
     /// The first secret that a store is used with stays its secret, and any other is refused. The
     /// store keeps a salt, and a text that was sealed under the right key.
-    pub async fn unlock(settings: &settings::Store, pool: &AnyPool) -> Result<Self, StoreError> {
-        let read_lock = || {
-            sqlx::query_scalar::<_, String>("SELECT value FROM store_info WHERE name = 'lock'")
-                .fetch_optional(pool)
-        };
+    pub async fn unlock(store: &Store) -> Result<Self, StoreError> {
+        let read_lock = || store.read_text(Statement::new(READ_LOCK));
         let mut lock = read_lock().await?;
-        let (secret, origin) = secret(settings, lock.is_none())?;
+        let (secret, origin) = secret(&store.settings, lock.is_none())?;
         if lock.is_none() {
             let salt = hex::encode(rand::random::<[u8; 16]>());
             let proof = Self::derive(&secret, &salt).await?.seal(&PROOF, PROOF)?;
-            sqlx::query(
-                "INSERT INTO store_info (name, value) VALUES ('lock', $1) ON CONFLICT DO NOTHING",
-            )
-            .bind(format!("{salt} {proof}"))
-            .execute(pool)
-            .await?;
+            let locking = Statement::new(SET_LOCK).bind(format!("{salt} {proof}"));
+            store.run(locking).await?;
             // Another process may have been first.
             lock = read_lock().await?;
         }

@@ -3,37 +3,50 @@
 mod accounts;
 mod audit;
 mod audit_search;
+mod backup;
 mod cipher;
-mod files;
+mod connection;
 mod migrate;
 mod notes;
-mod open;
+mod pool;
+mod private;
+mod statement;
+mod wal;
 
-use std::os::unix::fs::MetadataExt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 pub use accounts::AccountKey;
 pub use audit::{AuditKey, AuditRow};
 pub use audit_search::{AuditColumn, AuditGroup, AuditQuery, FAILED, FoundRow, Order};
+pub use backup::back_up;
 use cipher::Cipher;
 pub use cipher::key_file_of;
-pub use files::{back_up, checkpoint_all};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use pool::Pool;
 use sha2::{Digest, Sha256};
-use sqlx::AnyPool;
+use statement::{Row, Statement};
 use tokio::sync::OnceCell;
+pub use wal::checkpoint_all;
 
 use crate::secrets::scrub;
 use crate::settings::{self, StorePlace};
 
 /// A network that drops packets must not hold a call for longer.
-const TIMEOUT: Duration = Duration::from_secs(10);
-const USUAL_CONNECTIONS: u32 = 4;
+pub const TIMEOUT: Duration = Duration::from_secs(10);
+const USUAL_CONNECTIONS: usize = 4;
 
 /// Why the store cannot be used, as the end of a sentence.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("the store cannot be used: {0}")]
 pub struct StoreError(String);
+
+impl StoreError {
+    fn no_place() -> Self {
+        Self("there is no home folder to keep it in. Set store.url".into())
+    }
+}
 
 impl From<std::io::Error> for StoreError {
     fn from(error: std::io::Error) -> Self {
@@ -45,7 +58,6 @@ impl From<sqlx::Error> for StoreError {
     fn from(error: sqlx::Error) -> Self {
         let why = match &error {
             sqlx::Error::Database(said) => said.message().into(),
-            sqlx::Error::PoolTimedOut => "it cannot be reached".into(),
             other => other.to_string(),
         };
         Self(format!("{} (store.url)", scrub(&why)))
@@ -55,11 +67,9 @@ impl From<sqlx::Error> for StoreError {
 /// One database, under one secret.
 pub struct Store {
     settings: settings::Store,
-    max_connections: u32,
-    pool: OnceCell<AnyPool>,
+    max_connections: usize,
+    pool: OnceCell<Arc<Pool>>,
     cipher: OnceCell<Cipher>,
-    /// That of the SQLite file which was opened.
-    inode: OnceLock<u64>,
 }
 
 impl Store {
@@ -76,20 +86,20 @@ impl Store {
         Self::with_connections(settings, 1)
     }
 
-    fn with_connections(settings: &settings::Store, max_connections: u32) -> Arc<Self> {
+    fn with_connections(settings: &settings::Store, max_connections: usize) -> Arc<Self> {
         Arc::new(Self {
             max_connections,
             settings: settings.clone(),
             pool: OnceCell::new(),
             cipher: OnceCell::new(),
-            inode: OnceLock::new(),
         })
     }
 
     /// Fails unless secrets can be kept here, so that nobody logs in for nothing.
     pub async fn prepare(&self) -> Result<(), StoreError> {
-        self.with_pool(async |pool| self.cipher(pool).await.map(drop))
-            .await
+        // The key may be known from before, so a read shows whether the store still answers.
+        self.run(Statement::new("SELECT 1")).await?;
+        self.cipher().await.map(drop)
     }
 
     /// As `prepare`, but it makes no store where there is none.
@@ -116,43 +126,47 @@ impl Store {
         self.settings == *settings
     }
 
-    /// SQLite goes on writing to a file that has been deleted, and all of that would be lost.
-    fn check_file_is_in_place(&self) -> Result<(), StoreError> {
-        let StorePlace::File(path) = &self.settings.place else {
-            return Ok(());
-        };
-        match path.metadata().map(|file| file.ino()) {
-            Ok(inode) if inode == *self.inode.get_or_init(|| inode) => Ok(()),
-            _ => Err(StoreError(
-                "its file was moved or deleted. Put that back, or restart toolgate".into(),
-            )),
-        }
+    /// Runs one statement, and returns its rows.
+    async fn run(&self, statement: Statement) -> Result<Vec<Row>, StoreError> {
+        self.run_all(vec![statement]).await
     }
 
-    /// Runs some queries within the time limit, once the store has been made and migrated.
-    async fn with_pool<'a, T, F>(
-        &'a self,
-        queries: impl FnOnce(&'a AnyPool) -> F,
-    ) -> Result<T, StoreError>
-    where
-        F: Future<Output = Result<T, StoreError>>,
-    {
-        let running = async {
-            let opening = || Box::pin(open::open(&self.settings.place, self.max_connections));
-            queries(self.pool.get_or_try_init(opening).await?).await
+    /// Runs all of the statements or none, once the store has been made and migrated.
+    fn run_all(&self, statements: Vec<Statement>) -> BoxFuture<'_, Result<Vec<Row>, StoreError>> {
+        let running = async move {
+            let opening = || Pool::open(&self.settings.place, self.max_connections);
+            let pool = self.pool.get_or_try_init(opening).await?;
+            pool.clone().run(statements).await
         };
-        let too_slow = |_| {
-            let seconds = TIMEOUT.as_secs();
-            StoreError(format!("it did not answer within {seconds} seconds"))
-        };
-        let outcome = tokio::time::timeout(TIMEOUT, running).await;
-        outcome.map_err(too_slow)?
+        within_time_limit(running).boxed()
     }
 
-    async fn cipher(&self, pool: &AnyPool) -> Result<&Cipher, StoreError> {
-        let unlocking = || Box::pin(Cipher::unlock(&self.settings, pool));
-        self.cipher.get_or_try_init(unlocking).await
+    /// The text in the first column of a statement's only row, if it gives one.
+    async fn read_text(&self, statement: Statement) -> Result<Option<String>, StoreError> {
+        let row = self.run(statement).await?.pop();
+        row.map(|row| row.text(0)).transpose()
     }
+
+    /// The number in the first column of a statement's only row, or 0 if it gives none.
+    async fn read_number(&self, statement: Statement) -> Result<i64, StoreError> {
+        let row = self.run(statement).await?.pop();
+        row.map_or(Ok(0), |row| row.number(0))
+    }
+
+    fn cipher(&self) -> BoxFuture<'_, Result<&Cipher, StoreError>> {
+        within_time_limit(self.cipher.get_or_try_init(|| Cipher::unlock(self))).boxed()
+    }
+}
+
+async fn within_time_limit<T>(
+    work: impl Future<Output = Result<T, StoreError>>,
+) -> Result<T, StoreError> {
+    let too_slow = |_| {
+        let seconds = TIMEOUT.as_secs();
+        StoreError(format!("it did not answer within {seconds} seconds"))
+    };
+    let outcome = tokio::time::timeout(TIMEOUT, work).await;
+    outcome.map_err(too_slow)?
 }
 
 /// An id that stands for these texts together, and shows none of them.

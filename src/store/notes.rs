@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Store, StoreError, millis, now_millis};
+use super::{Statement, Store, StoreError, millis, now_millis};
 
 impl Store {
     /// Keeps a value for a while, and deletes those that have expired.
@@ -15,24 +15,17 @@ impl Store {
         content: &impl Serialize,
         lifetime: Duration,
     ) -> Result<(), StoreError> {
-        self.with_pool(async |pool| {
-            let sealed = self.cipher(pool).await?.seal(content, id)?;
-            sqlx::query("DELETE FROM notes WHERE expires_at < $1")
-                .bind(now_millis())
-                .execute(pool)
-                .await?;
-            sqlx::query(
-                "INSERT INTO notes (id, content, expires_at) VALUES ($1, $2, $3) ON CONFLICT (id) \
-                 DO UPDATE SET content = excluded.content, expires_at = excluded.expires_at",
-            )
-            .bind(id)
-            .bind(sealed)
-            .bind(now_millis().saturating_add(millis(lifetime)))
-            .execute(pool)
-            .await?;
-            Ok(())
-        })
-        .await
+        let sealed = self.cipher().await?.seal(content, id)?;
+        let pruning = Statement::new("DELETE FROM notes WHERE expires_at < $1").bind(now_millis());
+        self.run(pruning).await?;
+        let putting = Statement::new(
+            "INSERT INTO notes (id, content, expires_at) VALUES ($1, $2, $3) ON CONFLICT (id) \
+             DO UPDATE SET content = excluded.content, expires_at = excluded.expires_at",
+        )
+        .bind(id)
+        .bind(sealed)
+        .bind(now_millis().saturating_add(millis(lifetime)));
+        self.run(putting).await.map(drop)
     }
 
     /// Reads a value.
@@ -46,37 +39,34 @@ impl Store {
         id: &str,
         lifetime: Duration,
     ) -> Result<Option<T>, StoreError> {
-        self.with_pool(async |pool| {
-            let sealed: Option<String> = sqlx::query_scalar(
-                "UPDATE notes SET expires_at = CASE WHEN expires_at < $1 THEN expires_at ELSE $1 \
-                 END WHERE id = $2 AND expires_at >= $3 RETURNING content",
-            )
-            .bind(now_millis().saturating_add(millis(lifetime)))
-            .bind(id)
-            .bind(now_millis())
-            .fetch_all(pool)
-            .await?
-            .pop();
-            let cipher = self.cipher(pool).await?;
-            sealed.map(|sealed| cipher.open(&sealed, id)).transpose()
-        })
-        .await
+        let reading = Statement::new(
+            "UPDATE notes SET expires_at = CASE WHEN expires_at < $1 THEN expires_at ELSE $1 END \
+             WHERE id = $2 AND expires_at >= $3 RETURNING content",
+        )
+        .bind(now_millis().saturating_add(millis(lifetime)))
+        .bind(id)
+        .bind(now_millis());
+        self.open_note(id, reading).await
     }
 
     /// Reads a value and deletes it, so that only one reader gets it.
     pub async fn take_note<T: DeserializeOwned>(&self, id: &str) -> Result<Option<T>, StoreError> {
-        self.with_pool(async |pool| {
-            let cipher = self.cipher(pool).await?;
-            let sealed: Option<String> = sqlx::query_scalar(
-                "DELETE FROM notes WHERE id = $1 AND expires_at >= $2 RETURNING content",
-            )
-            .bind(id)
-            .bind(now_millis())
-            .fetch_all(pool)
-            .await?
-            .pop();
-            sealed.map(|sealed| cipher.open(&sealed, id)).transpose()
-        })
-        .await
+        let taking = Statement::new(
+            "DELETE FROM notes WHERE id = $1 AND expires_at >= $2 RETURNING content",
+        )
+        .bind(id)
+        .bind(now_millis());
+        self.open_note(id, taking).await
+    }
+
+    /// The key comes first, so that a wrong secret changes nothing.
+    async fn open_note<T: DeserializeOwned>(
+        &self,
+        id: &str,
+        reading: Statement,
+    ) -> Result<Option<T>, StoreError> {
+        let cipher = self.cipher().await?;
+        let sealed = self.read_text(reading).await?;
+        sealed.map(|sealed| cipher.open(&sealed, id)).transpose()
     }
 }

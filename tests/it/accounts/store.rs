@@ -111,9 +111,10 @@ async fn an_upstream_that_needs_no_login_works_while_the_store_is_away() {
 /// format 2 on, it has a call's record too.
 #[tokio::test]
 async fn a_store_of_each_released_format_opens_whole() {
-    for (database, records) in [
-        (include_bytes!("../data/store-1.db").as_slice(), 0),
-        (include_bytes!("../data/store-2.db"), 1),
+    for (format, database, records) in [
+        (1, include_bytes!("../data/store-1.db").as_slice(), 0),
+        (2, include_bytes!("../data/store-2.db"), 1),
+        (3, include_bytes!("../data/store-3.db"), 1),
     ] {
         let (hosted, proxy) = Hosted::under_a_fixed_name().await;
         for (token, person) in [("refresh-secret-4", "ana"), ("refresh-secret-8", "ben")] {
@@ -124,16 +125,17 @@ async fn a_store_of_each_released_format_opens_whole() {
             hosted.books.lock().refresh.insert(token.into(), permit);
         }
         let settings = format!(
-            "store = {{ url = 'sqlite:store.db', secret = 'the secret of the store' }}\n\
-             keys.ben = {{ token = 'b', tools = ['*'] }}\n{}",
+            "audit.enabled = true\nkeys.ben = {{ token = 'b', tools = ['*'] }}\n{}",
             hosted.upstream("per_caller = true")
         );
-        let setup = Setup::new().config(settings).env("HTTP_PROXY", proxy);
-        let app = setup.file("store.db", database).start().await;
+        let store = TestStore::of_release(database, format).await;
+        let setup = store.setup().config(settings).set("audit.keep_days", 0);
+        let app = setup.env("HTTP_PROXY", proxy).start().await;
         assert_eq!(text(&whoami(&app, "b").await), "ben");
         let own = app.setup.run(&["call", "notes__whoami"]).await;
         assert_eq!(own.stdout, "ana\n");
         let audit = app.setup.run(&["audit", "--json"]).await.stdout;
         assert_eq!(audit.matches("Result = 5").count(), records);
+        assert_has(audit, "notes__whoami");
     }
 }

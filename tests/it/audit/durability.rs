@@ -82,18 +82,20 @@ async fn a_full_store_refuses_write_tools_and_loses_no_record() {
 }
 
 #[tokio::test]
-async fn once_the_backlog_is_full_every_call_is_refused_and_the_gap_is_recorded() {
+async fn a_caller_who_fills_the_backlog_is_refused_alone_and_the_gap_is_recorded() {
     let Audited { store, app, .. } = &audited("").await;
     app.rpc(&sum(1)).await;
     records(app, 1).await;
     store.set_full(true).await;
-    let large = Value::from_iter((0..200).map(|name| (name.to_string(), "x".repeat(4000))));
+    let large = Value::from_iter((0..20).map(|name| (name.to_string(), "x".repeat(4000))));
     let mut taken = 0;
     while app.call("nothing", large.clone()).await["error"].is_object() {
         taken += 1;
-        assert!(taken < 50, "the backlog has no limit");
+        assert!(taken < 1000, "the backlog has no limit");
     }
     assert_has(tool_error(&app.rpc(&sum(1)).await), "the disk is full");
+    let others = app.reply(app.post_as("ana", &sum(1))).await;
+    assert_eq!(text(&others), "Result = 5");
 
     store.set_full(false).await;
     let find_gap = async || exported(&app.setup, &["--caller", "local"]).await.pop();
@@ -102,21 +104,6 @@ async fn once_the_backlog_is_full_every_call_is_refused_and_the_gap_is_recorded(
     let count = "SELECT CAST(COUNT(*) AS TEXT) FROM audit WHERE tool = 'nothing'";
     let has_all = async || (store.sql(count).await == [taken.to_string()]).then_some(());
     eventually("the backlog", has_all).await;
-}
-
-#[tokio::test]
-async fn a_file_that_was_moved_away_takes_no_write_call() {
-    let peer = Peer::start().await;
-    let setup = Setup::new().set("store.url", "sqlite:store.db");
-    let app = setup.config(settings(&peer, "")).start().await;
-    let write = async || app.view("", "ana").call("up__echo", json!({})).await;
-    text(&write().await);
-    let rename = |from, to| std::fs::rename(app.setup.path(from), app.setup.path(to)).unwrap();
-    rename("store.db", "away.db");
-    assert_has(tool_error(&write().await), "moved or deleted");
-    rename("away.db", "store.db");
-    records(&app, 2).await;
-    text(&write().await);
 }
 
 #[tokio::test]

@@ -2,8 +2,10 @@
 
 mod backup;
 mod durability;
+mod files;
 mod reading;
 mod records;
+mod sizes;
 
 use crate::support::*;
 

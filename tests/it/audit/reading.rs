@@ -82,6 +82,12 @@ async fn follow_prints_each_record_of_each_replica_once_with_its_outcome() {
     running.reply_text("done");
     let record = next().await;
     assert_eq!([&record["tool"], &record["outcome"]], ["up__hang", "ok"]);
+
+    // In PostgreSQL, a slow commit can bring a number that is lower than the latest.
+    let late = "INSERT INTO audit SELECT MAX(change_number) - 1000, 1, 1, 'c', 'up__late', 'ok', 1, \
+                '{\"tool\":\"up__late\"}' FROM audit WHERE tool = 'calculator'";
+    store.sql(late).await;
+    assert_eq!(next().await["tool"], "up__late");
 }
 
 #[tokio::test]

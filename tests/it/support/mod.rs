@@ -21,7 +21,7 @@ pub use peer::{Peer, Request as PeerRequest, Speaks, is_running, tool};
 pub use schema::SettingsSchema;
 pub use serde_json::{Value, json};
 pub use site::{Site, html, redirect, typed};
-pub use store::TestStore;
+pub use store::{TestStore, run_sql};
 pub use streams::{Events, Stdio, raw};
 pub use view::View;
 pub use wiremock::matchers::{self, any, path};

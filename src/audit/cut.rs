@@ -1,0 +1,80 @@
+//! Keeps a record small, by putting a summary in place of what is too large.
+
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+/// All the arguments of one call share this.
+const MAX_ARGUMENTS_BYTES: usize = 64 << 10;
+/// A summary has a size and a hash, and so takes about this much before it keeps anything.
+const SUMMARY_BYTES: usize = 140;
+/// No argument is cut to less than this. Where there are too many for that, some are left out.
+const SMALLEST_SHARE: usize = 512;
+/// This much is kept of a text or result that is cut.
+const START_BYTES: usize = 1024;
+
+/// One argument, as JSON text.
+pub struct Argument {
+    /// The name and its colon.
+    pub name: String,
+    pub as_sent: String,
+    pub cleaned: String,
+}
+
+/// What stands for a large value: the size and hash of the `whole`, and the start of it `cleaned`.
+pub fn keep_start(whole: &str, cleaned: &str) -> String {
+    let mut about = summary(whole);
+    about["start"] = cleaned[..cleaned.floor_char_boundary(START_BYTES)].into();
+    json!({ "$cut": about }).to_string()
+}
+
+/// Joins arguments into one object. The smallest are kept whole and the others share the room that
+/// is left, so that a large one cannot push another out. `whole` gives them all as they were sent.
+pub fn fit(mut arguments: Vec<Argument>, whole: impl FnOnce() -> String) -> String {
+    let size = |argument: &Argument| argument.name.len() + argument.cleaned.len() + 1;
+    let mut smallest_first: Vec<_> = arguments.iter_mut().collect();
+    smallest_first.sort_by_key(|argument| size(argument));
+    let mut room = MAX_ARGUMENTS_BYTES;
+    for (index, argument) in smallest_first.into_iter().rev().enumerate().rev() {
+        let share = (room / (index + 1)).max(SMALLEST_SHARE + argument.name.len());
+        if size(argument) > share {
+            let bytes = share - argument.name.len();
+            argument.cleaned = keep_ends(&argument.as_sent, &argument.cleaned, bytes);
+        }
+        match room.checked_sub(size(argument)) {
+            Some(left) => room = left,
+            None => argument.cleaned.clear(),
+        }
+    }
+
+    let kept = arguments.iter().filter(|it| !it.cleaned.is_empty());
+    let mut members: Vec<_> = kept.map(|it| it.name.clone() + &it.cleaned).collect();
+    if members.len() < arguments.len() {
+        members.push(format!(r#""$cut":{}"#, summary(&whole())));
+    }
+    format!("{{{}}}", members.join(","))
+}
+
+/// A summary of at most `bytes`, with both ends of the JSON, so that a list is found by either.
+fn keep_ends(whole: &str, cleaned: &str, bytes: usize) -> String {
+    let each = (bytes - SUMMARY_BYTES) / 2;
+    let start = bytes_that_fit(cleaned.chars(), each);
+    let end = bytes_that_fit(cleaned.chars().rev(), each);
+    let mut about = summary(whole);
+    about["start"] = cleaned[..start].into();
+    about["end"] = cleaned[cleaned.len() - end..].into();
+    json!({ "$cut": about }).to_string()
+}
+
+/// How many bytes of a JSON text take at most `room` once they are quoted.
+fn bytes_that_fit(letters: impl Iterator<Item = char>, room: usize) -> usize {
+    let mut quoted = 0;
+    let fitting = letters.take_while(|letter| {
+        quoted += letter.len_utf8() + usize::from(matches!(letter, '"' | '\\'));
+        quoted <= room
+    });
+    fitting.map(char::len_utf8).sum()
+}
+
+fn summary(whole: &str) -> Value {
+    json!({ "bytes": whole.len(), "sha256": hex::encode(Sha256::digest(whole)) })
+}
