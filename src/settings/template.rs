@@ -158,12 +158,20 @@ impl Template {
     /// Its parts between each `separator` of its own text.
     pub fn split(&self, separator: char) -> Vec<Self> {
         let mut parts = Vec::new();
-        let mut rest = Some(self.clone());
-        while let Some(whole) = rest {
-            let (part, after) = whole.split_once(separator);
-            parts.push(part);
-            rest = after;
+        let mut part = Vec::new();
+        for piece in &self.0 {
+            let Piece::Text(text) = piece else {
+                part.push(piece.clone());
+                continue;
+            };
+            for (index, stretch) in text.split(separator).enumerate() {
+                if index > 0 {
+                    parts.push(Self::of(std::mem::take(&mut part)));
+                }
+                part.push(Piece::Text(stretch.into()));
+            }
         }
+        parts.push(Self::of(part));
         parts
     }
 }

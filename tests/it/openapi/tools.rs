@@ -146,3 +146,22 @@ async fn tags_patterns_and_grants_narrow_the_tools() {
         .await;
     assert_has(reply["error"]["message"].to_string(), "Unknown tool");
 }
+
+#[tokio::test]
+async fn large_texts_behind_many_references_are_not_copied_for_each() {
+    let long = "x".repeat(1_000_000);
+    let reference = json!({ "$ref": "#/components/schemas/Large", "title": "t" });
+    let properties = Value::from_iter((0..5000).map(|n| (format!("p{n}"), reference.clone())));
+    let schema = json!({ "properties": properties, "required": ["p0"] });
+    let body = json!({ "required": true, "content": { "application/json": { "schema": schema } } });
+    let mut document =
+        openapi(json!({ "/a": { "post": { "operationId": "a", "requestBody": body } } }));
+    document["components"]["schemas"]["Large"] = json!({
+        "type": "string", "enum": [long], "default": long, "format": long, "description": long,
+    });
+    let api = Api::of(document, "").await;
+    api.app.process.logged(&["the upstream is ready"]).await;
+    assert!(api.app.tool("a").await.to_string().len() <= 16_384);
+    let sent = api.sent("a", json!({ "p0": "a", "p4999": "b" })).await;
+    assert_eq!(sent.body, br#"{"p0":"a","p4999":"b"}"#);
+}

@@ -59,6 +59,19 @@ impl BodyPlan {
     /// The argument that is the whole body.
     pub const ARGUMENT: &str = "body";
 
+    /// About how many bytes it takes.
+    pub(super) fn size(&self) -> usize {
+        let fields = self.fields.iter().map(|field| {
+            let media_type = field.media_type.as_ref().map_or(0, String::len);
+            size_of::<Field>() + super::COPIES_OF_A_NAME * field.name.len() + media_type
+        });
+        let read_only = match &self.spread {
+            Spread::AllBut(names) => names.iter().map(|it| size_of_val(it) + it.len()).sum(),
+            Spread::None | Spread::Fields => 0,
+        };
+        self.media_type.len() + fields.sum::<usize>() + read_only
+    }
+
     /// Whether it takes arguments that its tool does not name.
     pub fn takes_other_arguments(&self) -> bool {
         matches!(self.spread, Spread::AllBut(_))

@@ -19,6 +19,9 @@ use crate::tools::{Others, screen_arguments, screen_members};
 
 /// Says that an operation has nowhere to go.
 pub const NO_SERVER: &str = "the document names no server that can be called. Set base_url";
+/// A plan has a name as the API, an argument and a header each spell it.
+const COPIES_OF_A_NAME: usize = 3;
+const BYTES_PER_SEGMENT: usize = 200;
 
 /// All that is kept of an operation for calling it.
 pub struct Plan {
@@ -38,8 +41,17 @@ pub struct Plan {
 impl Plan {
     /// About how many bytes it takes.
     pub fn size(&self) -> usize {
-        let field_count = self.body.as_ref().map_or(0, |body| body.fields.len());
-        size_of::<Self>() + size_of::<Parameter>() * (self.parameters.len() + field_count)
+        let parameters = self.parameters.iter().map(|parameter| {
+            let fallback = parameter.fallback.as_ref().map_or(0, Json::size);
+            size_of::<Parameter>() + COPIES_OF_A_NAME * parameter.name.len() + fallback
+        });
+        let places = self.path.len() + self.written_query.len();
+        size_of::<Self>()
+            + parameters.sum::<usize>()
+            + places * BYTES_PER_SEGMENT
+            + self.body.as_ref().map_or(0, BodyPlan::size)
+            + self.server.as_ref().map_or(0, |url| url.as_str().len())
+            + self.accept.as_ref().map_or(0, HeaderValue::len)
     }
 
     /// Every spelling of every argument.

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use url::{Position, Url};
 
 use super::fetch::{Fetcher, MAX_BYTES, too_large};
-use super::parse::{MAX_VALUES, parse};
+use super::parse::{Room, parse};
 use super::{Document, Node};
 use crate::client::Error;
 use crate::limits::Holder;
@@ -83,7 +83,7 @@ struct Gathering {
     /// The places that are referred to, and are not read.
     outside: HashSet<String>,
     bytes: usize,
-    values_left: usize,
+    room: Room,
 }
 
 impl Gathering {
@@ -94,7 +94,7 @@ impl Gathering {
             wanted: Vec::new(),
             outside: HashSet::new(),
             bytes: 0,
-            values_left: MAX_VALUES,
+            room: Room::default(),
         }
     }
 
@@ -118,17 +118,21 @@ impl Gathering {
         if self.bytes > MAX_BYTES {
             return Err(too_large());
         }
-        let mut node = match parse(bytes, &mut self.values_left) {
+        let mut node = match parse(bytes, &self.room) {
             Ok(node) => node,
-            Err(why) if self.values_left == 0 => return Err(why),
+            Err(why) if self.room.is_used_up() => return Err(why),
             Err(why) => return Ok(Err(why)),
         };
+        let mut has_room = Ok(());
         node.change_references(&mut |reference| {
             let (file, pointer) = reference.split_once('#').unwrap_or((reference, ""));
-            if !(file.is_empty() && key.is_empty()) {
-                *reference = format!("{}#{pointer}", self.key_of(file, key)).into();
+            if has_room.is_ok() && !(file.is_empty() && key.is_empty()) {
+                let key_of_file = self.key_of(file, key);
+                has_room = self.room.take_text(&key_of_file);
+                *reference = format!("{key_of_file}#{pointer}").into();
             }
         });
+        has_room?;
         if self.seen.len() > MAX_FILES {
             return Err(format!("it refers to more than {MAX_FILES} files"));
         }

@@ -47,9 +47,8 @@ impl Document {
     /// A document that refers to no other file.
     #[cfg(test)]
     pub fn of(value: &serde_json::Value) -> Result<Self, String> {
-        Self::new(parse::parse(value.to_string().as_bytes(), &mut {
-            parse::MAX_VALUES
-        })?)
+        let room = parse::Room::default();
+        Self::new(parse::parse(value.to_string().as_bytes(), &room)?)
     }
 
     /// The node itself, or what it refers to.

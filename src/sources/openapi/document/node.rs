@@ -119,6 +119,21 @@ impl Node {
         matches!(self, Self::Table(_))
     }
 
+    /// About the bytes of its JSON, unless they are over `limit`. It reads no further than that.
+    pub fn size_within(&self, limit: usize) -> Option<usize> {
+        let mut size = 3 + self.text().map_or(0, str::len);
+        if let Self::List(items) = self {
+            for item in items {
+                size += item.size_within(limit.checked_sub(size)?)?;
+            }
+        }
+        for member in self.sorted_members() {
+            size += member.key.len();
+            size += member.value.size_within(limit.checked_sub(size)?)?;
+        }
+        (size <= limit).then_some(size)
+    }
+
     /// The same value as an ordinary tree.
     pub fn to_value(&self) -> Value {
         match self {

@@ -6,22 +6,68 @@ use std::fmt;
 use encoding_rs::UTF_8;
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::Number;
+use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::options::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
+use super::fetch::MAX_BYTES;
 use super::node::{Member, Node};
 
 const MAX_DEPTH: usize = 100;
-/// The limit for a document and the files that it refers to, together.
-pub const MAX_VALUES: usize = 3_000_000;
+const MAX_VALUES: usize = 3_000_000;
+/// The YAML reader keeps a copy of what an anchor stands for.
+const MAX_ANCHORED_VALUES: usize = 1_000_000;
 
-/// Reads one file. `values_left` is lowered by the values that it holds.
-pub fn parse(bytes: &[u8], values_left: &mut usize) -> Result<Node, String> {
+/// What a document and the files that it refers to may still hold. What aliases repeat counts again.
+pub struct Room {
+    values: Cell<usize>,
+    text_bytes: Cell<usize>,
+}
+
+impl Default for Room {
+    fn default() -> Self {
+        Self {
+            values: Cell::new(MAX_VALUES),
+            text_bytes: Cell::new(MAX_BYTES),
+        }
+    }
+}
+
+impl Room {
+    /// Whether a limit has been reached.
+    pub fn is_used_up(&self) -> bool {
+        self.values.get() == 0 || self.text_bytes.get() == 0
+    }
+
+    /// Counts a text that is about to be copied.
+    pub fn take_text(&self, text: &str) -> Result<(), String> {
+        let left = self.text_bytes.get().checked_sub(text.len());
+        self.text_bytes.set(left.unwrap_or(0));
+        left.map(drop).ok_or_else(too_much_text)
+    }
+
+    fn take_value(&self) -> Result<(), String> {
+        let left = self.values.get().checked_sub(1);
+        self.values.set(left.ok_or_else(too_many_values)?);
+        Ok(())
+    }
+}
+
+fn too_many_values() -> String {
+    format!("it has more than {MAX_VALUES} values")
+}
+
+fn too_much_text() -> String {
+    let limit = MAX_BYTES >> 20;
+    format!("it has more than {limit} MiB of text, with what its aliases and references repeat")
+}
+
+/// Reads one file, which takes some of the room.
+pub fn parse(bytes: &[u8], room: &Room) -> Result<Node, String> {
     let (text, _, is_damaged) = UTF_8.decode(bytes);
     if is_damaged {
         return Err("it is not UTF-8 text".into());
     }
-    let left = Cell::from_mut(values_left);
-    let reader = Reader { depth: 0, left };
+    let reader = Reader { depth: 0, room };
     match text.trim_start().chars().next() {
         None => Err("it is empty".into()),
         Some('<') => Err("it is a web page or XML. Give the JSON or YAML document itself".into()),
@@ -39,7 +85,7 @@ fn json(text: &str, reader: Reader) -> Result<Node, serde_json::Error> {
 }
 
 /// Our own limits count what aliases repeat, so the library's are raised past them.
-fn yaml(text: &str, reader: Reader) -> Result<Node, serde_saphyr::Error> {
+fn yaml(text: &str, reader: Reader) -> Result<Node, String> {
     // YAML bans these, and prose that was pasted from elsewhere has them.
     let text = &text.replace(|letter| ('\u{80}'..='\u{9f}').contains(&letter), "\u{fffd}");
     let events = 4 * MAX_VALUES;
@@ -50,6 +96,9 @@ fn yaml(text: &str, reader: Reader) -> Result<Node, serde_saphyr::Error> {
             max_aliases: events,
             max_anchors: events,
             max_merge_keys: events,
+            max_recorded_anchor_events: MAX_ANCHORED_VALUES,
+            max_recorded_anchor_bytes: MAX_BYTES,
+            max_total_scalar_bytes: MAX_BYTES,
             max_depth: 2 * MAX_DEPTH,
             enforce_alias_anchor_ratio: false,
         },
@@ -64,21 +113,41 @@ fn yaml(text: &str, reader: Reader) -> Result<Node, serde_saphyr::Error> {
     serde_saphyr::with_deserializer_from_str_with_options(text, options, |deserializer| {
         reader.deserialize(deserializer)
     })
+    .map_err(|error| in_our_words(&error))
+}
+
+/// The library calls each limit by the name of its own counter.
+fn in_our_words(error: &serde_saphyr::Error) -> String {
+    use serde_saphyr::Error::AliasReplayLimitExceeded;
+    match (error.budget_breach(), error.original_error()) {
+        (Some(BudgetBreach::RecordedAnchorEvents { .. }), _) => {
+            format!("its anchors hold more than {MAX_ANCHORED_VALUES} values, with their aliases")
+        }
+        (Some(BudgetBreach::RecordedAnchorBytes { .. } | BudgetBreach::ScalarBytes { .. }), _) => {
+            too_much_text()
+        }
+        (Some(BudgetBreach::Depth { .. }), _) => too_deep(),
+        (Some(BudgetBreach::Events { .. } | BudgetBreach::Nodes { .. }), _)
+        | (None, AliasReplayLimitExceeded { .. }) => too_many_values(),
+        _ => error.to_string(),
+    }
+}
+
+fn too_deep() -> String {
+    format!("it is nested deeper than {MAX_DEPTH} levels")
 }
 
 /// Reads one value.
 #[derive(Clone, Copy)]
 struct Reader<'a> {
     depth: usize,
-    left: &'a Cell<usize>,
+    room: &'a Room,
 }
 
 impl Reader<'_> {
     fn deeper<E: Error>(self) -> Result<Self, E> {
         if self.depth == MAX_DEPTH {
-            return Err(E::custom(format!(
-                "it is nested deeper than {MAX_DEPTH} levels"
-            )));
+            return Err(E::custom(too_deep()));
         }
         Ok(Self {
             depth: self.depth + 1,
@@ -91,9 +160,7 @@ impl<'de> DeserializeSeed<'de> for Reader<'_> {
     type Value = Node;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
-        let too_many = || Error::custom(format!("it has more than {MAX_VALUES} values"));
-        self.left
-            .set(self.left.get().checked_sub(1).ok_or_else(too_many)?);
+        self.room.take_value().map_err(Error::custom)?;
         deserializer.deserialize_any(self)
     }
 }
@@ -137,7 +204,8 @@ impl<'de> Visitor<'de> for Reader<'_> {
         Ok(Number::from_f64(value).map_or(Node::Null, Node::Number))
     }
 
-    fn visit_str<E>(self, text: &str) -> Result<Node, E> {
+    fn visit_str<E: Error>(self, text: &str) -> Result<Node, E> {
+        self.room.take_text(text).map_err(E::custom)?;
         Ok(Node::Text(text.into()))
     }
 
@@ -159,8 +227,10 @@ impl<'de> Visitor<'de> for Reader<'_> {
         let reader = self.deeper()?;
         let mut members = Vec::new();
         while let Some(key) = table.next_key::<Option<Box<str>>>()? {
+            let key = key.unwrap_or_else(|| "null".into());
+            self.room.take_text(&key).map_err(Error::custom)?;
             members.push(Member {
-                key: key.unwrap_or_else(|| "null".into()),
+                key,
                 position: members.len(),
                 value: table.next_value_seed(reader)?,
             });
@@ -177,7 +247,7 @@ mod tests {
     use super::*;
 
     fn read(bytes: impl AsRef<[u8]>) -> Result<Value, String> {
-        parse(bytes.as_ref(), &mut { MAX_VALUES }).map(|node| node.to_value())
+        parse(bytes.as_ref(), &Room::default()).map(|node| node.to_value())
     }
 
     #[test]
@@ -229,12 +299,20 @@ mod tests {
             );
         }
         let mut laughs = "a0: &a0 [1, 1]\n".to_owned();
-        for level in 1..12 {
+        for level in 1..30 {
             let before = level - 1;
             laughs += &format!("a{level}: &a{level} [*a{before}, *a{before}]\n");
         }
-        let refusal = parse(laughs.as_bytes(), &mut 1000).unwrap_err();
-        assert!(refusal.contains("values"), "{refusal}");
+        let refusal = read(&laughs).unwrap_err();
+        assert!(refusal.contains("more than 1000000 values"), "{refusal}");
+        let room = Room::default();
+        room.values.set(1000);
+        let refusal = parse(laughs.as_bytes(), &room).unwrap_err();
+        assert!(refusal.contains("more than 3000000 values"), "{refusal}");
+
+        let long = "x".repeat(1 << 20);
+        let refusal = read(format!("a: &a {long}\nb: [{}]", "*a, ".repeat(100))).unwrap_err();
+        assert!(refusal.contains("more than 64 MiB of text"), "{refusal}");
     }
 
     fn any_value() -> impl Strategy<Value = Value> {

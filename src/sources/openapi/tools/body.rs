@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::definition::Argument;
-use super::keywords::Keywords;
+use super::keywords::{Keywords, MAX_SAMPLE_BYTES};
 use super::media::{JSON, MULTIPART, format_of, rank};
 use super::names;
 use super::operations::Operation;
@@ -159,7 +159,7 @@ impl<'a> Body<'a> {
     }
 
     /// An argument for each property.
-    pub fn spread(&self, shapes: &Shapes) -> (BodyPlan, Vec<Argument>) {
+    pub fn spread(&self, shapes: &Shapes<'a>) -> (BodyPlan, Vec<Argument<'a>>) {
         let argument = |property: &Property| {
             let is_file = self.format == Format::Multipart && holds_files(property.shape, shapes);
             let file_hint = is_file.then(file_hint).unwrap_or_default();
@@ -170,12 +170,12 @@ impl<'a> Body<'a> {
                 } else {
                     ""
                 },
-                shapes[property.shape].description,
             ];
             Argument {
                 name: names::of_argument(&property.name),
                 shape: property.shape,
-                description: names::introduce(&property.name) + &paragraphs(sentences),
+                introduction: names::introduce(&property.name) + &lines(sentences),
+                description: shapes[property.shape].description,
                 is_required: property.is_required && self.is_required,
                 file_level: is_file.then_some(0),
             }
@@ -194,7 +194,7 @@ impl<'a> Body<'a> {
     }
 
     /// The one argument `body`.
-    pub fn whole(&self, shapes: &mut Shapes<'a>) -> (BodyPlan, Argument) {
+    pub fn whole(&self, shapes: &mut Shapes<'a>) -> (BodyPlan, Argument<'a>) {
         let plan = self.plan(Spread::None, shapes);
         let declared = &shapes[self.shape];
         let has_files = declared
@@ -209,7 +209,6 @@ impl<'a> Body<'a> {
         let prose = [self.description, declared.description]
             .into_iter()
             .find(|text| !text.is_empty());
-        let description = paragraphs([&hint, prose.unwrap_or_default()]);
         let text_or_file = Shape {
             keywords: Keywords {
                 is_file: plan.is_file,
@@ -229,7 +228,8 @@ impl<'a> Body<'a> {
         let argument = Argument {
             name: BodyPlan::ARGUMENT.into(),
             shape,
-            description,
+            introduction: lines([&hint]),
+            description: prose.unwrap_or_default(),
             is_required: self.is_required,
             file_level,
         };
@@ -258,10 +258,11 @@ impl<'a> Body<'a> {
             }
         };
         // The fields of a whole form may also stand in one of its variants.
+        let mut seen = HashSet::new();
         let variants = shape
             .variants
             .iter()
-            .filter(|_| matches!(spread, Spread::None));
+            .filter(|id| matches!(spread, Spread::None) && seen.insert(**id));
         let owners = [shape].into_iter().chain(variants.map(|id| &shapes[*id]));
         let needs_fields = self.format != Format::Json || !matches!(spread, Spread::None);
         let properties = owners
@@ -289,6 +290,7 @@ fn encoding(how: &Node) -> Encoding {
         layout: has_layout.then(|| layout(how, Style::Form, false)),
         media_type: kinds
             .find(|kind| kind.contains('/') && !kind.contains('*'))
+            .filter(|kind| kind.len() <= MAX_SAMPLE_BYTES)
             .map(Into::into),
     }
 }
@@ -318,7 +320,7 @@ fn text_hint(media_type: &str, shape: &Shape) -> String {
     }
 }
 
-fn paragraphs<const N: usize>(texts: [&str; N]) -> String {
-    let texts: Vec<_> = texts.into_iter().filter(|text| !text.is_empty()).collect();
-    texts.join("\n")
+fn lines<const N: usize>(texts: [&str; N]) -> String {
+    let texts = texts.into_iter().filter(|text| !text.is_empty());
+    texts.flat_map(|text| [text, "\n"]).collect()
 }

@@ -13,10 +13,13 @@ use crate::sources::rest;
 use crate::text::shorten;
 
 /// One argument of a tool.
-pub struct Argument {
+pub struct Argument<'a> {
     pub name: String,
     pub shape: ShapeId,
-    pub description: String,
+    /// Our own lines, which go before the description.
+    pub introduction: String,
+    /// Many arguments may have the same long one, so it is not copied.
+    pub description: &'a str,
     pub is_required: bool,
     /// How many objects lie between it and its files, if it has any. Bytes elsewhere are base64.
     pub file_level: Option<usize>,
@@ -27,7 +30,7 @@ pub struct Definition<'a> {
     pub name: &'a str,
     pub description: String,
     pub method: &'a Method,
-    pub arguments: Vec<Argument>,
+    pub arguments: Vec<Argument<'a>>,
     pub takes_other_arguments: bool,
 }
 

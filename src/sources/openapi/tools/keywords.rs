@@ -1,6 +1,9 @@
 //! Reads what a schema says of a value itself, apart from its members and items. Whatever a
 //! document gets wrong here is mended or dropped, since one invalid schema can fail a whole list.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use serde_json::{Number, Value, json};
 
 use super::layers::Layers;
@@ -9,7 +12,9 @@ use crate::tools::convert_argument;
 
 const COUNTS: [&str; 4] = ["minLength", "maxLength", "minItems", "maxItems"];
 /// A longer default, pattern or example would crowd out more than it tells.
-const MAX_SAMPLE_BYTES: usize = 200;
+pub const MAX_SAMPLE_BYTES: usize = 200;
+/// A tree takes up to this many times the room of its JSON.
+const TREE_GROWTH: usize = 30;
 
 /// The plain keywords of a schema.
 #[derive(Clone, Default)]
@@ -19,12 +24,70 @@ pub struct Keywords {
     pub allows_null: bool,
     /// It stands for bytes, which in a multipart or binary body are a file.
     pub is_file: bool,
-    pub choices: Vec<Value>,
+    pub choices: Choices,
     pub default: Option<Value>,
     /// The format and the bounds.
     pub others: Vec<(&'static str, Value)>,
     /// Sentences for the description. A pattern goes here, since clients would enforce a wrong one.
     pub hints: String,
+}
+
+/// The values of an `enum`.
+#[derive(Clone, Default)]
+pub struct Choices {
+    pub values: Arc<[Value]>,
+    /// About the bytes of their JSON.
+    pub bytes: usize,
+    has_null: bool,
+}
+
+/// Each `enum` of a document is copied once, however many references lead to it.
+pub struct KnownChoices {
+    /// A larger one could never be shown.
+    max_bytes: usize,
+    by_node_and_types: HashMap<(*const Node, Vec<&'static str>), Choices>,
+    /// About the memory that they take.
+    pub memory: usize,
+}
+
+impl KnownChoices {
+    /// None is known yet.
+    pub fn new(max_bytes: usize) -> Self {
+        Self {
+            max_bytes,
+            by_node_and_types: HashMap::new(),
+            memory: 0,
+        }
+    }
+
+    fn read(&mut self, layers: &Layers, keywords: &Keywords) -> Choices {
+        let constant = layers
+            .first("const")
+            .map(|it| (it, std::slice::from_ref(it)));
+        let Some((node, listed)) = constant.or(layers.first("enum").map(|it| (it, it.items())))
+        else {
+            return Choices::default();
+        };
+        let key = (std::ptr::from_ref(node), keywords.types.clone());
+        let choices = self.by_node_and_types.entry(key).or_insert_with(|| {
+            let bytes = node.size_within(self.max_bytes);
+            let shown = listed.iter().take_while(|_| bytes.is_some());
+            let choices = Choices {
+                values: shown.filter_map(|choice| keywords.fitted(choice)).collect(),
+                bytes: bytes.unwrap_or(0),
+                has_null: listed.iter().any(Node::is_null),
+            };
+            let is_nested = |value: &Value| value.is_object() || value.is_array();
+            let growth = if choices.values.iter().any(is_nested) {
+                TREE_GROWTH
+            } else {
+                1
+            };
+            self.memory += size_of_val(&*choices.values) + growth * choices.bytes;
+            choices
+        });
+        choices.clone()
+    }
 }
 
 impl Keywords {
@@ -37,10 +100,12 @@ impl Keywords {
     }
 
     /// Reads them from all that applies to a value.
-    pub fn read(layers: &Layers) -> Self {
+    pub fn read(layers: &Layers, known_choices: &mut KnownChoices) -> Self {
         let named = layers.first("type").map_or(&[][..], Node::items);
         let is_named = |name: &str| named.iter().any(|own| own.text() == Some(name));
-        let format = layers.prose("format");
+        let format = layers
+            .prose("format")
+            .filter(|it| it.len() <= MAX_SAMPLE_BYTES);
         let holds_bytes = layers
             .prose("contentMediaType")
             .is_some_and(|kind| !kind.ends_with("json"))
@@ -58,16 +123,24 @@ impl Keywords {
             keywords.others.push(("contentEncoding", "base64".into()));
             return keywords;
         }
-        keywords.read_choices(layers);
+        keywords.choices = known_choices.read(layers, &keywords);
+        keywords.allows_null |= keywords.choices.has_null;
         keywords.default = layers
             .first("default")
-            .and_then(|default| keywords.fitted(default))
-            .filter(|default| default.to_string().len() <= MAX_SAMPLE_BYTES);
+            .filter(|default| default.size_within(MAX_SAMPLE_BYTES).is_some())
+            .and_then(|default| keywords.fitted(default));
         keywords
             .others
             .extend(format.map(|format| ("format", format.into())));
         keywords.others.extend(bounds(layers));
         keywords
+    }
+
+    /// About the memory that its texts and samples take.
+    pub fn memory(&self) -> usize {
+        let default = self.default.as_ref().map_or(0, |it| it.to_string().len());
+        let others = self.others.len() * (size_of::<Value>() + MAX_SAMPLE_BYTES);
+        self.hints.len() + TREE_GROWTH * default + others
     }
 
     /// Whether a value of this type is allowed.
@@ -79,17 +152,6 @@ impl Keywords {
     pub fn is_structured(&self) -> bool {
         let is_container = |name: &&str| matches!(*name, "array" | "object");
         !self.types.is_empty() && self.types.iter().all(is_container)
-    }
-
-    fn read_choices(&mut self, layers: &Layers) {
-        let constant = layers.first("const").map(std::slice::from_ref);
-        let listed = constant.or(layers.first("enum").map(Node::items));
-        let listed = listed.unwrap_or_default();
-        self.allows_null |= listed.iter().any(Node::is_null);
-        self.choices = listed
-            .iter()
-            .filter_map(|choice| self.fitted(choice))
-            .collect();
     }
 
     /// The value in the schema's own type. Documents often give `"1"` for an integer.

@@ -50,7 +50,7 @@ impl Tools {
     pub fn of(document: &Document, api: &Api, stop: &CancellationToken) -> Result<Self, String> {
         let mut listing = Listing::default();
         let operations = operations::all(document, &mut listing.left_out)?;
-        let mut shapes = Shapes::new(document);
+        let mut shapes = Shapes::new(document, api.max_tool_bytes);
         let mut definitions = Vec::new();
         let mut plans = HashMap::new();
         let mut offered = Vec::new();

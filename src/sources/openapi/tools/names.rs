@@ -5,16 +5,19 @@ use std::collections::HashMap;
 use sha2::{Digest, Sha256};
 
 use super::operations::Operation;
+use crate::text::shorten;
 use crate::tools::portable_name;
 
 /// Model APIs refuse a tool with a longer name for an argument, or with other characters in it.
 const MAX_ARGUMENT_LENGTH: usize = 64;
+/// Many paths can refer to one operation, and each gets a copy of its id.
+const MAX_ID_BYTES: usize = 512;
 
 /// A name for each operation. All that share one get an ending, so that none depends on the order.
 pub fn of_tools(operations: &[Operation]) -> Vec<String> {
     let own_name = |operation: &Operation| match operation.node["operationId"].word() {
         Some(id) if id.contains(|letter: char| letter.is_ascii_alphanumeric()) => {
-            id.trim().to_owned()
+            shorten(id.trim(), MAX_ID_BYTES).into_owned()
         }
         _ => method_and_path(operation),
     };

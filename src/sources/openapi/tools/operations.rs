@@ -4,10 +4,14 @@ use reqwest::Method;
 use reqwest::header::HeaderValue;
 
 use crate::sources::openapi::document::{Document, Node};
+use crate::text::quote;
 
 const METHODS: [&str; 9] = [
     "get", "put", "post", "delete", "patch", "head", "options", "query", "trace",
 ];
+/// Many paths can refer to one table of operations.
+const MAX_OPERATIONS: usize = 100_000;
+const MAX_PATH_BYTES: usize = 2048;
 
 /// One method on one path.
 pub struct Operation<'a> {
@@ -37,6 +41,13 @@ pub fn all<'a>(
                 continue;
             }
         };
+        if path.len() > MAX_PATH_BYTES {
+            left_out.push((quote(path, 100), "its path is over 2 KiB".into()));
+            continue;
+        }
+        if operations.len() > MAX_OPERATIONS {
+            return Err(format!("it has more than {MAX_OPERATIONS} operations"));
+        }
         for (key, node) in path_item.members() {
             let is_method = METHODS.iter().any(|name| name.eq_ignore_ascii_case(key));
             if let Some(method) = key.to_uppercase().parse().ok().filter(|_| is_method) {
@@ -76,9 +87,12 @@ impl<'a> Operation<'a> {
         lists.find(|list| !list.is_empty()).unwrap_or_default()
     }
 
-    /// What a model is told of it.
-    pub fn description(&self) -> String {
-        let prose = |key| self.node[key].prose().or(self.path_item[key].prose());
+    /// What a model is told of it, of which no more than `max_bytes` could be shown.
+    pub fn description(&self, max_bytes: usize) -> String {
+        let prose = |key| {
+            let text = self.node[key].prose().or(self.path_item[key].prose())?;
+            Some(&text[..text.ceil_char_boundary(max_bytes)])
+        };
         let text = match (prose("summary"), prose("description")) {
             (Some(summary), Some(more)) if !more.starts_with(summary) => {
                 format!("{summary}\n\n{more}")

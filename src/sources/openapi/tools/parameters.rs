@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use reqwest::header::HeaderName;
 
+use super::keywords::Choices;
 use super::operations::Operation;
 use super::shapes::{ShapeId, Shapes};
 use crate::protocol::Json;
@@ -17,6 +18,8 @@ use crate::text::quote;
 const OUR_HEADERS: &str = "accept accept-encoding authorization connection content-length \
                            content-type expect host keep-alive proxy-authorization \
                            proxy-connection te trailer transfer-encoding upgrade";
+/// Each parameter has its own copy of the value that it is sent with when it is left out.
+const MAX_FALLBACK_BYTES: usize = 1024;
 
 /// A parameter as the document declares it.
 pub struct Declared<'a> {
@@ -128,10 +131,9 @@ impl<'a> Declared<'a> {
             Place::Path | Place::Header(_) => Style::Simple,
             Place::Query | Place::Cookie => Style::Form,
         };
-        let only_choice = keywords
-            .choices
-            .first()
-            .filter(|_| keywords.choices.len() == 1);
+        let Choices { values, bytes, .. } = &keywords.choices;
+        let has_one_choice = values.len() == 1 && *bytes <= MAX_FALLBACK_BYTES;
+        let only_choice = values.first().filter(|_| has_one_choice);
         let fallback = keywords.default.as_ref().or(only_choice);
         Parameter {
             argument: ArgumentName::new(argument, &self.name),

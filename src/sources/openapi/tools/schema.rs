@@ -4,6 +4,7 @@ use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::Value;
 
 use super::definition::Argument;
+use super::keywords::{Choices, MAX_SAMPLE_BYTES};
 use super::shapes::{Shape, ShapeId, Shapes};
 use crate::sources::openapi::call::file_schema;
 use crate::text::shorten;
@@ -69,12 +70,19 @@ pub struct Schema<'a> {
     shapes: &'a Shapes<'a>,
     detail: Detail,
     id: ShapeId,
-    description: &'a str,
+    description: Prose<'a>,
     /// How many objects lie between it and its argument.
     level: usize,
     /// The level at which bytes are a file.
     file_level: Option<usize>,
     holder: Option<&'a Schema<'a>>,
+}
+
+/// A description in two parts, of which the second is the document's and may be long.
+#[derive(Clone, Copy)]
+struct Prose<'a> {
+    start: &'a str,
+    rest: &'a str,
 }
 
 impl<'a> Schema<'a> {
@@ -84,7 +92,10 @@ impl<'a> Schema<'a> {
             shapes,
             detail,
             id: argument.shape,
-            description: &argument.description,
+            description: Prose {
+                start: &argument.introduction,
+                rest: argument.description,
+            },
             level: 0,
             file_level: argument.file_level,
             holder: None,
@@ -94,7 +105,10 @@ impl<'a> Schema<'a> {
     fn inner(&'a self, id: ShapeId, levels_down: usize) -> Self {
         Self {
             id,
-            description: self.shapes[id].description,
+            description: Prose {
+                start: "",
+                rest: self.shapes[id].description,
+            },
             level: self.level + levels_down,
             holder: Some(self),
             ..*self
@@ -113,8 +127,10 @@ impl<'a> Schema<'a> {
             None => self.detail.argument_prose,
             Some(_) => self.detail.nested_prose,
         };
-        if prose_limit > 0 && self.description.len() + hints.len() > 0 {
-            let prose = shorten(self.description, prose_limit) + hints;
+        let Prose { start, rest } = self.description;
+        if prose_limit > 0 && start.len() + rest.len() + hints.len() > 0 {
+            let description = start.to_owned() + &shorten(rest, prose_limit);
+            let prose = shorten(description.trim_end(), prose_limit) + hints;
             map.serialize_entry("description", prose.trim_start())?;
         }
         Ok(())
@@ -129,9 +145,11 @@ impl<'a> Schema<'a> {
             (types, true) => map.serialize_entry("type", &[types, &["null"]].concat())?,
         }
         self.write_prose(&keywords.hints, map)?;
-        if (1..=self.detail.choices).contains(&keywords.choices.len()) {
+        let Choices { values, bytes, .. } = &keywords.choices;
+        let max_bytes = self.detail.choices.saturating_mul(MAX_SAMPLE_BYTES);
+        if (1..=self.detail.choices).contains(&values.len()) && *bytes <= max_bytes {
             let null = keywords.allows_null.then_some(&Value::Null);
-            let choices: Vec<_> = keywords.choices.iter().chain(null).collect();
+            let choices: Vec<_> = values.iter().chain(null).collect();
             map.serialize_entry("enum", &choices)?;
         }
         if let Some(default) = &keywords.default {

@@ -6,6 +6,9 @@ use super::operations::Operation;
 use crate::settings::Template;
 use crate::sources::openapi::document::Node;
 
+/// The limit for a server's URL and for each of its variables, which the URL may repeat.
+const MAX_PART_BYTES: usize = 2048;
+
 /// The first of its servers that can be reached. A relative one counts from the document's URL.
 pub fn of(operation: &Operation, document_url: Option<&Url>) -> Option<Url> {
     let servers = operation.inherited("servers");
@@ -37,15 +40,13 @@ fn of_swagger(operation: &Operation) -> String {
 }
 
 fn with_variables(server: &Node) -> Option<String> {
-    Template::of_document(server["url"].text()?.trim()).fill(|name| {
+    let is_short = |text: &str| text.len() <= MAX_PART_BYTES;
+    let url = server["url"].text().filter(|url| is_short(url))?;
+    Template::of_document(url.trim()).fill(|name| {
         let variable = &server["variables"][name];
         let first_choice = || variable["enum"].items().first()?.word();
-        Some(
-            variable["default"]
-                .word()
-                .or_else(first_choice)?
-                .into_owned(),
-        )
+        let value = variable["default"].word().or_else(first_choice)?;
+        is_short(&value).then(|| value.into_owned())
     })
 }
 

@@ -5,16 +5,18 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Index;
 use std::ptr;
 
-use super::keywords::Keywords;
+use super::keywords::{Keywords, KnownChoices};
 use super::layers::Layers;
 use crate::sources::openapi::document::{Document, Node};
 
-/// Merging can make far more shapes than a document has schemas. Past this many shapes, members
-/// and choices, the rest are left open.
-const MAX_PARTS: usize = 1_000_000;
+/// Merging can make far more shapes than a document has schemas, each with copies of its names.
+/// Once they take this much, the rest are left open.
+const MAX_BYTES: usize = 128 << 20;
+/// A tool's arguments and plan copy the name of a property this many times.
+const COPIES_OF_A_NAME: usize = 6;
 
 /// A shape's place among the `Shapes`.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct ShapeId(usize);
 
 /// What a value looks like.
@@ -46,20 +48,23 @@ pub struct Shapes<'a> {
     all: Vec<Shape<'a>>,
     known: HashMap<Vec<*const Node>, ShapeId>,
     unread: Vec<(ShapeId, Vec<&'a Node>)>,
-    parts: usize,
+    choices: KnownChoices,
+    /// About the memory that the shapes take, but for their choices.
+    memory: usize,
     /// What is wrong with the document, and costs no operation.
     pub notes: BTreeSet<String>,
 }
 
 impl<'a> Shapes<'a> {
     /// Nothing is read until it is asked for.
-    pub fn new(document: &'a Document) -> Self {
+    pub fn new(document: &'a Document, max_tool_bytes: usize) -> Self {
         Self {
             document,
             all: Vec::new(),
             known: HashMap::new(),
             unread: Vec::new(),
-            parts: 0,
+            choices: KnownChoices::new(max_tool_bytes),
+            memory: 0,
             notes: BTreeSet::new(),
         }
     }
@@ -68,8 +73,11 @@ impl<'a> Shapes<'a> {
     pub fn of(&mut self, schema: &'a Node) -> ShapeId {
         let id = self.id_of(vec![schema]);
         while let Some((unread, schemas)) = self.unread.pop() {
-            if self.parts < MAX_PARTS {
+            if self.memory + self.choices.memory < MAX_BYTES {
                 self.all[unread.0] = self.read(&schemas);
+            } else {
+                let note = "some schemas are left open: together they take more than 128 MiB";
+                self.notes.insert(note.into());
             }
         }
         id
@@ -98,17 +106,18 @@ impl<'a> Shapes<'a> {
         let next = ShapeId(self.all.len());
         let id = *self.known.entry(addresses).or_insert(next);
         if id == next {
+            self.memory += size_of::<Shape>() + 2 * size_of_val(&*schemas);
             self.all.push(Shape::default());
             self.unread.push((id, schemas));
         }
-        self.parts += 1;
+        self.memory += size_of::<Property>();
         id
     }
 
     fn read(&mut self, schemas: &[&'a Node]) -> Shape<'a> {
         let layers = Layers::of(schemas, self.document, &mut self.notes);
-        let keywords = Keywords::read(&layers);
-        self.parts += keywords.choices.len();
+        let keywords = Keywords::read(&layers, &mut self.choices);
+        self.memory += keywords.memory();
         // A list of schemas for the items is a tuple, which is left open.
         let items: Vec<_> = layers
             .each("items")
@@ -161,6 +170,8 @@ impl<'a> Shapes<'a> {
             // Old drafts of JSON Schema mark the property itself.
             *is_required |= schema.is_none_or(|schema| schema["required"].is_true());
         }
+        let name_bytes: usize = gathered.iter().map(|(name, ..)| name.len()).sum();
+        self.memory += COPIES_OF_A_NAME * name_bytes;
         let property = |(name, schemas, is_required): (&str, _, _)| Property {
             name: name.into(),
             shape: self.id_of(schemas),

@@ -46,7 +46,7 @@ pub fn make<'a>(
     });
     let definition = Definition {
         name,
-        description: operation.description(),
+        description: operation.description(api.max_tool_bytes),
         method: &operation.method,
         arguments: inputs.arguments,
         takes_other_arguments: body.as_ref().is_some_and(BodyPlan::takes_other_arguments),
@@ -109,14 +109,14 @@ fn in_order<'a>(mut places: Vec<&str>, declared: Vec<Declared<'a>>) -> Vec<Decla
 
 /// A tool's arguments so far.
 #[derive(Default)]
-struct Inputs {
+struct Inputs<'a> {
     names: HashSet<String>,
-    arguments: Vec<Argument>,
+    arguments: Vec<Argument<'a>>,
     parameters: Vec<Parameter>,
 }
 
-impl Inputs {
-    fn of_parameters<'a>(
+impl<'a> Inputs<'a> {
+    fn of_parameters(
         declared: &[Declared<'a>],
         reserved: &[&str],
         api: &Api,
@@ -144,8 +144,8 @@ impl Inputs {
             inputs.arguments.push(Argument {
                 name: name.clone(),
                 shape,
-                description: names::introduce(&parameter.name)
-                    + description.unwrap_or(shapes[shape].description),
+                introduction: names::introduce(&parameter.name),
+                description: description.unwrap_or(shapes[shape].description),
                 is_required: parameter.is_required(),
                 file_level: None,
             });
