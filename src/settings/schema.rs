@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jsonschema::Validator;
+use jsonschema::{PatternOptions, Validator};
 use serde_json::Value;
 
 /// The keywords whose value is a table of schemas.
@@ -32,6 +32,8 @@ const TYPED: [(&str, &str); 4] = [
          maxProperties",
     ),
 ];
+const PATTERN_ADVICE: &str = ". A pattern must match in linear time, so it can have no lookahead, \
+                              lookbehind or backreference. Join plain ones with allOf and not";
 const MAX_COMPLAINTS: usize = 3;
 
 /// A schema that is ready to check values.
@@ -50,10 +52,14 @@ impl Schema {
         let validator = jsonschema::draft202012::options()
             .should_validate_formats(true)
             .should_ignore_unknown_formats(false)
+            // This engine takes linear time, whatever text a caller sends.
+            .with_pattern_options(PatternOptions::regex())
             .build(&json)
             .map_err(|error| {
                 let place = error.instance_path().as_str().trim_start_matches('/');
-                format!("it is not a valid JSON Schema at {place:?}: {error}")
+                let is_of_pattern = error.to_string().ends_with(r#"is not a "regex""#);
+                let advice = if is_of_pattern { PATTERN_ADVICE } else { "" };
+                format!("it is not a valid JSON Schema at {place:?}: {error}{advice}")
             })?;
         Ok(Self {
             json,
