@@ -1,12 +1,10 @@
 //! Cuts a result to its view's `max_result_chars`, and keeps the rest for `read_result`.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
@@ -14,9 +12,10 @@ use super::Gateway;
 use super::journey::Journey;
 use super::search::whole_number;
 use crate::auth::{Caller, Replica, StateSigner};
-use crate::limits::{Holder, task};
+use crate::limits::{FairMap, Holder, cpu, task};
 use crate::protocol::shape::text_block;
 use crate::protocol::{Json, Object, Request, method};
+use crate::text::CharIndex;
 
 /// The tool that gives the rest.
 pub const READ_RESULT: &str = "read_result";
@@ -26,34 +25,27 @@ const MAX_KEPT_BYTES: usize = 64 << 20;
 const MIN_COST: usize = 16 << 10;
 
 /// The whole texts of the results that were cut lately.
-#[derive(Default)]
-pub struct KeptResults(Mutex<HashMap<u32, Kept>>);
+pub struct KeptResults(Mutex<FairMap<u32, Kept>>);
 
 struct Kept {
     caller: Holder,
-    text: Arc<str>,
-    since: Instant,
+    text: Arc<WholeText>,
     _expiry: AbortOnDropHandle<()>,
 }
 
+struct WholeText {
+    text: Box<str>,
+    index: CharIndex,
+}
+
+impl Default for KeptResults {
+    fn default() -> Self {
+        Self(Mutex::new(FairMap::new(MAX_KEPT_BYTES)))
+    }
+}
+
 impl KeptResults {
-    /// Whoever holds the most loses their oldest to make room.
-    fn keep(self: &Arc<Self>, text: Arc<str>, caller: &Holder) -> u32 {
-        let mut all = self.0.lock();
-        loop {
-            let mut held = HashMap::from([(caller, text.len())]);
-            for kept in all.values() {
-                *held.entry(&kept.caller).or_default() += kept.text.len().max(MIN_COST);
-            }
-            let is_full = held.values().sum::<usize>() > MAX_KEPT_BYTES;
-            let candidates = all.iter().filter(|_| is_full);
-            let loser = candidates
-                .max_by_key(|(_, kept)| (held[&kept.caller], std::cmp::Reverse(kept.since)));
-            match loser.map(|(ticket, _)| *ticket) {
-                Some(ticket) => all.remove(&ticket),
-                None => break,
-            };
-        }
+    fn keep(self: &Arc<Self>, text: Arc<WholeText>, caller: &Holder) -> u32 {
         let ticket = rand::random();
         let results = Arc::downgrade(self);
         let expiry = task::spawn(async move {
@@ -62,17 +54,17 @@ impl KeptResults {
                 .upgrade()
                 .and_then(|results| results.0.lock().remove(&ticket));
         });
+        let cost = text.text.len().max(MIN_COST);
         let kept = Kept {
             caller: caller.clone(),
             text,
-            since: Instant::now(),
             _expiry: AbortOnDropHandle::new(expiry),
         };
-        all.insert(ticket, kept);
+        self.0.lock().insert(caller, ticket, kept, cost);
         ticket
     }
 
-    fn get(&self, ticket: u32, caller: &Holder) -> Option<Arc<str>> {
+    fn get(&self, ticket: u32, caller: &Holder) -> Option<Arc<WholeText>> {
         let all = self.0.lock();
         let kept = all.get(&ticket).filter(|kept| kept.caller == *caller)?;
         Some(kept.text.clone())
@@ -93,7 +85,7 @@ pub fn fit_to_view(mut answer: Json, request: &Request, journey: &Journey<'_>) -
         _ => None,
     };
     if let Some(result) = result {
-        cut(result, limit, journey);
+        cpu::in_place_if_large(result.size(), || cut(result, limit, journey));
     }
     answer
 }
@@ -135,7 +127,7 @@ fn cut(result: &mut Object, limit: usize, journey: &Journey<'_>) {
     }
 
     let caller = &journey.context.caller;
-    let text: Arc<str> = text.into();
+    let text = WholeText::new(text);
     let id = || {
         let ticket = journey.gateway.cut_results.keep(text.clone(), &caller.name);
         let replica = Replica::this_one(&journey.snapshot.settings.server);
@@ -144,23 +136,32 @@ fn cut(result: &mut Object, limit: usize, journey: &Journey<'_>) {
             .signer
             .seal(&(replica, ticket), &caller.id().binding(READ_RESULT), None)
     };
-    others.insert(0, text_block(&part(&text, 0, limit, id)));
+    others.insert(0, text_block(&text.part(0, limit, id)));
     result.set("content", others);
 }
 
-/// Up to `limit` characters, and how to read on.
-fn part(text: &str, start: usize, limit: usize, id: impl FnOnce() -> String) -> String {
-    let mut rest = text.chars().skip(start);
-    let part: String = rest.by_ref().take(limit).collect();
-    let left = rest.count();
-    if left == 0 {
-        return part;
+impl WholeText {
+    fn new(text: String) -> Arc<Self> {
+        Arc::new(Self {
+            index: CharIndex::of(&text),
+            text: text.into(),
+        })
     }
-    let next = json!({ "id": id(), "start_index": start + limit });
-    format!(
-        "{part}\n\n[Cut here, with {left} characters left. To read on, call {READ_RESULT} with \
-         {next}]"
-    )
+
+    /// Up to `limit` characters, and how to read on.
+    fn part(&self, start: usize, limit: usize, id: impl FnOnce() -> String) -> String {
+        let part = self.index.slice(&self.text, start, limit);
+        let end = start.saturating_add(limit);
+        let left = self.index.length.saturating_sub(end);
+        if left == 0 {
+            return part.into();
+        }
+        let next = json!({ "id": id(), "start_index": end });
+        format!(
+            "{part}\n\n[Cut here, with {left} characters left. To read on, call {READ_RESULT} \
+             with {next}]"
+        )
+    }
 }
 
 /// The definition of `read_result`.
@@ -205,14 +206,14 @@ pub fn read_result(arguments: &Object, journey: &Journey<'_>) -> Result<Json, St
     let text =
         text.ok_or("The result has expired, or has made room for newer ones. Call its tool again")?;
     let start = whole_number(arguments, "start_index")?.ok_or("Missing argument `start_index`")?;
-    let length = text.chars().count();
+    let length = text.index.length;
     if start >= length {
         return Err(format!(
             "start_index {start} is past the end: the text has {length} characters"
         ));
     }
     let id = || arguments.text("id").unwrap_or_default().trim().to_owned();
-    let part = part(&text, start, journey.view.settings.max_result_chars, id);
+    let part = text.part(start, journey.view.settings.max_result_chars, id);
     let result = Object::default().with("content", vec![text_block(&part)]);
     Ok(result.with("isError", Json::literal("false")).into())
 }
@@ -237,8 +238,8 @@ mod tests {
         let results = Arc::<KeptResults>::default();
         let modest = Holder::from("modest");
         let greedy = Holder::from("greedy");
-        let small = results.keep("a".into(), &modest);
-        let large: Arc<str> = "a".repeat(MAX_KEPT_BYTES / 4).into();
+        let small = results.keep(WholeText::new("a".into()), &modest);
+        let large = WholeText::new("a".repeat(MAX_KEPT_BYTES / 4));
         let mut tickets = Vec::new();
         for _ in 0..5 {
             tokio::time::sleep(Duration::from_secs(1)).await;
@@ -251,6 +252,6 @@ mod tests {
         assert_eq!(is_kept, [false, false, true, true, true]);
         assert!(results.get(small, &modest).is_some() && results.get(small, &greedy).is_none());
         tokio::time::sleep(LIFETIME + Duration::from_secs(1)).await;
-        assert!(results.0.lock().is_empty());
+        assert!(results.0.lock().values().next().is_none());
     }
 }

@@ -1,5 +1,6 @@
 //! Splits, ranks, scores and shortens text. Nothing here reads a file or the network.
 
+mod char_index;
 mod excerpt;
 mod glossary;
 mod nearest;
@@ -12,5 +13,6 @@ pub mod terms;
 mod tokens;
 pub mod weights;
 
+pub use char_index::CharIndex;
 pub use excerpt::{excerpt, quote, shorten, start_of_error};
 pub use nearest::{Skeleton, nearest};

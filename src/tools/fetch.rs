@@ -68,8 +68,8 @@ impl Tool for Fetch {
         let page = load(context, &url, mode, fragment).await?;
 
         let mut notes = Vec::new();
-        let text = text_from(&page, fragment, &mut notes);
-        let part = Part::of(text, start, length)?;
+        let first_byte = first_byte(&page, fragment, &mut notes);
+        let part = Part::of(&page, first_byte, start, length)?;
         notes.extend(part.note(page.is_html));
         // Links come once, with the first part.
         let links = if start == 0 {
@@ -119,20 +119,19 @@ async fn load(
     Ok(page)
 }
 
-/// The page's text from the fragment on, or all of it with a note if there is no such section.
-fn text_from<'a>(page: &'a Page, fragment: Option<&str>, notes: &mut Vec<String>) -> &'a str {
-    let text = &page.body.text;
+/// Where the fragment starts in the page's text, or 0 with a note if there is no such section.
+fn first_byte(page: &Page, fragment: Option<&str>, notes: &mut Vec<String>) -> usize {
     let Some(fragment) = fragment else {
-        return text;
+        return 0;
     };
     if let Some(start) = page.find(fragment) {
-        return &text[start..];
+        return start;
     }
     let name = excerpt(fragment, 100);
     notes.push(format!(
         "There is no section #{name}, so this is the whole page"
     ));
-    text
+    0
 }
 
 /// The part of a text that one call returns. Its numbers count characters.
@@ -144,17 +143,20 @@ struct Part<'a> {
 }
 
 impl<'a> Part<'a> {
-    fn of(whole: &'a str, start: usize, length: usize) -> Result<Self, String> {
-        let total_length = whole.chars().count();
+    /// The characters are counted from `first_byte`.
+    fn of(page: &'a Page, first_byte: usize, start: usize, length: usize) -> Result<Self, String> {
+        let whole = &page.body.text;
+        let index = page.body.char_index();
+        let skipped = index.count_before(whole, first_byte);
+        let total_length = index.length - skipped;
         if start > 0 && start >= total_length {
             return Err(format!(
                 "start_index {start} is past the end: the text has {total_length} characters"
             ));
         }
-        let rest = &whole[byte_offset(whole, start)..];
         let end = start + length;
         Ok(Self {
-            text: &rest[..byte_offset(rest, length)],
+            text: index.slice(whole, skipped + start, length),
             start,
             next_start: (end < total_length).then_some(end),
             total_length,
@@ -175,11 +177,6 @@ impl<'a> Part<'a> {
             None => Some("It is empty".into()),
         }
     }
-}
-
-fn byte_offset(text: &str, characters: usize) -> usize {
-    let found = text.char_indices().nth(characters);
-    found.map_or(text.len(), |(offset, _)| offset)
 }
 
 impl Answer<'_> {

@@ -1,6 +1,7 @@
 //! Holds a downloaded page as text, with its outline and its links.
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
 use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
@@ -8,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::index::WordIndex;
-use crate::text::excerpt;
+use crate::text::{CharIndex, excerpt};
 
 /// No page has more links.
 pub const MAX_LINKS: usize = 20_000;
@@ -59,6 +60,14 @@ pub struct Body {
     pub sections: Vec<Section>,
     /// The byte at which the line of each id starts.
     pub anchors: HashMap<String, usize>,
+    pub(super) char_index: OnceLock<CharIndex>,
+}
+
+impl Body {
+    /// The index of its text, which must be final by now.
+    pub fn char_index(&self) -> &CharIndex {
+        self.char_index.get_or_init(|| CharIndex::of(&self.text))
+    }
 }
 
 /// Sections from this level on are the terms of a definition list.
@@ -140,6 +149,7 @@ impl Page {
             text,
             sections,
             anchors,
+            ..
         } = &self.body;
         let link_bytes =
             |link: &Link| OVERHEAD + link.text.len() + link.url.len() + link.about.len();

@@ -11,6 +11,9 @@ use url::Url;
 
 use super::page::Page;
 
+/// Nobody searches for a longer word, and it would be copied for each page that has it.
+const MAX_WORD_BYTES: usize = 200;
+
 /// Reads a file by its name. It is `None` for any other file, and for one that cannot be
 /// understood.
 pub fn read(url: &Url, body: &[u8]) -> Option<Page> {
@@ -40,7 +43,8 @@ pub struct WordIndex {
 impl WordIndex {
     /// Notes that the text behind a link has a word. Each link's words must come together or once.
     fn add(&mut self, word: &str, place: u32) {
-        let Some(size) = self.sizes.get_mut(place as usize) else {
+        let size = self.sizes.get_mut(place as usize);
+        let Some(size) = size.filter(|_| word.len() <= MAX_WORD_BYTES) else {
             return;
         };
         let places = self.places.entry(word.into()).or_default();

@@ -51,10 +51,11 @@ pub fn read(url: &Url, json: &[u8]) -> Option<Page> {
         }
     };
     for (heading, pages) in &index.alltitles {
-        pages.iter().for_each(|(page, _)| describe(*page, heading));
+        let heading = excerpt(heading, 160);
+        pages.iter().for_each(|(page, _)| describe(*page, &heading));
     }
     for (prefix, objects) in &index.objects {
-        let owner = prefix.rsplit('.').next().unwrap_or_default();
+        let owner = excerpt(prefix.rsplit('.').next().unwrap_or_default(), 160);
         for (page, .., name) in objects {
             describe(*page, format!("{owner}.{name}").trim_start_matches('.'));
         }
