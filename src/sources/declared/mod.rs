@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::output::Output;
 use super::{Failure, Listing, RequestContext, Source, rest};
-use crate::limits::{Capacity, Deadline, Turns};
+use crate::limits::{Capacity, Deadline, Turns, cpu};
 use crate::outbound::Connector;
 use crate::protocol::{Json, Request, method};
 use crate::settings::{Arguments, CallerField, Command, Declaration, RequestPlan, Settings};
@@ -84,7 +84,8 @@ impl Declared {
             .filter(|_| request.method == method::CALL_TOOL);
         let name = name.ok_or(Failure::NotMine)?;
         let tool = self.tools.get(&*name).ok_or(Failure::NotMine)?;
-        let values = Values::read(request.arguments(), &tool.arguments);
+        let read = || Values::read(request.arguments(), &tool.arguments);
+        let values = cpu::in_place_if_large(request.params.size(), read);
         let mut values = values.map_err(Failure::refusal)?;
         for field in &tool.caller_fields {
             let value = context.caller.value_of(field);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{ChildStderr, ChildStdout};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use crate::client::{Error, Program, Started};
@@ -18,6 +18,8 @@ use crate::sources::output::{Draft, Output, would_swell};
 /// What the command has left running gets this long to finish its output.
 const LINGER: Duration = Duration::from_millis(200);
 const CHUNK_BYTES: usize = 16 << 10;
+/// No more than this can wait in a pipe.
+const LARGEST_PIPE_BYTES: usize = 1 << 20;
 /// More is kept than is shown, so that no secret is cut in two before it is masked.
 const KEPT_BYTES: usize = 32 << 10;
 const SHOWN_BYTES: usize = 2000;
@@ -95,45 +97,65 @@ impl End {
     }
 }
 
-/// Reads the next bytes. A process that has left the group may hold the pipe open for good, so once
-/// the command is over, only what is there already is read.
-async fn read(
-    pipe: &mut (impl AsyncRead + Unpin),
-    chunk: &mut Vec<u8>,
-    is_over: &CancellationToken,
-) -> bool {
-    chunk.clear();
-    chunk.reserve(CHUNK_BYTES);
-    let gives_up = async {
-        is_over.cancelled().await;
-        sleep(LINGER).await;
-    };
-    tokio::select! {
-        biased;
-        count = pipe.read_buf(chunk) => count.is_ok_and(|count| count > 0),
-        () = gives_up => false,
+/// One of a command's outputs. A process that has left the group may hold it open, and write to it,
+/// for good. So once the command is over, only what is there already is read.
+struct Pipe<'a, R> {
+    reader: R,
+    is_over: &'a CancellationToken,
+    chunk: Vec<u8>,
+    /// It is set once the command is over.
+    gives_up_at: Option<Instant>,
+    bytes_read_late: usize,
+}
+
+impl<'a, R: AsyncRead + Unpin> Pipe<'a, R> {
+    fn new(reader: R, is_over: &'a CancellationToken) -> Self {
+        Self {
+            reader,
+            is_over,
+            chunk: Vec::with_capacity(CHUNK_BYTES),
+            gives_up_at: None,
+            bytes_read_late: 0,
+        }
+    }
+
+    async fn next(&mut self) -> Option<&[u8]> {
+        self.chunk.clear();
+        let gives_up = async {
+            self.is_over.cancelled().await;
+            sleep_until(*self.gives_up_at.get_or_insert(Instant::now() + LINGER)).await;
+        };
+        let count = tokio::select! {
+            biased;
+            count = self.reader.read_buf(&mut self.chunk) => count.ok()?,
+            () = gives_up => return None,
+        };
+        if self.is_over.is_cancelled() {
+            self.bytes_read_late += count;
+        }
+        (count > 0 && self.bytes_read_late <= LARGEST_PIPE_BYTES).then_some(&self.chunk)
     }
 }
 
 async fn read_stdout(
-    mut stdout: ChildStdout,
+    stdout: ChildStdout,
     output: &mut Output<'_>,
     is_over: &CancellationToken,
 ) -> Result<End, Failure> {
+    let mut pipe = Pipe::new(stdout, is_over);
     let mut end = End::default();
-    let mut chunk = Vec::new();
-    while read(&mut stdout, &mut chunk, is_over).await {
-        output.push(&chunk).await?;
-        end.push(&chunk);
+    while let Some(chunk) = pipe.next().await {
+        output.push(chunk).await?;
+        end.push(chunk);
     }
     Ok(end)
 }
 
-async fn end_of_stderr(mut stderr: ChildStderr, is_over: &CancellationToken) -> End {
+async fn end_of_stderr(stderr: ChildStderr, is_over: &CancellationToken) -> End {
+    let mut pipe = Pipe::new(stderr, is_over);
     let mut end = End::default();
-    let mut chunk = Vec::new();
-    while read(&mut stderr, &mut chunk, is_over).await {
-        end.push(&chunk);
+    while let Some(chunk) = pipe.next().await {
+        end.push(chunk);
     }
     end
 }

@@ -210,6 +210,7 @@ impl Acceptor {
         let mut connection = Box::pin(
             http1::Builder::new()
                 .max_buf_size(MAX_HEADER_BYTES)
+                .max_header_size(MAX_HEADER_BYTES)
                 .serve_connection(io, service),
         );
         tokio::select! {
