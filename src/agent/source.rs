@@ -73,7 +73,7 @@ async fn call_server(
     if let Listener::Questions(_) = listener {
         longest += LONGEST_QUESTIONS;
         if client.era() == Era::Modern {
-            let capabilities = Json::of(&Capabilities::of_the_agent());
+            let capabilities = Capabilities::of_the_agent().to_json();
             call.params
                 .set_within(meta::KEY, meta::CAPABILITIES, capabilities);
         }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -21,6 +22,8 @@ use crate::settings::UrlTransport;
 
 /// Some old servers never answer a method that they do not know.
 const DISCOVER_TIMEOUT: Duration = Duration::from_secs(3);
+/// Each session keeps the greeting's capabilities and instructions.
+const MAX_GREETING_BYTES: usize = 1 << 20;
 
 /// A server to connect to.
 #[derive(Clone)]
@@ -172,7 +175,7 @@ impl Client {
             Err(Error::Rpc(refusal)) if offers_modern(&refusal) => ask().await,
             answer => answer,
         };
-        let greeting = greeting?.to_value();
+        let greeting = read_greeting(&greeting?)?;
         if !greeting["supportedVersions"]
             .as_array()
             .is_some_and(|all| all.contains(&json!(MODERN)))
@@ -189,10 +192,8 @@ impl Client {
         capabilities: &Capabilities,
     ) -> Result<(), Error> {
         self.revision = revision.into();
-        let greeting = self
-            .request(hello(revision, capabilities))
-            .await?
-            .to_value();
+        let greeting = self.request(hello(revision, capabilities)).await?;
+        let greeting = read_greeting(&greeting)?;
         let is_known = |agreed: &&str| REVISIONS.contains(agreed) || agreed.starts_with("2024-");
         let agreed = greeting["protocolVersion"].as_str().filter(is_known);
         self.revision = agreed
@@ -207,25 +208,31 @@ impl Client {
 
     fn learn(&mut self, greeting: &Value) {
         self.capabilities =
-            serde_json::from_value(greeting["capabilities"].clone()).unwrap_or_default();
+            Capabilities::deserialize(&greeting["capabilities"]).unwrap_or_default();
         self.instructions = greeting["instructions"].as_str().map(str::to_owned);
         self.crashes_on_cancel = crashes_on_cancel(greeting);
     }
 }
 
+fn read_greeting(greeting: &Json) -> Result<Value, Error> {
+    if greeting.size() > MAX_GREETING_BYTES {
+        return Err(Error::NotMcp("its greeting is over 1 MiB".into()));
+    }
+    Ok(greeting.to_value())
+}
+
 /// Whether an error refuses a revision, and names 2026-07-28 as one to try.
 fn offers_modern(refusal: &RpcError) -> bool {
-    let error = Json::from(refusal.clone()).to_value();
-    let supported = error["data"]["supported"].as_array();
+    let supported = || refusal.data()?.object()?.read::<Vec<String>>("supported");
     refusal.code() == code::UNSUPPORTED_VERSION
-        && supported.is_some_and(|all| all.contains(&json!(MODERN)))
+        && supported().is_some_and(|all| all.iter().any(|revision| revision == MODERN))
 }
 
 /// An `initialize` request.
 pub fn hello(revision: &str, capabilities: &Capabilities) -> Request {
     let params = Object::default()
         .with("protocolVersion", revision)
-        .with("capabilities", Json::of(capabilities))
+        .with("capabilities", capabilities.to_json())
         .with("clientInfo", Json::of(&meta::implementation()));
     Request::new(method::INITIALIZE, params)
 }

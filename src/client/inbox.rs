@@ -23,6 +23,8 @@ use crate::protocol::{
 
 /// A server's questions beyond this many open ones are refused.
 const MAX_OPEN_QUESTIONS: usize = 1024;
+/// A question with a longer id is ignored, since even a refusal would have to keep that.
+const MAX_ID_BYTES: usize = 1024;
 
 /// Where a server's questions, and the notifications that the client does not use itself, go.
 pub trait Inbox: Send + Sync {
@@ -197,6 +199,9 @@ impl Receiver {
     }
 
     fn take_question(&self, id: RequestId, question: Request, via: Option<i64>) {
+        if matches!(&id, RequestId::String(text) if text.len() > MAX_ID_BYTES) {
+            return;
+        }
         let Ok(place) = self.questions.try_reserve() else {
             return;
         };

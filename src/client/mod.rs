@@ -40,7 +40,6 @@ use pending::Purpose;
 pub use pending::{Cause, Origin};
 pub use remote::Remote;
 use reqwest::header::HeaderMap;
-use serde_json::json;
 use tokio::time::timeout;
 
 use crate::limits::task;
@@ -236,7 +235,7 @@ impl Client {
             return None;
         };
         // Ending a session takes a Python server of mid-2025 down for all.
-        let may_be_python = self.capabilities.get("experimental") == Some(&json!({}));
+        let may_be_python = self.capabilities.get("experimental") == Some(Json::literal("{}"));
         if may_be_python && self.revision.as_str() <= REVISIONS[1] {
             return None;
         }

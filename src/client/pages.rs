@@ -2,10 +2,15 @@
 
 use std::collections::HashSet;
 
+use sha2::{Digest, Sha256};
+
 use crate::protocol::{Json, Object};
+use crate::text::quote;
 
 const MAX_ITEMS: usize = 50_000;
 const MAX_BYTES: usize = 64 << 20;
+/// The catalog reads each item into a tree, which may take thirty times its room.
+const MAX_ITEM_BYTES: usize = 2 << 20;
 /// A list has ended when this many pages in a row bring nothing new, whatever their cursors.
 const MAX_BARREN_PAGES: usize = 100;
 /// The first of these that an item has tells it from the others.
@@ -25,7 +30,8 @@ pub struct Pages {
     pub listed: Listed,
     bytes: usize,
     names: HashSet<Vec<u8>>,
-    cursors: HashSet<Vec<u8>>,
+    /// The digest of each, since a cursor may be as large as a page.
+    cursors: HashSet<[u8; 32]>,
     barren_pages: usize,
 }
 
@@ -39,6 +45,11 @@ impl Pages {
             let Some(fields) = item.object() else {
                 continue;
             };
+            if item.size() > MAX_ITEM_BYTES {
+                let name = quote(&fields.text("name").unwrap_or_default(), 100);
+                self.listed.problem = Some(format!("{name:?} is left out: it is over 2 MiB"));
+                continue;
+            }
             // A name that one page has twice is a clash, which the catalog reports.
             let name = IDENTIFYING.iter().find_map(|key| fields.get(key));
             let name = name.unwrap_or(&item).to_vec();
@@ -61,7 +72,8 @@ impl Pages {
         let cursor = page
             .remove("nextCursor")
             .filter(|cursor| !cursor.is_null())?;
-        let goes_on = self.cursors.insert(cursor.to_vec()) && self.barren_pages < MAX_BARREN_PAGES;
+        let is_new = self.cursors.insert(Sha256::digest(cursor.to_vec()).into());
+        let goes_on = is_new && self.barren_pages < MAX_BARREN_PAGES;
         goes_on.then(|| cursor.detached())
     }
 }

@@ -15,6 +15,9 @@ use crate::protocol::{CallerId, ClientId, ClientProfile, Downstream, Json};
 
 /// A server may go on with a call that was cancelled, and need not say when it has stopped.
 const ABANDONED_FOR: Duration = Duration::from_secs(60);
+const MAX_ABANDONED: usize = 4096;
+/// The place of the abandoned calls that are too many to note. No request has this id.
+const UNNOTED: i64 = 0;
 
 /// The client's call on whose behalf a request is sent.
 #[derive(Clone)]
@@ -55,7 +58,7 @@ pub enum Origin {
     Shared {
         /// The oldest comes first.
         running: Vec<Cause>,
-        /// The clients whose calls have ended for us, and may still run there.
+        /// Up to two of the clients whose calls have ended for us, and may still run there.
         abandoned: Vec<ClientId>,
     },
 }
@@ -106,13 +109,16 @@ impl State {
         if let Purpose::Call(cause) = &waiting.purpose
             && waiting.is_sent
         {
-            if self.abandoned.len() == self.abandoned.capacity() {
+            if self.abandoned.len() >= self.abandoned.capacity().min(MAX_ABANDONED) {
                 self.forget_old_abandoned();
             }
-            self.abandoned.insert(
-                id,
-                (cause.client.id.clone(), Instant::now() + ABANDONED_FOR),
-            );
+            let (id, client) = match self.abandoned.len() {
+                ..MAX_ABANDONED => (id, cause.client.id.clone()),
+                // This client is nobody's, so no message is then taken for a running call's.
+                _ => (UNNOTED, ClientId::new(CallerId::local())),
+            };
+            let until = Instant::now() + ABANDONED_FOR;
+            self.abandoned.insert(id, (client, until));
         }
     }
 }
@@ -218,18 +224,16 @@ impl PendingRequests {
         state.forget_old_abandoned();
         Origin::Shared {
             running: state.waiting.values().filter_map(cause).collect(),
-            abandoned: state
-                .abandoned
-                .values()
-                .map(|(client, _)| client.clone())
-                .collect(),
+            abandoned: ClientId::first_two(state.abandoned.values().map(|(client, _)| client)),
         }
     }
 
     /// Hands the server's answer to its request.
     pub fn answer(&self, id: i64, outcome: Outcome) {
         let mut state = self.state.lock();
-        state.abandoned.remove(&id);
+        if id != UNNOTED {
+            state.abandoned.remove(&id);
+        }
         let waiting = state.waiting.remove(&id);
         drop(state);
         if let Some(waiting) = waiting {

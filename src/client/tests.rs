@@ -1,6 +1,6 @@
 //! The client against a server in memory, on a paused clock.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
 use super::*;

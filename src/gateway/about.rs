@@ -54,13 +54,9 @@ impl Gateway {
         for (mount, part) in mounts.into_iter().zip(parts) {
             about.has_upstreams |= mount.upstream.is_some();
             for name in CARRIED_EXTENSIONS {
-                let details = part
-                    .capabilities
-                    .get("extensions")
-                    .and_then(|all| all.get(name));
-                about
-                    .extensions
-                    .extend(details.map(|details| (name.into(), details.clone())));
+                let details = part.capabilities.extension(name);
+                let named = details.map(|details| (name.into(), details.to_value()));
+                about.extensions.extend(named);
             }
             sections.extend(instructions(mount, &part, view, access, asker(mount)));
         }

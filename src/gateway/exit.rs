@@ -94,6 +94,7 @@ pub fn relayed(context: &RequestContext, ids: &TaskIds, mask: &Mask) -> RequestC
     relayed.downstream = relay(&context.downstream, mask.clone());
     if let Some(session) = &mut relayed.client.session {
         session.downstream = relay(&session.downstream, mask.beyond_its_request());
+        session.memory += size_of::<Relay>() + mask.memory();
     }
     relayed
 }

@@ -21,7 +21,7 @@ pub async fn gather(list: List, request: &Request, journey: &Journey<'_>) -> Res
     let routes = routes(list, journey).await;
     let result = Object::default();
     let result = match list {
-        List::Tools => result.with("tools", tools(&Offer::gather(journey).await, journey)),
+        List::Tools => result.with("tools", tools(&Offer::gather(journey).await, journey)?),
         List::Prompts => result.with(
             "prompts",
             definitions(&routes, |part| &part.prompts, journey),
@@ -48,7 +48,9 @@ pub async fn gather(list: List, request: &Request, journey: &Journey<'_>) -> Res
 impl Gateway {
     /// The tools that a caller would be listed, without those of upstreams that are still starting.
     pub fn known_tools(&self, caller: Caller, record: &Record) -> Vec<Json> {
-        self.with_current_offer(caller, record, tools)
+        self.with_current_offer(caller, record, |offer, journey| {
+            tools(offer, journey).unwrap_or_default()
+        })
     }
 
     /// The arguments of a tool that rules set for this caller, whatever they send.
@@ -77,7 +79,7 @@ impl Gateway {
 }
 
 /// With search, a model is sent only the tools that it always needs.
-fn tools(offer: &Offer, journey: &Journey<'_>) -> Vec<Json> {
+fn tools(offer: &Offer, journey: &Journey<'_>) -> Result<Vec<Json>, Failure> {
     let settings = &journey.view.settings;
     let always = settings.always.starting_from_all();
     let tools = offer.tools();
@@ -86,9 +88,9 @@ fn tools(offer: &Offer, journey: &Journey<'_>) -> Vec<Json> {
             || always.grants(tool.name())
             || tool.connects.is_some()
     });
-    let listed = listed.map(|(place, tool)| offer.definition(*place, tool));
+    let listed = offer.definitions(&listed.copied().collect::<Vec<_>>())?;
     let own = own_tools::definitions(journey.view, offer, &tools);
-    own.into_iter().chain(listed).collect()
+    Ok(own.into_iter().chain(listed).collect())
 }
 
 async fn routes(list: List, journey: &Journey<'_>) -> Vec<Route> {

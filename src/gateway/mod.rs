@@ -21,6 +21,7 @@ mod restrictions;
 mod rewrite;
 mod rules;
 pub mod search;
+mod shown;
 mod status;
 mod subscriptions;
 mod tasks;
@@ -67,6 +68,7 @@ pub struct Snapshot {
     catalog: Catalog,
     views: Views,
     restrictions: Restrictions,
+    shown_definitions: shown::ShownDefinitions,
 }
 
 impl Snapshot {
@@ -87,6 +89,7 @@ impl Snapshot {
             credentials_from_requests: settings.credentials_from_requests(),
             views: Views::new(&settings, &catalog),
             restrictions: Restrictions::new(&settings, &catalog, restrictions_before),
+            shown_definitions: Default::default(),
             catalog,
             settings,
         }

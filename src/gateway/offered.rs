@@ -6,14 +6,20 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
-use super::catalog::{Entry, Mount, Part, portable};
+use super::catalog::{Entry, Mount, Part};
 use super::journey::Journey;
 use super::own_tools::OwnTool;
 use super::restrictions::Withholding;
-use super::{rules, uris};
-use crate::protocol::Json;
-use crate::settings::{Schemas, USUAL_NAME_LENGTH};
+use super::shown::Showing;
+use super::uris;
+use crate::limits::cpu;
+use crate::protocol::{Json, RpcError};
+use crate::settings::USUAL_NAME_LENGTH;
+use crate::sources::Failure;
 use crate::tools::{portable_name, portable_name_within};
+
+/// Writing out references can make a list many times as large.
+const MAX_GROWTH_BYTES: usize = 64 << 20;
 
 /// Every source's tools at one moment, for one caller.
 pub struct Offer<'a> {
@@ -21,6 +27,7 @@ pub struct Offer<'a> {
     /// In the catalog's order. Even a source that the caller cannot reach may have a name first.
     pub sources: Vec<OfferingSource<'a>>,
     withholding: Withholding<'a>,
+    showing: Showing<'a>,
 }
 
 /// One source in an `Offer`.
@@ -67,6 +74,7 @@ impl<'a> Offer<'a> {
             journey: *journey,
             sources,
             withholding: Withholding::of(&journey.context.caller, journey.snapshot),
+            showing: Showing::new(journey),
         }
     }
 
@@ -125,39 +133,35 @@ impl<'a> Offer<'a> {
 
     /// A tool's definition, under the view's settings and the caller's rules.
     pub fn definition(&self, place: usize, tool: &Entry) -> Json {
-        let journey = &self.journey;
-        let settings = &journey.view.settings;
-        let mut definition = tool.definition_for(journey.context.client.era);
-        if let Some(uri) = uris::contested_app(tool, self.sources[place].mount, journey) {
-            definition = Entry::with_app_uri(definition, &uri);
+        let definition = self.showing.definition(tool, &self.name(tool));
+        match uris::contested_app(tool, self.sources[place].mount, &self.journey) {
+            Some(uri) => Entry::with_app_uri(definition, &uri),
+            None => definition,
         }
-        let name = self.name(tool);
-        let rules = rules::matching(tool, journey);
-        let is_portable = settings.schemas == Schemas::Portable;
-        // A result that was cut, or a schema that was simplified, would fail a client's check.
-        let hides_output = is_portable || settings.max_result_chars > 0;
-        if name == tool.names.public && rules.is_empty() && !hides_output {
-            return definition;
-        }
+    }
 
-        let mut fields = definition.into_object().unwrap_or_default();
-        fields.set("name", &*name);
-        if hides_output {
-            fields.remove("outputSchema");
-        }
-        if !rules.is_empty() {
-            let schema = rules::show(&rules, tool, &mut fields, &journey.context.caller);
-            fields.set(
-                "inputSchema",
-                if is_portable {
-                    portable::rewrite(&schema)
-                } else {
-                    schema
-                },
-            );
-        } else if is_portable {
-            fields.set("inputSchema", tool.portable_schema().clone());
-        }
-        fields.into()
+    /// The definitions of these tools, unless rewriting makes them too large together.
+    pub fn definitions(&self, tools: &[(usize, &Entry)]) -> Result<Vec<Json>, Failure> {
+        let sizes = tools.iter().map(|(_, tool)| tool.definition_size());
+        let own_bytes: usize = sizes.sum();
+        let build_all = || {
+            let mut bytes = 0;
+            let within_limit = |(place, tool): &(usize, &Entry)| {
+                let definition = self.definition(*place, tool);
+                bytes += definition.size();
+                (bytes <= own_bytes + MAX_GROWTH_BYTES).then_some(definition)
+            };
+            tools.iter().map(within_limit).collect::<Option<Vec<_>>>()
+        };
+        let work = if self.showing.rewrites() {
+            own_bytes
+        } else {
+            0
+        };
+        cpu::in_place_if_large(work, build_all).ok_or_else(|| {
+            let message = "Rules and portable schemas add more than 64 MiB to this list. Use a \
+                           view with fewer tools, or with discovery = \"search\"";
+            RpcError::internal(message).into()
+        })
     }
 }

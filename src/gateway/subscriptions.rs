@@ -8,6 +8,7 @@ use tokio::sync::broadcast;
 use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::catalog::Part;
 use super::journey::{Journey, Route};
 use super::tasks::{self, TaskIds};
 use super::{Gateway, exit, rewrite, uris};
@@ -16,10 +17,13 @@ use crate::limits::{Backoff, task};
 use crate::protocol::{ClientProfile, Downstream, ListKind, Request, RpcError, code, meta, method};
 use crate::secrets::Mask;
 use crate::settings::secs;
-use crate::sources::{Change, Failure, RequestContext, Topic, Watch};
+use crate::sources::{Change, Failure, Listing, RequestContext, Topic, Watch};
 use crate::telemetry::Record;
 
 const MAX_SUBSCRIPTIONS: usize = 10_000;
+/// A subscription counts as one more for each of these that its client makes it keep.
+const BYTES_PER_SLOT: usize = COPIES_OF_A_URI * 1024;
+const COPIES_OF_A_URI: usize = 6;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
@@ -88,12 +92,20 @@ impl Gateway {
         let full = || {
             RpcError::new(
                 code::OVERLOADED,
-                format!("The server is busy: it keeps {MAX_SUBSCRIPTIONS} subscriptions"),
+                format!(
+                    "The server is busy: it keeps {MAX_SUBSCRIPTIONS} subscriptions, and each KiB \
+                     of a URI counts as one"
+                ),
             )
         };
+        let (Topic::Resource(subject) | Topic::Task(subject)) = &topic;
+        let bytes = COPIES_OF_A_URI * subject.len()
+            + context.client.capabilities.to_json().size()
+            + exit::mask_for_caller(&context.caller, &self.snapshot()).memory();
+        let slots = 1 + bytes / BYTES_PER_SLOT;
         let slot = self
             .subscriptions
-            .take(&context.caller.name, MAX_SUBSCRIPTIONS)
+            .take_many(&context.caller.name, slots, MAX_SUBSCRIPTIONS)
             .ok_or_else(full)?;
         let ended = CancellationToken::new();
         let ending = ended.clone().drop_guard();
@@ -170,7 +182,11 @@ impl Gateway {
             relayed.downstream = Arc::new(Updates {
                 gateway: Arc::downgrade(self),
                 topic: topic.clone(),
-                route: route.clone(),
+                // The source's lists may change many times while a subscription lasts.
+                route: Route {
+                    part: Arc::new(Part::new(&Listing::default(), &route.mount.naming)),
+                    ..route.clone()
+                },
                 ids,
                 mask: mask.clone(),
                 caller: context.caller.clone(),

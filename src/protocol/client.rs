@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::{Downstream, Era, Request, RpcError, code, method};
+use super::{Capabilities, Downstream, Era};
+
+const BYTES_PER_CONTACT: usize = 400;
 
 /// A client, as far as its request and its session show it.
 #[derive(Clone)]
@@ -29,6 +30,33 @@ impl ClientProfile {
             logs: LogWish::None,
             session: None,
         }
+    }
+
+    /// What may be kept of the client once its request has ended.
+    pub fn contact(&self) -> Contact {
+        Contact {
+            id: self.id.clone(),
+            session: self.session.clone(),
+        }
+    }
+}
+
+/// A client, and the way to it.
+#[derive(Clone)]
+pub struct Contact {
+    pub id: ClientId,
+    session: Option<SessionLink>,
+}
+
+impl Contact {
+    /// The way to the client outside any request of its own, while it has a session.
+    pub fn unprompted(&self) -> Option<Arc<dyn Downstream>> {
+        Some(self.session.as_ref()?.downstream.clone())
+    }
+
+    /// About the memory that keeping it in a map takes.
+    pub fn memory(&self) -> usize {
+        BYTES_PER_CONTACT + self.session.as_ref().map_or(0, |link| link.memory)
     }
 }
 
@@ -73,6 +101,13 @@ impl ClientId {
             random: rand::random(),
         }
     }
+
+    /// The first two different clients, which show whether there are none, one or several.
+    pub fn first_two<'a>(mut clients: impl Iterator<Item = &'a Self>) -> Vec<Self> {
+        let first = clients.next();
+        let second = clients.find(|other| Some(*other) != first);
+        first.into_iter().chain(second).cloned().collect()
+    }
 }
 
 /// The way to a client outside any request of its own.
@@ -81,83 +116,8 @@ pub struct SessionLink {
     pub downstream: Arc<dyn Downstream>,
     /// Fires when the client ends its session.
     pub ended: CancellationToken,
-}
-
-/// What a client has declared that it can do, with the parts that we do not know.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
-pub struct Capabilities(Arc<Map<String, Value>>);
-
-impl Capabilities {
-    /// The extension that 2026-07-28 has for tasks.
-    pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
-
-    /// What the agent declares to another server, so that a rule there can ask its user.
-    pub fn of_the_agent() -> Self {
-        Self::default().edited(|all| drop(all.insert("elicitation".into(), json!({}))))
-    }
-
-    /// Whether nothing is declared.
-    pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// One capability's details, if it is declared.
-    pub fn get(&self, name: &str) -> Option<&Value> {
-        self.0.get(name).filter(|details| !details.is_null())
-    }
-
-    /// Whether this extension is declared.
-    pub fn has_extension(&self, name: &str) -> bool {
-        self.get("extensions")
-            .is_some_and(|extensions| extensions.get(name).is_some())
-    }
-
-    /// The capabilities after a change.
-    pub fn edited(&self, edit: impl FnOnce(&mut Map<String, Value>)) -> Self {
-        let mut edited = self.clone();
-        edit(Arc::make_mut(&mut edited.0));
-        edited
-    }
-
-    /// The capabilities without one of them.
-    pub fn without(&self, name: &str) -> Self {
-        if self.0.contains_key(name) {
-            self.edited(|all| drop(all.shift_remove(name)))
-        } else {
-            self.clone()
-        }
-    }
-
-    /// A text that is the same for equal capabilities, in whichever order they were written.
-    pub fn fingerprint(&self) -> String {
-        let mut sorted = Value::Object((*self.0).clone());
-        sorted.sort_all_objects();
-        sorted.to_string()
-    }
-
-    /// Refuses a question that the client has not said that it can answer.
-    pub fn check(&self, question: &Request) -> Result<(), RpcError> {
-        let feature = question.method.split('/').next().unwrap_or_default();
-        if !["sampling", "elicitation", "roots", "tasks"].contains(&feature) {
-            return Ok(());
-        }
-        let can_answer = self.get(feature).is_some_and(|details| {
-            if question.method != method::ELICIT {
-                true
-            } else if question.params.says("mode", "url") {
-                details.get("url").is_some()
-            } else {
-                // A client that names no mode takes forms.
-                details.get("form").is_some() || details.get("url").is_none()
-            }
-        });
-        if can_answer {
-            return Ok(());
-        }
-        let message = format!("The client has not declared this kind of {feature}");
-        let required = json!({ "requiredCapabilities": { feature: {} } });
-        Err(RpcError::new(code::METHOD_NOT_FOUND, message).with_data(required))
-    }
+    /// About the memory that it keeps in use once the session is over.
+    pub memory: usize,
 }
 
 /// The severities of a log message, from the lowest.

@@ -1,5 +1,6 @@
 //! MCP's messages and vocabulary, for the server and the client alike.
 
+mod capabilities;
 mod client;
 mod downstream;
 mod error;
@@ -12,7 +13,8 @@ mod quirks;
 mod revision;
 pub mod shape;
 
-pub use client::{CallerId, Capabilities, ClientId, ClientProfile, LogLevel, LogWish, SessionLink};
+pub use capabilities::Capabilities;
+pub use client::{CallerId, ClientId, ClientProfile, Contact, LogLevel, LogWish, SessionLink};
 pub use downstream::{Downstream, Silent};
 pub use error::{RpcError, code};
 pub use json::{Json, Object};

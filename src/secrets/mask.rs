@@ -82,6 +82,19 @@ impl Mask {
         }
     }
 
+    /// About the memory that the index of the reader's own credentials takes.
+    pub fn memory(&self) -> usize {
+        const FOR_AN_INDEX: usize = 16 << 10;
+        const FOR_A_CREDENTIAL: usize = 8 << 10;
+        const SPELLINGS: usize = 16;
+        let of_own = |own: &Arc<OwnSecrets>| {
+            let lengths = own.recipients.iter().map(|(_, secret)| secret.len());
+            let each = lengths.map(|length| FOR_A_CREDENTIAL + SPELLINGS * length);
+            FOR_AN_INDEX + each.sum::<usize>()
+        };
+        self.own.as_ref().map_or(0, of_own)
+    }
+
     /// Leaves unmasked whichever credentials the reader has sent in this text.
     pub fn note_sent(&mut self, text: &[u8]) {
         let registry = REGISTRY.read();

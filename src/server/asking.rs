@@ -7,7 +7,8 @@ use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Arrival, ClientSession, Outlet};
+use super::{Arrival, ClientSession, Outlet, outlet};
+use crate::limits::{Held, Holder};
 use crate::protocol::{
     Answer, Capabilities, ClientProfile, Downstream, Json, LogWish, Request, RpcError, code, meta,
     method,
@@ -83,12 +84,15 @@ impl Downstream for ByRequest {
 pub struct Question {
     pub request: Request,
     pub answer: oneshot::Sender<Json>,
+    /// A question that its upstream withdraws stays here until the client comes back.
+    _room: Held,
 }
 
 /// On 2026-07-28: a question ends the request with `input_required`, and a retry brings the answer.
 pub struct ByResult {
     /// Each retry brings a stream of its own.
     pub stream: Mutex<ReplyStream>,
+    caller: Holder,
     capabilities: Capabilities,
     /// `None` if the request cannot end in `input_required`, or the client can answer nothing.
     questions: Option<mpsc::UnboundedSender<Question>>,
@@ -107,6 +111,7 @@ impl ByResult {
         (
             Self {
                 stream,
+                caller: arrival.caller.name.clone(),
                 capabilities: client.capabilities.clone(),
                 questions,
             },
@@ -143,7 +148,15 @@ impl Downstream for ByResult {
                 .filter(|_| fits_a_result)
                 .ok_or_else(cannot)?;
             let (answer, answered) = oneshot::channel();
-            let _ = questions.send(Question { request, answer });
+            let params = Json::from(request.params).detached();
+            let _room = outlet::room_for(params.size(), &self.caller);
+            let _room = _room.ok_or_else(outlet::far_behind)?;
+            let request = Request::new(&request.method, params.into_object().unwrap_or_default());
+            let _ = questions.send(Question {
+                request,
+                answer,
+                _room,
+            });
             answered
                 .await
                 .map_err(|_| RpcError::new(code::CANCELLED, "The client did not answer"))

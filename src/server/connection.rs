@@ -13,9 +13,6 @@ use crate::protocol::payload::{Invalid, Payload};
 use crate::protocol::{ClientId, Json, Message};
 use crate::telemetry::Record;
 
-/// Small replies are not counted by their size, so their number is bounded.
-const MAX_UNREAD_REPLIES: usize = 256;
-
 /// One client's connection. Dropping it ends its session, and cancels its calls.
 pub struct Connection {
     server: Arc<Server>,
@@ -36,7 +33,7 @@ impl Drop for Connection {
 impl Connection {
     /// Opens a connection for this caller. It also gives the messages for the transport to write.
     pub fn open(server: Arc<Server>, caller: Caller) -> (Self, Outflow) {
-        let (outlet, outflow) = Outlet::channel();
+        let (outlet, outflow) = Outlet::channel(&caller.name);
         let session = ClientSession::new(
             ClientId::new(caller.id()),
             None,
@@ -95,7 +92,7 @@ impl Connection {
 
     /// Whether the client is so far behind that it should be given no more to read.
     pub fn is_backed_up(&self) -> bool {
-        self.outlet.unread_replies() >= MAX_UNREAD_REPLIES
+        self.outlet.is_backed_up()
     }
 
     /// Answers bytes that could not be read.

@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 use parking_lot::Mutex;
 use serde_json::json;
 
+use super::outlet::Queued;
 use super::{Arrival, Outlet};
 use crate::gateway::{Gateway, Subscription};
 use crate::protocol::{
@@ -59,7 +60,7 @@ struct Listening {
     id: Json,
     outlet: Outlet,
     /// Nothing may come before the acknowledgement, so updates wait here until that is sent.
-    early: Mutex<Option<Vec<Request>>>,
+    early: Mutex<Option<Vec<Queued>>>,
 }
 
 impl Listening {
@@ -82,16 +83,16 @@ impl Listening {
             .take()
             .into_iter()
             .flatten()
-            .for_each(|update| self.outlet.offer(update));
+            .for_each(|update| self.outlet.push(update));
     }
 }
 
 impl Downstream for Listening {
     fn notify(&self, update: Request) {
+        let update = self.tagged(update);
         match &mut *self.early.lock() {
-            Some(early) if early.len() < MAX_TOPICS => early.push(self.tagged(update)),
-            Some(_) => {}
-            None => self.outlet.offer(self.tagged(update)),
+            Some(early) => early.extend(self.outlet.admit(Message::Notification(update))),
+            None => self.outlet.offer(update),
         }
     }
 }

@@ -282,9 +282,10 @@ fn check_method(request: &Request, client: &ClientProfile) -> Result<(), RpcErro
             && request.params.at(&["notifications", "taskIds"]).is_some());
     if follows_tasks
         && client.era == Era::Modern
-        && !client
+        && client
             .capabilities
-            .has_extension(Capabilities::TASKS_EXTENSION)
+            .extension(Capabilities::TASKS_EXTENSION)
+            .is_none()
     {
         let required = serde_json::json!({ "extensions": { Capabilities::TASKS_EXTENSION: {} } });
         let error = RpcError::new(

@@ -1,75 +1,138 @@
 //! The queue of messages on their way to one stream of a client's.
 
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock};
 use std::task::{Context, Poll};
 
 use futures_util::Stream;
 use tokio::sync::mpsc;
 
-use crate::protocol::{Json, Message, Request};
+use crate::limits::{Held, Holder, SMALL_RESULT, Slots};
+use crate::protocol::{Json, Message, Request, RpcError, code};
 
-/// Notifications beyond this many unread bytes are dropped, so that a slow reader holds up nobody.
-const MAX_UNREAD_BYTES: usize = 1 << 20;
+/// A stream's notifications beyond this many unread bytes are dropped, so that a slow reader holds
+/// up nobody.
+const MAX_NOTIFICATION_BYTES: usize = 1 << 20;
+/// The limit for what all clients have yet to read, but for large results, which have their own.
+const MAX_UNREAD_BYTES: usize = 32 << 20;
+/// What a message takes in memory beside its text.
+const BYTES_PER_MESSAGE: usize = 256;
+const MAX_UNREAD_REPLIES: usize = 256;
 
-#[derive(Default)]
-struct Unread {
-    notification_bytes: AtomicUsize,
-    replies: AtomicUsize,
-}
+static UNREAD_BYTES: LazyLock<Slots> = LazyLock::new(Slots::default);
 
 /// The sending end.
 #[derive(Clone)]
 pub struct Outlet {
-    /// Each message goes with the bytes that it counts for, which are 0 unless it is a
-    /// notification.
-    queue: mpsc::UnboundedSender<(Json, usize)>,
+    queue: mpsc::UnboundedSender<Queued>,
     unread: Arc<Unread>,
 }
 
 /// The end that a transport reads.
 pub struct Outflow {
-    queue: mpsc::UnboundedReceiver<(Json, usize)>,
+    queue: mpsc::UnboundedReceiver<Queued>,
     unread: Arc<Unread>,
 }
 
+struct Unread {
+    caller: Holder,
+    notification_bytes: AtomicUsize,
+    replies: AtomicUsize,
+}
+
+/// A message that has been given room.
+pub struct Queued {
+    json: Json,
+    is_notification: bool,
+    room: Held,
+}
+
+/// The room for a message of this many bytes, for as long as the caller has not read it.
+pub fn room_for(bytes: usize, caller: &Holder) -> Option<Held> {
+    UNREAD_BYTES.take_many(caller, bytes + BYTES_PER_MESSAGE, MAX_UNREAD_BYTES)
+}
+
+/// What an upstream is told when there is no room for its question.
+pub fn far_behind() -> RpcError {
+    let limit = MAX_UNREAD_BYTES >> 20;
+    let message = format!("The client cannot be asked: clients have {limit} MiB still to read");
+    RpcError::new(code::OVERLOADED, message)
+}
+
 impl Outlet {
-    /// A new queue.
-    pub fn channel() -> (Self, Outflow) {
+    /// A new queue, for a client of this caller's.
+    pub fn channel(caller: &Holder) -> (Self, Outflow) {
         let (sender, receiver) = mpsc::unbounded_channel();
-        let unread = Arc::<Unread>::default();
-        (
-            Self {
-                queue: sender,
-                unread: unread.clone(),
-            },
-            Outflow {
-                queue: receiver,
-                unread,
-            },
-        )
+        let unread = Arc::new(Unread {
+            caller: caller.clone(),
+            notification_bytes: AtomicUsize::new(0),
+            replies: AtomicUsize::new(0),
+        });
+        let outlet = Self {
+            queue: sender,
+            unread: unread.clone(),
+        };
+        let outflow = Outflow {
+            queue: receiver,
+            unread,
+        };
+        (outlet, outflow)
     }
 
-    /// Queues a reply, a question or anything else that must arrive.
+    /// Queues a reply, or anything else that must arrive.
     pub fn send(&self, message: impl Into<Json>) {
+        let json = message.into();
+        let bytes = json.size().min(SMALL_RESULT) + BYTES_PER_MESSAGE;
         self.unread.replies.fetch_add(1, Relaxed);
-        let _ = self.queue.send((message.into(), 0));
+        self.push(Queued {
+            json,
+            is_notification: false,
+            room: UNREAD_BYTES.take_anyway(&self.unread.caller, bytes),
+        });
     }
 
-    /// How many of the messages from `send` still wait.
-    pub fn unread_replies(&self) -> usize {
-        self.unread.replies.load(Relaxed)
+    /// Whether the client is so far behind that it should be given no more replies to read.
+    pub fn is_backed_up(&self) -> bool {
+        match self.unread.replies.load(Relaxed) {
+            0 => false,
+            MAX_UNREAD_REPLIES.. => true,
+            _ => !UNREAD_BYTES.has_room_for(&self.unread.caller, MAX_UNREAD_BYTES),
+        }
     }
 
     /// Queues a notification, unless the client is far behind.
     pub fn offer(&self, notification: Request) {
-        if self.unread.notification_bytes.load(Relaxed) < MAX_UNREAD_BYTES {
-            let json = Json::from(Message::Notification(notification));
-            let bytes = json.size();
-            self.unread.notification_bytes.fetch_add(bytes, Relaxed);
-            let _ = self.queue.send((json, bytes));
+        if let Some(queued) = self.admit(Message::Notification(notification)) {
+            self.push(queued);
         }
+    }
+
+    /// Finds room for a notification or a question, which `push` then queues.
+    pub fn admit(&self, message: Message) -> Option<Queued> {
+        let unread = &*self.unread;
+        let is_notification = matches!(message, Message::Notification(_));
+        if is_notification && unread.notification_bytes.load(Relaxed) >= MAX_NOTIFICATION_BYTES {
+            return None;
+        }
+        let json = Json::from(message);
+        let room = room_for(json.size(), &unread.caller)?;
+        if is_notification {
+            unread.notification_bytes.fetch_add(room.count(), Relaxed);
+        } else {
+            unread.replies.fetch_add(1, Relaxed);
+        }
+        Some(Queued {
+            // A slice would keep the whole of the upstream's message.
+            json: json.detached(),
+            is_notification,
+            room,
+        })
+    }
+
+    /// Queues what `admit` gave.
+    pub fn push(&self, message: Queued) {
+        let _ = self.queue.send(message);
     }
 
     /// Whether the stream is still there.
@@ -94,13 +157,40 @@ impl Stream for Outflow {
     type Item = Json;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Json>> {
-        let Some((json, bytes)) = std::task::ready!(self.queue.poll_recv(context)) else {
+        let Some(message) = std::task::ready!(self.queue.poll_recv(context)) else {
             return Poll::Ready(None);
         };
-        match bytes {
-            0 => self.unread.replies.fetch_sub(1, Relaxed),
-            _ => self.unread.notification_bytes.fetch_sub(bytes, Relaxed),
-        };
-        Poll::Ready(Some(json))
+        if message.is_notification {
+            let bytes = message.room.count();
+            self.unread.notification_bytes.fetch_sub(bytes, Relaxed);
+        } else {
+            self.unread.replies.fetch_sub(1, Relaxed);
+        }
+        Poll::Ready(Some(message.json))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::protocol::{Object, RequestId};
+
+    #[test]
+    fn many_unread_streams_of_one_caller_are_bounded_together_and_spare_another() {
+        let params = Object::default().with("data", "x".repeat(100_000).as_str());
+        let log = || Request::new("notifications/message", params.clone());
+        let question = || Message::Request(RequestId::Number(1), log());
+        let streams: Vec<_> = (0..100)
+            .map(|_| Outlet::channel(&"greedy".into()))
+            .collect();
+        for (outlet, _) in &streams {
+            (0..20).for_each(|_| outlet.offer(log()));
+        }
+        let queued: usize = streams.iter().map(|(_, outflow)| outflow.queue.len()).sum();
+        assert!((300..=MAX_UNREAD_BYTES / 100_000).contains(&queued));
+        assert!(streams[99].0.admit(question()).is_none());
+
+        let (modest, _outflow) = Outlet::channel(&"modest".into());
+        assert!(modest.admit(question()).is_some());
     }
 }

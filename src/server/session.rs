@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::{Outlet, envelope};
+use super::{Outlet, envelope, outlet};
 use crate::auth::Caller;
 use crate::gateway::{ListChanges, Subscription};
 use crate::protocol::{
@@ -21,6 +21,8 @@ use crate::protocol::{
 /// One client's session.
 pub struct ClientSession {
     id: ClientId,
+    /// Its id holds what the client declared, so no later `initialize` changes that.
+    has_session_id: bool,
     /// Fires when the session is over, which cancels its calls.
     pub ended: CancellationToken,
     /// Fires when the server takes no more messages, so that no answer can come.
@@ -70,6 +72,7 @@ impl ClientSession {
         declared: Option<Capabilities>,
         closing: CancellationToken,
     ) -> Arc<Self> {
+        let has_session_id = declared.is_some();
         let state = State {
             is_greeted: declared.is_some(),
             logs: if declared.is_some() {
@@ -87,6 +90,7 @@ impl ClientSession {
         };
         Arc::new(Self {
             id,
+            has_session_id,
             ended: CancellationToken::new(),
             closing,
             state: Mutex::new(state),
@@ -104,6 +108,7 @@ impl ClientSession {
             session: Some(SessionLink {
                 downstream: self.clone(),
                 ended: self.ended.clone(),
+                memory: size_of::<Self>(),
             }),
         }
     }
@@ -128,8 +133,9 @@ impl ClientSession {
         let cancelled = self.ended.child_token();
         let mut state = self.state.lock();
         match request.method.as_str() {
-            method::INITIALIZE => {
-                state.capabilities = request.params.read("capabilities").unwrap_or_default();
+            method::INITIALIZE if !self.has_session_id => {
+                let declared = request.params.read::<Capabilities>("capabilities");
+                state.capabilities = declared.unwrap_or_default().to_keep();
                 state.name = envelope::client_name(request.params.get("clientInfo"));
                 state.logs = LogWish::ServersChoice;
             }
@@ -235,9 +241,15 @@ impl ClientSession {
             || matches!(state.logs, LogWish::From(_))
     }
 
-    /// Drops the subscriptions, which would otherwise keep the session in memory.
+    /// Drops the subscriptions, which would otherwise keep the session in memory, and whatever is
+    /// large, since a task may still lead to the session.
     pub(super) fn release(&self) {
-        self.state.lock().subscriptions.clear();
+        let mut state = self.state.lock();
+        state.subscriptions = HashMap::new();
+        state.capabilities = Capabilities::default();
+        state.name = None;
+        state.stream = None;
+        state.running.shrink_to_fit();
     }
 
     /// Ends the session, with its calls, stream and subscriptions.
@@ -280,12 +292,17 @@ impl ClientSession {
         let id = RequestId::Number(rand::random_range(1..i64::from(i32::MAX)));
         let (asker, answered) = oneshot::channel();
         let outlet = self.open_question(preferred, &question, &id, asker)?;
+        let question = outlet.admit(Message::Request(id.clone(), question));
+        let Some(question) = question else {
+            self.state.lock().questions.remove(&id);
+            return Err(outlet::far_behind());
+        };
+        outlet.push(question);
         let _withdraw = WithdrawOnDrop {
             session: self,
-            id: id.clone(),
-            outlet: outlet.clone(),
+            id,
+            outlet,
         };
-        outlet.send(Message::Request(id, question));
         tokio::select! {
             biased;
             Ok(answer) = answered => return answer,

@@ -3,13 +3,12 @@
 //! An id holds 128 random bits and what the client declared, so any process can take a session up.
 //! It proves nothing: a session is kept under its caller as well as its id.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -29,31 +28,15 @@ const MAX_INACTIVE: usize = 10_000;
 /// The id for a client whose `initialize` has these parameters.
 pub fn new_session_id(hello: &Object) -> String {
     let capabilities: Capabilities = hello.read("capabilities").unwrap_or_default();
-    let without_details = |names: &[&str]| {
-        let kept = names
-            .iter()
-            .filter_map(|name| Some((*name, modes_of(capabilities.get(name)?))));
-        Value::from_iter(kept).to_string()
-    };
-    let mut declared = json!(capabilities).to_string();
-    if declared.len() > MAX_DECLARED_BYTES {
-        declared = json!(capabilities.without("experimental")).to_string();
-    }
-    if declared.len() > MAX_DECLARED_BYTES {
-        declared = without_details(&["sampling", "elicitation", "roots"]);
-    }
+    let mut declared = capabilities
+        .within(MAX_DECLARED_BYTES)
+        .to_json()
+        .to_string();
     if let Some(name) = envelope::client_name(hello.get("clientInfo")) {
         declared = format!("{declared}\n{name}");
     }
     BASE64_URL_SAFE_NO_PAD
         .encode([&rand::random::<u128>().to_be_bytes(), declared.as_bytes()].concat())
-}
-
-fn modes_of(capability: &Value) -> Value {
-    let modes = ["form", "url", "tools", "context"]
-        .into_iter()
-        .filter(|mode| capability.get(mode).is_some());
-    modes.map(|mode| (mode, json!({}))).collect()
 }
 
 /// The sessions that this process has seen lately.
@@ -127,34 +110,48 @@ impl State {
                 *last_used = now;
             }
         }
-        self.forget(|_, last_used| now - last_used > FORGET_AFTER);
+        self.forget(|_, _, last_used| now - last_used > FORGET_AFTER);
         if self.known.len() > MAX_INACTIVE {
-            self.forget(|session, _| !session.is_active() && !session.has_more_than_its_id());
+            self.forget(|_, session, _| !session.is_active() && !session.has_more_than_its_id());
         }
         if self.known.len() > 2 * MAX_INACTIVE {
-            self.forget(|session, _| !session.is_active());
+            let greedy = self.callers_over_their_share();
+            self.forget(|caller, session, _| greedy.contains(caller) && !session.is_active());
         }
         self.swept_at = now;
         self.left_by_sweep = self.known.len();
     }
 
-    fn forget(&mut self, is_unwanted: impl Fn(&ClientSession, Instant) -> bool) {
+    fn callers_over_their_share(&self) -> HashSet<CallerId> {
+        let mut counts = HashMap::<&CallerId, usize>::new();
+        for id in self.known.keys() {
+            *counts.entry(&id.caller).or_default() += 1;
+        }
+        let share = MAX_INACTIVE / counts.len().max(1);
+        let over = counts.into_iter().filter(|(_, count)| *count > share);
+        over.map(|(caller, _)| caller.clone()).collect()
+    }
+
+    fn forget(&mut self, is_unwanted: impl Fn(&CallerId, &ClientSession, Instant) -> bool) {
         let unwanted = self
             .known
-            .extract_if(|_, (session, last_used)| is_unwanted(session, *last_used));
+            .extract_if(|id, (session, last_used)| is_unwanted(&id.caller, session, *last_used));
         unwanted.for_each(|(_, (session, _))| session.release());
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::{Value, json};
+
     use super::*;
+    use crate::protocol::{Request, RequestId, method};
 
     fn declared_after_restart(declared: Value) -> Value {
         let id = new_session_id(&Object::default().with("capabilities", declared));
         let session =
             Sessions::new(CancellationToken::new()).find(&CallerId::local(), id.as_bytes());
-        json!(session.unwrap().profile().capabilities)
+        session.unwrap().profile().capabilities.to_json().to_value()
     }
 
     #[test]
@@ -169,16 +166,25 @@ mod tests {
     }
 
     #[test]
-    fn a_flood_of_ids_takes_bounded_room() {
+    fn a_flood_of_ids_takes_bounded_room_and_costs_another_caller_nothing() {
         let sessions = Sessions::new(CancellationToken::new());
-        for _ in 0..3 * MAX_INACTIVE {
-            sessions
-                .find(
-                    &CallerId::local(),
-                    new_session_id(&Object::default()).as_bytes(),
-                )
-                .unwrap();
+        let set_level = Object::default().with("level", "error");
+        let set_level = Request::new(method::SET_LOG_LEVEL, set_level);
+        let open = |name: &str| {
+            let caller = CallerId {
+                name: name.into(),
+                identity: None,
+            };
+            let id = new_session_id(&Object::default());
+            let session = sessions.find(&caller, id.as_bytes()).unwrap();
+            session.begin(&RequestId::Number(1), &set_level, None);
+            session.profile().id
+        };
+        let modest = open("modest");
+        for _ in 0..4 * MAX_INACTIVE {
+            open("greedy");
         }
-        assert!(sessions.state.lock().known.len() <= 2 * MAX_INACTIVE);
+        let known = &sessions.state.lock().known;
+        assert!(known.len() <= 3 * MAX_INACTIVE && known.contains_key(&modest));
     }
 }

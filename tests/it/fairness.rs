@@ -58,3 +58,45 @@ async fn an_upstream_never_gets_more_calls_than_its_limit() {
     let (reply, ()) = tokio::join!(echo(), async { running.reply_text("done") });
     assert_eq!(text(&reply), "{}");
 }
+
+/// Has a new client of this key call `echo`.
+async fn echo_as_new_client(app: &App, token: &str) -> (OldClient, Value) {
+    let mut client = OldClient::connect(app, token, json!({})).await;
+    let reply = client.ask("tools/call", json!({ "name": "u__echo" })).await;
+    (client, reply)
+}
+
+#[tokio::test]
+async fn a_caller_with_every_session_gives_up_its_longest_idle_one() {
+    let peer = Peer::start().await;
+    let app = gateway(&peer, "sessions = 'client'\nmax_sessions = 3", "").await;
+    let mut clients = Vec::new();
+    for _ in 0..3 {
+        clients.push(echo_as_new_client(&app, "greedy").await.0);
+    }
+    let (_, refused) = echo_as_new_client(&app, "greedy").await;
+    assert_has(tool_error(&refused), "upstreams.u.max_sessions");
+
+    let (_modest, reply) = echo_as_new_client(&app, "modest").await;
+    text(&reply);
+    let echo = json!({ "name": "u__echo" });
+    tool_error(&clients[0].ask("tools/call", echo.clone()).await);
+    text(&clients[1].ask("tools/call", echo).await);
+}
+
+#[tokio::test]
+async fn a_caller_who_keeps_every_session_busy_locks_nobody_out_and_loses_no_call() {
+    let peer = Peer::start().await;
+    let app = gateway(&peer, "sessions = 'client'\nmax_sessions = 2", "").await;
+    let mut running = Vec::new();
+    for _ in 0..2 {
+        let mut client = OldClient::connect(&app, "greedy", json!({})).await;
+        client.send(call(1, "u__hang", json!({}))).await;
+        running.push((client, peer.next_call().await));
+    }
+    text(&echo_as_new_client(&app, "modest").await.1);
+    for (mut client, call) in running {
+        call.reply_text("done");
+        assert_eq!(text(&client.next().await), "done");
+    }
+}

@@ -416,6 +416,17 @@ async fn a_rule_that_cannot_hold_stops_the_start() {
             2,
             "\"maximun\" is not a keyword",
         ),
+        (rule("require.text.pattern = '(?=.*a)b'"), 2, "linear time"),
+        (
+            rule(r"require.text.not.pattern = '(a)\1'"),
+            2,
+            "linear time",
+        ),
+        (
+            rule("require.text.patternProperties.'(?<!a)b' = {}"),
+            2,
+            "linear time",
+        ),
         (rule("require.steps = 1"), 2, "expected a JSON Schema"),
         (rule("under.text = 'srv'"), 2, "expected an absolute path"),
         (
@@ -484,4 +495,23 @@ async fn no_link_leads_a_child_out_of_its_folder() {
         }
     }
     assert_eq!(peer.sent("tools/call").len(), 8);
+}
+
+#[tokio::test]
+async fn callers_under_one_rule_each_see_their_own_folder_and_a_reload_changes_it() {
+    let rule =
+        |folder: &str| format!("[[rules]]\ntools = ['up__write']\nunder.path = '{folder}'\n");
+    let (peer, app) = gateway(&rule("/srv/${caller.name}"), Setup::new()).await;
+    let listed = async |token| {
+        app.view("", token)
+            .ask("tools/list", json!({}))
+            .await
+            .to_string()
+    };
+    for token in ["ana", "bo", "ana"] {
+        assert_has(listed(token).await, &format!("inside /srv/{token},"));
+    }
+    let others = keys(&["ana", "bo"]) + &peer.as_url("up");
+    app.reload(others + &rule("/home")).await;
+    assert_has(listed("ana").await, "inside /home,");
 }

@@ -16,7 +16,7 @@ use crate::settings::UpstreamOAuth;
 use crate::store::{AccountKey, Store, id_of};
 
 /// Past this many, the accounts that are not in use are read from the store again when needed.
-const MAX_REMEMBERED: usize = 10_000;
+const MAX_REMEMBERED: usize = 1000;
 
 /// The gateway's account at an upstream and, with `per_caller`, each caller's.
 pub struct Keyring {

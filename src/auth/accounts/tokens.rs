@@ -12,6 +12,8 @@ use crate::store::{millis, now_millis};
 
 /// A token is renewed this long before its end, or a quarter of its life if that is less.
 const MARGIN: Duration = Duration::from_secs(30);
+/// The limit for the tokens and scopes of one reply.
+const MAX_BYTES: usize = 32 << 10;
 
 /// What an issuer has given us, and how to get more.
 #[derive(Clone, Deserialize, Serialize)]
@@ -37,6 +39,10 @@ impl Tokens {
     /// Reads a token endpoint's reply to a request for these scopes.
     pub fn read(reply: &Value, scopes: &[String], client: IssuerClient) -> Result<Self, String> {
         let text = |key: &str| reply[key].as_str().filter(|text| !text.is_empty());
+        let kept = ["access_token", "refresh_token", "scope"].into_iter();
+        if kept.filter_map(text).map(str::len).sum::<usize>() > MAX_BYTES {
+            return Err("its issuer gave tokens of over 32 KiB".into());
+        }
         let is_sendable = |token: &&str| token.bytes().all(|byte| byte.is_ascii_graphic());
         let access_token = text("access_token").filter(is_sendable);
         let access_token = access_token.ok_or("its issuer gave no access token")?;

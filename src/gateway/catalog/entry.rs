@@ -1,6 +1,7 @@
 //! One tool, prompt, resource or template of a source.
 
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::naming::Names;
 use super::{APP_SCHEME, Naming, normalize, portable};
@@ -15,12 +16,13 @@ const COMPOSING: [&str; 4] = ["$ref", "allOf", "anyOf", "oneOf"];
 
 /// A tool, prompt, resource or template.
 pub struct Entry {
+    /// No other entry of this process has the same.
+    pub id: u64,
     /// The public one is the name or URI that clients use.
     pub names: Names,
     pub own_name: String,
     definition: Json,
     for_older_clients: Option<Json>,
-    portable_schema: OnceLock<Json>,
     argument_names: OnceLock<Vec<String>>,
     /// A tool that says that it changes nothing.
     pub is_read_only: bool,
@@ -38,12 +40,13 @@ pub struct Entry {
 impl Entry {
     /// An entry that has no definition yet.
     pub(super) fn new(own_name: String, names: Names) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self {
+            id: NEXT_ID.fetch_add(1, Relaxed),
             names,
             own_name,
             definition: Json::NULL,
             for_older_clients: None,
-            portable_schema: OnceLock::new(),
             argument_names: OnceLock::new(),
             is_read_only: false,
             is_for_model: true,
@@ -111,10 +114,9 @@ impl Entry {
         fields.get("inputSchema").cloned().unwrap_or(Json::NULL)
     }
 
-    /// That schema as the strictest clients take it, with every argument among its `properties`.
-    pub fn portable_schema(&self) -> &Json {
-        let rewrite = || portable::rewrite(&self.schema().to_value()).into();
-        self.portable_schema.get_or_init(rewrite)
+    /// The bytes of its definition.
+    pub fn definition_size(&self) -> usize {
+        self.definition.size()
     }
 
     /// Whether a tool's schema has some of its arguments elsewhere than among its `properties`.
@@ -127,7 +129,8 @@ impl Entry {
     pub fn argument_names(&self) -> &[String] {
         self.argument_names.get_or_init(|| {
             let schema = if self.is_composed() {
-                self.portable_schema().clone()
+                // The portable form has every argument among its `properties`.
+                portable::rewrite(&self.schema().to_value()).into()
             } else {
                 self.schema()
             };

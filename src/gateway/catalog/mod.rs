@@ -22,6 +22,7 @@ use parking_lot::Mutex;
 pub use part::{Index, Part, clash};
 use time_limit::TimeLimits;
 
+use crate::limits::cpu;
 use crate::secrets::Recipient;
 use crate::settings::{Launch, Settings};
 use crate::sources::{BuiltIn, Declared, Files, Listing, Queues, RequestContext, Source, Upstream};
@@ -108,6 +109,7 @@ pub struct Mount {
     lists_differ_by_caller: bool,
     /// A part for each listing that the source still keeps.
     parts: Mutex<Vec<(Weak<Listing>, Arc<Part>)>>,
+    making: Mutex<()>,
     /// It counts for the whole catalog.
     parts_made: Arc<AtomicU64>,
 }
@@ -123,6 +125,7 @@ impl Mount {
             is_declared: false,
             lists_differ_by_caller: false,
             parts: Mutex::default(),
+            making: Mutex::default(),
             parts_made: Arc::default(),
         }
     }
@@ -191,16 +194,31 @@ impl Mount {
     }
 
     fn part_for(&self, listing: &Arc<Listing>) -> Arc<Part> {
-        let mut parts = self.parts.lock();
-        if let Some((_, part)) = parts
+        let known = self.known_part(listing);
+        known.unwrap_or_else(|| cpu::in_place(|| self.make_part(listing)))
+    }
+
+    fn known_part(&self, listing: &Arc<Listing>) -> Option<Arc<Part>> {
+        let parts = self.parts.lock();
+        let found = parts
             .iter()
-            .find(|(known, _)| known.as_ptr() == Arc::as_ptr(listing))
-        {
-            return part.clone();
+            .find(|(known, _)| known.as_ptr() == Arc::as_ptr(listing));
+        found.map(|(_, part)| part.clone())
+    }
+
+    /// Those who need the same part meanwhile wait for it.
+    fn make_part(&self, listing: &Arc<Listing>) -> Arc<Part> {
+        let _alone = self.making.lock();
+        if let Some(made) = self.known_part(listing) {
+            return made;
         }
-        parts.retain(|(known, _)| known.strong_count() > 0);
+        let is_unused = |(known, _): &mut (Weak<Listing>, _)| known.strong_count() == 0;
+        let unused: Vec<_> = self.parts.lock().extract_if(.., is_unused).collect();
+        drop(unused);
         let part = Arc::new(Part::new(listing, &self.naming));
-        parts.push((Arc::downgrade(listing), part.clone()));
+        self.parts
+            .lock()
+            .push((Arc::downgrade(listing), part.clone()));
         self.parts_made.fetch_add(1, SeqCst);
         part
     }

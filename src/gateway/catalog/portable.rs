@@ -3,6 +3,8 @@
 //! References are written out, and unions are merged. What that cannot express goes into the
 //! description. The tool itself still takes whatever it took.
 
+use std::collections::HashSet;
+
 use serde_json::{Map, Value, json};
 
 type Schema = Map<String, Value>;
@@ -10,15 +12,26 @@ type Schema = Map<String, Value>;
 const KEPT: &str = "title description enum default minimum maximum minLength maxLength minItems \
                     maxItems pattern x-mcp-header";
 const MAX_DEPTH: usize = 24;
-/// References can repeat each other without end. Past this many schemas, the rest are left open.
-const MAX_SCHEMAS: usize = 3000;
+/// References can repeat each other without end. So what is copied may be this many times the
+/// schema, and at most this much more than it. The rest is left open.
+const MAX_GROWTH_FACTOR: usize = 32;
+const MAX_GROWTH_BYTES: usize = 512 << 10;
+/// A value counts as this much, beside the bytes of its text.
+const BYTES_PER_VALUE: usize = 16;
+/// These are copied too, in another form.
+const REWORDED: [&str; 3] = ["type", "const", "format"];
 
 /// The portable form of an input schema.
 pub fn rewrite(root: &Value) -> Value {
+    let mut unlimited = Budget(usize::MAX);
+    unlimited.spend_on(root);
+    let size = usize::MAX - unlimited.0;
+    let limit = (MAX_GROWTH_FACTOR * size).min(size + MAX_GROWTH_BYTES);
     let mut rewriter = Rewriter {
         root,
         open: Vec::new(),
-        schemas_left: MAX_SCHEMAS,
+        for_keywords: Budget(limit),
+        for_members: Budget(limit),
     };
     let mut schema = rewriter.rewrite(root);
     schema.insert("type".into(), "object".into());
@@ -30,15 +43,48 @@ struct Rewriter<'a> {
     root: &'a Value,
     /// The schemas that are being rewritten, from the outermost.
     open: Vec<&'a Value>,
-    schemas_left: usize,
+    /// With a budget of their own, large keywords cannot crowd out the arguments' names.
+    for_keywords: Budget,
+    for_members: Budget,
+}
+
+/// The bytes that may still be copied. The first thing that does not fit uses it up.
+struct Budget(usize);
+
+impl Budget {
+    fn spend(&mut self, bytes: usize) -> bool {
+        let left = self.0.checked_sub(bytes + BYTES_PER_VALUE);
+        self.0 = left.unwrap_or(0);
+        left.is_some()
+    }
+
+    fn spend_on(&mut self, value: &Value) -> bool {
+        match value {
+            Value::String(text) => self.spend(text.len()),
+            Value::Array(items) => self.spend(0) && items.iter().all(|item| self.spend_on(item)),
+            Value::Object(members) => {
+                let mut members = members.iter();
+                self.spend(0) && members.all(|(key, it)| self.spend(key.len()) && self.spend_on(it))
+            }
+            _ => self.spend(0),
+        }
+    }
 }
 
 impl<'a> Rewriter<'a> {
     fn rewrite(&mut self, source: &'a Value) -> Schema {
-        let mut schema = own_keywords(source);
+        let copied = KEPT.split(' ').chain(REWORDED);
+        let mut copied = copied.filter_map(|keyword| source.get(keyword));
+        let mut schema = if copied.all(|value| self.for_keywords.spend_on(value)) {
+            own_keywords(source)
+        } else {
+            let kind = source["type"]
+                .as_str()
+                .filter(|name| name.len() < BYTES_PER_VALUE);
+            own_keywords(&json!({ "type": kind }))
+        };
         let is_cycle = self.open.iter().any(|outer| std::ptr::eq(*outer, source));
-        if !is_cycle && self.open.len() < MAX_DEPTH && self.schemas_left > 0 {
-            self.schemas_left -= 1;
+        if !is_cycle && self.open.len() < MAX_DEPTH && self.spend_on_members(source) {
             self.open.push(source);
             self.add_members(source, &mut schema);
             self.add_parts(source, &mut schema);
@@ -50,6 +96,24 @@ impl<'a> Rewriter<'a> {
             _ => {}
         }
         schema
+    }
+
+    /// Pays for the names and places of the schemas that lie directly within this one.
+    fn spend_on_members(&mut self, source: &Value) -> bool {
+        let budget = &mut self.for_members;
+        let mut names = source["properties"]
+            .as_object()
+            .into_iter()
+            .flat_map(Map::keys);
+        let mut parts = ["allOf", "oneOf", "anyOf"]
+            .into_iter()
+            .flat_map(|it| items(source.get(it)));
+        budget.spend(0)
+            && names.all(|name| budget.spend(name.len()))
+            && parts.all(|_| budget.spend(0))
+            && source
+                .get("required")
+                .is_none_or(|names| budget.spend_on(names))
     }
 
     fn add_members(&mut self, source: &'a Value, schema: &mut Schema) {
@@ -187,7 +251,7 @@ fn add_all_of(schema: &mut Schema, part: Schema) {
 }
 
 fn add_new(values: &mut Vec<Value>, mut more: Vec<Value>) {
-    let known: std::collections::HashSet<_> = values.iter().collect();
+    let known: HashSet<_> = values.iter().collect();
     more.retain(|value| !known.contains(value));
     values.extend(more);
 }
@@ -241,10 +305,12 @@ fn either(first: Schema, mut second: Schema) -> Schema {
                 add_new(&mut own, other);
                 own.into()
             }
-            ("required", Value::Array(own), Some(Value::Array(other))) => own
-                .into_iter()
-                .filter(|name| other.contains(name))
-                .collect(),
+            ("required", Value::Array(own), Some(Value::Array(other))) => {
+                let other = HashSet::<Value>::from_iter(other);
+                own.into_iter()
+                    .filter(|name| other.contains(name))
+                    .collect()
+            }
             (_, value, Some(other)) if value == other => value,
             _ => continue,
         };
@@ -293,6 +359,25 @@ mod tests {
             "description": "Give kind and id, or kind and url.",
         });
         assert_eq!(rewrite(&schema), expected);
+    }
+
+    #[test]
+    fn references_cannot_multiply_a_schema_and_its_arguments_keep_their_names() {
+        let referring = |target: &str| {
+            let reference = json!({ "$ref": format!("#/$defs/{target}") });
+            Value::from_iter((0..2000).map(|n| (format!("p{n}"), reference.clone())))
+        };
+        for large in [
+            json!({ "type": "string", "enum": ["x".repeat(100_000)] }),
+            json!({ "required": ["x".repeat(100_000)] }),
+            json!({ "properties": { "x".repeat(100_000): {} } }),
+            json!({ "properties": referring("Empty") }),
+        ] {
+            let schema = json!({ "properties": referring("L"), "$defs": { "L": large } });
+            let portable = rewrite(&schema);
+            assert!(portable.to_string().len() < 2 << 20);
+            assert_eq!(portable["properties"].as_object().unwrap().len(), 2000);
+        }
     }
 
     fn any_schema() -> impl Strategy<Value = Value> {

@@ -13,6 +13,7 @@ mod written;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use finding::Finding;
 use futures_util::future::join_all;
@@ -24,7 +25,11 @@ use written::Written;
 use super::catalog::{Catalog, Entry, Lists, Mount};
 use super::{Gateway, Snapshot, rules};
 use crate::auth::Caller;
+use crate::limits::cpu;
 use crate::settings::{Patterns, Rule, Settings};
+
+/// A lock that is held for longer than this is held for a review, which may take a while.
+const MOMENT: Duration = Duration::from_micros(500);
 
 /// The restrictions of one set of settings, and what the lists have shown of them.
 pub struct Restrictions {
@@ -60,6 +65,15 @@ impl Restrictions {
         if self.written.is_empty() && snapshot.settings.rules.is_empty() {
             return None;
         }
+        let generation = Some(snapshot.catalog.generation());
+        let state = self.state.try_lock_for(MOMENT);
+        let current = state.filter(|state| state.generation == generation);
+        let known = current.map(|state| state.findings.clone());
+        let findings = known.unwrap_or_else(|| cpu::in_place(|| self.review(snapshot)));
+        Some(findings).filter(|findings| !findings.is_empty())
+    }
+
+    fn review(&self, snapshot: &Snapshot) -> Arc<[Finding]> {
         let catalog = &snapshot.catalog;
         let mut state = self.state.lock();
         let generation = Some(catalog.generation());
@@ -71,7 +85,7 @@ impl Restrictions {
             state.findings = findings.into();
             state.generation = generation;
         }
-        Some(state.findings.clone()).filter(|findings| !findings.is_empty())
+        state.findings.clone()
     }
 }
 
@@ -85,16 +99,18 @@ pub struct Cause {
 /// What is withheld from one caller.
 pub struct Withholding<'a> {
     findings: Option<Arc<[Finding]>>,
-    rules: &'a [Rule],
+    /// The caller's rules that keep an argument inside a folder.
+    under_rules: Vec<&'a Rule>,
     caller: &'a Caller,
 }
 
 impl<'a> Withholding<'a> {
     /// It holds for the lists that have been taken from the sources until now.
     pub fn of(caller: &'a Caller, snapshot: &'a Snapshot) -> Self {
+        let is_callers = |rule: &&Rule| rule.has_under() && caller.is_among(&rule.callers);
         Self {
             findings: snapshot.restrictions.findings(snapshot),
-            rules: &snapshot.settings.rules,
+            under_rules: snapshot.settings.rules.iter().filter(is_callers).collect(),
             caller,
         }
     }
@@ -108,11 +124,9 @@ impl<'a> Withholding<'a> {
         if let Some(finding) = finding::against(findings, self.caller, mount, tool) {
             return Some(finding.cause());
         }
-        let is_ours = |rule: &&Rule| rules::applies(rule, tool, self.caller);
-        let rules = self.rules.iter().filter(|rule| rule.has_under());
-        rules
-            .filter(is_ours)
-            .find_map(|rule| arguments::escapes_under(rule, tool))
+        let rules = self.under_rules.iter();
+        let mut rules = rules.filter(|rule| rules::covers(rule, tool));
+        rules.find_map(|rule| arguments::escapes_under(rule, tool))
     }
 }
 

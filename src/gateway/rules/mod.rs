@@ -10,12 +10,13 @@ mod show;
 use std::collections::BTreeSet;
 
 pub use confirm::question as confirmation;
-pub use show::show;
+pub use show::{label, show};
 
 use super::catalog::Entry;
 use super::exit;
 use super::journey::{Journey, Target};
 use crate::auth::Caller;
+use crate::limits::cpu;
 use crate::protocol::Request;
 use crate::secrets::{MARKER, Mask, has_marker};
 use crate::settings::Rule;
@@ -24,7 +25,12 @@ use crate::telemetry::{Outcome, metrics};
 
 /// Whether a rule holds for this tool and this caller.
 pub fn applies(rule: &Rule, tool: &Entry, caller: &Caller) -> bool {
-    tool.connects.is_none() && rule.tools.restricts(tool.name()) && caller.is_among(&rule.callers)
+    covers(rule, tool) && caller.is_among(&rule.callers)
+}
+
+/// Whether a rule holds for this tool, for those callers whom it names.
+pub fn covers(rule: &Rule, tool: &Entry) -> bool {
+    tool.connects.is_none() && rule.tools.restricts(tool.name())
 }
 
 /// The rules for this tool and the journey's caller.
@@ -81,7 +87,9 @@ pub async fn apply(
         Failure::Told(Outcome::Refused(cause), format!("Not allowed: {why}"))
     };
     let mut arguments = request.arguments();
-    let enforced = enforce::all(rules, call, &mut arguments, &journey.context.caller);
+    let bytes = arguments.size() + tool.definition_size();
+    let enforce = || enforce::all(rules, call, &mut arguments, &journey.context.caller);
+    let enforced = cpu::in_place_if_large(bytes, enforce);
     enforced.map_err(|(rule, why)| refuse(rule, "rule", why))?;
     if call.route.mount.runs_here {
         let followed = links::check(rules, &arguments, &journey.context.caller).await;

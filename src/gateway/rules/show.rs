@@ -5,11 +5,20 @@ use serde_json::{Map, Value, json};
 use super::folder;
 use crate::auth::Caller;
 use crate::gateway::catalog::Entry;
-use crate::gateway::catalog::portable::add_sentence;
+use crate::gateway::catalog::portable::{self, add_sentence};
 use crate::protocol::Object;
 use crate::settings::{Bound, Rule};
 
 const CONFIRM_NOTE: &str = "The user is asked to confirm each call.";
+
+/// A text that is the same for two callers if this rule is shown to them in the same way.
+pub fn label(rule: &Rule, caller: &Caller) -> String {
+    let folders = rule.bounds.iter().filter_map(|(_, bound)| match bound {
+        Bound::Under(written) => Some(folder::filled(written, caller).ok()),
+        Bound::Pin(_) | Bound::Require(_) => None,
+    });
+    format!("{} {:?}", rule.key, folders.collect::<Vec<_>>())
+}
 
 /// Notes a confirmation in the definition's description, and gives the input schema.
 pub fn show(rules: &[&Rule], tool: &Entry, definition: &mut Object, caller: &Caller) -> Value {
@@ -22,7 +31,7 @@ pub fn show(rules: &[&Rule], tool: &Entry, definition: &mut Object, caller: &Cal
     let bounds: Vec<_> = bounds.filter(|(name, _)| tool.has_argument(name)).collect();
     let mut schema = tool.schema().to_value();
     if !bounds.is_empty() && tool.is_composed() {
-        schema = tool.portable_schema().to_value();
+        schema = portable::rewrite(&schema);
     }
     let Some(root) = schema.as_object_mut() else {
         return schema;

@@ -20,8 +20,10 @@ const BATCH_TIMEOUT: Duration = Duration::from_secs(60);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(2);
 /// After a query has failed, searches go by words for this long.
 const REST: Duration = Duration::from_secs(5);
-/// Past this many vectors, those that no tool has any more are dropped.
-const MAX_UNUSED: usize = 20_000;
+/// The vectors that no tool has any more are dropped once they take this much.
+const MAX_UNUSED_BYTES: usize = 32 << 20;
+/// What a vector takes in memory beside its numbers.
+const BYTES_PER_VECTOR: usize = 100;
 
 /// It outlives a reload, so that each definition is embedded once.
 #[derive(Default)]
@@ -96,7 +98,9 @@ impl Embedder {
             .filter_map(|text| known.get(&key(text)).cloned())
             .collect();
         let is_used = |vector: &Vector| Arc::strong_count(vector) > 1;
-        if known.values().filter(|vector| !is_used(vector)).count() > MAX_UNUSED {
+        let unused = known.values().filter(|vector| !is_used(vector));
+        let sizes = unused.map(|vector| size_of_val(&**vector) + BYTES_PER_VECTOR);
+        if sizes.sum::<usize>() > MAX_UNUSED_BYTES {
             known.retain(|_, vector| is_used(vector));
         }
         Ok(vectors)

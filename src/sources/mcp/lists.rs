@@ -1,15 +1,16 @@
 //! Keeps a session's lists current. The tools never depend on the other lists.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, OptionFuture, join_all};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::session::Session;
 use crate::client::{Client, Error, Listed};
+use crate::limits::Slots;
 use crate::protocol::{Json, ListKind, code, method};
 use crate::sources::Listing;
 
@@ -19,6 +20,17 @@ pub const POLL: Duration = Duration::from_secs(30);
 const OTHERS_WAIT: Duration = Duration::from_secs(1);
 /// Changes that come close together are read together.
 const GATHER: Duration = Duration::from_millis(100);
+/// In the long run, readings are this far apart for each MiB of the lists, and at least a second.
+const INTERVAL_PER_MIB: Duration = Duration::from_secs(4);
+const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
+/// A burst of readings may get this far ahead of that pace.
+const BURST: Duration = Duration::from_secs(20);
+/// The limit for the lists of all sessions of all upstreams.
+const MAX_LISTED_BYTES: usize = 256 << 20;
+/// What the catalog takes for an item beside its text.
+const BYTES_PER_ITEM: usize = 500;
+
+static LISTED_BYTES: LazyLock<Slots> = LazyLock::new(Slots::default);
 
 /// Tells the clients that these lists have changed.
 pub type Announce = Box<dyn Fn(BTreeSet<ListKind>) + Send + Sync>;
@@ -79,6 +91,7 @@ impl ListReader<'_> {
     /// Reads the lists again whenever they may have changed. It returns only if the connection is
     /// no use. A server that is merely busy keeps its old lists.
     pub async fn follow<'a>(&'a self, mut stragglers: Stragglers<'a>) -> Error {
+        let mut on_pace_at = Instant::now();
         loop {
             let meanwhile = async {
                 OptionFuture::from(stragglers.take()).await;
@@ -96,8 +109,28 @@ impl ListReader<'_> {
                     self.session.note_failure(&error);
                 }
             }
-            sleep(GATHER).await;
+            on_pace_at = on_pace_at.max(Instant::now()) + self.interval();
+            let excess = on_pace_at.duration_since(Instant::now() + BURST);
+            self.set_backing_off(excess > GATHER);
+            sleep(excess.max(GATHER)).await;
+            self.set_backing_off(false);
         }
+    }
+
+    fn interval(&self) -> Duration {
+        let listing = self.session.listing();
+        let others = [&listing.prompts, &listing.resources, &listing.templates];
+        let items = others
+            .into_iter()
+            .chain([&listing.tools])
+            .flat_map(|it| &**it);
+        let mebibytes = items.map(Json::size).sum::<usize>() as f64 / f64::from(1 << 20);
+        INTERVAL_PER_MIB.mul_f64(mebibytes).max(SHORTEST_INTERVAL)
+    }
+
+    fn set_backing_off(&self, is_backing_off: bool) {
+        let state = &self.session.state;
+        state.send_modify(|state| state.is_backing_off = is_backing_off);
     }
 
     /// Reads every list once. It fails only if the tools cannot be read.
@@ -151,6 +184,19 @@ impl ListReader<'_> {
         outcome.unwrap_or(Err(Error::Timeout(self.timeout)))
     }
 
+    /// Counts these items in place of the session's earlier ones, if there is room for that.
+    fn make_room(&self, list: &List, items: &[Json]) -> bool {
+        let bytes = items.iter().map(|item| item.size() + BYTES_PER_ITEM).sum();
+        let upstream = self.session.router.upstream().into();
+        let mut rooms = self.session.list_room.lock();
+        let room = rooms.entry(list.key);
+        let room = room.or_insert_with(|| LISTED_BYTES.none(&upstream));
+        if bytes < room.count() {
+            *room = LISTED_BYTES.take_anyway(&upstream, bytes);
+        }
+        room.grow_to(bytes, MAX_LISTED_BYTES)
+    }
+
     /// A change that the server announced is passed on even if the list looks the same.
     fn publish(&self, list: &List, listed: Listed, announced: &BTreeSet<ListKind>) {
         let old = self.session.listing();
@@ -162,10 +208,16 @@ impl ListReader<'_> {
         new.problems.remove(list.key);
         new.problems
             .extend(listed.problem.map(|problem| (list.key, problem)));
-        let items = (list.place)(&mut new);
-        let has_changed = **items != listed.items;
+        let mut has_changed = **(list.place)(&mut new) != listed.items;
+        if has_changed && !self.make_room(list, &listed.items) {
+            let limit = MAX_LISTED_BYTES >> 20;
+            let key = list.key;
+            let problem = format!("its {key} are not current: all lists may take {limit} MiB");
+            new.problems.insert(key, problem);
+            has_changed = false;
+        }
         if has_changed {
-            *items = listed.items.into();
+            *(list.place)(&mut new) = listed.items.into();
         }
         // Resources and templates share one announcement, which is passed on once.
         let was_announced = announced.contains(&list.kind) && list.key == list.capability;

@@ -1,6 +1,8 @@
 //! Other MCP servers, as sources.
 
+mod eviction;
 mod health;
+mod id_digest;
 mod lists;
 mod personal;
 mod pool;

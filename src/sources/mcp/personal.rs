@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use super::eviction::{Candidate, Evictions};
 use super::pool::{Full, LiveSettings, Owner, SessionPool};
 use super::{Shared, target};
 use crate::auth::Caller;
@@ -37,6 +38,7 @@ pub struct PersonalPools {
     target: Target,
     keyring: Option<Arc<Keyring>>,
     pools: Mutex<HashMap<Seat, Arc<SessionPool>>>,
+    evictions: Evictions,
     retired: CancellationToken,
     at_rest: Health,
     shared: Shared,
@@ -59,6 +61,7 @@ impl PersonalPools {
             target,
             keyring,
             pools: Mutex::default(),
+            evictions: Evictions::default(),
             retired: CancellationToken::new(),
             at_rest,
             shared: shared.clone(),
@@ -98,8 +101,11 @@ impl PersonalPools {
         }
         let limit = self.settings.lock().max_sessions;
         if pools.len() >= limit {
-            let spare = spare_seat(&pools, &seat).ok_or(Full(limit))?;
-            pools.remove(&spare).inspect(|pool| pool.retire());
+            let spare = self.spare_seat(&pools, &seat.caller);
+            let spare = spare.and_then(|spare| pools.remove(&spare));
+            for session in spare.ok_or(Full(limit))?.sessions() {
+                self.evictions.evict(&session);
+            }
         }
         let account = self.account(&context.caller);
         let target = target::under(&self.target, &seat.values, account.clone());
@@ -136,6 +142,26 @@ impl PersonalPools {
         Ok(pool)
     }
 
+    /// A seat of a caller who has too many, or else the newcomer's own longest-idle one. A caller
+    /// gets a new seat by changing a header, and then has no more use for the old.
+    fn spare_seat(
+        &self,
+        pools: &HashMap<Seat, Arc<SessionPool>>,
+        newcomer: &CallerId,
+    ) -> Option<Seat> {
+        let candidates = pools.iter().map(|(seat, pool)| Candidate {
+            key: seat,
+            caller: &seat.caller,
+            idle_for: pool.idle_for(),
+        });
+        let candidates: Vec<_> = candidates.collect();
+        let own = candidates.iter().filter(|it| it.caller == newcomer);
+        let own = own.filter(|it| !it.idle_for.is_zero());
+        let own = own.max_by_key(|it| it.idle_for).map(|it| it.key);
+        let anothers = self.evictions.choose(&candidates, newcomer);
+        anothers.or(own).cloned()
+    }
+
     /// Whether a new seat would find no room.
     pub fn is_full(&self) -> bool {
         self.pools.lock().len() >= self.settings.lock().max_sessions
@@ -166,21 +192,6 @@ impl PersonalPools {
         let trouble = healths.iter().find(is_its_fault).filter(|_| !any_works);
         trouble.unwrap_or(&self.at_rest).clone()
     }
-}
-
-/// The longest-idle seat of a caller who has another, or who wants another. A caller can have any
-/// number, by changing a header, and must not keep the others out with them.
-fn spare_seat(pools: &HashMap<Seat, Arc<SessionPool>>, wanted: &Seat) -> Option<Seat> {
-    let mut counts = HashMap::<&CallerId, usize>::new();
-    for seat in pools.keys().chain([wanted]) {
-        *counts.entry(&seat.caller).or_default() += 1;
-    }
-    let spare = pools.iter().filter(|(seat, _)| counts[&seat.caller] > 1);
-    let idle = spare.map(|(seat, pool)| (seat, pool.idle_for()));
-    let longest = idle
-        .filter(|(_, time)| !time.is_zero())
-        .max_by_key(|(_, time)| *time);
-    longest.map(|(seat, _)| seat.clone())
 }
 
 async fn idle(pool: &SessionPool, settings: &LiveSettings) {

@@ -11,6 +11,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use super::eviction::{Candidate, Evictions};
 use super::router::{Roots, Router};
 use super::session::{InUse, Session};
 use super::supervisor::Supervisor;
@@ -62,6 +63,12 @@ struct Key {
     capabilities: String,
 }
 
+/// A session beside the primary.
+struct Further {
+    session: Arc<Session>,
+    opened_for: CallerId,
+}
+
 /// Every session that `max_sessions` allows is taken.
 pub struct Full(pub usize);
 
@@ -74,7 +81,8 @@ pub struct SessionPool {
     /// What the primary tells the server that its clients can do.
     capabilities: Capabilities,
     settings: LiveSettings,
-    others: Mutex<HashMap<Key, Arc<Session>>>,
+    others: Mutex<HashMap<Key, Further>>,
+    evictions: Evictions,
     /// The primary's attempt during which a 2026-07-28 server refused the handshake.
     handshake_refused_in: Mutex<Option<u64>>,
     shared: Shared,
@@ -95,12 +103,12 @@ impl SessionPool {
         let owner = client.map_or(Owner::All, |client| Owner::of(client, settings.sessions));
         let capabilities = match (client, &target) {
             (Some(client), Target::Command(_)) => translate::for_own_child(&settings, client),
-            (Some(client), _) => client.capabilities.clone(),
+            (Some(client), _) => client.capabilities.to_keep(),
             (None, Target::Command(_)) => translate::for_shared_child(&settings),
             (None, _) => Capabilities::default(),
         };
         let roots = roots(&settings, &target, &owner);
-        let router = Router::new(name.clone(), client.cloned(), roots);
+        let router = Router::new(name.clone(), client, roots);
         let pool = Arc::new(Self {
             name: name.clone(),
             primary: Session::new(target, router, listing),
@@ -108,6 +116,7 @@ impl SessionPool {
             capabilities: capabilities.clone(),
             settings: live_settings.clone(),
             others: Mutex::default(),
+            evictions: Evictions::default(),
             handshake_refused_in: Mutex::default(),
             shared: shared.clone(),
         });
@@ -143,7 +152,7 @@ impl SessionPool {
     pub fn sessions(&self) -> Vec<Arc<Session>> {
         [self.primary.clone()]
             .into_iter()
-            .chain(self.others.lock().values().cloned())
+            .chain(self.others.lock().values().map(|it| it.session.clone()))
             .collect()
     }
 
@@ -155,7 +164,7 @@ impl SessionPool {
     pub fn existing(&self, client: &ClientProfile) -> Arc<Session> {
         let own = self
             .key_for(client)
-            .and_then(|key| self.others.lock().get(&key).cloned());
+            .and_then(|key| Some(self.others.lock().get(&key)?.session.clone()));
         let is_usable = |session: &Arc<Session>| {
             !session.retired.is_cancelled() && !session.state.borrow().is_refused
         };
@@ -238,8 +247,8 @@ impl SessionPool {
         match owner {
             _ if self.is_child() => translate::for_own_child(&self.settings(), client),
             // A session that callers share would keep one client's roots for all.
-            Owner::All => client.capabilities.without("roots"),
-            Owner::Caller(_) | Owner::Client(_) => client.capabilities.clone(),
+            Owner::All => client.capabilities.to_keep().without("roots"),
+            Owner::Caller(_) | Owner::Client(_) => client.capabilities.to_keep(),
         }
     }
 
@@ -249,27 +258,47 @@ impl SessionPool {
         };
         let settings = self.settings();
         let mut others = self.others.lock();
-        if let Some(open) = others
-            .get(&key)
-            .filter(|session| !session.retired.is_cancelled())
-        {
-            return Ok(open.clone());
+        let is_open = |other: &Further| !other.session.retired.is_cancelled();
+        if let Some(open) = others.get(&key).filter(|other| is_open(other)) {
+            return Ok(open.session.clone());
         }
-        others.retain(|_, session| !session.retired.is_cancelled());
+        others.retain(|_, other| is_open(other));
+        let caller = &context.client.id.caller;
         if others.len() >= settings.max_sessions {
-            if key.owner != Owner::All {
-                return Err(Full(settings.max_sessions));
+            let spare = self.spare_session(&others, caller, secs(settings.idle_secs));
+            match spare.and_then(|spare| others.remove(&spare)) {
+                Some(spare) => self.evictions.evict(&spare.session),
+                // The primary can serve this client too, though it cannot ask it anything.
+                None if key.owner == Owner::All => return Ok(self.primary.clone()),
+                None => return Err(Full(settings.max_sessions)),
             }
-            // The primary can serve this client too, though it cannot ask it anything.
-            let is_stale = |session: &&Arc<Session>| session.idle_for() >= secs(settings.idle_secs);
-            let Some(stale) = others.values().find(is_stale) else {
-                return Ok(self.primary.clone());
-            };
-            stale.retired.cancel();
         }
         let session = self.open(&key.owner, &settings, context);
-        others.insert(key, session.clone());
+        let further = Further {
+            session: session.clone(),
+            opened_for: caller.clone(),
+        };
+        others.insert(key, further);
         Ok(session)
+    }
+
+    /// A session that has been idle for too long, or else one of a caller who has too many.
+    fn spare_session(
+        &self,
+        others: &HashMap<Key, Further>,
+        newcomer: &CallerId,
+        idle_limit: Duration,
+    ) -> Option<Key> {
+        let candidates = others.iter().map(|(key, other)| Candidate {
+            key,
+            caller: &other.opened_for,
+            idle_for: other.session.idle_for(),
+        });
+        let candidates: Vec<_> = candidates.collect();
+        let stale = candidates.iter().find(|it| it.idle_for >= idle_limit);
+        let spare = stale.map(|stale| stale.key);
+        let spare = spare.or_else(|| self.evictions.choose(&candidates, newcomer));
+        spare.cloned()
     }
 
     fn open(
@@ -297,7 +326,7 @@ impl SessionPool {
             _ if client.era == Era::Modern && survives_discovery => Approach::DiscoverFirst,
             _ => Approach::Usual,
         };
-        let owning_client = (*owner != Owner::All).then(|| client.clone());
+        let owning_client = (*owner != Owner::All).then_some(client);
         let router = Router::new(
             self.name.clone(),
             owning_client,
@@ -397,7 +426,7 @@ async fn retire_when_unwanted(
     if let Some(pool) = pool.upgrade() {
         pool.others
             .lock()
-            .retain(|_, other| !Arc::ptr_eq(other, &session));
+            .retain(|_, other| !Arc::ptr_eq(&other.session, &session));
     }
 }
 

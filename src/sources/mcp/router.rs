@@ -1,7 +1,6 @@
 //! Sends each of an upstream's questions and notifications to the client that caused it, or to
 //! none.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -10,14 +9,16 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 use parking_lot::Mutex;
 
+use super::id_digest::IdDigest;
 use super::tasks::Tasks;
 use super::watchers::Watchers;
 use crate::client::{Cause, Inbox, Origin};
+use crate::limits::FairMap;
 use crate::protocol::{
-    Answer, ClientProfile, Downstream, Json, Object, Request, RpcError, code, meta, method,
+    Answer, ClientProfile, Contact, Downstream, Json, Object, Request, RpcError, code, meta, method,
 };
 
-const MAX_REMEMBERED_ELICITATIONS: usize = 1000;
+const MAX_ELICITATION_BYTES: usize = 1 << 20;
 /// How long a client has for a question that no running call waits on.
 const UNPROMPTED_TIMEOUT: Duration = Duration::from_secs(3600);
 
@@ -33,7 +34,7 @@ pub enum Roots {
 /// The clients that have used a session.
 #[derive(Default)]
 struct Users {
-    latest: Option<ClientProfile>,
+    latest: Option<Contact>,
     are_several: bool,
 }
 
@@ -57,25 +58,27 @@ pub struct Router {
     pub tasks: Tasks,
     pub watchers: Watchers,
     /// The URL elicitations whose completion may yet be announced, each with its client.
-    elicitations: Mutex<VecDeque<(String, ClientProfile)>>,
+    elicitations: Mutex<FairMap<IdDigest, Contact>>,
     has_warned_of_logs: AtomicBool,
 }
 
 impl Router {
     /// `owner` is the client that opens a session for itself, or for its caller.
-    pub fn new(upstream: Arc<str>, owner: Option<ClientProfile>, roots: Roots) -> Self {
+    pub fn new(upstream: Arc<str>, owner: Option<&ClientProfile>, roots: Roots) -> Self {
         Self {
             upstream,
             is_owned: owner.is_some(),
             roots,
             is_stateful: AtomicBool::new(true),
             users: Mutex::new(Users {
-                latest: owner.filter(|owner| owner.session.is_some()),
+                latest: owner
+                    .filter(|owner| owner.session.is_some())
+                    .map(ClientProfile::contact),
                 are_several: false,
             }),
             tasks: Tasks::default(),
             watchers: Watchers::default(),
-            elicitations: Mutex::default(),
+            elicitations: Mutex::new(FairMap::new(MAX_ELICITATION_BYTES)),
             has_warned_of_logs: AtomicBool::new(false),
         }
     }
@@ -108,8 +111,8 @@ impl Router {
             .latest
             .as_ref()
             .is_some_and(|latest| latest.id != client.id);
-        // A shared session has no more use for any of its clients, and must not keep one alive.
-        users.latest = (self.is_owned || !users.are_several).then(|| client.clone());
+        // A shared session has no more use for any of its clients.
+        users.latest = (self.is_owned || !users.are_several).then(|| client.contact());
     }
 
     /// Whether any client but this one has used the session.
@@ -148,7 +151,7 @@ impl Router {
         &self,
         message: &Request,
         origin: &Origin,
-    ) -> Option<(ClientProfile, Option<Cause>)> {
+    ) -> Option<(Contact, Option<Cause>)> {
         let task = match message.method.as_str() {
             method::TASK_STATUS => message.params.text("taskId")?.into_owned(),
             _ => meta::related_task(&message.params)?,
@@ -176,7 +179,7 @@ impl Router {
                 .for_each(|call| call.downstream.notify(notification.clone())),
             Suspects::Nobody => {
                 let user = self.users.lock().latest.clone();
-                if let Some(downstream) = user.as_ref().and_then(unprompted) {
+                if let Some(downstream) = user.as_ref().and_then(Contact::unprompted) {
                     downstream.notify(notification);
                 }
             }
@@ -214,13 +217,13 @@ impl Router {
             self.note_elicitation(&question.params, &owner);
             let downstream = call
                 .map(|call| call.downstream)
-                .or_else(|| unprompted(&owner));
+                .or_else(|| owner.unprompted());
             return Ok(ask_outside_a_call(downstream.ok_or_else(no_client)?, question).boxed());
         }
         match self.suspects(origin) {
             Suspects::Calls(calls) => {
                 let newest = calls.last().ok_or_else(no_client)?;
-                self.note_elicitation(&question.params, &newest.client);
+                self.note_elicitation(&question.params, &newest.client.contact());
                 Ok(ask_during(newest.downstream.clone(), calls, question).boxed())
             }
             Suspects::Nobody => {
@@ -231,7 +234,7 @@ impl Router {
                     .filter(|_| self.is_owned && !users.are_several);
                 let owner = owner.ok_or_else(no_client)?;
                 self.note_elicitation(&question.params, owner);
-                Ok(ask_outside_a_call(unprompted(owner).ok_or_else(no_client)?, question).boxed())
+                Ok(ask_outside_a_call(owner.unprompted().ok_or_else(no_client)?, question).boxed())
             }
             Suspects::SeveralClients => {
                 self.warn_unclear(&format!(
@@ -246,24 +249,18 @@ impl Router {
         }
     }
 
-    fn note_elicitation(&self, params: &Object, client: &ClientProfile) {
-        let Some(id) = params.text("elicitationId") else {
-            return;
-        };
-        let mut elicitations = self.elicitations.lock();
-        elicitations.truncate(MAX_REMEMBERED_ELICITATIONS - 1);
-        elicitations.push_front((id.into_owned(), client.clone()));
+    fn note_elicitation(&self, params: &Object, client: &Contact) {
+        if let Some(id) = elicitation_id(params) {
+            let mut elicitations = self.elicitations.lock();
+            elicitations.insert(&client.id.caller.name, id, client.clone(), client.memory());
+        }
     }
 
     fn announce_completion(&self, notification: Request, origin: Origin) {
-        let mut elicitations = self.elicitations.lock();
-        let found = elicitations
-            .iter()
-            .position(|(id, _)| notification.params.says("elicitationId", id));
-        let Some((_, client)) = found.and_then(|index| elicitations.remove(index)) else {
+        let id = elicitation_id(&notification.params);
+        let Some(client) = id.and_then(|id| self.elicitations.lock().remove(&id)) else {
             return;
         };
-        drop(elicitations);
         let running = match origin {
             Origin::Call(cause) => vec![cause],
             Origin::Shared { running, .. } => running,
@@ -273,7 +270,7 @@ impl Router {
             .find(|cause| cause.client.id == client.id);
         if let Some(downstream) = call
             .map(|call| call.downstream)
-            .or_else(|| unprompted(&client))
+            .or_else(|| client.unprompted())
         {
             downstream.notify(notification);
         }
@@ -286,7 +283,7 @@ impl Inbox for Router {
             self.tasks.note_status(&notification.params);
             let downstream = call
                 .map(|call| call.downstream)
-                .or_else(|| unprompted(&owner));
+                .or_else(|| owner.unprompted());
             return downstream
                 .into_iter()
                 .for_each(|downstream| downstream.notify(notification.clone()));
@@ -312,18 +309,15 @@ impl Inbox for Router {
                     .data()
                     .and_then(|data| data.object()?.get("elicitations")?.clone().into_array());
                 for elicitation in listed.into_iter().flatten().filter_map(Json::into_object) {
-                    self.note_elicitation(&elicitation, &cause.client);
+                    self.note_elicitation(&elicitation, &cause.client.contact());
                 }
             }
         }
     }
 }
 
-fn unprompted(client: &ClientProfile) -> Option<Arc<dyn Downstream>> {
-    client
-        .session
-        .as_ref()
-        .map(|session| session.downstream.clone())
+fn elicitation_id(params: &Object) -> Option<IdDigest> {
+    Some(IdDigest::of(&params.text("elicitationId")?))
 }
 
 /// Any of the calls may be the one that waits, so all their clocks stop.

@@ -1,5 +1,6 @@
 //! One supervised connection to an upstream, as its calls see it.
 
+use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +15,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use super::router::Router;
 use crate::auth::accounts::LoginError;
 use crate::client::{Client, Error, Target};
+use crate::limits::Held;
 use crate::protocol::{Era, LogLevel};
 use crate::sources::{Health, Listing, Phase};
 
@@ -35,6 +37,8 @@ pub struct State {
     pub listing: Arc<Listing>,
     /// How many of the connection's announced changes the listing has taken in.
     pub announcements_read: u64,
+    /// The server changes its lists so often that they are read only now and then.
+    pub is_backing_off: bool,
     /// The server answered the latest attempt, and would not be spoken to in that way.
     pub is_refused: bool,
     /// The attempts to connect that have ended, either way.
@@ -58,6 +62,8 @@ pub struct Session {
     pub state: watch::Sender<State>,
     /// The level that the connection has been given.
     pub log_level: Mutex<Option<LogLevel>>,
+    /// The room of each list that the session has read for itself, by the key of its items.
+    pub list_room: Mutex<BTreeMap<&'static str, Held>>,
     /// A call wants a connection that there is not.
     pub wanted: Notify,
     /// Something suggests that the phase is wrong, so that a ping should settle it.
@@ -101,6 +107,7 @@ impl Session {
             era: None,
             listing,
             announcements_read: 0,
+            is_backing_off: false,
             is_refused: false,
             attempts: 0,
             next_attempt: now,
@@ -110,6 +117,7 @@ impl Session {
             router: Arc::new(router),
             state: watch::Sender::new(state),
             log_level: Mutex::default(),
+            list_room: Mutex::default(),
             wanted: Notify::new(),
             in_doubt: Notify::new(),
             restart: Notify::new(),
@@ -177,8 +185,9 @@ impl Session {
             .client
             .as_ref()
             .map_or(0, |client| client.announcement_count());
-        let has_caught_up =
-            self.until(|state| state.client.is_none() || state.announcements_read >= announced);
+        let has_caught_up = self.until(|state| {
+            state.client.is_none() || state.is_backing_off || state.announcements_read >= announced
+        });
         let _ = timeout(CHANGE_WAIT, has_caught_up).await;
     }
 

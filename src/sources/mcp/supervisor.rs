@@ -214,6 +214,7 @@ impl Supervisor {
             state.client = Some(client.clone());
             state.era = Some(client.era());
             state.is_refused = false;
+            state.is_backing_off = false;
             state.attempts += 1;
         });
         let upstream = self.session.router.upstream();
@@ -354,6 +355,31 @@ mod tests {
         assert_eq!(session.listing().tools.len(), 2);
         let tools = BTreeSet::from([ListKind::Tools]);
         assert_eq!(*announced.lock(), [BTreeSet::new(), tools.clone(), tools]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn endless_announcements_are_read_only_now_and_then_and_hold_up_no_list() {
+        let Supervised {
+            server,
+            session,
+            announced,
+            ..
+        } = supervise(false);
+        session.settled().await;
+        for _ in 0..6000 {
+            server.say(json!({ "method": ListKind::Tools.notification() }));
+            sleep(Duration::from_millis(10)).await;
+        }
+        assert!((30..100).contains(&announced.lock().len()));
+        let asked = Instant::now();
+        session.settled().await;
+        assert_eq!(asked.elapsed(), Duration::ZERO);
+
+        sleep(POLL).await;
+        server.state.lock().tools.push(json!({ "name": "a" }));
+        server.say(json!({ "method": ListKind::Tools.notification() }));
+        session.settled().await;
+        assert_eq!(session.listing().tools.len(), 1);
     }
 
     fn phase(session: &Session) -> Phase {

@@ -1,61 +1,55 @@
 //! Remembers whose each task in a session is, since the upstream sees all callers as one.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use super::id_digest::IdDigest;
 use crate::client::Cause;
+use crate::limits::FairMap;
 use crate::protocol::shape::RESULT_TYPE;
-use crate::protocol::{CallerId, ClientId, ClientProfile, Json, Object};
+use crate::protocol::{CallerId, ClientId, ClientProfile, Contact, Json, Object};
 
-/// Past this many, the oldest task is forgotten.
-const MAX_TASKS: usize = 10_000;
+/// Past this, the caller who has the most loses their oldest task.
+const MAX_BYTES: usize = 8 << 20;
 /// A task whose end we never hear of counts as running for its `ttl`, or at most this long.
 const LONGEST_RUN: Duration = Duration::from_secs(3600);
 
 /// The tasks that calls in one session have made, by the upstream's own ids.
-#[derive(Default)]
-pub struct Tasks(Mutex<State>);
+pub struct Tasks(Mutex<FairMap<IdDigest, Task>>);
 
-#[derive(Default)]
-struct State {
-    owners: HashMap<String, Owner>,
-    /// Each with its client, and the moment from which it no longer counts.
-    running: HashMap<String, (ClientId, Instant)>,
+struct Task {
+    owner: Contact,
+    /// The moment from which it no longer counts as running, unless it is known to have ended.
+    runs_until: Option<Instant>,
 }
 
-struct Owner {
-    client: ClientProfile,
-    since: Instant,
+impl Default for Tasks {
+    fn default() -> Self {
+        Self(Mutex::new(FairMap::new(MAX_BYTES)))
+    }
 }
 
 impl Tasks {
     /// The client whose call made this task.
-    pub fn owner(&self, task: &str) -> Option<ClientProfile> {
-        Some(self.0.lock().owners.get(task)?.client.clone())
+    pub fn owner(&self, task: &str) -> Option<Contact> {
+        let id = IdDigest::of(task);
+        Some(self.0.lock().get(&id)?.owner.clone())
     }
 
     /// Whether any task is this caller's.
     pub fn has_caller(&self, caller: &CallerId) -> bool {
-        self.0
-            .lock()
-            .owners
-            .values()
-            .any(|owner| owner.client.id.caller == *caller)
+        let tasks = self.0.lock();
+        tasks.values().any(|task| task.owner.id.caller == *caller)
     }
 
-    /// The clients whose tasks may still be at work.
+    /// Up to two of the clients whose tasks may still be at work.
     pub fn running_owners(&self) -> Vec<ClientId> {
-        let now = Instant::now();
-        let mut state = self.0.lock();
-        state.running.retain(|_, (_, until)| *until > now);
-        state
-            .running
-            .values()
-            .map(|(client, _)| client.clone())
-            .collect()
+        let now = Some(Instant::now());
+        let tasks = self.0.lock();
+        let running = tasks.values().filter(|task| task.runs_until > now);
+        ClientId::first_two(running.map(|task| &task.owner.id))
     }
 
     /// Whether any task may still be at work.
@@ -70,9 +64,7 @@ impl Tasks {
         };
         match &cause.task {
             // Only `tasks/result` has no status, and it is answered when the task is over.
-            Some(task) if !result.has("status") && !result.has(RESULT_TYPE) => {
-                drop(self.0.lock().running.remove(task))
-            }
+            Some(task) if !result.has("status") && !result.has(RESULT_TYPE) => self.note_end(task),
             Some(_) => self.note_status(&result),
             None if result.says(RESULT_TYPE, "task") => self.add(&result, &cause.client),
             None => result
@@ -88,44 +80,56 @@ impl Tasks {
             && task.has("status")
             && !is_running(task)
         {
-            self.0.lock().running.remove(&*id);
+            self.note_end(&id);
         }
     }
 
-    fn add(&self, task: &Object, client: &ClientProfile) {
-        let Some(id) = task.text("taskId").map(String::from) else {
+    fn note_end(&self, task: &str) {
+        let id = IdDigest::of(task);
+        if let Some(task) = self.0.lock().get_mut(&id) {
+            task.runs_until = None;
+        }
+    }
+
+    fn add(&self, fields: &Object, client: &ClientProfile) {
+        let Some(id) = fields.text("taskId").map(|id| IdDigest::of(&id)) else {
             return;
         };
-        let now = Instant::now();
-        let mut state = self.0.lock();
-        if state.owners.len() >= MAX_TASKS {
-            let oldest = state
-                .owners
-                .iter()
-                .min_by_key(|(_, owner)| owner.since)
-                .map(|(id, _)| id.clone());
-            state.owners.remove(&oldest.clone().unwrap_or_default());
-            state.running.remove(&oldest.unwrap_or_default());
-        }
-        if is_running(task) {
-            let ttl = task
-                .read("ttl")
-                .or_else(|| task.read("ttlMs"))
-                .map_or(LONGEST_RUN, Duration::from_millis);
-            state
-                .running
-                .insert(id.clone(), (client.id.clone(), now + ttl.min(LONGEST_RUN)));
-        }
-        state.owners.insert(
-            id,
-            Owner {
-                client: client.clone(),
-                since: now,
-            },
-        );
+        let ttl = fields.read("ttl").or_else(|| fields.read("ttlMs"));
+        let ttl = ttl.map_or(LONGEST_RUN, Duration::from_millis);
+        let task = Task {
+            owner: client.contact(),
+            runs_until: is_running(fields).then(|| Instant::now() + ttl.min(LONGEST_RUN)),
+        };
+        let caller = &client.id.caller.name;
+        let bytes = task.owner.memory();
+        self.0.lock().insert(caller, id, task, bytes);
     }
 }
 
 fn is_running(task: &Object) -> bool {
     task.says("status", "working") || task.says("status", "input_required")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_tasks_pushes_out_only_its_own_callers() {
+        let tasks = Tasks::default();
+        let add = |name: &str, id: &str| {
+            let caller = CallerId {
+                name: name.into(),
+                identity: None,
+            };
+            let fields = Object::default().with("taskId", id);
+            tasks.add(&fields, &ClientProfile::local(caller));
+        };
+        add("modest", "first");
+        let count = MAX_BYTES / tasks.owner("first").unwrap().memory();
+        (0..count).for_each(|number| add("greedy", &number.to_string()));
+        assert!(tasks.owner("first").is_some() && tasks.owner("1").is_some());
+        assert!(tasks.owner("0").is_none());
+    }
 }

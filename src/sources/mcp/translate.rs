@@ -16,7 +16,7 @@ pub fn for_shared_child(settings: &Upstream) -> Capabilities {
 
 /// What a child is told when this client starts it for itself, or for its caller.
 pub fn for_own_child(settings: &Upstream, client: &ClientProfile) -> Capabilities {
-    let declared = with_features(&client.capabilities, settings);
+    let declared = with_features(&client.capabilities.to_keep(), settings);
     if settings.roots {
         declared
     } else {
@@ -52,7 +52,7 @@ pub fn describe_client(params: &mut Object, client: &ClientProfile, allows_roots
             }
         });
     }
-    params.set_within(meta::KEY, meta::CAPABILITIES, Json::of(&capabilities));
+    params.set_within(meta::KEY, meta::CAPABILITIES, capabilities.to_json());
     let level = match client.logs {
         LogWish::None => return,
         LogWish::ServersChoice => LogLevel::Info,

@@ -496,7 +496,8 @@ impl Source for Upstream {
         }
         let client = session.state.borrow().client.clone();
         if let Some(client) = client.filter(|client| client.era() == Era::Handshake) {
-            let notification = notification.clone();
+            // Its parameters say nothing, and would be kept after their request has ended.
+            let notification = Request::bare(method::ROOTS_CHANGED);
             task::spawn(
                 async move { timeout(SIDE_REQUEST_TIMEOUT, client.notify(notification)).await },
             );

@@ -45,18 +45,15 @@ impl Watchers {
         let Some(uri) = update.params.text("uri") else {
             return;
         };
-        let wholes = uri
-            .match_indices('/')
-            .flat_map(|(at, _)| [&uri[..at], &uri[..=at]]);
-        let mut covering: Vec<&str> = wholes.chain([&*uri]).collect();
-        covering.dedup();
+        let covers = |watched: &str| {
+            let rest = uri.strip_prefix(watched);
+            rest.is_some_and(|rest| {
+                rest.is_empty() || rest.starts_with('/') || watched.ends_with('/')
+            })
+        };
         let by_uri = self.by_uri.lock();
-        let watchers: Vec<_> = covering
-            .iter()
-            .filter_map(|uri| by_uri.get(*uri))
-            .flatten()
-            .cloned()
-            .collect();
+        let covering = by_uri.iter().filter(|(watched, _)| covers(watched));
+        let watchers: Vec<_> = covering.flat_map(|(_, all)| all).cloned().collect();
         drop(by_uri);
         watchers
             .iter()

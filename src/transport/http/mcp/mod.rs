@@ -88,7 +88,7 @@ async fn single(
     };
     let accepts = Accepts::of(headers);
     let (outlet, outflow) = (accepts.stream || is(method::LISTEN))
-        .then(Outlet::channel)
+        .then(|| Outlet::channel(&arrival.caller.name))
         .unzip();
     arrival.outlet = outlet;
     let form = reply::Form { id, era, accepts };

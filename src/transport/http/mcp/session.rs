@@ -73,7 +73,7 @@ pub async fn get(
             message,
         ))
     })?;
-    let (outlet, outflow) = Outlet::channel();
+    let (outlet, outflow) = Outlet::channel(&caller.name);
     let replaced = session.open_stream(outlet);
     let changes = gateway.list_changes();
     let lifetime = async move {

@@ -1,0 +1,51 @@
+//! Chooses a session to end when `max_sessions` are open, so that no caller locks out another.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::session::Session;
+use crate::protocol::CallerId;
+
+/// An open session, or a pool of them, that could be ended.
+pub struct Candidate<'a, K> {
+    pub key: &'a K,
+    /// The caller for whom it was opened.
+    pub caller: &'a CallerId,
+    pub idle_for: Duration,
+}
+
+/// The evictions from one upstream.
+#[derive(Default)]
+pub struct Evictions {
+    /// An evicted session lasts until its calls have ended.
+    draining: Mutex<Vec<Weak<Session>>>,
+}
+
+impl Evictions {
+    /// The longest-idle session of the callers who have at least two more than the newcomer. One
+    /// that is in use is chosen only while fewer than a quarter as many are still draining.
+    pub fn choose<'a, K>(&self, open: &[Candidate<'a, K>], newcomer: &CallerId) -> Option<&'a K> {
+        let mut counts = HashMap::<&CallerId, usize>::new();
+        for candidate in open {
+            *counts.entry(candidate.caller).or_default() += 1;
+        }
+        let count_of = |caller: &CallerId| counts.get(caller).copied().unwrap_or(0);
+        let has_too_many = |it: &&Candidate<K>| count_of(it.caller) >= count_of(newcomer) + 2;
+        let spare = open.iter().filter(has_too_many);
+        let chosen = spare.max_by_key(|it| (it.idle_for, count_of(it.caller)))?;
+
+        let mut draining = self.draining.lock();
+        draining.retain(|session| session.upgrade().is_some_and(|it| !it.uses.is_empty()));
+        let may_drain = draining.len() < open.len().div_ceil(4);
+        (may_drain || !chosen.idle_for.is_zero()).then_some(chosen.key)
+    }
+
+    /// Ends a session once its calls have ended.
+    pub fn evict(&self, session: &Arc<Session>) {
+        session.retired.cancel();
+        self.draining.lock().push(Arc::downgrade(session));
+    }
+}
