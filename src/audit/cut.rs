@@ -17,7 +17,16 @@ pub struct Argument {
     /// The name and its colon.
     pub name: String,
     pub as_sent: String,
+    /// It is empty once the argument has been left out.
     pub cleaned: String,
+    /// The tool's schema names it.
+    pub is_declared: bool,
+}
+
+impl Argument {
+    fn size(&self) -> usize {
+        self.name.len() + self.cleaned.len() + 1
+    }
 }
 
 /// What stands for a large value: the size and hash of the `whole`, and the start of it `cleaned`.
@@ -27,24 +36,17 @@ pub fn keep_start(whole: &str, cleaned: &str) -> String {
     json!({ "$cut": about }).to_string()
 }
 
-/// Joins arguments into one object. The smallest are kept whole and the others share the room that
-/// is left, so that a large one cannot push another out. `whole` gives them all as they were sent.
+/// Joins arguments into one object. Those that the tool declares are given room first, so that no
+/// padding can push them out. `whole` gives them all as they were sent.
 pub fn fit(mut arguments: Vec<Argument>, whole: impl FnOnce() -> String) -> String {
-    let size = |argument: &Argument| argument.name.len() + argument.cleaned.len() + 1;
-    let mut smallest_first: Vec<_> = arguments.iter_mut().collect();
-    smallest_first.sort_by_key(|argument| size(argument));
-    let mut room = MAX_ARGUMENTS_BYTES;
-    for (index, argument) in smallest_first.into_iter().rev().enumerate().rev() {
-        let share = (room / (index + 1)).max(SMALLEST_SHARE + argument.name.len());
-        if size(argument) > share {
-            let bytes = share - argument.name.len();
-            argument.cleaned = keep_ends(&argument.as_sent, &argument.cleaned, bytes);
-        }
-        match room.checked_sub(size(argument)) {
-            Some(left) => room = left,
-            None => argument.cleaned.clear(),
-        }
-    }
+    let (declared, others): (Vec<_>, Vec<_>) = arguments.iter_mut().partition(|it| it.is_declared);
+    let for_others = others
+        .iter()
+        .map(|it| it.size())
+        .sum::<usize>()
+        .min(MAX_ARGUMENTS_BYTES / 8);
+    let left = share_out(MAX_ARGUMENTS_BYTES - for_others, declared);
+    share_out(left + for_others, others);
 
     let kept = arguments.iter().filter(|it| !it.cleaned.is_empty());
     let mut members: Vec<_> = kept.map(|it| it.name.clone() + &it.cleaned).collect();
@@ -52,6 +54,25 @@ pub fn fit(mut arguments: Vec<Argument>, whole: impl FnOnce() -> String) -> Stri
         members.push(format!(r#""$cut":{}"#, summary(&whole())));
     }
     format!("{{{}}}", members.join(","))
+}
+
+/// The smallest arguments are kept whole, and the others share what remains. It returns the room
+/// that is left.
+fn share_out(mut room: usize, mut arguments: Vec<&mut Argument>) -> usize {
+    arguments.sort_by_key(|argument| argument.size());
+    let count = arguments.len();
+    for (index, argument) in arguments.into_iter().enumerate() {
+        let share = (room / (count - index)).max(SMALLEST_SHARE + argument.name.len());
+        if argument.size() > share {
+            let bytes = share - argument.name.len();
+            argument.cleaned = keep_ends(&argument.as_sent, &argument.cleaned, bytes);
+        }
+        match room.checked_sub(argument.size()) {
+            Some(left) => room = left,
+            None => argument.cleaned.clear(),
+        }
+    }
+    room
 }
 
 /// A summary of at most `bytes`, with both ends of the JSON, so that a list is found by either.

@@ -146,6 +146,7 @@ impl Entry {
             record += result;
         }
         record.push('}');
+        record.shrink_to_fit();
         AuditRow {
             key: self.key,
             caller: self.caller.replace('\0', " "),

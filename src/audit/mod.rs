@@ -9,6 +9,7 @@ mod redact;
 mod search;
 mod writer;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -47,11 +48,11 @@ impl Audit {
         })
     }
 
-    /// Gives an entry these arguments, as far as they may be kept.
-    pub fn set_arguments(&self, entry: &mut Entry, arguments: &Json) {
+    /// Gives an entry these arguments, as far as they may be kept. The `declared` ones come first.
+    pub fn set_arguments(&self, entry: &mut Entry, arguments: &Json, declared: &HashSet<String>) {
         entry.arguments_bytes = Some(arguments.size());
         if self.settings.arguments || self.settings.results {
-            let clean = || self.redactor.arguments(arguments);
+            let clean = || self.redactor.arguments(arguments, declared);
             let cleaned = cpu::in_place_if_large(arguments.size(), clean);
             entry.arguments = self.settings.arguments.then_some(cleaned.json);
             entry.redacted_values = cleaned.redacted_values;

@@ -4,6 +4,7 @@
 //! their digits, and a key that is given twice stays so.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use serde_json::Value;
 
@@ -59,14 +60,14 @@ impl Redactor {
         self.included.iter().any(is_match) && !self.excluded.iter().any(is_match)
     }
 
-    /// A call's arguments, within the limit that they share.
-    pub fn arguments(&self, arguments: &Json) -> Cleaned {
+    /// A call's arguments, within the limit that they share. `declared` are its tool's own.
+    pub fn arguments(&self, arguments: &Json, declared: &HashSet<String>) -> Cleaned {
         let mut pass = self.pass(Remover::default());
         let json = match arguments.object() {
             Some(fields) => {
                 let each = fields
                     .iter()
-                    .map(|(name, value)| pass.argument(&name, value));
+                    .map(|(name, value)| pass.argument(&name, value, declared.contains(&*name)));
                 cut::fit(each.collect(), || arguments.to_string())
             }
             None => pass.within_limit(&arguments.to_string()),
@@ -97,7 +98,7 @@ impl Redactor {
 
 impl Pass<'_> {
     /// It reads the whole value, since a result may repeat a secret from any part of it.
-    fn argument(&mut self, name: &str, value: &Json) -> Argument {
+    fn argument(&mut self, name: &str, value: &Json, is_declared: bool) -> Argument {
         let as_sent = value.to_string();
         let cleaned = if self.redactor.hides(name) {
             self.skip_value(&mut tokens(&as_sent));
@@ -108,6 +109,7 @@ impl Pass<'_> {
         Argument {
             name: quoted(&shorten(&scrub(name), MAX_NAME_BYTES)) + ":",
             as_sent,
+            is_declared,
             cleaned,
         }
     }
@@ -220,7 +222,7 @@ mod tests {
 
     fn clean(json: &str) -> String {
         let json = Json::parse(json.to_owned().into()).unwrap();
-        redactor().arguments(&json).json
+        redactor().arguments(&json, &HashSet::new()).json
     }
 
     #[test]
@@ -295,7 +297,9 @@ mod tests {
         let echoed = Json::from(json!({ "text": tokens[4999] }));
         for count in [200, 5000] {
             let arguments = Json::from(json!({ "tokens": tokens[5000 - count..] }));
-            let values = redactor().arguments(&arguments).redacted_values;
+            let values = redactor()
+                .arguments(&arguments, &HashSet::new())
+                .redacted_values;
             let kept = redactor().result(&echoed, &values);
             assert!(!kept.contains("hush"));
             assert_eq!(kept.contains("text"), count == 200);

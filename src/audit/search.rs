@@ -154,6 +154,10 @@ pub async fn page(archive: &Archive, filter: &Filter) -> Result<String, SearchEr
         let rows = archive.newest(&query, before, wanted + 1).await?;
         has_more = rows.len() > wanted;
         for (key, record) in rows.into_iter().take(wanted) {
+            if bytes >= MAX_PAGE_BYTES {
+                has_more = true;
+                break;
+            }
             before = Some(key);
             bytes += record.len();
             records.push(record);

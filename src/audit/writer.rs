@@ -203,7 +203,9 @@ impl Queue {
         self.backlog.rows += 1;
         self.backlog.since.get_or_insert_with(Instant::now);
         let caller = row.caller.as_str().into();
-        let _room = self.backlog_bytes.take_anyway(&caller, size(&row));
+        let _room = self
+            .backlog_bytes
+            .take_anyway(&caller, size(&row), MAX_BACKLOG_BYTES);
         self.ended.insert(row.key, Ended { row, _room });
     }
 

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
@@ -207,8 +206,7 @@ impl Client {
     }
 
     fn learn(&mut self, greeting: &Value) {
-        self.capabilities =
-            Capabilities::deserialize(&greeting["capabilities"]).unwrap_or_default();
+        self.capabilities = Capabilities::read(Some(&Json::of(&greeting["capabilities"])));
         self.instructions = greeting["instructions"].as_str().map(str::to_owned);
         self.crashes_on_cancel = crashes_on_cancel(greeting);
     }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use futures_util::future::join_all;
+use futures_util::future::{OptionFuture, join_all};
 
 use super::ask::ask_source;
 use super::catalog::{Entry, Index, Mount, Part};
@@ -11,6 +11,7 @@ use super::journey::{Journey, List, Route};
 use super::offered::Offer;
 use super::{Gateway, exit, own_tools, rules, uris};
 use crate::auth::Caller;
+use crate::limits::cpu::{self, Lane};
 use crate::protocol::{Json, Object, Request, RpcError, Silent};
 use crate::settings::Discovery;
 use crate::sources::{Failure, RequestContext};
@@ -21,7 +22,12 @@ pub async fn gather(list: List, request: &Request, journey: &Journey<'_>) -> Res
     let routes = routes(list, journey).await;
     let result = Object::default();
     let result = match list {
-        List::Tools => result.with("tools", tools(&Offer::gather(journey).await, journey)?),
+        List::Tools => {
+            let offer = Offer::gather(journey).await;
+            let turn = || cpu::turn(Lane::Computing, &journey.context.caller.name);
+            let _turn = OptionFuture::from(offer.has_much_to_rewrite().then(turn)).await;
+            result.with("tools", tools(&offer, journey)?)
+        }
         List::Prompts => result.with(
             "prompts",
             definitions(&routes, |part| &part.prompts, journey),

@@ -140,6 +140,14 @@ impl<'a> Offer<'a> {
         }
     }
 
+    /// Whether `definitions` may take a while.
+    pub fn has_much_to_rewrite(&self) -> bool {
+        let reachable = self.sources.iter().filter(|source| source.is_reachable);
+        let tools = reachable.flat_map(|source| source.part.tools.iter());
+        self.showing.rewrites()
+            && tools.map(Entry::definition_size).sum::<usize>() >= cpu::QUICK_BYTES
+    }
+
     /// The definitions of these tools, unless rewriting makes them too large together.
     pub fn definitions(&self, tools: &[(usize, &Entry)]) -> Result<Vec<Json>, Failure> {
         let sizes = tools.iter().map(|(_, tool)| tool.definition_size());

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::catalog::{Entry, portable};
 use super::journey::Journey;
-use super::rules;
+use super::rules::{self, Label};
 use crate::limits::FairMap;
 use crate::protocol::{Era, Json};
 use crate::settings::{Rule, Schemas};
@@ -25,7 +25,7 @@ struct Key {
     tool: u64,
     is_for_older_client: bool,
     view: Option<Arc<str>>,
-    rule_labels: Vec<Arc<str>>,
+    rule_labels: Vec<Label>,
 }
 
 impl Default for ShownDefinitions {
@@ -38,7 +38,7 @@ impl Default for ShownDefinitions {
 pub struct Showing<'a> {
     journey: Journey<'a>,
     /// The caller's rules, each with its label.
-    rules: Vec<(&'a Rule, Arc<str>)>,
+    rules: Vec<(&'a Rule, Label)>,
 }
 
 impl<'a> Showing<'a> {
@@ -47,7 +47,7 @@ impl<'a> Showing<'a> {
         let caller = &journey.context.caller;
         let rules = journey.snapshot.settings.rules.iter();
         let rules = rules.filter(|rule| caller.is_among(&rule.callers));
-        let labelled = rules.map(|rule| (rule, rules::label(rule, caller).into()));
+        let labelled = rules.map(|rule| (rule, rules::label(rule, caller)));
         Self {
             journey: *journey,
             rules: labelled.collect(),
@@ -79,7 +79,7 @@ impl<'a> Showing<'a> {
         if name == tool.names.public && rules.is_empty() && !self.hides_output() {
             return tool.definition_for(context.client.era);
         }
-        let label_bytes: usize = rule_labels.iter().map(|label| label.len()).sum();
+        let label_bytes = size_of_val(&*rule_labels);
         let key = Key {
             tool: tool.id,
             is_for_older_client: context.client.era == Era::Handshake,

@@ -1,6 +1,7 @@
 //! A request's record in the audit, from its arrival to its end. With the audit off, each step here
 //! does nothing.
 
+use std::collections::HashSet;
 use std::time::Instant;
 
 use super::journey::Target;
@@ -18,6 +19,8 @@ use crate::text::quote;
 
 const MAX_NAME_LENGTH: usize = 128;
 const MAX_URI_LENGTH: usize = 2048;
+/// Smaller arguments fit a record whole, so it does not matter which the tool declares.
+const SURELY_WHOLE_BYTES: usize = 8 << 10;
 
 /// The record of one request, if that is audited. It is written when this is dropped, so a call
 /// that is cancelled has one too.
@@ -30,6 +33,7 @@ struct Open<'a> {
     began: Instant,
     /// The request as it was last seen, until the entry has been given its subject and arguments.
     request: Option<Request>,
+    declared_arguments: HashSet<String>,
     needs_input: bool,
 }
 
@@ -57,6 +61,7 @@ impl<'a> Trail<'a> {
             entry,
             began: Instant::now(),
             request: Some(request.clone()),
+            declared_arguments: HashSet::new(),
             needs_input: false,
         }))))
     }
@@ -65,6 +70,11 @@ impl<'a> Trail<'a> {
     pub fn aim(&mut self, target: &Target, rules: &[&Rule], request: &Request) {
         let Some(open) = &mut self.0 else { return };
         open.request = Some(request.clone());
+        if let Target::Tool(call) = target
+            && request.params.size() > SURELY_WHOLE_BYTES
+        {
+            open.declared_arguments = call.entry().argument_names().iter().cloned().collect();
+        }
         let entry = &mut open.entry;
         entry.source = match target {
             Target::Tool(call) => Some(call.route.mount.origin().into()),
@@ -118,7 +128,8 @@ impl Open<'_> {
         }
         let none = Object::default().into();
         let arguments = request.params.get("arguments").unwrap_or(&none);
-        self.audit.set_arguments(entry, arguments);
+        self.audit
+            .set_arguments(entry, arguments, &self.declared_arguments);
     }
 }
 

@@ -8,13 +8,13 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Capacity, Holder, Turns, task};
+use super::{Capacity, Holder, Turn, Turns, task};
 
 /// Each lane has this many further places, so that a short job need not wait for others' long ones.
 const RESERVE: usize = 2;
 
 /// Work that passes over less than this takes only a moment.
-const QUICK_BYTES: usize = 128 << 10;
+pub const QUICK_BYTES: usize = 128 << 10;
 
 static CORES: LazyLock<usize> =
     LazyLock::new(|| std::thread::available_parallelism().map_or(2, usize::from));
@@ -62,7 +62,7 @@ async fn run_in_turn(lane: Lane, caller: Holder, job: Box<dyn FnOnce(&Cancellati
     // A task of its own waits for the turn. A future that is kept but not polled would be handed
     // one, and never use it.
     let waiting = task::spawn(async move {
-        let turn = QUEUES[lane as usize].wait(&caller, lane.capacity()).await;
+        let turn = turn(lane, &caller).await;
         task::off_thread(move || {
             let _turn = turn;
             job(&abandoned);
@@ -70,6 +70,11 @@ async fn run_in_turn(lane: Lane, caller: Holder, job: Box<dyn FnOnce(&Cancellati
         .await;
     });
     task::resume_panic(AbortOnDropHandle::new(waiting).await);
+}
+
+/// Waits for the caller's turn at work that is done `in_place` straight afterwards.
+pub async fn turn(lane: Lane, caller: &Holder) -> Turn {
+    QUEUES[lane as usize].wait(caller, lane.capacity()).await
 }
 
 /// Runs work that borrows, or that waits for a lock, on this thread. Another thread takes over the

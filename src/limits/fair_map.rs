@@ -90,11 +90,6 @@ impl<K: Clone + Eq + Hash, V> FairMap<K, V> {
         Some(&self.entries.get(key)?.value)
     }
 
-    /// The value under a key, to change it without changing its size.
-    pub fn get_mut(&mut self, key: &K) -> Option<&mut V> {
-        Some(&mut self.entries.get_mut(key)?.value)
-    }
-
     /// Every value, in no order.
     pub fn values(&self) -> impl Iterator<Item = &V> {
         self.entries.values().map(|entry| &entry.value)

@@ -11,6 +11,9 @@ use parking_lot::Mutex;
 
 use super::Holder;
 
+/// Once holders have taken this many times the limit without room, nobody has room.
+const MAX_EXCESS_FACTOR: usize = 4;
+
 /// The limit comes with each request for more, so a reload can change it.
 #[derive(Clone, Debug, Default)]
 pub struct Slots(Arc<Mutex<Counts>>);
@@ -19,6 +22,8 @@ pub struct Slots(Arc<Mutex<Counts>>);
 struct Counts {
     total: usize,
     by_holder: BTreeMap<Holder, usize>,
+    /// What was taken with no room for it. It shuts out its own holder, and not the others.
+    excess: Option<Slots>,
 }
 
 /// Gives its slots back when dropped.
@@ -61,18 +66,27 @@ impl Slots {
     }
 
     /// Counts what a holder has already been allowed, even if that passes the limit.
-    pub fn take_anyway(&self, holder: &Holder, count: usize) -> Held {
-        self.0.lock().add(holder, count);
-        Held {
-            slots: self.clone(),
-            holder: holder.clone(),
-            count,
-        }
+    pub fn take_anyway(&self, holder: &Holder, count: usize, limit: usize) -> Held {
+        self.take_many(holder, count, limit).unwrap_or_else(|| {
+            let excess = self.0.lock().excess.get_or_insert_default().clone();
+            excess.0.lock().add(holder, count);
+            Held {
+                slots: excess,
+                holder: holder.clone(),
+                count,
+            }
+        })
     }
 }
 
 impl Counts {
     fn has_room(&self, holder: &Holder, more: usize, limit: usize) -> bool {
+        if let Some(excess) = &self.excess {
+            let excess = excess.0.lock();
+            if excess.by_holder.contains_key(holder) || excess.total / MAX_EXCESS_FACTOR > limit {
+                return false;
+            }
+        }
         if self.total.saturating_add(more) <= limit {
             return true;
         }
@@ -107,6 +121,20 @@ impl Held {
         self.count += more;
         true
     }
+
+    /// Lowers the share to `count`, if it is more than that.
+    pub fn shrink_to(&mut self, count: usize) {
+        let fewer = self.count.saturating_sub(count);
+        self.count -= fewer;
+        let mut counts = self.slots.0.lock();
+        counts.total -= fewer;
+        if let Some(own) = counts.by_holder.get_mut(&self.holder) {
+            *own -= fewer;
+            if *own == 0 {
+                counts.by_holder.remove(&self.holder);
+            }
+        }
+    }
 }
 
 /// The most that one caller may hold once the limit is reached.
@@ -117,14 +145,7 @@ fn share_of_reserve(limit: usize, held_by_others: usize) -> usize {
 
 impl Drop for Held {
     fn drop(&mut self) {
-        let mut counts = self.slots.0.lock();
-        counts.total -= self.count;
-        if let Some(own) = counts.by_holder.get_mut(&self.holder) {
-            *own -= self.count;
-            if *own == 0 {
-                counts.by_holder.remove(&self.holder);
-            }
-        }
+        self.shrink_to(0);
     }
 }
 
@@ -143,6 +164,20 @@ mod tests {
         let slots = Slots::default();
         let held = ["a", "b", "c", "d"].map(|holder| take_all(&slots, holder, 1024));
         assert_eq!(held.each_ref().map(Vec::len), [1024, 64, 48, 36]);
+    }
+
+    #[test]
+    fn what_a_caller_takes_without_room_shuts_out_that_caller_alone() {
+        let slots = Slots::default();
+        let greedy = "greedy".into();
+        let held: Vec<_> = (0..30)
+            .map(|_| slots.take_anyway(&greedy, 10, 100))
+            .collect();
+        assert!(!slots.has_room_for(&greedy, 100) && slots.has_room_for(&"modest".into(), 100));
+        let more = slots.take_anyway(&"other".into(), 300, 100);
+        assert!(!slots.has_room_for(&"modest".into(), 100));
+        drop((held, more));
+        assert!(slots.has_room_for(&greedy, 100));
     }
 
     proptest! {

@@ -1,6 +1,5 @@
 //! What a client or a server has declared that it can do.
 
-use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value, json};
 
 use super::{Json, Request, RpcError, code, method};
@@ -20,12 +19,6 @@ impl Default for Capabilities {
     }
 }
 
-impl<'de> Deserialize<'de> for Capabilities {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Map::deserialize(deserializer).map(|all| Self::of(&all))
-    }
-}
-
 impl PartialEq for Capabilities {
     fn eq(&self, other: &Self) -> bool {
         self.0 == other.0
@@ -36,6 +29,16 @@ impl PartialEq for Capabilities {
 impl Capabilities {
     /// The extension that 2026-07-28 has for tasks.
     pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
+
+    /// Reads what was declared, of which anything but an object counts as nothing. Long ones stay
+    /// the bytes that they came as.
+    pub fn read(declared: Option<&Json>) -> Self {
+        match declared.filter(|declared| declared.is_object()) {
+            Some(long) if long.size() > MAX_KEPT_BYTES => Self(long.clone()),
+            Some(short) => Self::of(&short.read().unwrap_or_default()),
+            None => Self::default(),
+        }
+    }
 
     fn of(all: &Map<String, Value>) -> Self {
         if all.is_empty() {
@@ -82,8 +85,9 @@ impl Capabilities {
 
     /// The capabilities without one of them.
     pub fn without(&self, name: &str) -> Self {
-        match self.at(&[name]) {
-            Some(_) => self.edited(|all| drop(all.shift_remove(name))),
+        let mut all = self.0.object().unwrap_or_default().into_owned();
+        match all.remove(name) {
+            Some(_) => Self::read(Some(&all.into())),
             None => self.clone(),
         }
     }

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Capabilities, Downstream, Era};
 
-const BYTES_PER_CONTACT: usize = 400;
+const BYTES_PER_CONTACT: usize = 700;
 
 /// A client, as far as its request and its session show it.
 #[derive(Clone)]

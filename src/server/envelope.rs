@@ -91,10 +91,7 @@ pub(super) fn take_client(
     if revision.as_deref() == Some(MODERN) || request.method == method::DISCOVER {
         require_modern_meta(request)?;
         client.era = Era::Modern;
-        client.capabilities = request
-            .meta(meta::CAPABILITIES)
-            .and_then(|declared| declared.read().ok())
-            .unwrap_or_default();
+        client.capabilities = Capabilities::read(request.meta(meta::CAPABILITIES).as_ref());
         client.logs = match request
             .meta(meta::LOG_LEVEL)
             .filter(|level| !level.is_null())

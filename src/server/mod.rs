@@ -204,7 +204,7 @@ impl Server {
         {
             let client = ClientProfile {
                 era: Era::Handshake,
-                capabilities: request.params.read("capabilities").unwrap_or_default(),
+                capabilities: Capabilities::read(request.params.get("capabilities")),
                 ..client
             };
             return handshake::initialize(

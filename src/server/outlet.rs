@@ -88,7 +88,7 @@ impl Outlet {
         self.push(Queued {
             json,
             is_notification: false,
-            room: UNREAD_BYTES.take_anyway(&self.unread.caller, bytes),
+            room: UNREAD_BYTES.take_anyway(&self.unread.caller, bytes, MAX_UNREAD_BYTES),
         });
     }
 

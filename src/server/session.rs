@@ -134,8 +134,8 @@ impl ClientSession {
         let mut state = self.state.lock();
         match request.method.as_str() {
             method::INITIALIZE if !self.has_session_id => {
-                let declared = request.params.read::<Capabilities>("capabilities");
-                state.capabilities = declared.unwrap_or_default().to_keep();
+                let declared = Capabilities::read(request.params.get("capabilities"));
+                state.capabilities = declared.to_keep();
                 state.name = envelope::client_name(request.params.get("clientInfo"));
                 state.logs = LogWish::ServersChoice;
             }

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::ClientSession;
 use super::envelope::{self, MAX_CLIENT_NAME_LENGTH};
-use crate::protocol::{CallerId, Capabilities, ClientId, Object};
+use crate::protocol::{CallerId, Capabilities, ClientId, Json, Object};
 use crate::text::quote;
 
 /// Capabilities that are longer than this lose their details, so that the id fits any proxy.
@@ -27,7 +27,7 @@ const MAX_INACTIVE: usize = 10_000;
 
 /// The id for a client whose `initialize` has these parameters.
 pub fn new_session_id(hello: &Object) -> String {
-    let capabilities: Capabilities = hello.read("capabilities").unwrap_or_default();
+    let capabilities = Capabilities::read(hello.get("capabilities"));
     let mut declared = capabilities
         .within(MAX_DECLARED_BYTES)
         .to_json()
@@ -93,7 +93,8 @@ impl Sessions {
         }
         let mut lines = std::str::from_utf8(declared).ok()?.lines();
         let capabilities = lines.next().filter(|json| json.len() <= MAX_DECLARED_BYTES);
-        let capabilities = serde_json::from_str(capabilities?).ok()?;
+        let capabilities = Json::parse(capabilities?.to_owned().into()).ok();
+        let capabilities = Capabilities::read(Some(&capabilities.filter(Json::is_object)?));
         let session = ClientSession::new(id.clone(), Some(capabilities), self.closing.clone());
         let name = lines.next().map(|name| quote(name, MAX_CLIENT_NAME_LENGTH));
         session.set_name(name.map(Into::into));

@@ -35,6 +35,7 @@ const TYPED: [(&str, &str); 4] = [
 const PATTERN_ADVICE: &str = ". A pattern must match in linear time, so it can have no lookahead, \
                               lookbehind or backreference. Join plain ones with allOf and not";
 const MAX_COMPLAINTS: usize = 3;
+const SHORT_VALUE_BYTES: usize = 1024;
 
 /// A schema that is ready to check values.
 #[derive(Clone)]
@@ -82,18 +83,26 @@ impl Schema {
 
     /// Says what is wrong with a value, without repeating it.
     pub fn check(&self, value: &Value) -> Result<(), String> {
-        let errors = self.validator.iter_errors(value).take(MAX_COMPLAINTS);
+        let Err(first) = self.validator.validate(value) else {
+            return Ok(());
+        };
+        // The library makes every error before it gives the first, and a long list may have many.
+        let errors = match value.to_string().len() {
+            ..=SHORT_VALUE_BYTES => self
+                .validator
+                .iter_errors(value)
+                .take(MAX_COMPLAINTS)
+                .collect(),
+            _ => vec![first],
+        };
         let complaints: Vec<_> = errors
+            .iter()
             .map(|error| match error.instance_path().as_str() {
                 "" => error.masked_with("it").to_string(),
                 place => error.masked_with(place).to_string(),
             })
             .collect();
-        if complaints.is_empty() {
-            Ok(())
-        } else {
-            Err(complaints.join(", and "))
-        }
+        Err(complaints.join(", and "))
     }
 }
 

@@ -51,7 +51,7 @@ fn json(input: &[u8]) {
     json.any_text(&mut |_| false);
 
     let redactor = audit::redact::Redactor::new(&vec!["*token*".to_owned()].into());
-    let cleaned = redactor.arguments(&json);
+    let cleaned = redactor.arguments(&json, &["a".to_owned()].into());
     Json::parse(cleaned.json.into()).unwrap();
     Json::parse(redactor.result(&json, &cleaned.redacted_values).into()).unwrap();
 }

@@ -10,7 +10,7 @@ mod show;
 use std::collections::BTreeSet;
 
 pub use confirm::question as confirmation;
-pub use show::{label, show};
+pub use show::{Label, label, show};
 
 use super::catalog::Entry;
 use super::exit;

@@ -1,6 +1,7 @@
 //! Shows rules in a tool's definition, so that a model gets its call right at the first try.
 
 use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
 
 use super::folder;
 use crate::auth::Caller;
@@ -11,13 +12,18 @@ use crate::settings::{Bound, Rule};
 
 const CONFIRM_NOTE: &str = "The user is asked to confirm each call.";
 
-/// A text that is the same for two callers if this rule is shown to them in the same way.
-pub fn label(rule: &Rule, caller: &Caller) -> String {
-    let folders = rule.bounds.iter().filter_map(|(_, bound)| match bound {
-        Bound::Under(written) => Some(folder::filled(written, caller).ok()),
-        Bound::Pin(_) | Bound::Require(_) => None,
+/// A digest of all that a rule shows to a caller.
+pub type Label = [u8; 32];
+
+/// The label of a rule for this caller. Two rules that are shown in the same way have the same.
+pub fn label(rule: &Rule, caller: &Caller) -> Label {
+    let bounds = rule.bounds.iter().map(|(name, bound)| match bound {
+        Bound::Pin(_) => json!([name, "pin"]),
+        Bound::Require(schema) => json!([name, "require", schema.json]),
+        Bound::Under(written) => json!([name, "under", folder::filled(written, caller).ok()]),
     });
-    format!("{} {:?}", rule.key, folders.collect::<Vec<_>>())
+    let shown = json!([rule.confirm, Value::from_iter(bounds)]);
+    Sha256::digest(shown.to_string()).into()
 }
 
 /// Notes a confirmation in the definition's description, and gives the input schema.

@@ -25,8 +25,8 @@ pub struct Evictions {
 }
 
 impl Evictions {
-    /// The longest-idle session of the callers who have at least two more than the newcomer. One
-    /// that is in use is chosen only while fewer than a quarter as many are still draining.
+    /// The longest-idle session of the caller who has the most, if that is at least two more than
+    /// the newcomer has. One that is in use is chosen only while few others are still draining.
     pub fn choose<'a, K>(&self, open: &[Candidate<'a, K>], newcomer: &CallerId) -> Option<&'a K> {
         let mut counts = HashMap::<&CallerId, usize>::new();
         for candidate in open {
@@ -35,7 +35,7 @@ impl Evictions {
         let count_of = |caller: &CallerId| counts.get(caller).copied().unwrap_or(0);
         let has_too_many = |it: &&Candidate<K>| count_of(it.caller) >= count_of(newcomer) + 2;
         let spare = open.iter().filter(has_too_many);
-        let chosen = spare.max_by_key(|it| (it.idle_for, count_of(it.caller)))?;
+        let chosen = spare.max_by_key(|it| (count_of(it.caller), it.idle_for))?;
 
         let mut draining = self.draining.lock();
         draining.retain(|session| session.upgrade().is_some_and(|it| !it.uses.is_empty()));
@@ -47,5 +47,33 @@ impl Evictions {
     pub fn evict(&self, session: &Arc<Session>) {
         session.retired.cancel();
         self.draining.lock().push(Arc::downgrade(session));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_caller_who_has_the_most_gives_one_up_however_idle_anothers_are() {
+        let [greedy, modest, newcomer] = ["greedy", "modest", "newcomer"].map(|name| CallerId {
+            name: name.into(),
+            identity: None,
+        });
+        let sessions = [
+            (&greedy, 1),
+            (&greedy, 3),
+            (&greedy, 2),
+            (&modest, 8),
+            (&modest, 9),
+        ];
+        let open = sessions.each_ref().map(|(caller, seconds)| Candidate {
+            key: seconds,
+            caller,
+            idle_for: Duration::from_secs(*seconds),
+        });
+        let evictions = Evictions::default();
+        assert_eq!(evictions.choose(&open, &newcomer), Some(&3));
+        assert_eq!(evictions.choose(&open, &modest), None);
     }
 }

@@ -191,9 +191,7 @@ impl ListReader<'_> {
         let mut rooms = self.session.list_room.lock();
         let room = rooms.entry(list.key);
         let room = room.or_insert_with(|| LISTED_BYTES.none(&upstream));
-        if bytes < room.count() {
-            *room = LISTED_BYTES.take_anyway(&upstream, bytes);
-        }
+        room.shrink_to(bytes);
         room.grow_to(bytes, MAX_LISTED_BYTES)
     }
 

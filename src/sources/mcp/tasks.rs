@@ -17,17 +17,18 @@ const MAX_BYTES: usize = 8 << 20;
 const LONGEST_RUN: Duration = Duration::from_secs(3600);
 
 /// The tasks that calls in one session have made, by the upstream's own ids.
-pub struct Tasks(Mutex<FairMap<IdDigest, Task>>);
-
-struct Task {
-    owner: Contact,
-    /// The moment from which it no longer counts as running, unless it is known to have ended.
-    runs_until: Option<Instant>,
+pub struct Tasks {
+    owners: Mutex<FairMap<IdDigest, Contact>>,
+    /// Each with its client, and the moment from which it no longer counts.
+    running: Mutex<FairMap<IdDigest, (ClientId, Instant)>>,
 }
 
 impl Default for Tasks {
     fn default() -> Self {
-        Self(Mutex::new(FairMap::new(MAX_BYTES)))
+        Self {
+            owners: Mutex::new(FairMap::new(MAX_BYTES)),
+            running: Mutex::new(FairMap::new(MAX_BYTES)),
+        }
     }
 }
 
@@ -35,21 +36,21 @@ impl Tasks {
     /// The client whose call made this task.
     pub fn owner(&self, task: &str) -> Option<Contact> {
         let id = IdDigest::of(task);
-        Some(self.0.lock().get(&id)?.owner.clone())
+        self.owners.lock().get(&id).cloned()
     }
 
     /// Whether any task is this caller's.
     pub fn has_caller(&self, caller: &CallerId) -> bool {
-        let tasks = self.0.lock();
-        tasks.values().any(|task| task.owner.id.caller == *caller)
+        let owners = self.owners.lock();
+        owners.values().any(|owner| owner.id.caller == *caller)
     }
 
     /// Up to two of the clients whose tasks may still be at work.
     pub fn running_owners(&self) -> Vec<ClientId> {
-        let now = Some(Instant::now());
-        let tasks = self.0.lock();
-        let running = tasks.values().filter(|task| task.runs_until > now);
-        ClientId::first_two(running.map(|task| &task.owner.id))
+        let now = Instant::now();
+        let running = self.running.lock();
+        let running = running.values().filter(|(_, until)| *until > now);
+        ClientId::first_two(running.map(|(client, _)| client))
     }
 
     /// Whether any task may still be at work.
@@ -86,9 +87,7 @@ impl Tasks {
 
     fn note_end(&self, task: &str) {
         let id = IdDigest::of(task);
-        if let Some(task) = self.0.lock().get_mut(&id) {
-            task.runs_until = None;
-        }
+        self.running.lock().remove(&id);
     }
 
     fn add(&self, fields: &Object, client: &ClientProfile) {
@@ -97,13 +96,16 @@ impl Tasks {
         };
         let ttl = fields.read("ttl").or_else(|| fields.read("ttlMs"));
         let ttl = ttl.map_or(LONGEST_RUN, Duration::from_millis);
-        let task = Task {
-            owner: client.contact(),
-            runs_until: is_running(fields).then(|| Instant::now() + ttl.min(LONGEST_RUN)),
-        };
+        let owner = client.contact();
+        let bytes = owner.memory();
         let caller = &client.id.caller.name;
-        let bytes = task.owner.memory();
-        self.0.lock().insert(caller, id, task, bytes);
+        if is_running(fields) {
+            let running = (client.id.clone(), Instant::now() + ttl.min(LONGEST_RUN));
+            self.running
+                .lock()
+                .insert(caller, id.clone(), running, bytes);
+        }
+        self.owners.lock().insert(caller, id, owner, bytes);
     }
 }
 

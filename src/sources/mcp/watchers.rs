@@ -7,6 +7,9 @@ use parking_lot::Mutex;
 
 use crate::protocol::{Downstream, Request};
 
+/// Looking up each start of a URI takes time that grows with the square of its length.
+const SHORT_URI_BYTES: usize = 256;
+
 /// Who wants which resource's updates. Before 2026-07-28, a session has one subscription for all.
 #[derive(Default)]
 pub struct Watchers {
@@ -52,7 +55,15 @@ impl Watchers {
             })
         };
         let by_uri = self.by_uri.lock();
-        let covering = by_uri.iter().filter(|(watched, _)| covers(watched));
+        let candidates: Vec<_> = if uri.len() <= SHORT_URI_BYTES {
+            let starts = (0..=uri.len()).filter_map(|length| uri.get(..length));
+            starts.filter_map(|it| by_uri.get_key_value(it)).collect()
+        } else {
+            by_uri.iter().collect()
+        };
+        let covering = candidates
+            .into_iter()
+            .filter(|(watched, _)| covers(watched));
         let watchers: Vec<_> = covering.flat_map(|(_, all)| all).cloned().collect();
         drop(by_uri);
         watchers

@@ -36,7 +36,7 @@ async fn a_page_of_large_records_ends_early_and_the_next_goes_on() {
     let before = first["next"].as_str().unwrap();
     let second = app.reply(get(format!("&before={before}"))).await;
     let count = |page: &Value| page["records"].as_array().unwrap().len();
-    assert_eq!([count(&first), count(&second)], [100, 20]);
+    assert!(count(&first) < 70 && count(&first) + count(&second) == 120);
     assert!(second["next"].is_null());
 }
 
@@ -48,4 +48,15 @@ async fn quotes_and_backslashes_are_stored_as_text() {
     records(app, 1).await;
     let found = exported(&app.setup, &["--tool", odd]).await;
     assert_eq!(found[0]["arguments"], json!({ odd: odd }));
+}
+
+#[tokio::test]
+async fn padding_pushes_no_declared_argument_out_of_the_record() {
+    let Audited { app, .. } = &audited("").await;
+    let mut arguments = Value::from_iter((0..10_000).map(|n| (format!("z{n}"), 0)));
+    arguments["text"] = "what the tool really got".into();
+    app.call("up__echo", arguments).await;
+    let kept = &records(app, 1).await[0]["arguments"];
+    assert_eq!(kept["text"], "what the tool really got");
+    assert!(kept["$cut"]["sha256"].is_string());
 }

@@ -57,7 +57,11 @@ impl Tools {
         let mut bytes = 0;
         for (name, operation) in names::of_tools(&operations).into_iter().zip(&operations) {
             unless_stopped(stop)?;
-            if !api.tags.is_empty() && !operation.tags().any(|tag| api.tags.contains(&tag)) {
+            if !api.tags.is_empty()
+                && !operation
+                    .tags()
+                    .any(|tag| api.tags.iter().any(|wanted| *wanted == tag))
+            {
                 continue;
             }
             if operation.method == Method::TRACE {
@@ -110,11 +114,16 @@ impl Tools {
 }
 
 fn unknown_tags(api: &Api, operations: &[Operation]) -> Option<String> {
-    let known: BTreeSet<_> = operations.iter().flat_map(Operation::tags).collect();
+    if api.tags.is_empty() {
+        return None;
+    }
+    // Collecting would first make a list of them all, of which many may be the same.
+    let mut known = BTreeSet::new();
+    known.extend(operations.iter().flat_map(Operation::tags));
     let unknown: Vec<_> = api
         .tags
         .iter()
-        .filter(|tag| !known.contains(*tag))
+        .filter(|tag| !known.contains(tag.as_str()))
         .collect();
     let known = quote(&Vec::from_iter(known).join(", "), 300);
     (!unknown.is_empty())

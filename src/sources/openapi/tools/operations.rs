@@ -1,5 +1,7 @@
 //! Finds a document's operations, and what each inherits from its path and from the document.
 
+use std::borrow::Cow;
+
 use reqwest::Method;
 use reqwest::header::HeaderValue;
 
@@ -75,9 +77,8 @@ impl<'a> Operation<'a> {
     }
 
     /// Its tags.
-    pub fn tags(&self) -> impl Iterator<Item = String> {
-        let tags = self.node["tags"].items().iter();
-        tags.filter_map(|tag| Some(tag.word()?.into_owned()))
+    pub fn tags(&self) -> impl Iterator<Item = Cow<'a, str>> {
+        self.node["tags"].items().iter().filter_map(Node::word)
     }
 
     /// A list that it has itself, or else inherits.
