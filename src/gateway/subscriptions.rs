@@ -8,7 +8,7 @@ use tokio::sync::broadcast;
 use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::catalog::Part;
+use super::catalog::{Mount, Part};
 use super::journey::{Journey, Route};
 use super::tasks::{self, TaskIds};
 use super::{Gateway, exit, rewrite, uris};
@@ -17,7 +17,7 @@ use crate::limits::{Backoff, task};
 use crate::protocol::{ClientProfile, Downstream, ListKind, Request, RpcError, code, meta, method};
 use crate::secrets::Mask;
 use crate::settings::secs;
-use crate::sources::{Change, Failure, Listing, RequestContext, Topic, Watch};
+use crate::sources::{Change, Failure, RequestContext, Topic, Watch};
 use crate::telemetry::Record;
 
 const MAX_SUBSCRIPTIONS: usize = 10_000;
@@ -182,11 +182,9 @@ impl Gateway {
             relayed.downstream = Arc::new(Updates {
                 gateway: Arc::downgrade(self),
                 topic: topic.clone(),
-                // The source's lists may change many times while a subscription lasts.
-                route: Route {
-                    part: Arc::new(Part::new(&Listing::default(), &route.mount.naming)),
-                    ..route.clone()
-                },
+                mount: route.mount.clone(),
+                part: Arc::downgrade(&route.part),
+                own_name: route.own_name.clone(),
                 ids,
                 mask: mask.clone(),
                 caller: context.caller.clone(),
@@ -215,7 +213,10 @@ impl Gateway {
 struct Updates {
     gateway: Weak<Gateway>,
     topic: Topic,
-    route: Route,
+    mount: Arc<Mount>,
+    /// The source's lists may change many times while a subscription lasts.
+    part: Weak<Part>,
+    own_name: String,
     ids: TaskIds,
     mask: Mask,
     caller: Caller,
@@ -237,26 +238,29 @@ impl Downstream for Updates {
         };
         let grant = snapshot.keys.current_grant(&self.caller);
         let access = view.narrow(&grant);
-        let mount = &self.route.mount;
+        let mount = &self.mount;
+        let route = Route {
+            mount: mount.clone(),
+            part: self.part.upgrade().unwrap_or_else(|| mount.current(None)),
+            own_name: self.own_name.clone(),
+        };
         let params = &mut update.params;
         match &self.topic {
             Topic::Resource(asked)
                 if update.method == method::RESOURCE_UPDATED && access.allows_source(mount) =>
             {
-                let is_the_one = params.says("uri", &self.route.own_name);
+                let is_the_one = params.says("uri", &route.own_name);
                 let public = |own: &str| {
                     if is_the_one {
                         asked.clone()
                     } else {
-                        uris::in_read_result(&self.route, asked, own)
+                        uris::in_read_result(&route, asked, own)
                     }
                 };
                 rewrite::rename_uri(params, public);
             }
-            Topic::Task(_)
-                if params.says("taskId", &self.route.own_name) && access.may_serve(mount) =>
-            {
-                rewrite::task(params, &self.route, &self.ids);
+            Topic::Task(_) if params.says("taskId", &route.own_name) && access.may_serve(mount) => {
+                rewrite::task(params, &route, &self.ids);
             }
             _ => return,
         }
