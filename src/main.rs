@@ -14,14 +14,18 @@
 mod agent;
 mod audit;
 mod auth;
+mod catalog;
 mod cli;
 mod client;
 mod console;
+mod control;
 mod files;
 mod gateway;
 mod limits;
 mod llm;
 mod outbound;
+mod policy;
+mod process;
 mod protocol;
 mod secrets;
 mod server;
@@ -43,8 +47,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     // Only toolgate itself starts the reaper, so neither the help nor a shell's completions offer it.
-    if std::env::args_os().skip(1).eq([client::REAPER_COMMAND]) {
-        client::reap();
+    if std::env::args_os().skip(1).eq([process::REAPER_COMMAND]) {
+        process::reap();
         return ExitCode::SUCCESS;
     }
     cli::Cli::parse().run()

@@ -1,6 +1,5 @@
 //! Lists and calls the tools of another server, or of this gateway on behalf of a caller.
 
-use std::num::NonZeroU32;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,12 +9,12 @@ use serde_json::{Value, json};
 
 use crate::auth::Caller;
 use crate::client::{self, Cause, Client};
-use crate::gateway::Gateway;
+use crate::gateway::{Gateway, dispatch};
 use crate::limits::Deadline;
 use crate::protocol::shape::RESULT_TYPE;
 use crate::protocol::{Capabilities, Downstream, Era, Json, Object, Request, Silent, meta, method};
 use crate::sources::RequestContext;
-use crate::telemetry::{Outcome, Record};
+use crate::telemetry::Record;
 
 /// The audit names this client when the operator has called with `--as`.
 pub const ACTING_AS_A_KEY: &str = "toolgate --as";
@@ -112,7 +111,11 @@ impl ToolSource {
             }
             Self::Gateway {
                 gateway, caller, ..
-            } => list_gateway_tools(gateway, caller).await?,
+            } => {
+                // The request that has started the agent has paid for its list.
+                let context = context_for(gateway, caller, Arc::new(Silent), false);
+                list_gateway_tools(gateway, &context).await?
+            }
         };
         Ok(tools.iter().map(Json::to_value).collect())
     }
@@ -147,22 +150,10 @@ impl ToolSource {
                     record.set_client_name(ACTING_AS_A_KEY.into());
                 }
                 record.start_span(&call);
-                if request.is_some()
-                    && let Err(exceeded) = gateway
-                        .spend(&gateway.snapshot(), caller, NonZeroU32::MIN)
-                        .await
-                {
-                    let outcome = Outcome::RateLimited;
-                    gateway.note_refusal(&call, caller, &record, outcome).await;
-                    return Err(exceeded.message);
-                }
                 let downstream = listener.into_downstream();
-                let context =
-                    RequestContext::local(caller.clone(), downstream, &gateway.result_memory);
-                let mut result = gateway
-                    .dispatch(call, &context, &record)
-                    .await
-                    .map_err(|error| error.message())?;
+                let context = context_for(gateway, caller, downstream, request.is_some());
+                let answer = dispatch(gateway, call, &context, &record).await;
+                let mut result = answer.map_err(|error| error.message())?;
                 if let Some(fields) = result.object_mut() {
                     fields.remove(RESULT_TYPE);
                 }
@@ -175,18 +166,30 @@ impl ToolSource {
     pub async fn close(&self) {
         match self {
             Self::Server { client, .. } => client.close().await,
-            Self::Gateway { gateway, .. } => gateway.upstreams.shut_down().await,
+            Self::Gateway { gateway, .. } => gateway.control.shared.upstreams.shut_down().await,
         }
     }
 }
 
-async fn list_gateway_tools(gateway: &Arc<Gateway>, caller: &Caller) -> Result<Vec<Json>, String> {
-    let context = RequestContext::local(caller.clone(), Arc::new(Silent), &gateway.result_memory);
+fn context_for(
+    gateway: &Gateway,
+    caller: &Caller,
+    downstream: Arc<dyn Downstream>,
+    is_nested: bool,
+) -> RequestContext {
+    RequestContext {
+        is_nested,
+        ..RequestContext::local(caller.clone(), downstream, gateway.result_memory())
+    }
+}
+
+async fn list_gateway_tools(
+    gateway: &Gateway,
+    context: &RequestContext,
+) -> Result<Vec<Json>, String> {
     let request = Request::bare(method::LIST_TOOLS);
-    let result = gateway
-        .dispatch(request, &context, &Record::unlogged())
-        .await
-        .map_err(|error| error.message())?;
+    let answer = dispatch(gateway, request, context, &Record::unlogged()).await;
+    let result = answer.map_err(|error| error.message())?;
     let tools = result.into_object().unwrap_or_default().remove("tools");
     Ok(tools.and_then(Json::into_array).unwrap_or_default())
 }

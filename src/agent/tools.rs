@@ -8,7 +8,7 @@ use rmcp::model::JsonObject;
 use serde_json::{Value, json};
 
 use super::{Consent, Listener, ToolSource};
-use crate::gateway::search::{self, CALL_TOOL, Card, FIND_TOOLS, Search, WordIndex};
+use crate::catalog::search::{self, CALL_TOOL, Card, FIND_TOOLS, Search, WordIndex};
 use crate::protocol::{Json, Object, meta};
 use crate::text::excerpt;
 use crate::tools::portable_name;

@@ -16,6 +16,8 @@ use crate::text::quote;
 
 /// The outcome of a call that is running, or was when its process died.
 pub const UNKNOWN: &str = "unknown";
+const MAX_CHANGES: usize = 200;
+const MAX_CHANGE_LENGTH: usize = 100;
 
 /// A call or an event. Whoever sets a text that a caller chose must pass it through `text::quote`.
 #[derive(Serialize)]
@@ -59,6 +61,9 @@ pub struct Entry {
     pub confirmed: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// What a reload has added, removed or changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    changes: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments_bytes: Option<usize>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -97,6 +102,7 @@ impl Entry {
             rule: None,
             confirmed: None,
             reason: None,
+            changes: None,
             arguments_bytes: None,
             result_bytes: None,
             arguments: None,
@@ -115,6 +121,16 @@ impl Entry {
             client: record.client_name(),
             ..self
         }
+    }
+
+    /// Notes what a reload has changed. Past `MAX_CHANGES`, the rest are only counted.
+    pub fn set_changes(&mut self, changes: &[String]) {
+        let named = changes.iter().take(MAX_CHANGES);
+        let mut named: Vec<_> = named.map(|it| quote(it, MAX_CHANGE_LENGTH)).collect();
+        if changes.len() > MAX_CHANGES {
+            named.push(format!("and {} more", changes.len() - MAX_CHANGES));
+        }
+        self.changes = Some(named);
     }
 
     /// What is known of a call that was not audited.

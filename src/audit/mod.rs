@@ -48,6 +48,11 @@ impl Audit {
         })
     }
 
+    /// Whether both write to one store.
+    pub fn has_same_store(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.writer, &other.writer)
+    }
+
     /// Gives an entry these arguments, as far as they may be kept. The `declared` ones come first.
     pub fn set_arguments(&self, entry: &mut Entry, arguments: &Json, declared: &HashSet<String>) {
         entry.arguments_bytes = Some(arguments.size());

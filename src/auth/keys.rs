@@ -9,7 +9,7 @@ use subtle::ConstantTimeEq;
 use tokio::time::Instant;
 
 use super::{Caller, Grant, Rejection, Verifier, address_name};
-use crate::settings::{Settings, Withdrawn};
+use crate::settings::{Settings, Spec, Withdrawn};
 
 /// The credentials that the settings accept.
 #[derive(Default)]
@@ -28,7 +28,9 @@ struct Key {
 
 impl Keys {
     /// A key with the name and token that it had `before` keeps its calls and streams.
-    pub fn new(settings: &Settings, before: &Self) -> Self {
+    pub fn new(settings: &Settings, spec: &Spec, before: Option<&Self>) -> Self {
+        let none = Self::default();
+        let before = before.unwrap_or(&none);
         let key = |name: &str, token_hash: [u8; 32], grant: Grant| {
             let mut key = Key {
                 token_hash,
@@ -44,7 +46,7 @@ impl Keys {
         let access_token = settings.auth.access_token.get();
         let default = access_token
             .map(|token| key("default", Sha256::digest(token).into(), Grant::everything()));
-        let named = settings.keys.iter().filter_map(|(name, given)| {
+        let named = spec.keys.iter().filter_map(|(name, given)| {
             let mut grant = Grant::of(vec![given.scope(name)]);
             grant.per_minute = given.per_minute;
             Some(Key {
@@ -52,14 +54,13 @@ impl Keys {
                 ..key(name, given.hash().ok()?, grant)
             })
         });
+        let oauth = settings.oauth.as_ref();
+        let oauth = oauth.map(|oauth| oauth.with_grants(&spec.scopes, &spec.groups));
         let anonymous = || before.anonymous.clone().unwrap_or_else(Caller::local);
         Self {
             keys: default.into_iter().chain(named).collect(),
-            anonymous: (!settings.needs_token()).then(anonymous),
-            oauth: settings
-                .oauth
-                .as_ref()
-                .map(|oauth| Verifier::new(oauth, before.oauth.as_ref())),
+            anonymous: (!settings.needs_token(spec)).then(anonymous),
+            oauth: oauth.map(|oauth| Verifier::new(&oauth, before.oauth.as_ref())),
         }
     }
 
@@ -135,23 +136,30 @@ impl Keys {
         found.map(Key::caller)
     }
 
-    /// What a caller may use now. A stream outlasts the settings under which it was opened.
-    pub fn current_grant(&self, caller: &Caller) -> Arc<Grant> {
+    /// Gives the caller what they may use now, since a call or a stream may outlast the policy under
+    /// which it began. A local or anonymous caller may always use everything.
+    pub fn refresh(&self, caller: &mut Caller) {
         if caller.revoked.is_cancelled() {
-            return Arc::default();
-        }
-        if let Some(login) = &caller.login {
+            caller.grant = Arc::default();
+        } else if let Some(login) = &caller.login {
             let grant = self.oauth.as_ref().map(|oauth| oauth.grant_for(login));
-            return Arc::new(grant.unwrap_or_default());
-        }
-        match self.named(&caller.name) {
-            Some(key) => key.map(|key| key.grant).unwrap_or_default(),
-            None => caller.grant.clone(),
+            caller.grant = Arc::new(grant.unwrap_or_default());
+        } else if caller.identity.is_some() {
+            let mut keys = self.keys.iter();
+            let key = keys.find(|key| key.caller.name == caller.name);
+            let key =
+                key.filter(|key| key.caller.identity == caller.identity && !key.has_expired());
+            caller.grant = key.map(|key| key.caller.grant.clone()).unwrap_or_default();
         }
     }
 }
 
 impl Key {
+    fn has_expired(&self) -> bool {
+        self.expires
+            .is_some_and(|expiry| expiry < SystemTime::now())
+    }
+
     fn caller(&self) -> Result<Caller, Rejection> {
         let mut caller = self.caller.clone();
         if let Some(expiry) = self.expires {

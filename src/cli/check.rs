@@ -1,15 +1,17 @@
 //! `toolgate check` prints the settings in force, and can try each upstream.
 
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Result;
 
 use super::setup::{Listen, Setup};
 use super::terminal::print;
-use crate::gateway::{Gateway, Status, declared_problem, settings_warnings};
+use crate::control::{Control, Status, statuses};
+use crate::policy::{Policy, declared_problem};
 use crate::secrets::scrub;
-use crate::settings::Settings;
 use crate::sources::Phase;
+use crate::tools::Registry;
 
 /// The arguments of `toolgate check`.
 #[derive(clap::Args)]
@@ -24,26 +26,28 @@ pub struct Args {
 
 /// Prints the settings, and fails if an upstream that was tried does not work.
 pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
-    for warning in settings_warnings(&setup.settings) {
+    for warning in &setup.policy.warnings {
         tracing::warn!("{warning}");
     }
-    print(toml::to_string(&setup.settings)?.trim_end())?;
-    if args.upstreams && !upstreams_work(&setup.settings).await? {
+    print(setup.settings.to_toml(&setup.policy.upstreams)?.trim_end())?;
+    if args.upstreams && !upstreams_work(&setup.policy).await? {
         return Ok(ExitCode::FAILURE);
     }
     Ok(ExitCode::SUCCESS)
 }
 
 /// What it finds is printed as comments, so that the output is still a settings file.
-async fn upstreams_work(settings: &Settings) -> Result<bool> {
-    let gateway = Gateway::new(settings);
-    gateway.upstreams.probed().await;
-    for warning in gateway.catalog_warnings() {
+async fn upstreams_work(policy: &Arc<Policy>) -> Result<bool> {
+    let settings = &policy.settings;
+    let control = Control::start(policy.clone(), Registry::built_in);
+    let snapshot = control.snapshot();
+    control.shared.upstreams.probed().await;
+    for warning in snapshot.list_warnings() {
         tracing::warn!("{warning}");
     }
-    let mut statuses = gateway.statuses();
+    let mut statuses = statuses(&snapshot);
     for status in &mut statuses {
-        if let Some(keyring) = gateway.upstreams.keyrings.get(&status.name) {
+        if let Some(keyring) = control.shared.upstreams.keyrings.get(&status.name) {
             status.problems.extend(
                 keyring
                     .probe()
@@ -53,8 +57,8 @@ async fn upstreams_work(settings: &Settings) -> Result<bool> {
             );
         }
     }
-    let withheld = gateway.withheld_of_our_own();
-    gateway.upstreams.shut_down().await;
+    let withheld = snapshot.withheld_of_our_own();
+    control.shared.upstreams.shut_down().await;
 
     print("")?;
     statuses.iter().try_for_each(print_status)?;
@@ -69,13 +73,13 @@ async fn upstreams_work(settings: &Settings) -> Result<bool> {
     }
     let mut all_can_be_called = withheld.is_empty();
     for tool in settings.declarations() {
-        let problem = declared_problem(tool.name, settings);
+        let problem = declared_problem(tool.name, policy);
         let state = problem.as_deref().unwrap_or("ready");
         print(format_args!("# {}: {}", tool.key, scrub(state)))?;
         all_can_be_called &= problem.is_none();
     }
     let mut issuer_works = true;
-    if let Some(oauth) = &gateway.snapshot().keys.oauth {
+    if let Some(oauth) = &snapshot.keys.oauth {
         let probed = oauth.probe().await;
         issuer_works = probed.is_ok();
         let state = probed.map_or_else(|why| why, |keys| format!("ready, with {keys} keys"));
@@ -83,7 +87,7 @@ async fn upstreams_work(settings: &Settings) -> Result<bool> {
     }
     let mut audit_works = true;
     if settings.audit.enabled {
-        let probed = gateway.store().write_audit(&[]).await;
+        let probed = control.store().write_audit(&[]).await;
         audit_works = probed.is_ok();
         let state = probed.map_or_else(|why| why.to_string(), |()| "ready".into());
         print(format_args!("# audit: {state}"))?;

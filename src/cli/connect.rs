@@ -8,8 +8,9 @@ use super::setup::{Setup, usage};
 use super::terminal::note;
 use crate::agent::ToolSource;
 use crate::auth::{Caller, Keys};
-use crate::client::{Client, Error, Options, Program, Remote, Target};
+use crate::client::{Client, Error, Options, Remote, Target};
 use crate::gateway::Gateway;
+use crate::process::Program;
 use crate::protocol::Capabilities;
 use crate::settings::{Endpoint, UrlTransport, secs};
 
@@ -84,7 +85,7 @@ impl Args {
                     ..self.caller(setup)?
                 };
                 return Ok(ToolSource::Gateway {
-                    gateway: Gateway::new(&setup.settings),
+                    gateway: Gateway::start(setup.policy.clone()),
                     caller,
                     request: None,
                 });
@@ -105,7 +106,7 @@ impl Args {
         let Some(name) = &self.caller else {
             return Ok(Caller::local());
         };
-        match Keys::new(&setup.settings, &Keys::default()).named(name) {
+        match Keys::new(&setup.settings, &setup.policy.spec, None).named(name) {
             Some(Ok(caller)) => Ok(caller),
             Some(Err(_)) => Err(anyhow!("{name} has expired, and may use nothing")),
             None => Err(usage(format!("--as: there is no {name:?}. Write key:NAME"))),

@@ -8,13 +8,13 @@ use reqwest::Method;
 
 use super::running;
 use super::terminal::print;
-use crate::settings::Location;
+use crate::settings::Sources;
 
 const TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Succeeds if the running server answers `/health`.
-pub(super) async fn run(location: Location) -> Result<ExitCode> {
-    let response = running::ask(&location.server, Method::GET, "/health", None, TIMEOUT).await?;
+pub(super) async fn run(sources: &Sources) -> Result<ExitCode> {
+    let response = running::ask(sources, Method::GET, "/health", None, TIMEOUT).await?;
     ensure!(
         response.status().is_success(),
         "{} answered {}",

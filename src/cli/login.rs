@@ -21,10 +21,10 @@ use super::setup::{Setup, usage};
 use super::terminal::{note, print};
 use crate::auth::Returned;
 use crate::auth::accounts::{Attempt, Keyring, Keyrings};
-use crate::gateway::Gateway;
 use crate::limits::task;
-use crate::settings::{OAuthGrant, Settings, is_loopback};
-use crate::sources::Phase;
+use crate::policy::Policy;
+use crate::settings::{OAuthGrant, is_loopback};
+use crate::sources::{Phase, Upstreams};
 
 const DONE_PAGE: &str = "toolgate has the answer. You can close this page, and see the terminal.";
 
@@ -49,8 +49,8 @@ pub struct Args {
 pub(super) async fn login(setup: Setup, args: Args) -> Result<ExitCode> {
     let name = &args.upstream.name;
     let cannot = |why| anyhow!("Cannot log in to {name}: {why}");
-    let keyring = keyring(&setup.settings, name)?;
-    let keyring = with_its_document(&setup.settings, name)
+    let keyring = keyring(&setup.policy, name)?;
+    let keyring = with_its_document(&setup.policy, name)
         .await?
         .unwrap_or(keyring);
     let account = keyring.own();
@@ -79,7 +79,7 @@ pub(super) async fn login(setup: Setup, args: Args) -> Result<ExitCode> {
 
 /// Forgets the gateway's own account.
 pub(super) async fn logout(setup: Setup, Name { name }: Name) -> Result<ExitCode> {
-    let keyring = keyring(&setup.settings, &name)?;
+    let keyring = keyring(&setup.policy, &name)?;
     let forgetting = keyring.own().disconnect().await;
     if forgetting.map_err(|why| anyhow!("Cannot log out of {name}: {why}"))? {
         note(format_args!("Logged out of {name}."));
@@ -89,13 +89,15 @@ pub(super) async fn logout(setup: Setup, Name { name }: Name) -> Result<ExitCode
     Ok(ExitCode::SUCCESS)
 }
 
-fn keyring(settings: &Settings, name: &str) -> Result<Arc<Keyring>> {
-    if settings.upstreams.get(name).is_none_or(|it| it.disabled) {
+fn keyring(policy: &Policy, name: &str) -> Result<Arc<Keyring>> {
+    if policy.spec.upstreams.get(name).is_none_or(|it| it.disabled) {
         return Err(usage(format!(
             "There is no upstream named {name:?} in use."
         )));
     }
-    match Keyrings::new(settings).get(name) {
+    let keyrings = Keyrings::new(&policy.settings);
+    keyrings.apply(&policy.settings, &policy.upstreams);
+    match keyrings.get(name) {
         Some(keyring) if keyring.settings().grant == OAuthGrant::AuthorizationCode => Ok(keyring),
         Some(_) => Err(usage(format!(
             "{name} uses client_credentials, and needs no login."
@@ -107,24 +109,19 @@ fn keyring(settings: &Settings, name: &str) -> Result<Arc<Keyring>> {
 }
 
 /// An API's keyring, once its document has said how to log in.
-async fn with_its_document(settings: &Settings, name: &str) -> Result<Option<Arc<Keyring>>> {
-    let mut alone = settings.clone();
-    alone
-        .upstreams
-        .retain(|other, it| other == name && it.api.is_some());
-    if alone.upstreams.is_empty() {
+async fn with_its_document(policy: &Policy, name: &str) -> Result<Option<Arc<Keyring>>> {
+    let mut alone = policy.upstreams.clone();
+    alone.retain(|other, it| other == name && it.api.is_some());
+    let upstreams = Upstreams::new(&policy.settings, Default::default(), Default::default());
+    let Some(api) = upstreams.apply(&policy.settings, &alone).remove(name) else {
         return Ok(None);
-    }
-    let gateway = Gateway::new(&alone);
-    gateway.upstreams.probed().await;
-    let unread = gateway
-        .statuses()
-        .into_iter()
-        .find(|status| status.state == Phase::Down);
-    gateway.upstreams.shut_down().await;
-    match unread.and_then(|status| status.last_error) {
+    };
+    upstreams.probed().await;
+    upstreams.shut_down().await;
+    let health = api.health();
+    match health.last_error.filter(|_| health.phase == Phase::Down) {
         Some(why) => bail!("Cannot log in to {name}: {why}"),
-        None => Ok(gateway.upstreams.keyrings.get(name)),
+        None => Ok(upstreams.keyrings.get(name)),
     }
 }
 

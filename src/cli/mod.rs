@@ -25,6 +25,7 @@ mod traces;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
@@ -32,9 +33,10 @@ use setup::{Listen, Setup, usage};
 use signals::{CtrlC, until_signal};
 use tracing::Level;
 
-use crate::gateway::check_restrictions;
+use crate::control;
+use crate::policy::{Policy, compile};
 use crate::secrets::scrub;
-use crate::settings::{Settings, SettingsError, Sources, Transport, Variables};
+use crate::settings::{Settings, SettingsError, Sources, Spec, Transport, Variables};
 use crate::telemetry;
 
 /// The whole command line.
@@ -108,7 +110,7 @@ impl Cli {
 
     fn dispatch(self) -> Result<ExitCode> {
         let setup = self.load_setup()?;
-        self.check_view(&setup.settings)?;
+        self.check_view(&setup.policy)?;
         let serves = matches!(self.command, None | Some(Command::Serve(_)));
         let level = if serves { Level::INFO } else { Level::WARN };
         let filter = setup.variables.get("RUST_LOG");
@@ -131,34 +133,31 @@ impl Cli {
 
     fn load_setup(&self) -> Result<Setup> {
         let sources = self.sources();
-        if self
-            .command
-            .as_ref()
-            .is_some_and(Command::needs_no_settings)
-        {
-            return Ok(Setup {
-                settings: Settings::default(),
-                variables: Variables::new(),
-                sources,
-                view: None,
-            });
-        }
-        let (settings, variables) = sources.load()?;
-        check_restrictions(&settings)?;
+        let (policy, variables) = match &self.command {
+            Some(command) if command.needs_no_settings() => {
+                let variables = Variables::new();
+                (
+                    compile(Spec::default(), Settings::default(), &variables)?,
+                    variables,
+                )
+            }
+            _ => control::load(&sources, None)?,
+        };
         Ok(Setup {
-            settings,
+            settings: policy.settings.clone(),
+            policy: Arc::new(policy),
             variables,
             sources,
             view: self.view.as_deref().map(Into::into),
         })
     }
 
-    fn check_view(&self, settings: &Settings) -> Result<()> {
-        let Some(name) = &self.view else {
+    fn check_view(&self, policy: &Policy) -> Result<()> {
+        let Some(name) = self.view.as_deref() else {
             return Ok(());
         };
         let takes_a_view = match self.command {
-            None | Some(Command::Serve(_)) => settings.server.transport == Transport::Stdio,
+            None | Some(Command::Serve(_)) => policy.settings.server.transport == Transport::Stdio,
             Some(Command::Tools(_) | Command::Call(_) | Command::Chat(_)) => true,
             Some(_) => false,
         };
@@ -167,11 +166,7 @@ impl Cli {
                 "--view goes with stdio, tools, call and chat. Over HTTP, the view is /mcp/{name}"
             )));
         }
-        let is_upstream = settings
-            .upstreams
-            .get(name)
-            .is_some_and(|upstream| !upstream.disabled);
-        if !is_upstream && !settings.views.contains_key(name) {
+        if policy.views.get(Some(name)).is_none() {
             return Err(usage(format!(
                 "--view: there is no view or upstream named {name:?}"
             )));
@@ -226,8 +221,8 @@ impl Command {
     async fn run(self, setup: Setup) -> Result<ExitCode> {
         match self {
             Self::Serve(_) => serve::run(setup).await,
-            Self::Health(_) => health::run(setup.sources.locate()?).await,
-            Self::Reload(args) => reload::run(setup.sources.locate()?, args).await,
+            Self::Health(_) => health::run(&setup.sources).await,
+            Self::Reload(args) => reload::run(&setup.sources, args).await,
             Self::Check(args) => until_signal(CtrlC::Ends, check::run(setup, args)).await,
             Self::Key(args) => key::run(&setup.sources, &args),
             Self::Login(args) => until_signal(CtrlC::Ends, login::login(setup, args)).await,

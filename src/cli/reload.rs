@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::running;
 use super::setup::Listen;
 use super::terminal::{note, print};
-use crate::settings::{Location, Transport};
+use crate::settings::Sources;
 use crate::transport::http::RELOAD_PATH;
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -26,18 +26,18 @@ pub struct Args {
 }
 
 /// Asks for the reload, and reports the server's warnings or its refusal.
-pub(super) async fn run(location: Location, args: Args) -> Result<ExitCode> {
-    ensure!(
-        location.server.transport == Transport::Http,
-        "A server on stdio has no address. Send it SIGHUP instead."
-    );
-    let given = args
+pub(super) async fn run(sources: &Sources, args: Args) -> Result<ExitCode> {
+    let token = args
         .token
-        .as_ref()
-        .or(location.variables.get("TOOLGATE_TOKEN"));
-    let token = given.map(String::as_str).or(location.access_token.get());
-    let server = &location.server;
-    let response = running::ask(server, Method::POST, RELOAD_PATH, token, TIMEOUT).await?;
+        .map_or_else(|| token_at_hand(sources), |given| Ok(Some(given)))?;
+    let response = running::ask(
+        sources,
+        Method::POST,
+        RELOAD_PATH,
+        token.as_deref(),
+        TIMEOUT,
+    )
+    .await?;
     let status = response.status();
     let reply: Value = response.json().await.unwrap_or_default();
     let said = reply["error"]["message"]
@@ -70,4 +70,13 @@ pub(super) async fn run(location: Location, args: Args) -> Result<ExitCode> {
         "They are in force, but some tools are withheld:\n{withheld}"
     );
     Ok(ExitCode::SUCCESS)
+}
+
+/// A settings file that cannot be parsed is passed over, since the server will report that.
+fn token_at_hand(sources: &Sources) -> Result<Option<String>> {
+    let mut written = sources
+        .read_unexpanded()
+        .or_else(|_| sources.read_without_file())?;
+    let own = written.variables.remove("TOOLGATE_TOKEN");
+    Ok(own.or_else(|| written.setting(&["auth", "access_token"]).ok()?))
 }

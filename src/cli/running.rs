@@ -1,28 +1,33 @@
-//! Reaches the server that the settings describe.
+//! Reaches the server that was started from these settings.
 
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use reqwest::{Method, Response};
 
 use crate::outbound;
-use crate::settings::Server;
+use crate::settings::{Server, Sources, Transport};
 
 /// Sends a request with no body to the server's own address, never through a proxy.
 pub async fn ask(
-    server: &Server,
+    sources: &Sources,
     method: Method,
     path: &str,
     token: Option<&str>,
     timeout: Duration,
 ) -> Result<Response> {
-    let host = match server.bind_host() {
-        "0.0.0.0" => "127.0.0.1".to_owned(),
-        "::" => "[::1]".to_owned(),
-        host if host.contains(':') => format!("[{host}]"),
-        host => host.to_owned(),
+    let (host, port) = match sources.running_address() {
+        Some(address) => (address.ip().to_string(), address.port()),
+        None => address_in_settings(sources)?,
     };
-    let url = format!("http://{host}:{}{path}", server.port);
+    let host = match host.parse() {
+        Ok(IpAddr::V4(Ipv4Addr::UNSPECIFIED)) => Ipv4Addr::LOCALHOST.to_string(),
+        Ok(IpAddr::V6(Ipv6Addr::UNSPECIFIED)) => "[::1]".into(),
+        Ok(IpAddr::V6(address)) => format!("[{address}]"),
+        _ => host,
+    };
+    let url = format!("http://{host}:{port}{path}");
     let client = outbound::builder()
         .no_proxy()
         .tls_certs_only([])
@@ -36,4 +41,28 @@ pub async fn ask(
         .send()
         .await
         .map_err(|error| anyhow!("No answer from {url}: {}", outbound::cause(&error)))
+}
+
+/// For a server that has left no address, as one of another user has. Only three keys need be right.
+fn address_in_settings(sources: &Sources) -> Result<(String, u16)> {
+    let written = match sources.read_unexpanded() {
+        Ok(written) => written,
+        Err(mistake) => {
+            let given = sources.read_without_file()?;
+            let port: Option<u16> = given.setting(&["server", "port"])?;
+            ensure!(
+                port.is_some(),
+                "{mistake}\nThe server's address is not known. Give --port."
+            );
+            given
+        }
+    };
+    ensure!(
+        written.setting(&["server", "transport"])? != Some(Transport::Stdio),
+        "A server on stdio has no address. To have it reload, send it SIGHUP."
+    );
+    let mut server = Server::default();
+    server.host = written.setting(&["server", "host"])?.unwrap_or(server.host);
+    server.port = written.setting(&["server", "port"])?.unwrap_or(server.port);
+    Ok((server.bind_host().into(), server.port))
 }

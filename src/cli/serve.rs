@@ -15,8 +15,10 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::setup::Setup;
 use super::signals::StopSignals;
 use crate::auth::Caller;
-use crate::gateway::{Gateway, Reloader, settings_warnings};
+use crate::control::{Control, Reloader, Snapshot, keep_audit_pruned, statuses};
+use crate::gateway::{Gateway, keep_search_ready};
 use crate::limits::give_memory_back;
+use crate::policy::Policy;
 use crate::settings::{Settings, Transport};
 use crate::transport::{http, stdio};
 
@@ -32,12 +34,20 @@ pub(super) async fn run(setup: Setup) -> Result<ExitCode> {
         Transport::Http => Some(listen(settings).await?),
         Transport::Stdio => None,
     };
-    for warning in settings_warnings(settings) {
+    for warning in &setup.policy.warnings {
         tracing::warn!("{warning}");
     }
-    announce(listener.as_ref(), settings)?;
-    let gateway = Gateway::new(settings);
-    let reloader = Arc::new(Reloader::new(gateway.clone(), setup.sources));
+    announce(listener.as_ref(), &setup.policy)?;
+    // Without it, as on a read-only disk, `health` and `reload` go by the settings.
+    let _address_file = listener.as_ref().and_then(|listener| {
+        setup
+            .sources
+            .leave_address(listener.local_addr().ok()?)
+            .ok()
+    });
+    let gateway = Gateway::start(setup.policy.clone());
+    let control = &gateway.control;
+    let reloader = Arc::new(Reloader::new(control.clone(), setup.sources));
     let serve = async {
         match listener {
             Some(listener) => {
@@ -53,12 +63,12 @@ pub(super) async fn run(setup: Setup) -> Result<ExitCode> {
         }
     };
     tokio::select! {
-        () = serve => gateway.upstreams.shut_down().await,
+        () = serve => control.shared.upstreams.shut_down().await,
         () = reload_on(hang_ups, &reloader) => {}
-        () = log_catalog_problems(&gateway) => {}
-        () = gateway.keep_search_ready() => {}
-        () = gateway.upstreams.follow_logins() => {}
-        () = gateway.keep_audit_pruned() => {}
+        () = log_catalog_problems(control) => {}
+        () = keep_search_ready(&gateway) => {}
+        () = control.shared.upstreams.follow_logins() => {}
+        () = keep_audit_pruned(control) => {}
         () = give_memory_back() => {}
         () = stop.at_once.cancelled() => {}
     }
@@ -78,19 +88,19 @@ async fn listen(settings: &Settings) -> Result<TcpListener> {
         })
 }
 
-fn announce(listener: Option<&TcpListener>, settings: &Settings) -> Result<()> {
+fn announce(listener: Option<&TcpListener>, policy: &Policy) -> Result<()> {
     let Some(listener) = listener else {
         tracing::info!("toolgate is serving on stdio");
         return Ok(());
     };
     let origin = origin_to_paste(listener.local_addr()?);
-    let token = if settings.needs_token() {
+    let token = if policy.needs_token {
         "a bearer token is needed"
     } else {
         "no token is needed"
     };
     tracing::info!("toolgate is serving at {origin}/mcp ({token})");
-    if settings.console.enabled {
+    if policy.settings.console.enabled {
         tracing::info!("the console is at {origin}/console/");
     }
     Ok(())
@@ -119,16 +129,16 @@ struct CatalogProblem {
     text: String,
 }
 
-fn catalog_problems(gateway: &Arc<Gateway>) -> Vec<CatalogProblem> {
+fn catalog_problems(snapshot: &Snapshot) -> Vec<CatalogProblem> {
     let mut problems = Vec::new();
-    let warnings = gateway.catalog_warnings().into_iter();
-    for text in warnings.chain(gateway.withheld_of_our_own()) {
+    let warnings = snapshot.list_warnings().into_iter();
+    for text in warnings.chain(snapshot.withheld_of_our_own()) {
         problems.push(CatalogProblem {
             upstream: None,
             text,
         });
     }
-    for status in gateway.statuses() {
+    for status in statuses(snapshot) {
         for text in status.problems {
             let upstream = Some(status.name.clone());
             problems.push(CatalogProblem { upstream, text });
@@ -138,18 +148,18 @@ fn catalog_problems(gateway: &Arc<Gateway>) -> Vec<CatalogProblem> {
 }
 
 /// Logs what the upstreams' lists show to be left out or to match nothing, once while it holds.
-async fn log_catalog_problems(gateway: &Arc<Gateway>) {
-    let mut changes = gateway.list_changes();
+async fn log_catalog_problems(control: &Control) {
+    let mut changes = control.shared.changes.listen();
     let mut logged = HashSet::new();
     loop {
         tokio::time::sleep(GATHER_CHANGES).await;
-        while changes.any().now_or_never().is_some() {}
-        let problems = catalog_problems(gateway);
+        while changes.next().now_or_never().is_some() {}
+        let problems = catalog_problems(&control.snapshot());
         for problem in problems.iter().filter(|problem| !logged.contains(*problem)) {
             let CatalogProblem { upstream, text } = problem;
             tracing::warn!(upstream, "{text}");
         }
         logged = problems.into_iter().collect();
-        changes.any().await;
+        changes.next().await;
     }
 }

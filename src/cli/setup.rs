@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::policy::Policy;
 use crate::settings::{Settings, SettingsError, Sources, Variables};
 
 /// The flags that say where the server listens.
@@ -35,7 +36,9 @@ impl Listen {
 
 /// What every command starts from.
 pub struct Setup {
-    pub settings: Settings,
+    pub policy: Arc<Policy>,
+    /// The policy's own.
+    pub settings: Arc<Settings>,
     /// Those of `.env` and the environment.
     pub variables: Variables,
     pub sources: Sources,

@@ -30,8 +30,9 @@ pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
     if let ToolSource::Gateway { gateway, .. } = &source
         && args.server.caller.is_some()
     {
-        let warnings = gateway.catalog_warnings().into_iter();
-        for warning in warnings.chain(gateway.withheld()) {
+        let snapshot = gateway.snapshot();
+        let warnings = snapshot.list_warnings().into_iter();
+        for warning in warnings.chain(snapshot.withheld()) {
             note(format_args!("Warning: {}", scrub(&warning)));
         }
     }

@@ -11,8 +11,9 @@ use super::inbox::{AsksTheCaller, Receiver};
 use super::legacy::Legacy;
 use super::link::Link;
 use super::streamable::Streamable;
-use super::{Client, Error, Inbox, Program, Remote, SizeLimit};
+use super::{Client, Error, Inbox, Remote, SizeLimit};
 use crate::limits::{ResultMemory, task};
+use crate::process::Program;
 use crate::protocol::{
     Capabilities, Json, LAST_HANDSHAKE, MODERN, Object, REVISIONS, Request, RpcError, code, meta,
     method,

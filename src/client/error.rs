@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::auth::accounts::LoginError;
+use crate::process::StartError;
 use crate::protocol::RpcError;
 
 /// Each reads as the end of a sentence about the server.
@@ -50,6 +51,12 @@ pub enum Error {
     /// There is no token that it takes, and nothing has run.
     #[error(transparent)]
     Login(#[from] LoginError),
+}
+
+impl From<StartError> for Error {
+    fn from(error: StartError) -> Self {
+        Self::Unreachable(error.to_string())
+    }
 }
 
 impl Error {

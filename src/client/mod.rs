@@ -27,7 +27,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use child::{Program, REAPER_COMMAND, Started, reap};
 pub use connect::{Approach, Options, Target, hello};
 pub use error::Error;
 use inbox::Receiver;

@@ -11,7 +11,7 @@ pub use questions::{OpenQuestions, Ticket};
 use serde_json::{Value, json};
 
 use crate::auth::Caller;
-use crate::gateway::{Gateway, Snapshot};
+use crate::control::{Snapshot, statuses};
 
 /// Returns what the page needs to know of its user and of the server.
 pub fn session(snapshot: &Snapshot, caller: &Caller) -> Value {
@@ -22,17 +22,16 @@ pub fn session(snapshot: &Snapshot, caller: &Caller) -> Value {
         "name": caller.display_name(),
         "accounts": snapshot.accounts_for(caller),
         "admin": caller.grant.is_admin(),
-        "needs_token": settings.needs_token(),
+        "needs_token": snapshot.policy.needs_token,
         "views": snapshot.views_for(caller),
         "chat_is_off": agent(settings).err(),
     })
 }
 
 /// Returns each upstream's state, and then the upstreams that are switched off.
-pub fn upstreams(gateway: &Gateway) -> Vec<Value> {
-    let snapshot = gateway.snapshot();
-    let running = gateway.statuses().into_iter().map(|status| json!(status));
-    let all = snapshot.settings.upstreams.iter();
+pub fn upstreams(snapshot: &Snapshot) -> Vec<Value> {
+    let running = statuses(snapshot).into_iter().map(|status| json!(status));
+    let all = snapshot.policy.spec.upstreams.iter();
     let disabled = all.filter(|(_, upstream)| upstream.disabled);
     let disabled = disabled.map(|(name, _)| json!({ "name": name, "state": "disabled" }));
     running.chain(disabled).collect()

@@ -14,7 +14,7 @@ use tokio::time::timeout;
 
 use crate::agent::{Question, Reply, User};
 use crate::auth::{Caller, Replica};
-use crate::gateway::Snapshot;
+use crate::control::Snapshot;
 use crate::protocol::CallerId;
 
 /// A question with no reply after this long counts as refused.

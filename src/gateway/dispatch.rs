@@ -1,65 +1,124 @@
 //! The one road that every request takes:
 //!
 //! ```text
-//! resolve ─▶ authorize ─▶ rules ─▶ admit ─▶ source ─▶ mask ─▶ rewrite ─▶ record
+//! resolve ─▶ decide ─▶ admit ─▶ record ─▶ send ─▶ exit
+//!    ▲          │
+//!    └─ confirm ◀┘
 //! ```
+//!
+//! A request starts over after the user has confirmed it, and after any wait during which the policy
+//! has changed. So what reaches a source has been decided under the policy in force.
 
-use super::journey::{Journey, Target};
-use super::trail::Trail;
-use super::{Gateway, admit, ask, authorize, cut, exit, lists, record, resolve, rules};
-use crate::limits::end_of_stage;
-use crate::protocol::{Answer, Request};
-use crate::sources::RequestContext;
+use super::exit::{Cleared, Exit};
+use super::scope::{RequestScope, refreshed};
+use super::steps::admit::{self, Spent};
+use super::steps::decide::{self, Verdict};
+use super::steps::record::AuditEntry;
+use super::steps::{confirm, reply, resolve, send};
+use super::target::Target;
+use super::{Gateway, lists, own_tools};
+use crate::policy::Question;
+use crate::protocol::{Answer, Json, Request};
+use crate::sources::{Failure, RequestContext};
 use crate::telemetry::{Outcome, Record};
 
-impl Gateway {
-    /// Answers a request from any transport, the agent or a command. Dropping the future cancels
-    /// it.
-    pub async fn dispatch(
-        &self,
-        mut request: Request,
-        context: &RequestContext,
-        record: &Record,
-    ) -> Answer {
-        let snapshot = self.snapshot();
-        record.set_outcome(Outcome::Cancelled);
-        let mut trail = match Trail::begin(&snapshot, &request, &context.caller, record).await {
-            Ok(trail) => trail,
-            Err(failure) => return record::conclude(Err(failure), &request, record),
-        };
-        let mask = exit::mask_for_request(&request, &context.caller, &snapshot);
+/// What a request keeps when it starts over.
+struct Progress<'a> {
+    audit: AuditEntry<'a>,
+    spent: Spent,
+    confirmed: Option<Box<Question>>,
+}
+
+/// Answers a request from any transport, the console, the agent or a command. Dropping the future
+/// cancels it.
+pub async fn dispatch(
+    gateway: &Gateway,
+    request: Request,
+    context: &RequestContext,
+    record: &Record,
+) -> Answer {
+    record.set_outcome(Outcome::Cancelled);
+    let mut progress = Progress {
+        audit: AuditEntry::new(record),
+        spent: Spent::default(),
+        confirmed: None,
+    };
+    loop {
+        let revision = gateway.control.revisions.current();
+        let snapshot = gateway.snapshot();
+        let mut context = refreshed(context, &snapshot);
+        context.revision = Some(revision);
+        if progress.confirmed.is_some() {
+            confirm::keep_questions_in_the_call(&mut context);
+        }
+        let exit = Exit::for_request(&request, &context.caller, &snapshot);
+        let mut request = request.clone();
         let outcome = async {
-            let journey = Journey::new(self, &snapshot, context, record, &mask)?;
-            let target = resolve::resolve(&mut request, &journey).await?;
-            let rules = rules::of_target(&target, &journey);
-            trail.aim(&target, &rules, &request);
-            authorize::authorize(&target, &request, &journey)?;
-            let mask = &rules::mask_with_pins(&rules, &mask);
-            let journey = Journey { mask, ..journey };
-            let confirmed = rules::apply(&rules, &target, &mut request, &journey).await?;
-            let context = confirmed.as_deref().unwrap_or(context);
-            let journey = Journey { context, ..journey };
-            // Before the slot, so that a call which is answered at once holds none while it waits.
-            end_of_stage().await;
-            let _slot = self.admit(&target, &journey).await?;
-            trail.commit(&target, &request).await?;
-            let result = match target {
-                Target::List(list) => Box::pin(lists::gather(list, &request, &journey)).await?,
-                Target::Own(tool) => return Box::pin(tool.answer(&request, &journey)).await,
-                Target::Tool(call) => ask::ask_source(&call.route, &request, &journey).await?,
-                Target::FirstOf(routes) => {
-                    Box::pin(ask::first_answer(&routes, &request, &journey)).await?
-                }
-            };
-            let result = admit::check_size(result, &request, &snapshot)?;
-            Ok(cut::fit_to_view(result, &request, &journey))
+            progress
+                .audit
+                .open(&snapshot, &request, &context.caller)
+                .await?;
+            let scope = RequestScope::new(gateway, &snapshot, &context)?;
+            let result = attempt(&mut request, &scope, &exit, record, &mut progress).await?;
+            reply::fit(result, &request, &scope)
         };
-        let outcome = outcome.await;
-        let outcome = outcome.map_err(|failure| exit::mask_failure(failure, &mask));
-        let answer = record::conclude(outcome, &request, record);
-        trail.end(&request, &answer);
-        answer
+        let outcome: Result<Json, Failure> = outcome.await;
+        if !matches!(outcome, Err(Failure::DecideAgain)) {
+            let answer = reply::answer(outcome, &request, &exit, record);
+            progress.audit.close(&request, &answer);
+            return answer;
+        }
     }
+}
+
+/// Takes the steps once, under one snapshot. It leaves `request` as it was decided.
+async fn attempt(
+    request: &mut Request,
+    scope: &RequestScope<'_>,
+    exit: &Exit,
+    record: &Record,
+    progress: &mut Progress<'_>,
+) -> Result<Cleared, Failure> {
+    let Progress {
+        audit,
+        spent,
+        confirmed,
+    } = progress;
+    let caller = &scope.context.caller;
+    admit::admit_caller(scope, spent).await?;
+    let target = resolve::resolve(request, scope, record).await?;
+    audit.set_target(&target, request);
+    let verdict = decide::decide(&target, request, confirmed.as_deref(), scope, audit).await?;
+    admit::spend_on_tool(&target, scope, spent).await?;
+    let rules = match verdict {
+        Verdict::Allow(rules) => rules,
+        Verdict::Ask(rules, question) => {
+            Box::pin(confirm::ask(&question, &rules, scope, exit, audit)).await?;
+            *confirmed = Some(question);
+            return Err(Failure::DecideAgain);
+        }
+    };
+    let _slot = admit::slot_for(&target, scope)?;
+    audit.commit(&target, request).await?;
+    scope.context.check_still_permitted()?;
+    let own_result = match target {
+        Target::Tool(call) => {
+            return send::send(
+                &call.route,
+                request,
+                scope,
+                &exit.under_rules(&rules),
+                record,
+            )
+            .await;
+        }
+        Target::FirstOf(routes) => {
+            return Box::pin(send::to_first_of(&routes, request, scope, exit, record)).await;
+        }
+        Target::List(list) => Box::pin(lists::gather(list, request, scope, exit, record)).await?,
+        Target::Own(tool) => Box::pin(own_tools::answer(tool, request, scope)).await?,
+    };
+    Ok(exit.result(own_result, caller).await)
 }
 
 #[cfg(test)]
@@ -70,9 +129,11 @@ mod tests {
 
     use super::*;
     use crate::auth::Caller;
+    use crate::control::Control;
+    use crate::policy::compile;
     use crate::protocol::{Json, Silent, method};
     use crate::settings::Settings;
-    use crate::tools::{Context, Output, Reach, Registry, Services, Tool, ToolError};
+    use crate::tools::{Context, Output, Reach, Registry, Tool, ToolError};
 
     struct Faulty;
 
@@ -99,15 +160,16 @@ mod tests {
     async fn a_panic_is_a_tool_error_and_frees_its_slot() {
         let mut settings = Settings::default();
         settings.server.max_in_flight = 1;
-        let gateway = Gateway::with_tools(Registry::new(Services::new(&settings)).with(Faulty));
+        let policy = compile(settings.spec(), settings, &Default::default());
+        let tools = |services| Registry::new(services).with(Faulty);
+        let gateway = Gateway::over(Control::start(Arc::new(policy.unwrap()), tools));
         let context =
-            RequestContext::local(Caller::local(), Arc::new(Silent), &gateway.result_memory);
+            RequestContext::local(Caller::local(), Arc::new(Silent), gateway.result_memory());
         let record = Record::new("test", None);
         let call = async |fail: bool| {
             let params = Json::from(json!({ "name": "faulty", "arguments": { "fail": fail } }));
             let request = Request::new(method::CALL_TOOL, params.into_object().unwrap());
-            gateway
-                .dispatch(request, &context, &record)
+            dispatch(&gateway, request, &context, &record)
                 .await
                 .unwrap()
                 .to_value()

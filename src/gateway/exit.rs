@@ -1,129 +1,228 @@
-//! Masks the credentials that toolgate holds, in everything that leaves for a client.
+//! The one exit. Every result, error, notification and question for a client passes through it,
+//! which masks the credentials that toolgate holds and gives a source's names their public form.
 
 use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use super::Snapshot;
+use super::rewrite::Rewriter;
+use super::target::Route;
 use super::tasks::TaskIds;
 use crate::auth::Caller;
+use crate::control::Snapshot;
+use crate::limits::SMALL_RESULT;
 use crate::limits::cpu::{self, Lane};
-use crate::limits::{Holder, SMALL_RESULT};
-use crate::protocol::{Answer, Downstream, Json, Object, Request, RpcError, method};
+use crate::policy::Rule;
+use crate::protocol::{Answer, Downstream, Json, Object, Request, RpcError, TooLarge, method};
 use crate::secrets::Mask;
 use crate::sources::{Failure, RequestContext};
 
-/// The mask for what this caller is sent.
-pub fn mask_for_caller(caller: &Caller, snapshot: &Snapshot) -> Mask {
-    let fields = snapshot.credentials_from_requests.iter();
-    let own = fields
-        .filter_map(|(recipient, field)| Some((recipient.clone(), caller.value_of(field).ok()?)));
-    Mask::with_own_secrets(own.collect())
-}
-
-/// The mask for the answer to a request. It must be made before any rule adds to the arguments.
-pub fn mask_for_request(request: &Request, caller: &Caller, snapshot: &Snapshot) -> Mask {
-    let mut mask = mask_for_caller(caller, snapshot);
-    request.params.any_text(&mut |text| {
-        mask.note_sent(text);
-        false
-    });
-    mask
-}
-
-/// Masks JSON. If there is nothing to mask, it stays the bytes that it is.
-pub fn mask_json(json: Json, mask: &Mask) -> Json {
-    if json.any_text(&mut |text| mask.is_needed_for(text)) {
-        json.map_texts(|text| mask.apply(text))
-    } else {
-        json
-    }
-}
-
-/// Masks the parameters of a notification or a question.
-pub fn mask_params(params: &mut Object, mask: &Mask) {
-    let masked = mask_json(std::mem::take(params).into(), mask);
-    *params = masked.into_object().unwrap_or_default();
-}
-
-/// Masks a result. A large one is written anew off the async threads.
-pub async fn mask_result(result: Json, mask: &Mask, caller: &Holder) -> Json {
-    if result.size() <= SMALL_RESULT {
-        return mask_json(result, mask);
-    }
-    if !result.any_text(&mut |text| mask.is_needed_for(text)) {
-        return result;
-    }
-    let mask = mask.clone();
-    let masking = move |_: &_| result.map_texts(|text| mask.apply(text));
-    Box::pin(cpu::run(Lane::Parsing, caller, masking)).await
-}
-
-/// Masks the words of a failure.
-pub fn mask_failure(failure: Failure, mask: &Mask) -> Failure {
-    let masked = |text: String| mask.apply(&text).into_owned();
-    match failure {
-        Failure::Told(outcome, message) => Failure::Told(outcome, masked(message)),
-        Failure::Upstream { message, reason } => Failure::Upstream {
-            message: masked(message),
-            reason: masked(reason),
-        },
-        Failure::Answered { message, reason } => Failure::Answered {
-            message: masked(message),
-            reason: masked(reason),
-        },
-        Failure::Protocol(outcome, error) => {
-            Failure::Protocol(outcome, RpcError::from_json(mask_json(error.into(), mask)))
-        }
-        Failure::NotMine => Failure::NotMine,
-    }
-}
-
-/// The context for a source, in which whatever goes to the client is masked, and has its task ids
-/// translated.
-pub fn relayed(context: &RequestContext, ids: &TaskIds, mask: &Mask) -> RequestContext {
-    let relay = |client: &Arc<dyn Downstream>, mask: Mask| {
-        Arc::new(Relay {
-            ids: ids.clone(),
-            mask,
-            client: client.clone(),
-        })
-    };
-    let mut relayed = context.clone();
-    relayed.downstream = relay(&context.downstream, mask.clone());
-    if let Some(session) = &mut relayed.client.session {
-        session.downstream = relay(&session.downstream, mask.beyond_its_request());
-        session.memory += size_of::<Relay>() + mask.memory();
-    }
-    relayed
-}
-
-struct Relay {
-    ids: TaskIds,
+/// The exit for one caller.
+#[derive(Clone)]
+pub struct Exit {
     mask: Mask,
+    max_result_bytes: usize,
+}
+
+/// The exit for what one source sends to one caller.
+#[derive(Clone)]
+pub struct SourceExit {
+    base: Exit,
+    pub task_ids: TaskIds,
+}
+
+/// A result that has passed the exit. Nothing else can become a reply.
+pub struct Cleared(Json);
+
+impl From<Cleared> for Json {
+    fn from(cleared: Cleared) -> Self {
+        cleared.0
+    }
+}
+
+impl Exit {
+    /// For whatever this caller is sent.
+    pub fn for_caller(caller: &Caller, snapshot: &Snapshot) -> Self {
+        let uses = snapshot.policy.field_uses.iter();
+        let own_secrets = uses
+            .filter(|sent| sent.is_credential_from_request())
+            .filter_map(|sent| Some((sent.recipient.clone(), caller.value_of(&sent.field).ok()?)));
+        Self {
+            mask: Mask::with_own_secrets(own_secrets.collect()),
+            max_result_bytes: snapshot.settings.server.max_result_bytes,
+        }
+    }
+
+    /// For the answer to a request as the caller sent it, before any rule has added to it.
+    pub fn for_request(request: &Request, caller: &Caller, snapshot: &Snapshot) -> Self {
+        let mut exit = Self::for_caller(caller, snapshot);
+        request.params.any_text(&mut |text| {
+            exit.mask.note_sent(text);
+            false
+        });
+        exit
+    }
+
+    /// The same exit for a call under these rules, whose tool is given the credentials that they pin.
+    pub fn under_rules(&self, rules: &[&Rule]) -> Self {
+        let mut exit = self.clone();
+        for rule in rules.iter().filter(|rule| rule.pins().next().is_some()) {
+            exit.mask = exit.mask.for_source(rule.as_recipient());
+        }
+        exit
+    }
+
+    /// The same exit for what the source of this route sends.
+    pub fn for_source(&self, route: &Route, caller: &Caller, snapshot: &Snapshot) -> SourceExit {
+        let naming = &route.mount.naming;
+        SourceExit {
+            base: Self {
+                mask: self.mask.for_source(naming.as_recipient(&route.own_name)),
+                max_result_bytes: self.max_result_bytes,
+            },
+            task_ids: TaskIds::new(&naming.source, caller, &snapshot.signer),
+        }
+    }
+
+    /// Clears a result of the gateway's own, such as a list. A large one is masked off the async
+    /// threads.
+    pub async fn result(&self, result: Json, caller: &Caller) -> Cleared {
+        if result.size() <= SMALL_RESULT {
+            return Cleared(result.masked(&self.mask));
+        }
+        if !result.needs(&self.mask) {
+            return Cleared(result);
+        }
+        let mask = self.mask.clone();
+        let masking = move |_: &_| result.map_texts(|text| mask.apply(text));
+        Cleared(Box::pin(cpu::run(Lane::Parsing, &caller.name, masking)).await)
+    }
+
+    /// Clears the parameters of a notification or a question.
+    pub fn params(&self, params: &mut Object) {
+        params.mask(&self.mask);
+    }
+
+    /// Clears a text.
+    pub fn text(&self, text: &str) -> String {
+        self.mask.apply(text).into_owned()
+    }
+
+    /// Clears the words of a failure.
+    pub fn failure(&self, failure: Failure) -> Failure {
+        match failure {
+            Failure::Told(outcome, message) => Failure::Told(outcome, self.text(&message)),
+            Failure::Upstream { message, reason } => Failure::Upstream {
+                message: self.text(&message),
+                reason: self.text(&reason),
+            },
+            Failure::Answered { message, reason } => Failure::Answered {
+                message: self.text(&message),
+                reason: self.text(&reason),
+            },
+            Failure::Protocol(outcome, error) => {
+                let error = Json::from(error).masked(&self.mask);
+                Failure::Protocol(outcome, RpcError::from_json(error))
+            }
+            Failure::NotMine | Failure::DecideAgain => failure,
+        }
+    }
+
+    /// About the memory that keeping it takes.
+    pub fn memory(&self) -> usize {
+        self.mask.memory()
+    }
+}
+
+impl SourceExit {
+    /// Clears the source's answer to a request. If that cannot be finished, none of it is sent.
+    pub async fn answer(
+        &self,
+        answer: Result<Json, Failure>,
+        request: &Request,
+        route: &Route,
+        caller: &Caller,
+    ) -> Result<Cleared, Failure> {
+        let result = answer.map_err(|failure| self.failure(failure))?;
+        let Cleared(mut result) = self.base.result(result, caller).await;
+        match self.rewriter(route).result(&mut result, request) {
+            Ok(()) => Ok(Cleared(result)),
+            Err(_) => Err(Failure::too_large(self.base.max_result_bytes)),
+        }
+    }
+
+    /// Clears an update of a resource that the client knows by `public_uri`.
+    pub fn resource_update(&self, params: &mut Object, public_uri: &str, route: &Route) {
+        self.rewriter(route).resource_update(params, public_uri);
+        self.base.params(params);
+    }
+
+    /// Clears an update of a task. If that cannot be finished, it must not be sent.
+    pub fn task_update(&self, params: &mut Object, route: &Route) -> Result<(), TooLarge> {
+        self.base.params(params);
+        self.rewriter(route).task(params)
+    }
+
+    /// Clears the words of the source's failure.
+    pub fn failure(&self, failure: Failure) -> Failure {
+        self.base.failure(failure)
+    }
+
+    /// Returns the context for the source, in which every way to the client leads through here.
+    pub fn relayed(&self, context: &RequestContext) -> RequestContext {
+        let mut relayed = context.clone();
+        relayed.downstream = Arc::new(Relay {
+            exit: self.clone(),
+            client: context.downstream.clone(),
+        });
+        if let Some(session) = &mut relayed.client.session {
+            let mut exit = self.clone();
+            exit.base.mask = exit.base.mask.beyond_its_request();
+            session.memory += size_of::<Relay>() + exit.base.memory();
+            let client = session.downstream.clone();
+            session.downstream = Arc::new(Relay { exit, client });
+        }
+        relayed
+    }
+
+    fn params(&self, params: &mut Object) {
+        self.base.params(params);
+        self.task_ids.make_related_public(params);
+    }
+
+    fn rewriter<'a>(&'a self, route: &'a Route) -> Rewriter<'a> {
+        Rewriter {
+            route,
+            task_ids: &self.task_ids,
+            max_bytes: self.base.max_result_bytes,
+        }
+    }
+}
+
+/// Passes a source's notifications and questions through the exit.
+struct Relay {
+    exit: SourceExit,
     client: Arc<dyn Downstream>,
 }
 
 impl Downstream for Relay {
     fn notify(&self, mut notification: Request) {
-        mask_params(&mut notification.params, &self.mask);
-        self.ids.make_related_public(&mut notification.params);
+        self.exit.params(&mut notification.params);
         if notification.method == method::TASK_STATUS {
-            self.ids.make_public(&mut notification.params);
+            self.exit.task_ids.make_public(&mut notification.params);
         }
         self.client.notify(notification);
     }
 
     fn request(&self, mut question: Request) -> BoxFuture<'_, Answer> {
-        mask_params(&mut question.params, &self.mask);
-        self.ids.make_related_public(&mut question.params);
+        self.exit.params(&mut question.params);
         async move {
             let mut answer = self.client.request(question).await?;
             // An id that is not ours is that of a task which the client runs itself.
-            answer
-                .object_mut()
-                .map(|fields| self.ids.make_related_own(fields));
+            if let Some(fields) = answer.object_mut() {
+                self.exit.task_ids.make_related_own(fields);
+            }
             Ok(answer)
         }
         .boxed()

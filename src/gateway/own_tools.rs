@@ -3,57 +3,32 @@
 
 use std::collections::BTreeMap;
 
-use super::catalog::Entry;
-use super::journey::Journey;
-use super::offered::Offer;
-use super::view::View;
-use super::{cut, search};
+use super::cut;
+use super::find_tools::find_tools;
+use super::offer::Offer;
+use super::scope::RequestScope;
+use super::target::OwnTool;
+use crate::catalog::{Entry, search};
 use crate::limits::cpu::{self, Lane};
+use crate::policy::View;
 use crate::protocol::{Json, Request};
 use crate::settings::Discovery;
 use crate::sources::Failure;
 use crate::telemetry::Outcome;
 
-/// One of them.
-#[derive(Clone, Copy, PartialEq)]
-pub enum OwnTool {
-    Find,
-    Call,
-    Read,
-}
-
-impl OwnTool {
-    /// The one of this name, if the view has it.
-    pub fn named(name: &str, view: &View) -> Option<Self> {
-        let searches = view.settings.discovery == Discovery::Search;
-        match name {
-            search::FIND_TOOLS if searches => Some(Self::Find),
-            search::CALL_TOOL if searches => Some(Self::Call),
-            cut::READ_RESULT if view.settings.max_result_chars > 0 => Some(Self::Read),
-            _ => None,
-        }
-    }
-
-    /// What clients call it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Find => search::FIND_TOOLS,
-            Self::Call => search::CALL_TOOL,
-            Self::Read => cut::READ_RESULT,
-        }
-    }
-
-    /// Its result. A sound `call_tool` never gets here, since it becomes the call that it holds.
-    pub async fn answer(self, request: &Request, journey: &Journey<'_>) -> Result<Json, Failure> {
-        journey.record.set_tool_is_listed();
-        let arguments = request.arguments();
-        let result = match self {
-            Self::Find => search::find_tools(&arguments, journey).await,
-            Self::Call => Err("call_tool cannot call itself. Give the name of the tool".into()),
-            Self::Read => cut::read_result(&arguments, journey),
-        };
-        result.map_err(Failure::refusal)
-    }
+/// Answers one of them. A valid `call_tool` never gets here, since it becomes the call that it holds.
+pub async fn answer(
+    tool: OwnTool,
+    request: &Request,
+    scope: &RequestScope<'_>,
+) -> Result<Json, Failure> {
+    let arguments = request.arguments();
+    let result = match tool {
+        OwnTool::Find => find_tools(&arguments, scope).await,
+        OwnTool::Call => Err("call_tool cannot call itself. Give the name of the tool".into()),
+        OwnTool::Read => cut::read_result(&arguments, scope),
+    };
+    result.map_err(Failure::refusal)
 }
 
 /// The definitions of those that the view has, for a caller who may use these tools.
@@ -64,7 +39,7 @@ pub fn definitions(view: &View, offer: &Offer, tools: &[(usize, &Entry)]) -> Vec
         let tools = tools.iter().filter(|(_, tool)| tool.is_for_model);
         for (place, _) in tools.clone() {
             let mount = offer.sources[*place].mount;
-            let server = mount.upstream_name().unwrap_or("toolgate");
+            let server = mount.naming.upstream().unwrap_or("toolgate");
             *counts.entry(server).or_default() += 1;
         }
         let is_read_only = tools.clone().all(|(_, tool)| tool.is_read_only);
@@ -85,8 +60,8 @@ pub fn unwrap_call(request: &mut Request) -> Result<String, Failure> {
 }
 
 /// The failure of a `call_tool` whose name is none of the caller's tools.
-pub async fn suggest(wanted: &str, journey: &Journey<'_>) -> Failure {
-    let offer = Offer::gather(journey).await;
+pub async fn suggest(wanted: &str, scope: &RequestScope<'_>) -> Failure {
+    let offer = Offer::gather(scope).await;
     let names: Vec<_> = offer
         .tools()
         .iter()
@@ -95,6 +70,6 @@ pub async fn suggest(wanted: &str, journey: &Journey<'_>) -> Failure {
         .collect();
     let wanted = wanted.to_owned();
     let comparing = move |_: &_| search::unknown_tool(&wanted, &names);
-    let message = cpu::run(Lane::Computing, &journey.context.caller.name, comparing).await;
+    let message = cpu::run(Lane::Computing, &scope.context.caller.name, comparing).await;
     Failure::Told(Outcome::UnknownTool, message)
 }

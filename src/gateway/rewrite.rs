@@ -3,11 +3,11 @@
 
 use serde_json::json;
 
-use super::journey::Route;
+use super::target::Route;
 use super::tasks::TaskIds;
 use super::uris;
 use crate::protocol::shape::{RESULT_TYPE, text_block};
-use crate::protocol::{Json, Object, Request, meta, method};
+use crate::protocol::{Json, Object, Request, TooLarge, meta, method};
 
 /// The request as its source is to see it.
 pub fn request(public: &Request, route: &Route, ids: &TaskIds) -> Request {
@@ -40,66 +40,104 @@ fn set_if_other(holder: &mut Object, key: &'static str, text: &str) {
     }
 }
 
-/// Makes a source's result fit for the client that sent `request`.
-pub fn result(result: &mut Json, request: &Request, route: &Route, ids: &TaskIds) {
-    let Some(fields) = result.object_mut() else {
-        return;
-    };
-    ids.make_related_public(fields);
-    match request.method.as_str() {
-        method::CALL_TOOL if fields.says(RESULT_TYPE, "task") => task(fields, route, ids),
-        method::CALL_TOOL if request.params.has("task") && fields.has("task") => {
-            fields
-                .object_mut("task")
-                .into_iter()
-                .for_each(|created| task(created, route, ids));
-        }
-        method::CALL_TOOL | method::TASK_RESULT => tool_result(result, route),
-        method::GET_TASK | method::UPDATE_TASK | method::CANCEL_TASK => task(fields, route, ids),
-        method::LIST_TASKS => fields.change_objects("tasks", |listed| task(listed, route, ids)),
-        method::READ_RESOURCE => {
-            let asked = request.subject().unwrap_or_default();
-            fields.change_objects("contents", |content| {
-                content.remove_nulls(&["mimeType", meta::KEY]);
-                rename_uri(content, |own| uris::in_read_result(route, &asked, own));
-            });
-        }
-        method::GET_PROMPT => {
-            fields.remove_nulls(&["description", meta::KEY]);
-            fields.change_objects("messages", |message| {
-                if let Some(block) = message.object_mut("content") {
-                    content_block(block, route);
-                }
-            });
-        }
-        _ => {}
-    }
+/// Gives what one source sends its public names.
+pub struct Rewriter<'a> {
+    pub route: &'a Route,
+    pub task_ids: &'a TaskIds,
+    /// Rewriting fails rather than let a list grow past this.
+    pub max_bytes: usize,
 }
 
-/// Rewrites a task's fields, which on 2026-07-28 may hold its result.
-pub fn task(task: &mut Object, route: &Route, ids: &TaskIds) {
-    ids.make_public(task);
-    if let Some(result) = task.get_mut("result") {
-        tool_result(result, route);
+impl Rewriter<'_> {
+    /// Rewrites the result of this request.
+    pub fn result(&self, result: &mut Json, request: &Request) -> Result<(), TooLarge> {
+        let Some(fields) = result.object_mut() else {
+            return Ok(());
+        };
+        self.task_ids.make_related_public(fields);
+        match request.method.as_str() {
+            method::CALL_TOOL if fields.says(RESULT_TYPE, "task") => self.task(fields),
+            method::CALL_TOOL if request.params.has("task") && fields.has("task") => {
+                let created = fields.object_mut("task");
+                created.map_or(Ok(()), |created| self.task(created))
+            }
+            method::CALL_TOOL | method::TASK_RESULT => self.tool_result(fields),
+            method::GET_TASK | method::UPDATE_TASK | method::CANCEL_TASK => self.task(fields),
+            method::LIST_TASKS => self.each_object(fields, "tasks", |listed| self.task(listed)),
+            method::READ_RESOURCE => {
+                let asked = request.subject().unwrap_or_default();
+                self.each_object(fields, "contents", |content| {
+                    content.remove_nulls(&["mimeType", meta::KEY]);
+                    rename_uri(content, |own| uris::in_read_result(self.route, &asked, own));
+                    Ok(())
+                })
+            }
+            method::GET_PROMPT => {
+                fields.remove_nulls(&["description", meta::KEY]);
+                self.each_object(fields, "messages", |message| {
+                    if let Some(block) = message.object_mut("content") {
+                        content_block(block, self.route);
+                    }
+                    Ok(())
+                })
+            }
+            _ => Ok(()),
+        }
     }
-}
 
-fn tool_result(result: &mut Json, route: &Route) {
-    let Some(fields) = result.object_mut() else {
-        return;
-    };
-    fields.remove_nulls(&["isError", meta::KEY]);
-    if !fields.has(RESULT_TYPE) {
-        fields.remove_nulls(&["structuredContent"]);
+    /// Rewrites a task's fields, which on 2026-07-28 may hold its result.
+    pub fn task(&self, task: &mut Object) -> Result<(), TooLarge> {
+        self.task_ids.make_public(task);
+        let result = task.object_mut("result");
+        result.map_or(Ok(()), |result| self.tool_result(result))
     }
-    // Clients refuse a result with no content, and one with a block that they cannot read.
-    if !fields.has("content") && (fields.has("structuredContent") || fields.has("isError")) {
-        fields.set("content", json!([]));
+
+    /// Rewrites an update of the resource that the client knows by `asked`, or of one within it.
+    pub fn resource_update(&self, params: &mut Object, asked: &str) {
+        rename_uri(params, |own| {
+            if own == self.route.own_name {
+                asked.into()
+            } else {
+                uris::in_read_result(self.route, asked, own)
+            }
+        });
     }
-    fields.change_items("content", |block| match block.object_mut() {
-        Some(fields) if is_readable(fields) => content_block(fields, route),
-        _ => *block = text_block(&block.to_string()),
-    });
+
+    fn tool_result(&self, fields: &mut Object) -> Result<(), TooLarge> {
+        fields.remove_nulls(&["isError", meta::KEY]);
+        if !fields.has(RESULT_TYPE) {
+            fields.remove_nulls(&["structuredContent"]);
+        }
+        // Clients refuse a result with no content, and one with a block that they cannot read.
+        if !fields.has("content") && (fields.has("structuredContent") || fields.has("isError")) {
+            fields.set("content", json!([]));
+        }
+        let Some(content) = fields.get_mut("content") else {
+            return Ok(());
+        };
+        content.change_items(self.max_bytes, |block| {
+            match block.object_mut() {
+                Some(fields) if is_readable(fields) => content_block(fields, self.route),
+                _ => *block = text_block(&block.to_string()),
+            }
+            Ok(())
+        })
+    }
+
+    /// Passes each object in the array under `key` through `change`.
+    fn each_object(
+        &self,
+        fields: &mut Object,
+        key: &str,
+        change: impl Fn(&mut Object) -> Result<(), TooLarge>,
+    ) -> Result<(), TooLarge> {
+        let Some(array) = fields.get_mut(key) else {
+            return Ok(());
+        };
+        array.change_items(self.max_bytes, |item| {
+            item.object_mut().map_or(Ok(()), &change)
+        })
+    }
 }
 
 fn is_readable(block: &Object) -> bool {
@@ -138,7 +176,7 @@ fn content_block(block: &mut Object, route: &Route) {
 }
 
 /// Passes the `uri` of an object through `public`.
-pub fn rename_uri(holder: &mut Object, public: impl FnOnce(&str) -> String) {
+fn rename_uri(holder: &mut Object, public: impl FnOnce(&str) -> String) {
     if let Some(renamed) = holder.text("uri").map(|own| public(&own)) {
         set_if_other(holder, "uri", &renamed);
     }

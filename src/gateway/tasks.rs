@@ -2,32 +2,28 @@
 
 use std::sync::Arc;
 
-use super::Snapshot;
-use super::journey::{Journey, Route};
-use crate::auth::StateSigner;
+use super::scope::RequestScope;
+use super::target::Route;
+use crate::auth::{Caller, StateSigner};
 use crate::protocol::{CallerId, Object, meta};
-use crate::sources::{Failure, RequestContext};
+use crate::sources::Failure;
 
 const PURPOSE: &str = "task";
 
 /// The source of the task with this public id.
-pub fn find(public_id: &str, journey: &Journey<'_>) -> Result<Route, Failure> {
-    let caller = journey.context.caller.id();
-    let signer = &journey.snapshot.signer;
+pub fn find(public_id: &str, scope: &RequestScope<'_>) -> Result<Route, Failure> {
+    let caller = scope.context.caller.id();
+    let signer = &scope.snapshot.signer;
     let opened = signer.open(public_id, &caller.binding(PURPOSE));
     let (source, own_name): (String, String) = opened.map_err(|_| Failure::NotMine)?;
     // Upstreams come last, and one may have the name that our own sources go by.
-    let mount = journey
-        .view
-        .mounts
-        .iter()
-        .rfind(|mount| mount.name() == source);
+    let mount = scope.mounts().iter().rfind(|mount| mount.name() == source);
     let mount = mount
-        .filter(|mount| journey.access().may_serve(mount))
+        .filter(|mount| scope.access().may_serve(&mount.naming))
         .ok_or(Failure::NotMine)?;
     Ok(Route {
         mount: mount.clone(),
-        part: mount.current(Some(journey.context)),
+        part: mount.current(Some(scope.context)),
         own_name,
     })
 }
@@ -41,12 +37,12 @@ pub struct TaskIds {
 }
 
 impl TaskIds {
-    /// For the source of `route`, and the caller of `context`.
-    pub fn new(route: &Route, context: &RequestContext, snapshot: &Snapshot) -> Self {
+    /// For the source of this name.
+    pub fn new(source: &Arc<str>, caller: &Caller, signer: &Arc<StateSigner>) -> Self {
         Self {
-            signer: snapshot.signer.clone(),
-            source: route.mount.naming.source.clone(),
-            caller: context.caller.id(),
+            signer: signer.clone(),
+            source: source.clone(),
+            caller: caller.id(),
         }
     }
 

@@ -4,17 +4,19 @@ use std::sync::Arc;
 
 use futures_util::future::join_all;
 
-use super::catalog::{APP_SCHEME, Entry, Mount, Part};
-use super::journey::{Journey, Route};
+use super::scope::RequestScope;
+use super::target::Route;
+use crate::catalog::{APP_SCHEME, Entry, Part};
+use crate::control::Mount;
 use crate::protocol::RpcError;
 use crate::sources::Failure;
 use crate::text::excerpt;
 
 /// The sources that may have this resource, with the likeliest first.
-pub async fn readers(uri: &str, journey: &Journey<'_>) -> Result<Vec<Route>, Failure> {
-    let mounts = &journey.view.mounts;
-    let context = journey.context;
-    let is_allowed = |mount: &&Arc<Mount>| journey.access().allows_source(mount);
+pub async fn readers(uri: &str, scope: &RequestScope<'_>) -> Result<Vec<Route>, Failure> {
+    let mounts = scope.mounts();
+    let context = scope.context;
+    let is_allowed = |mount: &&Arc<Mount>| scope.access().allows_source(&mount.naming);
     let route = |mount: &Arc<Mount>, part: Arc<Part>, own_name: &str| Route {
         mount: mount.clone(),
         // Some clients percent-encode a URI before they send it back.
@@ -101,16 +103,19 @@ fn ambiguous(uri: &str, offering: &[Route]) -> RpcError {
 }
 
 /// An app keeps its own `ui://` URI. If another source has the same one, this gives a distinct one.
-pub fn contested_app(entry: &Entry, mount: &Arc<Mount>, journey: &Journey<'_>) -> Option<String> {
+pub fn contested_app(
+    entry: &Entry,
+    mount: &Arc<Mount>,
+    scope: &RequestScope<'_>,
+) -> Option<String> {
     let uri = entry.app_uri.as_ref()?;
-    let mut others = journey
-        .view
-        .mounts
+    let mut others = scope
+        .mounts()
         .iter()
         .filter(|other| !Arc::ptr_eq(other, mount));
     let is_contested = !mount.naming.prefix.is_empty()
-        && journey.view.upstream.is_none()
-        && others.any(|other| other.current(Some(journey.context)).offers(uri));
+        && scope.view.upstream.is_none()
+        && others.any(|other| other.current(Some(scope.context)).offers(uri));
     is_contested.then(|| mount.naming.distinct_app_uri(uri))
 }
 

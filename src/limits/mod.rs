@@ -9,7 +9,6 @@ mod memory;
 mod results;
 mod shared;
 mod slots;
-mod stage;
 pub mod task;
 mod turns;
 
@@ -24,7 +23,6 @@ pub use deadline::{Deadline, Expiry, Pause};
 pub use fair_map::FairMap;
 pub use results::{Allowance, Reservation, ResultMemory, SMALL_RESULT};
 pub use slots::{Held, Slots};
-pub use stage::end_of_stage;
 pub use turns::{Capacity, Turn, Turns};
 
 /// The name of a caller, or of whatever else holds a share of a limit.

@@ -17,6 +17,6 @@ pub use capabilities::Capabilities;
 pub use client::{CallerId, ClientId, ClientProfile, Contact, LogLevel, LogWish, SessionLink};
 pub use downstream::{Downstream, Silent};
 pub use error::{RpcError, code};
-pub use json::{Json, Object};
+pub use json::{Json, Object, TooLarge};
 pub use message::{Answer, ListKind, Message, Request, RequestId, method};
 pub use revision::{Era, LAST_HANDSHAKE, MODERN, REVISIONS};

@@ -33,6 +33,15 @@ pub fn scrub(text: &str) -> Cow<'_, str> {
     Mask::everything().apply(text)
 }
 
+/// Has a value that is sent to nobody masked, if its name says that it is a credential. Its form is
+/// not judged, since it may as well be an id.
+pub fn remember_by_name(name: &str, value: &str) {
+    Recipient::Nobody.remember_url_login(value);
+    if names_a_secret(name) {
+        Recipient::Nobody.remember_if_secret(name, value);
+    }
+}
+
 /// Widens a part of a text until it cuts no credential in two, so that it can be masked later.
 pub fn widen_to_whole_secrets(text: &str, part: Range<usize>) -> Range<usize> {
     let mut widened = part.clone();

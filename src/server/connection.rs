@@ -8,6 +8,7 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::{Arrival, ClientSession, Outflow, Outlet, Server, batch};
 use crate::auth::Caller;
+use crate::gateway::ListChanges;
 use crate::limits::task;
 use crate::protocol::payload::{Invalid, Payload};
 use crate::protocol::{ClientId, Json, Message};
@@ -40,7 +41,7 @@ impl Connection {
             server.gateway.closing.clone(),
         );
         session.open_stream(outlet.clone());
-        let changes = server.gateway.list_changes();
+        let changes = ListChanges::new(server.gateway.clone());
         let view = caller.view.clone();
         let told = session.clone();
         let announcing = task::spawn(async move { told.announce_changes(changes, &caller).await });

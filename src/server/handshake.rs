@@ -4,7 +4,7 @@ use rmcp::ServerHandler;
 use rmcp::model::{DiscoverResult, InitializeRequestParams, ServerCapabilities, ServerConfig};
 use serde_json::json;
 
-use crate::gateway::{About, Gateway};
+use crate::gateway::{About, Gateway, about};
 use crate::protocol::{Answer, Era, Json, Request, RpcError, meta};
 use crate::sources::RequestContext;
 
@@ -26,7 +26,7 @@ impl Greeting {
             "tools": follows_changes,
         });
         // An upstream that is down now may offer these later, and a greeting is not given again.
-        if about.has_upstreams {
+        if about.may_gain_features {
             capabilities["logging"] = json!({});
             capabilities["completions"] = json!({});
             capabilities["resources"]["subscribe"] = json!(true);
@@ -36,7 +36,7 @@ impl Greeting {
             }
         }
         if !about.extensions.is_empty() {
-            capabilities["extensions"] = json!(about.extensions);
+            capabilities["extensions"] = Json::from(about.extensions).to_value();
         }
         let capabilities: ServerCapabilities =
             serde_json::from_value(capabilities).unwrap_or_default();
@@ -57,7 +57,7 @@ pub async fn initialize(gateway: &Gateway, request: &Request, context: &RequestC
     });
     let params: InitializeRequestParams = serde_json::from_value(params)
         .map_err(|_| RpcError::invalid_params("\"protocolVersion\" must be a string"))?;
-    let greeting = Greeting::new(gateway.about(context).await, Era::Handshake);
+    let greeting = Greeting::new(about(gateway, context).await, Era::Handshake);
     match greeting.negotiate_initialize(&params) {
         Ok(result) => Ok(Json::of(&result)),
         Err(error) => Err(RpcError::from_json(Json::of(&error))),
@@ -66,7 +66,7 @@ pub async fn initialize(gateway: &Gateway, request: &Request, context: &RequestC
 
 /// Answers `server/discover`.
 pub async fn discover(gateway: &Gateway, context: &RequestContext) -> Answer {
-    let greeting = Greeting::new(gateway.about(context).await, Era::Modern);
+    let greeting = Greeting::new(about(gateway, context).await, Era::Modern);
     let revisions = greeting.supported_protocol_versions().into_owned();
     Ok(Json::of(&DiscoverResult::from_server_info(
         revisions, greeting.0,

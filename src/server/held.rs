@@ -19,7 +19,7 @@ use url::Url;
 use super::Arrival;
 use super::asking::{ByResult, Question, ReplyStream};
 use crate::auth::{BadState, Caller, Replica};
-use crate::gateway::Gateway;
+use crate::gateway::{self, Gateway};
 use crate::limits::{Allowance, Held, Holder, Slots, task};
 use crate::protocol::shape::{RESULT_TYPE, needs_input};
 use crate::protocol::{Answer, CallerId, ClientProfile, Json, Object, Request, RpcError, code};
@@ -344,22 +344,11 @@ async fn dispatch(
     downstream: Arc<ByResult>,
     arrival: Arrival,
 ) -> Answer {
-    let Arrival {
-        caller,
-        record,
-        memory: _memory,
-        allowance,
-        param_headers,
-        ..
-    } = arrival;
-    let context = RequestContext {
-        caller,
-        client,
-        downstream,
-        allowance,
-        param_headers,
-    };
-    gateway.dispatch(request, &context, &record).await
+    let mut context = RequestContext::new(arrival.caller, client, downstream, arrival.allowance);
+    context.param_headers = arrival.param_headers;
+    // The rest holds the request's stream, which must end if the call outlives its request.
+    drop((arrival.outlet, arrival.session));
+    gateway::dispatch(&gateway, request, &context, &arrival.record).await
 }
 
 fn seal_upstream_state(answer: Answer, gateway: &Gateway, binding: &Binding) -> Answer {

@@ -3,13 +3,13 @@
 
 use std::sync::Arc;
 
-use futures_util::future::join_all;
+use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use serde_json::json;
 
 use super::outlet::Queued;
 use super::{Arrival, Outlet};
-use crate::gateway::{Gateway, Subscription};
+use crate::gateway::{Gateway, ListChanges, Subscription, subscribe};
 use crate::protocol::{
     Answer, ClientProfile, Downstream, Json, ListKind, Message, Object, Request, RequestId,
     RpcError, code, meta, method,
@@ -17,6 +17,8 @@ use crate::protocol::{
 use crate::sources::{RequestContext, Topic};
 
 const MAX_TOPICS: usize = 1000;
+/// Each holds one of the `server.max_in_flight` slots until its source has taken it.
+const SUBSCRIBED_AT_ONCE: usize = 16;
 
 /// Answers `resources/subscribe` or `resources/unsubscribe`.
 pub async fn change_subscription(
@@ -38,18 +40,8 @@ pub async fn change_subscription(
         .into_owned();
     let mut subscription = None;
     if request.method == method::SUBSCRIBE {
-        let context = RequestContext {
-            caller: arrival.caller.clone(),
-            client,
-            downstream: session.clone(),
-            allowance: arrival.allowance.clone(),
-            param_headers: None,
-        };
-        subscription = Some(
-            gateway
-                .subscribe(Topic::Resource(uri.clone()), context, &arrival.record)
-                .await?,
-        );
+        let context = arrival.context(client, session.clone());
+        subscription = Some(subscribe(gateway, Topic::Resource(uri.clone()), context).await?);
     }
     session.set_subscription(uri, subscription);
     Ok(Object::default().into())
@@ -129,14 +121,8 @@ pub async fn listen(
         outlet,
         early: Mutex::new(Some(Vec::new())),
     });
-    let context = RequestContext {
-        caller: arrival.caller.clone(),
-        client,
-        downstream: stream.clone(),
-        allowance: arrival.allowance.clone(),
-        param_headers: None,
-    };
-    let mut changes = gateway.list_changes();
+    let context = arrival.context(client, stream.clone());
+    let mut changes = ListChanges::new(gateway.clone());
     let is_wanted = |kind: &ListKind| filter.get(kind.filter_key()).is_some_and(Json::is_true);
     let mut accepted = Object::default();
     for kind in ListKind::ALL.iter().filter(|kind| is_wanted(kind)) {
@@ -153,11 +139,10 @@ pub async fn listen(
         let Some(subjects) = filter.read::<Vec<String>>(key) else {
             continue;
         };
-        let (taken, held): (Vec<_>, Vec<_>) =
-            subscribe_all(gateway, subjects, topic, &context, arrival)
-                .await?
-                .into_iter()
-                .unzip();
+        let (taken, held): (Vec<_>, Vec<_>) = subscribe_all(gateway, subjects, topic, &context)
+            .await?
+            .into_iter()
+            .unzip();
         accepted.set(key, json!(taken));
         subscriptions.extend(held);
     }
@@ -165,12 +150,10 @@ pub async fn listen(
 
     let announce_changes = async {
         loop {
-            let change = changes.any().await;
-            for kind in changes
-                .kinds_for(change, &context.caller, &context.client)
-                .into_iter()
-                .filter(is_wanted)
-            {
+            let kinds = changes
+                .next(&context.caller, || context.client.clone())
+                .await;
+            for kind in kinds.into_iter().filter(is_wanted) {
                 stream.notify(Request::bare(kind.notification()));
             }
         }
@@ -189,7 +172,6 @@ async fn subscribe_all(
     mut subjects: Vec<String>,
     topic: fn(String) -> Topic,
     context: &RequestContext,
-    arrival: &Arrival,
 ) -> Result<Vec<(String, Subscription)>, RpcError> {
     if subjects.len() > MAX_TOPICS {
         return Err(RpcError::invalid_params(format!(
@@ -198,13 +180,10 @@ async fn subscribe_all(
     }
     let mut seen = std::collections::HashSet::new();
     subjects.retain(|subject| seen.insert(subject.clone()));
-    let subscribing = subjects
-        .iter()
-        .map(|subject| gateway.subscribe(topic(subject.clone()), context.clone(), &arrival.record));
-    let outcomes = join_all(subscribing).await;
-    Ok(subjects
-        .into_iter()
-        .zip(outcomes)
-        .filter_map(|(subject, outcome)| Some((subject, outcome.ok()?)))
-        .collect())
+    let subscribing = stream::iter(subjects).map(async |subject| {
+        let subscription = subscribe(gateway, topic(subject.clone()), context.clone()).await;
+        Some((subject, subscription.ok()?))
+    });
+    let outcomes: Vec<_> = subscribing.buffered(SUBSCRIBED_AT_ONCE).collect().await;
+    Ok(outcomes.into_iter().flatten().collect())
 }

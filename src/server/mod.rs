@@ -26,7 +26,7 @@ pub use session::ClientSession;
 pub use sessions::{Sessions, new_session_id};
 
 use crate::auth::Caller;
-use crate::gateway::Gateway;
+use crate::gateway::{self, Gateway};
 use crate::limits::{Allowance, Held};
 use crate::protocol::{
     Answer, Capabilities, ClientProfile, Downstream, Era, Message, Object, Request, RequestId,
@@ -54,7 +54,7 @@ pub struct Arrival {
     pub caller: Caller,
     pub record: Arc<Record>,
     /// The body's share of `server.max_body_memory_bytes`.
-    pub memory: Option<Arc<Held>>,
+    pub _memory: Option<Arc<Held>>,
     /// What a large reply is counted under.
     pub allowance: Allowance,
     pub session: Option<Arc<ClientSession>>,
@@ -68,10 +68,10 @@ impl Arrival {
     /// A message that has come with nothing more than its sender.
     pub fn new(caller: Caller, record: Arc<Record>, gateway: &Gateway) -> Self {
         Self {
-            allowance: gateway.result_memory.allowance(&caller.name),
+            allowance: gateway.result_memory().allowance(&caller.name),
             caller,
             record,
-            memory: None,
+            _memory: None,
             session: None,
             outlet: None,
             param_headers: None,
@@ -81,18 +81,25 @@ impl Arrival {
     /// Answers with this error before the request has reached the gateway, whose audit is told.
     async fn refuse(&self, gateway: &Gateway, request: &Request, error: RpcError) -> Answer {
         self.record.set_reason(&error.message());
-        Box::pin(gateway.note_refusal(request, &self.caller, &self.record, Outcome::Error)).await;
+        let snapshot = gateway.snapshot();
+        let recording = gateway::record_refusal(
+            &snapshot,
+            request,
+            &self.caller,
+            &self.record,
+            Outcome::Error,
+        );
+        Box::pin(recording).await;
         Err(error)
     }
 
     fn context(&self, client: ClientProfile, downstream: Arc<dyn Downstream>) -> RequestContext {
-        RequestContext {
-            caller: self.caller.clone(),
+        RequestContext::new(
+            self.caller.clone(),
             client,
             downstream,
-            allowance: self.allowance.clone(),
-            param_headers: None,
-        }
+            self.allowance.clone(),
+        )
     }
 }
 
@@ -130,8 +137,12 @@ impl Server {
             (Message::Request(id, request), _) => return self.take_request(id, request, arrival),
             (Message::Notification(notification), Some(session)) => {
                 session.take_notification(&notification);
-                self.gateway
-                    .notify_sources(&notification, &arrival.caller, &session.profile());
+                gateway::notify_sources(
+                    &self.gateway,
+                    &notification,
+                    &arrival.caller,
+                    &session.profile(),
+                );
             }
             (Message::Reply(Some(id), answer), Some(session)) => session.take_answer(&id, answer),
             (Message::Notification(_) | Message::Reply(..), _) => {}
@@ -182,7 +193,7 @@ impl Server {
         let record = &arrival.record;
         record.start_span(request);
         record.with_span(|span| span.set("jsonrpc.request.id", excerpt(&id.to_string(), 128)));
-        if self.gateway.is_audited() {
+        if self.gateway.control.is_audited() {
             let name = envelope::client_name(request.meta(meta::CLIENT_INFO).as_ref());
             if let Some(name) = name.or_else(|| arrival.session.as_ref()?.name()) {
                 record.set_client_name(name);
@@ -253,16 +264,14 @@ impl Server {
         }
         let downstream = Arc::new(ByRequest::new(&request, arrival));
         let context = arrival.context(client, downstream);
-        self.gateway
-            .dispatch(request, &context, &arrival.record)
-            .await
+        gateway::dispatch(&self.gateway, request, &context, &arrival.record).await
     }
 
     /// The replica that holds the call or the result which this request continues, if that is
     /// another one.
     pub fn holder_of(&self, request: &Request, caller: &Caller) -> Option<url::Url> {
         let of_call = self.held.other_holder(&self.gateway, request, caller);
-        of_call.or_else(|| self.gateway.holder_of_result(request, caller))
+        of_call.or_else(|| gateway::holder_of_result(request, caller, &self.gateway))
     }
 }
 

@@ -207,8 +207,7 @@ impl ClientSession {
     /// Tells the client of each change to a list that it sees. It never returns.
     pub async fn announce_changes(self: &Arc<Self>, mut changes: ListChanges, caller: &Caller) {
         loop {
-            let change = changes.any().await;
-            for kind in changes.kinds_for(change, caller, &self.profile()) {
+            for kind in changes.next(caller, || self.profile()).await {
                 self.notify(Request::bare(kind.notification()));
             }
         }

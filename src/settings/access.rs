@@ -10,10 +10,10 @@ use sha2::{Digest, Sha256};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
-use super::{Endpoint, Patterns, Secret, shown};
+use super::{Endpoint, Patterns, Secret, SecretText};
 
 /// `[auth]` holds the one token that may use everything.
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Auth {
     /// An admin key named `default`. `ACCESS_TOKEN` sets it too.
@@ -26,15 +26,15 @@ pub struct Auth {
 }
 
 /// One table of `[keys]` holds a token, and what it may use.
-#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Key {
     /// The token's hash, as `toolgate key` prints it.
     #[serde(default)]
-    pub token_sha256: Secret,
+    pub token_sha256: SecretText,
     /// The token itself, in place of its hash.
     #[serde(default)]
-    pub token: Secret,
+    pub token: SecretText,
     /// The tools that it may use.
     pub tools: Patterns,
     /// Whose resources and prompts it may use: `files`, an upstream's name or `*`.
@@ -54,9 +54,9 @@ pub struct Key {
 }
 
 /// A grant's values for `${caller.vars.NAME}`.
-#[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(transparent)]
-pub struct Vars(#[serde(serialize_with = "shown::names_only")] pub BTreeMap<String, String>);
+pub struct Vars(pub BTreeMap<String, String>);
 
 impl std::fmt::Debug for Vars {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -65,7 +65,7 @@ impl std::fmt::Debug for Vars {
 }
 
 /// When a key stops working: after a day in UTC, or at a moment.
-#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Expiry {
     written: String,
@@ -120,7 +120,7 @@ impl Key {
 
 /// `[oauth]` names the server whose tokens are accepted. The issuer and the resource stay text,
 /// since tokens and clients compare them letter for letter.
-#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OAuth {
     /// The issuer, exactly as a token's `iss` has it.
@@ -167,6 +167,19 @@ fn usual_audience_claim() -> String {
 }
 
 impl OAuth {
+    /// Returns the same issuer with other scopes and groups.
+    pub fn with_grants(
+        &self,
+        scopes: &BTreeMap<String, Scope>,
+        groups: &BTreeMap<String, Scope>,
+    ) -> Self {
+        Self {
+            scopes: scopes.clone(),
+            groups: groups.clone(),
+            ..self.clone()
+        }
+    }
+
     /// Returns the audience that a token must name, which is the resource unless one is set.
     pub fn audience(&self) -> &str {
         self.audience
@@ -177,7 +190,7 @@ impl OAuth {
 }
 
 /// One table of `[oauth.scopes]` or `[oauth.groups]` says what a token with that may use.
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scope {
     /// Where it is set, such as `oauth.groups.support`. A caller's grant has this filled in.

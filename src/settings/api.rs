@@ -10,7 +10,7 @@ use super::{Endpoint, Personal, PersonalValues, is_same_host};
 use crate::text::quote;
 
 /// An API, and how to call it.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Api {
     pub document: DocumentPlace,
     pub base_url: Option<Endpoint>,

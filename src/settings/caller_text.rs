@@ -110,7 +110,7 @@ impl CallerText {
     }
 
     /// Refuses a request's header, where the caller must have no say.
-    pub(super) fn without_request_headers(self) -> Result<Self, String> {
+    pub fn without_request_headers(self) -> Result<Self, String> {
         let chosen = self
             .fields()
             .find(|field| matches!(field, CallerField::Header(_)));

@@ -36,6 +36,11 @@ pub fn parse(text: &str) -> Result<Variables, String> {
     Ok(variables)
 }
 
+/// Reads each line alone, and passes over those with a mistake.
+pub fn parse_sound_lines(text: &str) -> Variables {
+    text.lines().flat_map(parse).flatten().collect()
+}
+
 fn check_secret(line: &str) -> Result<(), String> {
     let line = line.trim();
     let Some((name, value)) = line.strip_prefix("export ").unwrap_or(line).split_once('=') else {

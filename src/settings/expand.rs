@@ -61,6 +61,13 @@ impl<'a> Expander<'a> {
         })
     }
 
+    /// Returns a setting with its references filled in, unless it is absent or blank.
+    pub fn expand_unless_blank(self, setting: &Option<String>) -> Result<Option<String>, String> {
+        let text = setting.as_deref().map(str::trim);
+        let text = text.filter(|text| !text.is_empty());
+        text.map(|text| self.expand(text)).transpose()
+    }
+
     /// Returns `text` with its references filled in, but for those to the caller.
     pub fn expand_for_callers(self, text: &str) -> Result<CallerText, String> {
         refuse_misspelt_field(text)?;

@@ -41,7 +41,7 @@ fn read_up_to(path: &Path, limit: u64) -> Result<String, String> {
 #[derive(Debug, thiserror::Error)]
 #[error("line {line} is not valid TOML: {reason}")]
 pub struct TomlError {
-    pub line: usize,
+    line: usize,
     reason: String,
 }
 

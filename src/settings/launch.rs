@@ -7,7 +7,7 @@ use rustls::pki_types::CertificateDer;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::shown::HIDDEN;
+use super::secret::HIDDEN;
 use super::{Endpoint, Variables};
 use crate::secrets::{Recipient, names_a_secret};
 

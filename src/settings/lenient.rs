@@ -12,7 +12,7 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 
 /// A value that keeps the types with which it was written, such as a JSON Schema.
-#[derive(Clone, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[schemars(inline, description = "")]
 pub struct Verbatim(pub Value);
 

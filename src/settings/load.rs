@@ -1,17 +1,22 @@
 //! Layers the sources: defaults, the TOML file, `.env`, the environment, flags.
 
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use config::{Config, Environment};
-use serde_json::Value;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
 
-use super::locate::salvage_dotenv;
 use super::variables::{self, Layers};
 use super::{
-    Settings, SettingsError, Transport, Variables, credentials, declared, dotenv, editor, expand,
-    file, lenient, rule, unused, validate,
+    Settings, SettingsError, Traces, Variables, dotenv, editor, expand, file, lenient, validate,
 };
-use crate::secrets::Recipient;
+use crate::secrets::{Recipient, remember_by_name};
+
+/// The settings file, unless another is named.
+pub const USUAL_CONFIG: &str = "config/toolgate.toml";
+/// The file of variables, unless another is named.
+pub const USUAL_ENV_FILE: &str = ".env";
 
 /// Where settings come from.
 #[derive(Clone, Default)]
@@ -26,39 +31,66 @@ pub struct Sources {
 }
 
 /// What the sources say together, with its `${VARIABLES}` unexpanded.
-pub(super) struct Unexpanded {
+pub struct Unexpanded {
     pub tree: Value,
     pub variables: Variables,
     /// Those of `.env` and of the `_FILE` variables.
-    mistakes: Vec<String>,
+    pub mistakes: Vec<String>,
 }
 
-/// The settings before the rules that span several of them have been checked.
-struct Unchecked {
-    settings: Settings,
-    variables: Variables,
-    /// The mistakes that did not stop the reading.
-    mistakes: Vec<String>,
+impl Unexpanded {
+    /// Reads one setting, whatever is wrong with the others.
+    pub fn setting<T: DeserializeOwned>(&self, path: &[&str]) -> Result<Option<T>, SettingsError> {
+        let Some(written) = path.iter().try_fold(&self.tree, |tree, key| tree.get(key)) else {
+            return Ok(None);
+        };
+        let key = path.join(".");
+        let mut alone = json!({ &key: written });
+        expand::expand_tree(&mut alone, &self.variables).map_err(SettingsError)?;
+        let mut read: BTreeMap<String, T> = lenient::read(alone).map_err(SettingsError)?;
+        Ok(read.remove(&key))
+    }
+}
+
+/// What the sources hold.
+pub struct Loaded {
+    pub settings: Settings,
+    /// Those of `.env` and the environment together, and those that an editor's file defines.
+    pub variables: Variables,
+    /// The mistakes that did not stop the reading. They are reported with those of the `Spec`.
+    pub mistakes: Vec<String>,
 }
 
 impl Sources {
-    /// Returns the settings in force, and the variables of `.env` and the environment together.
-    pub fn load(&self) -> Result<(Settings, Variables), SettingsError> {
-        self.gather()?.check()
-    }
-
-    /// Returns the settings as they are now, but for what a `running` server cannot change.
-    pub fn reload(&self, running: &Settings) -> Result<Settings, SettingsError> {
-        let mut unchecked = self.gather()?;
-        keep_what_needs_a_restart(&mut unchecked.settings, running);
-        if running.needs_token() && !unchecked.settings.needs_token() {
-            unchecked.settings.auth.stays_on = true;
-            let note = "no key is left, so every request is refused: a reload never turns \
-                        authentication off";
-            unchecked.settings.notes.push(note.into());
+    /// Reads the settings. What needs a restart stays as a `running` server has it.
+    pub fn load(&self, running: Option<&Settings>) -> Result<Loaded, SettingsError> {
+        let Unexpanded {
+            mut tree,
+            mut variables,
+            mut mistakes,
+        } = self.read_unexpanded()?;
+        if !mistakes.is_empty() {
+            return Err(SettingsError(mistakes));
         }
-        let (settings, _) = unchecked.check()?;
-        Ok(settings)
+        expand::expand_tree(&mut tree, &variables).map_err(SettingsError)?;
+        let mut settings: Settings = lenient::read(tree).map_err(SettingsError)?;
+        remember_keys_of_tools(&settings);
+        mistakes.extend(resolve_declared(&mut settings, &variables));
+        mistakes.extend(settings.store.resolve(&variables).err().map(Into::into));
+        match Traces::read(&variables) {
+            Ok(traces) => settings.traces = traces,
+            Err(mistake) => mistakes.push(mistake),
+        }
+        if let Some(running) = running {
+            keep_what_needs_a_restart(&mut settings, running);
+        }
+        mistakes.extend(editor::add_servers(&mut settings, &mut variables).err());
+        mistakes.extend(validate::check(&settings, self.built_in_tools));
+        Ok(Loaded {
+            settings,
+            variables,
+            mistakes,
+        })
     }
 
     /// Returns the table of the key with this name as it is written, whatever mistakes it has.
@@ -66,22 +98,35 @@ impl Sources {
         Ok(self.read_unexpanded()?.tree["keys"].get(name).cloned())
     }
 
-    pub(super) fn read_unexpanded(&self) -> Result<Unexpanded, SettingsError> {
+    /// Layers the sources. It fails only if a file cannot be read, or is not TOML.
+    pub fn read_unexpanded(&self) -> Result<Unexpanded, SettingsError> {
+        let toml = match self.config_path() {
+            Some(path) => file::parse_toml(&file::read(&path)?)
+                .map_err(|why| format!("{}: {why}", path.display()))?,
+            None => Config::default(),
+        };
+        self.layer_over(toml)
+    }
+
+    /// Layers the variables and the flags alone, for a command that must work while the file is broken.
+    pub fn read_without_file(&self) -> Result<Unexpanded, SettingsError> {
+        self.layer_over(Config::default())
+    }
+
+    fn layer_over(&self, toml: Config) -> Result<Unexpanded, SettingsError> {
         let mut mistakes = Vec::new();
         let mut dotenv = Variables::new();
         if let Some(path) = self.env_file_path() {
             let text = file::read(&path)?;
             dotenv = dotenv::parse(&text).unwrap_or_else(|why| {
                 mistakes.push(format!("{}: {why}", path.display()));
-                salvage_dotenv(&text)
+                dotenv::parse_sound_lines(&text)
             });
         }
-        let toml = match self.config_path() {
-            Some(path) => file::parse_toml(&file::read(&path)?)
-                .map_err(|why| format!("{}: {why}", path.display()))?,
-            None => Config::default(),
-        };
-        credentials::remember_in_env_file(&dotenv);
+        // A tool may read `.env`, so its credentials are masked even if no setting uses them.
+        for (name, value) in &dotenv {
+            remember_by_name(name, value);
+        }
         let mut layers = self.layers(dotenv);
         mistakes.extend(layers.read_secret_files());
         Ok(Unexpanded {
@@ -91,43 +136,16 @@ impl Sources {
         })
     }
 
-    fn gather(&self) -> Result<Unchecked, SettingsError> {
-        let Unexpanded {
-            mut tree,
-            variables,
-            mistakes,
-        } = self.read_unexpanded()?;
-        if !mistakes.is_empty() {
-            return Err(SettingsError(mistakes));
-        }
-        expand::expand_tree(&mut tree, &variables).map_err(SettingsError)?;
-        let mut settings: Settings = lenient::read(tree).map_err(SettingsError)?;
-        let mut mistakes = resolve_upstreams(&mut settings, &variables);
-        mistakes.extend(declared::resolve(
-            &mut settings,
-            &variables,
-            self.built_in_tools,
-        ));
-        mistakes.extend(rule::resolve(&mut settings.rules, &variables));
-        mistakes.extend(settings.store.resolve(&variables).err().map(Into::into));
-        credentials::remember_in_settings(&settings);
-        Ok(Unchecked {
-            settings,
-            variables,
-            mistakes,
-        })
-    }
-
     /// Puts the variables of `.env` beside those of the environment, in which a blank value counts
     /// as unset.
-    pub(super) fn layers(&self, dotenv: Variables) -> Layers {
+    fn layers(&self, dotenv: Variables) -> Layers {
         let mut environment = self.environment.clone();
         environment.retain(|_, value| !value.trim().is_empty());
         Layers::new(dotenv, environment)
     }
 
     /// Lays the variables and the flags over the file.
-    pub(super) fn merge(&self, toml: Config, layers: &Layers) -> Result<Value, String> {
+    fn merge(&self, toml: Config, layers: &Layers) -> Result<Value, String> {
         let mut builder = Config::builder().add_source(toml);
         for layer in layers.settings().into_iter().chain([self.flags.clone()]) {
             if let Some(key) = layer.keys().find(|key| needs_its_case(key)) {
@@ -146,15 +164,15 @@ impl Sources {
     }
 
     /// Returns the settings file that was named, or the one in the usual place.
-    pub(super) fn config_path(&self) -> Option<PathBuf> {
-        self.config
-            .clone()
-            .or_else(|| self.discover("config/toolgate.toml"))
+    fn config_path(&self) -> Option<PathBuf> {
+        self.config.clone().or_else(|| self.discover(USUAL_CONFIG))
     }
 
     /// Returns the `.env` file that was named, or the one in the usual place.
-    pub(super) fn env_file_path(&self) -> Option<PathBuf> {
-        self.env_file.clone().or_else(|| self.discover(".env"))
+    fn env_file_path(&self) -> Option<PathBuf> {
+        self.env_file
+            .clone()
+            .or_else(|| self.discover(USUAL_ENV_FILE))
     }
 
     /// A file in its usual place. An editor starts a stdio server inside whatever project is open,
@@ -172,30 +190,6 @@ impl Sources {
     }
 }
 
-impl Unchecked {
-    fn check(mut self) -> Result<(Settings, Variables), SettingsError> {
-        let settings = &mut self.settings;
-        let is_open = !settings.needs_token() && settings.server.transport == Transport::Http;
-        for near_miss in variables::near_misses(&self.variables) {
-            if near_miss.is_access_token && is_open && !settings.auth.allow_anonymous {
-                let advice = near_miss.advice;
-                self.mistakes.push(format!(
-                    "{advice}. To serve with no token, set auth.allow_anonymous"
-                ));
-            } else {
-                settings.notes.push(near_miss.advice);
-            }
-        }
-        match super::Traces::read(&self.variables) {
-            Ok(traces) => settings.traces = traces,
-            Err(mistake) => self.mistakes.push(mistake),
-        }
-        validate::check(settings, self.mistakes)?;
-        settings.notes.extend(unused::warnings(settings));
-        Ok((self.settings, self.variables))
-    }
-}
-
 /// A variable's name has lost its case, which the names in some tables need.
 fn needs_its_case(key: &str) -> bool {
     matches!(
@@ -209,22 +203,29 @@ fn needs_its_case(key: &str) -> bool {
     )
 }
 
-/// Adds an editor's servers, and works out how to reach every upstream. Returns the mistakes.
-fn resolve_upstreams(settings: &mut Settings, variables: &Variables) -> Vec<String> {
+/// Tells the masks which built-in tool is given which key.
+fn remember_keys_of_tools(settings: &Settings) {
+    let search = &settings.search;
+    for (tool, key) in [
+        ("huggingface", &settings.huggingface.token),
+        ("search", &search.serper_api_key),
+        ("search", &search.brave_api_key),
+        ("search", &search.tavily_api_key),
+    ] {
+        Recipient::Tool(tool.into()).remember(key.get().unwrap_or_default());
+    }
+}
+
+/// Makes the plan of each command and request, and returns the mistakes.
+fn resolve_declared(settings: &mut Settings, variables: &Variables) -> Vec<String> {
     let mut mistakes = Vec::new();
-    for (name, upstream) in &mut settings.upstreams {
-        if let Err(why) = upstream.resolve(name, variables) {
-            mistakes.push(format!("upstreams.{name}: {why}"));
-        }
+    for (name, command) in &mut settings.commands {
+        let resolved = command.resolve(&Recipient::Tool(name.as_str().into()), variables);
+        mistakes.extend(resolved.err().map(|why| format!("commands.{name}: {why}")));
     }
-    let editors_file = settings.server.mcp_config.trim().to_owned();
-    if !editors_file.is_empty() {
-        mistakes.extend(editor::add_servers(Path::new(&editors_file), settings, variables).err());
-    }
-    for (name, upstream) in &mut settings.upstreams {
-        if let Some(launch) = &mut upstream.launch {
-            launch.complete(&Recipient::Upstream(name.as_str().into()), variables);
-        }
+    for (name, request) in &mut settings.requests {
+        let resolved = request.resolve(&Recipient::Tool(name.as_str().into()), variables);
+        mistakes.extend(resolved.err().map(|why| format!("requests.{name}: {why}")));
     }
     mistakes
 }

@@ -3,27 +3,27 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Endpoint, Secret};
+use super::{Endpoint, Secret, SecretText};
 
 /// How to get tokens for one upstream.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub struct UpstreamOAuth {
+pub struct LoginSpec {
     /// It is needless where the server registers clients itself.
     pub client_id: String,
     /// The secret that goes with `client_id`.
-    pub client_secret: Secret,
+    pub client_secret: SecretText,
     /// The scopes to ask for. The default is those that the upstream names.
     pub scopes: Vec<String>,
     pub grant: OAuthGrant,
     /// Whether each caller connects an account of their own.
     pub per_caller: bool,
     /// Where the browser returns, if not to this gateway's own address.
-    pub redirect_url: Option<Endpoint>,
+    pub redirect_url: Option<String>,
     /// A client ID metadata document, for issuers that take one.
-    pub client_metadata_url: Option<Endpoint>,
+    pub client_metadata_url: Option<String>,
     /// The only issuer that the upstream may name. `client_secret` needs it for another host.
-    pub issuer: Option<Endpoint>,
+    pub issuer: Option<String>,
 }
 
 /// Whose consent a token stands for.
@@ -35,9 +35,44 @@ pub enum OAuthGrant {
     ClientCredentials,
 }
 
+/// A `LoginSpec` that has been checked.
+#[derive(Clone, Default, PartialEq)]
+pub struct UpstreamOAuth {
+    pub client_id: String,
+    pub client_secret: Secret,
+    pub scopes: Vec<String>,
+    pub grant: OAuthGrant,
+    pub per_caller: bool,
+    pub redirect_url: Option<Endpoint>,
+    pub client_metadata_url: Option<Endpoint>,
+    pub issuer: Option<Endpoint>,
+}
+
 impl UpstreamOAuth {
+    /// Reads the URLs of a login, and checks its keys.
+    pub(super) fn resolve(spec: &LoginSpec) -> Result<Self, String> {
+        let endpoint = |key: &str, text: &Option<String>| {
+            let text = text.clone().filter(|text| !text.trim().is_empty());
+            let endpoint = text.map(Endpoint::try_from).transpose();
+            endpoint.map_err(|why| format!("oauth.{key}: {why}"))
+        };
+        let client_secret = spec.client_secret.get().unwrap_or_default();
+        let oauth = Self {
+            client_id: spec.client_id.clone(),
+            client_secret: client_secret.to_owned().into(),
+            scopes: spec.scopes.clone(),
+            grant: spec.grant,
+            per_caller: spec.per_caller,
+            redirect_url: endpoint("redirect_url", &spec.redirect_url)?,
+            client_metadata_url: endpoint("client_metadata_url", &spec.client_metadata_url)?,
+            issuer: endpoint("issuer", &spec.issuer)?,
+        };
+        oauth.check()?;
+        Ok(oauth)
+    }
+
     /// Refuses keys that cannot go together.
-    pub(super) fn check(&self) -> Result<(), &'static str> {
+    fn check(&self) -> Result<(), &'static str> {
         let has_secret = self.client_secret.get().is_some();
         if has_secret && self.client_id.is_empty() {
             return Err("oauth.client_secret needs a client_id");

@@ -1,10 +1,11 @@
-//! Defines the typed settings, and loads them.
+//! Reads the settings file and the environment: the process's own options, and a `Spec`.
 
 mod access;
+mod address;
 mod api;
 mod audit;
 mod caller_text;
-mod credentials;
+mod certificates;
 mod declared;
 mod dotenv;
 mod editor;
@@ -15,25 +16,27 @@ mod file_schema;
 mod launch;
 mod lenient;
 mod load;
-mod locate;
 mod login;
+mod near_miss;
 mod patterns;
 mod personal;
-mod references;
+mod root;
 mod rule;
 mod schema;
 mod secret;
 mod sections;
 mod shown;
+mod spec;
 mod store;
 mod template;
 mod traces;
-mod unused;
 mod upstream;
+mod upstream_spec;
 mod validate;
 mod variables;
 mod view;
 mod withdrawn;
+mod without_secrets;
 
 pub use access::{Auth, Key, OAuth, Scope, Vars, is_plain_name};
 pub use api::{Api, DocumentPlace};
@@ -43,21 +46,27 @@ pub use declared::{
     Argument, Arguments, BodyPlan, Command, Declaration, JsonTemplate, RequestPlan,
 };
 pub use error::SettingsError;
+pub use expand::Expander;
 pub use file_schema::file_schema;
 pub use launch::{Launch, UrlTransport};
-pub use load::Sources;
-pub use locate::Location;
-pub use login::{OAuthGrant, UpstreamOAuth};
+pub use lenient::Verbatim;
+pub use load::{Loaded, Sources};
+pub use login::{LoginSpec, OAuthGrant, UpstreamOAuth};
+pub use near_miss::near_misses;
 pub use patterns::{Patterns, ToolName, matches, may_match_under};
 pub use personal::{Personal, PersonalValues};
-pub use rule::{Bound, Rule};
+pub use root::Settings;
+pub use rule::RuleSpec;
 pub use schema::Schema;
-pub use secret::{Endpoint, Secret, is_same_host};
+pub use secret::{Endpoint, Secret, SecretText, is_same_host};
 pub use sections::*;
+pub use spec::Spec;
 pub use store::{Store, StorePlace};
 pub use template::Template;
 pub use traces::Traces;
-pub use upstream::{ClientFeature, Override, Sharing, Upstream};
+pub use upstream::Upstream;
+pub use upstream_spec::{ClientFeature, Origin, Override, Sharing, UpstreamSpec};
+pub use validate::is_quotable;
 pub use variables::Variables;
 pub use view::{Discovery, Schemas, USUAL_NAME_LENGTH, View};
 pub use withdrawn::Withdrawn;

@@ -2,8 +2,7 @@
 
 use reqwest::header::{self, HeaderName, HeaderValue};
 
-use super::{CallerField, CallerText, Settings};
-use crate::secrets::Recipient;
+use super::{CallerField, CallerText};
 
 /// The headers, parameters, variables and arguments that hold a `${caller.…}` or `${request.…}`.
 #[derive(Clone, Default, PartialEq)]
@@ -24,14 +23,6 @@ pub(super) struct PersonalArgument {
     pub text: CallerText,
 }
 
-/// One place at which a value of the caller's is sent on.
-pub struct FieldUse<'a> {
-    pub recipient: Recipient,
-    /// The name of the header, parameter, variable or argument that holds it.
-    pub holder: &'a str,
-    pub field: &'a CallerField,
-}
-
 /// A `Personal` with one caller's values.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct PersonalValues {
@@ -48,7 +39,7 @@ impl Personal {
     }
 
     /// Each text, with the name of its header, parameter or variable.
-    fn named_texts(&self) -> impl Iterator<Item = (&str, &CallerText)> {
+    pub fn named_texts(&self) -> impl Iterator<Item = (&str, &CallerText)> {
         let headers = self.headers.iter();
         let headers = headers.map(|(name, text)| (name.as_str(), text));
         let others = self.query.iter().chain(&self.env);
@@ -103,55 +94,5 @@ impl Personal {
             values.args.push((*position, filled));
         }
         Ok(values)
-    }
-}
-
-impl Settings {
-    /// Each field that goes to an upstream, to a declared tool or into a pinned argument.
-    pub fn caller_fields(&self) -> Vec<FieldUse<'_>> {
-        let mut uses = Vec::new();
-        let mut add = |recipient, (holder, field)| {
-            uses.push(FieldUse {
-                recipient,
-                holder,
-                field,
-            });
-        };
-        for (name, upstream) in &self.upstreams {
-            for (holder, text) in upstream.personal.named_texts() {
-                for field in text.fields() {
-                    add(Recipient::Upstream(name.as_str().into()), (holder, field));
-                }
-            }
-        }
-        for tool in self.declarations() {
-            for named_field in tool.caller_fields() {
-                add(Recipient::Tool(tool.name.into()), named_field);
-            }
-        }
-        for rule in &self.rules {
-            for named_field in rule.pins().flat_map(|(name, pin)| pin.caller_fields(name)) {
-                add(rule.as_recipient(), named_field);
-            }
-        }
-        uses
-    }
-
-    /// The request's headers that some setting names. It is `None` if neither these nor the
-    /// gateway's own URL, for a link, are needed.
-    pub fn wanted_headers(&self) -> Option<Vec<HeaderName>> {
-        let mut names = Vec::new();
-        for FieldUse { field, .. } in self.caller_fields() {
-            if let CallerField::Header(name) = field
-                && !names.contains(name)
-            {
-                names.push(name.clone());
-            }
-        }
-        let makes_links = self
-            .upstreams
-            .values()
-            .any(|upstream| upstream.is_per_caller());
-        (makes_links || !names.is_empty()).then_some(names)
     }
 }

@@ -44,6 +44,12 @@ pub struct Schema {
     validator: Arc<Validator>,
 }
 
+impl PartialEq for Schema {
+    fn eq(&self, other: &Self) -> bool {
+        self.json == other.json
+    }
+}
+
 impl Schema {
     /// Fails if the schema is not valid, or has a word that would have no effect.
     pub(super) fn new(json: Value) -> Result<Self, String> {
@@ -69,7 +75,7 @@ impl Schema {
     }
 
     /// As `new`, but a bound also demands its type. JSON Schema lets `"51"` pass `maximum: 50`.
-    pub(super) fn strict(mut json: Value) -> Result<Self, String> {
+    pub fn strict(mut json: Value) -> Result<Self, String> {
         if !json.is_object() {
             return Err("expected a JSON Schema, such as { maximum = 50 }".into());
         }

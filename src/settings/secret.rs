@@ -7,8 +7,34 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
 use url::Url;
 
-use super::shown::HIDDEN;
 use crate::secrets::Recipient;
+
+/// What stands for a setting that is not printed.
+pub const HIDDEN: &str = "(hidden)";
+
+/// A secret in a `Spec`. Unlike a `Secret`, it serialises as itself, and reading it masks nothing.
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(transparent)]
+#[schemars(inline, description = "")]
+pub struct SecretText(String);
+
+impl SecretText {
+    /// Returns the secret without surrounding space, unless it is blank.
+    pub fn get(&self) -> Option<&str> {
+        Some(self.0.trim()).filter(|text| !text.is_empty())
+    }
+
+    /// Replaces the secret with a word that says whether there is one.
+    pub(super) fn hide(&mut self) {
+        self.0 = self.get().map_or("", |_| HIDDEN).into();
+    }
+}
+
+impl fmt::Debug for SecretText {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(HIDDEN)
+    }
+}
 
 /// A text that cannot be printed. Making one has it masked in whatever we pass on.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]

@@ -11,111 +11,7 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 use validator::Validate;
 
-use super::declared::{Command, Request};
-use super::{
-    Audit, Auth, Discovery, Endpoint, Key, OAuth, Patterns, Rule, Schemas, Secret, Store, Traces,
-    USUAL_NAME_LENGTH, Upstream, Vars, View,
-};
-
-/// All the settings, with a field for each section of the file.
-#[derive(Clone, Debug, Default, Deserialize, Serialize, Validate, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-#[schemars(title = "toolgate", description = "The settings file of toolgate.")]
-pub struct Settings {
-    #[validate(nested)]
-    pub server: Server,
-    pub log: Log,
-    pub auth: Auth,
-    /// Tokens by name. `toolgate key NAME` makes one.
-    pub keys: BTreeMap<String, Key>,
-    pub oauth: Option<OAuth>,
-    #[validate(nested)]
-    pub rate_limit: RateLimit,
-    #[validate(nested)]
-    pub tools: Tools,
-    #[validate(nested)]
-    pub huggingface: HuggingFace,
-    pub search: Search,
-    #[validate(nested)]
-    pub fetch: Fetch,
-    pub docs: Docs,
-    pub files: Files,
-    #[validate(nested)]
-    pub agent: Agent,
-    pub console: Console,
-    /// Other MCP servers and APIs, by name.
-    pub upstreams: BTreeMap<String, Upstream>,
-    /// Programs that are offered as tools, by the tool's name.
-    pub commands: BTreeMap<String, Command>,
-    /// HTTP requests that are offered as tools, by the tool's name.
-    pub requests: BTreeMap<String, Request>,
-    /// Bounds on arguments. Every rule that matches a call applies.
-    pub rules: Vec<Rule>,
-    /// Shorter lists of tools, each served at `/mcp/NAME`.
-    pub views: BTreeMap<String, View>,
-    pub embeddings: Embeddings,
-    pub store: Store,
-    pub audit: Audit,
-    /// It comes from the `OTEL_` variables.
-    #[serde(skip)]
-    pub traces: Option<Traces>,
-    /// What loading has to say that is no mistake.
-    #[serde(skip)]
-    pub notes: Vec<String>,
-    /// The servers in an editor's file that cannot be used, each with the reason.
-    #[serde(skip)]
-    pub left_out: BTreeMap<String, String>,
-}
-
-/// What a key, an OAuth scope or a group may use.
-pub struct GrantLists<'a> {
-    /// Where it is set, such as `keys.reports`.
-    pub key: String,
-    pub tools: &'a Patterns,
-    pub resources: &'a Patterns,
-    pub vars: &'a Vars,
-}
-
-impl Settings {
-    /// Yields the lists of every key, scope and group.
-    pub fn grants(&self) -> impl Iterator<Item = GrantLists<'_>> {
-        let keys = self.keys.iter().map(|(name, key)| GrantLists {
-            key: format!("keys.{name}"),
-            tools: &key.tools,
-            resources: &key.resources,
-            vars: &key.vars,
-        });
-        let tables = self.oauth.iter();
-        let tables =
-            tables.flat_map(|oauth| [("scopes", &oauth.scopes), ("groups", &oauth.groups)]);
-        let of_tokens = tables.flat_map(|(table, scopes)| {
-            scopes.iter().map(move |(name, scope)| GrantLists {
-                key: format!("oauth.{table}.{name}"),
-                tools: &scope.tools,
-                resources: &scope.resources,
-                vars: &scope.vars,
-            })
-        });
-        keys.chain(of_tokens)
-    }
-
-    /// Yields the view of `/mcp` and each of `[views]`, with the table in which it is set.
-    pub fn all_views(&self) -> impl Iterator<Item = (String, View)> {
-        let named = self.views.iter();
-        let named = named.map(|(name, view)| (format!("views.{name}"), view.clone()));
-        [("tools".into(), View::of_everything(&self.tools))]
-            .into_iter()
-            .chain(named)
-    }
-
-    /// Whether a request over HTTP must carry a token.
-    pub fn needs_token(&self) -> bool {
-        self.auth.access_token.get().is_some()
-            || !self.keys.is_empty()
-            || self.oauth.is_some()
-            || self.auth.stays_on
-    }
-}
+use super::{Discovery, Endpoint, Patterns, Schemas, Secret, USUAL_NAME_LENGTH, View};
 
 /// Turns a setting in seconds into a duration.
 pub fn secs(seconds: u32) -> Duration {
@@ -123,7 +19,7 @@ pub fn secs(seconds: u32) -> Duration {
 }
 
 /// `[server]` says where to listen, and sets the limits on requests and connections.
-#[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Server {
     /// The address to listen on. 0.0.0.0 serves other machines.
@@ -256,7 +152,7 @@ impl TryFrom<String> for Network {
 }
 
 /// `[log]` says how the log is written.
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Log {
     pub format: LogFormat,
@@ -273,7 +169,7 @@ pub enum LogFormat {
 }
 
 /// `[rate_limit]` says how often a caller may send requests and call tools.
-#[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RateLimit {
     /// The requests that each caller may send in a minute. 0 turns the limit off.
@@ -290,7 +186,7 @@ pub struct RateLimit {
 }
 
 /// `[tools]` turns tools off, limits the time of a call, and has a view's keys for `/mcp` itself.
-#[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Tools {
     /// The tools that nobody is offered.
@@ -310,8 +206,23 @@ pub struct Tools {
     pub max_result_chars: usize,
 }
 
+impl Tools {
+    /// Returns the view of `/mcp` itself, which leaves nothing out.
+    pub fn view(&self) -> View {
+        View {
+            tools: Patterns::all(),
+            resources: Patterns::all(),
+            discovery: self.discovery,
+            always: self.always.clone(),
+            schemas: self.schemas,
+            max_name_length: self.max_name_length,
+            max_result_chars: self.max_result_chars,
+        }
+    }
+}
+
 /// `[embeddings]` names an OpenAI-compatible server, with which searches rank by meaning too.
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Embeddings {
     /// The server's URL, up to and including `/v1`.
@@ -326,7 +237,7 @@ pub struct Embeddings {
 pub const HUGGING_FACE_ROUTER: &str = "https://router.huggingface.co/v1";
 
 /// `[huggingface]` sets up the `huggingface` tool.
-#[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct HuggingFace {
     /// The access token. `HF_TOKEN` sets it too.
@@ -348,7 +259,7 @@ impl HuggingFace {
 }
 
 /// `[search]` chooses the provider of web search, and holds its key.
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Search {
     pub provider: SearchProvider,
@@ -377,7 +288,7 @@ pub enum SearchProvider {
 }
 
 /// `[fetch]` limits what is downloaded from the web.
-#[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Fetch {
     /// The addresses that are not public, but may be fetched.
@@ -399,7 +310,7 @@ pub struct Fetch {
 }
 
 /// `[docs]` adds libraries to the `get_docs` tool.
-#[derive(Clone, Debug, Default, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Docs {
     /// The URL of each library's documentation, by its name.
@@ -407,7 +318,7 @@ pub struct Docs {
 }
 
 /// `[files]` names the folders that may be read.
-#[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Files {
     /// The only folders that the file tools and resources read.
@@ -416,7 +327,7 @@ pub struct Files {
 }
 
 /// `[agent]` sets up the model of `toolgate chat` and of the console's chat.
-#[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Agent {
     /// An OpenAI-compatible server. `OPENAI_BASE_URL` sets it too.
@@ -438,7 +349,7 @@ pub struct Agent {
 }
 
 /// `[console]` turns the browser console and its chat on or off.
-#[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Console {
     /// Whether `/console` is served.

@@ -1,16 +1,12 @@
-//! Prints settings that may hold secrets without them. Each function serves `serialize_with`.
+//! Prints settings that may hold secrets without them.
 
 use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
-use serde_json::Value;
 
 use super::launch::{SecretArgument, secret_arguments};
 use super::lenient::Verbatim;
-use crate::secrets::{names_a_secret, scrub};
-
-/// What stands for a setting that is not printed.
-pub const HIDDEN: &str = "(hidden)";
+use super::secret::HIDDEN;
 
 /// A URL, without its credentials and query.
 pub fn url<S: Serializer>(url: &Option<String>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -23,42 +19,21 @@ pub fn arguments<S: Serializer>(args: &[String], serializer: S) -> Result<S::Ok,
     without_secrets(args).serialize(serializer)
 }
 
-/// A command, which may be a whole command line.
-pub fn command<S: Serializer>(command: &Option<String>, serializer: S) -> Result<S::Ok, S::Error> {
-    let show = |line: &String| {
-        let words = shlex::split(line).unwrap_or_default();
-        let shown = without_secrets(&words);
-        if shown == words {
-            line.clone()
-        } else {
-            shown.join(" ")
-        }
-    };
-    command.as_ref().map(show).serialize(serializer)
-}
-
 /// A table, without its values.
 pub fn names_only<S: Serializer>(
     table: &BTreeMap<String, String>,
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
-    let shown = table
-        .iter()
-        .map(|(name, value)| (name, if value.trim().is_empty() { "" } else { HIDDEN }));
-    serializer.collect_map(shown)
+    let mut shown = table.clone();
+    hide_values(&mut shown);
+    shown.serialize(serializer)
 }
 
-/// A table, without the values whose names say that they are secrets.
-pub fn unless_secret<S: Serializer>(
-    table: &BTreeMap<String, Verbatim>,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    let shown = table.iter().map(|(name, Verbatim(value))| {
-        let scrubbed = serde_json::from_str(&scrub(&value.to_string())).ok();
-        let shown: Option<Value> = scrubbed.filter(|_| !names_a_secret(name));
-        (name, shown.unwrap_or_else(|| HIDDEN.into()))
-    });
-    serializer.collect_map(shown)
+/// Hides each value of a table, unless it is blank.
+pub fn hide_values(table: &mut BTreeMap<String, String>) {
+    for value in table.values_mut() {
+        *value = if value.trim().is_empty() { "" } else { HIDDEN }.into();
+    }
 }
 
 /// A request's body, with no more than the names of its members.
@@ -71,7 +46,7 @@ pub fn body<S: Serializer>(body: &Option<Verbatim>, serializer: S) -> Result<S::
 }
 
 /// Hides what stands before a URL's `@`, and its query.
-fn without_credentials(text: &str) -> String {
+pub fn without_credentials(text: &str) -> String {
     let Some((scheme, rest)) = text.split_once("://") else {
         return text.into();
     };
@@ -85,7 +60,8 @@ fn without_credentials(text: &str) -> String {
     }
 }
 
-fn without_secrets(args: &[String]) -> Vec<String> {
+/// Hides those of a command's arguments that hold a secret.
+pub fn without_secrets(args: &[String]) -> Vec<String> {
     let show = |(arg, secret): (&String, Option<SecretArgument>)| match secret {
         Some(secret) => {
             let before = arg.strip_suffix(secret.value).unwrap_or_default();

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
+use super::secret::HIDDEN;
 use super::{Secret, Variables, shown};
 use crate::secrets::Recipient;
 
@@ -34,7 +35,7 @@ pub enum StorePlace {
 
 impl std::fmt::Debug for Store {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(shown::HIDDEN)
+        formatter.write_str(HIDDEN)
     }
 }
 
@@ -70,12 +71,16 @@ fn file(path: &str) -> Result<StorePlace, &'static str> {
 }
 
 fn usual_place(variables: &Variables) -> StorePlace {
+    let file = state_folder(variables).map(|folder| folder.join("toolgate.db"));
+    file.map_or(StorePlace::Nowhere, StorePlace::File)
+}
+
+/// Returns toolgate's folder among the user's state, if the user has a home.
+pub fn state_folder(variables: &Variables) -> Option<PathBuf> {
     let folder = |name: &str| {
         let path = PathBuf::from(variables.get(name)?);
         path.is_absolute().then_some(path)
     };
     let state = folder("XDG_STATE_HOME").or_else(|| Some(folder("HOME")?.join(".local/state")));
-    state.map_or(StorePlace::Nowhere, |state| {
-        StorePlace::File(state.join("toolgate/toolgate.db"))
-    })
+    Some(state?.join("toolgate"))
 }

@@ -1,170 +1,41 @@
-//! Defines `[upstreams]`, which names other MCP servers and APIs.
+//! Works out how to reach an upstream, by filling in the variables and files that its spec names.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
-use rustls::RootCertStore;
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use smart_default::SmartDefault;
 
+use super::certificates::certificates;
 use super::expand::Expander;
-use super::launch::UrlTransport;
 use super::personal::PersonalArgument;
-use super::shown::HIDDEN;
 use super::{
-    Api, Arguments, CallerText, DocumentPlace, Endpoint, Launch, Patterns, Personal, Template,
-    USUAL_NAME_LENGTH, UpstreamOAuth, Variables, declared, file, is_plain_name, shown,
+    Api, Arguments, CallerText, DocumentPlace, Endpoint, Launch, Personal, Sharing, Template,
+    UpstreamOAuth, UpstreamSpec, Variables, declared,
 };
 use crate::secrets::Recipient;
 
-const DEFAULT_MAX_TIMEOUT_SECS: u32 = 3600;
-const DEFAULT_MAX_TOOL_BYTES: usize = 16_384;
-/// Hardly any tool would fit in less.
-const MIN_TOOL_BYTES: usize = 256;
-
-/// One upstream as it is written, with its `${VARIABLES}` unexpanded, so that printing it shows
-/// none of their values.
-#[derive(Clone, SmartDefault, Deserialize, Serialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-#[schemars(description = "Another MCP server, or an API.")]
+/// An upstream that is ready to be started.
+#[derive(Clone, Default, PartialEq)]
 pub struct Upstream {
-    /// A program that speaks MCP on stdio. Give one of `command`, `url` and `openapi`.
-    #[serde(serialize_with = "shown::command")]
-    pub(super) command: Option<String>,
-    /// The program's arguments.
-    #[serde(serialize_with = "shown::arguments")]
-    args: Vec<String>,
-    /// The program's variables.
-    #[serde(serialize_with = "shown::names_only")]
-    env: BTreeMap<String, String>,
-    /// The folder in which the program runs.
-    pub(super) cwd: Option<String>,
-    /// The URL of an MCP server.
-    #[serde(serialize_with = "shown::url")]
-    pub(super) url: Option<String>,
-    /// They are added to every request.
-    #[serde(serialize_with = "shown::names_only")]
-    headers: BTreeMap<String, String>,
-    /// The URL or the file of an API's OpenAPI document.
-    #[serde(serialize_with = "shown::url")]
-    openapi: Option<String>,
-    /// Replaces the server that the document names, path and all.
-    #[serde(serialize_with = "shown::url")]
-    base_url: Option<String>,
-    /// It is added to every request to the API.
-    #[serde(serialize_with = "shown::names_only")]
-    query: BTreeMap<String, String>,
-    /// Keeps only the operations that have one of these tags.
-    tags: Vec<String>,
-    /// The size of one operation's definition.
-    #[default(DEFAULT_MAX_TOOL_BYTES)]
-    max_tool_bytes: usize,
-    /// Certificates in PEM form, which are trusted beside the system's.
-    pub(super) ca_file: Option<String>,
-    pub(super) transport: UrlTransport,
-    /// What its tools' names start with. The default is its name and `__`.
-    pub prefix: Option<String>,
-    /// The tools to keep, by the upstream's own names.
-    #[default(Patterns::all())]
-    pub tools: Patterns,
-    /// How long a call may go without progress.
-    #[default = 60]
-    pub timeout_secs: u32,
-    /// How long a call may take in all. The default is 3,600, or `timeout_secs` if that is more.
-    max_timeout_secs: Option<u32>,
-    /// The calls that may run at once. 0 leaves only the limit of the whole server.
-    pub max_in_flight: usize,
-    pub sessions: Sharing,
-    /// The sessions that callers or clients may have with it at once.
-    #[default = 32]
-    pub max_sessions: usize,
-    /// How long a caller's or client's own session is kept when it is idle.
-    #[default = 600]
-    pub idle_secs: u32,
-    /// What a shared child is told that clients can do.
-    pub client_features: Vec<ClientFeature>,
-    /// Whether a client's roots are passed to a child.
-    pub roots: bool,
-    /// Whether it is turned off.
-    pub disabled: bool,
-    /// Changes to its tools, by the upstream's own names for them.
-    pub overrides: BTreeMap<String, Override>,
-    pub oauth: Option<UpstreamOAuth>,
-    /// Whether it comes from `server.mcp_config`.
-    #[serde(skip)]
-    pub is_from_an_editor: bool,
-    /// What `launch` or `api` lacks, since it differs by caller.
-    #[serde(skip)]
-    pub personal: Personal,
+    /// Its entry, with the defaults that depend on other keys filled in.
+    pub spec: UpstreamSpec,
     /// How to reach it, if it is an MCP server and is not disabled.
-    #[serde(skip)]
     pub launch: Option<Launch>,
     /// How to call it, if it is an API and is not disabled.
-    #[serde(skip)]
     pub api: Option<Api>,
-}
-
-impl std::fmt::Debug for Upstream {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(HIDDEN)
-    }
-}
-
-/// What is changed of one tool's definition.
-#[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Override {
-    /// The whole public name.
-    pub name: Option<String>,
-    /// What a model is told of the tool.
-    pub description: Option<String>,
-    /// Whether the tool changes nothing.
-    pub read_only: Option<bool>,
-}
-
-/// Who shares a connection to an upstream, or a child.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Sharing {
-    #[default]
-    Shared,
-    Caller,
-    Client,
-}
-
-/// What a shared child can be told that clients can do.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum ClientFeature {
-    Sampling,
-    Elicitation,
+    /// The parts of `launch` or `api` that differ by caller.
+    pub personal: Personal,
+    pub oauth: Option<UpstreamOAuth>,
 }
 
 impl Upstream {
-    /// Returns how long a call may last in all. The default never cuts a longer `timeout_secs`
-    /// short.
-    pub fn longest_call_secs(&self) -> u32 {
-        let usual = self.timeout_secs.max(DEFAULT_MAX_TIMEOUT_SECS);
-        self.max_timeout_secs.unwrap_or(usual)
-    }
-
-    /// Whether each caller connects an account of their own.
-    pub fn is_per_caller(&self) -> bool {
-        self.oauth.as_ref().is_some_and(|oauth| oauth.per_caller)
-    }
-
     /// Whether callers reach it with values or accounts of their own.
     pub fn differs_by_caller(&self) -> bool {
-        !self.personal.is_empty() || self.is_per_caller()
+        !self.personal.is_empty() || self.spec.is_per_caller()
     }
 
     /// Whether its tools are known only from callers' own lists. An API's document is one for all.
     pub fn lists_differ_by_caller(&self) -> bool {
-        self.is_per_caller() || (self.launch.is_some() && self.differs_by_caller())
+        self.spec.is_per_caller() || (self.launch.is_some() && self.differs_by_caller())
     }
 
     /// Whether its requests may carry the token of a login, having no other credential there.
@@ -179,123 +50,71 @@ impl Upstream {
             && !self.personal.has_header(&header::AUTHORIZATION)
     }
 
-    /// Whether it has none of `command`, `url` and `openapi`.
-    pub(super) fn names_nothing(&self) -> bool {
-        self.command.is_none() && self.url.is_none() && self.openapi.is_none()
+    /// Fills in a spec, or says what is wrong with it. Its credentials are masked from then on.
+    pub fn resolve(name: &str, spec: &UpstreamSpec, variables: &Variables) -> Result<Self, String> {
+        let mut upstream = Self {
+            spec: spec.clone(),
+            ..Self::default()
+        };
+        let recipient = Recipient::Upstream(name.into());
+        if let Some(oauth) = &spec.oauth {
+            recipient.remember(oauth.client_secret.get().unwrap_or_default());
+        }
+        if spec.disabled {
+            return Ok(upstream);
+        }
+        spec.check_values()?;
+        upstream.fill_in(Expander::for_recipient(&recipient, variables))?;
+        if let Some(launch) = &mut upstream.launch {
+            launch.complete(&recipient, variables);
+        }
+        if spec.oauth.is_some() && !upstream.takes_a_login() {
+            let why = "oauth goes with a url or openapi that has no Authorization header or user";
+            return Err(why.into());
+        }
+        upstream.oauth = spec
+            .oauth
+            .as_ref()
+            .map(UpstreamOAuth::resolve)
+            .transpose()?;
+        upstream.spec.max_timeout_secs = Some(spec.longest_call_secs());
+        if upstream.launch.is_some()
+            && upstream.differs_by_caller()
+            && spec.sessions == Sharing::Shared
+        {
+            upstream.spec.sessions = Sharing::Caller;
+        }
+        Ok(upstream)
     }
 
-    /// Sets `launch` or `api`, or says what is wrong.
-    pub(super) fn resolve(&mut self, name: &str, variables: &Variables) -> Result<(), String> {
-        if self.disabled {
-            return Ok(());
-        }
-        self.check_values()?;
-        self.max_timeout_secs = Some(self.longest_call_secs());
-        let recipient = Recipient::Upstream(name.into());
-        let expander = Expander::for_recipient(&recipient, variables);
-        let command = filled(&self.command, expander)?;
-        let url = filled(&self.url, expander)?;
-        let document = filled(&self.openapi, expander)?;
-        if let Some(key) = self.key_for_an_api().filter(|_| document.is_none()) {
+    /// Sets `personal`, and `launch` or `api`.
+    fn fill_in(&mut self, expander: Expander) -> Result<(), String> {
+        let spec = &self.spec;
+        let command = expander.expand_unless_blank(&spec.command)?;
+        let url = expander.expand_unless_blank(&spec.url)?;
+        let document = expander.expand_unless_blank(&spec.openapi)?;
+        if let Some(key) = spec.key_for_an_api().filter(|_| document.is_none()) {
             return Err(format!("{key} goes only with openapi"));
         }
         for url in url.iter().chain(&document) {
-            recipient.remember_url(url);
+            expander.recipient().remember_url(url);
         }
-        if let Some(oauth) = &self.oauth {
-            recipient.remember(oauth.client_secret.get().unwrap_or_default());
-        }
-        let mut personal = Personal::default();
+        let personal = &mut self.personal;
         match (command, url, document) {
             (Some(command), None, None) => {
-                self.launch = Some(self.as_command(command, expander, &mut personal)?);
+                self.launch = Some(spec.as_command(command, expander, personal)?);
             }
-            (None, Some(url), None) => {
-                self.launch = Some(self.as_url(url, expander, &mut personal)?);
-            }
+            (None, Some(url), None) => self.launch = Some(spec.as_url(url, expander, personal)?),
             (None, None, Some(document)) => {
-                self.api = Some(self.as_api(document, expander, &mut personal)?);
+                self.api = Some(spec.as_api(document, expander, personal)?);
             }
             _ => return Err("give exactly one of command, url and openapi".into()),
         }
-        self.personal = personal;
-        if self.differs_by_caller() && self.launch.is_some() && self.sessions == Sharing::Shared {
-            self.sessions = Sharing::Caller;
-        }
-        match &self.oauth {
-            Some(_) if !self.takes_a_login() => Err(
-                "oauth goes with a url or openapi that has no Authorization header or user".into(),
-            ),
-            Some(oauth) => Ok(oauth.check()?),
-            None => Ok(()),
-        }
-    }
-
-    /// A key that is set, and that only an API can use.
-    fn key_for_an_api(&self) -> Option<&'static str> {
-        let keys = [
-            ("base_url", self.base_url.is_some()),
-            ("query", !self.query.is_empty()),
-            ("tags", !self.tags.is_empty()),
-            (
-                "max_tool_bytes",
-                self.max_tool_bytes != DEFAULT_MAX_TOOL_BYTES,
-            ),
-        ];
-        keys.iter().find(|(_, is_set)| *is_set).map(|(key, _)| *key)
-    }
-
-    /// The keys that are set, and that an API has no use for.
-    pub(super) fn keys_for_a_server(&self) -> impl Iterator<Item = &'static str> {
-        let usual = Self::default();
-        let keys = [
-            ("cwd", self.cwd.is_some()),
-            ("transport", self.transport != usual.transport),
-            ("sessions", self.sessions != usual.sessions),
-            ("max_sessions", self.max_sessions != usual.max_sessions),
-            ("idle_secs", self.idle_secs != usual.idle_secs),
-            ("client_features", !self.client_features.is_empty()),
-            ("roots", self.roots),
-        ];
-        keys.into_iter()
-            .filter(|(_, is_set)| *is_set)
-            .map(|(key, _)| key)
-    }
-
-    fn check_values(&self) -> Result<(), String> {
-        let zeros = [
-            ("timeout_secs", self.timeout_secs == 0),
-            ("max_timeout_secs", self.max_timeout_secs == Some(0)),
-            ("max_sessions", self.max_sessions == 0),
-            ("idle_secs", self.idle_secs == 0),
-        ];
-        if let Some((key, _)) = zeros.iter().find(|(_, is_zero)| *is_zero) {
-            return Err(format!("{key} must be at least 1"));
-        }
-        if self.max_tool_bytes < MIN_TOOL_BYTES {
-            return Err(format!("max_tool_bytes must be at least {MIN_TOOL_BYTES}"));
-        }
-        for (tool, Override { name, .. }) in &self.overrides {
-            if name
-                .as_ref()
-                .is_some_and(|name| !is_plain_name(name) || name.len() > USUAL_NAME_LENGTH)
-            {
-                return Err(format!(
-                    "overrides.{tool}.name: expected up to {USUAL_NAME_LENGTH} letters, digits, _ \
-                     and -"
-                ));
-            }
-        }
-        let prefix = self.prefix.as_deref().unwrap_or_default();
-        if !prefix.is_empty() && !is_plain_name(prefix) {
-            return Err(
-                "a prefix may hold only letters, digits, _ and -, since clients refuse other names"
-                    .into(),
-            );
-        }
         Ok(())
     }
+}
 
+impl UpstreamSpec {
     fn as_command(
         &self,
         command: String,
@@ -354,7 +173,7 @@ impl Upstream {
             command,
             args,
             env,
-            cwd: filled(&self.cwd, expander)?.map(Into::into),
+            cwd: expander.expand_unless_blank(&self.cwd)?.map(Into::into),
         })
     }
 
@@ -391,7 +210,7 @@ impl Upstream {
         personal: &mut Personal,
     ) -> Result<Api, String> {
         let recipient = expander.recipient();
-        let base_url = filled(&self.base_url, expander)?;
+        let base_url = expander.expand_unless_blank(&self.base_url)?;
         recipient.remember_url(base_url.as_deref().unwrap_or_default());
         let base_url = base_url.map(Endpoint::try_from);
         let mut query = Vec::new();
@@ -433,7 +252,7 @@ impl Upstream {
             let text = expander.expand_for_callers(value)?;
             let value = HeaderValue::from_str(text.without_fields().trim());
             let (Ok(header), Ok(value)) = (name.parse::<HeaderName>(), value) else {
-                return Err(bad_header(name));
+                return Err(declared::bad_header(name));
             };
             match text.fixed() {
                 Some(fixed) => {
@@ -445,46 +264,4 @@ impl Upstream {
         }
         Ok(headers)
     }
-}
-
-/// Says that a header cannot be sent.
-pub(super) fn bad_header(name: &str) -> String {
-    format!("the header {name:?} holds a character that HTTP does not allow")
-}
-
-/// Reads the certificates that a `ca_file` names.
-pub(super) fn certificates(
-    ca_file: &Option<String>,
-    expander: Expander,
-) -> Result<Vec<CertificateDer<'static>>, String> {
-    let Some(path) = filled(ca_file, expander)? else {
-        return Ok(Vec::new());
-    };
-    read_certificates(Path::new(&path)).map_err(|why| format!("ca_file: {why}"))
-}
-
-fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
-    let pem = file::read(path)?;
-    let unusable = || {
-        format!(
-            "{} holds no certificate in PEM form, or a damaged one",
-            path.display()
-        )
-    };
-    let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
-    let found = found.map_err(|_| unusable())?;
-    let (_, damaged) = RootCertStore::empty().add_parsable_certificates(found.clone());
-    if found.is_empty() || damaged > 0 {
-        return Err(unusable());
-    }
-    Ok(found)
-}
-
-/// A field with its variables filled in, unless it is blank.
-fn filled(field: &Option<String>, expander: Expander) -> Result<Option<String>, String> {
-    let text = field
-        .as_deref()
-        .map(str::trim)
-        .filter(|text| !text.is_empty());
-    text.map(|text| expander.expand(text)).transpose()
 }

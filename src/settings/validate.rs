@@ -1,43 +1,55 @@
-//! Checks the rules that a value's type does not express.
+//! Checks the process's own options, beyond what their types express.
 
-use std::collections::HashMap;
-
-use sha2::{Digest, Sha256};
 use url::Url;
 use validator::{Validate, ValidationErrors, ValidationErrorsKind};
 
 use super::{
-    Endpoint, OAuth, RateLimit, Search, SearchProvider, Secret, Server, Settings, SettingsError,
-    Transport, is_plain_name, references,
+    Endpoint, OAuth, RateLimit, Search, SearchProvider, Server, Settings, USUAL_NAME_LENGTH,
+    is_plain_name,
 };
 
-/// Fails with every mistake in the settings, together with the `mistakes` that were found earlier.
-pub fn check(settings: &Settings, mut mistakes: Vec<String>) -> Result<(), SettingsError> {
+/// Returns every mistake outside the `Spec`. No declared tool may take a built-in one's name.
+pub fn check(settings: &Settings, built_in_names: &[&str]) -> Vec<String> {
+    let mut mistakes = Vec::new();
     if let Err(errors) = settings.validate() {
         out_of_range("", &errors, &mut mistakes);
     }
     check_server(&settings.server, &mut mistakes);
     check_rate_limit(&settings.rate_limit, &mut mistakes);
-    check_keys(settings, &mut mistakes);
-    check_files_grants(settings, &mut mistakes);
-    check_disabled_upstreams(settings, &mut mistakes);
     if let Some(oauth) = &settings.oauth {
         check_oauth(oauth, &mut mistakes);
     }
-    check_views(settings, &mut mistakes);
-    references::check(settings, &mut mistakes);
-    check_per_caller(settings, &mut mistakes);
-    check_open_server(settings, &mut mistakes);
     if let Some(name) = missing_search_variable(&settings.search) {
         mistakes.push(format!("search.provider: this provider needs {name}"));
     }
-
-    mistakes.sort();
-    if mistakes.is_empty() {
-        Ok(())
-    } else {
-        Err(SettingsError(mistakes))
+    for tool in settings.declarations() {
+        let checked = check_name(tool.name, settings, built_in_names).and_then(|()| tool.check());
+        mistakes.extend(checked.err().map(|why| format!("{}: {why}", tool.key)));
     }
+    mistakes
+}
+
+fn check_name(name: &str, settings: &Settings, built_in_names: &[&str]) -> Result<(), String> {
+    if !is_plain_name(name) || name.len() > USUAL_NAME_LENGTH {
+        return Err(format!(
+            "a tool's name is up to {USUAL_NAME_LENGTH} letters, digits, _ and -"
+        ));
+    }
+    let disabled = &settings.tools.disabled;
+    let replaces_it =
+        disabled.restricts(name.into()) && !disabled.without_star().restricts(name.into());
+    if built_in_names.contains(&name) && !replaces_it {
+        return Err(
+            "a built-in tool has that name, and a pattern for that one would disable this one \
+             too. Choose another name, or write tools.disabled = [\"*\"], with \"!NAME\" for each \
+             built-in tool that you keep"
+                .into(),
+        );
+    }
+    if settings.commands.contains_key(name) && settings.requests.contains_key(name) {
+        return Err("a command and a request have that name".into());
+    }
+    Ok(())
 }
 
 fn check_server(server: &Server, mistakes: &mut Vec<String>) {
@@ -81,73 +93,6 @@ fn check_rate_limit(rate_limit: &RateLimit, mistakes: &mut Vec<String>) {
     }
 }
 
-fn check_views(settings: &Settings, mistakes: &mut Vec<String>) {
-    for (key, view) in settings.all_views() {
-        // A name that is cut ends in nine characters of a hash.
-        if !(20..=128).contains(&view.max_name_length) {
-            mistakes.push(format!("{key}.max_name_length: expected 20 to 128"));
-        }
-    }
-    for name in settings.views.keys() {
-        if !is_plain_name(name) {
-            mistakes.push(format!(
-                "views.{name}: a name is up to 64 letters, digits, _ and -"
-            ));
-        }
-        if settings.upstreams.contains_key(name) {
-            mistakes.push(format!(
-                "views.{name}: the upstream of that name is a view already. Choose another name"
-            ));
-        }
-    }
-}
-
-/// An address is nobody's account, and a person proves who they are in the console.
-fn check_per_caller(settings: &Settings, mistakes: &mut Vec<String>) {
-    let lack = match settings.server.transport {
-        Transport::Http if !settings.needs_token() => {
-            "keys or [oauth], as anonymous callers have no accounts"
-        }
-        Transport::Http if !settings.console.enabled => "console.enabled, as people connect there",
-        _ => return,
-    };
-    for (name, upstream) in &settings.upstreams {
-        if upstream.is_per_caller() && !upstream.disabled {
-            mistakes.push(format!("upstreams.{name}.oauth.per_caller needs {lack}"));
-        }
-    }
-}
-
-/// What costs money or reaches other servers is not offered to strangers unless that is asked for.
-fn check_open_server(settings: &Settings, mistakes: &mut Vec<String>) {
-    let server = &settings.server;
-    let is_open =
-        !settings.needs_token() && !server.is_loopback() && server.transport == Transport::Http;
-    if !is_open || settings.auth.allow_anonymous {
-        return;
-    }
-    let host = &server.host;
-    let mut refuse = |what: &str| {
-        mistakes.push(format!(
-            "anyone who can reach {host} could use {what}. Set ACCESS_TOKEN, or \
-             auth.allow_anonymous"
-        ));
-    };
-    if settings.console.enabled && settings.console.chat {
-        refuse("console.chat");
-    }
-    if settings
-        .upstreams
-        .values()
-        .any(|upstream| !upstream.disabled)
-    {
-        refuse("the upstreams");
-    }
-    if settings.declarations().next().is_some() {
-        refuse("the commands and requests");
-    }
-}
-
 fn missing_search_variable(search: &Search) -> Option<&'static str> {
     match search.provider {
         SearchProvider::Serper if search.serper_api_key.get().is_none() => Some("SERPER_API_KEY"),
@@ -159,69 +104,7 @@ fn missing_search_variable(search: &Search) -> Option<&'static str> {
     }
 }
 
-fn check_keys(settings: &Settings, mistakes: &mut Vec<String>) {
-    let access_token = &settings.auth.access_token;
-    mistakes.extend(unsendable("auth.access_token (ACCESS_TOKEN)", access_token));
-    let mut owners: HashMap<[u8; 32], String> = HashMap::new();
-    if let Some(token) = access_token.get() {
-        owners.insert(Sha256::digest(token).into(), "ACCESS_TOKEN".to_owned());
-    }
-    for (name, key) in &settings.keys {
-        let table = format!("keys.{name}");
-        match key.hash() {
-            Ok(hash) => {
-                if let Some(other) = owners.insert(hash, table.clone()) {
-                    mistakes.push(format!("{table}: it has the same token as {other}"));
-                }
-            }
-            Err(why) => mistakes.push(format!("{table}: {why}")),
-        }
-        mistakes.extend(unsendable(&table, &key.token));
-        if name == "default" && access_token.get().is_some() {
-            mistakes.push(format!("{table}: ACCESS_TOKEN has that name"));
-        }
-    }
-}
-
-fn check_files_grants(settings: &Settings, mistakes: &mut Vec<String>) {
-    if !settings.upstreams.contains_key("files") {
-        return;
-    }
-    for grant in settings.grants() {
-        if grant.resources.included().any(|source| source == "files") {
-            let table = grant.key;
-            mistakes.push(format!(
-                "{table}.resources: \"files\" means toolgate's own, so rename the upstream of \
-                 that name"
-            ));
-        }
-    }
-}
-
-/// A variable's name has no capitals or hyphens, so one that is meant to disable an upstream can
-/// miss it.
-fn check_disabled_upstreams(settings: &Settings, mistakes: &mut Vec<String>) {
-    let as_variable = |name: &str| name.to_lowercase().replace(['-', ' ', '.'], "_");
-    for (name, upstream) in &settings.upstreams {
-        if !upstream.disabled || !upstream.names_nothing() {
-            continue;
-        }
-        let running = settings
-            .upstreams
-            .iter()
-            .filter(|(_, other)| !other.disabled);
-        for (other, _) in running.filter(|(other, _)| as_variable(other) == as_variable(name)) {
-            mistakes.push(format!(
-                "upstreams.{name}.disabled does not reach {other:?}. Disable that one in its file"
-            ));
-        }
-    }
-}
-
 fn check_oauth(oauth: &OAuth, mistakes: &mut Vec<String>) {
-    // These go between the quotes of a challenge.
-    let is_safe = |byte: u8| byte.is_ascii_graphic() && !b"\"\\".contains(&byte);
-    let is_quotable = |text: &str| !text.is_empty() && text.bytes().all(is_safe);
     for (key, url) in [("issuer", &oauth.issuer), ("resource", &oauth.resource)] {
         if !is_quotable(url)
             || url.contains(['?', '#', '@'])
@@ -232,29 +115,18 @@ fn check_oauth(oauth: &OAuth, mistakes: &mut Vec<String>) {
             ));
         }
     }
-    if !oauth.scope_prefix.bytes().all(is_safe) {
+    if !oauth.scope_prefix.is_empty() && !is_quotable(&oauth.scope_prefix) {
         mistakes.push("oauth.scope_prefix: a scope has no spaces or quotes".into());
     }
     if oauth.audience_claim.trim().is_empty() {
         mistakes.push("oauth.audience_claim: expected the name of a claim, such as aud".into());
     }
-    if oauth.groups_claims.is_empty() && !oauth.groups.is_empty() {
-        mistakes.push("oauth.groups_claims: it is empty, so no token is in oauth.groups".into());
-    }
-    for name in oauth.scopes.keys().filter(|name| !is_quotable(name)) {
-        mistakes.push(format!(
-            "oauth.scopes: {name:?} is not a scope, which has no spaces or quotes"
-        ));
-    }
 }
 
-/// A token that no client could put in a header would lock everyone out.
-fn unsendable(key: &str, token: &Secret) -> Option<String> {
-    let bad = token
-        .get()?
-        .bytes()
-        .any(|byte| !byte.is_ascii() || byte.is_ascii_control());
-    bad.then(|| format!("{key}: a token may hold only printable ASCII characters"))
+/// Whether a text can go between the quotes of a `WWW-Authenticate` challenge.
+pub fn is_quotable(text: &str) -> bool {
+    let is_safe = |byte: u8| byte.is_ascii_graphic() && !b"\"\\".contains(&byte);
+    !text.is_empty() && text.bytes().all(is_safe)
 }
 
 fn out_of_range(prefix: &str, errors: &ValidationErrors, mistakes: &mut Vec<String>) {

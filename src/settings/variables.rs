@@ -4,12 +4,13 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::{Settings, file};
+use super::file;
 
 /// Values by name.
 pub type Variables = BTreeMap<String, String>;
 
-const PREFIX: &str = "TOOLGATE__";
+/// What the variable of any setting starts with.
+pub const PREFIX: &str = "TOOLGATE__";
 
 /// Of two names for one key, the later wins, and the `TOOLGATE__` form wins over both.
 const SHORT_NAMES: [(&str, &str); 12] = [
@@ -122,60 +123,4 @@ pub fn escape(value: &str) -> String {
 /// Whether a variable holds toolgate's own token or one of its settings.
 pub fn is_our_own(name: &str) -> bool {
     name.starts_with("ACCESS_TOKEN") || name.starts_with("TOOLGATE_")
-}
-
-/// A variable that toolgate does not read, but that looks meant for it.
-pub struct NearMiss {
-    /// Says what to write instead.
-    pub advice: String,
-    pub is_access_token: bool,
-}
-
-/// Finds the variables that look like settings, and are not.
-pub fn near_misses(variables: &Variables) -> Vec<NearMiss> {
-    let near_miss = |(name, value): (&String, &String)| {
-        let meant = meant_as(name).filter(|meant| meant != name)?;
-        // Kubernetes makes such variables for a service that is named toolgate.
-        if value.starts_with("tcp://") || name.contains("_SERVICE_") {
-            return None;
-        }
-        Some(NearMiss {
-            advice: format!("the variable {name} is not read. The setting's name is {meant}"),
-            is_access_token: meant.starts_with("ACCESS_TOKEN"),
-        })
-    };
-    variables.iter().filter_map(near_miss).collect()
-}
-
-/// The name of every section of the settings, in capitals.
-fn sections() -> Vec<String> {
-    let defaults = serde_json::to_value(Settings::default()).unwrap_or_default();
-    let names = defaults.as_object().into_iter().flat_map(|all| all.keys());
-    names.map(|name| name.to_ascii_uppercase()).collect()
-}
-
-fn meant_as(name: &str) -> Option<String> {
-    if name.starts_with(PREFIX) {
-        return None;
-    }
-    let upper = name.to_ascii_uppercase();
-    let letters = upper.replace(|character: char| !character.is_ascii_alphanumeric(), "");
-    let bare = letters
-        .trim_start_matches("TOOLGATE")
-        .trim_start_matches("AUTH");
-    match bare {
-        "ACCESSTOKEN" | "ACESSTOKEN" | "ACCESTOKEN" | "ACCESSTOKENS" => {
-            return Some("ACCESS_TOKEN".into());
-        }
-        "ACCESSTOKENFILE" | "ACCESSTOKENPATH" => return Some("ACCESS_TOKEN_FILE".into()),
-        _ => {}
-    }
-    let rest = upper.strip_prefix("TOOLGATE_")?.trim_start_matches('_');
-    sections().iter().find_map(|section| {
-        let key = rest
-            .strip_prefix(section)?
-            .strip_prefix('_')?
-            .trim_start_matches('_');
-        Some(format!("{PREFIX}{section}__{key}"))
-    })
 }

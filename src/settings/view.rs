@@ -4,13 +4,13 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::{Patterns, Tools};
+use super::Patterns;
 
 /// Clients refuse a longer name for a tool.
 pub const USUAL_NAME_LENGTH: usize = 60;
 
 /// One table of `[views]`.
-#[derive(Clone, Debug, SmartDefault, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct View {
     /// The tools that it offers.
@@ -45,19 +45,4 @@ pub enum Schemas {
     #[default]
     Original,
     Portable,
-}
-
-impl View {
-    /// The view of `/mcp` itself, which leaves nothing out.
-    pub fn of_everything(tools: &Tools) -> Self {
-        Self {
-            tools: Patterns::all(),
-            resources: Patterns::all(),
-            discovery: tools.discovery,
-            always: tools.always.clone(),
-            schemas: tools.schemas,
-            max_name_length: tools.max_name_length,
-            max_result_chars: tools.max_result_chars,
-        }
-    }
 }

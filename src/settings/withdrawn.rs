@@ -5,10 +5,8 @@
 
 use std::fmt;
 
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
-
-use super::{Key, OAuth, Scope, Secret, Settings, Sources, Variables, expand, lenient};
+use super::load::Unexpanded;
+use super::{Key, OAuth, Scope, Secret, Settings, Sources};
 
 /// A grant that is in force, and that the settings on disk remove, narrow or give another token.
 pub enum Withdrawn {
@@ -31,22 +29,18 @@ impl Sources {
     /// A file that is not TOML says nothing of anybody. In one that is, a grant whose own
     /// table has a mistake counts as changed.
     pub fn withdrawn(&self, running: &Settings) -> Vec<Withdrawn> {
-        let Ok(written) = self.read_unexpanded() else {
+        let Ok(on_disk) = self.read_unexpanded() else {
             return Vec::new();
-        };
-        let on_disk = OnDisk {
-            tree: &written.tree,
-            variables: &written.variables,
         };
         let mut withdrawn = Vec::new();
         if let Some(token) = running.auth.access_token.get() {
-            let now: Option<Secret> = on_disk.read(&["auth", "access_token"]);
+            let now: Option<Secret> = on_disk.setting(&["auth", "access_token"]).ok().flatten();
             if now.as_ref().and_then(Secret::get) != Some(token) {
                 withdrawn.push(Withdrawn::Key("default".into()));
             }
         }
         for (name, key) in &running.keys {
-            let now: Option<Key> = on_disk.read(&["keys", name]);
+            let now: Option<Key> = on_disk.setting(&["keys", name]).ok().flatten();
             if !now.is_some_and(|now| keeps_key(&now, key)) {
                 withdrawn.push(Withdrawn::Key(name.clone()));
             }
@@ -57,27 +51,14 @@ impl Sources {
     }
 }
 
-struct OnDisk<'a> {
-    tree: &'a Value,
-    variables: &'a Variables,
-}
-
-impl OnDisk<'_> {
-    /// Reads one setting, whatever is wrong with the others.
-    fn read<T: DeserializeOwned>(&self, path: &[&str]) -> Option<T> {
-        let written = path.iter().try_fold(self.tree, |tree, key| tree.get(key))?;
-        let mut alone = json!({ "setting": written });
-        expand::expand_tree(&mut alone, self.variables).ok()?;
-        lenient::read(alone["setting"].take()).ok()
-    }
-
+impl Unexpanded {
     fn lost_scopes(&self, running: &OAuth) -> Vec<Withdrawn> {
-        let issuer: Option<String> = self.read(&["oauth", "issuer"]);
+        let issuer: Option<String> = self.setting(&["oauth", "issuer"]).ok().flatten();
         let is_same_issuer = issuer.as_ref() == Some(&running.issuer);
         let mut lost = Vec::new();
         for (table, scopes) in [("scopes", &running.scopes), ("groups", &running.groups)] {
             for (name, scope) in scopes {
-                let now: Option<Scope> = self.read(&["oauth", table, name]);
+                let now: Option<Scope> = self.setting(&["oauth", table, name]).ok().flatten();
                 if !is_same_issuer || !now.is_some_and(|now| keeps_rights(&now, scope)) {
                     lost.push(Withdrawn::Scope(format!("oauth.{table}.{name}")));
                 }

@@ -6,7 +6,8 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use rmcp::model::JsonObject;
 
-use super::{Failure, Listing, RequestContext, Source};
+use super::{Failure, RequestContext, Source};
+use crate::catalog::Listing;
 use crate::limits::Deadline;
 use crate::protocol::shape::{text_block, tool_error};
 use crate::protocol::{Json, Object, Request, RpcError, meta, method};

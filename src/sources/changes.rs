@@ -22,6 +22,14 @@ pub struct Change {
 }
 
 impl Change {
+    /// The policy has changed. Each listener works out what that means for its client.
+    pub fn of_the_policy() -> Self {
+        Self {
+            kinds: BTreeSet::new(),
+            ..Self::everything()
+        }
+    }
+
     /// Any list may have changed, for any client.
     pub fn everything() -> Self {
         Self {
@@ -49,7 +57,18 @@ impl Changes {
     }
 
     /// Hears the changes from now on.
-    pub fn listen(&self) -> broadcast::Receiver<Change> {
-        self.0.subscribe()
+    pub fn listen(&self) -> Listener {
+        Listener(self.0.subscribe())
+    }
+}
+
+/// One listener's end of the channel.
+pub struct Listener(broadcast::Receiver<Change>);
+
+impl Listener {
+    /// Waits for any change at all, such as an upstream's first list.
+    pub async fn next(&mut self) -> Change {
+        let received = self.0.recv().await;
+        received.unwrap_or_else(|_fell_behind| Change::everything())
     }
 }

@@ -10,16 +10,14 @@ use tokio::time::timeout;
 
 use super::failure::NEEDS_LOGIN;
 use super::rest::target::encode;
-use super::{Failure, Listing, RequestContext, Source, Topic, Watch};
+use super::{Failure, RequestContext, Source, Topic, Watch};
 use crate::auth::Caller;
 use crate::auth::accounts::{Account, Attempt, Keyring, LoginError, Standing};
+use crate::catalog::{CONNECT_TOOL, Listing};
 use crate::limits::{Deadline, task};
 use crate::protocol::shape::text_block;
 use crate::protocol::{ClientProfile, Era, Json, Object, Request, method};
 use crate::tools::portable_name;
-
-/// The tool's own name. A request for it never goes on to the upstream.
-pub const CONNECT_TOOL: &str = "toolgate/connect";
 
 /// An upstream, for those callers who have an account there.
 pub struct Connect {
@@ -67,7 +65,7 @@ impl Connect {
             Standing::Unknown | Standing::Disconnected => true,
             Standing::Connected(_) => {
                 matches!(
-                    self.upstream.obstacle(context),
+                    self.upstream.refusal_reason(context),
                     Some(Failure::Told(NEEDS_LOGIN, _))
                 )
             }
@@ -245,9 +243,9 @@ impl Source for Connect {
         .boxed()
     }
 
-    fn obstacle(&self, context: &RequestContext) -> Option<Failure> {
+    fn refusal_reason(&self, context: &RequestContext) -> Option<Failure> {
         if !self.must_connect(context) {
-            return self.upstream.obstacle(context);
+            return self.upstream.refusal_reason(context);
         }
         let name = &self.name;
         let advice = match context.caller.http {

@@ -1,7 +1,7 @@
 //! The ways in which a source can fail a request.
 
 use crate::client::Error;
-use crate::protocol::RpcError;
+use crate::protocol::{RpcError, code};
 use crate::telemetry::Outcome;
 
 /// The outcome of a request that only a login can help.
@@ -20,6 +20,8 @@ pub enum Failure {
     Protocol(Outcome, RpcError),
     /// The source has no such thing, and another may.
     NotMine,
+    /// Nothing has been sent, and the request must be decided again, since it has had to wait.
+    DecideAgain,
 }
 
 impl Failure {
@@ -48,6 +50,34 @@ impl Failure {
     pub fn no_value(subject: &str, why: &str) -> Self {
         let message = format!("{subject} cannot be used: {why}");
         Self::Told(Outcome::Refused("caller_value"), message)
+    }
+
+    /// The caller's key has been removed.
+    pub fn revoked() -> Self {
+        let error = RpcError::new(code::REVOKED, "The key was revoked");
+        Self::Protocol(Outcome::Cancelled, error)
+    }
+
+    /// What the log and the audit call it.
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Self::Told(outcome, _) | Self::Protocol(outcome, _) => *outcome,
+            Self::Upstream { .. } => Outcome::UpstreamError,
+            Self::Answered { .. } => Outcome::ToolError,
+            Self::NotMine => Outcome::Error,
+            Self::DecideAgain => Outcome::Cancelled,
+        }
+    }
+
+    /// It as a JSON-RPC error.
+    pub fn into_error(self) -> RpcError {
+        match self {
+            Self::Protocol(_, error) => error,
+            Self::Told(_, message)
+            | Self::Upstream { message, .. }
+            | Self::Answered { message, .. } => RpcError::internal(message),
+            Self::NotMine | Self::DecideAgain => RpcError::internal("No source took the request"),
+        }
     }
 
     /// A result is past `server.max_result_bytes`.

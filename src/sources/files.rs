@@ -6,7 +6,8 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde_json::json;
 
-use super::{Failure, Listing, RequestContext, Source};
+use super::{Failure, RequestContext, Source};
+use crate::catalog::Listing;
 use crate::files::{Roots, resources};
 use crate::limits::Deadline;
 use crate::limits::cpu::{self, Lane};

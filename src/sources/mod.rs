@@ -14,13 +14,11 @@ mod output;
 mod rest;
 mod upstreams;
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use axum::http::HeaderMap;
 pub use builtin::BuiltIn;
-pub use changes::{Change, Changes};
-pub use connect::CONNECT_TOOL;
+pub use changes::{Change, Changes, Listener};
 pub use declared::{Declared, Queues};
 pub use failure::Failure;
 pub use files::Files;
@@ -30,8 +28,10 @@ pub use health::{Health, Phase};
 pub use upstreams::{Upstream, Upstreams};
 
 use crate::auth::Caller;
+use crate::catalog::Listing;
 use crate::limits::{Allowance, Deadline, ResultMemory};
-use crate::protocol::{Capabilities, ClientProfile, Downstream, Json, Request};
+use crate::policy::Revision;
+use crate::protocol::{ClientProfile, Downstream, Json, Request};
 
 /// Something that offers tools, resources or prompts, under its own names.
 pub trait Source: Send + Sync {
@@ -43,8 +43,8 @@ pub trait Source: Send + Sync {
         std::future::ready(self.listed(context)).boxed()
     }
 
-    /// Why this caller finds nothing in its lists, if that is for a reason which they should hear.
-    fn obstacle(&self, _: &RequestContext) -> Option<Failure> {
+    /// Says why it lists nothing for this caller, such as a missing login, if they should be told.
+    fn refusal_reason(&self, _: &RequestContext) -> Option<Failure> {
         None
     }
 
@@ -84,37 +84,50 @@ pub struct RequestContext {
     pub allowance: Allowance,
     /// The `Mcp-Param-*` headers, where the transport and the revision have them.
     pub param_headers: Option<HeaderMap>,
+    /// The request is made on behalf of another, as the agent's are, so no transport has counted it
+    /// against the caller's request limit.
+    pub is_nested: bool,
+    /// A list gives what is at hand, and does not wait for upstreams that are starting.
+    pub is_impatient: bool,
+    /// The revision under which the request was decided, once it has been.
+    pub revision: Option<Revision>,
 }
 
 impl RequestContext {
-    /// For a request that is made inside this process, such as the agent's.
-    pub fn local(caller: Caller, downstream: Arc<dyn Downstream>, memory: &ResultMemory) -> Self {
+    /// For a request from this client.
+    pub fn new(
+        caller: Caller,
+        client: ClientProfile,
+        downstream: Arc<dyn Downstream>,
+        allowance: Allowance,
+    ) -> Self {
         Self {
-            client: ClientProfile::local(caller.id()),
-            allowance: memory.allowance(&caller.name),
             caller,
+            client,
             downstream,
+            allowance,
             param_headers: None,
+            is_nested: false,
+            is_impatient: false,
+            revision: None,
         }
     }
-}
 
-/// What a source offers, with each definition as the source wrote it.
-#[derive(Clone, Default, PartialEq)]
-pub struct Listing {
-    pub tools: Arc<[Json]>,
-    pub prompts: Arc<[Json]>,
-    pub resources: Arc<[Json]>,
-    pub templates: Arc<[Json]>,
-    /// Why a list may not be whole, by the key of its items.
-    pub problems: BTreeMap<&'static str, String>,
-    /// The tools that the source has and cannot offer, each by its name and with the reason.
-    pub left_out: Vec<(String, String)>,
-    pub capabilities: Capabilities,
-    pub instructions: Option<String>,
-    /// The source has too many resources to list here, all under this scheme. It answers
-    /// `resources/list` itself, a page at a time.
-    pub paged_scheme: Option<&'static str>,
+    /// For a request that is made inside this process, such as the agent's.
+    pub fn local(caller: Caller, downstream: Arc<dyn Downstream>, memory: &ResultMemory) -> Self {
+        let client = ClientProfile::local(caller.id());
+        let allowance = memory.allowance(&caller.name);
+        Self::new(caller, client, downstream, allowance)
+    }
+
+    /// Fails if the policy has changed since the request was decided. A source must call this after
+    /// its last wait, and before it sends anything.
+    pub fn check_still_permitted(&self) -> Result<(), Failure> {
+        match &self.revision {
+            Some(revision) if !revision.is_current() => Err(Failure::DecideAgain),
+            _ => Ok(()),
+        }
+    }
 }
 
 /// Something whose updates a client can ask for.

@@ -18,6 +18,17 @@ pub enum Upstream {
     OpenApi(Arc<openapi::Upstream>),
 }
 
+/// Two are equal if they are the same running instance.
+impl PartialEq for Upstream {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Mcp(ours), Self::Mcp(theirs)) => Arc::ptr_eq(ours, theirs),
+            (Self::OpenApi(ours), Self::OpenApi(theirs)) => Arc::ptr_eq(ours, theirs),
+            _ => false,
+        }
+    }
+}
+
 impl Upstream {
     /// What the gateway lists and calls, under the upstream's name.
     pub fn source(&self, name: &str) -> Arc<dyn Source> {
@@ -81,9 +92,10 @@ impl Upstream {
     }
 }
 
-/// The upstreams in force. An MCP server outlives a reload that leaves it alone.
+/// The upstreams in force. Each outlives a reload that leaves it alone.
 pub struct Upstreams {
-    running: Mutex<BTreeMap<String, Upstream>>,
+    /// It is `None` until the first `apply`.
+    running: Mutex<Option<BTreeMap<String, Upstream>>>,
     shared: mcp::Shared,
     changes: Changes,
     pub keyrings: Keyrings,
@@ -102,60 +114,73 @@ impl Upstreams {
 
     /// Starts what is new, and retires what is gone once its calls have ended. The rest keeps
     /// running. It returns the upstreams in force, by name.
-    pub fn apply(&self, settings: &Settings) -> BTreeMap<String, Upstream> {
+    pub fn apply(
+        &self,
+        settings: &Settings,
+        wanted: &BTreeMap<String, settings::Upstream>,
+    ) -> BTreeMap<String, Upstream> {
         let max_result_bytes = settings.server.max_result_bytes;
         self.shared.size_limit.set(max_result_bytes);
-        self.keyrings.apply(settings);
+        self.keyrings.apply(settings, wanted);
         let mut running = self.running.lock();
-        let mut before = std::mem::take(&mut *running);
-        for (name, wanted) in &settings.upstreams {
-            let keyring = self.keyrings.get(name);
-            let upstream = match before.remove(name) {
-                Some(Upstream::Mcp(same)) if same.reconfigure(wanted, keyring.as_ref()) => {
-                    Some(Upstream::Mcp(same))
-                }
-                old => self.start(name, wanted, old, max_result_bytes),
-            };
+        let is_late = running.is_some();
+        let mut before = running.take().unwrap_or_default();
+        let running = running.insert(BTreeMap::new());
+        for (name, wanted) in wanted {
+            let old = before.remove(name);
+            let upstream = self.keep_or_start(name, wanted, old, max_result_bytes, is_late);
             running.extend(upstream.map(|upstream| (name.clone(), upstream)));
         }
         before.values().for_each(Upstream::retire);
         running.clone()
     }
 
-    /// The old one's tools stay listed until its successor has its own.
-    fn start(
+    /// The tools of an `old` one that is replaced stay listed until its successor has its own.
+    /// `is_late` says that clients may have lists already.
+    fn keep_or_start(
         &self,
         name: &str,
         wanted: &settings::Upstream,
         old: Option<Upstream>,
         max_result_bytes: usize,
+        is_late: bool,
     ) -> Option<Upstream> {
-        old.iter().for_each(Upstream::retire);
         let keyring = self.keyrings.get(name);
+        let limits = openapi::Limits {
+            max_in_flight: wanted.spec.max_in_flight,
+            max_result_bytes,
+        };
+        let is_kept = match (&old, &wanted.api) {
+            (Some(Upstream::Mcp(server)), _) => server.reconfigure(wanted, keyring.as_ref()),
+            (Some(Upstream::OpenApi(old)), Some(api)) => {
+                old.reconfigure(api, limits, keyring.as_ref())
+            }
+            _ => false,
+        };
+        if is_kept {
+            return old;
+        }
+        old.iter().for_each(Upstream::retire);
         if let Some(api) = &wanted.api {
             let predecessor = match &old {
                 Some(Upstream::OpenApi(old)) => Some(&**old),
                 _ => None,
             };
-            let limits = openapi::Limits {
-                max_in_flight: wanted.max_in_flight,
-                max_result_bytes,
-            };
+            let changes = &self.changes;
             let started =
-                openapi::Upstream::start(name, api, limits, keyring, predecessor, &self.changes);
+                openapi::Upstream::start(name, api, limits, keyring, predecessor, is_late, changes);
             return Some(Upstream::OpenApi(started));
         }
         let launch = wanted.launch.as_ref()?;
-        let listing = old
-            .map(|old| old.source(name).listed(None))
-            .unwrap_or_default();
-        let started = mcp::Upstream::start(name, wanted, launch, keyring, listing, &self.shared);
+        let listed = old.map(|old| old.source(name).listed(None));
+        let listed = is_late.then(|| listed.unwrap_or_default());
+        let started = mcp::Upstream::start(name, wanted, launch, keyring, listed, &self.shared);
         Some(Upstream::Mcp(started))
     }
 
     /// The upstreams in force, by name.
     pub fn all(&self) -> BTreeMap<String, Upstream> {
-        self.running.lock().clone()
+        self.running.lock().clone().unwrap_or_default()
     }
 
     /// Waits until each upstream's first attempt to connect has ended.

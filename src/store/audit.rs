@@ -89,7 +89,7 @@ fn upsert(rows: &[&AuditRow], rows_after: usize, is_file: bool) -> Statement {
         "INSERT INTO audit (began, id, caller, tool, outcome, micros, record, change_number) \
          VALUES {} ON CONFLICT (began, id) DO UPDATE SET change_number = excluded.change_number, \
          outcome = excluded.outcome, micros = excluded.micros, record = excluded.record \
-         WHERE excluded.outcome <> 'unknown'",
+         WHERE excluded.outcome <> 'unknown' OR audit.outcome = 'unknown'",
         tuples.join(",")
     );
     statement

@@ -1,5 +1,7 @@
 //! What a tool is, and what it is given.
 
+use std::sync::Arc;
+
 use rmcp::model::JsonObject;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -57,18 +59,18 @@ pub enum Reach {
 
 /// What tools share for the life of the process.
 pub struct Services {
-    pub settings: Settings,
-    pub web: Web,
+    pub settings: Arc<Settings>,
+    pub web: Arc<Web>,
     pub roots: Roots,
 }
 
 impl Services {
     /// The services that these settings describe.
-    pub fn new(settings: &Settings) -> Self {
+    pub fn new(settings: Arc<Settings>, web: Arc<Web>) -> Self {
         Self {
-            settings: settings.clone(),
-            web: Web::new(&settings.fetch),
             roots: Roots::new(&settings.files.roots),
+            settings,
+            web,
         }
     }
 }

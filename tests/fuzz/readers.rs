@@ -57,7 +57,8 @@ fn json(input: &[u8]) {
 }
 
 fn open_all(json: &mut Json) {
-    json.change_items(open_all);
+    let open = |item: &mut Json| Ok(open_all(item));
+    json.change_items(usize::MAX, open).unwrap();
     if let Some(object) = json.object_mut() {
         object.values_mut().for_each(open_all);
     }

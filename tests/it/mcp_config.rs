@@ -165,7 +165,7 @@ async fn an_editors_lists_of_tools_are_honoured() {
 }
 
 #[tokio::test]
-async fn a_projects_scripts_are_found_unless_the_working_folder_has_them() {
+async fn a_project_files_servers_start_in_the_project() {
     let peer = Peer::start().await;
     let script = format!(
         "#!/bin/bash\necho \"$1 $HTTPS_PROXY $no_proxy $SSL_CERT_FILE.\" >seen\n{}",
@@ -185,8 +185,8 @@ async fn a_projects_scripts_are_found_unless_the_working_folder_has_them() {
             .set("server.mcp_config", file);
         let setup = setup
             .file("project/bin/a.sh", &script)
-            .file("b.sh", &script)
-            .file("project/b.sh", "exit 1");
+            .file("project/b.sh", script.replace(">seen", ">seen-b"))
+            .file("b.sh", "exit 1");
         let setup = setup
             .env("API_KEY", "k")
             .env("HTTPS_PROXY", NOWHERE)
@@ -195,7 +195,7 @@ async fn a_projects_scripts_are_found_unless_the_working_folder_has_them() {
         assert_eq!(setup.run(&["check", "--upstreams"]).await.code, 0);
         let seen = |path| std::fs::read_to_string(setup.path(path)).unwrap();
         assert_eq!(seen("project/seen"), format!("k {NOWHERE} n .\n"));
-        assert_eq!(seen("seen"), format!("here {NOWHERE} n ca.\n"));
+        assert_eq!(seen("project/seen-b"), format!("here {NOWHERE} n ca.\n"));
     }
 }
 

@@ -33,7 +33,7 @@ use tokio::sync::{Notify, watch};
 
 use crate::audit::Audit;
 use crate::outbound::Guard;
-use crate::settings::Settings;
+use crate::settings::{Settings, Upstream};
 use crate::store::{AccountKey, Store, StoreError};
 
 /// How soon a login or logout in another process takes effect.
@@ -79,7 +79,7 @@ pub struct Keyrings {
 }
 
 impl Keyrings {
-    /// The keyrings of these settings. The store is not opened yet.
+    /// There is no keyring until `apply`, and the store is not opened yet.
     pub fn new(settings: &Settings) -> Self {
         let common = Common {
             store: ArcSwap::new(Store::new(&settings.store, None)),
@@ -88,16 +88,14 @@ impl Keyrings {
             revision: watch::Sender::new(0),
             changed_here: Notify::new(),
         };
-        let keyrings = Self {
+        Self {
             common: Arc::new(common),
             by_upstream: Mutex::default(),
-        };
-        keyrings.apply(settings);
-        keyrings
+        }
     }
 
     /// Takes new settings. An upstream whose login they leave alone keeps its keyring.
-    pub fn apply(&self, settings: &Settings) {
+    pub fn apply(&self, settings: &Settings, upstreams: &BTreeMap<String, Upstream>) {
         let common = &self.common;
         let store = Store::new(&settings.store, Some(&self.store()));
         if !Arc::ptr_eq(&common.store.swap(store.clone()), &store) {
@@ -109,7 +107,7 @@ impl Keyrings {
 
         let mut keyrings = self.by_upstream.lock();
         let mut before = std::mem::take(&mut *keyrings);
-        for (name, upstream) in &settings.upstreams {
+        for (name, upstream) in upstreams {
             let Some(site) = Site::of(name, upstream) else {
                 continue;
             };

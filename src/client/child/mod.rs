@@ -1,19 +1,11 @@
 //! A server that we start, and talk to over its stdin and stdout.
 
-mod brake;
 mod outbox;
 mod output;
-mod program;
-mod reaper;
-mod stderr;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use program::{Program, Started};
-use reaper::{GRACE, ProcessGroup};
-pub use reaper::{REAPER_COMMAND, reap};
-use stderr::LastLines;
 use tokio::process::ChildStdin;
 use tokio::sync::mpsc;
 use tokio::time::{sleep, timeout};
@@ -24,6 +16,7 @@ use super::Error;
 use super::inbox::Receiver;
 use super::outgoing::Outgoing;
 use crate::limits::task;
+use crate::process::{GRACE, LastLines, ProcessGroup, Program, Started, log_stderr};
 
 /// How long each step of ending a child waits for the one before to take effect.
 const MOMENT: Duration = Duration::from_millis(200);
@@ -51,7 +44,7 @@ impl Child {
             stderr: LastLines::default(),
             gone: CancellationToken::new(),
         };
-        let logging = task::spawn(stderr::log_all(
+        let logging = task::spawn(log_stderr(
             program.name.clone(),
             stderr,
             [child.stderr.clone(), program.recent_stderr.clone()],

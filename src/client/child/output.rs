@@ -6,9 +6,9 @@ use bytes::Bytes;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::ChildStdout;
 
-use super::brake::Brake;
 use crate::client::gather::Gathering;
 use crate::client::inbox::Receiver;
+use crate::process::Brake;
 use crate::protocol::Json;
 
 const READ_BYTES: usize = 64 << 10;

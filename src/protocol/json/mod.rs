@@ -22,7 +22,15 @@ use serde_json::Value;
 pub use tokens::{Token, tokens};
 use writer::Writer;
 
-use crate::limits::SMALL_RESULT;
+use crate::limits::{SMALL_RESULT, cpu};
+use crate::secrets::Mask;
+
+/// Past this many items of one array, the rest are changed off the async threads.
+const QUICK_ITEMS: usize = 1000;
+
+/// A change would make an array larger than its limit.
+#[derive(Debug)]
+pub struct TooLarge;
 
 /// One JSON value. Cloning it copies no text.
 #[derive(Clone)]
@@ -170,6 +178,20 @@ impl Json {
         }
     }
 
+    /// Whether it holds a credential that this mask hides.
+    pub fn needs(&self, mask: &Mask) -> bool {
+        self.any_text(&mut |text| mask.is_needed_for(text))
+    }
+
+    /// The value with its credentials masked. If it has none, it stays the bytes that it is.
+    pub fn masked(self, mask: &Mask) -> Self {
+        if self.needs(mask) {
+            self.map_texts(|text| mask.apply(text))
+        } else {
+            self
+        }
+    }
+
     /// The value in a buffer of its own, so that keeping it does not keep the message that held it.
     pub fn detached(&self) -> Self {
         self.kept_in(Bytes::from)
@@ -181,25 +203,44 @@ impl Json {
     }
 
     /// Passes each item through `change`, if this is an array. A long one is written anew an item
-    /// at a time, since opening it would take many times the room of its text.
-    pub fn change_items(&mut self, mut change: impl FnMut(&mut Self)) {
+    /// at a time, since opening it would take many times the room of its text. It fails, and must
+    /// then be discarded, if `change` fails or that text passes `max_bytes`.
+    pub fn change_items(
+        &mut self,
+        max_bytes: usize,
+        mut change: impl FnMut(&mut Self) -> Result<(), TooLarge>,
+    ) -> Result<(), TooLarge> {
         let text = match &self.0 {
             Form::Raw(text) if self.is_array() && text.len() > SMALL_RESULT => text,
-            _ => return self.array_mut().into_iter().flatten().for_each(change),
+            _ => return self.array_mut().into_iter().flatten().try_for_each(change),
         };
         let mut writer = Writer::new(text.len(), usize::MAX);
-        let mut separator = b"[";
-        for mut item in reader::items(text) {
-            // A change must not turn a large result into a huge one.
-            if writer.len() < 2 * text.len() {
-                change(&mut item);
-            }
-            writer.push(separator);
+        let mut write_changed = |mut item: Self| {
+            change(&mut item)?;
+            writer.push(if writer.len() == 0 { b"[" } else { b"," });
             item.write(&mut writer);
-            separator = b",";
+            (writer.len() <= max_bytes).then_some(()).ok_or(TooLarge)
+        };
+        let mut items = reader::items(text).peekable();
+        items
+            .by_ref()
+            .take(QUICK_ITEMS)
+            .try_for_each(&mut write_changed)?;
+        if items.peek().is_some() {
+            cpu::in_place(|| items.by_ref().try_for_each(write_changed))?;
         }
+        drop(items);
         writer.push(if writer.len() == 0 { b"[]" } else { b"]" });
         *self = Self(Form::Raw(writer.into_vec().into()));
+        Ok(())
+    }
+
+    /// The same as `change_items`, for a change that cannot fail and adds little.
+    pub fn tidy_items(&mut self, mut change: impl FnMut(&mut Self)) {
+        let _cannot_fail = self.change_items(usize::MAX, |item| {
+            change(item);
+            Ok(())
+        });
     }
 
     /// The length of its text in bytes.
@@ -297,7 +338,7 @@ impl From<Value> for Json {
 impl PartialEq for Json {
     fn eq(&self, other: &Self) -> bool {
         match (self.raw(), other.raw()) {
-            (Some(ours), Some(theirs)) => ours == theirs,
+            (Some(ours), Some(theirs)) => std::ptr::eq(ours, theirs) || ours == theirs,
             _ => self.to_vec() == other.to_vec(),
         }
     }
@@ -358,7 +399,12 @@ mod tests {
         let blocks = |n: u32| vec![format!(r#"{{"n":{n},"m":1.10}}"#); 20_000].join(",");
         let mut json = parse(&format!(r#"{{"content":[{}],"id":7}}"#, blocks(1))).unwrap();
         let content = json.object_mut().unwrap().get_mut("content").unwrap();
-        content.change_items(|block| block.object_mut().unwrap().set("n", json!(2)));
+        let renumber = |block: &mut Json| {
+            block.object_mut().unwrap().set("n", json!(2));
+            Ok(())
+        };
+        assert!(content.clone().change_items(1000, renumber).is_err());
+        content.change_items(usize::MAX, renumber).unwrap();
         assert!(content.raw().is_some());
         let expected = format!(r#"<{{"content":[{}],"id":7}}>"#, blocks(2));
         let pieces = json.framed("<", ">");

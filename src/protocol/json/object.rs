@@ -6,6 +6,7 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
 use super::{Json, Writer, strings};
+use crate::secrets::Mask;
 
 /// An object's members. Of a key that is given twice, the last counts, as in JavaScript and Python.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -86,18 +87,10 @@ impl Object {
         self.get_mut(name)?.object_mut()
     }
 
-    /// Passes each item of a member through `change`, if that is an array.
-    pub fn change_items(&mut self, name: &str, change: impl FnMut(&mut Json)) {
-        if let Some(array) = self.get_mut(name) {
-            array.change_items(change);
-        }
-    }
-
-    /// Passes each object in a member through `change`, if that is an array.
-    pub fn change_objects(&mut self, name: &str, mut change: impl FnMut(&mut Self)) {
-        self.change_items(name, |item| {
-            item.object_mut().into_iter().for_each(&mut change)
-        });
+    /// Masks the credentials in it.
+    pub fn mask(&mut self, mask: &Mask) {
+        let masked = Json::from(std::mem::take(self)).masked(mask);
+        *self = masked.into_object().unwrap_or_default();
     }
 
     /// The value at the end of a path of members.

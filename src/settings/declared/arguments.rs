@@ -12,7 +12,7 @@ use crate::settings::template::is_argument_name;
 
 /// A tool's arguments in their written order, with a JSON Schema for each. One is required unless it
 /// has a `default` or `optional = true`.
-#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[derive(Clone, PartialEq, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "Verbatim")]
 #[schemars(with = "BTreeMap<String, BTreeMap<String, Value>>")]
 pub struct Arguments {
@@ -21,7 +21,7 @@ pub struct Arguments {
 }
 
 /// One argument.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Argument {
     pub name: String,
     pub schema: Schema,

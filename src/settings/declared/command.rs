@@ -14,10 +14,11 @@ use super::{Argument, Arguments, Declaration, script};
 use crate::secrets::Recipient;
 use crate::settings::expand::Expander;
 use crate::settings::launch::{network_variables, remember_command_secrets};
+use crate::settings::secret::HIDDEN;
 use crate::settings::{Template, Variables, shown};
 
 /// A command as it is written, with its `${VARIABLES}` unexpanded.
-#[derive(Clone, SmartDefault, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, PartialEq, SmartDefault, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(description = "A program that is offered as a tool.")]
 pub struct Command {
@@ -46,7 +47,7 @@ pub struct Command {
 }
 
 /// What to run, with the variables filled in.
-#[derive(Clone, Default)]
+#[derive(Clone, PartialEq, Default)]
 pub struct CommandPlan {
     pub program: String,
     pub words: Vec<Template>,
@@ -59,17 +60,13 @@ pub struct CommandPlan {
 
 impl std::fmt::Debug for Command {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(shown::HIDDEN)
+        formatter.write_str(HIDDEN)
     }
 }
 
 impl Command {
     /// Sets `plan`, or says what is wrong.
-    pub(super) fn resolve(
-        &mut self,
-        tool: &Recipient,
-        variables: &Variables,
-    ) -> Result<(), String> {
+    pub fn resolve(&mut self, tool: &Recipient, variables: &Variables) -> Result<(), String> {
         let expander = Expander::for_recipient(tool, variables);
         let template = |written: &String| Template::of_setting(written, expander);
         let mut words = self.run.iter().map(template);
@@ -132,7 +129,7 @@ impl Command {
         Ok(())
     }
 
-    pub(super) fn declaration<'a>(&'a self, name: &'a str) -> Declaration<'a> {
+    pub fn declaration<'a>(&'a self, name: &'a str) -> Declaration<'a> {
         let plan = &self.plan;
         let unnamed = plan.words.iter().chain([&plan.stdin]);
         let named = plan.env.iter().map(|(name, value)| (name.as_str(), value));
@@ -158,7 +155,7 @@ impl CommandPlan {
     }
 
     /// Why the program could not be started as things stand.
-    pub fn obstacle(&self) -> Option<String> {
+    pub fn refusal_reason(&self) -> Option<String> {
         let folder = self.cwd.as_deref().unwrap_or(Path::new("."));
         if !folder.is_dir() {
             return Some("its cwd is not a folder".into());

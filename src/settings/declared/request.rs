@@ -11,9 +11,10 @@ use serde_json::Value;
 
 use super::{Argument, Arguments, Declaration};
 use crate::secrets::{Recipient, names_a_secret};
+use crate::settings::certificates::certificates;
 use crate::settings::expand::Expander;
 use crate::settings::lenient::Verbatim;
-use crate::settings::upstream::{bad_header, certificates};
+use crate::settings::secret::HIDDEN;
 use crate::settings::{Endpoint, Template, Variables, shown};
 
 const METHODS: [&str; 8] = [
@@ -21,7 +22,7 @@ const METHODS: [&str; 8] = [
 ];
 
 /// A request as it is written, with its `${VARIABLES}` unexpanded.
-#[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, PartialEq, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(description = "An HTTP request that is offered as a tool.")]
 pub struct Request {
@@ -56,7 +57,7 @@ pub struct Request {
 }
 
 /// What to send, with the variables filled in.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct RequestPlan {
     pub method: Method,
     /// The URL without its path and query.
@@ -71,14 +72,14 @@ pub struct RequestPlan {
 }
 
 /// A request's body.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum BodyPlan {
     Json(JsonTemplate),
     Form(JsonTemplate),
 }
 
 /// A value whose texts may have places.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum JsonTemplate {
     Text(Template),
     List(Vec<Self>),
@@ -88,17 +89,13 @@ pub enum JsonTemplate {
 
 impl std::fmt::Debug for Request {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(shown::HIDDEN)
+        formatter.write_str(HIDDEN)
     }
 }
 
 impl Request {
     /// Sets `plan`, or says what is wrong.
-    pub(super) fn resolve(
-        &mut self,
-        tool: &Recipient,
-        variables: &Variables,
-    ) -> Result<(), String> {
+    pub fn resolve(&mut self, tool: &Recipient, variables: &Variables) -> Result<(), String> {
         let expander = Expander::for_recipient(tool, variables);
         let written = self.url.as_deref().ok_or("give a url")?;
         let (url, _fragment) = Template::of_setting(written.trim(), expander)?.split_once('#');
@@ -174,7 +171,7 @@ impl Request {
         })
     }
 
-    pub(super) fn declaration<'a>(&'a self, name: &'a str) -> Declaration<'a> {
+    pub fn declaration<'a>(&'a self, name: &'a str) -> Declaration<'a> {
         Declaration {
             key: format!("requests.{name}"),
             name,
@@ -254,4 +251,9 @@ impl JsonTemplate {
             Self::Fixed(_) => Vec::new(),
         }
     }
+}
+
+/// Says that a header cannot be sent.
+pub fn bad_header(name: &str) -> String {
+    format!("the header {name:?} holds a character that HTTP does not allow")
 }

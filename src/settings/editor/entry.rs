@@ -5,11 +5,13 @@ use std::path::Path;
 
 use serde_json::{Map, Value};
 
-use super::folder::Project;
 use super::json::Entry;
+use super::project::Project;
 use crate::settings::expand::Expander;
 use crate::settings::variables::escape;
-use crate::settings::{Launch, Patterns, Upstream, Variables, dotenv, file, lenient, matches};
+use crate::settings::{
+    Origin, Patterns, Upstream, UpstreamSpec, Variables, dotenv, file, lenient, matches,
+};
 
 /// The keys of `[upstreams]` that no editor has.
 const OUR_OWN: [&str; 8] = [
@@ -75,53 +77,50 @@ pub fn read(
     let mut draft = Draft::default();
     let gathered = draft
         .take_all(&fields, &entry.ambiguous_keys, notes)
-        .and_then(|()| draft.to_upstream());
+        .and_then(|()| draft.to_spec());
     if is_disabled {
         notes.clear();
-        return Ok(disabled(gathered.unwrap_or_default()));
+        let spec = disabled(gathered.unwrap_or_default());
+        return Upstream::resolve(&entry.name, &spec, variables);
     }
-    let mut upstream = gathered?;
-    upstream.resolve(&entry.name, variables)?;
-    if let Some(Launch::Command {
-        command,
-        args,
-        env,
-        cwd,
-    }) = &mut upstream.launch
-    {
-        if let Some(folder) = project.folder_for(command, args, cwd.as_deref()) {
-            upstream.cwd = Some(escape(&folder.to_string_lossy()));
-            *cwd = Some(folder);
+    let mut spec = gathered?;
+    let expander = Expander::for_setting(variables);
+    let start = project.start_folder();
+    if spec.command.is_some() {
+        if let Some(start) = start {
+            let cwd = expander.expand_unless_blank(&spec.cwd)?;
+            let folder = cwd.map_or_else(|| start.into(), |cwd| start.join(cwd));
+            spec.cwd = Some(escape(&folder.to_string_lossy()));
         }
         if let Some(path) = &draft.env_file {
-            let mut from_file =
-                read_env_file(path, project, variables).map_err(|why| format!("envFile: {why}"))?;
-            from_file.append(env);
-            *env = from_file;
+            let from_file = read_env_file(path, start, expander);
+            for (name, value) in from_file.map_err(|why| format!("envFile: {why}"))? {
+                spec.env.entry(name).or_insert(escape(&value));
+            }
         }
     } else if draft.env_file.is_some() {
         notes.push("envFile has no effect on a url".into());
     }
-    Ok(upstream)
+    Upstream::resolve(&entry.name, &spec, variables)
 }
 
 /// An upstream with neither a command nor a url would be reported as a misspelt name, so it gets an
 /// empty command.
-fn disabled(mut upstream: Upstream) -> Upstream {
-    upstream.disabled = true;
-    if upstream.names_nothing() {
-        upstream.command = Some(String::new());
+fn disabled(mut spec: UpstreamSpec) -> UpstreamSpec {
+    spec.disabled = true;
+    if spec.names_nothing() {
+        spec.command = Some(String::new());
     }
-    upstream
+    spec
 }
 
 fn read_env_file(
     path: &str,
-    project: &Project,
-    variables: &Variables,
+    start: Option<&Path>,
+    expander: Expander,
 ) -> Result<Variables, String> {
-    let path = Expander::for_setting(variables).expand(path)?;
-    dotenv::parse(&file::read(&project.find(Path::new(&path)))?)
+    let path = start.unwrap_or(Path::new("")).join(expander.expand(path)?);
+    dotenv::parse(&file::read(&path)?)
 }
 
 impl Draft {
@@ -239,15 +238,15 @@ impl Draft {
         Ok(())
     }
 
-    fn to_upstream(&self) -> Result<Upstream, String> {
+    fn to_spec(&self) -> Result<UpstreamSpec, String> {
         let mut settings = self.settings.clone();
         // Some editors write every key, whichever kind the server is.
         settings.retain(|key, value| key == "prefix" || *value != "");
-        let mut upstream: Upstream =
+        let mut spec: UpstreamSpec =
             lenient::read(settings.into()).map_err(|mistakes| mistakes.join("; "))?;
-        upstream.tools = self.tools();
-        upstream.is_from_an_editor = true;
-        Ok(upstream)
+        spec.tools = self.tools();
+        spec.origin = Origin::Editor;
+        Ok(spec)
     }
 
     /// The tools that every list keeps, and none leaves out.

@@ -2,24 +2,25 @@
 //! others nothing.
 
 mod entry;
-mod folder;
 mod json;
+mod project;
 
 use std::path::Path;
 
 use super::{Launch, Settings, Transport, Upstream, Variables, file, is_loopback};
-use folder::Project;
+use project::Project;
 
-/// Adds the file's servers to `settings`. It fails only if the file as a whole cannot be read.
-pub fn add_servers(
-    path: &Path,
-    settings: &mut Settings,
-    variables: &Variables,
-) -> Result<(), String> {
+/// Adds the servers of `server.mcp_config` to `settings`, and the variables that it defines. It
+/// fails only if the file as a whole cannot be read.
+pub fn add_servers(settings: &mut Settings, variables: &mut Variables) -> Result<(), String> {
+    let path = settings.server.mcp_config.trim().to_owned();
+    if path.is_empty() {
+        return Ok(());
+    }
+    let path = Path::new(&path);
     let file_name = path.display();
     let parsed = json::parse(&file::read(path)?).map_err(|why| format!("{file_name}: {why}"))?;
-    let project = Project::of(path);
-    let mut variables = variables.clone();
+    let project = Project::of(path, variables);
     variables.extend(project.variables());
     variables.extend(parsed.input_defaults);
 
@@ -29,7 +30,7 @@ pub fn add_servers(
         let upstream = if settings.upstreams.contains_key(&name) {
             Err("it is also in [upstreams], which wins. Rename one of them".into())
         } else {
-            entry::read(entry, &project, &variables, &mut notes)
+            entry::read(entry, &project, variables, &mut notes)
         };
         match upstream {
             Ok(upstream) if is_this_gateway(&upstream, path, settings) => {
@@ -40,7 +41,7 @@ pub fn add_servers(
                 for note in notes {
                     settings.notes.push(format!("{file_name}: {name}.{note}"));
                 }
-                settings.upstreams.insert(name, upstream);
+                settings.upstreams.insert(name, upstream.spec);
             }
             Err(why) => {
                 let note = format!("{file_name}: {name} is left out: {why}");

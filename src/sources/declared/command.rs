@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::arguments::Values;
 use super::process::Run;
-use crate::client::Program;
+use crate::process::Program;
 use crate::settings::{Argument, Command, Template};
 
 /// Linux takes no longer word or variable.

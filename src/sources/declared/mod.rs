@@ -15,7 +15,8 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::output::Output;
-use super::{Failure, Listing, RequestContext, Source, rest};
+use super::{Failure, RequestContext, Source, rest};
+use crate::catalog::Listing;
 use crate::limits::{Capacity, Deadline, Turns, cpu};
 use crate::outbound::Connector;
 use crate::protocol::{Json, Request, method};
@@ -97,6 +98,7 @@ impl Declared {
             Action::Run(command, turns) => {
                 let run = command::prepare(&name, command, &values).map_err(Failure::refusal)?;
                 let _turn = turns.wait(&context.caller.name, capacity(command)).await;
+                context.check_still_permitted()?;
                 process::run(run, output).await
             }
             Action::Send(plan, connector) => {

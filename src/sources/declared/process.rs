@@ -9,7 +9,8 @@ use tokio::process::{ChildStderr, ChildStdout};
 use tokio::time::{Instant, sleep, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use crate::client::{Error, Program, Started};
+use crate::client::Error;
+use crate::process::{Program, Started};
 use crate::protocol::Json;
 use crate::secrets::widen_to_whole_secrets;
 use crate::sources::Failure;
@@ -40,7 +41,7 @@ pub async fn run(run: Run, mut output: Output<'_>) -> Result<Json, Failure> {
         mut stdin,
         stdout,
         stderr,
-    } = run.program.start().map_err(failed)?;
+    } = run.program.start().map_err(|error| failed(error.into()))?;
 
     let is_over = CancellationToken::new();
     let feeding = async move {

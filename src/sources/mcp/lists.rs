@@ -9,10 +9,10 @@ use futures_util::future::{BoxFuture, OptionFuture, join_all};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::session::Session;
+use crate::catalog::Listing;
 use crate::client::{Client, Error, Listed};
 use crate::limits::Slots;
 use crate::protocol::{Json, ListKind, code, method};
-use crate::sources::Listing;
 
 /// Not every server announces its changes.
 pub const POLL: Duration = Duration::from_secs(30);

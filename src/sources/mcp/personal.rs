@@ -71,10 +71,12 @@ impl PersonalPools {
     /// The seat of this caller's client. The error names a value that they lack.
     pub fn seat(&self, caller: &Caller, client: &ClientProfile) -> Result<Seat, String> {
         let settings = self.settings.lock().clone();
-        let own_account = self.account(caller).filter(|_| settings.is_per_caller());
+        let own_account = self
+            .account(caller)
+            .filter(|_| settings.spec.is_per_caller());
         Ok(Seat {
             caller: caller.id(),
-            owner: Owner::of(client, settings.sessions),
+            owner: Owner::of(client, settings.spec.sessions),
             values: settings.personal.fill(|field| caller.value_of(field))?,
             standing: own_account.map(|account| account.standing()),
         })
@@ -99,7 +101,7 @@ impl PersonalPools {
         if let Some(open) = pools.get(&seat) {
             return Ok(open.clone());
         }
-        let limit = self.settings.lock().max_sessions;
+        let limit = self.settings.lock().spec.max_sessions;
         if pools.len() >= limit {
             let spare = self.spare_seat(&pools, &seat.caller);
             let spare = spare.and_then(|spare| pools.remove(&spare));
@@ -114,7 +116,7 @@ impl PersonalPools {
             &self.name,
             &self.settings,
             target,
-            Arc::default(),
+            None,
             client,
             &self.shared,
         );
@@ -164,7 +166,7 @@ impl PersonalPools {
 
     /// Whether a new seat would find no room.
     pub fn is_full(&self) -> bool {
-        self.pools.lock().len() >= self.settings.lock().max_sessions
+        self.pools.lock().len() >= self.settings.lock().spec.max_sessions
     }
 
     /// Ends every pool once its calls have ended.
@@ -197,7 +199,7 @@ impl PersonalPools {
 async fn idle(pool: &SessionPool, settings: &LiveSettings) {
     // A reload may shorten the limit, so no wait is long.
     let time_left = || {
-        let limit = secs(settings.lock().idle_secs);
+        let limit = secs(settings.lock().spec.idle_secs);
         limit.saturating_sub(pool.idle_for())
     };
     while !time_left().is_zero() {

@@ -16,11 +16,12 @@ use super::router::{Roots, Router};
 use super::session::{InUse, Session};
 use super::supervisor::Supervisor;
 use super::{Shared, translate};
+use crate::catalog::Listing;
 use crate::client::{Approach, Options, Target};
 use crate::limits::task;
 use crate::protocol::{CallerId, Capabilities, ClientId, ClientProfile, Era, LAST_HANDSHAKE};
 use crate::settings::{self, Sharing, UrlTransport, secs};
-use crate::sources::{Change, Listing, RequestContext};
+use crate::sources::{Change, RequestContext};
 
 /// A server gets at least this long to start, however short the limit for its calls.
 const MIN_START_SECS: u32 = 30;
@@ -89,18 +90,20 @@ pub struct SessionPool {
 }
 
 impl SessionPool {
-    /// Starts the primary session, without waiting for it. `listing` stands until it has its own.
+    /// Starts the primary session, without waiting for it. `listed` stands until it has its own.
     /// With a `client`, the pool is for that client or its caller alone.
     pub fn start(
         name: &Arc<str>,
         live_settings: &LiveSettings,
         target: Target,
-        listing: Arc<Listing>,
+        listed: Option<Arc<Listing>>,
         client: Option<&ClientProfile>,
         shared: &Shared,
     ) -> Arc<Self> {
         let settings = live_settings.lock().clone();
-        let owner = client.map_or(Owner::All, |client| Owner::of(client, settings.sessions));
+        let owner = client.map_or(Owner::All, |client| {
+            Owner::of(client, settings.spec.sessions)
+        });
         let capabilities = match (client, &target) {
             (Some(client), Target::Command(_)) => translate::for_own_child(&settings, client),
             (Some(client), _) => client.capabilities.to_keep(),
@@ -111,7 +114,12 @@ impl SessionPool {
         let router = Router::new(name.clone(), client, roots);
         let pool = Arc::new(Self {
             name: name.clone(),
-            primary: Session::new(target, router, listing),
+            primary: Session::new(
+                target,
+                router,
+                listed.clone().unwrap_or_default(),
+                listed.is_some(),
+            ),
             owner,
             capabilities: capabilities.clone(),
             settings: live_settings.clone(),
@@ -138,7 +146,7 @@ impl SessionPool {
     }
 
     fn owner_of(&self, client: &ClientProfile) -> Owner {
-        Owner::of(client, self.settings.lock().sessions)
+        Owner::of(client, self.settings.lock().spec.sessions)
     }
 
     /// Ends every session once its calls have.
@@ -264,13 +272,13 @@ impl SessionPool {
         }
         others.retain(|_, other| is_open(other));
         let caller = &context.client.id.caller;
-        if others.len() >= settings.max_sessions {
-            let spare = self.spare_session(&others, caller, secs(settings.idle_secs));
+        if others.len() >= settings.spec.max_sessions {
+            let spare = self.spare_session(&others, caller, secs(settings.spec.idle_secs));
             match spare.and_then(|spare| others.remove(&spare)) {
                 Some(spare) => self.evictions.evict(&spare.session),
                 // The primary can serve this client too, though it cannot ask it anything.
                 None if key.owner == Owner::All => return Ok(self.primary.clone()),
-                None => return Err(Full(settings.max_sessions)),
+                None => return Err(Full(settings.spec.max_sessions)),
             }
         }
         let session = self.open(&key.owner, &settings, context);
@@ -332,7 +340,7 @@ impl SessionPool {
             owning_client,
             roots(settings, &target, owner),
         );
-        let session = Session::new(target, router, primary.listing.clone());
+        let session = Session::new(target, router, primary.listing.clone(), false);
         drop(primary);
 
         let is_dispensable = *owner == Owner::All || (is_modern && !self.is_child());
@@ -390,8 +398,8 @@ impl SessionPool {
                 memory: self.shared.memory.clone(),
                 inbox: session.router.clone(),
             },
-            timeout: secs(self.settings().timeout_secs.max(MIN_START_SECS)),
-            call_timeout: Box::new(move || secs(settings.lock().timeout_secs)),
+            timeout: secs(self.settings().spec.timeout_secs.max(MIN_START_SECS)),
+            call_timeout: Box::new(move || secs(settings.lock().spec.timeout_secs)),
             is_dispensable,
             announce: Box::new(move |kinds| {
                 changes.announce(Change {
@@ -414,7 +422,7 @@ async fn retire_when_unwanted(
 ) {
     let idle_limit = || {
         pool.upgrade()
-            .map_or(Duration::ZERO, |pool| secs(pool.settings().idle_secs))
+            .map_or(Duration::ZERO, |pool| secs(pool.settings().spec.idle_secs))
     };
     tokio::select! {
         () = session.idle(idle_limit) => {}
@@ -434,7 +442,7 @@ fn roots(settings: &settings::Upstream, target: &Target, owner: &Owner) -> Roots
     match target {
         Target::Url(..) if *owner == Owner::All => Roots::WhileStateless,
         Target::Url(..) => Roots::Always,
-        _ if settings.roots => Roots::Always,
+        _ if settings.spec.roots => Roots::Always,
         _ => Roots::Never,
     }
 }

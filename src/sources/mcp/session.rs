@@ -14,10 +14,11 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::router::Router;
 use crate::auth::accounts::LoginError;
+use crate::catalog::Listing;
 use crate::client::{Client, Error, Target};
 use crate::limits::Held;
 use crate::protocol::{Era, LogLevel};
-use crate::sources::{Health, Listing, Phase};
+use crate::sources::{Health, Phase};
 
 /// How long a list, or a call, waits for an upstream that is starting.
 const START_WAIT: Duration = Duration::from_secs(8);
@@ -75,6 +76,8 @@ pub struct Session {
     pub uses: TaskTracker,
     last_used: Mutex<Instant>,
     born: Instant,
+    /// A change to the policy has started it, so clients have lists from before.
+    is_late: bool,
 }
 
 /// A session that does not end, or count as idle, for as long as this lives.
@@ -99,7 +102,7 @@ impl Drop for InUse {
 
 impl Session {
     /// `listing` stands until the session has one of its own.
-    pub fn new(target: Target, router: Router, listing: Arc<Listing>) -> Arc<Self> {
+    pub fn new(target: Target, router: Router, listing: Arc<Listing>, is_late: bool) -> Arc<Self> {
         let now = Instant::now();
         let state = State {
             health: Health::starting(),
@@ -125,6 +128,7 @@ impl Session {
             uses: TaskTracker::new(),
             last_used: Mutex::new(now),
             born: now,
+            is_late,
         })
     }
 
@@ -164,7 +168,7 @@ impl Session {
 
     /// Whether every list so far has waited for this session, so that no client can have missed it.
     pub fn is_awaited(&self) -> bool {
-        self.state.borrow().attempts == 0 && self.born.elapsed() < START_WAIT
+        !self.is_late && self.state.borrow().attempts == 0 && self.born.elapsed() < START_WAIT
     }
 
     /// Waits until the first attempt to connect has ended.

@@ -281,7 +281,12 @@ mod tests {
         let server = Arc::new(Server::default());
         server.state.lock().is_down = is_down;
         let router = Router::new("u".into(), None, Roots::Never);
-        let session = Session::new(Target::Scripted(server.clone()), router, Arc::default());
+        let session = Session::new(
+            Target::Scripted(server.clone()),
+            router,
+            Arc::default(),
+            false,
+        );
         let announced = Arc::new(Mutex::new(Vec::new()));
         let heard = announced.clone();
         let supervisor = Supervisor {

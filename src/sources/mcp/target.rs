@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use crate::auth::accounts::Account;
-use crate::client::{Program, Remote, Target};
+use crate::client::{Remote, Target};
+use crate::process::Program;
 use crate::settings::{Launch, PersonalValues};
 
 /// The server of these settings, with no credentials but the fixed ones.

@@ -10,14 +10,14 @@ use crate::settings::{ClientFeature, Upstream};
 /// What a child that serves everyone is told that clients can do.
 pub fn for_shared_child(settings: &Upstream) -> Capabilities {
     with_features(&Capabilities::default(), settings).edited(|all| {
-        all.extend(settings.roots.then(|| ("roots".into(), json!({}))));
+        all.extend(settings.spec.roots.then(|| ("roots".into(), json!({}))));
     })
 }
 
 /// What a child is told when this client starts it for itself, or for its caller.
 pub fn for_own_child(settings: &Upstream, client: &ClientProfile) -> Capabilities {
     let declared = with_features(&client.capabilities.to_keep(), settings);
-    if settings.roots {
+    if settings.spec.roots {
         declared
     } else {
         declared.without("roots")
@@ -26,7 +26,7 @@ pub fn for_own_child(settings: &Upstream, client: &ClientProfile) -> Capabilitie
 
 fn with_features(capabilities: &Capabilities, settings: &Upstream) -> Capabilities {
     capabilities.edited(|all| {
-        for feature in &settings.client_features {
+        for feature in &settings.spec.client_features {
             match feature {
                 ClientFeature::Sampling => all.entry("sampling").or_insert(json!({})),
                 ClientFeature::Elicitation => all

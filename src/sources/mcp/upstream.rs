@@ -15,12 +15,13 @@ use super::session::{InUse, Session};
 use super::{Shared, subscriptions, target, translate};
 use crate::auth::Caller;
 use crate::auth::accounts::Keyring;
+use crate::catalog::Listing;
 use crate::client::{Cause, Client, Error, Target};
 use crate::limits::{Deadline, Turns, task};
 use crate::protocol::{ClientProfile, Era, Json, Object, Request, method};
 use crate::settings::{self, Launch};
 use crate::sources::in_flight::wait_for_turn;
-use crate::sources::{Failure, Health, Listing, Phase, RequestContext, Source, Topic, Watch};
+use crate::sources::{Failure, Health, Phase, RequestContext, Source, Topic, Watch};
 use crate::telemetry::{Outcome, add_trace_headers};
 
 /// For the small requests that go with a client's own.
@@ -46,13 +47,14 @@ enum Pools {
 }
 
 impl Upstream {
-    /// Connects, without waiting for that. `listing` stands until it has its own.
+    /// Connects, without waiting for that. `listed` is what clients have been told it offers, unless
+    /// the gateway has only just started.
     pub fn start(
         name: &str,
         settings: &settings::Upstream,
         launch: &Launch,
         keyring: Option<Arc<Keyring>>,
-        listing: Arc<Listing>,
+        listed: Option<Arc<Listing>>,
         shared: &Shared,
     ) -> Arc<Self> {
         let name: Arc<str> = name.into();
@@ -70,7 +72,7 @@ impl Upstream {
             let account = keyring.as_ref().map(|keyring| keyring.own().clone());
             let target = target::under(&target, &Default::default(), account);
             Pools::One(SessionPool::start(
-                &name, &live, target, listing, None, shared,
+                &name, &live, target, listed, None, shared,
             ))
         };
         Arc::new(Self {
@@ -90,9 +92,9 @@ impl Upstream {
         let suits = settings.launch == wanted.launch
             && settings.personal == wanted.personal
             && self.keyring.as_ref().map(Arc::as_ptr) == keyring.map(Arc::as_ptr)
-            && settings.sessions == wanted.sessions
-            && settings.client_features == wanted.client_features
-            && settings.roots == wanted.roots;
+            && settings.spec.sessions == wanted.spec.sessions
+            && settings.spec.client_features == wanted.spec.client_features
+            && settings.spec.roots == wanted.spec.roots;
         if suits {
             *settings = Arc::new(wanted.clone());
         }
@@ -176,7 +178,7 @@ impl Upstream {
     }
 
     /// Why a caller has no lists of their own. A child's words are for the operator alone.
-    fn personal_obstacle(
+    fn personal_refusal_reason(
         &self,
         pools: &PersonalPools,
         context: &RequestContext,
@@ -186,7 +188,7 @@ impl Upstream {
             Err(why) => return Some(Failure::no_value(&self.subject(), &why)),
         };
         let Some(pool) = pools.existing(&seat) else {
-            let limit = self.settings.lock().max_sessions;
+            let limit = self.settings.lock().spec.max_sessions;
             return pools.is_full().then(|| self.no_room(Full(limit)));
         };
         let state = pool.primary.state.borrow();
@@ -211,8 +213,9 @@ impl Upstream {
             .subject()
             .filter(|_| is_about_a_task)
             .map(String::from);
-        let places = self.settings.lock().max_in_flight;
+        let places = self.settings.lock().spec.max_in_flight;
         let _turn = wait_for_turn(&self.turns, self.name(), places, context).await?;
+        context.check_still_permitted()?;
         let pool = self.pool(context)?;
         let session = self.session_for(&pool, task.as_deref(), context).await?;
         session.router.note_user(&context.client);
@@ -233,12 +236,21 @@ impl Upstream {
         let _doubts_at_a_timeout = DoubtAtTimeout { sessions, deadline };
         let outcome = sending.await;
         match &outcome {
-            Ok(_) => session.note_answering(),
+            Ok(Some(_)) => session.note_answering(),
+            Ok(None) => {}
             Err(error) => sessions
                 .iter()
                 .for_each(|session| session.note_failure(error)),
         }
-        outcome.map_err(|error| self.failure(error))
+        match outcome {
+            Ok(sent) => sent.ok_or(Failure::DecideAgain),
+            // A change may have ended the child that the call was waiting for.
+            Err(error @ Error::Unreachable(_)) => {
+                context.check_still_permitted()?;
+                Err(self.failure(error))
+            }
+            Err(error) => Err(self.failure(error)),
+        }
     }
 
     /// A task is followed in the session that made it, and only by its own caller.
@@ -381,17 +393,21 @@ impl Drop for DoubtAtTimeout<'_> {
     }
 }
 
+/// Returns `None`, having sent nothing, if the policy has changed while the call waited.
 async fn send(
     client: Arc<Client>,
     session: &Session,
     mut request: Request,
     cause: &Cause,
     context: &RequestContext,
-) -> Result<Json, Error> {
+) -> Result<Option<Json>, Error> {
     let profile = &context.client;
     match client.era() {
         Era::Modern => translate::describe_client(&mut request.params, profile, cause.allows_roots),
         Era::Handshake => adjust_log_level(&client, session, profile).await,
+    }
+    if context.check_still_permitted().is_err() {
+        return Ok(None);
     }
     let mut headers = context.param_headers.clone().unwrap_or_default();
     add_trace_headers(&mut headers, &request);
@@ -399,7 +415,7 @@ async fn send(
     if client.era() == Era::Modern {
         translate::modern_result(&mut result, profile);
     }
-    Ok(result)
+    Ok(Some(result))
 }
 
 async fn adjust_log_level(client: &Client, session: &Session, profile: &ClientProfile) {
@@ -452,13 +468,13 @@ impl Source for Upstream {
         .boxed()
     }
 
-    fn obstacle(&self, context: &RequestContext) -> Option<Failure> {
+    fn refusal_reason(&self, context: &RequestContext) -> Option<Failure> {
         match &self.pools {
             Pools::One(pool) => {
                 let missing = pool.primary.state.borrow().missing_login();
                 missing.map(|error| self.failure(error))
             }
-            Pools::Personal(pools) => self.personal_obstacle(pools, context),
+            Pools::Personal(pools) => self.personal_refusal_reason(pools, context),
         }
     }
 

@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::document::{self, Fingerprint};
 use super::tools::Tools;
 use crate::auth::accounts::{Keyring, Standing};
+use crate::catalog::Listing;
 use crate::client::Error;
 use crate::limits::cpu::{self, Lane};
 use crate::limits::{Backoff, Deadline, Holder, Turns, task};
@@ -23,9 +24,7 @@ use crate::protocol::{Json, ListKind, Request, method};
 use crate::settings::{Api, OAuthGrant};
 use crate::sources::in_flight::wait_for_turn;
 use crate::sources::output::Output;
-use crate::sources::{
-    Change, Changes, Failure, Health, Listing, Phase, RequestContext, Source, rest,
-};
+use crate::sources::{Change, Changes, Failure, Health, Phase, RequestContext, Source, rest};
 use crate::telemetry::add_trace_headers;
 
 /// How long a list or a call waits for the first reading.
@@ -38,7 +37,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 const MAX_LOGGED_NOTES: usize = 20;
 
 /// The limits on an API's calls.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Limits {
     pub max_in_flight: usize,
     pub max_result_bytes: usize,
@@ -53,8 +52,8 @@ pub struct Upstream {
     pub keyring: Option<Arc<Keyring>>,
     turns: Turns,
     state: watch::Sender<State>,
-    /// Until then, lists and calls wait for the first attempt.
-    awaited_until: Instant,
+    /// A change to the policy has started it, so clients have lists from before.
+    is_late: bool,
     changes: Changes,
     /// An admin wants the document read now.
     restart: Notify,
@@ -68,6 +67,8 @@ struct State {
     tools: Arc<Tools>,
     has_read: bool,
     has_tried: bool,
+    /// Until then, lists and calls wait for `has_tried`.
+    awaited_until: Instant,
 }
 
 impl Upstream {
@@ -78,20 +79,16 @@ impl Upstream {
         limits: Limits,
         keyring: Option<Arc<Keyring>>,
         predecessor: Option<&Self>,
+        is_late: bool,
         changes: &Changes,
     ) -> Arc<Self> {
         let same =
             predecessor.filter(|old| old.api.document == api.document && old.api.tags == api.tags);
         let mut state = same.map_or_else(State::empty, |old| old.state.borrow().clone());
-        state.has_tried = false;
+        state.await_reading();
         if let Some(keyring) = &keyring {
             keyring.set_scheme(state.tools.security.clone());
         }
-        let wait = if state.has_read {
-            RELOAD_WAIT
-        } else {
-            START_WAIT
-        };
         let upstream = Arc::new(Self {
             name: name.into(),
             api: Arc::new(api.clone()),
@@ -100,7 +97,7 @@ impl Upstream {
             keyring,
             turns: predecessor.map(|old| old.turns.clone()).unwrap_or_default(),
             state: watch::Sender::new(state),
-            awaited_until: Instant::now() + wait,
+            is_late,
             changes: changes.clone(),
             restart: Notify::new(),
             retired: CancellationToken::new(),
@@ -111,6 +108,19 @@ impl Upstream {
             tokio::join!(running.read_anew_at_each_restart(), running.follow_login())
         }));
         upstream
+    }
+
+    /// Has the document read again after a reload. It returns false if the new settings need a new
+    /// upstream.
+    pub fn reconfigure(&self, api: &Api, limits: Limits, keyring: Option<&Arc<Keyring>>) -> bool {
+        let suits = *self.api == *api
+            && self.limits == limits
+            && self.keyring.as_ref().map(Arc::as_ptr) == keyring.map(Arc::as_ptr);
+        if suits {
+            self.state.send_modify(State::await_reading);
+            self.restart();
+        }
+        suits
     }
 
     /// Whether it can be used, since when, and why not.
@@ -248,7 +258,8 @@ impl Upstream {
             state.has_tried = true;
         });
         if !is_same {
-            let was_awaited = !before.has_tried && Instant::now() < self.awaited_until;
+            let is_first = !self.is_late && !before.has_read && !before.has_tried;
+            let was_awaited = is_first && Instant::now() < before.awaited_until;
             self.changes.announce(Change {
                 source: Some(self.name.clone()),
                 kinds: BTreeSet::from_iter((!was_awaited).then_some(ListKind::Tools)),
@@ -298,7 +309,8 @@ impl Upstream {
 
     async fn tools(&self) -> Arc<Tools> {
         if !self.state.borrow().has_tried {
-            let _ = timeout_at(self.awaited_until, self.first_attempt()).await;
+            let until = self.state.borrow().awaited_until;
+            let _ = timeout_at(until, self.first_attempt()).await;
         }
         self.state.borrow().tools.clone()
     }
@@ -335,6 +347,7 @@ impl Upstream {
 
         let _turn =
             wait_for_turn(&self.turns, &self.name, self.limits.max_in_flight, context).await?;
+        context.check_still_permitted()?;
         let response = call.send(&self.connector, account.as_ref()).await;
         self.note_call(response.as_ref().err());
         let response = response.map_err(|error| Failure::of(&subject, error))?;
@@ -355,7 +368,19 @@ impl State {
             tools: Arc::default(),
             has_read: false,
             has_tried: false,
+            awaited_until: Instant::now(),
         }
+    }
+
+    /// Has lists and calls wait a while for the reading that is about to begin.
+    fn await_reading(&mut self) {
+        let wait = if self.has_read {
+            RELOAD_WAIT
+        } else {
+            START_WAIT
+        };
+        self.has_tried = false;
+        self.awaited_until = Instant::now() + wait;
     }
 }
 

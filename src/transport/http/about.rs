@@ -1,19 +1,18 @@
 //! What the server says of itself: readiness, metrics and OAuth metadata.
 
+use axum::Json;
 use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
 use serde_json::{Value, json};
 
+use super::Refusal;
+use super::extract::{Admin, Visitor};
 use super::middleware::view;
-use super::{CurrentExchange, Refusal};
-use crate::audit::Audit;
-use crate::auth::Caller;
 use crate::sources::Upstream;
 use crate::telemetry::metrics::{self, Now, UpstreamNow};
 
 /// `GET /ready`.
-pub async fn ready(Extension(exchange): CurrentExchange) -> Response {
+pub async fn ready(Visitor(exchange): Visitor) -> Response {
     if exchange.app.draining.is_cancelled() {
         (
             StatusCode::SERVICE_UNAVAILABLE,
@@ -26,13 +25,9 @@ pub async fn ready(Extension(exchange): CurrentExchange) -> Response {
 }
 
 /// `GET /metrics`.
-pub async fn metrics(
-    Extension(exchange): CurrentExchange,
-    Extension(caller): Extension<Caller>,
-) -> Result<Response, Refusal> {
-    Refusal::unless_admin(&caller)?;
+pub async fn metrics(Admin(exchange, _): Admin) -> Result<Response, Refusal> {
     let gateway = &exchange.app.gateway;
-    let upstreams = gateway.upstreams.all();
+    let upstreams = gateway.control.shared.upstreams.all();
     let describe = |(name, upstream): (&String, &Upstream)| {
         let health = upstream.health();
         UpstreamNow {
@@ -45,11 +40,11 @@ pub async fn metrics(
         }
     };
     let audit = exchange.snapshot.audit.as_ref();
-    let backlog = audit.map(Audit::backlog).unwrap_or_default();
+    let backlog = audit.map(|audit| audit.backlog()).unwrap_or_default();
     let text = metrics::render(&Now {
         calls: gateway.in_flight.used(),
         streams: gateway.streams.used(),
-        result_bytes: gateway.result_memory.used(),
+        result_bytes: gateway.result_memory().used(),
         client_sessions: exchange.app.server.sessions.count(),
         unwritten_records: backlog.rows,
         audit_lag: backlog.since.map(|it| it.elapsed()).unwrap_or_default(),
@@ -66,10 +61,7 @@ pub async fn metrics(
 }
 
 /// The metadata of RFC 9728.
-pub async fn oauth_metadata(
-    Extension(exchange): CurrentExchange,
-    uri: Uri,
-) -> Result<Json<Value>, Refusal> {
+pub async fn oauth_metadata(Visitor(exchange): Visitor, uri: Uri) -> Result<Json<Value>, Refusal> {
     let oauth = exchange.snapshot.keys.oauth.as_ref();
     let oauth = oauth.ok_or_else(Refusal::no_route)?;
     // Under the path prefix `/mcp`, the whole gateway's own path looks like a view's.

@@ -7,6 +7,7 @@ use axum::body::{Body, HttpBody};
 use axum::http::{HeaderMap, StatusCode};
 use bytes::Bytes;
 use http_body_util::BodyExt;
+use serde::de::DeserializeOwned;
 
 use super::middleware::rate_limit;
 use super::{Exchange, Refusal, media};
@@ -35,7 +36,14 @@ impl Received {
         headers: &HeaderMap,
         mut body: Body,
     ) -> Result<Self, Refusal> {
-        media::require_json(headers)?;
+        if !media::is_json(headers) {
+            let message = "The body must be JSON. Send the header Content-Type: application/json";
+            return Err(Refusal::new(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                "content_type",
+                message,
+            ));
+        }
         let limits = &exchange.snapshot.settings.server;
         let too_large = || Refusal::from(Invalid::TooManyBytes(limits.max_body_bytes));
         if body.size_hint().lower() > limits.max_body_bytes as u64 {
@@ -46,9 +54,7 @@ impl Received {
         let mut bytes = Vec::new();
         let receive = async {
             while let Some(frame) = body.frame().await {
-                let frame = frame.map_err(|_| {
-                    Refusal::new(StatusCode::BAD_REQUEST, "malformed", "The body broke off")
-                })?;
+                let frame = frame.map_err(|_| Refusal::malformed("The body broke off"))?;
                 let Some(chunk) = frame.data_ref() else {
                     continue;
                 };
@@ -73,6 +79,11 @@ impl Received {
             bytes: bytes.into(),
             memory,
         })
+    }
+
+    /// Reads the body as a value of this type.
+    pub fn parse<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
+        serde_json::from_slice(&self.bytes).map_err(|error| Refusal::malformed(error.to_string()))
     }
 
     /// Adds the cost of the body's JSON values.
@@ -101,7 +112,7 @@ impl Received {
             rate_limit::spend(exchange, &caller, more).await?;
         }
         let arrival = Arrival {
-            memory: Some(Arc::new(self.memory)),
+            _memory: Some(Arc::new(self.memory)),
             ..Arrival::new(caller, exchange.record.clone(), &exchange.app.gateway)
         };
         Ok((payload, arrival))

@@ -22,9 +22,12 @@ use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::App;
 use super::connections::{Activity, Busy, Connections, Watched};
-use super::{App, answer, routes};
-use crate::gateway::{Gateway, Reloader};
+use super::routes::{answer, routes};
+use super::state::Peer;
+use crate::control::Reloader;
+use crate::gateway::Gateway;
 use crate::limits::task;
 use crate::server::Server;
 use crate::settings::{self, secs};
@@ -35,12 +38,7 @@ const SPARE: usize = 16;
 /// How long a new connection may take to send its first bytes before it counts as idle.
 const FIRST_BYTES: Duration = Duration::from_millis(500);
 
-#[derive(Clone, Copy)]
-pub struct Peer {
-    pub address: IpAddr,
-    pub crowded: bool,
-}
-
+/// Listens at the settings' host and port.
 pub async fn bind(settings: &settings::Server) -> io::Result<TcpListener> {
     let addresses = tokio::net::lookup_host((settings.bind_host(), settings.port)).await?;
     let address = addresses
@@ -164,8 +162,9 @@ impl Acceptor {
         } else {
             Duration::from_millis(10)
         };
-        let crowded = open >= self.limit && !self.connections.close_longest_idle(idle_at_least);
-        if crowded && is_last_chance {
+        let is_over_connection_limit =
+            open >= self.limit && !self.connections.close_longest_idle(idle_at_least);
+        if is_over_connection_limit && is_last_chance {
             return;
         }
         let this = self.clone();
@@ -180,8 +179,16 @@ impl Acceptor {
                     peeked = stream.peek(&mut first) => if !matches!(peeked, Ok(1)) { return },
                     () = closing.cancelled().then(|()| sleep(FIRST_BYTES)) => return,
                 }
-                Box::pin(this.converse(stream, Peer { address, crowded }, &activity, closing))
-                    .await;
+                Box::pin(this.converse(
+                    stream,
+                    Peer {
+                        address,
+                        is_over_connection_limit,
+                    },
+                    &activity,
+                    closing,
+                ))
+                .await;
             };
             activity.close.run_until_cancelled(serve).await;
             this.connections.remove(&activity);

@@ -1,8 +1,6 @@
 //! Media types, as clients really name them.
 
-use axum::http::{HeaderMap, HeaderName, StatusCode, header};
-
-use super::Refusal;
+use axum::http::{HeaderMap, HeaderName, header};
 
 pub const JSON: &str = "application/json";
 pub const EVENT_STREAM: &str = "text/event-stream";
@@ -34,20 +32,10 @@ impl Accepts {
     }
 }
 
-/// A body with no declared type is taken for JSON.
-pub fn require_json(headers: &HeaderMap) -> Result<(), Refusal> {
+/// Whether a request's body is JSON. One with no declared type is taken to be.
+pub fn is_json(headers: &HeaderMap) -> bool {
     let declared = headers.get(header::CONTENT_TYPE);
-    if declared.is_none_or(|declared| declared == JSON)
-        || lists(headers, header::CONTENT_TYPE, JSON)
-    {
-        return Ok(());
-    }
-    let message = "The body must be JSON. Send the header Content-Type: application/json";
-    Err(Refusal::new(
-        StatusCode::UNSUPPORTED_MEDIA_TYPE,
-        "content_type",
-        message,
-    ))
+    declared.is_none_or(|declared| declared == JSON) || lists(headers, header::CONTENT_TYPE, JSON)
 }
 
 /// Whether a header lists a media type, with a weight above zero.

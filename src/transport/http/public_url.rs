@@ -3,7 +3,7 @@
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, header};
 
-use crate::gateway::Snapshot;
+use crate::control::Snapshot;
 
 /// The gateway's URL, with no slash at its end. Unless the settings give it, it is the one that
 /// this request was sent to, so a caller who forges that misleads nobody else.

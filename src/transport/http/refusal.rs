@@ -8,7 +8,6 @@ use axum::response::{IntoResponse, Response};
 use futures_util::stream;
 
 use super::media::JSON;
-use crate::auth::Caller;
 use crate::limits::SMALL_RESULT;
 use crate::protocol::payload::Invalid;
 use crate::protocol::{Json, Message, RequestId, RpcError, code};
@@ -77,23 +76,19 @@ impl Refusal {
         Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", message)
     }
 
-    /// Refuses a caller who is no admin.
-    pub fn unless_admin(caller: &Caller) -> Result<(), Self> {
-        let message = "This needs ACCESS_TOKEN, or a key or scope with admin = true";
-        caller
-            .grant
-            .is_admin()
-            .then_some(())
-            .ok_or_else(|| Self::new(StatusCode::FORBIDDEN, "not_admin", message))
+    /// The request cannot be read.
+    pub fn malformed(message: impl AsRef<str>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "malformed", message)
+    }
+
+    /// What the request is about does not exist.
+    pub fn not_found(message: impl AsRef<str>) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "no_route", message)
     }
 
     /// The path is not one of ours.
     pub fn no_route() -> Self {
-        Self::new(
-            StatusCode::NOT_FOUND,
-            "no_route",
-            format!("No such route. {ROUTES}"),
-        )
+        Self::not_found(format!("No such route. {ROUTES}"))
     }
 
     /// The path is ours, and does not take this method.

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use url::Url;
 
 use super::{Exchange, Refusal};
-use crate::gateway::Snapshot;
+use crate::control::Snapshot;
 use crate::outbound::{self, cause};
 
 /// It holds the client's address, signed, since an anonymous caller is known by that.

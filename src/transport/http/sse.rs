@@ -1,28 +1,21 @@
 //! The legacy HTTP+SSE transport: `GET /sse` opens a stream, and `POST /messages` feeds it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use axum::Extension;
 use axum::extract::Request;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
-use parking_lot::Mutex;
 
 use super::body::Received;
-use super::{App, CurrentExchange, Refusal, events};
+use super::extract::User;
+use super::state::StreamKey;
+use super::{App, Refusal, events};
 use crate::auth::Caller;
 use crate::limits::Held;
+use crate::protocol::Json;
 use crate::protocol::payload::Payload;
-use crate::protocol::{CallerId, Json};
 use crate::server::{Connection, Outflow};
-
-/// The open streams, by their caller and their session id.
-#[derive(Default)]
-pub struct Streams(Mutex<HashMap<StreamKey, Arc<Connection>>>);
-
-type StreamKey = (CallerId, String);
 
 /// Dropping it, as a disconnect does, ends the session and its calls.
 struct OpenStream {
@@ -36,7 +29,7 @@ struct OpenStream {
 
 impl Drop for OpenStream {
     fn drop(&mut self) {
-        self.app.legacy_streams.0.lock().remove(&self.key);
+        self.app.legacy_streams.lock().remove(&self.key);
     }
 }
 
@@ -57,10 +50,7 @@ impl OpenStream {
 }
 
 /// `GET /sse`.
-pub async fn open(
-    Extension(exchange): CurrentExchange,
-    Extension(caller): Extension<Caller>,
-) -> Result<Response, Refusal> {
+pub async fn open(User(exchange, caller): User) -> Result<Response, Refusal> {
     let app = exchange.app.clone();
     let settings = &exchange.snapshot.settings.server;
     let limit = settings.max_streams;
@@ -88,7 +78,6 @@ pub async fn open(
     let connection = Arc::new(connection);
     let key = (caller.id(), session_id);
     app.legacy_streams
-        .0
         .lock()
         .insert(key.clone(), connection.clone());
     let open = OpenStream {
@@ -106,11 +95,7 @@ pub async fn open(
 }
 
 /// `POST /messages`.
-pub async fn post(
-    Extension(exchange): CurrentExchange,
-    Extension(caller): Extension<Caller>,
-    request: Request,
-) -> Result<Response, Refusal> {
+pub async fn post(User(exchange, caller): User, request: Request) -> Result<Response, Refusal> {
     let (parts, body) = request.into_parts();
     let received = Received::read(&exchange, &caller, &parts.headers, body).await?;
     let (payload, arrival) = received.into_payload(&exchange, caller).await?;
@@ -119,7 +104,7 @@ pub async fn post(
         .find(|(name, _)| name == "session_id")
         .map(|(_, id)| id.into_owned());
     let key = (arrival.caller.id(), session_id.unwrap_or_default());
-    let Some(connection) = exchange.app.legacy_streams.0.lock().get(&key).cloned() else {
+    let Some(connection) = exchange.app.legacy_streams.lock().get(&key).cloned() else {
         let id = match &payload {
             Payload::Single(message) => message.request_id(),
             Payload::Batch(_) => None,

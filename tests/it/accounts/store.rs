@@ -5,18 +5,18 @@ use std::os::unix::fs::PermissionsExt;
 use super::*;
 
 #[tokio::test]
-async fn no_file_is_made_before_a_login_and_then_only_private_ones() {
+async fn no_store_is_made_before_a_login_and_then_only_private_ones() {
     let hosted = Hosted::start().await;
     let setup = Setup::new().config(hosted.upstream(""));
     let home = setup.path("home");
     let app = setup.env("HOME", home.display()).start().await;
     assert_has(tool_error(&whoami(&app, TOKEN).await), "needs login");
     assert_eq!(app.setup.run(&["logout", "notes"]).await.code, 0);
-    assert!(!home.exists());
+    let folder = home.join(".local/state/toolgate");
+    assert!(!folder.join("toolgate.db").exists() && !folder.join("toolgate.db.key").exists());
 
     log_in(&app.setup, &hosted, "ana").await;
     assert_eq!(text(&whoami(&app, TOKEN).await), "ana");
-    let folder = home.join(".local/state/toolgate");
     assert_eq!(
         folder.metadata().unwrap().permissions().mode() & 0o777,
         0o700

@@ -27,9 +27,9 @@ use tokio_util::sync::CancellationToken;
 use super::call::{NO_SERVER, Plan};
 use super::document::Document;
 use crate::auth::accounts::SecurityScheme;
+use crate::catalog::Listing;
 use crate::limits::cpu::unless_stopped;
 use crate::settings::Api;
-use crate::sources::Listing;
 use crate::text::quote;
 
 /// The limit for the definitions and plans of one document together.

@@ -6,7 +6,6 @@ mod session;
 
 use std::sync::Arc;
 
-use axum::body::HttpBody;
 use axum::extract::Request;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
@@ -18,8 +17,7 @@ use super::body::Received;
 use super::media::Accepts;
 use super::{Exchange, Refusal, events, replicas};
 use crate::auth::Caller;
-use crate::gateway::Gateway;
-use crate::limits::{SMALL_RESULT, end_of_stage};
+use crate::gateway::{Gateway, record_refusal};
 use crate::protocol::payload::{Invalid, Payload};
 use crate::protocol::{Era, Message, headers, method};
 use crate::server::{Arrival, Outlet, batch, new_session_id};
@@ -105,11 +103,6 @@ async fn single(
     {
         response.headers_mut().insert(headers::SESSION, id);
     }
-    // A large reply or a stream leaves at once, so that many of them do not pile up in memory.
-    let bytes = response.body().size_hint().upper();
-    if bytes.is_some_and(|bytes| bytes <= SMALL_RESULT as u64) {
-        end_of_stage().await;
-    }
     Ok(response)
 }
 
@@ -119,7 +112,7 @@ async fn note_mismatch(gateway: &Gateway, message: &Message, arrival: &Arrival) 
     let outcome = Outcome::Refused("protocol");
     match message {
         Message::Request(_, request) => {
-            gateway.note_refusal(request, caller, record, outcome).await
+            record_refusal(&gateway.snapshot(), request, caller, record, outcome).await
         }
         _ => record.set_outcome(outcome),
     }
@@ -133,11 +126,7 @@ async fn several(
     mut arrival: Arrival,
 ) -> Result<Response, Refusal> {
     if checks::names_modern(headers) {
-        return Err(Refusal::new(
-            StatusCode::BAD_REQUEST,
-            "malformed",
-            "This revision has no batches",
-        ));
+        return Err(Refusal::malformed("This revision has no batches"));
     }
     arrival.session = session::find(exchange, &arrival.caller, headers)?;
     let receive = |message: Message, arrival: Arrival| match checks::check(headers, &message) {

@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use axum::Extension;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::Response;
 use futures_util::{StreamExt, stream};
 
 use super::checks;
 use crate::auth::Caller;
+use crate::gateway::ListChanges;
 use crate::protocol::headers::SESSION;
 use crate::server::{ClientSession, Outlet};
-use crate::transport::http::{CurrentExchange, Exchange, Refusal, events};
+use crate::transport::http::extract::User;
+use crate::transport::http::{Exchange, Refusal, events};
 
 /// The session that a request names. An id that cannot be read counts as none.
 pub(super) fn find(
@@ -56,8 +57,7 @@ fn only_post(refusal: Refusal) -> Refusal {
 
 /// `GET /mcp`.
 pub async fn get(
-    Extension(exchange): CurrentExchange,
-    Extension(caller): Extension<Caller>,
+    User(exchange, caller): User,
     method: Method,
     headers: HeaderMap,
 ) -> Result<Response, Refusal> {
@@ -75,7 +75,7 @@ pub async fn get(
     })?;
     let (outlet, outflow) = Outlet::channel(&caller.name);
     let replaced = session.open_stream(outlet);
-    let changes = gateway.list_changes();
+    let changes = ListChanges::new(gateway.clone());
     let lifetime = async move {
         let _slot = slot;
         tokio::select! {
@@ -94,8 +94,7 @@ pub async fn get(
 
 /// `DELETE /mcp`.
 pub async fn delete(
-    Extension(exchange): CurrentExchange,
-    Extension(caller): Extension<Caller>,
+    User(exchange, caller): User,
     headers: HeaderMap,
 ) -> Result<StatusCode, Refusal> {
     require(&exchange, &caller, &headers, &Method::DELETE)?.end();

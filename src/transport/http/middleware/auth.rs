@@ -5,18 +5,21 @@ use std::sync::Arc;
 
 use axum::extract::Request;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use axum::middleware::Next;
 use axum::response::Response;
 
-use super::{Next, exchange_of, rate_limit, view};
-use crate::auth::{Caller, Grant, HttpOrigin, Rejection, address_name};
+use super::{rate_limit, view};
+use crate::auth::{Caller, HttpOrigin, Rejection};
+use crate::transport::http::extract::from_layer;
 use crate::transport::http::{Exchange, Refusal, public_url};
 
 /// A shorter token could be a part of any text.
 const SHORTEST_SECRET: usize = 8;
 
-/// Refuses a request with no valid token, unless the server is open.
-pub async fn layer(mut request: Request, next: impl Next) -> Result<Response, Refusal> {
-    let exchange = exchange_of(&request)?;
+/// Refuses a request with no valid token, unless the server is open. It counts any other against
+/// its caller's limit.
+pub async fn admit(mut request: Request, next: Next) -> Result<Response, Refusal> {
+    let exchange: &Arc<Exchange> = from_layer(request.extensions())?;
     let keys = &exchange.snapshot.keys;
     let token = bearer(request.headers());
     let anonymous = keys.anonymous(exchange.address).map(Ok);
@@ -32,12 +35,13 @@ pub async fn layer(mut request: Request, next: impl Next) -> Result<Response, Re
     if let Some(name) = caller.display_name() {
         exchange.record.set_name(name);
     }
-    if let Some(wanted) = &exchange.snapshot.wanted_headers {
+    if let Some(wanted) = &exchange.snapshot.policy.wanted_headers {
         caller.http = Some(Arc::new(HttpOrigin {
             headers: wanted_headers(request.headers(), wanted, token),
             base_url: public_url::of(&exchange.snapshot, request.headers()),
         }));
     }
+    rate_limit::spend(exchange, &caller, NonZeroU32::MIN).await?;
     request.extensions_mut().insert(caller);
     Ok(next.run(request).await)
 }
@@ -67,13 +71,6 @@ fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
         .then_some(token.trim_ascii())
 }
 
-/// Counts a request that has no caller against its address.
-pub async fn spend_as_stranger(exchange: &Exchange) -> Result<(), Refusal> {
-    let stranger = Caller::new(address_name(exchange.address), Grant::default());
-    exchange.record.set_caller(&stranger.name);
-    rate_limit::spend(exchange, &stranger, NonZeroU32::MIN).await
-}
-
 /// A failure spends its address's budget, which no valid token draws on.
 async fn by_oauth(
     exchange: &Exchange,
@@ -91,7 +88,7 @@ async fn by_oauth(
         (Some(_), None) => Some(Rejection::Invalid("it must match ACCESS_TOKEN or a key")),
         (None, _) => None,
     };
-    spend_as_stranger(exchange).await?;
+    rate_limit::spend_as_stranger(exchange).await?;
 
     let unauthorized =
         |cause, message: &str| Refusal::new(StatusCode::UNAUTHORIZED, cause, message);

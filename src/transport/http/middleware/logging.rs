@@ -5,15 +5,16 @@ use std::sync::Arc;
 
 use axum::extract::Request;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
+use axum::middleware::Next;
 use axum::response::Response;
 
-use super::{Next, exchange_of};
 use crate::server::envelope::MAX_CLIENT_NAME_LENGTH;
 use crate::settings::Network;
 use crate::telemetry::{Outcome, Parent, Record};
 use crate::text::quote;
-use crate::transport::http::listener::Peer;
-use crate::transport::http::{App, Exchange, Refusal, replicas};
+use crate::transport::http::extract::Visitor;
+use crate::transport::http::state::Peer;
+use crate::transport::http::{App, Exchange, replicas};
 
 /// The reply's header that holds the id of its log line.
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -22,7 +23,12 @@ pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 const CLIENT_LEFT: u16 = 499;
 
 /// Makes the request's `Exchange`, and notes how it was answered.
-pub async fn layer(app: Arc<App>, peer: Peer, mut request: Request, next: impl Next) -> Response {
+pub async fn log<F: Future<Output = Response>>(
+    app: Arc<App>,
+    peer: Peer,
+    mut request: Request,
+    answer: impl FnOnce(Request) -> F,
+) -> Response {
     let snapshot = app.gateway.snapshot();
     let headers = request.headers();
     let address = replicas::client_address(headers, &snapshot).unwrap_or_else(|| {
@@ -52,11 +58,11 @@ pub async fn layer(app: Arc<App>, peer: Peer, mut request: Request, next: impl N
         snapshot,
         record,
         address,
-        crowded: peer.crowded,
+        is_over_connection_limit: peer.is_over_connection_limit,
     });
     request.extensions_mut().insert(exchange.clone());
 
-    let mut response = next.run(request).await;
+    let mut response = answer(request).await;
     exchange.record.set_status(response.status().as_u16());
     if let Some(outcome) = response.extensions().get::<Outcome>() {
         exchange.record.set_outcome(*outcome);
@@ -65,7 +71,7 @@ pub async fn layer(app: Arc<App>, peer: Peer, mut request: Request, next: impl N
         response.headers_mut().insert(REQUEST_ID, id);
     }
     // A proxy then holds no pooled connection that could be closed under its next request.
-    if peer.crowded || exchange.app.draining.is_cancelled() {
+    if peer.is_over_connection_limit || exchange.app.draining.is_cancelled() {
         response
             .headers_mut()
             .insert(header::CONNECTION, HeaderValue::from_static("close"));
@@ -74,9 +80,9 @@ pub async fn layer(app: Arc<App>, peer: Peer, mut request: Request, next: impl N
 }
 
 /// Marks the request as a probe, which the log's filter can leave out.
-pub async fn probe(request: Request, next: impl Next) -> Result<Response, Refusal> {
-    exchange_of(&request)?.record.set_probe();
-    Ok(next.run(request).await)
+pub async fn mark_as_probe(Visitor(exchange): Visitor, request: Request, next: Next) -> Response {
+    exchange.record.set_probe();
+    next.run(request).await
 }
 
 /// Walks `X-Forwarded-For` from the right, for as long as the hop that wrote it is a trusted proxy.

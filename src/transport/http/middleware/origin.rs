@@ -8,31 +8,35 @@ use std::time::Duration;
 use axum::extract::Request;
 use axum::http::uri::Authority;
 use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::middleware::Next;
 use axum::response::Response;
-use tower::Layer;
+use tower::{Layer, ServiceExt};
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 use url::Url;
 
 use super::logging::REQUEST_ID;
-use super::{Next, exchange_of};
+use crate::policy::Policy;
 use crate::settings::{Settings, is_loopback, matches};
 use crate::text::excerpt;
+use crate::transport::http::extract::from_layer;
 use crate::transport::http::{Exchange, RELOAD_PATH, Refusal};
 
 /// Lets in the hosts and origins that are allowed, and answers the latter as CORS asks.
-pub async fn layer(request: Request, next: impl Next) -> Result<Response, Refusal> {
-    check(exchange_of(&request)?, &request)?;
+pub async fn guard(request: Request, next: Next) -> Result<Response, Refusal> {
+    let exchange: &Arc<Exchange> = from_layer(request.extensions())?;
+    check(exchange, &request)?;
     // No page has sent such a request, and no cache keeps its answer.
     if request.method() == Method::POST && !request.headers().contains_key(header::ORIGIN) {
         return Ok(next.run(request).await);
     }
-    Ok(Box::pin(cors().layer(next).run(request)).await)
+    let Ok(response) = Box::pin(cors().layer(next).oneshot(request)).await;
+    Ok(response)
 }
 
 /// Refuses a Host or Origin that is not allowed, and a connection past the limit.
 fn check(exchange: &Exchange, request: &Request) -> Result<(), Refusal> {
     let settings = &exchange.snapshot.settings;
-    if exchange.crowded {
+    if exchange.is_over_connection_limit {
         return Err(Refusal::busy(
             "connections",
             "every connection is in use (server.max_connections)",
@@ -45,7 +49,7 @@ fn check(exchange: &Exchange, request: &Request) -> Result<(), Refusal> {
         .unwrap_or_default();
     // `toolgate reload` comes by the server's own address, which `allowed_hosts` need not list.
     let is_local_reload = request.uri().path() == RELOAD_PATH && is_local(host);
-    if !host_passes(host, settings) && !is_local_reload {
+    if !host_passes(host, &exchange.snapshot.policy) && !is_local_reload {
         let or_token = if settings.server.allowed_hosts.is_empty() {
             ", or set ACCESS_TOKEN"
         } else {
@@ -89,9 +93,9 @@ fn cors() -> CorsLayer {
         .max_age(Duration::from_secs(3600))
 }
 
-fn host_passes(host: &str, settings: &Settings) -> bool {
-    let listed = &settings.server.allowed_hosts;
-    if settings.needs_token() && listed.is_empty() {
+fn host_passes(host: &str, policy: &Policy) -> bool {
+    let listed = &policy.settings.server.allowed_hosts;
+    if policy.needs_token && listed.is_empty() {
         return true;
     }
     let Ok(authority) = host.to_ascii_lowercase().parse::<Authority>() else {
@@ -99,7 +103,7 @@ fn host_passes(host: &str, settings: &Settings) -> bool {
     };
     let name = authority.host().trim_end_matches('.');
     let mut patterns = listed.iter().map(|pattern| pattern.to_ascii_lowercase());
-    (is_local(host) && !settings.needs_token())
+    (is_local(host) && !policy.needs_token)
         || patterns.any(|pattern| matches(&pattern, name) || pattern == authority.as_str())
 }
 

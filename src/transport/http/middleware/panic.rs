@@ -2,31 +2,35 @@
 
 use std::panic::AssertUnwindSafe;
 
+use axum::Router;
 use axum::extract::Request;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use futures_util::FutureExt;
+use tower::ServiceExt;
 
-use super::Next;
 use crate::transport::http::Refusal;
 
-/// Answers with an internal error if anything inside it panics.
-pub async fn layer(request: Request, next: impl Next) -> Result<Response, Refusal> {
-    let answering = AssertUnwindSafe(next.run(request)).catch_unwind();
-    answering.await.map_err(|_| Refusal::internal())
+/// Has the routes answer a request, and answers with an internal error if they panic.
+pub async fn catch(routes: Router, request: Request) -> Response {
+    match AssertUnwindSafe(routes.oneshot(request))
+        .catch_unwind()
+        .await
+    {
+        Ok(Ok(response)) => response,
+        Err(_) => Refusal::internal().into_response(),
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use axum::Router;
     use axum::http::StatusCode;
 
-    use super::super::around;
     use super::*;
 
     #[tokio::test]
     async fn a_handler_that_panics_gives_500() {
         let routes = Router::new().fallback(async || -> StatusCode { panic!("private detail") });
-        let response = around(routes, layer).run(Request::default()).await;
+        let response = catch(routes, Request::default()).await;
         assert_eq!(response.status(), StatusCode::INTERNAL_SERVER_ERROR);
     }
 }

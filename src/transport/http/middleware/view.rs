@@ -2,19 +2,24 @@
 
 use axum::extract::Request;
 use axum::http::StatusCode;
+use axum::middleware::Next;
 use axum::response::Response;
 use percent_encoding::percent_decode_str;
 
-use super::{Next, exchange_of};
 use crate::auth::Caller;
 use crate::text::excerpt;
 use crate::transport::http::Refusal;
+use crate::transport::http::extract::Visitor;
 
 /// Refuses a name that is no view's. Only a caller who is let in learns that.
-pub async fn layer(mut request: Request, next: impl Next) -> Result<Response, Refusal> {
+pub async fn select(
+    Visitor(exchange): Visitor,
+    mut request: Request,
+    next: Next,
+) -> Result<Response, Refusal> {
     let segment = request.uri().path().split('/').nth(2).unwrap_or_default();
     let name = percent_decode_str(segment).decode_utf8_lossy().into_owned();
-    if !exchange_of(&request)?.snapshot.has_view(&name) {
+    if exchange.snapshot.policy.views.get(Some(&name)).is_none() {
         let message = format!(
             "There is no view or upstream named {:?}",
             excerpt(&name, 100)

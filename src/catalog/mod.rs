@@ -1,0 +1,19 @@
+//! What the sources offer, under the names that clients see.
+//!
+//! A source's `Listing` becomes a `Part`: its entries, renamed by its `Naming` and indexed.
+
+mod entry;
+mod listing;
+mod lists;
+mod naming;
+mod normalize;
+mod part;
+pub mod portable;
+mod schema;
+pub mod search;
+
+pub use entry::Entry;
+pub use listing::{CONNECT_TOOL, Listing};
+pub use lists::Lists;
+pub use naming::{APP_SCHEME, Naming, Namings};
+pub use part::{Index, Part, clash};

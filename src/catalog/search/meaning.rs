@@ -1,0 +1,131 @@
+//! Has the `[embeddings]` server turn tools and queries into vectors.
+
+use std::collections::HashMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+use tokio::time::Instant;
+
+use super::Card;
+use super::cards::cards;
+use crate::catalog::Part;
+use crate::limits::cpu::{self, Lane};
+use crate::limits::{Backoff, Holder, task};
+use crate::llm::embeddings::{BATCH, Vector, embed};
+use crate::settings::Embeddings;
+
+const BATCH_TIMEOUT: Duration = Duration::from_secs(60);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(2);
+/// After a query has failed, searches go by words for this long.
+const REST: Duration = Duration::from_secs(5);
+/// The vectors that no tool has any more are dropped once they take this much.
+const MAX_UNUSED_BYTES: usize = 32 << 20;
+/// What a vector takes in memory beside its numbers.
+const BYTES_PER_VECTOR: usize = 100;
+
+/// It outlives a reload, so that each definition is embedded once.
+#[derive(Default)]
+pub struct Embedder {
+    /// By a digest of the server, the model and the text. Its lock lets one part work at a time.
+    known: tokio::sync::Mutex<HashMap<[u8; 32], Vector>>,
+    failed_at: Mutex<Option<Instant>>,
+}
+
+impl Embedder {
+    /// Starts embedding a part's tools, unless that has begun or is not set up.
+    pub fn start_on(self: &Arc<Self>, part: &Arc<Part>, server: &str, settings: &Embeddings) {
+        if settings.base_url.is_some() && !part.search.is_being_embedded.swap(true, Relaxed) {
+            let work =
+                self.clone()
+                    .keep_trying(Arc::downgrade(part), server.into(), settings.clone());
+            task::spawn(work);
+        }
+    }
+
+    async fn keep_trying(self: Arc<Self>, part: Weak<Part>, server: String, settings: Embeddings) {
+        let Some(tools) = part.upgrade() else { return };
+        let writing = move |_: &_| {
+            cards(&tools, &server)
+                .iter()
+                .map(Card::sentence)
+                .collect::<Vec<_>>()
+        };
+        let sentences = cpu::run(Lane::Computing, &Holder::from("tool search"), writing).await;
+        let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(30));
+        while part.strong_count() > 0 {
+            match self.embed_all(&sentences, &settings).await {
+                Ok(vectors) => {
+                    return drop(part.upgrade().map(|part| part.search.meanings.set(vectors)));
+                }
+                Err(error) => self.note_failure(&error),
+            }
+            backoff.wait().await;
+        }
+    }
+
+    async fn embed_all(
+        &self,
+        sentences: &[String],
+        settings: &Embeddings,
+    ) -> Result<Vec<Vector>, String> {
+        let mut known = self.known.lock().await;
+        let server = settings.base_url.as_ref().map(ToString::to_string);
+        let key =
+            |text: &str| Sha256::digest(format!("{server:?} {:?} {text}", settings.model)).into();
+        let missing: Vec<_> = sentences
+            .iter()
+            .filter(|text| !known.contains_key(&key(text)))
+            .collect();
+        // While the server is down, one part's attempt stands for all.
+        if !missing.is_empty() && self.has_failed_within(Duration::from_millis(500)) {
+            return Err(String::new());
+        }
+        for batch in missing.chunks(BATCH) {
+            let texts: Vec<_> = batch.iter().map(|text| text.as_str()).collect();
+            let vectors = embed(&texts, settings, BATCH_TIMEOUT).await?;
+            *self.failed_at.lock() = None;
+            known.extend(texts.into_iter().map(key).zip(vectors));
+        }
+        let vectors = sentences
+            .iter()
+            .filter_map(|text| known.get(&key(text)).cloned())
+            .collect();
+        let is_used = |vector: &Vector| Arc::strong_count(vector) > 1;
+        let unused = known.values().filter(|vector| !is_used(vector));
+        let sizes = unused.map(|vector| size_of_val(&**vector) + BYTES_PER_VECTOR);
+        if sizes.sum::<usize>() > MAX_UNUSED_BYTES {
+            known.retain(|_, vector| is_used(vector));
+        }
+        Ok(vectors)
+    }
+
+    /// The meaning of a query, unless the server is down or slow.
+    pub async fn of_query(&self, query: &str, settings: &Embeddings) -> Option<Vector> {
+        if self.has_failed_within(REST) {
+            return None;
+        }
+        let embedded = embed(&[query], settings, QUERY_TIMEOUT).await;
+        let mut vectors = embedded
+            .inspect_err(|error| self.note_failure(error))
+            .ok()?;
+        *self.failed_at.lock() = None;
+        vectors.pop()
+    }
+
+    fn has_failed_within(&self, time: Duration) -> bool {
+        self.failed_at.lock().is_some_and(|at| at.elapsed() < time)
+    }
+
+    /// An empty error stands for an attempt that was not made.
+    fn note_failure(&self, error: &str) {
+        if !error.is_empty() && self.failed_at.lock().replace(Instant::now()).is_none() {
+            tracing::warn!(
+                error,
+                "the embeddings server has failed, so searches go by words"
+            );
+        }
+    }
+}

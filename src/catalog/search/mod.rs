@@ -1,0 +1,16 @@
+//! Finds the tools that fit a request, by their words and, with `[embeddings]`, by their meaning.
+
+mod cards;
+mod index;
+mod interface;
+mod meaning;
+mod vocabulary;
+mod words;
+
+pub use cards::words_of;
+pub use index::PartIndex;
+pub use interface::{
+    CALL_TOOL, FIND_TOOLS, Search, definitions, read_call, unknown_tool, whole_number,
+};
+pub use meaning::Embedder;
+pub use words::{Card, WordIndex, best_first, score_all};

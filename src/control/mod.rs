@@ -1,0 +1,20 @@
+//! Keeps a policy in force: starts the sources that it names, and applies each change to it.
+
+mod load;
+mod mount;
+mod mounts;
+mod reload;
+mod review;
+mod snapshot;
+mod state;
+mod status;
+mod time_limit;
+mod upkeep;
+
+pub use load::load;
+pub use mount::Mount;
+pub use reload::Reloader;
+pub use snapshot::Snapshot;
+pub use state::Control;
+pub use status::{Status, restart, statuses};
+pub use upkeep::keep_audit_pruned;

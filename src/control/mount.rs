@@ -1,0 +1,158 @@
+//! Joins a source to its names, its time limits and its indexed lists.
+
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+
+use super::time_limit::TimeLimits;
+use crate::catalog::{Listing, Lists, Naming, Part};
+use crate::limits::cpu;
+use crate::sources::{Phase, RequestContext, Source, Upstream};
+
+/// A source, with the settings by which it is offered.
+pub struct Mount {
+    pub source: Arc<dyn Source>,
+    pub naming: Arc<Naming>,
+    pub time_limits: TimeLimits,
+    pub traits: Traits,
+    pub(super) upstream: Option<Upstream>,
+    /// A part for each listing that the source still keeps.
+    parts: Mutex<Vec<(Weak<Listing>, Arc<Part>)>>,
+    making: Mutex<()>,
+    /// It is shared by all mounts of a snapshot.
+    parts_made: Arc<AtomicU64>,
+}
+
+/// All that the gateway needs to know of a source's nature.
+#[derive(Clone, Default)]
+pub struct Traits {
+    /// What the audit and traces call it.
+    pub origin: String,
+    /// Its calls go to another process or server.
+    pub is_external: bool,
+    /// Its tools cannot see this machine's files.
+    pub is_remote: bool,
+    /// It may come to offer logging, completions, subscriptions or tasks.
+    pub may_gain_features: bool,
+    /// Its tools are known only from each caller's own list.
+    pub lists_differ_by_caller: bool,
+    /// A caller's greeting must come from their own session with it.
+    pub greets_each_caller: bool,
+}
+
+impl Mount {
+    pub(super) fn new(
+        source: Arc<dyn Source>,
+        naming: Arc<Naming>,
+        time_limits: TimeLimits,
+        traits: Traits,
+        parts_made: &Arc<AtomicU64>,
+    ) -> Self {
+        Self {
+            source,
+            naming,
+            time_limits,
+            traits,
+            upstream: None,
+            parts: Mutex::default(),
+            making: Mutex::default(),
+            parts_made: parts_made.clone(),
+        }
+    }
+
+    /// The name by which grants know the source.
+    pub fn name(&self) -> &str {
+        &self.naming.source
+    }
+
+    /// What the source is known to offer this caller's client, or any.
+    pub fn current(&self, context: Option<&RequestContext>) -> Arc<Part> {
+        self.part_for(&self.source.listed(context))
+    }
+
+    /// What the source offers, after a bounded wait for lists that are about to arrive.
+    pub async fn settled(&self, context: Option<&RequestContext>) -> Arc<Part> {
+        self.part_for(&self.source.list(context).await)
+    }
+
+    /// Whether both stand for one upstream that has run all along.
+    pub fn has_same_upstream(&self, other: &Self) -> bool {
+        self.upstream.is_some() && self.upstream == other.upstream
+    }
+
+    /// Takes over those parts of an earlier mount, with their search indexes, that still hold.
+    pub(super) fn inherit_parts(&self, old: &Self) {
+        if self.naming != old.naming {
+            return;
+        }
+        if self.has_same_upstream(old) {
+            self.parts.lock().clone_from(&old.parts.lock());
+        } else if self.upstream.is_none() {
+            let listing = self.source.listed(None);
+            let old_listing = old.source.listed(None);
+            if let Some(part) = old
+                .known_part(&old_listing)
+                .filter(|_| listing == old_listing)
+            {
+                self.parts.lock().push((Arc::downgrade(&listing), part));
+            }
+        }
+    }
+
+    /// What the source has listed so far.
+    pub(super) fn lists(&self) -> Lists<'_> {
+        // This indexes the usual list, which no request may have needed yet.
+        self.current(None);
+        let mut parts = self.parts_in_use();
+        parts.retain(|part| part.every_tool().any(|tool| tool.connects.is_none()));
+        let phase = self.upstream.as_ref().map(|it| it.health().phase);
+        let has_answered = matches!(phase, None | Some(Phase::Ready | Phase::Failing));
+        let is_one_for_all = !self.traits.lists_differ_by_caller;
+        let have_arrived = !parts.is_empty() || (has_answered && is_one_for_all);
+        Lists {
+            naming: &self.naming,
+            parts,
+            have_arrived,
+            are_conclusive: have_arrived && is_one_for_all,
+        }
+    }
+
+    fn parts_in_use(&self) -> Vec<Arc<Part>> {
+        let parts = self.parts.lock();
+        let kept = parts
+            .iter()
+            .filter(|(listing, _)| listing.strong_count() > 0);
+        kept.map(|(_, part)| part.clone()).collect()
+    }
+
+    fn part_for(&self, listing: &Arc<Listing>) -> Arc<Part> {
+        let known = self.known_part(listing);
+        known.unwrap_or_else(|| cpu::in_place(|| self.make_part(listing)))
+    }
+
+    fn known_part(&self, listing: &Arc<Listing>) -> Option<Arc<Part>> {
+        let parts = self.parts.lock();
+        let found = parts
+            .iter()
+            .find(|(known, _)| known.as_ptr() == Arc::as_ptr(listing));
+        found.map(|(_, part)| part.clone())
+    }
+
+    /// Whoever needs the same part meanwhile waits for this one.
+    fn make_part(&self, listing: &Arc<Listing>) -> Arc<Part> {
+        let _alone = self.making.lock();
+        if let Some(made) = self.known_part(listing) {
+            return made;
+        }
+        let is_unused = |(known, _): &mut (Weak<Listing>, _)| known.strong_count() == 0;
+        let unused: Vec<_> = self.parts.lock().extract_if(.., is_unused).collect();
+        drop(unused);
+        let part = Arc::new(Part::new(listing, &self.naming));
+        self.parts
+            .lock()
+            .push((Arc::downgrade(listing), part.clone()));
+        self.parts_made.fetch_add(1, SeqCst);
+        part
+    }
+}

@@ -1,0 +1,136 @@
+//! Rereads the settings while the gateway runs.
+
+use std::sync::Arc;
+
+use tokio::sync::Mutex;
+
+use super::{Control, Snapshot, load};
+use crate::audit::Entry;
+use crate::policy::differences;
+use crate::secrets::scrub;
+use crate::settings::{SettingsError, Sources};
+use crate::telemetry::{Outcome, Record, metrics};
+use crate::text::quote;
+
+const MAX_REASON_LENGTH: usize = 500;
+
+/// Reloads one gateway from its sources, whether a signal or a request asks for that.
+pub struct Reloader {
+    control: Arc<Control>,
+    /// Held for a whole reload, so that an older reading never replaces a newer one.
+    sources: Arc<Mutex<Sources>>,
+}
+
+impl Reloader {
+    /// For a gateway that was started from these sources.
+    pub fn new(control: Arc<Control>, sources: Sources) -> Self {
+        metrics::set_reload_outcome(true);
+        Self {
+            control,
+            sources: Arc::new(Mutex::new(sources)),
+        }
+    }
+
+    /// Puts the new settings in force and returns their warnings, or refuses them. `record` is that
+    /// of the request which asks for it.
+    pub async fn reload(
+        &self,
+        caller: &str,
+        record: Option<&Record>,
+    ) -> Result<Vec<String>, Refused> {
+        let control = self.control.clone();
+        let sources = self.sources.clone().lock_owned().await;
+        let mut entry = Entry::new("reload", caller, Outcome::Ok.name());
+        if let Some(record) = record {
+            entry = entry.within(record);
+        }
+        // Reading files blocks. The task also runs to its end if the client that asked goes away.
+        let reloading = tokio::task::spawn_blocking(move || {
+            let before = control.snapshot();
+            let outcome = reload_from(&sources, &control);
+            let after = control.snapshot();
+            match &outcome {
+                Ok(_) => entry.set_changes(&differences(&before.policy, &after.policy)),
+                Err(refused) => {
+                    let reason = format!("{} {}", refused.consequence(), refused.mistakes);
+                    entry.outcome = Outcome::Error.name();
+                    entry.reason = Some(quote(&reason, MAX_REASON_LENGTH));
+                }
+            }
+            record_reload(&entry, &before, &after);
+            outcome
+        });
+        reloading.await.unwrap_or_else(|_| {
+            Err(Refused {
+                mistakes: "the reload failed with an internal error".into(),
+                ended: Vec::new(),
+            })
+        })
+    }
+}
+
+/// A reload whose settings were not taken.
+pub struct Refused {
+    /// A line each.
+    pub mistakes: String,
+    /// The keys, scopes and groups that it has ended all the same.
+    pub ended: Vec<String>,
+}
+
+impl Refused {
+    /// Says what is in force now.
+    pub fn consequence(&self) -> String {
+        if self.ended.is_empty() {
+            return "The settings were not taken, and the old ones stay in force:".into();
+        }
+        format!(
+            "The settings were not taken. The old ones stay in force, except for what the new \
+             ones remove or change of access. These no longer work: {}.",
+            self.ended.join(", ")
+        )
+    }
+}
+
+/// A reload that turns the audit off, or moves it, is the last record in the old store.
+fn record_reload(entry: &Entry, before: &Snapshot, after: &Snapshot) {
+    let has_moved = before.settings.store != after.settings.store || after.audit.is_none();
+    let old = before.audit.iter().filter(|_| has_moved);
+    old.chain(&after.audit).for_each(|audit| audit.add(entry));
+}
+
+fn reload_from(sources: &Sources, control: &Control) -> Result<Vec<String>, Refused> {
+    let loaded = load(sources, Some(&control.snapshot().policy));
+    metrics::set_reload_outcome(loaded.is_ok());
+    let (policy, _) = loaded.map_err(|mistakes| refuse(&mistakes, sources, control))?;
+    let warnings = policy.warnings.clone();
+    for warning in &warnings {
+        tracing::warn!("{warning}");
+    }
+    control.apply(policy);
+    tracing::info!("the settings were reloaded");
+    Ok(warnings)
+}
+
+fn refuse(mistakes: &SettingsError, sources: &Sources, control: &Control) -> Refused {
+    let snapshot = control.snapshot();
+    let withdrawn = sources.withdrawn(&snapshot.settings);
+    for grant in &withdrawn {
+        snapshot.keys.end(grant);
+    }
+    control.revisions.advance();
+    let refused = Refused {
+        mistakes: scrub(&mistakes.to_string()).into_owned(),
+        ended: withdrawn.iter().map(ToString::to_string).collect(),
+    };
+    tracing::error!(
+        error = refused.mistakes,
+        "the reload failed; the old settings stay in force"
+    );
+    if !refused.ended.is_empty() {
+        tracing::warn!(
+            ended = refused.ended.join(", "),
+            "these no longer work all the same, since the new settings remove or change them"
+        );
+    }
+    refused
+}

@@ -1,0 +1,53 @@
+//! Tells the operator what the sources' lists show of the policy.
+
+use std::collections::BTreeSet;
+
+use futures_util::future::join_all;
+
+use super::Snapshot;
+use crate::policy::{Report, unmatched_in_lists};
+
+impl Snapshot {
+    /// Waits a bounded time for the first lists of the sources that a restriction could be about.
+    pub async fn wait_for_restricted_lists(&self) {
+        let policy = &self.policy;
+        let mut lists = Vec::new();
+        for mount in &self.mounts.all {
+            if policy
+                .restrictions
+                .may_concern(&policy.rules, &mount.naming)
+            {
+                lists.push(mount.settled(None));
+            }
+        }
+        join_all(lists).await;
+    }
+
+    /// The warnings that only the lists show, beyond the policy's own and `withheld`.
+    pub fn list_warnings(&self) -> Vec<String> {
+        unmatched_in_lists(&self.policy, &self.mounts.lists(), self.reports())
+    }
+
+    /// A sentence for each restriction on whose account tools are withheld.
+    pub fn withheld(&self) -> BTreeSet<String> {
+        self.withheld_where(|_| true)
+    }
+
+    /// Those of them that are about built-in or declared tools. An upstream's are in its status.
+    pub fn withheld_of_our_own(&self) -> BTreeSet<String> {
+        self.withheld_where(|report| report.upstream.is_none())
+    }
+
+    fn withheld_where(&self, is_wanted: fn(&Report) -> bool) -> BTreeSet<String> {
+        let reports = self.reports().into_iter();
+        let wanted = reports.filter(|report| report.withholds && is_wanted(report));
+        wanted.map(|report| report.sentence).collect()
+    }
+
+    /// Every restriction that matches nothing, as the lists stand now.
+    pub(super) fn reports(&self) -> Vec<Report> {
+        let lists = self.mounts.lists();
+        let findings = self.findings().unwrap_or_default();
+        Report::all(&findings, &self.policy.rules, &lists)
+    }
+}

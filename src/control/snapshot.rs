@@ -1,0 +1,107 @@
+//! Defines `Snapshot`: one policy, with everything that runs under it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::mounts::Mounts;
+use crate::audit::Audit;
+use crate::auth::{Caller, Keys, StateSigner};
+use crate::limits::cpu;
+use crate::policy::{Finding, History, Policy, View};
+use crate::settings::Settings;
+use crate::web::Web;
+
+/// A lock that is held for longer than this is held for a review, which may take a while.
+const MOMENT: Duration = Duration::from_micros(500);
+
+/// All that a change may replace. A request is decided under one snapshot at a time.
+pub struct Snapshot {
+    pub policy: Arc<Policy>,
+    /// The policy's own.
+    pub settings: Arc<Settings>,
+    pub keys: Keys,
+    pub audit: Option<Arc<Audit>>,
+    pub signer: Arc<StateSigner>,
+    pub mounts: Mounts,
+    pub(super) web: Arc<Web>,
+    pub(super) review: Mutex<Review>,
+}
+
+/// What the sources' lists have shown of the restrictions.
+#[derive(Default)]
+pub(super) struct Review {
+    /// The generation of the lists from which `findings` were made.
+    generation: Option<u64>,
+    findings: Arc<[Finding]>,
+    history: History,
+}
+
+impl Review {
+    /// Begins the review of a new policy. A pattern that has matched still counts as having matched.
+    pub(super) fn continued_for(&self, policy: &Policy) -> Self {
+        Self {
+            history: self.history.kept_for(&policy.restrictions),
+            ..Self::default()
+        }
+    }
+}
+
+impl Snapshot {
+    /// The view through which this caller calls, unless a change has removed it.
+    pub fn view_of(&self, caller: &Caller) -> Option<&View> {
+        self.policy.views.get(caller.view.as_deref())
+    }
+
+    /// The names of the views in which this caller could find something.
+    pub fn views_for(&self, caller: &Caller) -> Vec<&str> {
+        let is_of_use = |view: &View| {
+            let access = view.narrow(&caller.grant);
+            let mut mounts = self.mounts.of_view(view).iter();
+            mounts.any(|mount| access.may_serve(&mount.naming))
+        };
+        let views = self.policy.views.named.iter();
+        let useful = views.filter(|(_, view)| is_of_use(view));
+        useful.map(|(name, _)| name.as_str()).collect()
+    }
+
+    /// The upstreams at which this caller has, or could connect, an account of their own.
+    pub fn accounts_for(&self, caller: &Caller) -> Vec<&str> {
+        let mut names = self.views_for(caller);
+        let upstreams = &self.policy.spec.upstreams;
+        names.retain(|name| upstreams.get(*name).is_some_and(|it| it.is_per_caller()));
+        names
+    }
+
+    /// The restrictions that match nothing in the lists taken so far, if there are any.
+    pub fn findings(&self) -> Option<Arc<[Finding]>> {
+        if self.policy.restrictions.is_empty() && self.policy.rules.is_empty() {
+            return None;
+        }
+        let generation = Some(self.mounts.generation());
+        let review = self.review.try_lock_for(MOMENT);
+        let current = review.filter(|review| review.generation == generation);
+        let known = current.map(|review| review.findings.clone());
+        let findings = known.unwrap_or_else(|| cpu::in_place(|| self.review_again()));
+        Some(findings).filter(|findings| !findings.is_empty())
+    }
+
+    fn review_again(&self) -> Arc<[Finding]> {
+        let mut review = self.review.lock();
+        let generation = Some(self.mounts.generation());
+        if review.generation != generation {
+            let Policy {
+                restrictions,
+                rules,
+                namings,
+                ..
+            } = &*self.policy;
+            let lists = self.mounts.lists();
+            let findings = restrictions.review(rules, namings, &lists, &mut review.history);
+            review.findings = findings.into();
+            review.generation = generation;
+        }
+        review.findings.clone()
+    }
+}

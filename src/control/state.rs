@@ -1,0 +1,115 @@
+//! Defines `Control`, which holds the snapshot in force and replaces it.
+
+use std::sync::Arc;
+
+use arc_swap::ArcSwap;
+
+use super::Snapshot;
+use super::mounts::Mounts;
+use crate::audit::Audit;
+use crate::auth::{Keys, StateSigner};
+use crate::limits::{Limits, ResultMemory};
+use crate::policy::{Policy, Revisions};
+use crate::sources::{Change, Changes, Queues, Upstreams};
+use crate::store::Store;
+use crate::tools::{Registry, Services};
+use crate::web::Web;
+
+/// The policy in force, and everything that outlives a change to it.
+pub struct Control {
+    snapshot: ArcSwap<Snapshot>,
+    pub revisions: Revisions,
+    pub shared: Shared,
+}
+
+/// What every snapshot runs on.
+pub struct Shared {
+    pub upstreams: Upstreams,
+    /// Announces each change to the policy, and to any source's lists.
+    pub changes: Changes,
+    pub limits: Limits,
+    /// The results that are on their way to a client.
+    pub result_memory: ResultMemory,
+    command_queues: Queues,
+    built_in_tools: fn(Services) -> Registry,
+}
+
+impl Control {
+    /// Puts a first policy in force. It starts the upstreams, without waiting for them.
+    pub fn start(policy: Arc<Policy>, built_in_tools: fn(Services) -> Registry) -> Arc<Self> {
+        let changes = Changes::default();
+        let result_memory = ResultMemory::default();
+        let shared = Shared {
+            upstreams: Upstreams::new(&policy.settings, changes.clone(), result_memory.clone()),
+            changes,
+            limits: Limits::default(),
+            result_memory,
+            command_queues: Queues::default(),
+            built_in_tools,
+        };
+        Arc::new(Self {
+            snapshot: ArcSwap::from_pointee(shared.snapshot_for(policy, None)),
+            revisions: Revisions::default(),
+            shared,
+        })
+    }
+
+    /// Puts another policy in force. Calls that are waiting are decided again. Those that have been
+    /// sent go on, unless their key is gone.
+    pub(super) fn apply(&self, policy: Policy) {
+        let old = self.snapshot();
+        let new = Arc::new(self.shared.snapshot_for(Arc::new(policy), Some(&old)));
+        self.snapshot.store(new.clone());
+        self.revisions.advance();
+        old.keys.revoke_all_but(&new.keys);
+        self.shared.changes.announce(Change::of_the_policy());
+    }
+
+    /// The snapshot in force.
+    pub fn snapshot(&self) -> Arc<Snapshot> {
+        self.snapshot.load_full()
+    }
+
+    /// Whether the audit is on.
+    pub fn is_audited(&self) -> bool {
+        self.snapshot.load().audit.is_some()
+    }
+
+    /// The store in force.
+    pub fn store(&self) -> Arc<Store> {
+        self.shared.upstreams.keyrings.store()
+    }
+}
+
+impl Shared {
+    /// Starts what a policy needs, and keeps whatever of the `old` snapshot it leaves alone.
+    fn snapshot_for(&self, policy: Arc<Policy>, old: Option<&Snapshot>) -> Snapshot {
+        let settings = policy.settings.clone();
+        self.limits
+            .share_through(settings.rate_limit.redis_url.get());
+        self.result_memory
+            .set_limit(settings.server.max_result_memory_bytes);
+        let web = match old {
+            Some(old) if old.settings.fetch == settings.fetch => old.web.clone(),
+            _ => Arc::new(Web::new(&settings.fetch)),
+        };
+        let registry = (self.built_in_tools)(Services::new(settings.clone(), web.clone()));
+        let upstreams = self.upstreams.apply(&settings, &policy.upstreams);
+        let mounts = Mounts::new(&policy, registry, upstreams, &self.command_queues);
+        // A part holds its tools' meanings, which differ by model.
+        if let Some(old) = old.filter(|old| old.settings.embeddings == settings.embeddings) {
+            mounts.inherit_parts(&old.mounts);
+        }
+        let review = old.map(|old| old.review.lock().continued_for(&policy));
+        Snapshot {
+            keys: Keys::new(&settings, &policy.spec, old.map(|old| &old.keys)),
+            audit: Audit::of(&settings).map(Arc::new),
+            signer: Arc::new(StateSigner::new(&settings.server.state_secret)),
+            review: review.unwrap_or_default().into(),
+            mounts,
+            web,
+            settings,
+            policy,
+        }
+    }
+}

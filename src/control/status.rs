@@ -1,0 +1,112 @@
+//! The state of the upstreams, for the operator.
+
+use std::collections::HashMap;
+
+use serde::{Serialize, Serializer};
+
+use super::{Control, Mount, Snapshot};
+use crate::audit::Entry;
+use crate::catalog::{Index, clash};
+use crate::sources::Phase;
+use crate::telemetry::{Outcome, Record};
+
+/// One upstream's state. Its error may quote the upstream's stderr.
+#[derive(Serialize)]
+pub struct Status {
+    pub name: String,
+    #[serde(serialize_with = "by_name")]
+    pub state: Phase,
+    /// When that state began, in seconds since 1970.
+    pub since: u64,
+    pub tools: usize,
+    pub sessions: usize,
+    pub stderr: Vec<String>,
+    pub last_error: Option<String>,
+    /// What was left out of the lists or is withheld, and why.
+    pub problems: Vec<String>,
+}
+
+fn by_name<S: Serializer>(phase: &Phase, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(phase.name())
+}
+
+/// Restarts an upstream for an admin, and returns whether there is one of this name.
+pub fn restart(control: &Control, name: &str, admin: &str, record: &Record) -> bool {
+    let Some(upstream) = control.shared.upstreams.all().remove(name) else {
+        return false;
+    };
+    tracing::info!(
+        upstream = name,
+        caller = admin,
+        "the upstream is being restarted"
+    );
+    upstream.restart();
+    if let Some(audit) = &control.snapshot().audit {
+        let mut entry = Entry::new("restart", admin, Outcome::Ok.name()).within(record);
+        entry.source = Some(name.into());
+        audit.add(&entry);
+    }
+    true
+}
+
+/// Returns every upstream's state, by its usual lists.
+pub fn statuses(snapshot: &Snapshot) -> Vec<Status> {
+    let reports = snapshot.reports();
+    let mut owners = Owners::new();
+    let mut statuses = Vec::new();
+    for mount in &snapshot.mounts.all {
+        let part = mount.current(None);
+        let mut problems = part.problems.clone();
+        let tools = claim_names(&part.tools, mount, &mut owners, &mut problems);
+        for index in [&part.prompts, &part.resources, &part.templates] {
+            claim_names(index, mount, &mut owners, &mut problems);
+        }
+        let Some(upstream) = &mount.upstream else {
+            continue;
+        };
+        let withheld = reports
+            .iter()
+            .filter(|report| report.withholds && report.upstream.as_deref() == Some(mount.name()));
+        problems.extend(withheld.map(|report| report.sentence.clone()));
+        let health = upstream.health();
+        statuses.push(Status {
+            name: mount.name().into(),
+            state: health.phase,
+            since: health.since_secs(),
+            tools,
+            sessions: upstream.session_count(),
+            stderr: upstream.recent_stderr(),
+            last_error: health.last_error,
+            problems,
+        });
+    }
+    statuses
+}
+
+/// What has taken each public name, by the kind of entry and that name.
+type Owners = HashMap<(&'static str, String), String>;
+
+/// Returns how many of the entries get their names. Each of the others is a problem.
+fn claim_names(
+    index: &Index,
+    mount: &Mount,
+    owners: &mut Owners,
+    problems: &mut Vec<String>,
+) -> usize {
+    let mut claimed = 0;
+    // Each of two apps with one URI gets a URI of its own.
+    for entry in index
+        .iter()
+        .filter(|entry| entry.app_uri.as_ref() != Some(&entry.names.public))
+    {
+        let key = (index.noun, entry.names.public.clone());
+        if let Some(owner) = owners.get(&key) {
+            problems.push(clash(index.noun, entry, owner));
+            continue;
+        }
+        let owner = mount.naming.upstream().map(|name| entry.describe(name));
+        owners.insert(key, owner.unwrap_or("a built-in or declared one".into()));
+        claimed += 1;
+    }
+    claimed
+}

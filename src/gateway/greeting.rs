@@ -1,0 +1,105 @@
+//! What the sources that a caller may use add to our greeting.
+
+use futures_util::future::join_all;
+
+use super::Gateway;
+use super::exit::Exit;
+use super::scope::RequestScope;
+use crate::auth::Caller;
+use crate::catalog::Part;
+use crate::control::Mount;
+use crate::protocol::{Capabilities, ClientProfile, Object, Request};
+use crate::sources::RequestContext;
+
+/// The extensions that need no method but those that we carry.
+const CARRIED_EXTENSIONS: [&str; 2] = [Capabilities::TASKS_EXTENSION, "io.modelcontextprotocol/ui"];
+
+/// What a caller is told in `initialize` and `server/discover`.
+#[derive(Default)]
+pub struct About {
+    /// Each source's instructions, under its name.
+    pub instructions: Option<String>,
+    /// Some source may offer logging, completions, subscriptions or tasks, now or later.
+    pub may_gain_features: bool,
+    pub extensions: Object,
+}
+
+/// Waits a bounded time for upstreams that have only just started, as a greeting is given once.
+pub async fn about(gateway: &Gateway, context: &RequestContext) -> About {
+    let snapshot = gateway.snapshot();
+    let Ok(scope) = RequestScope::new(gateway, &snapshot, context) else {
+        return About::default();
+    };
+    let mounts = scope.mounts().iter();
+    let mounts: Vec<_> = mounts
+        .filter(|it| scope.access().may_serve(&it.naming))
+        .collect();
+    let settling: Vec<_> = mounts
+        .iter()
+        .map(|it| it.settled(asker(it, &scope)))
+        .collect();
+    let parts = join_all(settling).await;
+    let mut about = About::default();
+    let mut sections = Vec::new();
+    for (mount, part) in mounts.into_iter().zip(parts) {
+        about.may_gain_features |= mount.traits.may_gain_features;
+        for name in CARRIED_EXTENSIONS {
+            if let Some(details) = part.capabilities.extension(name) {
+                about.extensions.set(name, details);
+            }
+        }
+        sections.extend(instructions(mount, &part, &scope));
+    }
+    let exit = Exit::for_caller(&context.caller, &snapshot);
+    exit.params(&mut about.extensions);
+    about.instructions = (!sections.is_empty()).then(|| exit.text(&sections.join("\n\n")));
+    about
+}
+
+/// Passes a client's notification to the sources that its caller may use.
+pub fn notify_sources(
+    gateway: &Gateway,
+    notification: &Request,
+    caller: &Caller,
+    client: &ClientProfile,
+) {
+    let snapshot = gateway.snapshot();
+    let Some(view) = snapshot.view_of(caller) else {
+        return;
+    };
+    let access = view.narrow(&caller.grant);
+    let mounts = snapshot.mounts.of_view(view).iter();
+    for mount in mounts.filter(|mount| access.may_serve(&mount.naming)) {
+        mount.source.notify(notification, caller, client);
+    }
+}
+
+/// The context in which a source is asked for its greeting, if that differs by caller.
+fn asker<'a>(mount: &Mount, scope: &RequestScope<'a>) -> Option<&'a RequestContext> {
+    mount.traits.greets_each_caller.then_some(scope.context)
+}
+
+fn instructions(mount: &Mount, part: &Part, scope: &RequestScope<'_>) -> Option<String> {
+    let text = part
+        .instructions
+        .as_deref()
+        .filter(|text| !text.trim().is_empty())?;
+    let access = scope.access();
+    let mut all = scope.snapshot.mounts.all.iter();
+    let with_tools = all
+        .find(|it| it.has_same_upstream(mount))?
+        .current(asker(mount, scope));
+    if !access.allows_source(&mount.naming)
+        && !with_tools.tools.iter().any(|it| access.allows_tool(it))
+    {
+        return None;
+    }
+    if scope.view.upstream.is_some() {
+        return Some(text.into());
+    }
+    let names = match mount.naming.prefix.as_str() {
+        "" => String::new(),
+        prefix => format!("The names of its tools and prompts start with `{prefix}` here.\n\n"),
+    };
+    Some(format!("# {}\n\n{names}{text}", mount.name()))
+}

@@ -1,0 +1,138 @@
+//! Asks the client's user before a call is sent.
+//!
+//! The call waits here, in either era, so an answer counts once and for these very arguments.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use serde_json::json;
+use tokio::time::timeout;
+
+use super::record::AuditEntry;
+use crate::gateway::exit::Exit;
+use crate::gateway::scope::RequestScope;
+use crate::policy::{Question, Rule};
+use crate::protocol::{Answer, Downstream, Object, Request, code, method};
+use crate::sources::{Failure, RequestContext};
+use crate::telemetry::Outcome;
+use crate::text::excerpt;
+
+const TIMEOUT: Duration = Duration::from_secs(600);
+/// Nobody reads more of one argument than this, and the question says that there is more.
+const MAX_SHOWN_CHARS: usize = 4000;
+
+/// Why a call was not confirmed.
+#[derive(Debug, thiserror::Error)]
+enum Unconfirmed<'a> {
+    #[error("the key was revoked")]
+    Revoked,
+    #[error("{0} needs the user's confirmation, and this client cannot ask for it (elicitation)")]
+    CannotAsk(&'a str),
+    #[error("the user did not confirm this call of {0}")]
+    Declined(&'a str),
+    #[error("the user did not confirm this call of {0} within 10 minutes")]
+    TimedOut(&'a str),
+}
+
+/// Succeeds if the user says yes. One of the call's `rules` has asked for that.
+pub async fn ask(
+    question: &Question,
+    rules: &[&Rule],
+    scope: &RequestScope<'_>,
+    exit: &Exit,
+    audit: &mut AuditEntry<'_>,
+) -> Result<(), Failure> {
+    let rule = rules.iter().find(|rule| rule.confirm);
+    let mut shown = question.arguments.clone();
+    // They are masked before they are cut, since half a credential is not recognised.
+    exit.under_rules(rules).params(&mut shown);
+    audit.set_confirmation(rule.copied(), false);
+    let answer = ask_client(&question.tool, &shown, scope.context).await;
+    audit.set_confirmation(rule.copied(), answer.is_ok());
+    answer.map_err(|why| {
+        rule.inspect(|rule| audit.set_refusing_rule(rule));
+        Failure::Told(
+            Outcome::Refused("not_confirmed"),
+            format!("Not allowed: {why}"),
+        )
+    })
+}
+
+async fn ask_client<'a>(
+    tool: &'a str,
+    arguments: &Object,
+    context: &RequestContext,
+) -> Result<(), Unconfirmed<'a>> {
+    let params = Object::default()
+        .with("message", confirmation(tool, arguments).as_str())
+        .with(
+            "requestedSchema",
+            json!({ "type": "object", "properties": {} }),
+        );
+    let asking = context
+        .downstream
+        .request(Request::new(method::ELICIT, params));
+    let answer = tokio::select! {
+        biased;
+        () = context.caller.revoked.cancelled() => return Err(Unconfirmed::Revoked),
+        answer = timeout(TIMEOUT, asking) => answer.map_err(|_| Unconfirmed::TimedOut(tool))?,
+    };
+    match answer {
+        Ok(answer)
+            if answer
+                .object()
+                .is_some_and(|it| it.says("action", "accept")) =>
+        {
+            Ok(())
+        }
+        Err(error) if error.code() == code::METHOD_NOT_FOUND => Err(Unconfirmed::CannotAsk(tool)),
+        _ => Err(Unconfirmed::Declined(tool)),
+    }
+}
+
+/// Words the question about a call. Each argument is one line of JSON, so that no value can pose as a
+/// part of the question.
+pub fn confirmation(tool: &str, arguments: &Object) -> String {
+    let mut text = format!("Allow this call of {tool}?");
+    for (name, value) in arguments.iter() {
+        let value = value.to_string();
+        let shown: String = value.chars().take(MAX_SHOWN_CHARS).map(visible).collect();
+        let name: String = excerpt(&name, 100).chars().map(visible).collect();
+        text += &format!("\n{name}: {shown}");
+        if let left @ 1.. = value.chars().count().saturating_sub(MAX_SHOWN_CHARS) {
+            text += &format!("… (and {left} more characters)");
+        }
+    }
+    text
+}
+
+/// Spells out the characters that break a line, hide, or turn the text around.
+fn visible(letter: char) -> String {
+    match letter {
+        '\u{7f}'..='\u{9f}'
+        | '\u{200b}'..='\u{200f}'
+        | '\u{2028}'..='\u{202e}'
+        | '\u{2066}'..='\u{2069}' => letter.escape_unicode().to_string(),
+        _ => letter.into(),
+    }
+}
+
+/// Has an upstream's own questions asked within a confirmed call. Were the client to retry with its
+/// answers, it would be asked to confirm again.
+pub fn keep_questions_in_the_call(context: &mut RequestContext) {
+    context.downstream = Arc::new(AsksInPlace(context.downstream.clone()));
+}
+
+/// A client that is never handed an upstream's `input_required` result.
+struct AsksInPlace(Arc<dyn Downstream>);
+
+impl Downstream for AsksInPlace {
+    fn notify(&self, notification: Request) {
+        self.0.notify(notification);
+    }
+
+    fn request(&self, question: Request) -> BoxFuture<'_, Answer> {
+        self.0.request(question)
+    }
+}

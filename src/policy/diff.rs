@@ -1,0 +1,80 @@
+//! Says what differs between two policies, by name and never by value.
+
+use std::collections::BTreeMap;
+
+use super::Policy;
+
+/// Returns a phrase such as `removed keys.ana` for each entry or section that differs.
+pub fn differences(old: &Policy, new: &Policy) -> Vec<String> {
+    let mut found = Vec::new();
+    compare("keys", &old.spec.keys, &new.spec.keys, &mut found);
+    compare(
+        "oauth.scopes",
+        &old.spec.scopes,
+        &new.spec.scopes,
+        &mut found,
+    );
+    compare(
+        "oauth.groups",
+        &old.spec.groups,
+        &new.spec.groups,
+        &mut found,
+    );
+    compare("upstreams", &old.upstreams, &new.upstreams, &mut found);
+    compare("views", &old.spec.views, &new.spec.views, &mut found);
+    for index in 0..old.rules.len().max(new.rules.len()) {
+        let verb = verb(old.rules.get(index), new.rules.get(index));
+        found.extend(verb.map(|verb| format!("{verb} rules[{index}]")));
+    }
+
+    let old = &old.settings;
+    let new = &new.settings;
+    compare("commands", &old.commands, &new.commands, &mut found);
+    compare("requests", &old.requests, &new.requests, &mut found);
+    let no_grants = BTreeMap::new();
+    let [old_issuer, new_issuer] = [old, new].map(|settings| {
+        let oauth = settings.oauth.as_ref();
+        oauth.map(|oauth| oauth.with_grants(&no_grants, &no_grants))
+    });
+    let sections = [
+        ("server", old.server != new.server),
+        ("auth", old.auth != new.auth),
+        ("oauth", old_issuer != new_issuer),
+        ("rate_limit", old.rate_limit != new.rate_limit),
+        ("tools", old.tools != new.tools),
+        ("huggingface", old.huggingface != new.huggingface),
+        ("search", old.search != new.search),
+        ("fetch", old.fetch != new.fetch),
+        ("docs", old.docs != new.docs),
+        ("files", old.files != new.files),
+        ("agent", old.agent != new.agent),
+        ("console", old.console != new.console),
+        ("embeddings", old.embeddings != new.embeddings),
+        ("store", old.store != new.store),
+        ("audit", old.audit != new.audit),
+    ];
+    let changed = sections.iter().filter(|(_, differs)| *differs);
+    found.extend(changed.map(|(name, _)| format!("changed {name}")));
+    found
+}
+
+fn compare<T: PartialEq>(
+    table: &str,
+    old: &BTreeMap<String, T>,
+    new: &BTreeMap<String, T>,
+    found: &mut Vec<String>,
+) {
+    let added = new.keys().filter(|name| !old.contains_key(*name));
+    for name in old.keys().chain(added) {
+        let verb = verb(old.get(name), new.get(name));
+        found.extend(verb.map(|verb| format!("{verb} {table}.{name}")));
+    }
+}
+
+fn verb<T: PartialEq>(old: Option<&T>, new: Option<&T>) -> Option<&'static str> {
+    match (old, new) {
+        (None, Some(_)) => Some("added"),
+        (Some(_), None) => Some("removed"),
+        _ => (old != new).then_some("changed"),
+    }
+}

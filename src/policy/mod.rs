@@ -1,0 +1,31 @@
+//! Says who may use what. `compile` turns a `Spec` into a `Policy`, and a `Decider` applies that to
+//! one caller.
+//!
+//! Deciding is pure: it has no I/O, no clock and no await. Compiling reads only the variables and
+//! the files that the entries name.
+
+mod checks;
+mod compile;
+mod compiled;
+mod credentials;
+mod decide;
+mod diff;
+mod references;
+mod restrictions;
+mod revision;
+mod rules;
+#[cfg(test)]
+mod tests;
+mod unmatched;
+mod unused;
+mod view;
+
+pub use compile::compile;
+pub use compiled::Policy;
+pub use decide::{Call, Decider, Decision, Denial, Question};
+pub use diff::differences;
+pub use restrictions::{Finding, History, Report};
+pub use revision::{Revision, Revisions};
+pub use rules::{Bound, Label, Rule, Tool, folder, label, pinned_names, show};
+pub use unmatched::{declared_problem, unmatched_in_lists};
+pub use view::{Access, View};

@@ -1,0 +1,108 @@
+//! Refuses a restriction that names a caller or an upstream which the settings cannot have. It
+//! would restrict nobody. `restrictions` does the same for tools.
+
+use std::net::Ipv4Addr;
+
+use ipnet::Ipv6Net;
+
+use super::{Policy, Rule};
+use crate::settings::{Patterns, matches};
+use crate::text::{Skeleton, nearest};
+
+/// Adds a sentence for each such name.
+pub fn check(policy: &Policy, mistakes: &mut Vec<String>) {
+    for rule in &policy.rules {
+        check_callers(rule, policy, mistakes);
+    }
+    for grant in policy.spec.grants() {
+        check_excluded_sources(&grant.key, grant.resources, policy, mistakes);
+    }
+    for (key, view) in policy.all_views() {
+        check_excluded_sources(&key, &view.resources, policy, mistakes);
+    }
+}
+
+fn check_callers(rule: &Rule, policy: &Policy, mistakes: &mut Vec<String>) {
+    for pattern in rule.callers.included().chain(rule.callers.excluded()) {
+        let why = match pattern.split_once(':') {
+            Some(("key", name)) => missing_key(name, policy),
+            Some(("group" | "oauth", _)) if policy.settings.oauth.is_none() => {
+                Some("there is no [oauth]".into())
+            }
+            Some(("ip", _)) if policy.needs_token => {
+                Some("a caller with a token is known by that, and not by an address".into())
+            }
+            Some(("group", name)) => misspelt_group(name, policy),
+            Some(("ip", address)) if !may_be_an_address(address) => {
+                Some("write one address, a pattern such as ip:10.*, or an IPv6 /64".into())
+            }
+            _ => None,
+        };
+        let key = &rule.key;
+        mistakes
+            .extend(why.map(|why| format!("{key}.callers: {pattern:?} matches no caller: {why}")));
+    }
+}
+
+/// The key `default` is `ACCESS_TOKEN`, which any start may bring.
+fn missing_key(pattern: &str, policy: &Policy) -> Option<String> {
+    let names = || {
+        policy
+            .spec
+            .keys
+            .keys()
+            .map(String::as_str)
+            .chain(["default"])
+    };
+    if pattern.starts_with('*') || names().any(|name| matches(pattern, name)) {
+        return None;
+    }
+    let nearest = nearest(pattern, names())?;
+    Some(format!(
+        "there is no such key. The nearest is key:{nearest}"
+    ))
+}
+
+/// A token may have groups that the settings do not know, so only a near miss is refused.
+fn misspelt_group(name: &str, policy: &Policy) -> Option<String> {
+    let groups = &policy.spec.groups;
+    if name.contains('*') || groups.contains_key(name) {
+        return None;
+    }
+    let written = Skeleton::of(name);
+    let meant = groups
+        .keys()
+        .find(|it| written.looks_like(&Skeleton::of(it)))?;
+    Some(format!(
+        "the nearest is group:{meant}. If both exist, give this one an empty table in oauth.groups"
+    ))
+}
+
+/// A caller's address is compared as text, and an IPv6 one is known by its /64.
+fn may_be_an_address(pattern: &str) -> bool {
+    if pattern.contains('*') {
+        let is_in_address = |letter: char| "0123456789abcdef.:/*".contains(letter);
+        return pattern.chars().all(is_in_address);
+    }
+    let is_subscriber = |net: Ipv6Net| net.prefix_len() == 64 && net.trunc().to_string() == pattern;
+    pattern == "::1"
+        || pattern.parse::<Ipv4Addr>().is_ok()
+        || pattern.parse().is_ok_and(is_subscriber)
+}
+
+fn check_excluded_sources(key: &str, list: &Patterns, policy: &Policy, mistakes: &mut Vec<String>) {
+    let upstreams = policy
+        .upstreams
+        .keys()
+        .chain(policy.settings.left_out.keys());
+    let names = upstreams.map(String::as_str).chain(["files"]);
+    for pattern in list.excluded().filter(|pattern| !pattern.starts_with('*')) {
+        if !names.clone().any(|name| matches(pattern, name)) {
+            let nearest = nearest(pattern, names.clone()).unwrap_or_default();
+            mistakes.push(format!(
+                "{key}.resources: there is no upstream named {pattern:?} to leave out. The \
+                 nearest is {nearest}"
+            ));
+        }
+    }
+}

@@ -1,0 +1,281 @@
+//! Holds a call's arguments to its rules, so that no server can read them otherwise than we do.
+
+use std::collections::{HashMap, HashSet};
+
+use serde_json::Value;
+
+use super::{Bound, Rule, folder};
+use crate::auth::Caller;
+use crate::catalog::{Entry, Naming};
+use crate::protocol::{Json, Object};
+use crate::settings::{CallerText, Schema};
+use crate::text::excerpt;
+use crate::tools::{Others, screen_arguments};
+
+/// A source's tool.
+#[derive(Clone, Copy)]
+pub struct Tool<'a> {
+    pub naming: &'a Naming,
+    pub entry: &'a Entry,
+    /// Whether its source would refuse a call for having an argument of this name.
+    pub refuses_argument: &'a dyn Fn(&str) -> bool,
+}
+
+/// Sets the pinned arguments, and checks the others. The error is the rule that refuses, and why.
+pub fn all<'r>(
+    rules: &[&'r Rule],
+    tool: Tool,
+    arguments: &mut Object,
+    caller: &Caller,
+) -> Result<(), (&'r Rule, String)> {
+    if rules.is_empty() {
+        return Ok(());
+    }
+    for rule in rules
+        .iter()
+        .filter(|_| tool.entry.argument_names().is_empty())
+    {
+        refuse_unbounded(rule, arguments).map_err(|why| (*rule, why))?;
+    }
+    let mut call = Call::new(tool, arguments, caller);
+    for (rule, (name, bound)) in pins_first(rules) {
+        call.enforce(name, bound).map_err(|why| (rule, why))?;
+    }
+    Ok(())
+}
+
+/// Whether some arguments could pass `all`. None can if the caller lacks a value that a rule needs,
+/// or if a pinned value breaks another rule.
+pub fn can_be_met(rules: &[&Rule], tool: Tool, caller: &Caller) -> bool {
+    let needs_values = |rule: &&Rule| rule.has_under() || rule.pins().next().is_some();
+    if !rules.iter().any(needs_values) {
+        return true;
+    }
+    let mut arguments = Object::default();
+    let mut call = Call::new(tool, &mut arguments, caller);
+    pins_first(rules).all(|(_, (name, bound))| match bound {
+        Bound::Require(_) if !call.pinned.contains_key(&**name) => true,
+        Bound::Under(folders) if !call.pinned.contains_key(&**name) => {
+            folder::filled(folders, caller).is_ok()
+        }
+        _ => call.enforce(name, bound).is_ok(),
+    })
+}
+
+/// Yields every bound with its rule. A bound holds for what is sent, so the pins come first.
+fn pins_first<'r>(rules: &[&'r Rule]) -> impl Iterator<Item = (&'r Rule, &'r (String, Bound))> {
+    let bounds = rules
+        .iter()
+        .flat_map(|rule| rule.bounds.iter().map(move |bound| (*rule, bound)));
+    let (pins, checks): (Vec<_>, Vec<_>) =
+        bounds.partition(|(_, (_, bound))| matches!(bound, Bound::Pin(_)));
+    pins.into_iter().chain(checks)
+}
+
+/// A tool whose schema names no argument may still take a path, by any name.
+fn refuse_unbounded(rule: &Rule, arguments: &Object) -> Result<(), String> {
+    if !rule.has_under() {
+        return Ok(());
+    }
+    let bounded: Vec<_> = rule.bounds.iter().map(|(name, _)| name.as_str()).collect();
+    let mut others = arguments.clone();
+    for name in &bounded {
+        others.remove(name);
+    }
+    screen_arguments(&mut others, &[], Others::Refused).map_err(|_| {
+        let bounded = bounded.join(", ");
+        format!("the tool's schema names no argument, so it may be given only {bounded}")
+    })
+}
+
+struct Call<'a> {
+    tool: &'a Entry,
+    refuses_argument: &'a dyn Fn(&str) -> bool,
+    schema: Object,
+    arguments: &'a mut Object,
+    caller: &'a Caller,
+    pinned: HashMap<&'a str, Value>,
+}
+
+impl<'a> Call<'a> {
+    fn new(tool: Tool<'a>, arguments: &'a mut Object, caller: &'a Caller) -> Self {
+        Self {
+            tool: tool.entry,
+            refuses_argument: tool.refuses_argument,
+            schema: tool.entry.schema().into_object().unwrap_or_default(),
+            arguments,
+            caller,
+            pinned: HashMap::new(),
+        }
+    }
+
+    fn enforce(&mut self, name: &'a str, bound: &Bound) -> Result<(), String> {
+        self.refuse_lookalikes(name)?;
+        let fill = |text: &CallerText| text.fill(|field| self.caller.value_of(field));
+        match bound {
+            Bound::Pin(pinned) => self.pin(name, pinned.value(&fill)?),
+            Bound::Require(schema) => {
+                let allowed = format!("must fit {}", excerpt(&schema.json.to_string(), 1000));
+                let Some(value) = self.value(name, &allowed)? else {
+                    return Ok(());
+                };
+                let checked = self
+                    .check_type(name, &value)
+                    .and_then(|()| check(&value, schema));
+                checked.map_err(|why| format!("`{name}` {allowed}, but {why}"))
+            }
+            Bound::Under(written) => {
+                let folders = folder::filled(written, self.caller)?;
+                let allowed = format!("must be {}", folder::describe(&folders));
+                match self.value(name, &allowed)? {
+                    Some(value) if !folder::holds(&folders, &value) => {
+                        Err(format!("`{name}` {allowed}"))
+                    }
+                    _ => Ok(()),
+                }
+            }
+        }
+    }
+
+    fn refuse_lookalikes(&self, name: &str) -> Result<(), String> {
+        let folded = fold(name);
+        let mut keys = self.arguments.iter().map(|(key, _)| key);
+        match keys.find(|key| key != name && fold(key) == folded && !self.tool.has_argument(key)) {
+            Some(key) => Err(format!(
+                "{:?} could be taken for `{name}`. Leave it out",
+                excerpt(&key, 100)
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn pin(&mut self, name: &'a str, value: Value) -> Result<(), String> {
+        if self
+            .pinned
+            .insert(name, value.clone())
+            .is_some_and(|earlier| earlier != value)
+        {
+            return Err(format!("two rules pin `{name}` to different values"));
+        }
+        self.arguments.remove(name);
+        // A tool that takes no other arguments would only fail.
+        let is_closed = self.schema.get("additionalProperties") == Some(&Json::literal("false"))
+            || (self.refuses_argument)(name);
+        if !is_closed || self.tool.has_argument(name) {
+            self.arguments.push(name, value);
+        }
+        Ok(())
+    }
+
+    /// Left out, an argument would have the server's default, which no rule has seen.
+    fn value(&self, name: &str, allowed: &str) -> Result<Option<Value>, String> {
+        let mut given = self.arguments.iter().filter(|(key, _)| key == name);
+        match (given.next(), given.next()) {
+            (Some(_), Some(_)) => Err(format!("`{name}` is given twice")),
+            (Some((_, value)), None) if !value.is_null() => {
+                let tree = value
+                    .read()
+                    .map_err(|_| format!("`{name}` cannot be read. It {allowed}"))?;
+                if has_twin_keys(value) {
+                    return Err(format!(
+                        "`{name}` has two members that could be taken for one"
+                    ));
+                }
+                Ok(Some(tree))
+            }
+            _ if self.tool.has_argument(name) => {
+                Err(format!("`{name}` must be given, and {allowed}"))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Servers convert `"true"` to true, which a rule's `not` would not have seen.
+    fn check_type(&self, name: &str, value: &Value) -> Result<(), String> {
+        let declared = self
+            .schema
+            .at(&["properties", name])
+            .map(|own| own.to_value());
+        let declared = declared.unwrap_or_default();
+        let choices = declared["anyOf"]
+            .as_array()
+            .map_or(std::slice::from_ref(&declared), Vec::as_slice);
+        let kind = match value {
+            Value::Bool(_) => "boolean",
+            Value::Number(_) => "number",
+            Value::String(_) => "string",
+            Value::Array(_) => "array",
+            Value::Object(_) | Value::Null => "object",
+        };
+        let is_it = |named: &Value| named == kind || (named == "integer" && kind == "number");
+        let allows = |choice: &Value| match &choice["type"] {
+            Value::Array(named) => named.iter().any(is_it),
+            named => named.is_null() || is_it(named),
+        };
+        let is_allowed = choices.iter().any(allows);
+        is_allowed
+            .then_some(())
+            .ok_or_else(|| format!("the tool takes no {kind} there"))
+    }
+}
+
+fn check(value: &Value, schema: &Schema) -> Result<(), String> {
+    schema.check(value)?;
+    match misspelt_member(value, &schema.json) {
+        Some(key) => Err(format!(
+            "{:?} could be taken for another member",
+            excerpt(key, 100)
+        )),
+        None => Ok(()),
+    }
+}
+
+/// What the laxest server makes of a key. Go's parser ignores case, and others take `repoPath` for
+/// `repo_path`.
+fn fold(key: &str) -> String {
+    let folded = key.to_uppercase().to_lowercase();
+    folded
+        .chars()
+        .filter(|letter| letter.is_alphanumeric())
+        .collect()
+}
+
+fn has_twin_keys(value: &Json) -> bool {
+    if let Some(object) = value.object() {
+        let mut seen = HashSet::new();
+        let mut members = object.iter();
+        return members.any(|(key, member)| {
+            !seen.insert(key.to_uppercase().to_lowercase()) || has_twin_keys(member)
+        });
+    }
+    value
+        .clone()
+        .into_array()
+        .is_some_and(|items| items.iter().any(has_twin_keys))
+}
+
+/// A member that the schema does not name, though a lax server would take it for one that it does.
+fn misspelt_member<'v>(value: &'v Value, schema: &Value) -> Option<&'v str> {
+    let parts = ["allOf", "anyOf", "oneOf"]
+        .iter()
+        .filter_map(|word| schema[word].as_array());
+    let mut parts = parts.flatten().chain(schema.get("not"));
+    if let Some(found) = parts.find_map(|part| misspelt_member(value, part)) {
+        return Some(found);
+    }
+    if let Value::Array(items) = value {
+        let of_items = schema.get("items")?;
+        return items
+            .iter()
+            .find_map(|item| misspelt_member(item, of_items));
+    }
+    let named = schema["properties"].as_object()?;
+    let folded: HashSet<_> = named.keys().map(|name| fold(name)).collect();
+    value
+        .as_object()?
+        .iter()
+        .find_map(|(key, member)| match named.get(key) {
+            Some(own) => misspelt_member(member, own),
+            None => folded.contains(&fold(key)).then_some(key.as_str()),
+        })
+}

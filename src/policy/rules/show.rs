@@ -1,0 +1,134 @@
+//! Shows rules in a tool's definition, so that a model gets its call right at the first try.
+
+use serde_json::{Map, Value, json};
+use sha2::{Digest, Sha256};
+
+use super::{Bound, Rule, folder};
+use crate::auth::Caller;
+use crate::catalog::Entry;
+use crate::catalog::portable::{self, add_sentence};
+use crate::protocol::Object;
+
+const CONFIRM_NOTE: &str = "The user is asked to confirm each call.";
+
+/// A digest of all that a rule shows to a caller.
+pub type Label = [u8; 32];
+
+/// The label of a rule for this caller. Two rules that are shown in the same way have the same.
+pub fn label(rule: &Rule, caller: &Caller) -> Label {
+    let bounds = rule.bounds.iter().map(|(name, bound)| match bound {
+        Bound::Pin(_) => json!([name, "pin"]),
+        Bound::Require(schema) => json!([name, "require", schema.json]),
+        Bound::Under(written) => json!([name, "under", folder::filled(written, caller).ok()]),
+    });
+    let shown = json!([rule.confirm, Value::from_iter(bounds)]);
+    Sha256::digest(shown.to_string()).into()
+}
+
+/// Notes a confirmation in the definition's description, and gives the input schema.
+pub fn show(rules: &[&Rule], tool: &Entry, definition: &mut Object, caller: &Caller) -> Value {
+    if rules.iter().any(|rule| rule.confirm) {
+        let description = definition.text("description").unwrap_or_default();
+        let description = format!("{description}\n\n{CONFIRM_NOTE}");
+        definition.set("description", description.trim_start());
+    }
+    let bounds = rules.iter().flat_map(|rule| &rule.bounds);
+    let bounds: Vec<_> = bounds.filter(|(name, _)| tool.has_argument(name)).collect();
+    let mut schema = tool.schema().to_value();
+    if !bounds.is_empty() && tool.is_composed() {
+        schema = portable::rewrite(&schema);
+    }
+    let Some(root) = schema.as_object_mut() else {
+        return schema;
+    };
+
+    let is_pinned = |name: &str| {
+        bounds
+            .iter()
+            .any(|(own, bound)| own == name && matches!(bound, Bound::Pin(_)))
+    };
+    for (name, bound) in &bounds {
+        set_required(root, name, !is_pinned(name));
+        let Some(Value::Object(properties)) = root.get_mut("properties") else {
+            continue;
+        };
+        if is_pinned(name) {
+            properties.shift_remove(name);
+        } else if let Some(Value::Object(property)) = properties.get_mut(name) {
+            narrow(property, bound, caller);
+        }
+    }
+    schema
+}
+
+fn set_required(root: &mut Map<String, Value>, name: &str, is_required: bool) {
+    if let Value::Array(names) = root.entry("required").or_insert(json!([])) {
+        if !is_required {
+            names.retain(|own| own != name);
+        } else if names.iter().all(|own| own != name) {
+            names.push(name.into());
+        }
+    }
+}
+
+fn narrow(property: &mut Map<String, Value>, bound: &Bound, caller: &Caller) {
+    // The argument must now be given.
+    property.shift_remove("default");
+    match bound {
+        Bound::Pin(_) => {}
+        Bound::Require(schema) => {
+            for (keyword, ours) in schema.json.as_object().into_iter().flatten() {
+                match ours.as_str().filter(|_| keyword == "description") {
+                    Some(sentence) => add_sentence(property, sentence),
+                    None => {
+                        _ = property.insert(
+                            keyword.clone(),
+                            tighter(keyword, ours, property.get(keyword)),
+                        )
+                    }
+                }
+            }
+        }
+        Bound::Under(written) => {
+            if let Ok(folders) = folder::filled(written, caller) {
+                add_sentence(property, &format!("Must be {}", folder::describe(&folders)));
+            }
+        }
+    }
+}
+
+/// A keyword that both the rule and the tool may have.
+fn tighter(keyword: &str, ours: &Value, theirs: Option<&Value>) -> Value {
+    let is_upper = keyword.starts_with("max") || keyword == "exclusiveMaximum";
+    let is_lower = keyword.starts_with("min") || keyword == "exclusiveMinimum";
+    match (ours, theirs) {
+        (Value::Number(own), Some(Value::Number(other))) if is_upper || is_lower => {
+            let ours_is_less = own.as_f64() < other.as_f64();
+            if ours_is_less == is_upper { own } else { other }
+                .clone()
+                .into()
+        }
+        (Value::Array(own), Some(Value::Array(other))) if keyword == "enum" => own
+            .iter()
+            .filter(|choice| other.contains(choice))
+            .cloned()
+            .collect(),
+        (Value::Array(own), Some(Value::Array(other))) if keyword == "required" => other
+            .iter()
+            .chain(own.iter().filter(|name| !other.contains(name)))
+            .cloned()
+            .collect(),
+        // Such as `items` or `properties`, of which the rule may name only a part.
+        (Value::Object(own), Some(Value::Object(other)))
+            if keyword != "const" && keyword != "not" =>
+        {
+            let mut merged = other.clone();
+            merged.extend(
+                own.iter()
+                    .map(|(key, value)| (key.clone(), tighter(key, value, other.get(key)))),
+            );
+            merged.into()
+        }
+        _ => ours.clone(),
+    }
+}

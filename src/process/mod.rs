@@ -1,0 +1,11 @@
+//! Starts any child, reads its stderr, and sees to it that the child ends.
+
+mod brake;
+mod program;
+mod reaper;
+mod stderr;
+
+pub use brake::Brake;
+pub use program::{Program, StartError, Started};
+pub use reaper::{GRACE, ProcessGroup, REAPER_COMMAND, reap};
+pub use stderr::{LastLines, log_stderr};

@@ -1,0 +1,67 @@
+//! What commands and requests have in common.
+
+use super::Arguments;
+use crate::settings::{CallerField, Template};
+
+/// A command or a request, seen as a tool.
+pub struct Declaration<'a> {
+    /// Where it is set, such as `commands.status`.
+    pub key: String,
+    pub name: &'a str,
+    pub description: &'a str,
+    pub arguments: &'a Arguments,
+    pub timeout_secs: Option<u32>,
+    /// Each with the name of the header, parameter or variable that it fills, if it has one.
+    pub(super) templates: Vec<(&'a str, &'a Template)>,
+}
+
+impl<'a> Declaration<'a> {
+    /// What it needs to know of the caller, each with the name under which it is sent.
+    pub fn caller_fields(&self) -> Vec<(&'a str, &'a CallerField)> {
+        let mut fields = Vec::new();
+        for &(holder, template) in &self.templates {
+            fields.extend(template.caller_fields().map(|field| (holder, field)));
+        }
+        fields
+    }
+
+    fn places(&self) -> impl Iterator<Item = &str> {
+        let templates = self.templates.iter();
+        templates.flat_map(|(_, template)| template.places())
+    }
+
+    /// Refuses a zero time limit, and a `{name}` that is no argument.
+    pub fn check(&self) -> Result<(), String> {
+        if self.timeout_secs == Some(0) {
+            return Err("timeout_secs must be at least 1".into());
+        }
+        match self
+            .places()
+            .find(|name| self.arguments.get(name).is_none())
+        {
+            Some(name) => Err(format!(
+                "{{{name}}} is not among its arguments. For that very text, write {{{{{name}}}}}"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// A sentence for each thing that is allowed, but is unlikely to be meant.
+    pub fn warnings(&self) -> Vec<String> {
+        let key = &self.key;
+        let is_unused = |name: &&str| self.places().all(|place| place != *name);
+        let names = self.arguments.iter().map(|argument| argument.name.as_str());
+        let mut warnings: Vec<_> = names
+            .filter(is_unused)
+            .map(|name| {
+                format!("{key}.arguments.{name} is not used. Write {{{name}}} where it goes")
+            })
+            .collect();
+        if self.description.trim().is_empty() {
+            warnings.push(format!(
+                "{key} has no description, so a model cannot tell when to use it"
+            ));
+        }
+        warnings
+    }
+}

@@ -1,0 +1,114 @@
+//! Defines `Settings`, the whole of the settings file.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use validator::Validate;
+
+use super::declared::{Command, Declaration, Request};
+use super::sections::*;
+use super::{
+    Audit, Auth, Key, OAuth, RuleSpec, Spec, Store, Traces, Upstream, UpstreamSpec, View,
+    without_secrets,
+};
+
+/// All the settings, with a field for each section of the file. The sections that make up a `Spec`
+/// are private, since the policy is what puts them in force.
+#[derive(Clone, Debug, Default, Deserialize, Serialize, Validate, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(title = "toolgate", description = "The settings file of toolgate.")]
+pub struct Settings {
+    #[validate(nested)]
+    pub server: Server,
+    pub log: Log,
+    pub auth: Auth,
+    /// Tokens by name. `toolgate key NAME` makes one.
+    #[serde(serialize_with = "without_secrets::keys")]
+    pub(super) keys: BTreeMap<String, Key>,
+    #[serde(serialize_with = "without_secrets::oauth")]
+    pub oauth: Option<OAuth>,
+    #[validate(nested)]
+    pub rate_limit: RateLimit,
+    #[validate(nested)]
+    pub tools: Tools,
+    #[validate(nested)]
+    pub huggingface: HuggingFace,
+    pub search: Search,
+    #[validate(nested)]
+    pub fetch: Fetch,
+    pub docs: Docs,
+    pub files: Files,
+    #[validate(nested)]
+    pub agent: Agent,
+    pub console: Console,
+    /// Other MCP servers and APIs, by name.
+    #[serde(serialize_with = "without_secrets::upstreams")]
+    pub(super) upstreams: BTreeMap<String, UpstreamSpec>,
+    /// Programs that are offered as tools, by the tool's name.
+    pub commands: BTreeMap<String, Command>,
+    /// HTTP requests that are offered as tools, by the tool's name.
+    pub requests: BTreeMap<String, Request>,
+    /// Bounds on arguments. Every rule that matches a call applies.
+    #[serde(serialize_with = "without_secrets::rules")]
+    rules: Vec<RuleSpec>,
+    /// Shorter lists of tools, each served at `/mcp/NAME`.
+    views: BTreeMap<String, View>,
+    pub embeddings: Embeddings,
+    pub store: Store,
+    pub audit: Audit,
+    /// It comes from the `OTEL_` variables.
+    #[serde(skip)]
+    pub traces: Option<Traces>,
+    /// The warnings that came up while the settings were read.
+    #[serde(skip)]
+    pub notes: Vec<String>,
+    /// The servers in an editor's file that cannot be used, each with the reason.
+    #[serde(skip)]
+    pub left_out: BTreeMap<String, String>,
+}
+
+impl Settings {
+    /// Returns the entries that the file supplies.
+    pub fn spec(&self) -> Spec {
+        let oauth = self.oauth.as_ref();
+        Spec {
+            keys: self.keys.clone(),
+            scopes: oauth.map(|it| it.scopes.clone()).unwrap_or_default(),
+            groups: oauth.map(|it| it.groups.clone()).unwrap_or_default(),
+            upstreams: self.upstreams.clone(),
+            views: self.views.clone(),
+            rules: self.rules.clone(),
+        }
+    }
+
+    /// Whether a request over HTTP must carry a token, given the keys of this spec.
+    pub fn needs_token(&self, spec: &Spec) -> bool {
+        self.auth.access_token.get().is_some()
+            || !spec.keys.is_empty()
+            || self.oauth.is_some()
+            || self.auth.stays_on
+    }
+
+    /// Yields every command, and then every request.
+    pub fn declarations(&self) -> impl Iterator<Item = Declaration<'_>> {
+        let commands = self.commands.iter();
+        let requests = self.requests.iter();
+        commands
+            .map(|(name, command)| command.declaration(name))
+            .chain(requests.map(|(name, request)| request.declaration(name)))
+    }
+
+    /// Returns the settings as TOML without their secrets, with the values that these upstreams
+    /// have in force.
+    pub fn to_toml(
+        &self,
+        upstreams: &BTreeMap<String, Upstream>,
+    ) -> Result<String, toml::ser::Error> {
+        let mut shown = self.clone();
+        for (name, upstream) in upstreams {
+            shown.upstreams.insert(name.clone(), upstream.spec.clone());
+        }
+        toml::to_string(&shown)
+    }
+}

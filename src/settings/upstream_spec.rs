@@ -1,0 +1,209 @@
+//! Defines `[upstreams]`, which names other MCP servers and APIs.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
+
+use super::secret::HIDDEN;
+use super::{LoginSpec, Patterns, USUAL_NAME_LENGTH, UrlTransport, is_plain_name};
+
+const DEFAULT_MAX_TIMEOUT_SECS: u32 = 3600;
+const DEFAULT_MAX_TOOL_BYTES: usize = 16_384;
+/// Hardly any tool would fit in less.
+const MIN_TOOL_BYTES: usize = 256;
+
+/// One upstream as it is written, with its `${VARIABLES}` unexpanded, so that printing it shows
+/// none of their values.
+#[derive(Clone, PartialEq, SmartDefault, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+#[schemars(description = "Another MCP server, or an API.")]
+pub struct UpstreamSpec {
+    /// A program that speaks MCP on stdio. Give one of `command`, `url` and `openapi`.
+    pub command: Option<String>,
+    /// The program's arguments.
+    pub args: Vec<String>,
+    /// The program's variables.
+    pub env: BTreeMap<String, String>,
+    /// The folder in which the program runs.
+    pub cwd: Option<String>,
+    /// The URL of an MCP server.
+    pub url: Option<String>,
+    /// They are added to every request.
+    pub headers: BTreeMap<String, String>,
+    /// The URL or the file of an API's OpenAPI document.
+    pub openapi: Option<String>,
+    /// Replaces the server that the document names, path and all.
+    pub base_url: Option<String>,
+    /// It is added to every request to the API.
+    pub query: BTreeMap<String, String>,
+    /// Keeps only the operations that have one of these tags.
+    pub tags: Vec<String>,
+    /// The size of one operation's definition.
+    #[default(DEFAULT_MAX_TOOL_BYTES)]
+    pub max_tool_bytes: usize,
+    /// Certificates in PEM form, which are trusted beside the system's.
+    pub ca_file: Option<String>,
+    pub transport: UrlTransport,
+    /// What its tools' names start with. The default is its name and `__`.
+    pub prefix: Option<String>,
+    /// The tools to keep, by the upstream's own names.
+    #[default(Patterns::all())]
+    pub tools: Patterns,
+    /// How long a call may go without progress.
+    #[default = 60]
+    pub timeout_secs: u32,
+    /// How long a call may take in all. The default is 3,600, or `timeout_secs` if that is more.
+    pub max_timeout_secs: Option<u32>,
+    /// The calls that may run at once. 0 leaves only the limit of the whole server.
+    pub max_in_flight: usize,
+    pub sessions: Sharing,
+    /// The sessions that callers or clients may have with it at once.
+    #[default = 32]
+    pub max_sessions: usize,
+    /// How long a caller's or client's own session is kept when it is idle.
+    #[default = 600]
+    pub idle_secs: u32,
+    /// What a shared child is told that clients can do.
+    pub client_features: Vec<ClientFeature>,
+    /// Whether a client's roots are passed to a child.
+    pub roots: bool,
+    /// Whether it is turned off.
+    pub disabled: bool,
+    /// Changes to its tools, by the upstream's own names for them.
+    pub overrides: BTreeMap<String, Override>,
+    pub oauth: Option<LoginSpec>,
+    #[serde(skip)]
+    pub origin: Origin,
+}
+
+/// Who has supplied an entry.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Origin {
+    #[default]
+    SettingsFile,
+    /// The file of `server.mcp_config`.
+    Editor,
+}
+
+impl std::fmt::Debug for UpstreamSpec {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(HIDDEN)
+    }
+}
+
+/// What is changed of one tool's definition.
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Override {
+    /// The whole public name.
+    pub name: Option<String>,
+    /// What a model is told of the tool.
+    pub description: Option<String>,
+    /// Whether the tool changes nothing.
+    pub read_only: Option<bool>,
+}
+
+/// Who shares a connection to an upstream, or a child.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Sharing {
+    #[default]
+    Shared,
+    Caller,
+    Client,
+}
+
+/// What a shared child can be told that clients can do.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ClientFeature {
+    Sampling,
+    Elicitation,
+}
+
+impl UpstreamSpec {
+    /// Returns how long a call may last in all. The default never cuts a longer `timeout_secs`
+    /// short.
+    pub fn longest_call_secs(&self) -> u32 {
+        let usual = self.timeout_secs.max(DEFAULT_MAX_TIMEOUT_SECS);
+        self.max_timeout_secs.unwrap_or(usual)
+    }
+
+    /// Whether each caller connects an account of their own.
+    pub fn is_per_caller(&self) -> bool {
+        self.oauth.as_ref().is_some_and(|oauth| oauth.per_caller)
+    }
+
+    /// Whether it has none of `command`, `url` and `openapi`.
+    pub fn names_nothing(&self) -> bool {
+        self.command.is_none() && self.url.is_none() && self.openapi.is_none()
+    }
+
+    /// A key that is set, and that only an API can use.
+    pub(super) fn key_for_an_api(&self) -> Option<&'static str> {
+        let keys = [
+            ("base_url", self.base_url.is_some()),
+            ("query", !self.query.is_empty()),
+            ("tags", !self.tags.is_empty()),
+            (
+                "max_tool_bytes",
+                self.max_tool_bytes != DEFAULT_MAX_TOOL_BYTES,
+            ),
+        ];
+        keys.iter().find(|(_, is_set)| *is_set).map(|(key, _)| *key)
+    }
+
+    /// The keys that are set, and that an API has no use for.
+    pub fn keys_for_a_server(&self) -> impl Iterator<Item = &'static str> {
+        let usual = Self::default();
+        let keys = [
+            ("cwd", self.cwd.is_some()),
+            ("transport", self.transport != usual.transport),
+            ("sessions", self.sessions != usual.sessions),
+            ("max_sessions", self.max_sessions != usual.max_sessions),
+            ("idle_secs", self.idle_secs != usual.idle_secs),
+            ("client_features", !self.client_features.is_empty()),
+            ("roots", self.roots),
+        ];
+        keys.into_iter()
+            .filter(|(_, is_set)| *is_set)
+            .map(|(key, _)| key)
+    }
+
+    /// Refuses a number or a name that is out of range.
+    pub(super) fn check_values(&self) -> Result<(), String> {
+        let zeros = [
+            ("timeout_secs", self.timeout_secs == 0),
+            ("max_timeout_secs", self.max_timeout_secs == Some(0)),
+            ("max_sessions", self.max_sessions == 0),
+            ("idle_secs", self.idle_secs == 0),
+        ];
+        if let Some((key, _)) = zeros.iter().find(|(_, is_zero)| *is_zero) {
+            return Err(format!("{key} must be at least 1"));
+        }
+        if self.max_tool_bytes < MIN_TOOL_BYTES {
+            return Err(format!("max_tool_bytes must be at least {MIN_TOOL_BYTES}"));
+        }
+        for (tool, Override { name, .. }) in &self.overrides {
+            if name
+                .as_ref()
+                .is_some_and(|name| !is_plain_name(name) || name.len() > USUAL_NAME_LENGTH)
+            {
+                return Err(format!(
+                    "overrides.{tool}.name: expected up to {USUAL_NAME_LENGTH} letters, digits, _ \
+                     and -"
+                ));
+            }
+        }
+        let prefix = self.prefix.as_deref().unwrap_or_default();
+        if !prefix.is_empty() && !is_plain_name(prefix) {
+            return Err(
+                "a prefix may hold only letters, digits, _ and -, since clients refuse other names"
+                    .into(),
+            );
+        }
+        Ok(())
+    }
+}

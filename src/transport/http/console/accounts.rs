@@ -1,0 +1,171 @@
+//! The console's routes for signing in through the issuer, and for accounts at upstreams.
+//!
+//! Every step needs the caller's own token, so a link, or the URL that it leads to, attaches
+//! nothing in another person's browser.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Body;
+use axum::http::{HeaderMap, StatusCode};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::auth::accounts::{Account, Keyring};
+use crate::auth::{Caller, ConsoleLogin, Returned};
+use crate::secrets::scrub;
+use crate::transport::http::body::Received;
+use crate::transport::http::extract::{InConsole, JsonBody, User, Visitor};
+use crate::transport::http::middleware::rate_limit::spend_as_stranger;
+use crate::transport::http::{Exchange, Refusal, public_url};
+
+/// Where a browser comes back to, after the gateway's own URL.
+const CALLBACK_PATH: &str = "/console/callback";
+
+/// What the page sends. Each route uses some of it.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Step {
+    upstream: String,
+    /// That of the link by which the person came, if they did.
+    ticket: Option<String>,
+    verifier: String,
+    returned: Returned,
+}
+
+type Reply = Result<Json<Value>, Refusal>;
+
+fn failed(what: &str, why: impl ToString) -> Refusal {
+    let message = format!("{what}: {}", scrub(&why.to_string()));
+    Refusal::new(StatusCode::BAD_GATEWAY, "login", message)
+}
+
+fn account(
+    exchange: &Exchange,
+    caller: &Caller,
+    upstream: &str,
+) -> Result<(Arc<Keyring>, Arc<Account>), Refusal> {
+    let is_theirs = exchange.snapshot.accounts_for(caller).contains(&upstream);
+    let keyring = exchange
+        .app
+        .gateway
+        .control
+        .shared
+        .upstreams
+        .keyrings
+        .get(upstream)
+        .filter(|_| is_theirs);
+    let account = keyring
+        .as_ref()
+        .and_then(|keyring| keyring.account_of(caller));
+    keyring.zip(account).ok_or_else(|| {
+        let message = format!("{} can have no account at that upstream", caller.name);
+        Refusal::new(StatusCode::NOT_FOUND, "no_account", message)
+    })
+}
+
+fn not_theirs(what: &str, caller: &Caller) -> Refusal {
+    let name = &caller.name;
+    let message = format!("This {what} is not for {name}, has been used, or has expired");
+    Refusal::new(StatusCode::FORBIDDEN, "not_theirs", message)
+}
+
+/// The caller's accounts, and whether each is connected.
+pub async fn list(InConsole(User(exchange, caller)): InConsole<User>) -> Reply {
+    let mut accounts = Vec::new();
+    for upstream in exchange.snapshot.accounts_for(&caller) {
+        let (_, account) = account(&exchange, &caller, upstream)?;
+        let is_connected = account.is_connected().await;
+        let is_connected = is_connected.map_err(|why| failed("The accounts are not known", why))?;
+        accounts.push(json!({ "upstream": upstream, "connected": is_connected }));
+    }
+    Ok(Json(accounts.into()))
+}
+
+/// Begins a login at an upstream, and gives the `url` for the browser with its `state`.
+pub async fn begin(
+    InConsole(User(exchange, caller)): InConsole<User>,
+    headers: HeaderMap,
+    JsonBody(step): JsonBody<Step>,
+) -> Reply {
+    let own_callback = public_url::of(&exchange.snapshot, &headers) + CALLBACK_PATH;
+    let (keyring, account) = account(&exchange, &caller, &step.upstream)?;
+    let cannot = |why: String| failed(&format!("{} cannot be connected", step.upstream), why);
+    if let Some(ticket) = &step.ticket {
+        let is_good = account.take_ticket(ticket).await;
+        if !is_good.map_err(|why| cannot(why.to_string()))? {
+            return Err(not_theirs("link", &caller));
+        }
+    }
+    let chosen = keyring.settings().redirect_url.as_ref();
+    let redirect_uri = chosen.map_or(own_callback.as_str(), |url| url.url().as_str());
+    let attempt = account.begin(redirect_uri).await;
+    let attempt = attempt.map_err(|why| cannot(why.to_string()))?;
+    let keeping = account.keep_attempt(&attempt).await;
+    keeping.map_err(|why| cannot(why.to_string()))?;
+    Ok(Json(json!({ "url": attempt.url, "state": attempt.state })))
+}
+
+/// Finishes a login at an upstream, with what the browser has brought back.
+pub async fn finish(
+    InConsole(User(exchange, caller)): InConsole<User>,
+    JsonBody(step): JsonBody<Step>,
+) -> Reply {
+    let (_, account) = account(&exchange, &caller, &step.upstream)?;
+    let cannot = |why: String| failed(&format!("{} was not connected", step.upstream), why);
+    let attempt = account.take_attempt(&step.returned.state).await;
+    let attempt = attempt.map_err(|why| cannot(why.to_string()))?;
+    let attempt = attempt.ok_or_else(|| not_theirs("login", &caller))?;
+    let finishing = account.finish(attempt, &step.returned).await;
+    finishing.map_err(|why| cannot(why.to_string()))?;
+    Ok(Json(json!({ "connected": true })))
+}
+
+/// Forgets the caller's account at an upstream.
+pub async fn disconnect(
+    InConsole(User(exchange, caller)): InConsole<User>,
+    JsonBody(step): JsonBody<Step>,
+) -> Reply {
+    let (_, account) = account(&exchange, &caller, &step.upstream)?;
+    let forgetting = account.disconnect().await;
+    forgetting.map_err(|why| failed(&format!("{} was not disconnected", step.upstream), why))?;
+    Ok(Json(json!({ "connected": false })))
+}
+
+fn console_login(exchange: &Exchange) -> Option<ConsoleLogin<'_>> {
+    exchange.snapshot.keys.oauth.as_ref()?.console_login()
+}
+
+/// Whether people can sign in through the issuer. It needs no token.
+pub async fn sign_in_choices(InConsole(Visitor(exchange)): InConsole<Visitor>) -> Reply {
+    Ok(Json(
+        json!({ "issuer": console_login(&exchange).is_some() }),
+    ))
+}
+
+/// Begins a sign-in through the issuer or, given what the browser has brought back, finishes it.
+pub async fn sign_in(
+    InConsole(Visitor(exchange)): InConsole<Visitor>,
+    headers: HeaderMap,
+    body: Body,
+) -> Reply {
+    let stranger = spend_as_stranger(&exchange).await?;
+    let callback = public_url::of(&exchange.snapshot, &headers) + CALLBACK_PATH;
+    let step: Step = Received::read(&exchange, &stranger, &headers, body)
+        .await?
+        .parse()?;
+    let login = console_login(&exchange).ok_or_else(|| {
+        Refusal::not_found("Signing in through the issuer needs oauth.console_client_id")
+    })?;
+    let reply = if step.verifier.is_empty() {
+        login.begin(&callback).await
+    } else {
+        let token = login
+            .finish(&step.returned, &step.verifier, &callback)
+            .await;
+        token.map(|token| json!({ "token": token }))
+    };
+    reply
+        .map(Json)
+        .map_err(|why| failed("The sign-in failed", why))
+}

@@ -1,0 +1,162 @@
+//! The routes of the browser console. Each handler takes the `InConsole` extractor.
+
+mod accounts;
+mod activity;
+mod chat;
+
+use std::sync::Arc;
+
+use axum::extract::Path;
+use axum::http::{StatusCode, Uri, header};
+use axum::response::{IntoResponse, Redirect, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::Refusal;
+use super::extract::{Admin, InConsole, JsonBody, User, Visitor};
+use super::refusal::json_response;
+use crate::protocol::{Object, Request, Silent, method};
+use crate::secrets::scrub;
+use crate::sources::RequestContext;
+use crate::{console, control, gateway};
+
+/// The routes that need no token.
+pub fn open_routes() -> Router {
+    let sign_in = get(accounts::sign_in_choices).post(accounts::sign_in);
+    Router::new()
+        .route("/console", get(redirect))
+        .route("/console/", get(asset))
+        .route("/console/api/sign-in", sign_in)
+        .route("/console/{*path}", get(asset))
+}
+
+/// The routes for a caller who has been let in.
+pub fn routes() -> Router {
+    Router::new()
+        .route("/console/api/session", get(session))
+        .route("/console/api/upstreams", get(upstreams))
+        .route("/console/api/upstreams/restart", post(restart))
+        .route("/console/api/warnings", get(warnings))
+        .route("/console/api/activity", get(activity::page))
+        .route("/console/api/activity/totals", get(activity::totals))
+        .route("/console/api/tools", get(known_tools))
+        .route("/console/api/tools/{view}", get(known_tools))
+        .route("/console/api/pins", post(pins))
+        .route("/console/api/markdown", post(markdown))
+        .route("/console/api/chat", post(chat::turn))
+        .route("/console/api/chat/reply", post(chat::reply))
+        .route("/console/api/accounts", get(accounts::list))
+        .route("/console/api/accounts/begin", post(accounts::begin))
+        .route("/console/api/accounts/finish", post(accounts::finish))
+        .route(
+            "/console/api/accounts/disconnect",
+            post(accounts::disconnect),
+        )
+}
+
+/// The redirect is relative, so that it keeps a proxy's path prefix.
+async fn redirect(_: InConsole<Visitor>) -> Redirect {
+    Redirect::temporary("console/")
+}
+
+/// One of the console's files.
+async fn asset(_: InConsole<Visitor>, uri: Uri) -> Result<Response, Refusal> {
+    let name = uri.path().trim_start_matches("/console/");
+    let asset = console::asset(name).ok_or_else(Refusal::no_route)?;
+    let headers = [
+        (header::CONTENT_TYPE, asset.media_type.as_str()),
+        (header::CONTENT_SECURITY_POLICY, console::POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-cache"),
+    ];
+    Ok((headers, asset.content).into_response())
+}
+
+/// Who the console's user is, and what they can do.
+async fn session(InConsole(User(exchange, caller)): InConsole<User>) -> Json<Value> {
+    Json(console::session(&exchange.snapshot, &caller))
+}
+
+/// The upstreams' state.
+async fn upstreams(InConsole(Admin(exchange, _)): InConsole<Admin>) -> Json<Vec<Value>> {
+    exchange.record.set_probe();
+    Json(console::upstreams(&exchange.snapshot))
+}
+
+/// The warnings about the settings in force.
+async fn warnings(InConsole(Admin(exchange, _)): InConsole<Admin>) -> Response {
+    let snapshot = &exchange.snapshot;
+    let mut warnings = Vec::from_iter(snapshot.withheld());
+    warnings.extend(snapshot.policy.warnings.clone());
+    warnings.extend(snapshot.list_warnings());
+    let scrubbed: Vec<_> = warnings.iter().map(|warning| scrub(warning)).collect();
+    Json(scrubbed).into_response()
+}
+
+#[derive(Deserialize)]
+struct RestartRequest {
+    upstream: String,
+}
+
+/// Restarts an upstream.
+async fn restart(
+    InConsole(Admin(exchange, admin)): InConsole<Admin>,
+    JsonBody(request): JsonBody<RestartRequest>,
+) -> Result<Json<Value>, Refusal> {
+    let control = &exchange.app.gateway.control;
+    if !control::restart(control, &request.upstream, &admin.name, &exchange.record) {
+        return Err(Refusal::not_found("No upstream of that name is running"));
+    }
+    Ok(Json(json!({})))
+}
+
+/// The tools that are known so far, which the page shows while upstreams are starting.
+async fn known_tools(
+    InConsole(User(exchange, mut caller)): InConsole<User>,
+    view: Option<Path<String>>,
+) -> Result<Response, Refusal> {
+    let gateway = &exchange.app.gateway;
+    caller.view = view.map(|Path(name)| name.into());
+    let mut context = RequestContext::local(caller, Arc::new(Silent), gateway.result_memory());
+    context.is_impatient = true;
+    let request = Request::new(method::LIST_TOOLS, Object::default());
+    match gateway::dispatch(gateway, request, &context, &exchange.record).await {
+        Ok(list) => Ok(json_response(StatusCode::OK, &list)),
+        Err(error) => Err(Refusal::of(StatusCode::BAD_REQUEST, "protocol", error)),
+    }
+}
+
+#[derive(Deserialize)]
+struct PinsRequest {
+    tool: String,
+    view: Option<String>,
+}
+
+/// The arguments of a tool that rules set for an admin, who is loading a recorded call of it.
+async fn pins(
+    InConsole(Admin(exchange, mut admin)): InConsole<Admin>,
+    JsonBody(request): JsonBody<PinsRequest>,
+) -> Json<Vec<String>> {
+    admin.view = request.view.map(Into::into);
+    Json(gateway::pins_of(
+        &exchange.app.gateway,
+        &request.tool,
+        admin,
+    ))
+}
+
+#[derive(Deserialize)]
+struct MarkdownRequest {
+    text: String,
+}
+
+/// Renders Markdown for the page.
+async fn markdown(
+    InConsole(User(_, caller)): InConsole<User>,
+    JsonBody(request): JsonBody<MarkdownRequest>,
+) -> Response {
+    Json(console::markdown::render(request.text, &caller.name).await).into_response()
+}
