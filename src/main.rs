@@ -1,13 +1,34 @@
-//! Every request takes one road, and a folder imports only from those to its right:
+//! The map of the source. A folder imports only from those below it, and no files import each other
+//! in a circle. `tests/it/layout.rs` holds the code to that.
 //!
-//! ```text
-//! cli ─▶ transport ─▶ server  ─▶ gateway ─▶ sources ─▶ tools ─▶ web, files, llm ─▶ text
-//!                     console                          client ─▶ auth ─▶ audit ─▶ store
-//!                     agent
-//! ```
-//!
-//! `protocol`, `limits`, `outbound`, `secrets`, `settings` and `telemetry` are leaves that anyone
-//! may import.
+//! | Folder | Its job |
+//! |---|---|
+//! | `cli` | Runs the commands |
+//! | `transport` | Speaks HTTP and stdio |
+//! | `console` | Serves the browser console |
+//! | `agent` | Lets a model call tools |
+//! | `server` | Is an MCP server: greetings, sessions and questions |
+//! | `gateway` | Takes each request along the one road, and through the one exit |
+//! | `control` | Keeps a policy in force, and applies each change |
+//! | `sources` | Offers tools: built in, declared, or of an upstream |
+//! | `client` | Is an MCP client |
+//! | `process` | Starts and ends children |
+//! | `policy` | Compiles a `Spec`, and decides a call |
+//! | `catalog` | Names, indexes and searches what the sources list |
+//! | `tools` | Has the built-in tools, a file for each |
+//! | `web` | Fetches, reads and searches pages |
+//! | `files` | Reads the folders that are shared |
+//! | `llm` | Calls models |
+//! | `auth` | Knows the callers, and our logins at upstreams |
+//! | `audit` | Records calls |
+//! | `store` | Keeps what must last, in SQLite or PostgreSQL |
+//! | `outbound` | Makes HTTP clients, and guards private addresses |
+//! | `telemetry` | Writes the log, the metrics and the traces |
+//! | `protocol` | Reads and writes messages |
+//! | `limits` | Bounds rates, time and memory |
+//! | `settings` | Reads the file and the environment |
+//! | `text` | Cuts, quotes and ranks text |
+//! | `secrets` | Recognises and masks credentials |
 //!
 //! Errors are typed inside. A transport turns them into responses, and only `cli` uses `anyhow`.
 

@@ -17,7 +17,7 @@ use url::Url;
 use super::Error;
 use super::cookies::Cookies;
 use super::http::asked_wait;
-use super::plain::PlainPool;
+use super::plain::PlainClient;
 use crate::auth::accounts::{Account, Bearer};
 use crate::outbound::{self, Connector};
 
@@ -29,7 +29,7 @@ pub struct Remote {
     pub url: Url,
     pub headers: HeaderMap,
     connector: Connector,
-    plain: Option<Arc<PlainPool>>,
+    plain: Option<Arc<PlainClient>>,
     /// All sessions with the server wait together.
     hold: Arc<Mutex<Option<Hold>>>,
     cookies: Arc<Cookies>,
@@ -53,7 +53,7 @@ impl Remote {
             headers.entry(header::AUTHORIZATION).or_insert(basic);
         }
         Self {
-            plain: PlainPool::for_origin_of(&url).map(Arc::new),
+            plain: PlainClient::for_origin_of(&url).map(Arc::new),
             url,
             headers,
             connector: Connector::default(),

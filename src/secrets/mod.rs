@@ -5,6 +5,7 @@
 
 mod index;
 mod mask;
+mod names;
 mod recognize;
 mod registry;
 mod spellings;
@@ -15,7 +16,7 @@ use std::sync::LazyLock;
 
 use index::Index;
 pub use mask::Mask;
-pub use recognize::names_a_secret;
+pub use names::{CLEAR_SECRET_WORDS, mentions_a_secret, names_a_secret};
 pub use registry::{IssuedToken, Recipient};
 
 /// What stands in a credential's place.

@@ -1,4 +1,4 @@
-//! Tells a credential from an ordinary value, by its name or else by its form.
+//! Tells a credential from an ordinary value, by its name and else by its form.
 //!
 //! Both mistakes do harm. A credential that is missed leaks, and an ordinary value that is taken
 //! for one disappears from every result.
@@ -10,76 +10,12 @@ use percent_encoding::percent_decode_str;
 use serde_json::Value;
 use url::Url;
 
-/// A name says "secret" if one of its words ends in one of these, as `APIKEY` does.
-const SECRET_ENDINGS: &str = "TOKEN KEY KEYS SECRET SECRETS PASSWORD PASSWD PASSPHRASE \
-    CREDENTIAL CREDENTIALS COOKIE COOKIES DBPASS PGPASS SQLPASS SMTPPASS";
-/// It also does if one of its words is one of these. They are too short to count as endings.
-const SECRET_WORDS: &str = "PASS PWD PW PAT AUTH AUTHORIZATION BEARER JWT SIGNATURE SIG CREDS";
-/// A key of one of these kinds opens nothing.
-const PLAIN_KINDS_OF_KEY: &str = "PUBLIC PROJECT SPACE ISSUE TEAM SORT PARTITION IDEMPOTENCY";
-/// A name that ends in one of these words says where, which or how.
-const PLAIN_LAST_WORDS: &str = "PATH DIR FILE FOLDER HOME ROOT HOST PORT URL URI ENV LEVEL LOG \
-    MODE METHOD SCHEME TYPE USER USERNAME EMAIL NAME MODEL REGION VERSION TZ LANG ACCEPT AGENT ID \
-    IDS UUID ORG ORGANIZATION TENANT ACCOUNT TEAM PROJECT WORKSPACE SPACE CHANNEL DB DATABASE \
-    BUCKET REPO BRANCH REF COMMIT SHA TTL PROVIDER PREFIX ENDPOINT DOMAIN ISSUER AUDIENCE SCOPE \
-    SCOPES REALM ALGORITHM";
+use super::names::{Verdict, is_among, judge};
+
 /// These stand before the credential in an `Authorization` header.
 const SCHEMES: &str = "BEARER BASIC TOKEN APIKEY API-KEY KEY BOT SSWS OAUTH";
 /// A switch such as `AUTH=disabled` has a secret's name.
 const SWITCH_VALUES: &str = "DISABLED REQUIRED OPTIONAL";
-
-fn is_among(word: &str, list: &str) -> bool {
-    list.split(' ').any(|own| own.eq_ignore_ascii_case(word))
-}
-
-/// Splits `X-Api-Key`, `api_key` and `apiKey` alike, into words in capitals.
-fn words_of(name: &str) -> Vec<String> {
-    let mut spaced = String::new();
-    let mut follows_small_letter = false;
-    for letter in name.chars() {
-        if follows_small_letter && letter.is_ascii_uppercase() {
-            spaced.push(' ');
-        }
-        follows_small_letter = letter.is_ascii_lowercase();
-        spaced.push(letter.to_ascii_uppercase());
-    }
-    let words = spaced.split(|letter: char| !letter.is_ascii_alphabetic());
-    words
-        .filter(|word| !word.is_empty())
-        .map(Into::into)
-        .collect()
-}
-
-/// What a name says of its value.
-#[derive(PartialEq)]
-enum Verdict {
-    Secret,
-    Plain,
-    /// The value's form must decide.
-    Unclear,
-}
-
-fn judge(name: &str) -> Verdict {
-    let words = words_of(name);
-    let says_secret = |word: &String| {
-        let mut endings = SECRET_ENDINGS.split(' ');
-        is_among(word, SECRET_WORDS) || endings.any(|ending| word.ends_with(ending))
-    };
-    let has_secret_word = words.iter().any(says_secret);
-    match &words[..] {
-        [.., kind, last] if last == "KEY" && is_among(kind, PLAIN_KINDS_OF_KEY) => Verdict::Unclear,
-        [.., before, last] if before == "SESSION" && last == "ID" => Verdict::Unclear,
-        [.., last] if is_among(last, PLAIN_LAST_WORDS) && has_secret_word => Verdict::Unclear,
-        [.., last] if is_among(last, PLAIN_LAST_WORDS) => Verdict::Plain,
-        _ if has_secret_word => Verdict::Secret,
-        _ => Verdict::Unclear,
-    }
-}
-
-/// Whether a variable, header or flag of this name holds a credential, whatever its value is.
-pub fn names_a_secret(name: &str) -> bool {
-    judge(name) == Verdict::Secret
-}
 
 /// Whether a value is one word with a random part, as a generated token is.
 fn looks_generated(value: &str) -> bool {

@@ -5,14 +5,7 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::Patterns;
-
-const USUALLY_REDACTED: [&str; 5] = [
-    "*token*",
-    "*password*",
-    "*secret*",
-    "*api_key*",
-    "authorization",
-];
+use crate::secrets::CLEAR_SECRET_WORDS;
 
 /// `[audit]` keeps a record of every call in the store.
 #[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize, Serialize, JsonSchema)]
@@ -36,10 +29,14 @@ impl Audit {
     /// Returns the default patterns with those of `redact`. A `!` before a default pattern takes
     /// only that pattern away, and any other `!` makes an exception to all of them.
     pub fn redacted_names(&self) -> Patterns {
+        let usual = CLEAR_SECRET_WORDS.map(|word| format!("*{word}*"));
         let is_same = |one: &str, other: &str| fold_name(one) == fold_name(other);
         let is_removed = |usual: &&str| self.redact.excluded().any(|own| is_same(own, usual));
-        let is_default = |own: &&str| USUALLY_REDACTED.iter().any(|usual| is_same(own, usual));
-        let defaults = USUALLY_REDACTED.into_iter().filter(|it| !is_removed(it));
+        let is_default = |own: &&str| usual.iter().any(|usual| is_same(own, usual));
+        let defaults = usual
+            .iter()
+            .map(String::as_str)
+            .filter(|it| !is_removed(it));
         let added = self.redact.included();
         let exceptions = self.redact.excluded().filter(|it| !is_default(it));
         let all = defaults.chain(added).map(str::to_owned);

@@ -1,16 +1,7 @@
 //! Reads a `.env` file, and refuses one that would lose or change a secret.
 
 use super::Variables;
-
-const SECRET_WORDS: [&str; 7] = [
-    "TOKEN",
-    "KEY",
-    "SECRET",
-    "PASS",
-    "CREDENTIAL",
-    "_PAT",
-    "REDIS_URL",
-];
+use crate::secrets::mentions_a_secret;
 
 /// Reads the variables of a `.env` file. No message quotes a line, since it may hold a secret.
 pub fn parse(text: &str) -> Result<Variables, String> {
@@ -55,8 +46,9 @@ fn check_secret(line: &str) -> Result<(), String> {
     let is_name = name
         .bytes()
         .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-    let is_secret =
-        is_name && !upper.ends_with("PATH") && SECRET_WORDS.iter().any(|word| upper.contains(word));
+    let is_our_setting = upper.starts_with("TOOLGATE__");
+    let has_login = is_our_setting && value.contains("://") && value.contains('@');
+    let is_secret = is_name && !upper.ends_with("PATH") && (mentions_a_secret(name) || has_login);
     if !is_secret || value.starts_with('\'') {
         return Ok(());
     }
@@ -120,6 +112,14 @@ mod tests {
                 "{message}"
             );
             assert!(!message.contains("hunter"), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_password_in_one_of_our_urls_is_a_secret() {
+        for name in ["TOOLGATE__RATE_LIMIT__REDIS_URL", "TOOLGATE__STORE__URL"] {
+            let message = parse(&format!("{name}=db://me:pa$hunter@host")).unwrap_err();
+            assert!(message.contains("single quotes"), "{message}");
         }
     }
 

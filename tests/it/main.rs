@@ -30,6 +30,7 @@ mod fidelity;
 mod files;
 mod huggingface;
 mod keys;
+mod layout;
 mod lifecycle;
 mod logging;
 mod manual;
