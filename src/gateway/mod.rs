@@ -20,6 +20,8 @@ mod steps;
 mod subscriptions;
 mod target;
 mod tasks;
+#[cfg(test)]
+mod tests;
 mod uris;
 
 pub use cut::holder_of_result;

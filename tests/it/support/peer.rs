@@ -74,6 +74,10 @@ pub struct Memory {
     pub forgets_with_400: bool,
     /// The streams for unprompted messages.
     pub streams: Vec<Out>,
+    /// It replaces the usual instructions.
+    pub instructions: Option<&'static str>,
+    /// Requests of these methods are left to the test too.
+    pub left_methods: &'static [&'static str],
     /// The requests that are left to the test, until it takes them.
     left: Vec<Request>,
 }
@@ -263,6 +267,7 @@ impl Peer {
             memory.streams.push(request.out);
         } else if message["params"]["name"] == "hang"
             || method.starts_with("tasks/")
+            || memory.left_methods.contains(&method)
             || filter.is_object()
         {
             memory.left.push(request);
@@ -284,7 +289,7 @@ impl Peer {
                 "protocolVersion": "2025-06-18",
                 "capabilities": capabilities,
                 "serverInfo": { "name": "peer", "version": "1" },
-                "instructions": "Echo first.",
+                "instructions": self.memory.lock().instructions.unwrap_or("Echo first."),
             }),
             ("server/discover", _) if speaks != Speaks::Old => {
                 json!({ "supportedVersions": ["2026-07-28"], "capabilities": capabilities })
