@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use super::Entry;
 use crate::store::{
-    AuditColumn, AuditGroup, AuditKey, AuditQuery, AuditRow, Order, Store, StoreError,
+    AuditColumn, AuditKey, AuditQuery, AuditRow, AuditTotals, Order, Store, StoreError,
 };
 use crate::telemetry::recent_calls;
 
-/// Where records are.
 pub enum Archive {
     Stored(Arc<Store>),
     /// The latest calls of this process, newest first.
@@ -16,7 +15,7 @@ pub enum Archive {
 }
 
 impl Archive {
-    /// What there is with the audit off.
+    /// The calls that this process remembers, for use while the audit is off.
     pub fn recent() -> Self {
         let entries = recent_calls().into_iter().map(Entry::of_recent);
         let mut rows: Vec<_> = entries.map(|entry| entry.to_row()).collect();
@@ -24,15 +23,23 @@ impl Archive {
         Self::Recent(rows)
     }
 
-    /// Each name in a column, perhaps more than once.
-    pub(super) async fn names(&self, column: AuditColumn) -> Result<Vec<String>, StoreError> {
+    /// Returns up to `limit` of the names in a column for which `is_wanted` holds. Some may repeat.
+    pub(super) async fn names(
+        &self,
+        column: AuditColumn,
+        is_wanted: impl Fn(&str) -> bool,
+        limit: usize,
+    ) -> Result<Vec<String>, StoreError> {
         let name = |row: &AuditRow| match column {
             AuditColumn::Caller => row.caller.clone(),
             AuditColumn::Tool => row.tool.clone(),
         };
         match self {
-            Self::Stored(store) => store.audit_names(column).await,
-            Self::Recent(rows) => Ok(rows.iter().map(name).collect()),
+            Self::Stored(store) => store.audit_names(column, is_wanted, limit).await,
+            Self::Recent(rows) => {
+                let wanted = rows.iter().map(name).filter(|name| is_wanted(name));
+                Ok(wanted.take(limit).collect())
+            }
         }
     }
 
@@ -57,24 +64,32 @@ impl Archive {
         }
     }
 
-    /// The tool calls that match, in steps of this many microseconds.
-    pub(super) async fn sums(
+    /// Adds up the tool calls that match, in steps of `step` microseconds. Callers and tools that
+    /// are not among the `max_names` busiest may be left out.
+    pub(super) async fn totals(
         &self,
         query: &AuditQuery,
         step: i64,
-    ) -> Result<Vec<AuditGroup>, StoreError> {
-        let alone = |row: &AuditRow| AuditGroup {
-            start: row.key.began / step * step,
-            caller: row.caller.clone(),
-            tool: row.tool.clone(),
-            calls: 1,
-            errors: (row.outcome != "ok").into(),
-            micros: row.micros,
+        max_names: usize,
+    ) -> Result<AuditTotals, StoreError> {
+        let rows = match self {
+            Self::Stored(store) => return store.sum_audit(query, step, max_names).await,
+            Self::Recent(rows) => rows,
         };
-        match self {
-            Self::Stored(store) => store.sum_audit(query, step).await,
-            Self::Recent(rows) => Ok(matching(rows, query).map(alone).collect()),
+        let mut totals = AuditTotals::default();
+        for row in matching(rows, query) {
+            let step_start = row.key.began / step * step;
+            for sum in [
+                totals.by_step.entry(step_start).or_default(),
+                totals.by_caller.entry(row.caller.clone()).or_default(),
+                totals.by_tool.entry(row.tool.clone()).or_default(),
+            ] {
+                sum.calls += 1;
+                sum.errors += i64::from(row.outcome != "ok");
+                sum.micros += row.micros;
+            }
         }
+        Ok(totals)
     }
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-/// All the arguments of one call share this.
+/// The limit for all the arguments of one call together.
 const MAX_ARGUMENTS_BYTES: usize = 64 << 10;
 /// A summary has a size and a hash, and so takes about this much before it keeps anything.
 const SUMMARY_BYTES: usize = 140;
@@ -19,7 +19,7 @@ pub struct Argument {
     pub as_sent: String,
     /// It is empty once the argument has been left out.
     pub cleaned: String,
-    /// The tool's schema names it.
+    /// Whether the tool's schema names the argument.
     pub is_declared: bool,
 }
 
@@ -29,11 +29,11 @@ impl Argument {
     }
 }
 
-/// What stands for a large value: the size and hash of the `whole`, and the start of it `cleaned`.
+/// The summary of a large value: the size and hash of `whole`, and the start of `cleaned`.
 pub fn keep_start(whole: &str, cleaned: &str) -> String {
-    let mut about = summary(whole);
-    about["start"] = cleaned[..cleaned.floor_char_boundary(START_BYTES)].into();
-    json!({ "$cut": about }).to_string()
+    let mut description = summary(whole);
+    description["start"] = cleaned[..cleaned.floor_char_boundary(START_BYTES)].into();
+    json!({ "$cut": description }).to_string()
 }
 
 /// Joins arguments into one object. Those that the tool declares are given room first, so that no
@@ -80,10 +80,10 @@ fn keep_ends(whole: &str, cleaned: &str, bytes: usize) -> String {
     let each = (bytes - SUMMARY_BYTES) / 2;
     let start = bytes_that_fit(cleaned.chars(), each);
     let end = bytes_that_fit(cleaned.chars().rev(), each);
-    let mut about = summary(whole);
-    about["start"] = cleaned[..start].into();
-    about["end"] = cleaned[cleaned.len() - end..].into();
-    json!({ "$cut": about }).to_string()
+    let mut description = summary(whole);
+    description["start"] = cleaned[..start].into();
+    description["end"] = cleaned[cleaned.len() - end..].into();
+    json!({ "$cut": description }).to_string()
 }
 
 /// How many bytes of a JSON text take at most `room` once they are quoted.

@@ -20,7 +20,7 @@ const MAX_CHANGES: usize = 200;
 const MAX_CHANGE_LENGTH: usize = 100;
 
 /// A call or an event. Whoever sets a text that a caller chose must pass it through `text::quote`.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Entry {
     #[serde(rename = "time", serialize_with = "as_time")]
     key: AuditKey,
@@ -54,7 +54,7 @@ pub struct Entry {
     /// The arguments that those rules set in the caller's place.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub pinned: Vec<String>,
-    /// The one that refused the call, or had it confirmed.
+    /// The rule that refused the call, or asked for its confirmation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rule: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -79,39 +79,18 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// Something that begins now.
+    /// An entry that is dated now.
     pub fn new(event: &str, caller: &str, outcome: &'static str) -> Self {
         Self {
             key: new_key(),
             event: event.into(),
             caller: caller.into(),
-            tool: None,
             outcome,
-            duration: None,
-            request_id: None,
-            trace_id: None,
-            name: None,
-            address: None,
-            client: None,
-            view: None,
-            prompt: None,
-            uri: None,
-            source: None,
-            rules: Vec::new(),
-            pinned: Vec::new(),
-            rule: None,
-            confirmed: None,
-            reason: None,
-            changes: None,
-            arguments_bytes: None,
-            result_bytes: None,
-            arguments: None,
-            result: None,
-            redacted_values: KnownValues::default(),
+            ..Self::default()
         }
     }
 
-    /// The entry with what the log knows of its request.
+    /// Adds what the log knows of the request.
     pub fn within(self, record: &Record) -> Self {
         Self {
             request_id: Some(record.id.clone()),
@@ -133,7 +112,7 @@ impl Entry {
         self.changes = Some(named);
     }
 
-    /// What is known of a call that was not audited.
+    /// The entry for a call that was logged and not audited.
     pub(super) fn of_recent(call: RecentCall) -> Self {
         let caller = call.caller.as_deref().unwrap_or("local");
         let began = micros(call.began.duration_since(UNIX_EPOCH).unwrap_or_default());
@@ -179,7 +158,6 @@ pub fn cursor_of(key: AuditKey) -> String {
     format!("{}-{}", key.began, key.id)
 }
 
-/// Reads what `cursor_of` gave.
 pub fn read_cursor(text: &str) -> Option<AuditKey> {
     let (began, id) = text.split_once('-')?;
     Some(AuditKey {
@@ -207,7 +185,8 @@ pub fn time_text(micros: i64) -> String {
     format!("{date}T{hour:02}:{minute:02}:{second:02}.{micro:06}Z")
 }
 
-/// One process's keys grow within a microsecond too, and a random start keeps processes apart.
+/// The id counts up, so that keys within one microsecond keep their order. It starts at random, so
+/// that two processes do not make the same key.
 fn new_key() -> AuditKey {
     static NEXT_ID: std::sync::LazyLock<AtomicI64> =
         std::sync::LazyLock::new(|| rand::random_range(0..1_i64 << 62).into());

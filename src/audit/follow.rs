@@ -6,12 +6,11 @@ use std::time::{Duration, Instant};
 
 use crate::store::{self, Store, StoreError};
 
-/// This long after a change was seen, none with a lower number is still to come.
+/// A change is committed at most this long after one with a higher number.
 const SETTLE_TIME: Duration = store::TIMEOUT.saturating_add(Duration::from_secs(2));
 /// Under a flood, changes count as settled sooner.
 const MAX_UNSETTLED: usize = 20_000;
 
-/// The changes that have been seen.
 pub struct SeenChanges {
     /// Every change up to this number has been seen.
     settled: i64,
@@ -20,7 +19,7 @@ pub struct SeenChanges {
 }
 
 impl SeenChanges {
-    /// Every change that is committed now.
+    /// Treats every change that is committed now as seen.
     pub async fn so_far(store: &Store) -> Result<Self, StoreError> {
         let latest = store.latest_audit_change().await?;
         let mut seen = Self {
@@ -32,7 +31,6 @@ impl SeenChanges {
         Ok(seen)
     }
 
-    /// Whether a change has been seen.
     pub fn has(&self, number: i64) -> bool {
         number <= self.settled || self.unsettled.contains_key(&number)
     }
@@ -46,7 +44,6 @@ impl SeenChanges {
         Ok(numbers)
     }
 
-    /// Notes changes as seen.
     pub fn add(&mut self, numbers: &[i64]) {
         let now = Instant::now();
         let timed = numbers.iter().map(|number| (*number, now));

@@ -13,10 +13,9 @@ pub const REDACTED: &str = "(redacted)";
 /// A shorter value is too likely to be in a result by chance.
 const SHORTEST_VALUE: usize = 4;
 const MAX_BYTES: usize = 32 << 10;
-/// Past this many places in one text, the rest of that goes too. No record keeps so much of it.
+/// After this many matches, the rest of a text is redacted whole. No record keeps that much anyway.
 const MAX_PLACES: usize = 16_384;
 
-/// The values, as they are gathered.
 #[derive(Default)]
 pub struct KnownValues {
     values: BTreeSet<String>,
@@ -70,8 +69,8 @@ impl Remover {
     }
 }
 
-/// It takes one step for each byte. The library's own search would report every value that ends at
-/// a byte, where only the longest matters.
+/// Finds the ranges to redact, with one step for each byte. The library's own search would report
+/// every value that ends at a byte, where only the longest matters.
 fn places(automaton: &NFA, text: &str) -> Vec<Range<usize>> {
     let Ok(mut state) = automaton.start_state(Anchored::No) else {
         return std::iter::once(0..text.len()).collect();

@@ -24,9 +24,9 @@ pub use writer::{Backlog, flush};
 use crate::limits::{Holder, cpu};
 use crate::protocol::Json;
 use crate::settings::{self, Settings};
-use crate::store::{Store, StoreError, now_millis};
+use crate::store::{Store, StoreError};
 
-/// Old records go a few at a time, with pauses in which calls can be committed.
+/// Old records are deleted in small batches, with pauses in which calls can be committed.
 const PRUNE_AT_ONCE: i64 = 250;
 const PRUNE_PAUSE: Duration = Duration::from_millis(10);
 const MICROS_A_DAY: i64 = 86_400_000_000;
@@ -48,7 +48,6 @@ impl Audit {
         })
     }
 
-    /// Whether both write to one store.
     pub fn has_same_store(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.writer, &other.writer)
     }
@@ -84,12 +83,11 @@ impl Audit {
         self.writer.commit(entry.to_row()).await
     }
 
-    /// Has an entry written soon, in place of any earlier state of it.
+    /// Queues an entry without waiting. It replaces any earlier version of the same entry.
     pub fn add(&self, entry: &Entry) {
         self.writer.add(entry.to_row());
     }
 
-    /// What is still to be written.
     pub fn backlog(&self) -> Backlog {
         self.writer.backlog()
     }
@@ -98,7 +96,7 @@ impl Audit {
     pub async fn prune(&self, store: &Store) -> Result<(), StoreError> {
         let before = match i64::from(self.settings.keep_days) {
             0 => 0,
-            days => (now_millis() * 1000).saturating_sub(days.saturating_mul(MICROS_A_DAY)),
+            days => entry::now_micros().saturating_sub(days.saturating_mul(MICROS_A_DAY)),
         };
         while store.prune_audit(before, PRUNE_AT_ONCE).await? > 0 {
             tokio::time::sleep(PRUNE_PAUSE).await;

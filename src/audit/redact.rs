@@ -21,7 +21,7 @@ const MAX_TEXT_BYTES: usize = 4096;
 const MAX_RESULT_BYTES: usize = 65_536;
 /// An escape makes a character up to six times as long, so this covers any text that is not cut.
 const MAX_READ_WITHIN_TEXT: usize = 8 * MAX_TEXT_BYTES;
-/// JSON within a text is redacted too. Past this many levels of that, the text goes whole.
+/// JSON within a string is redacted too. Deeper than this, the whole string is redacted.
 const MAX_TEXT_LEVELS: usize = 4;
 
 /// Applies `audit.redact`.
@@ -46,7 +46,6 @@ struct Pass<'a> {
 }
 
 impl Redactor {
-    /// For the names that these patterns match.
     pub fn new(patterns: &Patterns) -> Self {
         Self {
             included: patterns.included().map(fold_name).collect(),

@@ -10,8 +10,8 @@ use time::format_description::well_known::Rfc3339;
 
 use super::Archive;
 use super::entry::{cursor_of, micros, now_micros, read_cursor, time_text};
-use crate::settings::Patterns;
-use crate::store::{AuditColumn, AuditGroup, AuditQuery, FAILED, StoreError};
+use crate::settings::{Patterns, ToolName};
+use crate::store::{AuditColumn, AuditQuery, AuditSum, FAILED, StoreError};
 use crate::telemetry::Outcome;
 
 const USUAL_PAGE: usize = 50;
@@ -53,7 +53,6 @@ pub struct Filter {
     limit: Option<usize>,
 }
 
-/// Why a search gave nothing.
 #[derive(Debug, thiserror::Error)]
 pub enum SearchError {
     #[error("{0}")]
@@ -102,14 +101,14 @@ async fn names(
     }
     let patterns = Patterns::from(list.split(',').map(String::from).collect::<Vec<_>>());
     let patterns = patterns.starting_from_all();
-    let mut names = archive.names(column).await?;
-    names.retain(|name| {
+    let is_wanted = |name: &str| {
         let without_kind = name.split_once(':').filter(|_| is_caller);
-        patterns.grants(crate::settings::ToolName {
+        patterns.grants(ToolName {
             former: without_kind.map_or(name, |(_, rest)| rest),
-            ..name.as_str().into()
+            ..name.into()
         })
-    });
+    };
+    let names = archive.names(column, is_wanted, MAX_NAMES + 1).await?;
     if names.len() > MAX_NAMES {
         let message = format!("{list:?} matches more than {MAX_NAMES} names. Narrow it");
         return Err(SearchError::Filter(message));
@@ -176,53 +175,29 @@ pub async fn totals(archive: &Archive, filter: &Filter) -> Result<Value, SearchE
     let since = *query.since.get_or_insert(read_time("1d")?);
     let seconds = (now_micros() - since) / 1_000_000;
     let step = (seconds / STEPS).max(1) * 1_000_000;
-    let groups = archive.sums(&query, step).await?;
+    let mut totals = archive.totals(&query, step, BUSIEST).await?;
 
-    let mut over_time = sum_by(&groups, |group| group.start);
     let starts = (since / step..=now_micros() / step).map(|number| number * step);
     let steps = starts.map(|start| {
-        let sum = over_time.remove(&start).unwrap_or_default();
-        sum.describe("time", &time_text(start))
+        let sum = totals.by_step.remove(&start).unwrap_or_default();
+        describe(&sum, "time", &time_text(start))
     });
     Ok(json!({
         "since": time_text(since),
-        "callers": busiest("caller", sum_by(&groups, |group| &group.caller)),
-        "tools": busiest("tool", sum_by(&groups, |group| &group.tool)),
+        "callers": busiest("caller", totals.by_caller),
+        "tools": busiest("tool", totals.by_tool),
         "steps": steps.collect::<Vec<_>>(),
     }))
 }
 
-#[derive(Default)]
-struct Sum {
-    calls: i64,
-    errors: i64,
-    micros: i64,
+fn describe(sum: &AuditSum, key: &str, name: &str) -> Value {
+    let mean_ms = (sum.micros / sum.calls.max(1)) as f64 / 1000.0;
+    json!({ key: name, "calls": sum.calls, "errors": sum.errors, "mean_ms": mean_ms })
 }
 
-impl Sum {
-    fn describe(&self, key: &str, name: &str) -> Value {
-        let mean_ms = (self.micros / self.calls.max(1)) as f64 / 1000.0;
-        json!({ key: name, "calls": self.calls, "errors": self.errors, "mean_ms": mean_ms })
-    }
-}
-
-fn sum_by<'a, K: Ord>(
-    groups: &'a [AuditGroup],
-    key_of: impl Fn(&'a AuditGroup) -> K,
-) -> BTreeMap<K, Sum> {
-    let mut sums = BTreeMap::<K, Sum>::new();
-    for group in groups {
-        let sum = sums.entry(key_of(group)).or_default();
-        sum.calls += group.calls;
-        sum.errors += group.errors;
-        sum.micros += group.micros;
-    }
-    sums
-}
-
-fn busiest(key: &str, sums: BTreeMap<&String, Sum>) -> Vec<Value> {
+fn busiest(key: &str, sums: BTreeMap<String, AuditSum>) -> Vec<Value> {
     let mut sums = Vec::from_iter(sums);
     sums.sort_by_key(|(_, sum)| -sum.calls);
     let first = sums.iter().take(BUSIEST);
-    first.map(|(name, sum)| sum.describe(key, name)).collect()
+    first.map(|(name, sum)| describe(sum, key, name)).collect()
 }

@@ -14,24 +14,24 @@ use crate::limits::{Held, Holder, Slots};
 use crate::settings;
 use crate::store::{AuditKey, AuditRow, Store, StoreError};
 
-/// With this much unwritten, only a caller who has little of it may begin a call.
+/// Once this much is unwritten, only a caller with a small share of it may begin a call.
 const MAX_BACKLOG_BYTES: usize = 32 << 20;
 /// What a row takes in memory beside its JSON.
 const BYTES_PER_ROW: usize = 250;
 const MAX_ROWS_AT_ONCE: usize = 1000;
-/// A commit takes no further ended row once it has this much.
+/// A commit takes no further unwritten row once it has this much.
 const MAX_BYTES_AT_ONCE: usize = 2 << 20;
 /// Rows that no call waits for are gathered for this long.
 const GATHER: Duration = Duration::from_millis(20);
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 const FLUSH_LIMIT: Duration = Duration::from_secs(5);
 
-/// One for each store. A reload keeps it, with whatever it has still to write.
+/// There is one writer for each store. It survives a reload, with its unwritten rows.
 static WRITERS: Mutex<Vec<Arc<Writer>>> = Mutex::new(Vec::new());
 
 type Committed = oneshot::Sender<Result<(), StoreError>>;
 
-/// The way into one store. It has its own connection, so that no search can hold up a call.
+/// Writes to one store. It has its own connection, so that no search can hold up a call.
 pub struct Writer {
     store: Arc<Store>,
     queue: Mutex<Queue>,
@@ -43,11 +43,12 @@ pub struct Writer {
 
 #[derive(Default)]
 struct Queue {
-    /// The calls that wait to be sent. If one is not committed, it is refused, and that is added.
+    /// The rows whose calls wait for the commit. If that fails, the call is refused, and its row
+    /// comes back through `add`.
     waiting: BTreeMap<AuditKey, (AuditRow, Committed)>,
-    /// These are kept until they are committed.
-    ended: BTreeMap<AuditKey, Ended>,
-    /// The rows in `ended`, and those of them that are being written.
+    /// The rows that no call waits for. They are retried until they are committed.
+    unwritten: BTreeMap<AuditKey, Unwritten>,
+    /// The rows in `unwritten`, and those of them that are being written.
     backlog: Backlog,
     /// Each caller's bytes in the backlog.
     backlog_bytes: Slots,
@@ -66,7 +67,7 @@ pub struct Backlog {
 }
 
 /// A row of the backlog.
-struct Ended {
+struct Unwritten {
     row: AuditRow,
     _room: Held,
 }
@@ -74,20 +75,19 @@ struct Ended {
 /// The rows of one commit.
 struct Group {
     waiting: BTreeMap<AuditKey, (AuditRow, Committed)>,
-    ended: Vec<Ended>,
-    /// When it was taken, if it left no row behind.
+    unwritten: Vec<Unwritten>,
+    /// When the group was taken from the queue, if that left the queue empty.
     emptied_at: Option<Instant>,
 }
 
 impl Writer {
-    /// The writer of this store.
     pub fn of(settings: &settings::Store) -> Arc<Self> {
         let mut writers = WRITERS.lock();
-        if let Some(same) = writers.iter().find(|it| it.store.is_that_of(settings)) {
+        if let Some(same) = writers.iter().find(|it| it.store.has_settings(settings)) {
             return same.clone();
         }
         let writer = Arc::new(Self {
-            store: Store::with_one_connection(settings),
+            store: Store::with_connections(settings, 1),
             queue: Mutex::default(),
             has_rows: Notify::new(),
             has_waiters: Notify::new(),
@@ -139,7 +139,6 @@ impl Writer {
         self.has_rows.notify_one();
     }
 
-    /// What is still to be written.
     pub fn backlog(&self) -> Backlog {
         self.queue.lock().backlog
     }
@@ -162,7 +161,7 @@ impl Writer {
                 self.has_rows.notified().await;
             }
             let gathering = async {
-                while !self.queue.lock().is_pressing() {
+                while !self.queue.lock().should_commit_now() {
                     self.has_waiters.notified().await;
                 }
             };
@@ -170,8 +169,8 @@ impl Writer {
 
             let group = self.queue.lock().take_group();
             let waiting = group.waiting.values().map(|(row, _)| row);
-            let ended = group.ended.iter().map(|ended| &ended.row);
-            let rows: Vec<_> = waiting.chain(ended).collect();
+            let unwritten = group.unwritten.iter().map(|unwritten| &unwritten.row);
+            let rows: Vec<_> = waiting.chain(unwritten).collect();
             let outcome = self.store.write_audit(&rows).await;
             self.queue.lock().settle(group, &outcome);
             self.attempted.notify_waiters();
@@ -188,12 +187,12 @@ fn size(row: &AuditRow) -> usize {
 
 impl Queue {
     fn is_empty(&self) -> bool {
-        self.waiting.is_empty() && self.ended.is_empty()
+        self.waiting.is_empty() && self.unwritten.is_empty()
     }
 
-    fn is_pressing(&self) -> bool {
+    fn should_commit_now(&self) -> bool {
         !self.waiting.is_empty()
-            || self.ended.len() >= MAX_ROWS_AT_ONCE
+            || self.unwritten.len() >= MAX_ROWS_AT_ONCE
             || self.backlog_bytes.used() >= MAX_BYTES_AT_ONCE
     }
 
@@ -206,23 +205,23 @@ impl Queue {
         let _room = self
             .backlog_bytes
             .take_anyway(&caller, size(&row), MAX_BACKLOG_BYTES);
-        self.ended.insert(row.key, Ended { row, _room });
+        self.unwritten.insert(row.key, Unwritten { row, _room });
     }
 
     fn take_group(&mut self) -> Group {
-        let mut ended = Vec::new();
+        let mut unwritten = Vec::new();
         let mut bytes = 0;
-        while ended.len() < MAX_ROWS_AT_ONCE
+        while unwritten.len() < MAX_ROWS_AT_ONCE
             && bytes < MAX_BYTES_AT_ONCE
-            && let Some((_, oldest)) = self.ended.pop_first()
+            && let Some((_, oldest)) = self.unwritten.pop_first()
         {
             bytes += size(&oldest.row);
-            ended.push(oldest);
+            unwritten.push(oldest);
         }
         Group {
             waiting: std::mem::take(&mut self.waiting),
-            ended,
-            emptied_at: self.ended.is_empty().then(Instant::now),
+            unwritten,
+            emptied_at: self.unwritten.is_empty().then(Instant::now),
         }
     }
 
@@ -238,8 +237,11 @@ impl Queue {
         if outcome.is_ok() {
             self.note_written(&group);
         } else {
-            let rows = group.ended.into_iter().map(|ended| (ended.row.key, ended));
-            self.ended.extend(rows);
+            let rows = group
+                .unwritten
+                .into_iter()
+                .map(|unwritten| (unwritten.row.key, unwritten));
+            self.unwritten.extend(rows);
             // Those that came meanwhile need not wait for a failure of their own.
             group.waiting.append(&mut self.waiting);
         }
@@ -250,7 +252,7 @@ impl Queue {
 
     fn note_written(&mut self, group: &Group) {
         let backlog = &mut self.backlog;
-        backlog.rows -= group.ended.len();
+        backlog.rows -= group.unwritten.len();
         let since = group.emptied_at.or(backlog.since);
         backlog.since = since.filter(|_| backlog.rows > 0);
         if let missed @ 1.. = std::mem::take(&mut self.missed) {

@@ -59,6 +59,24 @@ pub struct Login {
     pub display_name: Option<Arc<str>>,
 }
 
+/// Why a caller has no single value for a field of the settings.
+#[derive(Debug, thiserror::Error)]
+pub enum CallerValueError {
+    #[error("{0} has no value for {1}")]
+    Missing(Arc<str>, CallerField),
+    #[error("the grants of {0} differ on {1}")]
+    GrantsDiffer(Arc<str>, CallerField),
+    #[error("the request has {0} more than once")]
+    RepeatedHeader(CallerField),
+}
+
+// TEMP
+impl From<CallerValueError> for String {
+    fn from(error: CallerValueError) -> Self {
+        error.to_string()
+    }
+}
+
 impl Caller {
     /// A caller with no view, whose credential does not run out.
     pub fn new(name: impl Into<Arc<str>>, grant: Grant) -> Self {
@@ -109,7 +127,9 @@ impl Caller {
                 let mut values = self.grant.values_of(name);
                 let first = values.next();
                 if values.any(|other| Some(other) != first) {
-                    return Err(format!("the grants of {} differ on {field}", self.name));
+                    return Err(
+                        CallerValueError::GrantsDiffer(self.name.clone(), field.clone()).into(),
+                    );
                 }
                 first.map(Into::into)
             }
@@ -118,13 +138,13 @@ impl Caller {
                 let mut values = self.http.iter().flat_map(|http| http.headers.get_all(name));
                 let first = values.next();
                 if values.next().is_some() {
-                    return Err(format!("the request has {field} more than once"));
+                    return Err(CallerValueError::RepeatedHeader(field.clone()).into());
                 }
                 first.map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
             }
         };
         let value = value.filter(|value| !value.is_empty());
-        value.ok_or_else(|| format!("{} has no value for {field}", self.name))
+        value.ok_or_else(|| CallerValueError::Missing(self.name.clone(), field.clone()).into())
     }
 
     /// Waits until the caller's credential is revoked or runs out.

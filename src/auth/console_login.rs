@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::issuer;
-use super::oauth::{Authorization, Returned, TIMEOUT, describe_error, random_text, read_json};
-use crate::outbound::{Connector, cause};
+use super::oauth::{Authorization, OAuthError, Returned, describe_error, random_text, read_json};
+use crate::outbound::Connector;
 use crate::settings::OAuth;
 
 /// The console's client at the issuer.
@@ -29,13 +29,13 @@ impl<'a> ConsoleLogin<'a> {
         is_usual.then_some(&settings.resource)
     }
 
-    async fn metadata(&self) -> Result<Value, String> {
+    async fn metadata(&self) -> Result<Value, OAuthError> {
         let found = issuer::metadata(&self.settings.issuer).await;
-        found.map_err(|why| why.to_string())
+        found.map_err(OAuthError::new)
     }
 
     /// The `url` to send the browser to, with the `state` and `verifier` that it must keep.
-    pub async fn begin(&self, redirect_uri: &str) -> Result<Value, String> {
+    pub async fn begin(&self, redirect_uri: &str) -> Result<Value, OAuthError> {
         let metadata = self.metadata().await?;
         let state = random_text();
         let verifier = random_text();
@@ -63,16 +63,14 @@ impl<'a> ConsoleLogin<'a> {
         returned: &Returned,
         verifier: &str,
         redirect_uri: &str,
-    ) -> Result<String, String> {
+    ) -> Result<String, OAuthError> {
         let metadata = self.metadata().await?;
         let promises_iss = metadata["authorization_response_iss_parameter_supported"] == true;
+        let code = returned.code(Some(&self.settings.issuer), promises_iss)?;
         let mut form = vec![
             ("grant_type", "authorization_code"),
             ("client_id", &self.settings.console_client_id),
-            (
-                "code",
-                returned.code(Some(&self.settings.issuer), promises_iss)?,
-            ),
+            ("code", code),
             ("code_verifier", verifier),
             ("redirect_uri", redirect_uri),
         ];
@@ -80,16 +78,14 @@ impl<'a> ConsoleLogin<'a> {
         let endpoint = metadata["token_endpoint"].as_str().unwrap_or_default();
         let endpoint = Url::parse(endpoint).map_err(|_| "its metadata has no token_endpoint")?;
         let connector = Connector::default();
-        let request = connector.client(&endpoint)?.post(endpoint);
-        let response = request.form(&form).timeout(TIMEOUT).send().await;
-        let reply = read_json(response.map_err(|error| cause(&error))?).await?;
-        reply["access_token"]
-            .as_str()
-            .map(Into::into)
-            .ok_or_else(|| {
-                let error = reply["error"].as_str().unwrap_or("no token");
-                let said = describe_error(error, reply["error_description"].as_str());
-                format!("the issuer refused ({said})")
-            })
+        let client = connector.client(&endpoint).map_err(OAuthError::new)?;
+        let response = issuer::send(client.post(endpoint).form(&form)).await?;
+        let reply = read_json(response).await?;
+        if let Some(token) = reply["access_token"].as_str() {
+            return Ok(token.into());
+        }
+        let error = reply["error"].as_str().unwrap_or("no token");
+        let said = describe_error(error, reply["error_description"].as_str());
+        Err(OAuthError::Other(format!("the issuer refused ({said})")))
     }
 }

@@ -14,6 +14,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 use url::Url;
 
 use super::issuer;
+use super::oauth::OAuthError;
 use crate::limits::task;
 use crate::settings::OAuth;
 
@@ -52,7 +53,7 @@ pub struct Jwks {
     url: Arc<Mutex<Option<Url>>>,
     budget: DefaultDirectRateLimiter,
     /// Why the latest fetch failed.
-    problem: parking_lot::Mutex<String>,
+    problem: parking_lot::Mutex<OAuthError>,
 }
 
 impl Jwks {
@@ -65,7 +66,7 @@ impl Jwks {
             keys: ArcSwapOption::empty(),
             url,
             budget: RateLimiter::direct(FETCHES),
-            problem: Default::default(),
+            problem: OAuthError::new("").into(),
         })
     }
 
@@ -85,7 +86,7 @@ impl Jwks {
     pub async fn newer_than(
         self: &Arc<Self>,
         seen: Option<Arc<KeySet>>,
-    ) -> Result<Arc<KeySet>, String> {
+    ) -> Result<Arc<KeySet>, OAuthError> {
         match self.url.clone().try_lock_owned() {
             Ok(turn) => {
                 let is_unchanged =
@@ -111,13 +112,13 @@ impl Jwks {
                 fetched: Instant::now(),
             }))),
             Err(error) => {
-                tracing::warn!(error, "the OAuth issuer's keys could not be fetched");
+                tracing::warn!(%error, "the OAuth issuer's keys could not be fetched");
                 *self.problem.lock() = error;
             }
         }
     }
 
-    async fn fetch(&self, url: &mut Option<Url>) -> Result<Vec<(Value, DecodingKey)>, String> {
+    async fn fetch(&self, url: &mut Option<Url>) -> Result<Vec<(Value, DecodingKey)>, OAuthError> {
         let url = match url {
             Some(known) => known,
             None => url.insert(self.discover().await?),
@@ -139,9 +140,9 @@ impl Jwks {
             .collect())
     }
 
-    async fn discover(&self) -> Result<Url, String> {
+    async fn discover(&self) -> Result<Url, OAuthError> {
         let found = issuer::metadata(&self.issuer).await;
-        let found = found.map_err(|why| why.to_string())?;
+        let found = found.map_err(OAuthError::new)?;
         let url = found["jwks_uri"].as_str().and_then(|url| url.parse().ok());
         url.ok_or_else(|| "its metadata has no jwks_uri".into())
     }

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::caller::claim;
 use super::issuer::{self, BadMetadata};
 use super::jwks::{Jwks, KeySet};
+use super::oauth::OAuthError;
 use super::{Caller, ConsoleLogin, Grant, Login};
 use crate::settings::{OAuth, Scope};
 use crate::text::quote;
@@ -21,7 +22,6 @@ use crate::text::quote;
 /// Clocks may disagree by this much.
 const LEEWAY_SECS: u64 = 5;
 const MAX_SUBJECT_BYTES: usize = 256;
-const UNKNOWN_KEY: &str = "no key of the issuer's has signed it";
 const OTHER_AUDIENCE: &str = "it is meant for another audience (oauth.audience)";
 const MAX_NAME_LENGTH: usize = 128;
 /// Where a client finds the issuer, by RFC 9728.
@@ -33,7 +33,7 @@ pub enum Rejection {
     /// The token of this caller is sound, and has none of the scopes and groups that we know.
     NoScope(Arc<str>),
     /// Without the issuer's keys, no token can be judged. It says why they are missing.
-    NoKeys(String),
+    NoKeys(OAuthError),
 }
 
 /// Checks one issuer's tokens.
@@ -84,30 +84,25 @@ impl Verifier {
             ));
         }
         let known_keys = self.jwks.current();
-        let claims = match known_keys
-            .as_ref()
-            .map(|keys| self.claims(token, &header, keys, view))
+        if let Some(keys) = &known_keys
+            && let Some(claims) = self.claims(token, &header, keys)?
         {
-            None | Some(Err(UNKNOWN_KEY)) => {
-                let newer_keys = self
-                    .jwks
-                    .newer_than(known_keys)
-                    .await
-                    .map_err(Rejection::NoKeys)?;
-                self.claims(token, &header, &newer_keys, view)
-            }
-            Some(claims) => claims,
-        };
-        self.caller(claims.map_err(Rejection::Invalid)?)
+            return self.caller(claims, view);
+        }
+        let newer_keys = self.jwks.newer_than(known_keys).await;
+        match self.claims(token, &header, &*newer_keys.map_err(Rejection::NoKeys)?)? {
+            Some(claims) => self.caller(claims, view),
+            None => Err(Rejection::Invalid("no key of the issuer's has signed it")),
+        }
     }
 
+    /// Returns the token's claims, or `None` if none of these keys has signed it.
     fn claims(
         &self,
         token: &[u8],
         header: &Header,
         keys: &KeySet,
-        view: Option<&str>,
-    ) -> Result<Value, &'static str> {
+    ) -> Result<Option<Value>, Rejection> {
         let mut rules = Validation::new(header.alg);
         rules.set_required_spec_claims(&["iss", "exp"]);
         rules.set_issuer(&[&self.settings.issuer]);
@@ -115,29 +110,35 @@ impl Verifier {
         rules.leeway = LEEWAY_SECS;
         rules.validate_nbf = true;
         for key in keys.fitting(header) {
-            match decode::<Value>(token, key, &rules).map_err(|error| reason(error.kind())) {
-                Err(UNKNOWN_KEY) => {}
-                verdict => return self.check_audience(verdict?.claims, view),
+            let decoded = decode::<Value>(token, key, &rules);
+            match decoded.map_err(|error| invalid_claim(error.kind())) {
+                Ok(token) => return Ok(Some(token.claims)),
+                Err(Some(reason)) => return Err(Rejection::Invalid(reason)),
+                Err(None) => {}
             }
         }
-        Err(UNKNOWN_KEY)
+        Ok(None)
     }
 
     /// Where the audience is the client, as in Cognito's tokens, the console's client counts too.
-    fn check_audience(&self, claims: Value, view: Option<&str>) -> Result<Value, &'static str> {
+    fn check_audience(&self, claims: &Value, view: Option<&str>) -> Result<(), Rejection> {
         let settings = &self.settings;
         let is_ours = |audience: &str| {
             audience == settings.audience()
                 || (view.is_some() && audience == self.resource(view))
                 || (settings.audience_claim != "aud" && audience == settings.console_client_id)
         };
-        let named = texts(claim(&claims, &settings.audience_claim));
+        let named = texts(claim(claims, &settings.audience_claim));
         let named: Vec<_> = named.filter(|audience| !audience.is_empty()).collect();
         if named.is_empty() {
-            return Err("it names no audience in its aud, or in oauth.audience_claim");
+            return Err(Rejection::Invalid(
+                "it names no audience in its aud, or in oauth.audience_claim",
+            ));
         }
         let is_for_us = named.into_iter().any(is_ours);
-        is_for_us.then_some(claims).ok_or(OTHER_AUDIENCE)
+        is_for_us
+            .then_some(())
+            .ok_or(Rejection::Invalid(OTHER_AUDIENCE))
     }
 
     /// Asks the issuer what a first token would, and gives the number of its keys.
@@ -152,7 +153,8 @@ impl Verifier {
         }
     }
 
-    fn caller(&self, claims: Value) -> Result<Caller, Rejection> {
+    fn caller(&self, claims: Value, view: Option<&str>) -> Result<Caller, Rejection> {
+        self.check_audience(&claims, view)?;
         let subject = ["sub", "client_id"]
             .iter()
             .find_map(|name| claims[name].as_str().filter(|text| !text.is_empty()))
@@ -280,8 +282,9 @@ fn expiry(claims: &Value) -> Option<Instant> {
     Instant::now().checked_add(Duration::try_from_secs_f64(seconds_left.max(0.0)).ok()?)
 }
 
-fn reason(error: &ErrorKind) -> &'static str {
-    match error {
+/// Says which claim is wrong. Any other error means that another key may have signed the token.
+fn invalid_claim(error: &ErrorKind) -> Option<&'static str> {
+    Some(match error {
         ErrorKind::ExpiredSignature => "it has expired",
         ErrorKind::ImmatureSignature => "it is not valid yet",
         ErrorKind::InvalidIssuer => {
@@ -290,6 +293,6 @@ fn reason(error: &ErrorKind) -> &'static str {
         ErrorKind::MissingRequiredClaim(_) | ErrorKind::InvalidClaimFormat(_) => {
             "it lacks a valid iss or exp"
         }
-        _ => UNKNOWN_KEY,
-    }
+        _ => return None,
+    })
 }

@@ -29,8 +29,8 @@ struct Key {
 impl Keys {
     /// A key with the name and token that it had `before` keeps its calls and streams.
     pub fn new(settings: &Settings, spec: &Spec, before: Option<&Self>) -> Self {
-        let none = Self::default();
-        let before = before.unwrap_or(&none);
+        let no_keys = Self::default();
+        let before = before.unwrap_or(&no_keys);
         let key = |name: &str, token_hash: [u8; 32], grant: Grant| {
             let mut key = Key {
                 token_hash,

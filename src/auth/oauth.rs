@@ -9,12 +9,48 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use crate::outbound;
+use crate::outbound::{self, UrlRefused};
 use crate::text::quote;
 
 /// The limit for one request to an issuer.
 pub const TIMEOUT: Duration = Duration::from_secs(15);
 const MAX_REPLY_BYTES: usize = 1 << 20;
+
+/// Why an exchange with an issuer or an upstream failed, as the end of a sentence about it.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum OAuthError {
+    /// An upstream's issuer answered with this `error` code.
+    #[error("its issuer refused ({description})")]
+    Refused { code: String, description: String },
+    #[error(transparent)]
+    Guard(#[from] UrlRefused),
+    #[error("{0}")]
+    Other(String),
+}
+
+impl OAuthError {
+    pub fn new(message: impl ToString) -> Self {
+        Self::Other(message.to_string())
+    }
+
+    /// Whether the issuer refused with one of these codes.
+    pub fn has_code(&self, codes: &[&str]) -> bool {
+        matches!(self, Self::Refused { code, .. } if codes.contains(&code.as_str()))
+    }
+}
+
+// TEMP
+impl From<OAuthError> for String {
+    fn from(error: OAuthError) -> Self {
+        error.to_string()
+    }
+}
+
+impl From<&str> for OAuthError {
+    fn from(message: &str) -> Self {
+        Self::new(message)
+    }
+}
 
 /// A text that nobody can guess, and that any URL can hold.
 pub fn random_text() -> String {
@@ -43,9 +79,9 @@ pub fn at_path(url: &Url, path: &str) -> Url {
 }
 
 /// Reads a reply that must be a JSON object.
-pub async fn read_json(response: Response) -> Result<Value, String> {
+pub async fn read_json(response: Response) -> Result<Value, OAuthError> {
     let body = outbound::read_body(response, MAX_REPLY_BYTES).await;
-    let json = serde_json::from_slice(&body.map_err(|error| error.to_string())?);
+    let json = serde_json::from_slice(&body.map_err(OAuthError::new)?);
     let object = json.ok().filter(Value::is_object);
     object.ok_or_else(|| "the reply is not JSON".into())
 }
@@ -71,7 +107,7 @@ pub struct Authorization<'a> {
 
 impl Authorization<'_> {
     /// The URL for the browser. A script's URL must never get there.
-    pub fn url(&self, endpoint: &str) -> Result<Url, String> {
+    pub fn url(&self, endpoint: &str) -> Result<Url, OAuthError> {
         let url = Url::parse(endpoint).ok();
         let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
         let mut url = url.ok_or("its authorization_endpoint is not an http or https URL")?;
@@ -109,11 +145,13 @@ impl Returned {
     }
 
     /// The code, if `issuer` has sent one. By RFC 9207, the names must be the same to the letter.
-    pub fn code(&self, issuer: Option<&str>, must_name_issuer: bool) -> Result<&str, String> {
+    pub fn code(&self, issuer: Option<&str>, must_name_issuer: bool) -> Result<&str, OAuthError> {
         match (&self.iss, issuer) {
             (Some(named), Some(issuer)) if named != issuer => {
                 let named = quote(named, 200);
-                return Err(format!("the answer came from {named}, and not {issuer}"));
+                return Err(OAuthError::Other(format!(
+                    "the answer came from {named}, and not {issuer}"
+                )));
             }
             (None, _) if must_name_issuer => {
                 return Err("the answer lacks the iss that its issuer promises".into());
@@ -123,7 +161,7 @@ impl Returned {
         match &self.error {
             Some(error) => {
                 let said = describe_error(error, self.error_description.as_deref());
-                Err(format!("the issuer refused ({said})"))
+                Err(OAuthError::Other(format!("the issuer refused ({said})")))
             }
             None if self.code.is_empty() => Err("the answer has no code".into()),
             None => Ok(&self.code),

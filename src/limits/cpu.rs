@@ -53,7 +53,7 @@ pub async fn run<T: Send + 'static>(
     let (sender, value) = oneshot::channel();
     let job = move |abandoned: &_| drop(sender.send(work(abandoned)));
     run_in_turn(lane, caller.clone(), Box::new(job)).await;
-    task::or_wait_for_the_exit(value).await
+    task::value_or_pending(value).await
 }
 
 async fn run_in_turn(lane: Lane, caller: Holder, job: Box<dyn FnOnce(&CancellationToken) + Send>) {
@@ -95,10 +95,22 @@ pub fn in_place_if_large<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
     }
 }
 
+/// Nobody waits for a job any more.
+#[derive(Debug, thiserror::Error)]
+#[error("it was cancelled")]
+pub struct Cancelled;
+
+// TEMP
+impl From<Cancelled> for String {
+    fn from(error: Cancelled) -> Self {
+        error.to_string()
+    }
+}
+
 /// Lets a job leave by `?` once nobody waits for it.
-pub fn unless_stopped(stop: &CancellationToken) -> Result<(), String> {
+pub fn unless_stopped(stop: &CancellationToken) -> Result<(), Cancelled> {
     if stop.is_cancelled() {
-        Err("it was cancelled".into())
+        Err(Cancelled)
     } else {
         Ok(())
     }

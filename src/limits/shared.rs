@@ -26,25 +26,28 @@ if debt > each * ARGV[2] then return math.ceil(debt - each * ARGV[2]) end
 redis.call('SET', KEYS[1], string.format('%.0f', now + debt), 'PX', math.ceil(debt / 1000))
 return 0";
 
-enum Link {
+enum ConnectionState {
     Starting,
     Up(MultiplexedConnection),
     Down(String),
 }
 
-pub struct Shared {
+pub struct RedisLimiter {
     pub url: String,
-    link: Arc<watch::Sender<Link>>,
-    _keeper: AbortOnDropHandle<()>,
+    state: Arc<watch::Sender<ConnectionState>>,
+    _reconnect_task: AbortOnDropHandle<()>,
 }
 
-impl Shared {
+impl RedisLimiter {
     pub fn new(url: &str) -> Self {
-        let link = Arc::new(watch::Sender::new(Link::Starting));
+        let state = Arc::new(watch::Sender::new(ConnectionState::Starting));
         Self {
             url: url.into(),
-            _keeper: AbortOnDropHandle::new(task::spawn(keep_connected(url.into(), link.clone()))),
-            link,
+            _reconnect_task: AbortOnDropHandle::new(task::spawn(keep_connected(
+                url.into(),
+                state.clone(),
+            ))),
+            state,
         }
     }
 
@@ -55,16 +58,10 @@ impl Shared {
         bucket: Bucket<'_>,
         cost: NonZeroU32,
     ) -> Option<Result<(), Exceeded>> {
-        let mut link = self.link.subscribe();
-        let mut connection = match &*timeout(
-            TIMEOUT,
-            link.wait_for(|link| !matches!(link, Link::Starting)),
-        )
-        .await
-        .ok()?
-        .ok()?
-        {
-            Link::Up(connection) => connection.clone(),
+        let mut state = self.state.subscribe();
+        let first_attempt = state.wait_for(|state| !matches!(state, ConnectionState::Starting));
+        let mut connection = match &*timeout(TIMEOUT, first_attempt).await.ok()?.ok()? {
+            ConnectionState::Up(connection) => connection.clone(),
             _ => return None,
         };
         match spend(&mut connection, caller, bucket, cost).await {
@@ -74,8 +71,9 @@ impl Shared {
             })),
             Err(error) => {
                 // A failure on an older connection says nothing of the one in use now.
-                if !link.has_changed().unwrap_or(true) {
-                    self.link.send_replace(Link::Down(error.to_string()));
+                if !state.has_changed().unwrap_or(true) {
+                    self.state
+                        .send_replace(ConnectionState::Down(error.to_string()));
                 }
                 None
             }
@@ -116,40 +114,40 @@ async fn connect(url: &str) -> RedisResult<MultiplexedConnection> {
     let mut connection = Client::open(url)?
         .get_multiplexed_async_connection_with_config(&config)
         .await?;
-    let plenty = Bucket {
+    let unlimited = Bucket {
         name: "",
         per_minute: NonZeroU32::MAX,
         burst: NonZeroU32::MAX,
     };
-    spend(&mut connection, "probe", plenty, NonZeroU32::MIN)
+    spend(&mut connection, "probe", unlimited, NonZeroU32::MIN)
         .await
         .map(|_| connection)
 }
 
-async fn keep_connected(url: String, link: Arc<watch::Sender<Link>>) {
-    let mut has_said = false;
+async fn keep_connected(url: String, state: Arc<watch::Sender<ConnectionState>>) {
+    let mut has_warned = false;
     loop {
         let why = match connect(&url).await {
             Ok(connection) => {
-                link.send_replace(Link::Up(connection));
+                state.send_replace(ConnectionState::Up(connection));
                 tracing::info!("rate limits are shared through Redis");
-                has_said = false;
-                match link
+                has_warned = false;
+                match state
                     .subscribe()
-                    .wait_for(|link| matches!(link, Link::Down(_)))
+                    .wait_for(|state| matches!(state, ConnectionState::Down(_)))
                     .await
                     .as_deref()
                 {
-                    Ok(Link::Down(why)) => why.clone(),
+                    Ok(ConnectionState::Down(why)) => why.clone(),
                     _ => return,
                 }
             }
             Err(error) => {
-                link.send_replace(Link::Down(error.to_string()));
+                state.send_replace(ConnectionState::Down(error.to_string()));
                 error.to_string()
             }
         };
-        if !std::mem::replace(&mut has_said, true) {
+        if !std::mem::replace(&mut has_warned, true) {
             tracing::warn!(
                 error = why,
                 "Redis is down or slow; this replica limits by itself until it is back"

@@ -16,7 +16,7 @@ pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'st
     let (sender, value) = oneshot::channel();
     let job: Box<dyn FnOnce() + Send> = Box::new(move || drop(sender.send(work())));
     resume_panic(tokio::task::spawn_blocking(job).await);
-    or_wait_for_the_exit(value).await
+    value_or_pending(value).await
 }
 
 /// Passes on the panic of a task that has had one.
@@ -27,7 +27,7 @@ pub(super) fn resume_panic(outcome: Result<(), JoinError>) {
 }
 
 /// A task that neither panics nor gives its value was dropped by a runtime that is stopping.
-pub(super) async fn or_wait_for_the_exit<T>(value: oneshot::Receiver<T>) -> T {
+pub(super) async fn value_or_pending<T>(value: oneshot::Receiver<T>) -> T {
     match value.await {
         Ok(value) => value,
         Err(_) => std::future::pending().await,

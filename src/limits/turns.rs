@@ -29,12 +29,12 @@ struct State {
     running: usize,
     /// Numbers each ticket and each grant, in their order.
     clock: u64,
-    lines: HashMap<Holder, Line>,
+    queues: HashMap<Holder, CallerQueue>,
 }
 
 /// One caller's part of the queue.
 #[derive(Default)]
-struct Line {
+struct CallerQueue {
     running: usize,
     last_served: u64,
     waiting: BTreeMap<u64, oneshot::Sender<()>>,
@@ -67,8 +67,8 @@ impl State {
         self.capacity = capacity;
         self.clock += 1;
         let ticket = self.clock;
-        let line = self.lines.entry(holder.clone()).or_default();
-        line.waiting.insert(ticket, grant);
+        let queue = self.queues.entry(holder.clone()).or_default();
+        queue.waiting.insert(ticket, grant);
         self.serve();
         ticket
     }
@@ -76,39 +76,41 @@ impl State {
     fn serve(&mut self) {
         let Capacity { places, reserve } = self.capacity;
         while self.running < places + reserve
-            && let Some(line) = next_in_turn(&mut self.lines)
-            && (self.running < places || line.running == 0)
-            && let Some((_, grant)) = line.waiting.pop_first()
+            && let Some(queue) = next_in_turn(&mut self.queues)
+            && (self.running < places || queue.running == 0)
+            && let Some((_, grant)) = queue.waiting.pop_first()
         {
             self.clock += 1;
             self.running += 1;
-            line.running += 1;
-            line.last_served = self.clock;
+            queue.running += 1;
+            queue.last_served = self.clock;
             let _ = grant.send(());
         }
     }
 }
 
-fn next_in_turn(lines: &mut HashMap<Holder, Line>) -> Option<&mut Line> {
-    let waiting = lines.values_mut().filter(|line| !line.waiting.is_empty());
-    waiting.min_by_key(|line| {
-        let oldest_ticket = line.waiting.keys().next().copied();
-        (line.running, line.last_served, oldest_ticket)
+fn next_in_turn(queues: &mut HashMap<Holder, CallerQueue>) -> Option<&mut CallerQueue> {
+    let waiting = queues
+        .values_mut()
+        .filter(|queue| !queue.waiting.is_empty());
+    waiting.min_by_key(|queue| {
+        let oldest_ticket = queue.waiting.keys().next().copied();
+        (queue.running, queue.last_served, oldest_ticket)
     })
 }
 
 impl Drop for Turn {
     fn drop(&mut self) {
         let state = &mut *self.turns.0.lock();
-        let Some(line) = state.lines.get_mut(&self.holder) else {
+        let Some(queue) = state.queues.get_mut(&self.holder) else {
             return;
         };
-        if line.waiting.remove(&self.ticket).is_none() {
-            line.running -= 1;
+        if queue.waiting.remove(&self.ticket).is_none() {
+            queue.running -= 1;
             state.running -= 1;
         }
-        if line.running == 0 && line.waiting.is_empty() {
-            state.lines.remove(&self.holder);
+        if queue.running == 0 && queue.waiting.is_empty() {
+            state.queues.remove(&self.holder);
         }
         state.serve();
     }
@@ -160,6 +162,6 @@ mod tests {
         assert!(wait().await.is_err());
         drop(first);
         assert!(wait().await.is_ok());
-        assert!(turns.0.lock().lines.is_empty());
+        assert!(turns.0.lock().queues.is_empty());
     }
 }

@@ -15,10 +15,23 @@ use crate::text::excerpt;
 
 const MAX_URL_BYTES: usize = 8192;
 
-/// The refusal of an address, or of a name that has no allowed address.
-#[derive(Debug, thiserror::Error)]
-#[error("{0} is not a public address. The operator can allow it in fetch.allow_networks")]
-pub struct NotPublic(String);
+/// Why the guard refuses a URL.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum UrlRefused {
+    #[error("only http and https URLs can be fetched, not {0}")]
+    Scheme(String),
+    #[error("the URL is longer than {MAX_URL_BYTES} bytes")]
+    TooLong,
+    #[error("{0} is not a public address. The operator can allow it in fetch.allow_networks")]
+    NotPublic(String),
+}
+
+// TEMP
+impl From<UrlRefused> for String {
+    fn from(error: UrlRefused) -> Self {
+        error.to_string()
+    }
+}
 
 /// Allows public addresses, and the networks that it is given.
 #[derive(Clone, PartialEq)]
@@ -77,10 +90,7 @@ impl Guard {
             .no_proxy()
             .dns_resolver(self.clone())
             .pool_max_idle_per_host(4);
-        match certificates {
-            [] => super::build(builder),
-            _ => super::trust::client_trusting(builder, certificates),
-        }
+        Ok(super::build(builder, certificates)?)
     }
 
     fn allows(&self, address: IpAddr) -> bool {
@@ -90,15 +100,12 @@ impl Guard {
     }
 
     /// Checks a URL's scheme, length and address. A name is checked later, when it is resolved.
-    pub fn check(&self, url: &Url) -> Result<(), String> {
+    pub fn check(&self, url: &Url) -> Result<(), UrlRefused> {
         if !matches!(url.scheme(), "http" | "https") {
-            return Err(format!(
-                "only http and https URLs can be fetched, not {}",
-                excerpt(url.scheme(), 30)
-            ));
+            return Err(UrlRefused::Scheme(excerpt(url.scheme(), 30)));
         }
         if url.as_str().len() > MAX_URL_BYTES {
-            return Err(format!("the URL is longer than {MAX_URL_BYTES} bytes"));
+            return Err(UrlRefused::TooLong);
         }
         let address: IpAddr = match url.host() {
             Some(Host::Ipv4(address)) => address.into(),
@@ -108,7 +115,7 @@ impl Guard {
         if self.allows(address) {
             Ok(())
         } else {
-            Err(NotPublic(address.to_string()).to_string())
+            Err(UrlRefused::NotPublic(address.to_string()))
         }
     }
 }
@@ -122,7 +129,7 @@ impl Resolve for Guard {
             let allowed: Vec<SocketAddr> =
                 found.filter(|socket| guard.allows(socket.ip())).collect();
             if allowed.is_empty() {
-                return Err(NotPublic(name.as_str().into()).into());
+                return Err(UrlRefused::NotPublic(name.as_str().into()).into());
             }
             Ok(Box::new(allowed.into_iter()) as Addrs)
         })

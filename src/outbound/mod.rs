@@ -7,7 +7,7 @@ use std::error::Error;
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
-pub use guard::Guard;
+pub use guard::{Guard, UrlRefused};
 use reqwest::{Client, ClientBuilder, Response, header, redirect};
 use rustls::pki_types::CertificateDer;
 use url::Url;
@@ -20,7 +20,7 @@ pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub const MAX_IDLE_CONNECTIONS: usize = 32;
 
 /// Redirects are off: reqwest would carry a header such as `X-API-KEY` to another host.
-pub fn builder() -> ClientBuilder {
+fn builder() -> ClientBuilder {
     Client::builder()
         .user_agent(USER_AGENT)
         .redirect(redirect::Policy::none())
@@ -32,63 +32,86 @@ pub fn builder() -> ClientBuilder {
         .http2_initial_connection_window_size(1 << 30)
 }
 
+/// Why an HTTP client could not be built.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ClientError(String);
+
+// TEMP
+impl From<ClientError> for String {
+    fn from(error: ClientError) -> Self {
+        error.to_string()
+    }
+}
+
+type BuiltClient = Result<Client, ClientError>;
+
+/// Builds a client that trusts these certificates beside the system's.
+fn build(mut builder: ClientBuilder, certificates: &[CertificateDer<'static>]) -> BuiltClient {
+    if !certificates.is_empty() {
+        let config = trust::tls_config(certificates);
+        let config = config.map_err(|error| ClientError(error.to_string()))?;
+        builder = builder.tls_backend_preconfigured(config);
+    }
+    builder.build().map_err(|error| ClientError(cause(&error)))
+}
+
+fn borrow(built: &BuiltClient) -> Result<&Client, String> {
+    built.as_ref().map_err(|error| error.clone().into())
+}
+
 /// The client for services that the operator named. It is built on first use, since loading
 /// certificates is slow.
 pub fn client() -> Result<&'static Client, String> {
-    static CLIENT: LazyLock<Result<Client, String>> = LazyLock::new(|| build(builder()));
-    CLIENT.as_ref().map_err(Clone::clone)
+    static CLIENT: LazyLock<BuiltClient> = LazyLock::new(|| build(builder(), &[]));
+    borrow(&CLIENT)
 }
 
 /// The client for plain HTTP to our own machine or network. It uses no proxy and no certificates.
 pub fn plain_client() -> Result<&'static Client, String> {
-    static CLIENT: LazyLock<Result<Client, String>> =
-        LazyLock::new(|| build(builder().no_proxy().tls_certs_only([])));
-    CLIENT.as_ref().map_err(Clone::clone)
+    static CLIENT: LazyLock<BuiltClient> =
+        LazyLock::new(|| build(builder().no_proxy().tls_certs_only([]), &[]));
+    borrow(&CLIENT)
 }
 
 /// Chooses the client for each request to a server that the operator named.
 #[derive(Clone, Default)]
 pub struct Connector {
-    /// Clients of its own, if the server has certificates of its own.
-    trusting: Option<OwnClients>,
+    /// Set only if the settings give certificates for the server.
+    own_clients: Option<OwnClients>,
 }
 
 #[derive(Clone)]
 struct OwnClients {
-    usual: Result<Client, String>,
-    /// It uses no proxy.
-    direct: Result<Client, String>,
+    usual: BuiltClient,
+    without_proxy: BuiltClient,
 }
 
 impl Connector {
-    /// For a server for which these certificates are trusted beside the system's.
+    /// A connector that trusts these certificates beside the system's.
     pub fn trusting(certificates: &[CertificateDer<'static>]) -> Self {
         let has_own = !certificates.is_empty();
         Self {
-            trusting: has_own.then(|| OwnClients {
-                usual: trust::client_trusting(builder(), certificates),
-                direct: trust::client_trusting(builder().no_proxy(), certificates),
+            own_clients: has_own.then(|| OwnClients {
+                usual: build(builder(), certificates),
+                without_proxy: build(builder().no_proxy(), certificates),
             }),
         }
     }
 
-    /// The client for this URL. No proxy can reach our loopback.
+    /// The client for this URL. A loopback URL skips the proxy, which could not reach it.
     pub fn client(&self, url: &Url) -> Result<&Client, String> {
-        static DIRECT: LazyLock<Result<Client, String>> =
-            LazyLock::new(|| build(builder().no_proxy()));
+        static WITHOUT_PROXY: LazyLock<BuiltClient> =
+            LazyLock::new(|| build(builder().no_proxy(), &[]));
         let is_local = url.host_str().is_some_and(is_loopback);
-        match &self.trusting {
+        match &self.own_clients {
             _ if is_local && url.scheme() == "http" => plain_client(),
-            Some(own) if is_local => own.direct.as_ref().map_err(String::clone),
-            Some(own) => own.usual.as_ref().map_err(String::clone),
-            None if is_local => DIRECT.as_ref().map_err(String::clone),
+            Some(own) if is_local => borrow(&own.without_proxy),
+            Some(own) => borrow(&own.usual),
+            None if is_local => borrow(&WITHOUT_PROXY),
             None => client(),
         }
     }
-}
-
-fn build(builder: ClientBuilder) -> Result<Client, String> {
-    builder.build().map_err(|error| cause(&error))
 }
 
 /// Why a body could not be read.

@@ -1,8 +1,7 @@
-//! A client that trusts some certificates beside the system's.
+//! TLS settings that trust some certificates beside the system's.
 
 use std::sync::Arc;
 
-use reqwest::{Client, ClientBuilder};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::verify_server_name;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
@@ -10,16 +9,8 @@ use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 use rustls_platform_verifier::Verifier;
 
-/// The client for a server that one of these certificates has signed, or that shows one of them.
-pub fn client_trusting(
-    builder: ClientBuilder,
-    certificates: &[CertificateDer<'static>],
-) -> Result<Client, String> {
-    let config = tls_config(certificates).map_err(|error| error.to_string())?;
-    super::build(builder.tls_backend_preconfigured(config))
-}
-
-fn tls_config(certificates: &[CertificateDer<'static>]) -> Result<ClientConfig, Error> {
+/// Also trusts a server that one of these certificates has signed, or that shows one of them.
+pub fn tls_config(certificates: &[CertificateDer<'static>]) -> Result<ClientConfig, Error> {
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
     let verifier = AlsoSelfSigned {
         usual: Verifier::new_with_extra_roots(certificates.to_vec(), provider.clone())?,

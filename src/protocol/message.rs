@@ -108,9 +108,24 @@ pub enum Message {
     Reply(Option<RequestId>, Answer),
 }
 
+/// Why a JSON value is not a JSON-RPC message.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Malformed {
+    #[error("expected an object with \"jsonrpc\": \"2.0\"")]
+    Version,
+    #[error("\"method\" must be a string")]
+    Method,
+    #[error("\"params\" must be an object")]
+    Params,
+    #[error("\"id\" must be a string or an integer")]
+    Id,
+    #[error("the batch holds no message")]
+    EmptyBatch,
+}
+
 impl Message {
     /// Reads a message's fields, or says what is wrong with them.
-    pub fn read(mut fields: Object) -> Result<Self, &'static str> {
+    pub fn read(mut fields: Object) -> Result<Self, Malformed> {
         let number = fields.read("id").map(RequestId::Number);
         let id = number.or_else(|| fields.read("id"));
         let Some(method) = fields.text("method").map(String::from) else {
@@ -119,21 +134,21 @@ impl Message {
                     Ok(Self::Reply(id, Err(RpcError::from_json(error))))
                 }
                 (_, Some(result)) => Ok(Self::Reply(id, Ok(result))),
-                _ => Err("\"method\" must be a string"),
+                _ => Err(Malformed::Method),
             };
         };
         let params = match fields.remove("params") {
             Some(params) if params.is_object() => params.into_object().unwrap_or_default(),
             // Some clients write null, or an empty list, for no parameters.
             Some(params) if !params.is_null() && params != Json::from(Vec::new()) => {
-                return Err("\"params\" must be an object");
+                return Err(Malformed::Params);
             }
             _ => Object::default(),
         };
         let request = Request { method, params };
         match id {
             Some(id) => Ok(Self::Request(id, request)),
-            None if fields.get("id").is_some() => Err("\"id\" must be a string or an integer"),
+            None if fields.get("id").is_some() => Err(Malformed::Id),
             None => Ok(Self::Notification(request)),
         }
     }

@@ -2,6 +2,8 @@
 
 use bytes::Bytes;
 
+use super::json::ParseError;
+use super::message::Malformed;
 use super::{Json, Message, RequestId, RpcError, code, quirks};
 use crate::settings::Server;
 
@@ -27,10 +29,10 @@ pub enum Invalid {
     #[error("The JSON is nested to the limit of {MAX_DEPTH} levels or past it")]
     TooDeep,
     #[error("The message is not JSON: {0}")]
-    NotJson(String),
+    NotJson(ParseError),
     #[error("The message is not JSON-RPC: {problem}")]
     NotJsonRpc {
-        problem: &'static str,
+        problem: Malformed,
         id: Option<RequestId>,
     },
 }
@@ -74,61 +76,51 @@ impl Invalid {
 
 /// Reads a body or a line. It also gives the number of JSON values, which its memory grows with.
 pub fn read(bytes: Bytes, limits: &Server) -> Result<(Payload, usize), Invalid> {
-    let mut counter = ValueCounter {
-        values: 0,
-        limit: limits.max_json_values,
+    let (json, mut values) = read_json(bytes, limits)?;
+    let payload = if json.is_array() {
+        let members = json.into_array().unwrap_or_default();
+        Payload::Batch(read_batch(members, limits, &mut values)?)
+    } else {
+        Payload::Single(read_message(json, limits, &mut values)?)
     };
-    let payload = match parse(bytes, limits, &mut counter)? {
-        json if json.is_array() => {
-            let members = json.into_array().unwrap_or_default();
-            Payload::Batch(read_batch(members, limits, &mut counter)?)
-        }
-        json => Payload::Single(read_message(json, &mut counter)?),
-    };
-    Ok((payload, counter.values))
+    Ok((payload, values))
 }
 
 /// Reads a body that is JSON but not JSON-RPC, within the same limits.
 pub fn read_json(bytes: Bytes, limits: &Server) -> Result<(Json, usize), Invalid> {
-    let mut counter = ValueCounter {
-        values: 0,
-        limit: limits.max_json_values,
-    };
-    Ok((parse(bytes, limits, &mut counter)?, counter.values))
-}
-
-fn parse(bytes: Bytes, limits: &Server, counter: &mut ValueCounter) -> Result<Json, Invalid> {
     if bytes.len() > limits.max_body_bytes {
         return Err(Invalid::TooManyBytes(limits.max_body_bytes));
     }
-    counter.add(&bytes)?;
+    let mut values = 0;
+    count_values(&bytes, limits, &mut values)?;
     // PowerShell and .NET put a byte-order mark before their JSON.
     let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    Json::parse(bytes.slice_ref(json)).map_err(Invalid::NotJson)
+    let json = Json::parse(bytes.slice_ref(json)).map_err(Invalid::NotJson)?;
+    Ok((json, values))
 }
 
 fn read_batch(
     members: Vec<Json>,
     limits: &Server,
-    counter: &mut ValueCounter,
+    values: &mut usize,
 ) -> Result<Vec<Result<Message, Invalid>>, Invalid> {
     if members.len() > limits.max_batch {
         return Err(Invalid::TooManyMessages(limits.max_batch));
     }
     if !members.iter().any(Json::is_object) {
         return Err(Invalid::NotJsonRpc {
-            problem: "the batch holds no message",
+            problem: Malformed::EmptyBatch,
             id: None,
         });
     }
-    let read_member = |member| match read_message(member, counter) {
+    let read_member = |member| match read_message(member, limits, values) {
         Err(too_large) if too_large.is_too_large() => Err(too_large),
         member => Ok(member),
     };
     members.into_iter().map(read_member).collect()
 }
 
-fn read_message(json: Json, counter: &mut ValueCounter) -> Result<Message, Invalid> {
+fn read_message(json: Json, limits: &Server, values: &mut usize) -> Result<Message, Invalid> {
     let fields = json.into_object().unwrap_or_default();
     let id = fields.get("id").cloned();
     let invalid = |problem| Invalid::NotJsonRpc {
@@ -136,14 +128,15 @@ fn read_message(json: Json, counter: &mut ValueCounter) -> Result<Message, Inval
         id: id.as_ref().and_then(|id| id.read().ok()),
     };
     if !fields.says("jsonrpc", "2.0") {
-        return Err(invalid("expected an object with \"jsonrpc\": \"2.0\""));
+        return Err(invalid(Malformed::Version));
     }
     let mut message = Message::read(fields).map_err(invalid)?;
     if let Message::Request(_, request) = &mut message {
-        if let Some(text) = quirks::arguments_as_text(request) {
+        // A model API hands its client the arguments as JSON text, and some clients pass that on.
+        if let Some(text) = request.params.text("arguments").map(String::from) {
             // The object takes the place of the string, which has been counted.
-            counter.values -= 1;
-            counter.add(text.as_bytes())?;
+            *values -= 1;
+            count_values(text.as_bytes(), limits, values)?;
             quirks::read_arguments(request, text);
         }
         quirks::normalize(request);
@@ -151,38 +144,31 @@ fn read_message(json: Json, counter: &mut ValueCounter) -> Result<Message, Inval
     Ok(message)
 }
 
-/// Counts values without building them, since a tree takes a hundred times the room of its text.
-struct ValueCounter {
-    values: usize,
-    limit: usize,
-}
-
-impl ValueCounter {
-    fn add(&mut self, json: &[u8]) -> Result<(), Invalid> {
-        self.values += 1;
-        let mut depth = 0_usize;
-        let mut has_just_opened = false;
-        let mut bytes = json.iter().filter(|byte| !byte.is_ascii_whitespace());
-        while let Some(&byte) = bytes.next() {
-            let closes = matches!(byte, b']' | b'}');
-            self.values += usize::from(byte == b',' || (has_just_opened && !closes));
-            has_just_opened = matches!(byte, b'[' | b'{');
-            depth = (depth + usize::from(has_just_opened)).saturating_sub(usize::from(closes));
-            if depth >= MAX_DEPTH {
-                return Err(Invalid::TooDeep);
-            }
-            if byte == b'"' {
-                while bytes.find(|byte| matches!(byte, b'"' | b'\\')) == Some(&b'\\') {
-                    bytes.next();
-                }
-            }
+/// Adds the number of values in `json` to `values`, and checks the limits on that and on depth. It
+/// builds no tree, which would take a hundred times the memory of its text.
+fn count_values(json: &[u8], limits: &Server, values: &mut usize) -> Result<(), Invalid> {
+    *values += 1;
+    let mut depth = 0_usize;
+    let mut has_just_opened = false;
+    let mut bytes = json.iter().filter(|byte| !byte.is_ascii_whitespace());
+    while let Some(&byte) = bytes.next() {
+        let closes = matches!(byte, b']' | b'}');
+        *values += usize::from(byte == b',' || (has_just_opened && !closes));
+        has_just_opened = matches!(byte, b'[' | b'{');
+        depth = (depth + usize::from(has_just_opened)).saturating_sub(usize::from(closes));
+        if depth >= MAX_DEPTH {
+            return Err(Invalid::TooDeep);
         }
-        if self.values > self.limit {
-            Err(Invalid::TooManyValues(self.limit))
-        } else {
-            Ok(())
+        if byte == b'"' {
+            while bytes.find(|byte| matches!(byte, b'"' | b'\\')) == Some(&b'\\') {
+                bytes.next();
+            }
         }
     }
+    if *values > limits.max_json_values {
+        return Err(Invalid::TooManyValues(limits.max_json_values));
+    }
+    Ok(())
 }
 
 #[cfg(test)]

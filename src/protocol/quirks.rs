@@ -17,12 +17,7 @@ const OPTIONAL: [&str; 9] = [
     "clientInfo",
 ];
 
-/// A model API hands its client the arguments as JSON text, and some clients pass that on.
-pub fn arguments_as_text(request: &Request) -> Option<String> {
-    request.params.text("arguments").map(String::from)
-}
-
-/// Reads the text that `arguments_as_text` found, if it holds an object.
+/// Replaces arguments that came as JSON text, if that text holds an object.
 pub fn read_arguments(request: &mut Request, text: String) {
     let text = if text.is_empty() { "{}".into() } else { text };
     if let Ok(arguments) = Json::parse(text.into())

@@ -8,7 +8,6 @@ use serde::de::DeserializeOwned;
 
 use super::{Row, Statement, Store, StoreError, millis, now_millis};
 
-/// Names one account.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct AccountKey {
     pub id: String,
@@ -17,12 +16,10 @@ pub struct AccountKey {
     pub caller: String,
 }
 
-/// An account as it was read.
 pub struct StoredAccount<T> {
     /// Tells one login from the next. A refresh keeps it.
     pub login: i64,
-    /// `None` once the issuer has revoked them.
-    pub tokens: Option<T>,
+    pub tokens: T,
     /// Grows with each change to the tokens.
     pub version: i64,
 }
@@ -31,7 +28,7 @@ pub struct StoredAccount<T> {
 pub type StoredLogin = (AccountKey, i64);
 
 impl Store {
-    /// Reads an account. This makes no store where there is none.
+    /// Reads an account, unless its tokens were revoked. This never creates the store.
     pub async fn account<T: DeserializeOwned>(
         &self,
         key: &AccountKey,
@@ -39,21 +36,14 @@ impl Store {
         if !self.exists() {
             return Ok(None);
         }
-        let reading = Statement::new("SELECT login, tokens, version FROM accounts WHERE id = $1");
-        let Some(row) = self.run(reading.bind(&key.id)).await?.pop() else {
+        let sql = "SELECT login, tokens, version FROM accounts WHERE id = $1 AND login <> 0";
+        let Some(row) = self.run(Statement::new(sql).bind(&key.id)).await?.pop() else {
             return Ok(None);
         };
-        let login = row.number(0)?;
-        let sealed = row.text(1)?;
-        let version = row.number(2)?;
-        let tokens = match login {
-            0 => None,
-            _ => Some(self.cipher().await?.open(&sealed, &key.id)?),
-        };
         Ok(Some(StoredAccount {
-            login,
-            tokens,
-            version,
+            login: row.number(0)?,
+            tokens: self.cipher().await?.open(&row.text(1)?, &key.id)?,
+            version: row.number(2)?,
         }))
     }
 
@@ -78,12 +68,13 @@ impl Store {
         .bind(&key.caller)
         // Millions of these can be summed without an overflow.
         .bind(rand::random_range(1..1_i64 << 40))
-        .bind(sealed)
+        .bind(&sealed)
         .bind(wanted_scopes);
         self.run(saving).await.map(drop)
     }
 
-    /// Takes the right to refresh this version, unless it is old or another process has it.
+    /// Tries to lease the right to refresh the tokens. It returns false if `version` is out of
+    /// date, or another process has the lease.
     pub async fn lease(
         &self,
         key: &AccountKey,
@@ -117,7 +108,7 @@ impl Store {
              leased_until = 0 WHERE id = $3 AND login = $4",
         )
         .bind(if tokens.is_some() { login } else { 0 })
-        .bind(sealed.transpose()?.unwrap_or_default())
+        .bind(&sealed.transpose()?.unwrap_or_default())
         .bind(&key.id)
         .bind(login);
         self.run(ending).await.map(drop)
@@ -147,7 +138,6 @@ impl Store {
         Ok(self.read_text(replacing).await?.is_some())
     }
 
-    /// Deletes an account.
     pub async fn forget_account(&self, key: &AccountKey) -> Result<(), StoreError> {
         if !self.exists() {
             return Ok(());
@@ -156,8 +146,8 @@ impl Store {
         self.run(deleting).await.map(drop)
     }
 
-    /// Every login, unless they are still the `known` ones. This makes no store.
-    pub async fn logins_unless(
+    /// Returns every login, or `None` if they equal the `known` ones. This never creates the store.
+    pub async fn logins_if_changed(
         &self,
         known: &HashSet<StoredLogin>,
     ) -> Result<Option<HashSet<StoredLogin>>, StoreError> {
@@ -166,7 +156,8 @@ impl Store {
         }
         let known_sum: i64 = known.iter().map(|(_, login)| login).sum();
         let summing = "SELECT CAST(COALESCE(SUM(login), 0) AS BIGINT) FROM accounts";
-        if self.read_number(Statement::new(summing)).await? == known_sum {
+        let sum = self.run(Statement::new(summing)).await?.pop();
+        if sum.map_or(Ok(0), |row| row.number(0))? == known_sum {
             return Ok(None);
         }
         let listing = "SELECT id, upstream, caller, login FROM accounts WHERE login <> 0";

@@ -6,8 +6,8 @@ use crate::settings::StorePlace;
 /// A statement takes a power of two of rows, up to this, so that few statements need preparing.
 const MAX_ROWS_IN_A_STATEMENT: usize = 32;
 
-/// Names a row, and gives its place in time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// A row's key, which orders rows by time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct AuditKey {
     /// In microseconds since 1970.
     pub began: i64,

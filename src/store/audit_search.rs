@@ -1,9 +1,14 @@
-//! Reads the audit's rows. None of this makes a store where there is none.
+//! Reads the audit's rows. No function here creates the store.
+
+use std::collections::BTreeMap;
 
 use super::{AuditKey, Row, Statement, Store, StoreError};
 
 /// As a query's outcome, this stands for every one but `ok`.
 pub const FAILED: &str = "failed";
+/// Callers can invent any number of tool names, so names are read in pages of this many. Each name
+/// was cut to a few hundred bytes before it was written.
+const NAMES_PER_PAGE: usize = 1000;
 
 /// Which rows are wanted. `None` allows any.
 #[derive(Clone, Default)]
@@ -16,7 +21,6 @@ pub struct AuditQuery {
 }
 
 impl AuditQuery {
-    /// Whether it wants rows of this outcome.
     pub fn allows_outcome(&self, outcome: &str) -> bool {
         match self.outcome.as_deref() {
             Some(FAILED) => outcome != "ok",
@@ -34,14 +38,12 @@ pub enum Order<'a> {
     ByChange(&'a [i64]),
 }
 
-/// A column of names.
 #[derive(Clone, Copy)]
 pub enum AuditColumn {
     Caller,
     Tool,
 }
 
-/// A row that was found.
 pub struct FoundRow {
     pub key: AuditKey,
     pub change_number: i64,
@@ -49,15 +51,21 @@ pub struct FoundRow {
     pub record: String,
 }
 
-/// One caller's calls of one tool, within one step of time.
-pub struct AuditGroup {
-    /// When the step starts, in microseconds since 1970.
-    pub start: i64,
-    pub caller: String,
-    pub tool: String,
+/// Some tool calls, added up.
+#[derive(Default)]
+pub struct AuditSum {
     pub calls: i64,
     pub errors: i64,
     pub micros: i64,
+}
+
+/// The same tool calls, added up in three ways.
+#[derive(Default)]
+pub struct AuditTotals {
+    /// The key is the start of a step of time, in microseconds since 1970.
+    pub by_step: BTreeMap<i64, AuditSum>,
+    pub by_caller: BTreeMap<String, AuditSum>,
+    pub by_tool: BTreeMap<String, AuditSum>,
 }
 
 /// A `WHERE` clause. Numbers are written into it, and texts are bound.
@@ -151,46 +159,82 @@ impl Store {
         rows.iter().map(found).collect()
     }
 
-    /// The tool calls that match, added up in steps of this many microseconds.
+    /// Adds up the tool calls that match, in steps of `step` microseconds. Only the `max_names`
+    /// busiest callers and tools are returned.
     pub async fn sum_audit(
         &self,
         query: &AuditQuery,
         step: i64,
-    ) -> Result<Vec<AuditGroup>, StoreError> {
+        max_names: usize,
+    ) -> Result<AuditTotals, StoreError> {
         let conditions = Conditions::of(query);
+        let sums = "CAST(SUM(calls) AS BIGINT), CAST(SUM(errors) AS BIGINT), \
+                    CAST(SUM(micros) AS BIGINT)";
+        let busiest = |column: &str| {
+            format!(
+                "SELECT * FROM (SELECT '{column}', 0, {column}, {sums} FROM parts \
+                 GROUP BY {column} ORDER BY 4 DESC, 3 LIMIT {max_names}) AS busiest"
+            )
+        };
         let sql = format!(
-            "SELECT began / {step} * {step}, caller, tool, COUNT(*), \
-             COUNT(*) FILTER (WHERE outcome NOT IN ('ok', 'input_required')), \
-             CAST(SUM(micros) AS BIGINT) FROM audit WHERE {} AND tool <> '' GROUP BY 1, 2, 3",
-            conditions.clause()
+            "WITH parts (step_start, caller, tool, calls, errors, micros) AS \
+             (SELECT began / {step} * {step}, caller, tool, COUNT(*), \
+             COUNT(*) FILTER (WHERE outcome NOT IN ('ok', 'input_required')), SUM(micros) \
+             FROM audit WHERE {} AND tool <> '' GROUP BY 1, 2, 3) \
+             SELECT 'step', step_start, '', {sums} FROM parts GROUP BY step_start \
+             UNION ALL {} UNION ALL {}",
+            conditions.clause(),
+            busiest("caller"),
+            busiest("tool")
         );
-        let group = |row: &Row| {
-            Ok(AuditGroup {
-                start: row.number(0)?,
-                caller: row.text(1)?,
-                tool: row.text(2)?,
+        let mut totals = AuditTotals::default();
+        for row in self.select(sql, &conditions.texts).await? {
+            let sum = AuditSum {
                 calls: row.number(3)?,
                 errors: row.number(4)?,
                 micros: row.number(5)?,
-            })
-        };
-        let rows = self.select(sql, &conditions.texts).await?;
-        rows.iter().map(group).collect()
+            };
+            match row.text(0)?.as_str() {
+                "caller" => totals.by_caller.insert(row.text(2)?, sum),
+                "tool" => totals.by_tool.insert(row.text(2)?, sum),
+                _ => totals.by_step.insert(row.number(1)?, sum),
+            };
+        }
+        Ok(totals)
     }
 
-    /// Each different name in a column. It steps through the index, and reads one row for each.
-    pub async fn audit_names(&self, column: AuditColumn) -> Result<Vec<String>, StoreError> {
+    /// Returns the first `limit` distinct names in a column for which `is_wanted` holds. The query
+    /// steps through the index, and reads one row for each name.
+    pub async fn audit_names(
+        &self,
+        column: AuditColumn,
+        is_wanted: impl Fn(&str) -> bool,
+        limit: usize,
+    ) -> Result<Vec<String>, StoreError> {
         let column = match column {
             AuditColumn::Caller => "caller",
             AuditColumn::Tool => "tool",
         };
         let sql = format!(
-            "WITH RECURSIVE names (name) AS (SELECT CAST('' AS TEXT) UNION ALL \
-             SELECT (SELECT MIN({column}) FROM audit WHERE {column} > name) \
-             FROM names WHERE name IS NOT NULL) SELECT name FROM names WHERE name <> ''"
+            "WITH RECURSIVE names (name, place) AS (SELECT CAST($1 AS TEXT), 0 UNION ALL \
+             SELECT (SELECT MIN({column}) FROM audit WHERE {column} > name), place + 1 \
+             FROM names WHERE name IS NOT NULL AND place < {NAMES_PER_PAGE}) \
+             SELECT name FROM names WHERE place > 0 AND name IS NOT NULL ORDER BY place"
         );
-        let rows = self.select(sql, &[]).await?;
-        rows.iter().map(|row| row.text(0)).collect()
+        let mut wanted = Vec::new();
+        let mut last_name = String::new();
+        loop {
+            let page = self.select(sql.clone(), &[&last_name]).await?;
+            for row in &page {
+                last_name = row.text(0)?;
+                if wanted.len() < limit && is_wanted(&last_name) {
+                    wanted.push(last_name.clone());
+                }
+            }
+            if page.len() < NAMES_PER_PAGE || wanted.len() == limit {
+                return Ok(wanted);
+            }
+        }
     }
 
     /// The highest change number that a row has, or 0.
@@ -217,5 +261,40 @@ impl Store {
         }
         let values = texts.iter().map(|&text| text.into()).collect();
         self.run(Statement { sql, values }).await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::settings::{self, StorePlace};
+    use crate::store::AuditRow;
+
+    #[tokio::test]
+    async fn searches_keep_a_bounded_number_of_invented_tool_names() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut settings = settings::Store::default();
+        settings.place = StorePlace::File(folder.path().join("store.db"));
+        let store = Store::new(&settings, None);
+        let row = |id: i64| AuditRow {
+            key: AuditKey { began: 1, id },
+            caller: "key:ana".into(),
+            tool: format!("tool{:04}", id.min(2499)),
+            outcome: "unknown_tool",
+            micros: 1,
+            record: "{}".into(),
+        };
+        let rows: Vec<_> = (0..2510).map(row).collect();
+        store.write_audit(&Vec::from_iter(&rows)).await.unwrap();
+
+        let first = store.audit_names(AuditColumn::Tool, |_| true, 2).await;
+        assert_eq!(first.unwrap(), ["tool0000", "tool0001"]);
+        let rare = store.audit_names(AuditColumn::Tool, |name| name.ends_with("000"), 9);
+        assert_eq!(rare.await.unwrap(), ["tool0000", "tool1000", "tool2000"]);
+
+        let totals = store.sum_audit(&Default::default(), 60, 2).await.unwrap();
+        assert!(totals.by_tool.keys().eq(["tool0000", "tool2499"]));
+        assert_eq!(totals.by_caller["key:ana"].errors, 2510);
+        assert_eq!(totals.by_step[&0].calls, 2510);
     }
 }

@@ -14,7 +14,7 @@ use super::statement::Statement;
 /// the copy of the key file, if there is one. It replaces no file, and a failure leaves none.
 pub async fn back_up(store: &Path, copy: &Path) -> Result<Option<PathBuf>, StoreError> {
     let database = NewFile::create(copy)?;
-    let mut connection = Connection::to_file(store).await?;
+    let mut connection = Connection::open_sqlite(store).await?;
     let copying = Statement::new("VACUUM INTO $1").bind(&*copy.to_string_lossy());
     connection.run(copying).await?;
     connection.close().await?;

@@ -3,6 +3,7 @@
 use std::io::{ErrorKind, Write};
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
 use aws_lc_rs::pbkdf2::{self, PBKDF2_HMAC_SHA256};
@@ -11,12 +12,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::private::create_private;
-use super::{Statement, Store, StoreError};
+use super::{Pool, Statement, StoreError};
 use crate::limits::task;
 use crate::secrets::Recipient;
 use crate::settings::{self, StorePlace};
 
-/// A person may have chosen the secret. This is a part of the store's format.
+/// The rounds of PBKDF2, which slow down guessing a weak secret. They are a part of the format.
 const ROUNDS: NonZeroU32 = NonZeroU32::MIN.saturating_add(99_999);
 const PROOF: &str = "proof";
 const READ_LOCK: &str = "SELECT value FROM store_info WHERE name = 'lock'";
@@ -29,19 +30,19 @@ pub struct Cipher(RandomizedNonceKey);
 impl Cipher {
     /// The first secret that a store is used with stays its secret, and any other is refused. The
     /// store keeps a salt, and a text that was sealed under the right key.
-    pub async fn unlock(store: &Store) -> Result<Self, StoreError> {
-        let read_lock = || store.read_text(Statement::new(READ_LOCK));
-        let mut lock = read_lock().await?;
-        let (secret, origin) = secret(&store.settings, lock.is_none())?;
+    pub async fn unlock(pool: Arc<Pool>, settings: &settings::Store) -> Result<Self, StoreError> {
+        let run = |statement| pool.clone().run(vec![statement]);
+        let mut lock = run(Statement::new(READ_LOCK)).await?.pop();
+        let (secret, origin) = secret(settings, lock.is_none())?;
         if lock.is_none() {
             let salt = hex::encode(rand::random::<[u8; 16]>());
             let proof = Self::derive(&secret, &salt).await?.seal(&PROOF, PROOF)?;
-            let locking = Statement::new(SET_LOCK).bind(format!("{salt} {proof}"));
-            store.run(locking).await?;
+            let locking = Statement::new(SET_LOCK).bind(&format!("{salt} {proof}"));
+            run(locking).await?;
             // Another process may have been first.
-            lock = read_lock().await?;
+            lock = run(Statement::new(READ_LOCK)).await?.pop();
         }
-        let lock = lock.unwrap_or_default();
+        let lock = lock.map(|row| row.text(0)).transpose()?.unwrap_or_default();
         let (salt, proof) = lock.split_once(' ').unwrap_or_default();
         let cipher = Self::derive(&secret, salt).await?;
         cipher.open::<String>(proof, PROOF).map_err(|_| {
@@ -75,7 +76,6 @@ impl Cipher {
         Ok(BASE64_STANDARD.encode(sealed))
     }
 
-    /// Opens what `seal` gave.
     pub fn open<T: DeserializeOwned>(&self, sealed: &str, row: &str) -> Result<T, StoreError> {
         let open = || {
             let mut bytes = BASE64_STANDARD.decode(sealed).ok()?;

@@ -15,26 +15,35 @@ use tokio::time::timeout;
 
 use super::statement::{Row, Statement, Value};
 use super::{StoreError, TIMEOUT};
+use crate::settings::StorePlace;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const NO_PLACE: &str = "there is no home folder to keep it in. Set store.url";
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// After an error it may be inside a transaction, and must be dropped.
+/// After an error a connection may be inside a transaction, and must be dropped.
 pub enum Connection {
     Sqlite(SqliteConnection),
     Postgres(Box<PgConnection>),
 }
 
 impl Connection {
+    pub async fn open(place: &StorePlace) -> Result<Self, StoreError> {
+        match place {
+            StorePlace::File(path) => Self::open_sqlite(path).await,
+            StorePlace::Postgres(url) => Self::open_postgres(url).await,
+            StorePlace::Nowhere => Err(StoreError(NO_PLACE.into())),
+        }
+    }
+
     /// Opens a SQLite file that exists.
-    pub async fn to_file(path: &Path) -> Result<Self, StoreError> {
+    pub async fn open_sqlite(path: &Path) -> Result<Self, StoreError> {
         let options = SqliteConnectOptions::new().filename(path);
         let options = options.disable_statement_logging();
         Ok(Self::Sqlite(options.connect().await?))
     }
 
-    /// Connects to PostgreSQL.
-    pub async fn to_server(url: &str) -> Result<Self, StoreError> {
+    async fn open_postgres(url: &str) -> Result<Self, StoreError> {
         let options = url.parse::<PgConnectOptions>()?.disable_statement_logging();
         // PgBouncer refuses this setting, and the store has no fractions.
         let options = options.extra_float_digits(None);
@@ -44,7 +53,6 @@ impl Connection {
         Ok(Self::Postgres(Box::new(connected?)))
     }
 
-    /// Whether a connection that has been idle still answers.
     pub async fn is_alive(&mut self) -> bool {
         match self {
             Self::Sqlite(_) => true,
@@ -54,7 +62,6 @@ impl Connection {
         }
     }
 
-    /// Runs one statement, and returns its rows.
     pub async fn run(&mut self, statement: Statement) -> Result<Vec<Row>, StoreError> {
         self.run_all(vec![statement]).await
     }
@@ -62,12 +69,11 @@ impl Connection {
     /// Runs all of the statements or none, and returns the rows that they give.
     pub async fn run_all(&mut self, statements: Vec<Statement>) -> Result<Vec<Row>, StoreError> {
         match self {
-            Self::Sqlite(file) => run_in_file(file, statements).await,
-            Self::Postgres(server) => run_on_server(server, &statements).await,
+            Self::Sqlite(file) => run_on_sqlite(file, statements).await,
+            Self::Postgres(server) => run_on_postgres(server, &statements).await,
         }
     }
 
-    /// Waits until the connection is closed.
     pub async fn close(self) -> Result<(), StoreError> {
         match self {
             Self::Sqlite(file) => Ok(file.close().await?),
@@ -76,7 +82,7 @@ impl Connection {
     }
 }
 
-async fn run_in_file(
+async fn run_on_sqlite(
     file: &mut SqliteConnection,
     mut statements: Vec<Statement>,
 ) -> Result<Vec<Row>, StoreError> {
@@ -99,7 +105,7 @@ async fn run_in_file(
     Ok(rows)
 }
 
-async fn run_on_server(
+async fn run_on_postgres(
     server: &mut PgConnection,
     statements: &[Statement],
 ) -> Result<Vec<Row>, StoreError> {

@@ -1,11 +1,11 @@
-//! Brings a database to today's format. A migration that has been released never changes.
+//! Migrates a database to the current format. A migration that has been released never changes.
 
 use super::StoreError;
 use super::connection::Connection;
 use super::statement::Statement;
 use crate::settings::StorePlace;
 
-/// Each takes the store from the format of its index to the next.
+/// The migration at index N takes the store from format N to format N + 1.
 const MIGRATIONS: [Migration; 3] = [
     Migration::Both(include_str!("migrations/0001_accounts.sql")),
     Migration::Both(include_str!("migrations/0002_audit.sql")),
@@ -33,11 +33,7 @@ const SET_FORMAT: &str = "INSERT INTO store_info (name, value) VALUES ('format',
 pub async fn run(place: &StorePlace) -> Result<Connection, StoreError> {
     let mut failed_upgrade = None;
     loop {
-        let mut connection = match place {
-            StorePlace::File(path) => Connection::to_file(path).await?,
-            StorePlace::Postgres(url) => Connection::to_server(url).await?,
-            StorePlace::Nowhere => return Err(StoreError::no_place()),
-        };
+        let mut connection = Connection::open(place).await?;
         let format = read_format(&mut connection).await?;
         if format == MIGRATIONS.len() {
             return Ok(connection);
@@ -85,7 +81,7 @@ async fn upgrade(connection: &mut Connection, format: usize) -> Result<(), Store
         statements.push(Statement::new(POSTGRES_LOCK));
     }
     statements.push(Statement::new(INFO_TABLE));
-    statements.push(Statement::new(FAIL_UNLESS_FORMAT_IS).bind(format.to_string()));
+    statements.push(Statement::new(FAIL_UNLESS_FORMAT_IS).bind(&format.to_string()));
     for migration in MIGRATIONS.iter().skip(format) {
         match migration {
             Migration::Postgres(_) if !is_postgres => {}
@@ -94,11 +90,11 @@ async fn upgrade(connection: &mut Connection, format: usize) -> Result<(), Store
             }
         }
     }
-    statements.push(Statement::new(SET_FORMAT).bind(MIGRATIONS.len().to_string()));
+    statements.push(Statement::new(SET_FORMAT).bind(&MIGRATIONS.len().to_string()));
     connection.run_all(statements).await.map(drop)
 }
 
-/// Another encoding would refuse some of a caller's text, and with it all that is written beside.
+/// Another encoding would refuse some characters, and so fail a whole batch of audit rows.
 async fn check_encoding(connection: &mut Connection) -> Result<(), StoreError> {
     let reading = Statement::new("SELECT current_setting('server_encoding')");
     for row in connection.run(reading).await? {

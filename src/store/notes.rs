@@ -23,18 +23,13 @@ impl Store {
              DO UPDATE SET content = excluded.content, expires_at = excluded.expires_at",
         )
         .bind(id)
-        .bind(sealed)
+        .bind(&sealed)
         .bind(now_millis().saturating_add(millis(lifetime)));
         self.run(putting).await.map(drop)
     }
 
-    /// Reads a value.
-    pub async fn note<T: DeserializeOwned>(&self, id: &str) -> Result<Option<T>, StoreError> {
-        self.note_for(id, Duration::MAX).await
-    }
-
-    /// Reads a value, and has it expire within `lifetime` at the latest.
-    pub async fn note_for<T: DeserializeOwned>(
+    /// Reads a value, and shortens its remaining life to at most `lifetime`.
+    pub async fn read_note<T: DeserializeOwned>(
         &self,
         id: &str,
         lifetime: Duration,
@@ -59,7 +54,7 @@ impl Store {
         self.open_note(id, taking).await
     }
 
-    /// The key comes first, so that a wrong secret changes nothing.
+    /// The cipher is unlocked before the statement runs, so that a wrong secret deletes no note.
     async fn open_note<T: DeserializeOwned>(
         &self,
         id: &str,

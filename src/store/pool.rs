@@ -1,4 +1,4 @@
-//! A few connections to one store. One that fails or falls silent is dropped, and never waited for.
+//! A few connections to one store. A connection that fails or does not answer is dropped.
 
 use std::sync::Arc;
 
@@ -12,31 +12,28 @@ use super::{StoreError, migrate, within_time_limit};
 use crate::limits::task;
 use crate::settings::StorePlace;
 
-/// The connections to a store that has today's format.
+/// The connections to a store that has been migrated.
 pub struct Pool {
-    place: Place,
+    place: StorePlace,
+    /// Set only for SQLite.
+    file: Option<Arc<OpenFile>>,
     idle: Mutex<Vec<Connection>>,
     permits: Arc<Semaphore>,
-}
-
-enum Place {
-    File(Arc<OpenFile>),
-    Server(String),
 }
 
 impl Pool {
     /// Makes or migrates the store, if it needs that.
     pub async fn open(place: &StorePlace, max_connections: usize) -> Result<Arc<Self>, StoreError> {
-        let place = match place {
-            StorePlace::File(path) => Place::File(OpenFile::at(path).await?),
-            StorePlace::Postgres(url) => {
+        let file = match place {
+            StorePlace::File(path) => Some(OpenFile::at(path).await?),
+            _ => {
                 migrate::run(place).await?.close().await?;
-                Place::Server(url.clone())
+                None
             }
-            StorePlace::Nowhere => return Err(StoreError::no_place()),
         };
         Ok(Arc::new(Self {
-            place,
+            place: place.clone(),
+            file,
             idle: Mutex::default(),
             permits: Arc::new(Semaphore::new(max_connections)),
         }))
@@ -64,9 +61,9 @@ impl Pool {
     }
 
     async fn check_files(&self) -> Result<(), StoreError> {
-        match &self.place {
-            Place::File(file) => file.check().await,
-            Place::Server(_) => Ok(()),
+        match &self.file {
+            Some(file) => file.check().await,
+            None => Ok(()),
         }
     }
 
@@ -79,9 +76,6 @@ impl Pool {
             // The others lead to the same server.
             self.idle.lock().clear();
         }
-        match &self.place {
-            Place::File(file) => Connection::to_file(file.path()).await,
-            Place::Server(url) => Connection::to_server(url).await,
-        }
+        Connection::open(&self.place).await
     }
 }

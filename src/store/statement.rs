@@ -24,12 +24,6 @@ impl From<i64> for Value {
     }
 }
 
-impl From<String> for Value {
-    fn from(text: String) -> Self {
-        Self::Text(text)
-    }
-}
-
 impl From<&str> for Value {
     fn from(text: &str) -> Self {
         Self::Text(text.into())
@@ -43,7 +37,6 @@ impl From<&String> for Value {
 }
 
 impl Statement {
-    /// A statement that has no values yet.
     pub fn new(sql: impl Into<String>) -> Self {
         Self {
             sql: sql.into(),
@@ -51,7 +44,6 @@ impl Statement {
         }
     }
 
-    /// Adds the next value.
     pub fn bind(mut self, value: impl Into<Value>) -> Self {
         self.values.push(value.into());
         self
@@ -91,7 +83,6 @@ impl Value {
     }
 }
 
-/// A row that a statement gave.
 pub enum Row {
     Sqlite(SqliteRow),
     Postgres(PgRow),

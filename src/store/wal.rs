@@ -96,11 +96,6 @@ impl OpenFile {
         })
     }
 
-    /// Where the database is.
-    pub fn path(&self) -> &Path {
-        &self.database.path
-    }
-
     /// Fails unless what is committed now would be there for the next process.
     pub async fn check(&self) -> Result<(), StoreError> {
         let Some(damage) = self.find_damage() else {
@@ -178,8 +173,8 @@ impl HeldFile {
     }
 }
 
-/// Readers then never wait for a writer. SQLite does not wait for the lock that this change needs,
-/// and it makes the log only at the next read.
+/// Turns WAL mode on, in which readers never wait for a writer. SQLite does not wait for the lock
+/// that this needs, so it is retried. The `SELECT` makes SQLite create the log file.
 async fn use_write_ahead_log(connection: &mut Connection) -> Result<(), StoreError> {
     let sql = "PRAGMA journal_mode = WAL; SELECT 1 FROM store_info";
     let mut attempts_left = 20;
@@ -192,7 +187,7 @@ async fn use_write_ahead_log(connection: &mut Connection) -> Result<(), StoreErr
     }
 }
 
-/// Leaves each opened store whole in its main file. This is for the end of the process.
+/// Moves the log of each opened store into its main file. Call this as the process exits.
 pub fn checkpoint_all() {
     for file in OPENED.blocking_lock().values() {
         let checkpoint = async {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use opentelemetry::KeyValue;
 use opentelemetry::trace::TracerProvider;
-use opentelemetry_otlp::{Protocol, WithExportConfig};
+use opentelemetry_otlp::{ExporterBuildError, Protocol, WithExportConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::resource::{
@@ -22,8 +22,20 @@ const FLUSH_LIMIT: Duration = Duration::from_secs(2);
 
 static RUNNING: OnceLock<(SdkTracerProvider, SdkTracer)> = OnceLock::new();
 
+/// Why traces could not start.
+#[derive(Debug, thiserror::Error)]
+#[error("The OTEL_ variables cannot be used: {0}")]
+pub struct TracesError(ExporterBuildError);
+
+// TEMP
+impl From<TracesError> for String {
+    fn from(error: TracesError) -> Self {
+        error.to_string()
+    }
+}
+
 /// Turns traces on. Call it outside the runtime.
-pub fn start(settings: &Traces) -> Result<(), String> {
+pub fn start(settings: &Traces) -> Result<(), TracesError> {
     let protocol = if settings.is_json {
         Protocol::HttpJson
     } else {
@@ -34,10 +46,10 @@ pub fn start(settings: &Traces) -> Result<(), String> {
         .with_endpoint(&settings.endpoint)
         .with_protocol(protocol)
         .build()
-        .map_err(|error| format!("The OTEL_ variables cannot be used: {error}"))?;
+        .map_err(TracesError)?;
     let provider = SdkTracerProvider::builder()
         .with_resource(resource())
-        .with_batch_exporter(Logged {
+        .with_batch_exporter(LoggingExporter {
             exporter,
             is_failing: false.into(),
         })
@@ -78,12 +90,12 @@ pub fn flush() {
 
 /// Logs once when the collector stops taking spans, and once when it takes them again.
 #[derive(Debug)]
-struct Logged {
+struct LoggingExporter {
     exporter: opentelemetry_otlp::SpanExporter,
     is_failing: AtomicBool,
 }
 
-impl SpanExporter for Logged {
+impl SpanExporter for LoggingExporter {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let outcome = self.exporter.export(batch).await;
         match (&outcome, self.is_failing.swap(outcome.is_err(), Relaxed)) {

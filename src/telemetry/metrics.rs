@@ -8,7 +8,8 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 use prometheus::{
-    Gauge, HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, Registry, TextEncoder,
+    HistogramVec, IntCounterVec, Registry, TextEncoder, register_gauge_vec_with_registry,
+    register_histogram_vec_with_registry, register_int_counter_vec_with_registry,
 };
 
 use super::Outcome;
@@ -32,6 +33,8 @@ const SECONDS: [f64; 11] = [
 const MAX_TOOLS: usize = 500;
 
 struct Metrics {
+    /// Holds the counters and the histogram. Gauges are made anew for each scrape.
+    registry: Registry,
     requests: IntCounterVec,
     refusals: IntCounterVec,
     calls: IntCounterVec,
@@ -42,14 +45,10 @@ struct Metrics {
 }
 
 static METRICS: LazyLock<Option<Metrics>> = LazyLock::new(|| {
+    let registry = Registry::new();
     let counter = |name: &str, help: &str, labels: &[&str]| {
-        IntCounterVec::new(Opts::new(name, help), labels).ok()
+        register_int_counter_vec_with_registry!(name, help, labels, registry).ok()
     };
-    let latency = HistogramOpts::new(
-        "toolgate_tool_call_duration_seconds",
-        "How long tool calls took.",
-    )
-    .buckets(SECONDS.into());
     Some(Metrics {
         requests: counter(
             "toolgate_requests_total",
@@ -76,8 +75,16 @@ static METRICS: LazyLock<Option<Metrics>> = LazyLock::new(|| {
             "Calls that a rule refused, or that their user did not confirm.",
             &["rule"],
         )?,
-        latency: HistogramVec::new(latency, &["tool", "outcome"]).ok()?,
+        latency: register_histogram_vec_with_registry!(
+            "toolgate_tool_call_duration_seconds",
+            "How long tool calls took.",
+            &["tool", "outcome"],
+            SECONDS.into(),
+            registry
+        )
+        .ok()?,
         tools: Mutex::default(),
+        registry,
     })
 });
 
@@ -170,48 +177,40 @@ pub struct UpstreamNow {
 
 /// All metrics, in Prometheus's text format.
 pub fn render(now: &Now) -> Option<String> {
-    let metrics = METRICS.as_ref()?;
-    let registry = Registry::new();
-    for counter in [
-        &metrics.requests,
-        &metrics.refusals,
-        &metrics.calls,
-        &metrics.refreshes,
-        &metrics.rule_refusals,
-    ] {
-        registry.register(Box::new(counter.clone())).ok()?;
-    }
-    registry.register(Box::new(metrics.latency.clone())).ok()?;
+    let gauges = Registry::new();
     let gauge = |name: &str, help: &str, labels: &[&str]| {
-        IntGaugeVec::new(Opts::new(name, help), labels)
-            .ok()
-            .filter(|gauge| registry.register(Box::new(gauge.clone())).is_ok())
+        register_gauge_vec_with_registry!(name, help, labels, gauges).ok()
     };
     let single_values = [
         (
             "toolgate_calls_in_flight",
             "Calls that are running.",
-            now.calls as i64,
+            now.calls as f64,
         ),
         (
             "toolgate_open_streams",
             "Streams of GET /mcp, legacy SSE and subscriptions/listen.",
-            now.streams as i64,
+            now.streams as f64,
         ),
         (
             "toolgate_result_memory_bytes",
             "Results that are being read, or that their clients have not taken.",
-            now.result_bytes as i64,
+            now.result_bytes as f64,
         ),
         (
             "toolgate_client_sessions",
             "Sessions on /mcp that were used within the last hour.",
-            now.client_sessions as i64,
+            now.client_sessions as f64,
         ),
         (
             "toolgate_audit_unwritten_records",
             "Audit records that the store does not have yet.",
-            now.unwritten_records as i64,
+            now.unwritten_records as f64,
+        ),
+        (
+            "toolgate_audit_lag_seconds",
+            "How long the oldest unwritten audit record has waited.",
+            now.audit_lag.as_secs_f64(),
         ),
         (
             "toolgate_last_reload_successful",
@@ -221,7 +220,7 @@ pub fn render(now: &Now) -> Option<String> {
         (
             "toolgate_last_reload_success_timestamp_seconds",
             "When the settings in force were read.",
-            SETTINGS_TAKEN_AT.load(Relaxed) as i64,
+            SETTINGS_TAKEN_AT.load(Relaxed) as f64,
         ),
     ];
     for (name, help, value) in single_values {
@@ -229,10 +228,6 @@ pub fn render(now: &Now) -> Option<String> {
             .with_label_values::<&str>(&[])
             .set(value);
     }
-    let lag_help = "How long the oldest unwritten audit record has waited.";
-    let lag = Gauge::new("toolgate_audit_lag_seconds", lag_help).ok()?;
-    lag.set(now.audit_lag.as_secs_f64());
-    registry.register(Box::new(lag)).ok()?;
     let up = gauge(
         "toolgate_upstream_up",
         "1 while the upstream is ready, else 0.",
@@ -252,12 +247,15 @@ pub fn render(now: &Now) -> Option<String> {
         let name = upstream.name.as_str();
         sessions
             .with_label_values(&[name])
-            .set(upstream.sessions as i64);
+            .set(upstream.sessions as f64);
         up.with_label_values(&[name]).set(upstream.is_ready.into());
         let labels = [name, upstream.state, &upstream.reason];
         since
             .with_label_values(&labels)
-            .set(upstream.since_secs as i64);
+            .set(upstream.since_secs as f64);
     }
-    TextEncoder::new().encode_to_string(&registry.gather()).ok()
+    let mut families = METRICS.as_ref()?.registry.gather();
+    families.extend(gauges.gather());
+    families.sort_by(|one, other| one.name().cmp(other.name()));
+    TextEncoder::new().encode_to_string(&families).ok()
 }

@@ -3,6 +3,7 @@
 mod exporter;
 mod json;
 pub mod metrics;
+mod outcome;
 mod recent;
 mod record;
 mod span;
@@ -11,22 +12,38 @@ mod writer;
 use std::io::IsTerminal;
 
 pub use exporter::start as start_traces;
+pub use outcome::Outcome;
 pub use recent::{RecentCall, recent_calls};
-pub use record::{Outcome, Record};
+pub use record::Record;
 pub use span::{Parent, add_trace_headers};
 use tracing::Level;
-use tracing_subscriber::filter::{Targets, filter_fn};
+use tracing_subscriber::filter::{ParseError, Targets, filter_fn};
 use tracing_subscriber::layer::SubscriberExt;
-use tracing_subscriber::util::SubscriberInitExt;
+use tracing_subscriber::util::{SubscriberInitExt, TryInitError};
 use tracing_subscriber::{Layer, fmt};
 
 use crate::settings::LogFormat;
 
+/// Why logging could not start.
+#[derive(Debug, thiserror::Error)]
+pub enum LogError {
+    #[error("RUST_LOG: {0}")]
+    Filter(#[from] ParseError),
+    #[error(transparent)]
+    Init(#[from] TryInitError),
+}
+
+// TEMP
+impl From<LogError> for String {
+    fn from(error: LogError) -> Self {
+        error.to_string()
+    }
+}
+
 /// Starts logging to stderr. `filter` is the value of `RUST_LOG`, and `default` applies where it is
 /// silent.
-pub fn start(format: LogFormat, filter: Option<&String>, default: Level) -> Result<(), String> {
-    let targets = filter.map_or(Ok(Targets::new()), |filter| filter.trim().parse());
-    let mut targets: Targets = targets.map_err(|error| format!("RUST_LOG: {error}"))?;
+pub fn start(format: LogFormat, filter: Option<&String>, default: Level) -> Result<(), LogError> {
+    let mut targets = filter.map_or(Ok(Targets::new()), |filter| filter.trim().parse())?;
     if targets.default_level().is_none() {
         targets = targets.with_default(default);
     }
@@ -47,8 +64,7 @@ pub fn start(format: LogFormat, filter: Option<&String>, default: Level) -> Resu
         .with(layer)
         .with(targets)
         .with(ours)
-        .try_init()
-        .map_err(|e| e.to_string())?;
+        .try_init()?;
 
     // A panic's message may quote its input.
     std::panic::set_hook(Box::new(|panic| {

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 
 use super::LoginError;
 use super::challenge::{Challenge, union};
-use super::keyring::Provider;
+use super::provider::Provider;
 use super::tokens::{Bearer, Tokens};
 use crate::audit::Entry;
 use crate::auth::Caller;
@@ -262,15 +262,8 @@ impl Account {
     pub(super) async fn read(&self) -> Result<Option<Held>, LoginError> {
         let revision = *self.provider.reach.common.revision.borrow();
         let stored = self.provider.store().account(&self.key).await?;
-        let held = stored.and_then(|stored| {
-            let upstream = &self.key.upstream;
-            Some(Held::new(
-                stored.tokens?,
-                stored.login,
-                stored.version,
-                upstream,
-            ))
-        });
+        let upstream = &self.key.upstream;
+        let held = stored.map(|row| Held::new(row.tokens, row.login, row.version, upstream));
         let mut known = self.known.lock();
         let login_of = |held: &Option<Held>| held.as_ref().map(|held| held.login);
         if login_of(&known.held) != login_of(&held) {

@@ -10,7 +10,7 @@ use super::discovery::Discovered;
 use super::issuer_client::IssuerClient;
 use super::tokens::Tokens;
 use super::{Account, LoginError};
-use crate::auth::oauth::{Authorization, Returned, random_text};
+use crate::auth::oauth::{Authorization, OAuthError, Returned, random_text};
 use crate::store::{StoreError, id_of};
 
 /// A registered client is used for further callers this long after a login with it has worked.
@@ -36,12 +36,6 @@ impl Attempt {
     pub const LIFETIME: Duration = Duration::from_secs(600);
 }
 
-impl From<String> for LoginError {
-    fn from(why: String) -> Self {
-        Self::Failed(why)
-    }
-}
-
 impl Account {
     /// Begins a login, which asks for the scopes of the last one and those that a 403 has named.
     pub async fn begin(&self, redirect_uri: &str) -> Result<Attempt, LoginError> {
@@ -49,7 +43,7 @@ impl Account {
         let found = provider.discover().await?;
         let issuer = &found.issuer;
         let endpoint = issuer.authorization_endpoint.as_ref();
-        let endpoint = endpoint.ok_or("it names no authorization URL".to_owned())?;
+        let endpoint = endpoint.ok_or(OAuthError::new("it names no authorization URL"))?;
         provider.reach.check_scheme(endpoint)?;
         // Entra has PKCE and does not say so. An operator who has registered a client knows that.
         let has_pkce = match &issuer.code_challenge_methods_supported {
@@ -57,7 +51,7 @@ impl Account {
             None => !provider.site().oauth.client_id.is_empty() || found.resource.is_none(),
         };
         if !has_pkce {
-            return Err("its issuer does not offer PKCE with S256".to_owned().into());
+            return Err(OAuthError::new("its issuer does not offer PKCE with S256").into());
         }
         let store = provider.store();
         store.prepare().await?;
@@ -126,7 +120,7 @@ impl Account {
             &scopes.join(" "),
         ]);
         let store = self.provider.store();
-        if let Some(client) = store.note_for(&note, Attempt::LIFETIME).await? {
+        if let Some(client) = store.read_note(&note, Attempt::LIFETIME).await? {
             return Ok(client);
         }
         let mut client = registering.await?;
@@ -138,11 +132,8 @@ impl Account {
     /// A client's secret is for one issuer, so an upstream must not be able to send it elsewhere.
     async fn check_same_issuer(&self, client: &IssuerClient) -> Result<(), LoginError> {
         let site = self.provider.site();
-        let before = self
-            .provider
-            .store()
-            .note::<String>(&self.issuer_note())
-            .await?;
+        let store = self.provider.store();
+        let before: Option<String> = store.read_note(&self.issuer_note(), Duration::MAX).await?;
         let now = client.token_endpoint.origin().ascii_serialization();
         match before.filter(|before| *before != now && site.oauth.issuer.is_none()) {
             Some(before) => Err(LoginError::Failed(format!(
@@ -163,19 +154,16 @@ impl Account {
     pub async fn finish(&self, attempt: Attempt, returned: &Returned) -> Result<(), LoginError> {
         let mut client = attempt.client;
         if returned.state != attempt.state {
-            return Err("the answer is for another login".to_owned().into());
+            return Err(OAuthError::new("the answer is for another login").into());
         }
+        let code = returned.code(client.issuer.as_deref(), attempt.must_name_issuer)?;
         let form = [
             ("grant_type", "authorization_code"),
-            (
-                "code",
-                returned.code(client.issuer.as_deref(), attempt.must_name_issuer)?,
-            ),
+            ("code", code),
             ("code_verifier", &attempt.verifier),
             ("redirect_uri", &attempt.redirect_uri),
         ];
-        let reply = client.ask(&self.provider.reach, &form).await;
-        let reply = reply.map_err(|refused| refused.message)?;
+        let reply = client.ask(&self.provider.reach, &form).await?;
         let tokens = Tokens::read(&reply, &attempt.scopes, client.clone())?;
 
         let store = self.provider.store();
@@ -218,7 +206,7 @@ impl Account {
             let upstream = &self.key.upstream;
             tracing::warn!(
                 upstream,
-                error,
+                error = error.to_string(),
                 "the token was deleted here, but not revoked"
             );
         }

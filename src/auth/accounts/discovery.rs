@@ -6,10 +6,9 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::challenge::{Challenge, union};
-use super::issuer_client::IssuerClient;
 use super::reach::{Reach, send, shown};
 use super::site::Kind;
-use crate::auth::oauth::{at_path, metadata_urls};
+use crate::auth::oauth::{OAuthError, at_path, metadata_urls};
 use crate::protocol::method;
 use crate::settings::{Endpoint, is_same_host};
 use crate::text::quote;
@@ -54,7 +53,10 @@ pub struct Discovered {
 }
 
 /// Asks the upstream, unless its document says enough. The settings' scopes replace the upstream's.
-pub async fn discover(reach: &Reach, scheme: Option<SecurityScheme>) -> Result<Discovered, String> {
+pub async fn discover(
+    reach: &Reach,
+    scheme: Option<SecurityScheme>,
+) -> Result<Discovered, OAuthError> {
     let site = &reach.site;
     let mut found = match (scheme, &site.url) {
         (Some(scheme), _) => by_scheme(reach, scheme).await?,
@@ -67,15 +69,11 @@ pub async fn discover(reach: &Reach, scheme: Option<SecurityScheme>) -> Result<D
     if let Some(pinned) = &site.oauth.issuer {
         found.issuer = as_pinned(reach, found.issuer, pinned).await?;
     }
-    // A login that could not end well is refused before anybody opens a browser.
-    if let Ok(client) = IssuerClient::known_as(&site.oauth.client_id, &found) {
-        client.check_recipient(site, &client.token_endpoint)?;
-    }
     Ok(found)
 }
 
 /// Metadata can claim any name. So only the issuer itself can vouch for an endpoint on another host.
-async fn as_pinned(reach: &Reach, found: Issuer, pinned: &Endpoint) -> Result<Issuer, String> {
+async fn as_pinned(reach: &Reach, found: Issuer, pinned: &Endpoint) -> Result<Issuer, OAuthError> {
     let is_at_home = |url: &Url| is_same_host(pinned.url(), url);
     let mut endpoints = found
         .token_endpoint
@@ -88,13 +86,15 @@ async fn as_pinned(reach: &Reach, found: Issuer, pinned: &Endpoint) -> Result<Is
         None if has_all_at_home => Ok(found),
         _ => {
             let key = reach.site.key("issuer");
-            Err(format!("it names another issuer than {key}"))
+            Err(OAuthError::Other(format!(
+                "it names another issuer than {key}"
+            )))
         }
     }
 }
 
 /// Whether a server that has answered 401 says anywhere how to log in.
-pub async fn offers_login(reach: &Reach, url: &Url) -> Result<bool, String> {
+pub async fn offers_login(reach: &Reach, url: &Url) -> Result<bool, OAuthError> {
     let origin = at_path(url, "/");
     let places = resource_metadata_urls(url).into_iter();
     for place in places.chain(metadata_urls(&origin)) {
@@ -106,7 +106,7 @@ pub async fn offers_login(reach: &Reach, url: &Url) -> Result<bool, String> {
     Ok(false)
 }
 
-async fn by_scheme(reach: &Reach, scheme: SecurityScheme) -> Result<Discovered, String> {
+async fn by_scheme(reach: &Reach, scheme: SecurityScheme) -> Result<Discovered, OAuthError> {
     let token_endpoint = if reach.site.uses_client_credentials() {
         scheme.client_token_url.or(scheme.token_url)
     } else {
@@ -115,7 +115,10 @@ async fn by_scheme(reach: &Reach, scheme: SecurityScheme) -> Result<Discovered, 
     let issuer = match scheme.open_id_url.filter(|_| token_endpoint.is_none()) {
         Some(url) => {
             let found = reach.document(&url).await?;
-            read_issuer(found.ok_or_else(|| format!("{} has no metadata", shown(&url)))?)?
+            read_issuer(
+                found
+                    .ok_or_else(|| OAuthError::Other(format!("{} has no metadata", shown(&url))))?,
+            )?
         }
         None => Issuer {
             authorization_endpoint: scheme.authorization_url,
@@ -130,7 +133,7 @@ async fn by_scheme(reach: &Reach, scheme: SecurityScheme) -> Result<Discovered, 
     })
 }
 
-async fn by_asking(reach: &Reach, url: &Url) -> Result<Discovered, String> {
+async fn by_asking(reach: &Reach, url: &Url) -> Result<Discovered, OAuthError> {
     let challenge = provoke(reach, url).await?;
     let named = challenge
         .as_ref()
@@ -151,7 +154,9 @@ async fn by_asking(reach: &Reach, url: &Url) -> Result<Discovered, String> {
     let resource = about["resource"].as_str().unwrap_or_default();
     if !covers(resource, url) {
         let resource = quote(resource, 200);
-        return Err(format!("its metadata is for another server, {resource:?}"));
+        return Err(OAuthError::Other(format!(
+            "its metadata is for another server, {resource:?}"
+        )));
     }
     if scopes.is_empty() {
         let supported = about["scopes_supported"].as_array().into_iter().flatten();
@@ -170,7 +175,7 @@ async fn by_asking(reach: &Reach, url: &Url) -> Result<Discovered, String> {
 }
 
 /// The challenge to a request with no token. Some servers let anyone shake hands, so this lists.
-async fn provoke(reach: &Reach, url: &Url) -> Result<Option<Challenge>, String> {
+async fn provoke(reach: &Reach, url: &Url) -> Result<Option<Challenge>, OAuthError> {
     let list = json!({ "jsonrpc": "2.0", "id": 0, "method": method::LIST_TOOLS, "params": {} });
     let methods: &[_] = match reach.site.kind {
         Kind::Mcp => &[Method::POST, Method::GET],
@@ -199,7 +204,11 @@ fn resource_metadata_urls(url: &Url) -> Vec<Url> {
     urls
 }
 
-async fn first_with(reach: &Reach, places: Vec<Url>, key: &str) -> Result<Option<Value>, String> {
+async fn first_with(
+    reach: &Reach,
+    places: Vec<Url>,
+    key: &str,
+) -> Result<Option<Value>, OAuthError> {
     for place in places {
         if let Some(found) = reach.document(&place).await?
             && !found[key].is_null()
@@ -218,25 +227,30 @@ fn covers(resource: &str, url: &Url) -> bool {
     })
 }
 
-async fn issuer_named(reach: &Reach, name: &str) -> Result<Issuer, String> {
+async fn issuer_named(reach: &Reach, name: &str) -> Result<Issuer, OAuthError> {
     let url = Url::parse(name).map_err(|_| "its issuer's name is not a URL")?;
     let found = first_with(reach, metadata_urls(&url), "token_endpoint").await?;
-    let found = found.ok_or_else(|| format!("its issuer {} has no metadata", shown(&url)))?;
+    let found = found
+        .ok_or_else(|| OAuthError::Other(format!("its issuer {} has no metadata", shown(&url))))?;
     let issuer = read_issuer(found)?;
     let own_name = issuer.issuer.as_deref().unwrap_or_default();
     // Servers that read the name as a URL add a slash to it.
     if own_name.trim_end_matches('/') != name.trim_end_matches('/') {
         let own_name = quote(own_name, 200);
-        return Err(format!(
+        return Err(OAuthError::Other(format!(
             "its issuer {} calls itself {own_name:?}",
             shown(&url)
-        ));
+        )));
     }
     Ok(issuer)
 }
 
 /// In revision 2025-03-26 a server was its own issuer, with these paths unless it said otherwise.
-async fn on_its_own_origin(reach: &Reach, url: &Url, is_refused: bool) -> Result<Issuer, String> {
+async fn on_its_own_origin(
+    reach: &Reach,
+    url: &Url,
+    is_refused: bool,
+) -> Result<Issuer, OAuthError> {
     let places = metadata_urls(&at_path(url, "/"));
     match first_with(reach, places, "token_endpoint").await? {
         Some(found) => read_issuer(found),
@@ -251,9 +265,11 @@ async fn on_its_own_origin(reach: &Reach, url: &Url, is_refused: bool) -> Result
     }
 }
 
-fn read_issuer(metadata: Value) -> Result<Issuer, String> {
-    serde_path_to_error::deserialize(metadata)
-        .map_err(|error| format!("its issuer's metadata has an invalid {}", error.path()))
+fn read_issuer(metadata: Value) -> Result<Issuer, OAuthError> {
+    serde_path_to_error::deserialize(metadata).map_err(|error| {
+        let field = error.path();
+        OAuthError::Other(format!("its issuer's metadata has an invalid {field}"))
+    })
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use url::{Url, form_urlencoded};
 use super::discovery::Discovered;
 use super::reach::{Reach, send, shown};
 use super::site::{Kind, Site};
-use crate::auth::oauth::{describe_error, read_json};
+use crate::auth::oauth::{OAuthError, describe_error, read_json};
 use crate::settings::{is_loopback, is_same_host};
 use crate::text::quote;
 
@@ -31,25 +31,9 @@ pub struct IssuerClient {
     pub note: Option<String>,
 }
 
-/// Why a token endpoint gave no token.
-pub struct Refused {
-    /// The issuer's `error`, or nothing if it did not say.
-    pub code: String,
-    pub message: String,
-}
-
-impl From<String> for Refused {
-    fn from(message: String) -> Self {
-        Self {
-            code: String::new(),
-            message,
-        }
-    }
-}
-
 impl IssuerClient {
     /// A client that the issuer knows without a registration.
-    pub fn known_as(id: &str, found: &Discovered) -> Result<Self, String> {
+    pub fn known_as(id: &str, found: &Discovered) -> Result<Self, OAuthError> {
         let issuer = &found.issuer;
         let token_endpoint = issuer.token_endpoint.clone();
         Ok(Self {
@@ -70,14 +54,15 @@ impl IssuerClient {
         found: &Discovered,
         redirect_uri: &str,
         scopes: &[String],
-    ) -> Result<Self, String> {
+    ) -> Result<Self, OAuthError> {
         let advice = format!(
             "Register one there, and set {}",
             reach.site.key("client_id")
         );
         let endpoint = found.issuer.registration_endpoint.as_ref();
-        let endpoint =
-            endpoint.ok_or_else(|| format!("its issuer does not register clients. {advice}"))?;
+        let endpoint = endpoint.ok_or_else(|| {
+            OAuthError::Other(format!("its issuer does not register clients. {advice}"))
+        })?;
         let mut methods = ["none", POST, BASIC].into_iter();
         let method = methods
             .find(|method| takes(found, method))
@@ -97,8 +82,8 @@ impl IssuerClient {
         }
         let request = reach.request(Method::POST, endpoint).await?.json(&about);
         let reply = read_reply(send(request, endpoint).await?).await;
-        let reply = reply.map_err(|refused| {
-            format!("no client was registered: {}. {advice}", refused.message)
+        let reply = reply.map_err(|error| {
+            OAuthError::Other(format!("no client was registered: {error}. {advice}"))
         })?;
         let id = reply["client_id"].as_str();
         let id = id.ok_or("its issuer registered a client with no id")?;
@@ -115,15 +100,15 @@ impl IssuerClient {
 
     /// Asks for tokens. Issuers often misstate where they want a secret, so a client that is
     /// refused tries the other place, and keeps to that if it works.
-    pub async fn ask(&mut self, reach: &Reach, form: &[(&str, &str)]) -> Result<Value, Refused> {
+    pub async fn ask(&mut self, reach: &Reach, form: &[(&str, &str)]) -> Result<Value, OAuthError> {
         let mut form = form.to_vec();
         let resource = self.resource.clone();
         form.extend(resource.as_deref().map(|resource| ("resource", resource)));
         let outcome = read_reply(self.post(reach, &self.token_endpoint, &form).await?).await;
-        let doubts_us = |refused: &Refused| {
-            ["invalid_client", "unauthorized_client", "invalid_request"].contains(&&*refused.code)
+        let may_be_the_secret = |error: &OAuthError| {
+            error.has_code(&["invalid_client", "unauthorized_client", "invalid_request"])
         };
-        if !outcome.as_ref().is_err_and(doubts_us) || self.secret(reach).is_none() {
+        if !outcome.as_ref().is_err_and(may_be_the_secret) || self.secret(reach).is_none() {
             return outcome;
         }
         let other = Self {
@@ -135,7 +120,7 @@ impl IssuerClient {
     }
 
     /// Tells the issuer that a token is no longer wanted, if it takes that, by RFC 7009.
-    pub async fn revoke(&self, reach: &Reach, token: &str) -> Result<(), String> {
+    pub async fn revoke(&self, reach: &Reach, token: &str) -> Result<(), OAuthError> {
         let Some(endpoint) = &self.revocation_endpoint else {
             return Ok(());
         };
@@ -145,7 +130,9 @@ impl IssuerClient {
             .status()
         {
             status if status.is_success() => Ok(()),
-            status => Err(format!("its issuer answered HTTP {status}")),
+            status => Err(OAuthError::Other(format!(
+                "its issuer answered HTTP {status}"
+            ))),
         }
     }
 
@@ -158,7 +145,7 @@ impl IssuerClient {
 
     /// The `client_secret` of the settings goes only to a host that they name, or where the issuer
     /// that they name says. Otherwise an upstream could have it sent anywhere.
-    pub fn check_recipient(&self, site: &Site, endpoint: &Url) -> Result<(), String> {
+    pub fn check_recipient(&self, site: &Site, endpoint: &Url) -> Result<(), OAuthError> {
         let settings = &site.oauth;
         if settings.client_secret.get().is_none() || settings.client_id != self.id {
             return Ok(());
@@ -179,13 +166,13 @@ impl IssuerClient {
             return Ok(());
         }
         let origin = endpoint.origin().ascii_serialization();
-        Err(format!(
+        Err(OAuthError::Other(format!(
             "its client_secret would go to {}, a host that the settings do not name. If that is \
              your issuer, add to [upstreams.{}.oauth]: issuer = {:?}",
             shown(endpoint),
             site.name,
             quote(name.unwrap_or(&origin), 200)
-        ))
+        )))
     }
 
     async fn post(
@@ -193,7 +180,7 @@ impl IssuerClient {
         reach: &Reach,
         url: &Url,
         form: &[(&str, &str)],
-    ) -> Result<Response, String> {
+    ) -> Result<Response, OAuthError> {
         self.check_recipient(&reach.site, url)?;
         let mut request = reach.request(Method::POST, url).await?;
         let mut form = form.to_vec();
@@ -220,19 +207,18 @@ fn takes(found: &Discovered, method: &str) -> bool {
 }
 
 /// GitHub and Slack report an error with the status 200.
-async fn read_reply(response: Response) -> Result<Value, Refused> {
+async fn read_reply(response: Response) -> Result<Value, OAuthError> {
     let status = response.status();
     let reply = read_json(response).await;
     let said = reply.as_ref().unwrap_or(&Value::Null);
     match said["error"].as_str() {
-        Some(code) if !status.is_server_error() => Err(Refused {
+        Some(code) if !status.is_server_error() => Err(OAuthError::Refused {
             code: code.into(),
-            message: format!(
-                "its issuer refused ({})",
-                describe_error(code, said["error_description"].as_str())
-            ),
+            description: describe_error(code, said["error_description"].as_str()),
         }),
-        _ if !status.is_success() => Err(format!("its issuer answered HTTP {status}").into()),
-        _ => Ok(reply?),
+        _ if !status.is_success() => Err(OAuthError::Other(format!(
+            "its issuer answered HTTP {status}"
+        ))),
+        _ => reply,
     }
 }

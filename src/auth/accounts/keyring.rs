@@ -4,16 +4,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::sync::OnceCell;
 
-use super::challenge::Challenge;
-use super::discovery::{self, Discovered, SecurityScheme};
+use super::discovery::SecurityScheme;
+use super::provider::Provider;
 use super::reach::Reach;
-use super::site::{Kind, Site};
+use super::site::Site;
 use super::{Account, Common, LoginError};
 use crate::auth::Caller;
 use crate::settings::UpstreamOAuth;
-use crate::store::{AccountKey, Store, id_of};
+use crate::store::{AccountKey, id_of};
 
 /// Past this many, the accounts that are not in use are read from the store again when needed.
 const MAX_REMEMBERED: usize = 1000;
@@ -25,22 +24,11 @@ pub struct Keyring {
     by_identity: Mutex<HashMap<Arc<str>, Arc<Account>>>,
 }
 
-/// What the accounts at one upstream share.
-pub struct Provider {
-    pub reach: Reach,
-    scheme: Mutex<Option<SecurityScheme>>,
-    offers_login: OnceCell<bool>,
-}
-
 impl Keyring {
     pub(super) fn new(site: Site, common: &Arc<Common>) -> Arc<Self> {
-        let provider = Arc::new(Provider {
-            reach: Reach::new(site, common),
-            scheme: Mutex::default(),
-            offers_login: OnceCell::new(),
-        });
+        let provider = Arc::new(Provider::new(Reach::new(site, common)));
         Arc::new(Self {
-            own: provider.account("", ""),
+            own: new_account(&provider, "", ""),
             provider,
             by_identity: Mutex::default(),
         })
@@ -76,7 +64,7 @@ impl Keyring {
         if accounts.len() >= MAX_REMEMBERED {
             accounts.retain(|_, account| Arc::strong_count(account) > 1);
         }
-        let new = || self.provider.account(identity, &caller.name);
+        let new = || new_account(&self.provider, identity, &caller.name);
         Some(accounts.entry(identity.clone()).or_insert_with(new).clone())
     }
 
@@ -97,43 +85,12 @@ impl Keyring {
     }
 }
 
-impl Provider {
-    fn account(self: &Arc<Self>, identity: &str, caller: &str) -> Arc<Account> {
-        let site = self.site();
-        let key = AccountKey {
-            id: id_of(&[&site.name, &site.address, identity]),
-            upstream: site.name.clone(),
-            caller: caller.into(),
-        };
-        Account::new(self.clone(), key)
-    }
-
-    /// What the settings say.
-    pub fn site(&self) -> &Site {
-        &self.reach.site
-    }
-
-    /// The store in force.
-    pub fn store(&self) -> Arc<Store> {
-        self.reach.common.store.load_full()
-    }
-
-    /// Finds out afresh how to log in, since an upstream may move to another issuer.
-    pub async fn discover(&self) -> Result<Discovered, String> {
-        let scheme = self.scheme.lock().clone();
-        Box::pin(discovery::discover(&self.reach, scheme)).await
-    }
-
-    /// Whether a login is the cure for a 401. The upstream may simply want a fixed header.
-    pub async fn offers_login(&self, challenge: &Challenge) -> bool {
-        let site = self.site();
-        if site.is_set_up || challenge.resource_metadata.is_some() {
-            return true;
-        }
-        let Some(url) = site.url.as_ref().filter(|_| site.kind == Kind::Mcp) else {
-            return false;
-        };
-        let asking = || Box::pin(discovery::offers_login(&self.reach, url));
-        self.offers_login.get_or_try_init(asking).await == Ok(&true)
-    }
+fn new_account(provider: &Arc<Provider>, identity: &str, caller: &str) -> Arc<Account> {
+    let site = provider.site();
+    let key = AccountKey {
+        id: id_of(&[&site.name, &site.address, identity]),
+        upstream: site.name.clone(),
+        caller: caller.into(),
+    };
+    Account::new(provider.clone(), key)
 }

@@ -10,10 +10,13 @@ mod account;
 mod attempt;
 mod challenge;
 mod discovery;
+mod error;
 mod issuer_client;
 mod keyring;
+mod provider;
 mod reach;
 mod renew;
+mod shared;
 mod site;
 mod tokens;
 
@@ -25,8 +28,10 @@ pub use account::{Account, Standing};
 use arc_swap::{ArcSwap, ArcSwapOption};
 pub use attempt::Attempt;
 pub use discovery::SecurityScheme;
+pub use error::LoginError;
 pub use keyring::Keyring;
 use parking_lot::Mutex;
+use shared::Common;
 use site::Site;
 pub use tokens::Bearer;
 use tokio::sync::{Notify, watch};
@@ -34,43 +39,10 @@ use tokio::sync::{Notify, watch};
 use crate::audit::Audit;
 use crate::outbound::Guard;
 use crate::settings::{Settings, Upstream};
-use crate::store::{AccountKey, Store, StoreError};
+use crate::store::{AccountKey, Store};
 
 /// How soon a login or logout in another process takes effect.
 const POLL: Duration = Duration::from_secs(1);
-
-/// Why a request has no token. Each reads as the end of a sentence about the upstream.
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum LoginError {
-    /// Only a person can help, and this says how.
-    #[error("{0}")]
-    Needed(String),
-    /// It may pass.
-    #[error("{0}")]
-    Failed(String),
-}
-
-impl From<StoreError> for LoginError {
-    fn from(error: StoreError) -> Self {
-        Self::Failed(error.to_string())
-    }
-}
-
-/// What all accounts have in common, and what a reload may change without ending their sessions.
-struct Common {
-    store: ArcSwap<Store>,
-    guard: ArcSwap<Guard>,
-    audit: ArcSwapOption<Audit>,
-    /// Grows with each login and logout, after which an account must be read again.
-    revision: watch::Sender<u64>,
-    changed_here: Notify,
-}
-
-impl Common {
-    fn note_change(&self) {
-        self.revision.send_modify(|revision| *revision += 1);
-    }
-}
 
 /// The keyring of each upstream that could take a login.
 pub struct Keyrings {

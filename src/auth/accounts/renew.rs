@@ -8,10 +8,10 @@ use tokio::time::{Instant, sleep};
 
 use super::account::Held;
 use super::challenge::union;
-use super::issuer_client::{IssuerClient, Refused};
+use super::issuer_client::IssuerClient;
 use super::tokens::Tokens;
 use super::{Account, LoginError};
-use crate::auth::oauth::TIMEOUT;
+use crate::auth::oauth::{OAuthError, TIMEOUT};
 use crate::telemetry::metrics;
 
 /// The others wait this long for a process that has died while it was refreshing.
@@ -85,12 +85,12 @@ impl Account {
             let mut form = vec![("grant_type", "client_credentials")];
             form.extend((!scopes.is_empty()).then_some(("scope", scope.as_str())));
             let reply = client.ask(&provider.reach, &form).await?;
-            Ok::<_, Refused>(Tokens::read(&reply, &scopes, client)?)
+            Tokens::read(&reply, &scopes, client)
         };
         let outcome = asking.await;
         self.count(if outcome.is_ok() { "ok" } else { "failed" });
-        let no_token = |refused: Refused| format!("no token could be had: {}", refused.message);
-        let tokens = outcome.map_err(no_token).map_err(LoginError::Failed)?;
+        let no_token = |error| LoginError::Failed(format!("no token could be had: {error}"));
+        let tokens = outcome.map_err(no_token)?;
         let held = Held::new(tokens, 1, 0, &self.key.upstream);
         Ok(self.known.lock().held.insert(held).clone())
     }
@@ -121,7 +121,7 @@ impl Account {
             ("refresh_token", refresh_token),
         ];
         let reply = client.ask(&self.provider.reach, &form).await;
-        let outcome = reply.and_then(|reply| Ok(Tokens::read(&reply, &old.tokens.scopes, client)?));
+        let outcome = reply.and_then(|reply| Tokens::read(&reply, &old.tokens.scopes, client));
         let upstream = &self.key.upstream;
         let kept = match outcome {
             Ok(mut new) => {
@@ -137,7 +137,7 @@ impl Account {
                 tracing::warn!(
                     upstream,
                     caller,
-                    error = refused.message,
+                    error = refused.to_string(),
                     "a login has ended"
                 );
                 None
@@ -145,7 +145,7 @@ impl Account {
             Err(refused) => {
                 self.count("failed");
                 self.end_lease(old, Some(&old.tokens)).await?;
-                let why = format!("its token cannot be refreshed: {}", refused.message);
+                let why = format!("its token cannot be refreshed: {refused}");
                 return Err(LoginError::Failed(why));
             }
         };
@@ -159,13 +159,13 @@ impl Account {
 
     /// A wrong secret in the settings can be mended, but a client that the issuer has forgotten
     /// must be registered anew.
-    async fn is_final(&self, refused: &Refused, client: &IssuerClient) -> bool {
-        let doubts_client = ["invalid_client", "unauthorized_client"].contains(&&*refused.code);
+    async fn is_final(&self, refused: &OAuthError, client: &IssuerClient) -> bool {
+        let doubts_client = refused.has_code(&["invalid_client", "unauthorized_client"]);
         let is_forgotten = doubts_client && client.id != self.provider.site().oauth.client_id;
         if let Some(note) = client.note.as_ref().filter(|_| is_forgotten) {
             let _ = self.provider.store().take_note::<IssuerClient>(note).await;
         }
-        is_forgotten || FINAL_ERRORS.contains(&&*refused.code)
+        is_forgotten || refused.has_code(&FINAL_ERRORS)
     }
 
     async fn end_lease(&self, old: &Held, tokens: Option<&Tokens>) -> Result<(), LoginError> {

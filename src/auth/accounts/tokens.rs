@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::challenge::union;
 use super::issuer_client::IssuerClient;
+use crate::auth::oauth::OAuthError;
 use crate::store::{millis, now_millis};
 
 /// A token is renewed this long before its end, or a quarter of its life if that is less.
@@ -37,7 +38,11 @@ pub struct Bearer {
 
 impl Tokens {
     /// Reads a token endpoint's reply to a request for these scopes.
-    pub fn read(reply: &Value, scopes: &[String], client: IssuerClient) -> Result<Self, String> {
+    pub fn read(
+        reply: &Value,
+        scopes: &[String],
+        client: IssuerClient,
+    ) -> Result<Self, OAuthError> {
         let text = |key: &str| reply[key].as_str().filter(|text| !text.is_empty());
         let kept = ["access_token", "refresh_token", "scope"].into_iter();
         if kept.filter_map(text).map(str::len).sum::<usize>() > MAX_BYTES {

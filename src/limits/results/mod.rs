@@ -58,7 +58,7 @@ struct Overdraft {
 }
 
 /// What a reservation waits to become.
-struct Wish {
+struct Waiter {
     entry: Entry,
     grant: oneshot::Sender<()>,
 }
@@ -70,7 +70,7 @@ struct Ledger {
     entries: HashMap<u64, Entry>,
     overdrafts: Vec<Overdraft>,
     /// By their reservations' numbers, which rise with time.
-    wishes: BTreeMap<u64, Wish>,
+    waiters: BTreeMap<u64, Waiter>,
 }
 
 fn next_number() -> u64 {
@@ -165,7 +165,10 @@ impl Allowance {
     /// Whether some holder waits only because every overdraft is taken.
     pub fn is_anyone_shut_out(&self) -> bool {
         let ledger = self.memory.0.lock();
-        let mut waiting = ledger.wishes.values().map(|wish| &wish.entry.owner.holder);
+        let mut waiting = ledger
+            .waiters
+            .values()
+            .map(|waiter| &waiter.entry.owner.holder);
         waiting.any(|holder| ledger.overdraft_of(holder).is_none())
     }
 
@@ -183,7 +186,7 @@ impl Reservation {
         self.memory
             .0
             .lock()
-            .wish(self.number, Wish { entry, grant });
+            .enqueue(self.number, Waiter { entry, grant });
         let _ = granted.await;
     }
 
@@ -206,7 +209,7 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         let mut ledger = self.memory.0.lock();
-        ledger.wishes.remove(&self.number);
+        ledger.waiters.remove(&self.number);
         if let Some(entry) = ledger.entries.remove(&self.number) {
             ledger.total -= entry.bytes;
         }
@@ -243,8 +246,8 @@ impl Ledger {
         }
     }
 
-    fn wish(&mut self, number: u64, wish: Wish) {
-        self.wishes.insert(number, wish);
+    fn enqueue(&mut self, number: u64, waiter: Waiter) {
+        self.waiters.insert(number, waiter);
         self.serve();
     }
 
@@ -256,7 +259,7 @@ impl Ledger {
     }
 
     fn serve(&mut self) {
-        // A grant may end an overdraft, which an older wish can then have.
+        // A grant may end an overdraft, which an older waiter can then have.
         while self.serve_once() {}
     }
 
@@ -267,29 +270,29 @@ impl Ledger {
         self.overdrafts = overdrafts;
 
         let mut has_granted = false;
-        for (number, wish) in std::mem::take(&mut self.wishes) {
-            if self.fits(number, &wish.entry) || self.overdraw(number, &wish.entry) {
-                self.enter(number, wish.entry);
-                let _ = wish.grant.send(());
+        for (number, waiter) in std::mem::take(&mut self.waiters) {
+            if self.fits(number, &waiter.entry) || self.overdraw(number, &waiter.entry) {
+                self.enter(number, waiter.entry);
+                let _ = waiter.grant.send(());
                 has_granted = true;
             } else {
-                self.wishes.insert(number, wish);
+                self.waiters.insert(number, waiter);
             }
         }
         has_granted
     }
 
-    /// While this runs, `wishes` holds only the older ones that must still wait.
+    /// While this runs, `waiters` holds only the older ones that must still wait.
     fn fits(&self, number: u64, wanted: &Entry) -> bool {
         let held = self.entries.get(&number).map_or(0, |entry| entry.bytes);
         match wanted.bytes.saturating_sub(held) {
-            0 => self.overdraft_behind(number).is_none(),
-            more => self.wishes.is_empty() && self.total.saturating_add(more) <= self.limit,
+            0 => self.overdraft_covering(number).is_none(),
+            more => self.waiters.is_empty() && self.total.saturating_add(more) <= self.limit,
         }
     }
 
     /// The overdraft that covers a reservation as it stands.
-    fn overdraft_behind(&self, number: u64) -> Option<usize> {
+    fn overdraft_covering(&self, number: u64) -> Option<usize> {
         let request = self.entries.get(&number)?.owner.request;
         let mut overdrafts = self.overdrafts.iter();
         overdrafts.position(|overdraft| overdraft.owner.request == request)
@@ -313,7 +316,7 @@ impl Ledger {
             since: Instant::now(),
         };
         // A reservation that changes hands takes its overdraft along.
-        match self.overdraft_behind(number) {
+        match self.overdraft_covering(number) {
             Some(before) => self.overdrafts[before] = overdraft,
             None if self.overdrafts.len() < MAX_OVERDRAFTS => self.overdrafts.push(overdraft),
             None => return false,

@@ -9,17 +9,20 @@ mod reader;
 mod skip;
 mod strings;
 mod tokens;
+mod types;
 mod writer;
 
 use std::borrow::Cow;
 use std::fmt;
 
 use bytes::Bytes;
-pub use object::Object;
+pub use reader::ParseError;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 pub use tokens::{Token, tokens};
+use types::Form;
+pub use types::{Json, Object};
 use writer::Writer;
 
 use crate::limits::{SMALL_RESULT, cpu};
@@ -32,18 +35,6 @@ const QUICK_ITEMS: usize = 1000;
 #[derive(Debug)]
 pub struct TooLarge;
 
-/// One JSON value. Cloning it copies no text.
-#[derive(Clone)]
-pub struct Json(Form);
-
-#[derive(Clone)]
-enum Form {
-    /// One valid value in UTF-8, with no space around it.
-    Raw(Bytes),
-    Object(Object),
-    Array(Vec<Json>),
-}
-
 impl Json {
     /// JSON's `null`.
     pub const NULL: Self = Self::literal("null");
@@ -54,7 +45,7 @@ impl Json {
     }
 
     /// Checks that `bytes` are one JSON value.
-    pub fn parse(bytes: Bytes) -> Result<Self, String> {
+    pub fn parse(bytes: Bytes) -> Result<Self, ParseError> {
         reader::whole(&bytes)
     }
 
@@ -172,7 +163,9 @@ impl Json {
     /// plain character is also shown decoded, so that no spelling gets past a search.
     pub fn any_text(&self, is_wanted: &mut dyn FnMut(&[u8]) -> bool) -> bool {
         match &self.0 {
-            Form::Raw(bytes) => is_wanted(bytes) || strings::any_disguised(bytes, is_wanted),
+            Form::Raw(bytes) => {
+                is_wanted(bytes) || strings::any_needlessly_escaped(bytes, is_wanted)
+            }
             Form::Object(object) => object.any_text(is_wanted),
             Form::Array(items) => items.iter().any(|item| item.any_text(is_wanted)),
         }
@@ -364,7 +357,7 @@ mod tests {
 
     use super::*;
 
-    fn parse(text: &str) -> Result<Json, String> {
+    fn parse(text: &str) -> Result<Json, ParseError> {
         Json::parse(Bytes::copy_from_slice(text.as_bytes()))
     }
 

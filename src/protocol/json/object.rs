@@ -1,43 +1,13 @@
-//! An opened JSON object, whose members keep their order and their bytes.
+//! Reads and changes the members of an object, which keep their order and their bytes.
 
 use std::borrow::Cow;
 
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
-use super::{Json, Writer, strings};
+use super::types::{Json, Member, Object};
+use super::{Writer, strings};
 use crate::secrets::Mask;
-
-/// An object's members. Of a key that is given twice, the last counts, as in JavaScript and Python.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Object(pub(super) Vec<Member>);
-
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Member {
-    /// The key as it was written, without its quotes.
-    key: Bytes,
-    key_has_escape: bool,
-    value: Json,
-}
-
-impl Member {
-    pub fn new(key: Bytes, value: Json) -> Self {
-        Self {
-            key_has_escape: key.contains(&b'\\'),
-            key,
-            value,
-        }
-    }
-
-    #[inline]
-    fn is(&self, name: &str) -> bool {
-        if self.key_has_escape {
-            strings::decode(&self.key) == name
-        } else {
-            self.key == name.as_bytes()
-        }
-    }
-}
 
 impl Object {
     /// Whether it has no members.

@@ -3,8 +3,8 @@
 use bytes::Bytes;
 use serde::de::IgnoredAny;
 
-use super::object::Member;
-use super::{Form, Json, Object, skip};
+use super::skip;
+use super::types::{Form, Json, Member, Object};
 
 /// The members that routing looks into. Opening them at once scans a large result a single time.
 const OPENED_AT_ONCE: [&[u8]; 7] = [
@@ -23,14 +23,26 @@ const OPENED_LEVELS: usize = 7;
 const ITEMS_OPENED_AT_ONCE: usize = 5000;
 const MAX_MEMBERS: usize = 100_000;
 
-pub fn whole(bytes: &Bytes) -> Result<Json, String> {
-    let text = std::str::from_utf8(bytes).map_err(|error| error.to_string())?;
+/// Why bytes are not one JSON value.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct ParseError(String);
+
+// TEMP
+impl From<ParseError> for String {
+    fn from(error: ParseError) -> Self {
+        error.to_string()
+    }
+}
+
+pub fn whole(bytes: &Bytes) -> Result<Json, ParseError> {
+    let text = std::str::from_utf8(bytes).map_err(|error| ParseError(error.to_string()))?;
     let mut reader = Reader::new(bytes, text, ITEMS_OPENED_AT_ONCE);
     match reader.value(OPENED_LEVELS) {
         Some(json) if reader.peek().is_none() => Ok(json),
         _ => Err(match serde_json::from_str::<IgnoredAny>(text) {
-            Err(error) => error.to_string(),
-            Ok(_) => "it cannot be read".into(),
+            Err(error) => ParseError(error.to_string()),
+            Ok(_) => ParseError("it cannot be read".into()),
         }),
     }
 }

@@ -69,7 +69,7 @@ fn has_needless_escape(json: &[u8]) -> bool {
 }
 
 /// Whether `is_wanted` holds for the text of any string that has such an escape.
-pub fn any_disguised(json: &[u8], is_wanted: &mut dyn FnMut(&[u8]) -> bool) -> bool {
+pub fn any_needlessly_escaped(json: &[u8], is_wanted: &mut dyn FnMut(&[u8]) -> bool) -> bool {
     has_needless_escape(json)
         && literals(json)
             .map(|literal| &json[literal.start + 1..literal.end - 1])

@@ -10,7 +10,7 @@ use url::{Host, Url};
 
 use super::Common;
 use super::site::{Kind, Site};
-use crate::auth::oauth::{TIMEOUT, read_json};
+use crate::auth::oauth::{OAuthError, TIMEOUT, read_json};
 use crate::outbound::{self, Connector, Guard, cause};
 
 const MAX_REDIRECTS: usize = 3;
@@ -36,26 +36,29 @@ impl Reach {
     }
 
     /// Refuses plain HTTP beside an upstream that has TLS, since secrets go to these URLs.
-    pub fn check_scheme(&self, url: &Url) -> Result<(), String> {
+    pub fn check_scheme(&self, url: &Url) -> Result<(), OAuthError> {
         let own_urls = &self.site.own_urls;
         let may_be_plain =
             self.site.kind == Kind::ApiByFile || own_urls.iter().any(|own| own.scheme() == "http");
         match url.scheme() {
             "https" => Ok(()),
             "http" if may_be_plain => Ok(()),
-            _ => Err(format!("{} is not an https URL", shown(url))),
+            _ => Err(OAuthError::Other(format!(
+                "{} is not an https URL",
+                shown(url)
+            ))),
         }
     }
 
     /// A request that asks for JSON, and has a time limit.
-    pub async fn request(&self, method: Method, url: &Url) -> Result<RequestBuilder, String> {
+    pub async fn request(&self, method: Method, url: &Url) -> Result<RequestBuilder, OAuthError> {
         self.check_scheme(url)?;
         let site = &self.site;
         let issuer = site.oauth.issuer.as_ref().map(|issuer| issuer.url());
         let mut chosen = site.own_urls.iter().chain(issuer);
         let is_trusted = site.kind == Kind::ApiByFile || chosen.any(|own| own.host() == url.host());
         let client = if is_trusted {
-            self.connector.client(url)?.clone()
+            self.connector.client(url).map_err(OAuthError::new)?.clone()
         } else {
             self.guarded_client(url).await?
         };
@@ -63,7 +66,7 @@ impl Reach {
         Ok(request.header(header::ACCEPT, HeaderValue::from_static("application/json")))
     }
 
-    async fn guarded_client(&self, url: &Url) -> Result<Client, String> {
+    async fn guarded_client(&self, url: &Url) -> Result<Client, OAuthError> {
         let mut addresses = Vec::new();
         for own in &self.site.own_urls {
             match own.host() {
@@ -82,13 +85,15 @@ impl Reach {
         if let Some((_, client)) = latest.as_ref().filter(|(same, _)| *same == guard) {
             return Ok(client.clone());
         }
-        let client = guard.client(&self.site.certificates)?;
+        let client = guard
+            .client(&self.site.certificates)
+            .map_err(OAuthError::new)?;
         *latest = Some((guard, client.clone()));
         Ok(client)
     }
 
     /// The JSON object at a URL, or `None` if the server has none there.
-    pub async fn document(&self, url: &Url) -> Result<Option<Value>, String> {
+    pub async fn document(&self, url: &Url) -> Result<Option<Value>, OAuthError> {
         let mut url = url.clone();
         for _ in 0..=MAX_REDIRECTS {
             let response = send(self.request(Method::GET, &url).await?, &url).await?;
@@ -97,7 +102,10 @@ impl Reach {
                 Some(next) => url = next,
                 None if status.is_success() => return Ok(read_json(response).await.ok()),
                 None if matches!(status.as_u16(), 429 | 502..=504) => {
-                    return Err(format!("{} answered HTTP {status}", shown(&url)));
+                    return Err(OAuthError::Other(format!(
+                        "{} answered HTTP {status}",
+                        shown(&url)
+                    )));
                 }
                 None => break,
             }
@@ -107,9 +115,15 @@ impl Reach {
 }
 
 /// Sends a request to `url`. The error names that.
-pub async fn send(request: RequestBuilder, url: &Url) -> Result<Response, String> {
+pub async fn send(request: RequestBuilder, url: &Url) -> Result<Response, OAuthError> {
     let sent = request.send().await;
-    sent.map_err(|error| format!("{} cannot be reached: {}", shown(url), cause(&error)))
+    sent.map_err(|error| {
+        OAuthError::Other(format!(
+            "{} cannot be reached: {}",
+            shown(url),
+            cause(&error)
+        ))
+    })
 }
 
 /// A URL for a message, without its credentials and query.
