@@ -10,7 +10,6 @@ pub struct Backoff {
 }
 
 impl Backoff {
-    /// Pauses from `first` to `longest`.
     pub fn new(first: Duration, longest: Duration) -> Self {
         Self {
             next: first,
@@ -18,14 +17,12 @@ impl Backoff {
         }
     }
 
-    /// How long to wait before the next attempt.
     pub fn next_pause(&mut self) -> Duration {
         let pause = self.next.mul_f64(rand::random_range(0.75..=1.0));
         self.next = self.longest.min(self.next * 2);
         pause
     }
 
-    /// Waits for the next pause.
     pub async fn wait(&mut self) {
         tokio::time::sleep(self.next_pause()).await;
     }

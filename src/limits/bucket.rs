@@ -23,7 +23,7 @@ impl<'a> Bucket<'a> {
     }
 }
 
-/// A bucket is empty, and has enough again after this time.
+/// The rate limit was passed. The request would be allowed after `wait`.
 #[derive(Debug, PartialEq)]
 pub struct Exceeded {
     pub wait: Duration,

@@ -13,7 +13,7 @@ use super::{Capacity, Holder, Turn, Turns, task};
 /// Each lane has this many further places, so that a short job need not wait for others' long ones.
 const RESERVE: usize = 2;
 
-/// Work that passes over less than this takes only a moment.
+/// Work on fewer bytes than this is quick enough for an async thread.
 pub const QUICK_BYTES: usize = 128 << 10;
 
 static CORES: LazyLock<usize> =

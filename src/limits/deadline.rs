@@ -70,7 +70,6 @@ impl Deadline {
         quiet_since + self.quiet
     }
 
-    /// Waits until the call's time is up.
     pub async fn expired(&self) -> Expiry {
         while let due = self.due()
             && due > Instant::now()

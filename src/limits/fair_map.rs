@@ -6,7 +6,7 @@ use std::hash::Hash;
 
 use super::Holder;
 
-/// Values by key, each of which counts for some bytes of some holder's.
+/// Each entry is charged, with its size in bytes, to one holder.
 pub struct FairMap<K, V> {
     max_bytes: usize,
     bytes: usize,
@@ -28,7 +28,6 @@ struct Share<K> {
 }
 
 impl<K: Clone + Eq + Hash, V> FairMap<K, V> {
-    /// An empty map.
     pub fn new(max_bytes: usize) -> Self {
         Self {
             max_bytes,
@@ -72,7 +71,6 @@ impl<K: Clone + Eq + Hash, V> FairMap<K, V> {
         }
     }
 
-    /// Takes an entry out.
     pub fn remove(&mut self, key: &K) -> Option<V> {
         let entry = self.entries.remove(key)?;
         self.bytes -= entry.bytes;
@@ -85,7 +83,6 @@ impl<K: Clone + Eq + Hash, V> FairMap<K, V> {
         Some(entry.value)
     }
 
-    /// The value under a key.
     pub fn get(&self, key: &K) -> Option<&V> {
         Some(&self.entries.get(key)?.value)
     }

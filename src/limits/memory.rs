@@ -73,8 +73,8 @@ impl Limiters {
     }
 }
 
-/// Never forgets a count that still matters. While it is full, newcomers share a fixed number of
-/// buckets.
+/// Keeps the counts in bounded memory, and never evicts one that still limits its caller. While it
+/// is full, new callers share a fixed number of buckets.
 #[derive(Default)]
 struct BoundedStore(Mutex<Counts>);
 

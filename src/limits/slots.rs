@@ -1,4 +1,4 @@
-//! A count of something held at once, which refuses rather than queues.
+//! Counts what is held at once, and refuses more when it is full. It never queues.
 //!
 //! A caller who is alone may take the whole limit. Above it lies a reserve of a quarter more, of
 //! which a caller may hold a quarter of what the others have left. So however much some hold, there
@@ -14,7 +14,7 @@ use super::Holder;
 /// Once holders have taken this many times the limit without room, nobody has room.
 const MAX_EXCESS_FACTOR: usize = 4;
 
-/// The limit comes with each request for more, so a reload can change it.
+/// A counter of slots. The limit is passed with each request, so a reload can change it.
 #[derive(Clone, Debug, Default)]
 pub struct Slots(Arc<Mutex<Counts>>);
 
@@ -22,7 +22,7 @@ pub struct Slots(Arc<Mutex<Counts>>);
 struct Counts {
     total: usize,
     by_holder: BTreeMap<Holder, usize>,
-    /// What was taken with no room for it. It shuts out its own holder, and not the others.
+    /// The slots that `take_anyway` took past the limit. They block only their own holder.
     excess: Option<Slots>,
 }
 
@@ -35,7 +35,6 @@ pub struct Held {
 }
 
 impl Slots {
-    /// How many are held.
     pub fn used(&self) -> usize {
         self.0.lock().total
     }
@@ -60,7 +59,6 @@ impl Slots {
         held.grow_to(count, limit).then_some(held)
     }
 
-    /// Whether this holder could take one more slot.
     pub fn has_room_for(&self, holder: &Holder, limit: usize) -> bool {
         self.0.lock().has_room(holder, 1, limit)
     }
@@ -101,7 +99,6 @@ impl Counts {
 }
 
 impl Held {
-    /// How many slots it has.
     pub fn count(&self) -> usize {
         self.count
     }

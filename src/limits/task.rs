@@ -19,14 +19,13 @@ pub async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'st
     value_or_pending(value).await
 }
 
-/// Passes on the panic of a task that has had one.
 pub(super) fn resume_panic(outcome: Result<(), JoinError>) {
     if let Err(Ok(panic)) = outcome.map_err(JoinError::try_into_panic) {
         std::panic::resume_unwind(panic);
     }
 }
 
-/// A task that neither panics nor gives its value was dropped by a runtime that is stopping.
+/// Waits for a task's value. If none comes, the runtime is stopping, and this never returns.
 pub(super) async fn value_or_pending<T>(value: oneshot::Receiver<T>) -> T {
     match value.await {
         Ok(value) => value,

@@ -19,7 +19,6 @@ pub struct Capacity {
     pub reserve: usize,
 }
 
-/// The queue.
 #[derive(Clone, Default)]
 pub struct Turns(Arc<Mutex<State>>);
 
@@ -32,7 +31,6 @@ struct State {
     queues: HashMap<Holder, CallerQueue>,
 }
 
-/// One caller's part of the queue.
 #[derive(Default)]
 struct CallerQueue {
     running: usize,

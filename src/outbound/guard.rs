@@ -15,8 +15,7 @@ use crate::text::excerpt;
 
 const MAX_URL_BYTES: usize = 8192;
 
-/// Why the guard refuses a URL.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Debug, thiserror::Error)]
 pub enum UrlRefused {
     #[error("only http and https URLs can be fetched, not {0}")]
     Scheme(String),
@@ -37,7 +36,7 @@ impl From<UrlRefused> for String {
 #[derive(Clone, PartialEq)]
 pub struct Guard {
     networks: Arc<[Network]>,
-    /// It is allowed too.
+    /// Addresses of this class are allowed too.
     class: Option<Class>,
 }
 
@@ -64,7 +63,6 @@ impl Class {
 }
 
 impl Guard {
-    /// A guard that allows these networks too.
     pub fn new(networks: &[Network]) -> Self {
         Self {
             networks: networks.into(),
@@ -72,8 +70,8 @@ impl Guard {
         }
     }
 
-    /// The guard for what a server names. It also allows the class of that server's addresses, if
-    /// they are all of one.
+    /// The guard for URLs that a server at these addresses names. If the addresses are all loopback
+    /// or all private, that class is allowed too.
     pub fn beside(self, addresses: &[IpAddr]) -> Self {
         let mut classes = addresses.iter().copied().map(Class::of);
         let first = classes.next().flatten();

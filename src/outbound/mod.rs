@@ -7,7 +7,7 @@ use std::error::Error;
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
-pub use guard::{Guard, UrlRefused};
+pub use guard::Guard;
 use reqwest::{Client, ClientBuilder, Response, header, redirect};
 use rustls::pki_types::CertificateDer;
 use url::Url;
@@ -16,11 +16,11 @@ use crate::settings::is_loopback;
 
 pub const USER_AGENT: &str = concat!("toolgate/", env!("CARGO_PKG_VERSION"));
 pub const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// For each origin.
+/// The limit applies to each origin.
 pub const MAX_IDLE_CONNECTIONS: usize = 32;
 
 /// Redirects are off: reqwest would carry a header such as `X-API-KEY` to another host.
-fn builder() -> ClientBuilder {
+pub fn builder() -> ClientBuilder {
     Client::builder()
         .user_agent(USER_AGENT)
         .redirect(redirect::Policy::none())
@@ -32,7 +32,6 @@ fn builder() -> ClientBuilder {
         .http2_initial_connection_window_size(1 << 30)
 }
 
-/// Why an HTTP client could not be built.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct ClientError(String);
@@ -114,7 +113,6 @@ impl Connector {
     }
 }
 
-/// Why a body could not be read.
 #[derive(Debug, thiserror::Error)]
 pub enum BodyError {
     #[error("the reply is larger than {0} bytes")]
@@ -141,7 +139,6 @@ pub async fn read_body(mut response: Response, limit: usize) -> Result<Vec<u8>, 
     Ok(body)
 }
 
-/// Where a response redirects to.
 pub fn redirect(response: &Response) -> Option<url::Url> {
     let location = response
         .headers()

@@ -1,6 +1,7 @@
 //! What a client or a server has declared that it can do.
 
 use serde_json::{Map, Value, json};
+use smart_default::SmartDefault;
 
 use super::{Json, Request, RpcError, code, method};
 
@@ -10,14 +11,8 @@ const MAX_KEPT_BYTES: usize = 16 << 10;
 
 /// The capabilities, with the parts that we do not know. They are kept as compact JSON text, since
 /// a tree takes up to thirty times the room.
-#[derive(Clone, Debug)]
-pub struct Capabilities(Json);
-
-impl Default for Capabilities {
-    fn default() -> Self {
-        Self(NONE)
-    }
-}
+#[derive(Clone, Debug, SmartDefault)]
+pub struct Capabilities(#[default(NONE)] Json);
 
 impl PartialEq for Capabilities {
     fn eq(&self, other: &Self) -> bool {
@@ -52,22 +47,18 @@ impl Capabilities {
         Self(Json::literal(r#"{"elicitation":{}}"#))
     }
 
-    /// Them as they are sent.
     pub fn to_json(&self) -> Json {
         self.0.clone()
     }
 
-    /// Whether nothing is declared.
     pub fn is_empty(&self) -> bool {
         self.0 == NONE
     }
 
-    /// One capability's details, if it is declared.
     pub fn get(&self, name: &str) -> Option<Json> {
         self.at(&[name]).filter(|details| !details.is_null())
     }
 
-    /// One extension's details, if it is declared.
     pub fn extension(&self, name: &str) -> Option<Json> {
         self.at(&["extensions", name])
     }
@@ -76,14 +67,12 @@ impl Capabilities {
         self.0.object()?.at(path)
     }
 
-    /// The capabilities after a change.
     pub fn edited(&self, edit: impl FnOnce(&mut Map<String, Value>)) -> Self {
         let mut all = self.0.read().unwrap_or_default();
         edit(&mut all);
         Self::of(&all)
     }
 
-    /// The capabilities without one of them.
     pub fn without(&self, name: &str) -> Self {
         let mut all = self.0.object().unwrap_or_default().into_owned();
         match all.remove(name) {

@@ -32,7 +32,6 @@ impl ClientProfile {
         }
     }
 
-    /// What may be kept of the client once its request has ended.
     pub fn contact(&self) -> Contact {
         Contact {
             id: self.id.clone(),
@@ -41,7 +40,7 @@ impl ClientProfile {
     }
 }
 
-/// A client, and the way to it.
+/// A client's id and session, which may be kept after its request has ended.
 #[derive(Clone)]
 pub struct Contact {
     pub id: ClientId,
@@ -49,7 +48,7 @@ pub struct Contact {
 }
 
 impl Contact {
-    /// The way to the client outside any request of its own, while it has a session.
+    /// The channel for messages outside any request. Only a client with a session has one.
     pub fn unprompted(&self) -> Option<Arc<dyn Downstream>> {
         Some(self.session.as_ref()?.downstream.clone())
     }
@@ -60,8 +59,8 @@ impl Contact {
     }
 }
 
-/// Tells callers apart for good. A key's name may be reissued, and its new holder must get none of
-/// the old holder's sessions, tasks or results.
+/// Identifies a caller permanently. A key's name may be reissued, and its new holder must get none
+/// of the old holder's sessions, tasks or results.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct CallerId {
     pub name: Arc<str>,
@@ -110,7 +109,7 @@ impl ClientId {
     }
 }
 
-/// The way to a client outside any request of its own.
+/// A session's channel to its client, for messages outside any request.
 #[derive(Clone)]
 pub struct SessionLink {
     pub downstream: Arc<dyn Downstream>,

@@ -1,7 +1,5 @@
 //! JSON-RPC errors.
 
-use std::fmt;
-
 use super::{Json, Object};
 
 /// Error codes. Our own are the matching HTTP statuses, which lie outside JSON-RPC's reserved
@@ -23,11 +21,11 @@ pub mod code {
 }
 
 /// An error object. Another party's keeps its `data`, and any field that we do not know.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{} (error {})", self.message(), self.code())]
 pub struct RpcError(Object);
 
 impl RpcError {
-    /// An error of our own.
     pub fn new(code: i64, message: impl AsRef<str>) -> Self {
         Self(
             Object::default()
@@ -36,7 +34,6 @@ impl RpcError {
         )
     }
 
-    /// The parameters of a request are wrong.
     pub fn invalid_params(message: impl AsRef<str>) -> Self {
         Self::new(code::INVALID_PARAMS, message)
     }
@@ -46,12 +43,10 @@ impl RpcError {
         Self::new(code::INTERNAL_ERROR, message)
     }
 
-    /// The error with details for a program to read.
     pub fn with_data(self, data: impl Into<Json>) -> Self {
         Self(self.0.with("data", data))
     }
 
-    /// The error under another code.
     pub fn with_code(self, code: i64) -> Self {
         Self(self.0.with("code", Json::of(&code)))
     }
@@ -70,17 +65,14 @@ impl RpcError {
         Self(fields)
     }
 
-    /// Its code.
     pub fn code(&self) -> i64 {
         self.0.read("code").unwrap_or(code::INTERNAL_ERROR)
     }
 
-    /// Its message.
     pub fn message(&self) -> String {
         self.0.text("message").unwrap_or_default().into_owned()
     }
 
-    /// Its details, if it has any.
     pub fn data(&self) -> Option<&Json> {
         self.0.get("data")
     }
@@ -89,11 +81,5 @@ impl RpcError {
 impl From<RpcError> for Json {
     fn from(error: RpcError) -> Self {
         error.0.into()
-    }
-}
-
-impl fmt::Display for RpcError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} (error {})", self.message(), self.code())
     }
 }

@@ -69,7 +69,7 @@ pub struct MirroredArgument {
 }
 
 impl MirroredArgument {
-    /// Finds them in a tool's definition.
+    /// Finds the mirrored arguments in a tool's definition.
     pub fn of_tool(tool: &Object) -> Vec<Self> {
         let mut found = Vec::new();
         if let Some(schema) = tool.get("inputSchema")

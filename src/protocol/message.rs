@@ -41,7 +41,7 @@ pub mod method {
     pub const TASK_STATUS: &str = "notifications/tasks/status";
 }
 
-/// What a request comes to.
+/// A request's result or error.
 pub type Answer = Result<Json, RpcError>;
 
 /// A method and its parameters: the body of a request or of a notification.
@@ -52,7 +52,6 @@ pub struct Request {
 }
 
 impl Request {
-    /// A request or notification with these parameters.
     pub fn new(method: &str, params: Object) -> Self {
         Self {
             method: method.into(),
@@ -75,7 +74,6 @@ impl Request {
         self.params.text(self.subject_key()?)
     }
 
-    /// The parameter that names its subject.
     pub fn subject_key(&self) -> Option<&'static str> {
         match self.method.as_str() {
             method::CALL_TOOL | method::GET_PROMPT => Some("name"),
@@ -87,13 +85,11 @@ impl Request {
         }
     }
 
-    /// The arguments of a call.
     pub fn arguments(&self) -> Object {
         let arguments = self.params.get("arguments").cloned();
         arguments.and_then(Json::into_object).unwrap_or_default()
     }
 
-    /// Whether its result may be `input_required`.
     pub fn may_need_input(&self) -> bool {
         [method::CALL_TOOL, method::GET_PROMPT, method::READ_RESOURCE].contains(&&*self.method)
     }
@@ -109,22 +105,11 @@ pub enum Message {
 }
 
 /// Why a JSON value is not a JSON-RPC message.
-#[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Malformed {
-    #[error("expected an object with \"jsonrpc\": \"2.0\"")]
-    Version,
-    #[error("\"method\" must be a string")]
-    Method,
-    #[error("\"params\" must be an object")]
-    Params,
-    #[error("\"id\" must be a string or an integer")]
-    Id,
-    #[error("the batch holds no message")]
-    EmptyBatch,
-}
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Malformed(pub &'static str);
 
 impl Message {
-    /// Reads a message's fields, or says what is wrong with them.
     pub fn read(mut fields: Object) -> Result<Self, Malformed> {
         let number = fields.read("id").map(RequestId::Number);
         let id = number.or_else(|| fields.read("id"));
@@ -134,21 +119,23 @@ impl Message {
                     Ok(Self::Reply(id, Err(RpcError::from_json(error))))
                 }
                 (_, Some(result)) => Ok(Self::Reply(id, Ok(result))),
-                _ => Err(Malformed::Method),
+                _ => Err(Malformed("\"method\" must be a string")),
             };
         };
         let params = match fields.remove("params") {
             Some(params) if params.is_object() => params.into_object().unwrap_or_default(),
             // Some clients write null, or an empty list, for no parameters.
             Some(params) if !params.is_null() && params != Json::from(Vec::new()) => {
-                return Err(Malformed::Params);
+                return Err(Malformed("\"params\" must be an object"));
             }
             _ => Object::default(),
         };
         let request = Request { method, params };
         match id {
             Some(id) => Ok(Self::Request(id, request)),
-            None if fields.get("id").is_some() => Err(Malformed::Id),
+            None if fields.get("id").is_some() => {
+                Err(Malformed("\"id\" must be a string or an integer"))
+            }
             None => Ok(Self::Notification(request)),
         }
     }
@@ -203,7 +190,6 @@ pub enum ListKind {
 }
 
 impl ListKind {
-    /// Every kind.
     pub const ALL: [Self; 3] = [Self::Tools, Self::Prompts, Self::Resources];
 
     /// The notification that announces a change.

@@ -32,7 +32,7 @@ pub enum Invalid {
     NotJson(ParseError),
     #[error("The message is not JSON-RPC: {problem}")]
     NotJsonRpc {
-        problem: Malformed,
+        problem: &'static str,
         id: Option<RequestId>,
     },
 }
@@ -63,7 +63,6 @@ impl Invalid {
         }
     }
 
-    /// The error that the client is sent.
     pub fn error(&self) -> RpcError {
         let code = match self {
             Self::NotJsonRpc { .. } => code::INVALID_REQUEST,
@@ -109,7 +108,7 @@ fn read_batch(
     }
     if !members.iter().any(Json::is_object) {
         return Err(Invalid::NotJsonRpc {
-            problem: Malformed::EmptyBatch,
+            problem: "the batch holds no message",
             id: None,
         });
     }
@@ -128,9 +127,9 @@ fn read_message(json: Json, limits: &Server, values: &mut usize) -> Result<Messa
         id: id.as_ref().and_then(|id| id.read().ok()),
     };
     if !fields.says("jsonrpc", "2.0") {
-        return Err(invalid(Malformed::Version));
+        return Err(invalid("expected an object with \"jsonrpc\": \"2.0\""));
     }
-    let mut message = Message::read(fields).map_err(invalid)?;
+    let mut message = Message::read(fields).map_err(|Malformed(problem)| invalid(problem))?;
     if let Message::Request(_, request) = &mut message {
         // A model API hands its client the arguments as JSON text, and some clients pass that on.
         if let Some(text) = request.params.text("arguments").map(String::from) {

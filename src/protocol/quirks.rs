@@ -1,4 +1,4 @@
-//! What real clients send in a request's parameters, put into the form that the protocol has.
+//! Accepts the nonstandard parameters that real clients send, and puts them in the standard form.
 
 use serde_json::json;
 

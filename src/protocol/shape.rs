@@ -16,7 +16,6 @@ const CACHEABLE: [&str; 6] = [
     method::READ_RESOURCE,
 ];
 
-/// The member that says which kind of result this is.
 pub const RESULT_TYPE: &str = "resultType";
 
 /// Whether a result asks the client for more before the request can finish.
@@ -80,7 +79,6 @@ fn is_empty_list(content: &Json) -> bool {
     content.size() < 100 && has_no_items()
 }
 
-/// A block of a result's content.
 pub fn text_block(text: &str) -> Json {
     Object::default()
         .with("type", Json::literal(r#""text""#))

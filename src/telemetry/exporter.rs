@@ -22,7 +22,6 @@ const FLUSH_LIMIT: Duration = Duration::from_secs(2);
 
 static RUNNING: OnceLock<(SdkTracerProvider, SdkTracer)> = OnceLock::new();
 
-/// Why traces could not start.
 #[derive(Debug, thiserror::Error)]
 #[error("The OTEL_ variables cannot be used: {0}")]
 pub struct TracesError(ExporterBuildError);
@@ -75,7 +74,7 @@ fn resource() -> Resource {
     builder.build()
 }
 
-/// What makes spans, while traces are on.
+/// The tracer, or `None` while traces are off.
 pub fn tracer() -> Option<&'static SdkTracer> {
     RUNNING.get().map(|(_, tracer)| tracer)
 }

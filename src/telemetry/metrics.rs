@@ -29,7 +29,7 @@ const ROUTES: [&str; 10] = [
 const SECONDS: [f64; 11] = [
     0.001, 0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0, 30.0, 60.0,
 ];
-/// An upstream may keep inventing tools.
+/// The most tool names that become labels, since an upstream may keep listing new ones.
 const MAX_TOOLS: usize = 500;
 
 struct Metrics {
@@ -126,7 +126,6 @@ pub(super) fn count_call(tool: Option<&str>, outcome: Outcome, took: Duration) {
         .observe(took.as_secs_f64());
 }
 
-/// Counts a request for a new token.
 pub fn count_refresh(upstream: &str, outcome: &str) {
     if let Some(metrics) = &*METRICS {
         metrics
@@ -136,7 +135,6 @@ pub fn count_refresh(upstream: &str, outcome: &str) {
     }
 }
 
-/// Counts a call that a rule has refused.
 pub fn count_rule_refusal(rule: &str) {
     if let Some(metrics) = &*METRICS {
         metrics.rule_refusals.with_label_values(&[rule]).inc();
@@ -154,7 +152,7 @@ pub fn set_reload_outcome(succeeded: bool) {
     }
 }
 
-/// What is true at the moment of a scrape.
+/// The values of the gauges at the moment of a scrape.
 pub struct Now {
     pub calls: usize,
     pub streams: usize,

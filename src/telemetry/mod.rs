@@ -24,7 +24,6 @@ use tracing_subscriber::{Layer, fmt};
 
 use crate::settings::LogFormat;
 
-/// Why logging could not start.
 #[derive(Debug, thiserror::Error)]
 pub enum LogError {
     #[error("RUST_LOG: {0}")]

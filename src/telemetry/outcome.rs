@@ -20,7 +20,7 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    /// The names of those that a call may have.
+    /// The names of the outcomes that a tool call may have.
     pub const OF_A_CALL: [&str; 18] = [
         "ok",
         "tool_error",

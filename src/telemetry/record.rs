@@ -45,7 +45,6 @@ pub struct Record {
 }
 
 impl Record {
-    /// The record of a request that has just come.
     pub fn new(route: &str, address: Option<IpAddr>) -> Arc<Self> {
         Arc::new(Self {
             id: hex::encode(rand::random::<[u8; 8]>()),
@@ -57,12 +56,12 @@ impl Record {
         })
     }
 
-    /// For work of our own, which nobody has asked for.
+    /// A record that writes no log line, for work that no client has requested.
     pub fn unlogged() -> Arc<Self> {
         Self::new("", None)
     }
 
-    /// A line of its own for one call among several in this request.
+    /// A record with its own log line, for one of several calls in this request.
     pub fn part(self: &Arc<Self>) -> Arc<Self> {
         let fields = self.fields.lock();
         Arc::new(Self {
@@ -81,32 +80,26 @@ impl Record {
         })
     }
 
-    /// Notes who sent the request.
     pub fn set_caller(&self, name: &Arc<str>) {
         self.fields.lock().caller = Some(name.clone());
     }
 
-    /// Notes what the issuer calls the caller.
     pub fn set_name(&self, name: &Arc<str>) {
         self.fields.lock().name = Some(name.clone());
     }
 
-    /// What the issuer calls the caller.
     pub fn name(&self) -> Option<Arc<str>> {
         self.fields.lock().name.clone()
     }
 
-    /// Notes what the client calls itself.
     pub fn set_client_name(&self, name: Arc<str>) {
         self.fields.lock().client_name = Some(name);
     }
 
-    /// What the client calls itself.
     pub fn client_name(&self) -> Option<Arc<str>> {
         self.fields.lock().client_name.clone()
     }
 
-    /// Notes the span that the HTTP request names.
     pub fn set_parent(&self, parent: Parent) {
         self.fields.lock().parent = Some(parent);
     }
@@ -130,7 +123,6 @@ impl Record {
         self.fields.lock().span.as_ref()?.sending(request)
     }
 
-    /// The id of the request's trace.
     pub fn trace_id(&self) -> Option<String> {
         Some(self.fields.lock().span.as_ref()?.trace_id())
     }
@@ -142,7 +134,6 @@ impl Record {
         fields.tool = tool.map(clip);
     }
 
-    /// Notes the HTTP status.
     pub fn set_status(&self, status: u16) {
         self.fields.lock().status = Some(status);
     }
@@ -162,7 +153,6 @@ impl Record {
         self.fields.lock().reason.clone()
     }
 
-    /// The outcome so far.
     pub fn outcome(&self) -> Outcome {
         self.fields.lock().outcome
     }

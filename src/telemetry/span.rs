@@ -19,7 +19,7 @@ const CARRIERS: [&str; 2] = ["traceparent", "tracestate"];
 pub struct Parent(Box<Context>);
 
 impl Parent {
-    /// The one that a request's headers name, while traces are on.
+    /// The parent that a request's headers name. It is `None` while traces are off.
     pub fn in_headers(headers: &HeaderMap) -> Option<Self> {
         Self::read(|name| Some(headers.get(name)?.to_str().ok()?.into()))
     }
@@ -40,7 +40,7 @@ pub struct Span {
     span: opentelemetry_sdk::trace::Span,
     method: String,
     subject: Option<String>,
-    /// Whether the subject is known to be no invention of the caller's.
+    /// Whether the subject is a name that we list, and so is safe to put in the span's name.
     is_listed: bool,
     outcome: Outcome,
     error_code: Option<i64>,
@@ -109,12 +109,10 @@ impl Span {
         self.is_listed = true;
     }
 
-    /// Notes how the request has ended.
     pub fn set_outcome(&mut self, outcome: Outcome) {
         self.outcome = outcome;
     }
 
-    /// Notes the JSON-RPC error that the request has ended in.
     pub fn set_error_code(&mut self, code: i64) {
         self.error_code = Some(code);
     }

@@ -42,7 +42,7 @@ pub fn queue(line: &[u8]) {
     }
 }
 
-/// The queue, for a formatter that writes each line at once.
+/// Adapts `queue` to `io::Write`. The formatter must write each line in one call.
 pub struct Writer;
 
 impl Write for Writer {

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use smart_default::SmartDefault;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
@@ -20,8 +21,8 @@ use super::Holder;
 pub const SMALL_RESULT: usize = 16 << 10;
 const MAX_OVERDRAFTS: usize = 4;
 
-/// The budget.
-#[derive(Clone)]
+/// The memory budget that all results share. By default it has no limit.
+#[derive(Clone, Default)]
 pub struct ResultMemory(Arc<Mutex<Ledger>>);
 
 /// One request's right to reserve memory. The members of a batch share one, since their results
@@ -52,41 +53,31 @@ struct Entry {
 
 struct Overdraft {
     owner: Owner,
-    /// Only one of a request's buffers grows on it at a time.
+    /// The reservation that is growing on this overdraft. Only one may grow at a time.
     growing: Option<u64>,
     since: Instant,
 }
 
-/// What a reservation waits to become.
+/// A reservation that waits to be resized to `entry`.
 struct Waiter {
     entry: Entry,
     grant: oneshot::Sender<()>,
 }
 
-#[derive(Default)]
+#[derive(SmartDefault)]
 struct Ledger {
+    #[default(usize::MAX)]
     limit: usize,
     total: usize,
     entries: HashMap<u64, Entry>,
     overdrafts: Vec<Overdraft>,
-    /// By their reservations' numbers, which rise with time.
+    /// The key is the reservation's number, so the oldest comes first.
     waiters: BTreeMap<u64, Waiter>,
 }
 
 fn next_number() -> u64 {
     static LAST: AtomicU64 = AtomicU64::new(0);
     LAST.fetch_add(1, Relaxed)
-}
-
-/// A budget with no limit.
-impl Default for ResultMemory {
-    fn default() -> Self {
-        let ledger = Ledger {
-            limit: usize::MAX,
-            ..Ledger::default()
-        };
-        Self(Arc::new(Mutex::new(ledger)))
-    }
 }
 
 impl ResultMemory {
@@ -97,7 +88,6 @@ impl ResultMemory {
         ledger.serve();
     }
 
-    /// How many bytes are held.
     pub fn used(&self) -> usize {
         self.0.lock().total
     }
@@ -115,7 +105,7 @@ impl ResultMemory {
 }
 
 impl Allowance {
-    /// For a request that a command of our own makes, which has the process to itself.
+    /// An allowance with no limit, for a CLI command, which has the process to itself.
     pub fn unlimited() -> Self {
         ResultMemory::default().allowance(&"local".into())
     }
@@ -127,7 +117,6 @@ impl Allowance {
         self.memory.allowance(&holder.into())
     }
 
-    /// A reservation that holds nothing yet.
     pub fn open(&self) -> Reservation {
         Reservation {
             memory: self.memory.clone(),
@@ -183,10 +172,11 @@ impl Reservation {
     pub async fn resize(&self, allowance: &Allowance, bytes: usize) {
         let (grant, granted) = oneshot::channel();
         let entry = allowance.entry(bytes);
-        self.memory
-            .0
-            .lock()
-            .enqueue(self.number, Waiter { entry, grant });
+        {
+            let mut ledger = self.memory.0.lock();
+            ledger.waiters.insert(self.number, Waiter { entry, grant });
+            ledger.serve();
+        }
         let _ = granted.await;
     }
 
@@ -244,11 +234,6 @@ impl Ledger {
         if let Some(before) = self.entries.insert(number, entry) {
             self.total -= before.bytes;
         }
-    }
-
-    fn enqueue(&mut self, number: u64, waiter: Waiter) {
-        self.waiters.insert(number, waiter);
-        self.serve();
     }
 
     fn end_growth(&mut self, number: u64) {

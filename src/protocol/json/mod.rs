@@ -36,22 +36,11 @@ const QUICK_ITEMS: usize = 1000;
 pub struct TooLarge;
 
 impl Json {
-    /// JSON's `null`.
     pub const NULL: Self = Self::literal("null");
 
-    /// JSON that stands in our own source, and needs no buffer.
+    /// Wraps a literal without copying or checking it. The literal must be valid JSON.
     pub const fn literal(json: &'static str) -> Self {
         Self(Form::Raw(Bytes::from_static(json.as_bytes())))
-    }
-
-    /// Checks that `bytes` are one JSON value.
-    pub fn parse(bytes: Bytes) -> Result<Self, ParseError> {
-        reader::whole(&bytes)
-    }
-
-    /// Takes the complete values at the start of `bytes`, and says how many bytes they fill.
-    pub fn parse_leading(bytes: &Bytes) -> (Vec<Self>, usize) {
-        reader::leading(bytes)
     }
 
     /// One of our own values as JSON.
@@ -92,32 +81,26 @@ impl Json {
         self.raw()?.strip_prefix(b"\"")?.strip_suffix(b"\"")
     }
 
-    /// Whether this is a string.
     pub fn is_text(&self) -> bool {
         self.raw().is_some_and(|raw| raw.starts_with(b"\""))
     }
 
-    /// Whether this is `null`.
     pub fn is_null(&self) -> bool {
         self.raw() == Some(b"null")
     }
 
-    /// Whether this is `true`.
     pub fn is_true(&self) -> bool {
         self.raw() == Some(b"true")
     }
 
-    /// Whether this is an object.
     pub fn is_object(&self) -> bool {
         matches!(self.0, Form::Object(_)) || self.raw().is_some_and(|raw| raw.starts_with(b"{"))
     }
 
-    /// Whether this is an array.
     pub fn is_array(&self) -> bool {
         matches!(self.0, Form::Array(_)) || self.raw().is_some_and(|raw| raw.starts_with(b"["))
     }
 
-    /// The members, if this is an object.
     pub fn object(&self) -> Option<Cow<'_, Object>> {
         match &self.0 {
             Form::Object(object) => Some(Cow::Borrowed(object)),
@@ -125,7 +108,6 @@ impl Json {
         }
     }
 
-    /// The members, to change them, if this is an object.
     pub fn object_mut(&mut self) -> Option<&mut Object> {
         self.open_if(self.is_object());
         match &mut self.0 {
@@ -134,12 +116,10 @@ impl Json {
         }
     }
 
-    /// The members, if this is an object.
     pub fn into_object(mut self) -> Option<Object> {
         self.object_mut().map(std::mem::take)
     }
 
-    /// The items, to change them, if this is an array.
     pub fn array_mut(&mut self) -> Option<&mut Vec<Self>> {
         self.open_if(self.is_array());
         match &mut self.0 {
@@ -148,7 +128,6 @@ impl Json {
         }
     }
 
-    /// The items, if this is an array.
     pub fn into_array(mut self) -> Option<Vec<Self>> {
         self.array_mut().map(std::mem::take)
     }
@@ -159,8 +138,8 @@ impl Json {
         Self(Form::Raw(strings::map(&self.to_vec(), change).into()))
     }
 
-    /// Whether `is_wanted` holds for any stretch of its JSON. A string in which an escape hides a
-    /// plain character is also shown decoded, so that no spelling gets past a search.
+    /// Whether `is_wanted` holds for any part of the JSON text. A string with a needless escape,
+    /// such as `\u0041`, is also passed decoded, so that an escape cannot hide a secret.
     pub fn any_text(&self, is_wanted: &mut dyn FnMut(&[u8]) -> bool) -> bool {
         match &self.0 {
             Form::Raw(bytes) => {

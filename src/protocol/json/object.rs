@@ -10,18 +10,15 @@ use super::{Writer, strings};
 use crate::secrets::Mask;
 
 impl Object {
-    /// Whether it has no members.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
-    /// The member of this name.
     pub fn get(&self, name: &str) -> Option<&Json> {
         let member = self.0.iter().rfind(|member| member.is(name))?;
         Some(&member.value)
     }
 
-    /// The member of this name, to change it.
     pub fn get_mut(&mut self, name: &str) -> Option<&mut Json> {
         let member = self.0.iter_mut().rfind(|member| member.is(name))?;
         Some(&mut member.value)
@@ -32,7 +29,6 @@ impl Object {
         self.get(name).is_some_and(|value| !value.is_null())
     }
 
-    /// A member that is a string.
     pub fn text(&self, name: &str) -> Option<Cow<'_, str>> {
         self.get(name)?.text()
     }
@@ -42,22 +38,18 @@ impl Object {
         self.get(name).is_some_and(|value| value.says(text))
     }
 
-    /// A member that can be read as this type.
     pub fn read<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
         self.get(name)?.read().ok()
     }
 
-    /// A member that is an object.
     pub fn object(&self, name: &str) -> Option<Cow<'_, Self>> {
         self.get(name)?.object()
     }
 
-    /// A member that is an object, to change it.
     pub fn object_mut(&mut self, name: &str) -> Option<&mut Self> {
         self.get_mut(name)?.object_mut()
     }
 
-    /// Masks the credentials in it.
     pub fn mask(&mut self, mask: &Mask) {
         let masked = Json::from(std::mem::take(self)).masked(mask);
         *self = masked.into_object().unwrap_or_default();
@@ -89,7 +81,6 @@ impl Object {
         }
     }
 
-    /// The object with one more member.
     pub fn with(mut self, name: &'static str, value: impl Into<Json>) -> Self {
         self.set(name, value);
         self
@@ -103,27 +94,24 @@ impl Object {
         }
     }
 
-    /// Adds a member whose name came from elsewhere.
+    /// Appends a member, and escapes its name as needed.
     pub fn push(&mut self, name: &str, value: impl Into<Json>) {
         let quoted = Bytes::from(Json::from(name).to_vec());
         let key = quoted.slice(1..quoted.len() - 1);
         self.0.push(Member::new(key, value.into()));
     }
 
-    /// Takes a member out.
     pub fn remove(&mut self, name: &str) -> Option<Json> {
         let removed = self.0.extract_if(.., |member| member.is(name));
         removed.last().map(|member| member.value)
     }
 
-    /// Takes out those of these members that are null.
     pub fn remove_nulls(&mut self, names: &[&str]) {
         let is_named = |member: &Member| names.iter().any(|name| member.is(name));
         self.0
             .retain(|member| !(member.value.is_null() && is_named(member)));
     }
 
-    /// Each member's name and value.
     pub fn iter(&self) -> impl Iterator<Item = (Cow<'_, str>, &Json)> {
         self.0
             .iter()
@@ -141,7 +129,6 @@ impl Object {
         })
     }
 
-    /// Each member's value, to change it.
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Json> {
         self.0.iter_mut().map(|member| &mut member.value)
     }

@@ -23,7 +23,6 @@ const OPENED_LEVELS: usize = 7;
 const ITEMS_OPENED_AT_ONCE: usize = 5000;
 const MAX_MEMBERS: usize = 100_000;
 
-/// Why bytes are not one JSON value.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
 pub struct ParseError(String);
@@ -35,31 +34,35 @@ impl From<ParseError> for String {
     }
 }
 
-pub fn whole(bytes: &Bytes) -> Result<Json, ParseError> {
-    let text = std::str::from_utf8(bytes).map_err(|error| ParseError(error.to_string()))?;
-    let mut reader = Reader::new(bytes, text, ITEMS_OPENED_AT_ONCE);
-    match reader.value(OPENED_LEVELS) {
-        Some(json) if reader.peek().is_none() => Ok(json),
-        _ => Err(match serde_json::from_str::<IgnoredAny>(text) {
-            Err(error) => ParseError(error.to_string()),
-            Ok(_) => ParseError("it cannot be read".into()),
-        }),
+impl Json {
+    /// Checks that `bytes` are one JSON value.
+    pub fn parse(bytes: Bytes) -> Result<Self, ParseError> {
+        let text = std::str::from_utf8(&bytes).map_err(|error| ParseError(error.to_string()))?;
+        let mut reader = Reader::new(&bytes, text, ITEMS_OPENED_AT_ONCE);
+        match reader.value(OPENED_LEVELS) {
+            Some(json) if reader.peek().is_none() => Ok(json),
+            _ => Err(match serde_json::from_str::<IgnoredAny>(text) {
+                Err(error) => ParseError(error.to_string()),
+                Ok(_) => ParseError("it cannot be read".into()),
+            }),
+        }
     }
-}
 
-pub fn leading(bytes: &Bytes) -> (Vec<Json>, usize) {
-    let text = match simdutf8::basic::from_utf8(bytes) {
-        Ok(text) => text,
-        Err(_) => bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()),
-    };
-    let mut reader = Reader::new(bytes, text, ITEMS_OPENED_AT_ONCE);
-    let mut values = Vec::new();
-    let mut filled = 0;
-    while let Some(value) = reader.value(OPENED_LEVELS) {
-        values.push(value);
-        filled = reader.at;
+    /// Takes the complete values at the start of `bytes`, and says how many bytes they fill.
+    pub fn parse_leading(bytes: &Bytes) -> (Vec<Self>, usize) {
+        let text = match simdutf8::basic::from_utf8(bytes) {
+            Ok(text) => text,
+            Err(_) => bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()),
+        };
+        let mut reader = Reader::new(bytes, text, ITEMS_OPENED_AT_ONCE);
+        let mut values = Vec::new();
+        let mut filled = 0;
+        while let Some(value) = reader.value(OPENED_LEVELS) {
+            values.push(value);
+            filled = reader.at;
+        }
+        (values, filled)
     }
-    (values, filled)
 }
 
 pub fn one_level(bytes: &Bytes) -> Option<Json> {

@@ -68,7 +68,7 @@ fn has_needless_escape(json: &[u8]) -> bool {
     memmem::find(rest, br"\/").is_some() || memmem::find_iter(rest, br"\u00").any(is_printable)
 }
 
-/// Whether `is_wanted` holds for the text of any string that has such an escape.
+/// Whether `is_wanted` holds for the decoded text of any string that has a needless escape.
 pub fn any_needlessly_escaped(json: &[u8], is_wanted: &mut dyn FnMut(&[u8]) -> bool) -> bool {
     has_needless_escape(json)
         && literals(json)
@@ -90,7 +90,7 @@ pub fn map(json: &[u8], change: impl Fn(&str) -> Cow<'_, str>) -> Vec<u8> {
     mapped
 }
 
-/// Takes JSON that has no string.
+/// Passes each number through `change`. `json` must hold no string.
 fn map_numbers(json: &[u8], change: &impl Fn(&str) -> Cow<'_, str>, mapped: &mut Vec<u8>) {
     let is_in_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
     for word in json.chunk_by(|one, next| is_in_word(one) == is_in_word(next)) {

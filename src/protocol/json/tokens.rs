@@ -6,7 +6,6 @@ use super::strings;
 
 const MARKS: [char; 6] = ['{', '}', '[', ']', ',', ':'];
 
-/// A piece of JSON.
 pub enum Token<'a> {
     /// A member's name, with the colon after it.
     Key(Cow<'a, str>),
@@ -18,7 +17,6 @@ pub enum Token<'a> {
     Space(&'a str),
 }
 
-/// The tokens of a text.
 pub fn tokens(mut rest: &str) -> impl Iterator<Item = Token<'_>> {
     std::iter::from_fn(move || {
         let (token, length) = first_token(rest)?;

@@ -5,7 +5,7 @@ use bytes::Bytes;
 /// A search for line ends costs more to start than copying a value of this length does.
 const SHORT_BYTES: usize = 32;
 
-/// A text in the making. A large part of it can stay in the buffer that it is in.
+/// Builds JSON text. A large value can be shared with its buffer, and need not be copied.
 pub struct Writer {
     finished: Vec<Bytes>,
     text: Vec<u8>,
@@ -62,7 +62,6 @@ impl Writer {
         self.text
     }
 
-    /// The text, in pieces.
     pub fn into_pieces(mut self) -> Vec<Bytes> {
         self.finished.push(self.text.into());
         self.finished.retain(|piece| !piece.is_empty());
