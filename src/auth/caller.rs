@@ -14,18 +14,17 @@ use crate::settings::{CallerField, Patterns, matches};
 
 const LOCAL: &str = "local";
 
-/// Whoever sent a request.
 #[derive(Clone, Debug)]
 pub struct Caller {
     /// What limits count and logs name: `key:NAME`, `oauth:SUBJECT`, `ip:ADDRESS` or `local`.
     pub name: Arc<str>,
-    /// What their accounts are bound to, which a reissued name does not have: a key's hash, or the
-    /// issuer and subject. An anonymous caller has none.
+    /// A key's hash, or the issuer and subject. Accounts are bound to this, since a key's name can
+    /// be given to somebody else. An anonymous caller has none.
     pub identity: Option<Arc<str>>,
     pub grant: Arc<Grant>,
     /// This is kept only where the settings need it.
     pub http: Option<Arc<HttpOrigin>>,
-    /// What the issuer says of them, if they came with its token.
+    /// This is set if the caller sent an issuer's token.
     pub login: Option<Arc<Login>>,
     /// The view through which they call, which narrows the grant.
     pub view: Option<Arc<str>>,
@@ -38,7 +37,7 @@ pub struct Caller {
 
 /// How a caller's request came.
 pub struct HttpOrigin {
-    /// Those that a `${request.headers.…}` names.
+    /// Only the headers that a `${request.headers.…}` in the settings names.
     pub headers: HeaderMap,
     /// The gateway's URL as this caller reaches it, with no slash at its end.
     pub base_url: String,
@@ -61,14 +60,8 @@ pub struct Login {
 
 /// Why a caller has no single value for a field of the settings.
 #[derive(Debug, thiserror::Error)]
-pub enum CallerValueError {
-    #[error("{0} has no value for {1}")]
-    Missing(Arc<str>, CallerField),
-    #[error("the grants of {0} differ on {1}")]
-    GrantsDiffer(Arc<str>, CallerField),
-    #[error("the request has {0} more than once")]
-    RepeatedHeader(CallerField),
-}
+#[error("{0}")]
+pub struct CallerValueError(String);
 
 // TEMP
 impl From<CallerValueError> for String {
@@ -100,7 +93,7 @@ impl Caller {
         }
     }
 
-    /// Whether a rule's `callers` means them, by their name or by one of their groups.
+    /// Whether a rule's `callers` matches the caller's name or one of their groups.
     pub fn is_among(&self, callers: &Patterns) -> bool {
         let groups = self.login.iter().flat_map(|login| &login.groups);
         let groups: Vec<_> = groups.map(|group| format!("group:{group}")).collect();
@@ -110,7 +103,7 @@ impl Caller {
         (callers.only_excludes() || callers.included().any(means)) && !callers.excluded().any(means)
     }
 
-    /// Their value for a field of the settings. The error is a sentence that names the field.
+    /// The caller's value for a field of the settings, such as `${caller.name}`.
     pub fn value_of(&self, field: &CallerField) -> Result<String, String> {
         let login = self.login.as_deref();
         let value = match field {
@@ -127,9 +120,11 @@ impl Caller {
                 let mut values = self.grant.values_of(name);
                 let first = values.next();
                 if values.any(|other| Some(other) != first) {
-                    return Err(
-                        CallerValueError::GrantsDiffer(self.name.clone(), field.clone()).into(),
-                    );
+                    return Err(CallerValueError(format!(
+                        "the grants of {} differ on {field}",
+                        self.name
+                    ))
+                    .into());
                 }
                 first.map(Into::into)
             }
@@ -138,13 +133,18 @@ impl Caller {
                 let mut values = self.http.iter().flat_map(|http| http.headers.get_all(name));
                 let first = values.next();
                 if values.next().is_some() {
-                    return Err(CallerValueError::RepeatedHeader(field.clone()).into());
+                    return Err(CallerValueError(format!(
+                        "the request has {field} more than once"
+                    ))
+                    .into());
                 }
                 first.map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
             }
         };
         let value = value.filter(|value| !value.is_empty());
-        value.ok_or_else(|| CallerValueError::Missing(self.name.clone(), field.clone()).into())
+        value.ok_or_else(|| {
+            CallerValueError(format!("{} has no value for {field}", self.name)).into()
+        })
     }
 
     /// Waits until the caller's credential is revoked or runs out.
@@ -160,12 +160,10 @@ impl Caller {
         Self::new(LOCAL, Grant::everything())
     }
 
-    /// Whether they are the person who started this process.
     pub fn is_local(&self) -> bool {
         *self.name == *LOCAL
     }
 
-    /// What the issuer calls them, for display.
     pub fn display_name(&self) -> Option<&Arc<str>> {
         self.login.as_ref()?.display_name.as_ref()
     }

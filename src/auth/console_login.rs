@@ -29,14 +29,9 @@ impl<'a> ConsoleLogin<'a> {
         is_usual.then_some(&settings.resource)
     }
 
-    async fn metadata(&self) -> Result<Value, OAuthError> {
-        let found = issuer::metadata(&self.settings.issuer).await;
-        found.map_err(OAuthError::new)
-    }
-
     /// The `url` to send the browser to, with the `state` and `verifier` that it must keep.
     pub async fn begin(&self, redirect_uri: &str) -> Result<Value, OAuthError> {
-        let metadata = self.metadata().await?;
+        let metadata = issuer::metadata(&self.settings.issuer).await?;
         let state = random_text();
         let verifier = random_text();
         let authorization = Authorization {
@@ -64,7 +59,7 @@ impl<'a> ConsoleLogin<'a> {
         verifier: &str,
         redirect_uri: &str,
     ) -> Result<String, OAuthError> {
-        let metadata = self.metadata().await?;
+        let metadata = issuer::metadata(&self.settings.issuer).await?;
         let promises_iss = metadata["authorization_response_iss_parameter_supported"] == true;
         let code = returned.code(Some(&self.settings.issuer), promises_iss)?;
         let mut form = vec![
@@ -86,6 +81,6 @@ impl<'a> ConsoleLogin<'a> {
         }
         let error = reply["error"].as_str().unwrap_or("no token");
         let said = describe_error(error, reply["error_description"].as_str());
-        Err(OAuthError::Other(format!("the issuer refused ({said})")))
+        Err(format!("the issuer refused ({said})").into())
     }
 }

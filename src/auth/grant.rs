@@ -2,8 +2,8 @@
 
 use crate::settings::{Patterns, Scope, ToolName, matches, may_match_under};
 
-/// Whatever any one of its scopes allows. A key has one, and a token one for each of its scopes and
-/// groups.
+/// A grant allows whatever any of its scopes allows. A key has one scope. A token has one for each
+/// of its OAuth scopes and groups.
 #[derive(Debug, Default)]
 pub struct Grant {
     scopes: Vec<Scope>,
@@ -12,7 +12,6 @@ pub struct Grant {
 }
 
 impl Grant {
-    /// What these allow together.
     pub fn of(scopes: Vec<Scope>) -> Self {
         Self {
             scopes,
@@ -30,7 +29,6 @@ impl Grant {
         }])
     }
 
-    /// Whether nothing has gone into it.
     pub fn is_empty(&self) -> bool {
         self.scopes.is_empty()
     }
@@ -48,12 +46,10 @@ impl Grant {
             .any(|scope| scope.resources.grants(name.into()))
     }
 
-    /// Whether it allows this tool.
     pub fn allows_tool(&self, name: ToolName, is_read_only: bool) -> bool {
         self.scopes_allowing(name, is_read_only).next().is_some()
     }
 
-    /// Those of its scopes that allow this tool.
     pub fn scopes_allowing(
         &self,
         name: ToolName,

@@ -1,5 +1,7 @@
 //! Reads what the company's issuer publishes.
 
+use std::fmt::Display;
+
 use reqwest::{RequestBuilder, Response};
 use serde_json::Value;
 use url::Url;
@@ -11,31 +13,25 @@ use crate::text::quote;
 
 const MAX_REDIRECTS: usize = 5;
 
-/// Why the issuer's metadata cannot be used.
-#[derive(thiserror::Error, Debug)]
-pub enum BadMetadata {
-    #[error("the issuer calls itself {0:?}; oauth.issuer must be exactly that")]
-    OtherName(String),
-    #[error("its metadata was not found ({0}). Check oauth.issuer, or set oauth.jwks_url")]
-    NotFound(OAuthError),
-}
-
 /// The issuer's metadata, from OpenID Connect's place or else from RFC 8414's.
-pub async fn metadata(issuer: &str) -> Result<Value, BadMetadata> {
-    let endpoint = Endpoint::try_from(issuer.to_owned());
-    let endpoint = endpoint.map_err(|why| BadMetadata::NotFound(OAuthError::new(why)))?;
-    let mut problem = OAuthError::new("it has no URL");
+pub async fn metadata(issuer: &str) -> Result<Value, OAuthError> {
+    let endpoint = Endpoint::try_from(issuer.to_owned()).map_err(not_found)?;
+    let mut problem = String::new();
     for place in metadata_urls(endpoint.url()).into_iter().rev() {
         match get(place).await {
             Ok(found) => match found["issuer"].as_str() {
                 Some(own) if own == issuer => return Ok(found),
-                Some(own) => return Err(BadMetadata::OtherName(quote(own, 200))),
+                Some(own) => return Err(OAuthError::OtherIssuer(quote(own, 200))),
                 None => problem = "the reply names no issuer".into(),
             },
-            Err(why) => problem = why,
+            Err(why) => problem = why.to_string(),
         }
     }
-    Err(BadMetadata::NotFound(problem))
+    Err(not_found(problem))
+}
+
+fn not_found(why: impl Display) -> OAuthError {
+    format!("its metadata was not found ({why}). Check oauth.issuer, or set oauth.jwks_url").into()
 }
 
 /// A JSON document of the issuer's. No redirect may give up TLS, since these say whom to trust.
@@ -48,7 +44,7 @@ pub async fn get(mut url: Url) -> Result<Value, OAuthError> {
             Some(next) if next.scheme() == "https" || next.scheme() == url.scheme() => url = next,
             Some(_) => return Err("it redirects from https to a URL without it".into()),
             None if response.status().is_success() => return read_json(response).await,
-            None => return Err(OAuthError::Other(format!("HTTP {}", response.status()))),
+            None => return Err(format!("HTTP {}", response.status()).into()),
         }
     }
     Err("it redirects in a loop".into())

@@ -21,12 +21,12 @@ use crate::settings::OAuth;
 /// A key that the issuer has withdrawn works for about this long.
 const MAX_AGE: Duration = Duration::from_secs(300);
 const TIMEOUT: Duration = Duration::from_secs(5);
-/// However many tokens name unknown keys: three fetches at once, then one every five seconds.
+/// Limits the fetches that tokens with unknown keys cause: three at once, then one in five seconds.
 const FETCHES: Quota = Quota::per_minute(NonZeroU32::MIN.saturating_add(11))
     .allow_burst(NonZeroU32::MIN.saturating_add(2));
 
 pub struct KeySet {
-    /// Each with its JWK.
+    /// Each key, with the JWK that it was read from.
     keys: Vec<(Value, DecodingKey)>,
     fetched: Instant,
 }
@@ -36,7 +36,7 @@ impl KeySet {
         self.keys.len()
     }
 
-    pub fn fitting(&self, header: &Header) -> impl Iterator<Item = &DecodingKey> {
+    pub fn matching(&self, header: &Header) -> impl Iterator<Item = &DecodingKey> {
         let fits = |(jwk, key): &&(Value, DecodingKey)| {
             key.family() == header.alg.family()
                 && header.kid.as_ref().is_none_or(|id| jwk["kid"] == *id)
@@ -49,11 +49,11 @@ impl KeySet {
 pub struct Jwks {
     issuer: String,
     keys: ArcSwapOption<KeySet>,
-    /// Where they are, once that is known. Whoever holds the lock is fetching.
+    /// The URL of the keys, once it is known. The lock is held during a fetch.
     url: Arc<Mutex<Option<Url>>>,
-    budget: DefaultDirectRateLimiter,
+    fetch_limiter: DefaultDirectRateLimiter,
     /// Why the latest fetch failed.
-    problem: parking_lot::Mutex<OAuthError>,
+    last_error: parking_lot::Mutex<OAuthError>,
 }
 
 impl Jwks {
@@ -65,8 +65,8 @@ impl Jwks {
             issuer: settings.issuer.clone(),
             keys: ArcSwapOption::empty(),
             url,
-            budget: RateLimiter::direct(FETCHES),
-            problem: OAuthError::new("").into(),
+            fetch_limiter: RateLimiter::direct(FETCHES),
+            last_error: OAuthError::new("").into(),
         })
     }
 
@@ -74,32 +74,33 @@ impl Jwks {
     pub fn current(self: &Arc<Self>) -> Option<Arc<KeySet>> {
         let keys = self.keys.load_full()?;
         if keys.fetched.elapsed() > MAX_AGE
-            && let Ok(turn) = self.url.clone().try_lock_owned()
-            && self.budget.check().is_ok()
+            && let Ok(url_lock) = self.url.clone().try_lock_owned()
+            && self.fetch_limiter.check().is_ok()
         {
-            task::spawn(self.clone().refresh(turn));
+            task::spawn(self.clone().refresh(url_lock));
         }
         Some(keys)
     }
 
-    /// The newest keys that can be had. Requests that come during a fetch share it.
+    /// Fetches the keys, unless they have changed since `seen` or the rate limit forbids it, and
+    /// returns the latest. Requests that come during a fetch share it.
     pub async fn newer_than(
         self: &Arc<Self>,
         seen: Option<Arc<KeySet>>,
     ) -> Result<Arc<KeySet>, OAuthError> {
         match self.url.clone().try_lock_owned() {
-            Ok(turn) => {
+            Ok(url_lock) => {
                 let is_unchanged =
                     self.keys.load().as_ref().map(Arc::as_ptr) == seen.as_ref().map(Arc::as_ptr);
-                if is_unchanged && self.budget.check().is_ok() {
+                if is_unchanged && self.fetch_limiter.check().is_ok() {
                     // In a task of its own, so that a client's disconnect does not waste the fetch.
-                    let _ = task::spawn(self.clone().refresh(turn)).await;
+                    let _ = task::spawn(self.clone().refresh(url_lock)).await;
                 }
             }
             Err(_) => drop(self.url.lock().await),
         }
         let keys = self.keys.load_full();
-        keys.ok_or_else(|| self.problem.lock().clone())
+        keys.ok_or_else(|| self.last_error.lock().clone())
     }
 
     async fn refresh(self: Arc<Self>, mut url: OwnedMutexGuard<Option<Url>>) {
@@ -112,8 +113,11 @@ impl Jwks {
                 fetched: Instant::now(),
             }))),
             Err(error) => {
-                tracing::warn!(%error, "the OAuth issuer's keys could not be fetched");
-                *self.problem.lock() = error;
+                tracing::warn!(
+                    error = error.to_string(),
+                    "the OAuth issuer's keys could not be fetched"
+                );
+                *self.last_error.lock() = error;
             }
         }
     }
@@ -141,8 +145,7 @@ impl Jwks {
     }
 
     async fn discover(&self) -> Result<Url, OAuthError> {
-        let found = issuer::metadata(&self.issuer).await;
-        let found = found.map_err(OAuthError::new)?;
+        let found = issuer::metadata(&self.issuer).await?;
         let url = found["jwks_uri"].as_str().and_then(|url| url.parse().ok());
         url.ok_or_else(|| "its metadata has no jwks_uri".into())
     }

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::caller::claim;
-use super::issuer::{self, BadMetadata};
+use super::issuer;
 use super::jwks::{Jwks, KeySet};
 use super::oauth::OAuthError;
 use super::{Caller, ConsoleLogin, Grant, Login};
@@ -30,9 +30,9 @@ pub const METADATA_PATH: &str = "/.well-known/oauth-protected-resource";
 /// Why a token gives no caller.
 pub enum Rejection {
     Invalid(&'static str),
-    /// The token of this caller is sound, and has none of the scopes and groups that we know.
+    /// This caller's token is valid, but has none of the scopes and groups in the settings.
     NoScope(Arc<str>),
-    /// Without the issuer's keys, no token can be judged. It says why they are missing.
+    /// The issuer's keys could not be fetched, so no token can be checked.
     NoKeys(OAuthError),
 }
 
@@ -40,7 +40,7 @@ pub enum Rejection {
 pub struct Verifier {
     settings: OAuth,
     jwks: Arc<Jwks>,
-    /// All its callers share this, and so do its successors while they take the same tokens.
+    /// Every caller of this verifier shares this, as does a later verifier of the same tokens.
     pub revoked: CancellationToken,
     /// The tables of the scopes and groups that a refused reload has ended.
     ended: RwLock<HashSet<String>>,
@@ -63,7 +63,7 @@ impl Verifier {
         }
     }
 
-    /// Has the scope or group in this table grant nothing from now on.
+    /// Makes the scope or group in this table of the settings grant nothing from now on.
     pub fn end(&self, table: &str) {
         self.ended.write().insert(table.into());
     }
@@ -109,7 +109,7 @@ impl Verifier {
         rules.validate_aud = false;
         rules.leeway = LEEWAY_SECS;
         rules.validate_nbf = true;
-        for key in keys.fitting(header) {
+        for key in keys.matching(header) {
             let decoded = decode::<Value>(token, key, &rules);
             match decoded.map_err(|error| invalid_claim(error.kind())) {
                 Ok(token) => return Ok(Some(token.claims)),
@@ -141,11 +141,11 @@ impl Verifier {
             .ok_or(Rejection::Invalid(OTHER_AUDIENCE))
     }
 
-    /// Asks the issuer what a first token would, and gives the number of its keys.
+    /// Fetches the issuer's metadata and keys, and returns the number of keys.
     pub async fn probe(&self) -> Result<usize, String> {
-        if let Err(why @ BadMetadata::OtherName(_)) = issuer::metadata(&self.settings.issuer).await
-        {
-            return Err(why.to_string());
+        let metadata = issuer::metadata(&self.settings.issuer).await;
+        if let Err(why @ OAuthError::OtherIssuer(_)) = metadata {
+            return Err(why.into());
         }
         match self.jwks.newer_than(None).await?.count() {
             0 => Err("it has no key that can be used".into()),
@@ -188,7 +188,7 @@ impl Verifier {
         names.flat_map(|name| texts(claim(claims, name)))
     }
 
-    /// What those of a token's scopes and groups that we know allow together.
+    /// The grant for those of a token's scopes and groups that the settings name.
     pub fn grant_for(&self, login: &Login) -> Grant {
         // Issuers write `scope` or `scp`, as text or as a list.
         let written = ["scope", "scp"]
@@ -240,7 +240,7 @@ impl Verifier {
         })
     }
 
-    /// Clients insist that this is the URL which they were given.
+    /// The `resource` in our metadata. Clients require it to equal the URL that they were given.
     fn resource(&self, view: Option<&str>) -> String {
         match view {
             Some(view) => format!("{}/mcp/{view}", self.split_resource().0),
@@ -267,7 +267,7 @@ impl Verifier {
     }
 }
 
-/// The texts of a claim that is one, or a list of them.
+/// The strings in a claim, which is one string or a list of them.
 fn texts(claim: &Value) -> impl Iterator<Item = &str> {
     let items = claim
         .as_array()

@@ -27,7 +27,7 @@ struct Key {
 }
 
 impl Keys {
-    /// A key with the name and token that it had `before` keeps its calls and streams.
+    /// A key that has the same name and token in `before` keeps its running calls and streams.
     pub fn new(settings: &Settings, spec: &Spec, before: Option<&Self>) -> Self {
         let no_keys = Self::default();
         let before = before.unwrap_or(&no_keys);
@@ -130,14 +130,14 @@ impl Keys {
         found.map(Key::caller)
     }
 
-    /// The caller that a key would be, by its `key:NAME`.
+    /// The caller of the key with this name, which has the form `key:NAME`.
     pub fn named(&self, name: &str) -> Option<Result<Caller, Rejection>> {
         let found = self.in_force().find(|key| *key.caller.name == *name);
         found.map(Key::caller)
     }
 
-    /// Gives the caller what they may use now, since a call or a stream may outlast the policy under
-    /// which it began. A local or anonymous caller may always use everything.
+    /// Updates the caller's grant, since a call or a stream may outlast the policy under which it
+    /// began. A local or anonymous caller may always use everything.
     pub fn refresh(&self, caller: &mut Caller) {
         if caller.revoked.is_cancelled() {
             caller.grant = Arc::default();

@@ -9,7 +9,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use crate::outbound::{self, UrlRefused};
+use crate::outbound;
 use crate::text::quote;
 
 /// The limit for one request to an issuer.
@@ -22,8 +22,8 @@ pub enum OAuthError {
     /// An upstream's issuer answered with this `error` code.
     #[error("its issuer refused ({description})")]
     Refused { code: String, description: String },
-    #[error(transparent)]
-    Guard(#[from] UrlRefused),
+    #[error("the issuer calls itself {0:?}; oauth.issuer must be exactly that")]
+    OtherIssuer(String),
     #[error("{0}")]
     Other(String),
 }
@@ -33,7 +33,6 @@ impl OAuthError {
         Self::Other(message.to_string())
     }
 
-    /// Whether the issuer refused with one of these codes.
     pub fn has_code(&self, codes: &[&str]) -> bool {
         matches!(self, Self::Refused { code, .. } if codes.contains(&code.as_str()))
     }
@@ -43,6 +42,12 @@ impl OAuthError {
 impl From<OAuthError> for String {
     fn from(error: OAuthError) -> Self {
         error.to_string()
+    }
+}
+
+impl From<String> for OAuthError {
+    fn from(message: String) -> Self {
+        Self::Other(message)
     }
 }
 
@@ -94,7 +99,7 @@ pub fn describe_error(error: &str, description: Option<&str>) -> String {
     }
 }
 
-/// What a browser is sent to the issuer with.
+/// The parameters of an authorization request.
 pub struct Authorization<'a> {
     pub client_id: &'a str,
     pub redirect_uri: &'a str,
@@ -106,7 +111,8 @@ pub struct Authorization<'a> {
 }
 
 impl Authorization<'_> {
-    /// The URL for the browser. A script's URL must never get there.
+    /// The URL for the browser. Only http and https are allowed, since `javascript:` would run
+    /// code.
     pub fn url(&self, endpoint: &str) -> Result<Url, OAuthError> {
         let url = Url::parse(endpoint).ok();
         let url = url.filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -149,9 +155,7 @@ impl Returned {
         match (&self.iss, issuer) {
             (Some(named), Some(issuer)) if named != issuer => {
                 let named = quote(named, 200);
-                return Err(OAuthError::Other(format!(
-                    "the answer came from {named}, and not {issuer}"
-                )));
+                return Err(format!("the answer came from {named}, and not {issuer}").into());
             }
             (None, _) if must_name_issuer => {
                 return Err("the answer lacks the iss that its issuer promises".into());
@@ -161,7 +165,7 @@ impl Returned {
         match &self.error {
             Some(error) => {
                 let said = describe_error(error, self.error_description.as_deref());
-                Err(OAuthError::Other(format!("the issuer refused ({said})")))
+                Err(format!("the issuer refused ({said})").into())
             }
             None if self.code.is_empty() => Err("the answer has no code".into()),
             None => Ok(&self.code),

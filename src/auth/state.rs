@@ -14,7 +14,6 @@ use crate::settings::{Secret, Server};
 /// Seals and opens state with `server.state_secret`.
 pub struct StateSigner(RequestStateCodec);
 
-/// Why state could not be opened.
 #[derive(Debug, PartialEq)]
 pub enum BadState {
     Expired,
@@ -29,22 +28,20 @@ pub struct Replica(u32, Option<Url>);
 static THIS_PROCESS: LazyLock<u32> = LazyLock::new(rand::random);
 
 impl Replica {
-    /// What to set, if a client's state has come to a process that cannot use it.
+    /// The advice for an operator when signed state reaches a process that cannot use it.
     pub const ADVICE: &str =
         "Replicas need the same server.state_secret, and each its own server.replica_url";
 
-    /// This process.
     pub fn this_one(settings: &Server) -> Self {
         let url = settings.replica_url.as_ref();
         Self(*THIS_PROCESS, url.map(|endpoint| endpoint.url().clone()))
     }
 
-    /// Whether it is this process.
     pub fn is_this_one(&self) -> bool {
         self.0 == *THIS_PROCESS
     }
 
-    /// Where to send a request that needs it, unless it is this process.
+    /// The replica's URL, unless it is this process.
     pub fn url_if_other(self) -> Option<Url> {
         if self.is_this_one() { None } else { self.1 }
     }
@@ -75,7 +72,6 @@ impl StateSigner {
             .seal_with(&serde_json::to_vec(state).unwrap_or_default(), &options)
     }
 
-    /// Opens what `seal` gave.
     pub fn open<T: DeserializeOwned>(&self, sealed: &str, binding: &[&str]) -> Result<T, BadState> {
         let binding = serde_json::to_vec(binding).unwrap_or_default();
         self.0

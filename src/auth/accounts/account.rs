@@ -7,41 +7,65 @@ use parking_lot::Mutex;
 use reqwest::{Response, StatusCode};
 use tokio::time::Instant;
 
-use super::LoginError;
-use super::challenge::{Challenge, union};
+use super::challenge::{Challenge, merge_scopes};
+use super::discovery::offers_login;
 use super::provider::Provider;
 use super::tokens::{Bearer, Tokens};
 use crate::audit::Entry;
 use crate::auth::Caller;
+use crate::auth::oauth::OAuthError;
 use crate::secrets::{IssuedToken, Recipient};
-use crate::store::AccountKey;
+use crate::store::{AccountKey, StoreError};
 
-/// After a renewal has failed, or has not helped, there is no other for this long.
+/// After a renewal has failed, or its token was refused, no other is tried for this long.
 const PAUSE: Duration = Duration::from_secs(2);
+
+/// Why a request has no token. Each message is the end of a sentence about the upstream.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum LoginError {
+    /// A person must log in, and the message says how.
+    #[error("{0}")]
+    Needed(String),
+    /// A later attempt may succeed.
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<StoreError> for LoginError {
+    fn from(error: StoreError) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+impl From<OAuthError> for LoginError {
+    fn from(error: OAuthError) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
 
 /// The gateway's account at an upstream, or a caller's.
 pub struct Account {
     pub(super) provider: Arc<Provider>,
     pub(super) key: AccountKey,
-    pub(super) known: Mutex<Known>,
-    /// Whoever holds this is reading the store, or renewing the tokens.
-    pub(super) turn: tokio::sync::Mutex<()>,
+    pub(super) cache: Mutex<Cache>,
+    /// This lock is held while the store is read or the tokens are renewed.
+    pub(super) update_lock: tokio::sync::Mutex<()>,
 }
 
-/// What this process knows of an account.
+/// This process's copy of an account's state.
 #[derive(Default)]
-pub(super) struct Known {
+pub(super) struct Cache {
     /// The revision at which the store was last read.
     read_at: Option<u64>,
-    pub held: Option<Held>,
+    pub held: Option<HeldTokens>,
     pub paused: Option<(Instant, LoginError)>,
-    /// The scopes that refusals have named, for a client that needs no person to ask for them.
+    /// The scopes that 403 replies have named. Only the client credentials grant uses them.
     pub wanted_scopes: Vec<String>,
 }
 
 /// The tokens of a login, as they were at one moment.
 #[derive(Clone)]
-pub(super) struct Held {
+pub(super) struct HeldTokens {
     pub tokens: Arc<Tokens>,
     pub login: i64,
     pub version: i64,
@@ -53,12 +77,12 @@ pub(super) struct Held {
 pub enum Standing {
     Unknown,
     Disconnected,
-    /// It has the number of this login.
+    /// The number tells one login from the next.
     Connected(i64),
 }
 
-impl Held {
-    /// Holds these tokens of an upstream's, which are masked from now on.
+impl HeldTokens {
+    /// The tokens are masked in all output for as long as this value lives.
     pub fn new(tokens: Tokens, login: i64, version: i64, upstream: &str) -> Self {
         let recipient = Recipient::Upstream(upstream.into());
         let masked = tokens.secrets().filter_map(|secret| recipient.hold(secret));
@@ -80,37 +104,37 @@ impl Account {
         Arc::new(Self {
             provider,
             key,
-            known: Mutex::default(),
-            turn: Default::default(),
+            cache: Mutex::default(),
+            update_lock: Default::default(),
         })
     }
 
-    /// Whether it is connected, as last read.
     pub fn standing(&self) -> Standing {
-        let known = self.known.lock();
-        match (&known.held, known.read_at) {
+        let cache = self.cache.lock();
+        match (&cache.held, cache.read_at) {
             (Some(held), _) => Standing::Connected(held.login),
             (None, Some(_)) => Standing::Disconnected,
             (None, None) => Standing::Unknown,
         }
     }
 
-    /// Whether it is connected. Another replica may have connected it a moment ago.
+    /// Whether the account is connected. A disconnected one is read from the store again, since
+    /// another replica may just have connected it.
     pub async fn is_connected(&self) -> Result<bool, LoginError> {
         if self.standing() != Standing::Disconnected {
             return Ok(self.held().await?.is_some());
         }
-        let _turn = self.turn.lock().await;
+        let _updating = self.update_lock.lock().await;
         Ok(self.read().await?.is_some())
     }
 
-    /// Waits until a login, a logout or a revocation has changed its standing from this.
+    /// Waits until a login, a logout or a revocation makes the standing differ from `before`.
     pub async fn changed_from(&self, before: Standing) {
-        let site = self.provider.site();
-        if site.uses_client_credentials() {
+        let target = &self.provider.target;
+        if target.uses_client_credentials() {
             return std::future::pending().await;
         }
-        let mut revision = self.provider.reach.common.revision.subscribe();
+        let mut revision = self.provider.shared.revision.subscribe();
         loop {
             let _ = self.held().await;
             if self.standing() != before || revision.changed().await.is_err() {
@@ -119,9 +143,9 @@ impl Account {
         }
     }
 
-    /// The token at hand, for a last request that cannot wait for a new one.
+    /// Returns the cached token without renewing it, for a last request that cannot wait.
     pub fn bearer_at_hand(&self) -> Option<Bearer> {
-        self.known.lock().held.as_ref()?.bearer()
+        self.cache.lock().held.as_ref()?.bearer()
     }
 
     /// Sends a request with the account's token, if it has one. After a 401, which shows that
@@ -135,46 +159,47 @@ impl Account {
         F: Future<Output = Result<Response, E>>,
     {
         let mut held = self.usable().await?;
-        let mut cured = Vec::new();
+        let mut retried_after = Vec::new();
         loop {
-            let response = send(held.as_ref().and_then(Held::bearer)).await?;
+            let response = send(held.as_ref().and_then(HeldTokens::bearer)).await?;
             let status = response.status();
             match status {
-                StatusCode::UNAUTHORIZED if cured.contains(&status) => {
+                StatusCode::UNAUTHORIZED if retried_after.contains(&status) => {
                     return Err(self.pause(self.new_token_refused()).into());
                 }
-                StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN if !cured.contains(&status) => {}
+                StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN
+                    if !retried_after.contains(&status) => {}
                 _ => return Ok(response),
             }
-            held = Box::pin(self.cure(&response, held)).await?;
+            held = Box::pin(self.recover(&response, held)).await?;
             if held.is_none() {
                 return Ok(response);
             }
-            cured.push(status);
+            retried_after.push(status);
         }
     }
 
     fn new_token_refused(&self) -> LoginError {
-        if self.provider.site().uses_client_credentials() {
+        if self.provider.target.uses_client_credentials() {
             LoginError::Failed("it refuses the token that its issuer has just given".into())
         } else {
             self.needs_login(" again, as it refuses a new token")
         }
     }
 
-    /// The tokens with which a refused request may succeed, or `None` if the refusal stands.
-    async fn cure(
+    /// Returns tokens with which to retry a refused request, or `None` if a retry cannot help.
+    async fn recover(
         self: &Arc<Self>,
         refusal: &Response,
-        held: Option<Held>,
-    ) -> Result<Option<Held>, LoginError> {
+        held: Option<HeldTokens>,
+    ) -> Result<Option<HeldTokens>, LoginError> {
         let challenge = Challenge::of(refusal.headers());
         match (refusal.status(), held) {
             (StatusCode::FORBIDDEN, Some(held)) => self.step_up(&challenge, held).await,
             (StatusCode::FORBIDDEN, None) => Ok(None),
             (_, Some(held)) => self.renew(Some(held)).await.map(Some),
             (_, None) => match self.renew(None).await {
-                Err(_) if !self.provider.offers_login(&challenge).await => Ok(None),
+                Err(_) if !offers_login(&self.provider, &challenge).await => Ok(None),
                 outcome => outcome.map(Some),
             },
         }
@@ -184,26 +209,26 @@ impl Account {
     async fn step_up(
         self: &Arc<Self>,
         challenge: &Challenge,
-        held: Held,
-    ) -> Result<Option<Held>, LoginError> {
+        held: HeldTokens,
+    ) -> Result<Option<HeldTokens>, LoginError> {
         let is_granted = |scope: &String| held.tokens.scopes.contains(scope);
         if !challenge.is_insufficient_scope || challenge.scopes.iter().all(is_granted) {
             return Ok(None);
         }
-        if self.provider.site().uses_client_credentials() {
-            let before = self.known.lock().wanted_scopes.clone();
-            let wanted = union(before.iter().chain(&challenge.scopes));
+        if self.provider.target.uses_client_credentials() {
+            let before = self.cache.lock().wanted_scopes.clone();
+            let wanted = merge_scopes(before.iter().chain(&challenge.scopes));
             if wanted == before {
                 return Ok(None);
             }
-            self.known.lock().wanted_scopes = wanted;
+            self.cache.lock().wanted_scopes = wanted;
             return self.renew(Some(held)).await.map(Some);
         }
         let store = self.provider.store();
         // Another call may be adding its own scopes at the same time.
         for _ in 0..5 {
             let before = store.wanted_scopes(&self.key).await?;
-            let wanted = union([&before].into_iter().chain(&challenge.scopes)).join(" ");
+            let wanted = merge_scopes([&before].into_iter().chain(&challenge.scopes)).join(" ");
             if wanted == before
                 || store
                     .replace_wanted_scopes(&self.key, &before, &wanted)
@@ -216,74 +241,75 @@ impl Account {
         Err(self.needs_login(&format!(" again, for the scope {scopes}")))
     }
 
-    /// The tokens for a request, renewed if they are near their end.
-    async fn usable(self: &Arc<Self>) -> Result<Option<Held>, LoginError> {
-        let site = self.provider.site();
+    /// Returns the tokens for a request, and renews them first if they expire soon.
+    async fn usable(self: &Arc<Self>) -> Result<Option<HeldTokens>, LoginError> {
+        let target = &self.provider.target;
         let held = self.held().await?;
-        let can_renew =
-            |held: &Held| held.tokens.refresh_token.is_some() || site.uses_client_credentials();
+        let can_renew = |held: &HeldTokens| {
+            held.tokens.refresh_token.is_some() || target.uses_client_credentials()
+        };
         match held {
-            Some(old) if old.tokens.is_due() && can_renew(&old) => {
+            Some(old) if old.tokens.needs_renewal() && can_renew(&old) => {
                 match self.renew(Some(old.clone())).await {
                     Err(LoginError::Failed(_)) if !old.tokens.has_expired() => Ok(Some(old)),
                     outcome => outcome.map(Some),
                 }
             }
-            None if site.uses_client_credentials() => self.renew(None).await.map(Some),
-            None if site.oauth.per_caller => Err(self.needs_login("")),
+            None if target.uses_client_credentials() => self.renew(None).await.map(Some),
+            None if target.oauth.per_caller => Err(self.needs_login("")),
             other => Ok(other),
         }
     }
 
-    /// What is known, which is read again after any login or logout. A store that is away stops
-    /// neither a known account, nor an upstream that may need no login.
-    async fn held(&self) -> Result<Option<Held>, LoginError> {
-        let site = self.provider.site();
+    /// Returns the cached tokens, and reads the store again after any login or logout. A failed
+    /// read is an error only if nothing is cached and the upstream has an `oauth` table.
+    async fn held(&self) -> Result<Option<HeldTokens>, LoginError> {
+        let target = &self.provider.target;
         let is_current = || {
-            let revision = *self.provider.reach.common.revision.borrow();
-            site.uses_client_credentials() || self.known.lock().read_at == Some(revision)
+            let revision = *self.provider.shared.revision.borrow();
+            target.uses_client_credentials() || self.cache.lock().read_at == Some(revision)
         };
         if !is_current() {
-            let _turn = self.turn.lock().await;
+            let _updating = self.update_lock.lock().await;
             if !is_current()
                 && let Err(error) = Box::pin(self.read()).await
             {
-                let mut known = self.known.lock();
-                if known.held.is_none() && site.is_set_up {
+                let mut cache = self.cache.lock();
+                if cache.held.is_none() && target.is_set_up {
                     return Err(error);
                 }
-                known.read_at = Some(*self.provider.reach.common.revision.borrow());
+                cache.read_at = Some(*self.provider.shared.revision.borrow());
             }
         }
-        Ok(self.known.lock().held.clone())
+        Ok(self.cache.lock().held.clone())
     }
 
-    /// Reads the store. Take the turn first.
-    pub(super) async fn read(&self) -> Result<Option<Held>, LoginError> {
-        let revision = *self.provider.reach.common.revision.borrow();
+    /// Reads the account from the store into the cache. The caller must hold `update_lock`.
+    pub(super) async fn read(&self) -> Result<Option<HeldTokens>, LoginError> {
+        let revision = *self.provider.shared.revision.borrow();
         let stored = self.provider.store().account(&self.key).await?;
         let upstream = &self.key.upstream;
-        let held = stored.map(|row| Held::new(row.tokens, row.login, row.version, upstream));
-        let mut known = self.known.lock();
-        let login_of = |held: &Option<Held>| held.as_ref().map(|held| held.login);
-        if login_of(&known.held) != login_of(&held) {
-            known.paused = None;
+        let held = stored.map(|row| HeldTokens::new(row.tokens, row.login, row.version, upstream));
+        let mut cache = self.cache.lock();
+        let login_of = |held: &Option<HeldTokens>| held.as_ref().map(|held| held.login);
+        if login_of(&cache.held) != login_of(&held) {
+            cache.paused = None;
         }
-        known.read_at = Some(revision);
-        known.held.clone_from(&held);
+        cache.read_at = Some(revision);
+        cache.held.clone_from(&held);
         Ok(held)
     }
 
-    /// Has every process hear of a login or logout, and this one at once.
+    /// Makes this process notice a login or logout now. Other processes notice at their next poll.
     pub(super) fn announce(&self) {
-        let common = &self.provider.reach.common;
-        common.note_change();
-        common.changed_here.notify_one();
+        let shared = &self.provider.shared;
+        shared.note_change();
+        shared.changed_here.notify_one();
     }
 
     /// Records a login or a disconnection, if the audit is on.
     pub(super) fn audit(&self, event: &str, outcome: &'static str) {
-        if let Some(audit) = &*self.provider.reach.common.audit.load() {
+        if let Some(audit) = &*self.provider.shared.audit.load() {
             let caller = match self.key.caller.as_str() {
                 "" => &Caller::local().name,
                 caller => caller,
@@ -294,9 +320,9 @@ impl Account {
         }
     }
 
-    /// Answers renewals with this error for a moment.
+    /// Makes every renewal fail with this error for `PAUSE`.
     pub(super) fn pause(&self, error: LoginError) -> LoginError {
-        self.known.lock().paused = Some((Instant::now() + PAUSE, error.clone()));
+        self.cache.lock().paused = Some((Instant::now() + PAUSE, error.clone()));
         error
     }
 

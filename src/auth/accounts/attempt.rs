@@ -5,9 +5,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::challenge::union;
-use super::discovery::Discovered;
+use super::challenge::merge_scopes;
+use super::discovery::discover;
 use super::issuer_client::IssuerClient;
+use super::metadata::Discovered;
 use super::tokens::Tokens;
 use super::{Account, LoginError};
 use crate::auth::oauth::{Authorization, OAuthError, Returned, random_text};
@@ -18,7 +19,7 @@ const CLIENT_LIFETIME: Duration = Duration::from_secs(30 * 86_400);
 /// Asking for this scope gets a refresh token from an issuer that has it.
 const OFFLINE: &str = "offline_access";
 
-/// A login whose browser is at the issuer.
+/// A login that has begun, and waits for the browser to come back from the issuer.
 #[derive(Deserialize, Serialize)]
 pub struct Attempt {
     /// Where the browser is to go.
@@ -32,7 +33,7 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    /// How long a person has for a link, and again for the login that it starts.
+    /// How long a login link is valid, and also how long the login that it starts may take.
     pub const LIFETIME: Duration = Duration::from_secs(600);
 }
 
@@ -40,15 +41,15 @@ impl Account {
     /// Begins a login, which asks for the scopes of the last one and those that a 403 has named.
     pub async fn begin(&self, redirect_uri: &str) -> Result<Attempt, LoginError> {
         let provider = &self.provider;
-        let found = provider.discover().await?;
+        let found = Box::pin(discover(provider)).await?;
         let issuer = &found.issuer;
         let endpoint = issuer.authorization_endpoint.as_ref();
         let endpoint = endpoint.ok_or(OAuthError::new("it names no authorization URL"))?;
-        provider.reach.check_scheme(endpoint)?;
+        provider.check_scheme(endpoint)?;
         // Entra has PKCE and does not say so. An operator who has registered a client knows that.
         let has_pkce = match &issuer.code_challenge_methods_supported {
             Some(methods) => methods.iter().any(|method| method == "S256"),
-            None => !provider.site().oauth.client_id.is_empty() || found.resource.is_none(),
+            None => !provider.target.oauth.client_id.is_empty() || found.resource.is_none(),
         };
         if !has_pkce {
             return Err(OAuthError::new("its issuer does not offer PKCE with S256").into());
@@ -56,11 +57,11 @@ impl Account {
         let store = provider.store();
         store.prepare().await?;
         let wanted = store.wanted_scopes(&self.key).await?;
-        let mut scopes = union(found.scopes.iter().chain([&wanted]));
+        let mut scopes = merge_scopes(found.scopes.iter().chain([&wanted]));
         let mut supported = issuer.scopes_supported.iter().flatten();
         // With no scope at all, an issuer grants its usual ones, which this one would replace.
         if !scopes.is_empty() && supported.any(|scope| scope == OFFLINE) {
-            scopes = union(scopes.iter().map(String::as_str).chain([OFFLINE]));
+            scopes = merge_scopes(scopes.iter().map(String::as_str).chain([OFFLINE]));
         }
         let client = self.client_for(&found, redirect_uri, &scopes).await?;
         let state = random_text();
@@ -84,37 +85,37 @@ impl Account {
         })
     }
 
-    /// The client of the settings, else their metadata document, else a registered one.
+    /// Chooses the client: `client_id`, else `client_metadata_url`, else one that we register.
     async fn client_for(
         &self,
         found: &Discovered,
         redirect_uri: &str,
         scopes: &[String],
     ) -> Result<IssuerClient, LoginError> {
-        let site = self.provider.site();
-        if !site.oauth.client_id.is_empty() {
-            let client = IssuerClient::known_as(&site.oauth.client_id, found)?;
+        let target = &self.provider.target;
+        if !target.oauth.client_id.is_empty() {
+            let client = IssuerClient::with_id(&target.oauth.client_id, found)?;
             self.check_same_issuer(&client).await?;
             return Ok(client);
         }
         let takes_document = found.issuer.client_id_metadata_document_supported == Some(true);
-        if let Some(document) = site
+        if let Some(document) = target
             .oauth
             .client_metadata_url
             .as_ref()
             .filter(|_| takes_document)
         {
-            return Ok(IssuerClient::known_as(document.url().as_str(), found)?);
+            return Ok(IssuerClient::with_id(document.url().as_str(), found)?);
         }
-        let registering = IssuerClient::register(&self.provider.reach, found, redirect_uri, scopes);
+        let registering = IssuerClient::register(&self.provider, found, redirect_uri, scopes);
         if self.key.caller.is_empty() {
             return Ok(registering.await?);
         }
         // A client whose logins do not finish expires soon, as its issuer may have forgotten it.
-        let unregistered = serde_json::json!(IssuerClient::known_as("", found)?).to_string();
+        let unregistered = serde_json::json!(IssuerClient::with_id("", found)?).to_string();
         let note = id_of(&[
             "client",
-            &site.name,
+            &target.name,
             &unregistered,
             redirect_uri,
             &scopes.join(" "),
@@ -131,23 +132,28 @@ impl Account {
 
     /// A client's secret is for one issuer, so an upstream must not be able to send it elsewhere.
     async fn check_same_issuer(&self, client: &IssuerClient) -> Result<(), LoginError> {
-        let site = self.provider.site();
+        let target = &self.provider.target;
         let store = self.provider.store();
         let before: Option<String> = store.read_note(&self.issuer_note(), Duration::MAX).await?;
         let now = client.token_endpoint.origin().ascii_serialization();
-        match before.filter(|before| *before != now && site.oauth.issuer.is_none()) {
+        match before.filter(|before| *before != now && target.oauth.issuer.is_none()) {
             Some(before) => Err(LoginError::Failed(format!(
                 "it has moved from the issuer at {before} to {now}. If its client_id is for that \
                  one, say so in {}",
-                site.key("issuer")
+                target.key("issuer")
             ))),
             None => Ok(()),
         }
     }
 
     fn issuer_note(&self) -> String {
-        let site = self.provider.site();
-        id_of(&["issuer", &site.name, &site.address, &site.oauth.client_id])
+        let target = &self.provider.target;
+        id_of(&[
+            "issuer",
+            &target.name,
+            &target.address,
+            &target.oauth.client_id,
+        ])
     }
 
     /// Trades the browser's code for tokens, and keeps them.
@@ -163,7 +169,7 @@ impl Account {
             ("code_verifier", &attempt.verifier),
             ("redirect_uri", &attempt.redirect_uri),
         ];
-        let reply = client.ask(&self.provider.reach, &form).await?;
+        let reply = client.request_tokens(&self.provider, &form).await?;
         let tokens = Tokens::read(&reply, &attempt.scopes, client.clone())?;
 
         let store = self.provider.store();
@@ -171,11 +177,11 @@ impl Account {
             .save_login(&self.key, &tokens, &attempt.scopes.join(" "))
             .await?;
         self.audit("login", "ok");
-        self.take_change("an account was connected").await?;
+        self.reload_and_announce("an account was connected").await?;
         if let Some(note) = &client.note {
             store.put_note(note, &client, CLIENT_LIFETIME).await?;
         }
-        if client.id == self.provider.site().oauth.client_id {
+        if client.id == self.provider.target.oauth.client_id {
             let origin = client.token_endpoint.origin().ascii_serialization();
             store
                 .put_note(&self.issuer_note(), &origin, CLIENT_LIFETIME * 1200)
@@ -187,7 +193,7 @@ impl Account {
     /// Forgets the account, and asks its issuer to revoke it. It returns whether there was one.
     pub async fn disconnect(&self) -> Result<bool, LoginError> {
         let held = {
-            let _turn = self.turn.lock().await;
+            let _updating = self.update_lock.lock().await;
             let held = self.read().await?;
             self.provider.store().forget_account(&self.key).await?;
             held
@@ -196,13 +202,14 @@ impl Account {
             return Ok(false);
         };
         self.audit("disconnect", "ok");
-        self.take_change("an account was disconnected").await?;
+        self.reload_and_announce("an account was disconnected")
+            .await?;
         let tokens = held.tokens;
         let token = tokens
             .refresh_token
             .as_ref()
             .unwrap_or(&tokens.access_token);
-        if let Err(error) = tokens.client.revoke(&self.provider.reach, token).await {
+        if let Err(error) = tokens.client.revoke(&self.provider, token).await {
             let upstream = &self.key.upstream;
             tracing::warn!(
                 upstream,
@@ -213,16 +220,16 @@ impl Account {
         Ok(true)
     }
 
-    async fn take_change(&self, what: &str) -> Result<(), LoginError> {
+    async fn reload_and_announce(&self, what: &str) -> Result<(), LoginError> {
         let caller = Some(&self.key.caller).filter(|name| !name.is_empty());
         tracing::info!(upstream = self.key.upstream, caller, "{what}");
-        let _turn = self.turn.lock().await;
+        let _updating = self.update_lock.lock().await;
         let reading = self.read().await;
         self.announce();
         reading.map(drop)
     }
 
-    /// A ticket for a link, which this account's owner alone can use, once.
+    /// Makes a single-use ticket for a login link. It is valid only for this account.
     pub async fn new_ticket(&self) -> Result<String, StoreError> {
         let ticket = random_text();
         let note = self.note_id("ticket", &ticket);
@@ -244,7 +251,7 @@ impl Account {
             .is_some())
     }
 
-    /// Keeps an attempt for whichever replica its browser comes back to.
+    /// Stores an attempt, so that any replica can finish it.
     pub async fn keep_attempt(&self, attempt: &Attempt) -> Result<(), StoreError> {
         let note = self.note_id("attempt", &attempt.state);
         self.provider
@@ -253,7 +260,7 @@ impl Account {
             .await
     }
 
-    /// The attempt with this state, once, if it is this account's.
+    /// Removes and returns this account's attempt with this state.
     pub async fn take_attempt(&self, state: &str) -> Result<Option<Attempt>, StoreError> {
         let note = self.note_id("attempt", state);
         self.provider.store().take_note(&note).await

@@ -3,11 +3,10 @@
 use http_auth::ChallengeParser;
 use reqwest::header::{HeaderMap, WWW_AUTHENTICATE};
 
-/// A server chooses its scopes, and we keep them.
+/// Scopes come from a server and are stored, so their number and length are bounded.
 const MAX_SCOPES: usize = 200;
 const MAX_SCOPE_BYTES: usize = 256;
 
-/// The parameters of a Bearer challenge.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Challenge {
     pub resource_metadata: Option<String>,
@@ -28,7 +27,7 @@ impl Challenge {
             let value = value.to_unescaped();
             match name.to_ascii_lowercase().as_str() {
                 "resource_metadata" => challenge.resource_metadata = Some(value),
-                "scope" => challenge.scopes = union([value]),
+                "scope" => challenge.scopes = merge_scopes([value]),
                 "error" => challenge.is_insufficient_scope = value == "insufficient_scope",
                 _ => {}
             }
@@ -37,8 +36,8 @@ impl Challenge {
     }
 }
 
-/// Each scope in these texts once, in their order.
-pub fn union(texts: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
+/// Splits the texts at spaces, and returns each scope once, in the order of first appearance.
+pub fn merge_scopes(texts: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
     let is_scope = |word: &&str| {
         word.len() <= MAX_SCOPE_BYTES && word.bytes().all(|byte| byte.is_ascii_graphic())
     };

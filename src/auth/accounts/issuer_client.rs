@@ -1,4 +1,4 @@
-//! Who we are to an upstream's issuer, and our requests to its token endpoint.
+//! Our OAuth client at an upstream's issuer, and its requests to the token endpoint.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use reqwest::{Method, Response, header};
@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use url::{Url, form_urlencoded};
 
-use super::discovery::Discovered;
-use super::reach::{Reach, send, shown};
-use super::site::{Kind, Site};
+use super::metadata::Discovered;
+use super::provider::{Provider, display_url, send};
+use super::target::{Kind, LoginTarget};
 use crate::auth::oauth::{OAuthError, describe_error, read_json};
 use crate::settings::{is_loopback, is_same_host};
 use crate::text::quote;
@@ -20,7 +20,7 @@ const POST: &str = "client_secret_post";
 #[derive(Clone, Deserialize, Serialize)]
 pub struct IssuerClient {
     pub id: String,
-    /// That of a client which registered itself. One in the settings is read from there each time.
+    /// The secret of a client that we registered. A secret in the settings is never stored.
     pub(super) secret: Option<String>,
     sends_secret_in_header: bool,
     pub issuer: Option<String>,
@@ -33,13 +33,14 @@ pub struct IssuerClient {
 
 impl IssuerClient {
     /// A client that the issuer knows without a registration.
-    pub fn known_as(id: &str, found: &Discovered) -> Result<Self, OAuthError> {
+    pub fn with_id(id: &str, found: &Discovered) -> Result<Self, OAuthError> {
         let issuer = &found.issuer;
         let token_endpoint = issuer.token_endpoint.clone();
         Ok(Self {
             id: id.into(),
             secret: None,
-            sends_secret_in_header: takes(found, BASIC) || !takes(found, POST),
+            sends_secret_in_header: supports_auth_method(found, BASIC)
+                || !supports_auth_method(found, POST),
             issuer: issuer.issuer.clone(),
             token_endpoint: token_endpoint.ok_or("it names no token URL for this grant")?,
             revocation_endpoint: issuer.revocation_endpoint.clone(),
@@ -50,26 +51,25 @@ impl IssuerClient {
 
     /// Registers a new client, by RFC 7591.
     pub async fn register(
-        reach: &Reach,
+        provider: &Provider,
         found: &Discovered,
         redirect_uri: &str,
         scopes: &[String],
     ) -> Result<Self, OAuthError> {
         let advice = format!(
             "Register one there, and set {}",
-            reach.site.key("client_id")
+            provider.target.key("client_id")
         );
         let endpoint = found.issuer.registration_endpoint.as_ref();
-        let endpoint = endpoint.ok_or_else(|| {
-            OAuthError::Other(format!("its issuer does not register clients. {advice}"))
-        })?;
+        let endpoint =
+            endpoint.ok_or_else(|| format!("its issuer does not register clients. {advice}"))?;
         let mut methods = ["none", POST, BASIC].into_iter();
         let method = methods
-            .find(|method| takes(found, method))
+            .find(|method| supports_auth_method(found, method))
             .unwrap_or("none");
         let is_native =
             Url::parse(redirect_uri).is_ok_and(|url| url.host_str().is_some_and(is_loopback));
-        let mut about = json!({
+        let mut metadata = json!({
             "client_name": "toolgate",
             "application_type": if is_native { "native" } else { "web" },
             "redirect_uris": [redirect_uri],
@@ -78,13 +78,15 @@ impl IssuerClient {
             "token_endpoint_auth_method": method,
         });
         if !scopes.is_empty() {
-            about["scope"] = scopes.join(" ").into();
+            metadata["scope"] = scopes.join(" ").into();
         }
-        let request = reach.request(Method::POST, endpoint).await?.json(&about);
+        let request = provider
+            .request(Method::POST, endpoint)
+            .await?
+            .json(&metadata);
         let reply = read_reply(send(request, endpoint).await?).await;
-        let reply = reply.map_err(|error| {
-            OAuthError::Other(format!("no client was registered: {error}. {advice}"))
-        })?;
+        let reply =
+            reply.map_err(|error| format!("no client was registered: {error}. {advice}"))?;
         let id = reply["client_id"].as_str();
         let id = id.ok_or("its issuer registered a client with no id")?;
         let method = reply["token_endpoint_auth_method"]
@@ -94,59 +96,61 @@ impl IssuerClient {
         Ok(Self {
             secret: secret.map(Into::into),
             sends_secret_in_header: method == BASIC,
-            ..Self::known_as(id, found)?
+            ..Self::with_id(id, found)?
         })
     }
 
-    /// Asks for tokens. Issuers often misstate where they want a secret, so a client that is
-    /// refused tries the other place, and keeps to that if it works.
-    pub async fn ask(&mut self, reach: &Reach, form: &[(&str, &str)]) -> Result<Value, OAuthError> {
+    /// Requests tokens. Issuers often misstate whether the secret goes in the header or the form.
+    /// So after a refusal this tries the other, and remembers that if it works.
+    pub async fn request_tokens(
+        &mut self,
+        provider: &Provider,
+        form: &[(&str, &str)],
+    ) -> Result<Value, OAuthError> {
         let mut form = form.to_vec();
         let resource = self.resource.clone();
         form.extend(resource.as_deref().map(|resource| ("resource", resource)));
-        let outcome = read_reply(self.post(reach, &self.token_endpoint, &form).await?).await;
+        let outcome = read_reply(self.post(provider, &self.token_endpoint, &form).await?).await;
         let may_be_the_secret = |error: &OAuthError| {
             error.has_code(&["invalid_client", "unauthorized_client", "invalid_request"])
         };
-        if !outcome.as_ref().is_err_and(may_be_the_secret) || self.secret(reach).is_none() {
+        if !outcome.as_ref().is_err_and(may_be_the_secret) || self.secret(provider).is_none() {
             return outcome;
         }
         let other = Self {
             sends_secret_in_header: !self.sends_secret_in_header,
             ..self.clone()
         };
-        let second = read_reply(other.post(reach, &self.token_endpoint, &form).await?).await;
+        let second = read_reply(other.post(provider, &self.token_endpoint, &form).await?).await;
         second.inspect(|_| *self = other).or(outcome)
     }
 
-    /// Tells the issuer that a token is no longer wanted, if it takes that, by RFC 7009.
-    pub async fn revoke(&self, reach: &Reach, token: &str) -> Result<(), OAuthError> {
+    /// Revokes a token by RFC 7009, if the issuer has an endpoint for that.
+    pub async fn revoke(&self, provider: &Provider, token: &str) -> Result<(), OAuthError> {
         let Some(endpoint) = &self.revocation_endpoint else {
             return Ok(());
         };
         match self
-            .post(reach, endpoint, &[("token", token)])
+            .post(provider, endpoint, &[("token", token)])
             .await?
             .status()
         {
             status if status.is_success() => Ok(()),
-            status => Err(OAuthError::Other(format!(
-                "its issuer answered HTTP {status}"
-            ))),
+            status => Err(format!("its issuer answered HTTP {status}").into()),
         }
     }
 
-    fn secret<'a>(&'a self, reach: &'a Reach) -> Option<&'a str> {
-        let settings = &reach.site.oauth;
+    fn secret<'a>(&'a self, provider: &'a Provider) -> Option<&'a str> {
+        let settings = &provider.target.oauth;
         let preset = settings.client_secret.get();
         let preset = preset.filter(|_| settings.client_id == self.id);
         self.secret.as_deref().or(preset)
     }
 
-    /// The `client_secret` of the settings goes only to a host that they name, or where the issuer
-    /// that they name says. Otherwise an upstream could have it sent anywhere.
-    pub fn check_recipient(&self, site: &Site, endpoint: &Url) -> Result<(), OAuthError> {
-        let settings = &site.oauth;
+    /// Refuses to send the settings' `client_secret` anywhere but to a host that the settings name,
+    /// or to an endpoint of their `issuer`. Otherwise an upstream could have it sent anywhere.
+    pub fn check_recipient(&self, target: &LoginTarget, endpoint: &Url) -> Result<(), OAuthError> {
+        let settings = &target.oauth;
         if settings.client_secret.get().is_none() || settings.client_id != self.id {
             return Ok(());
         }
@@ -156,8 +160,8 @@ impl IssuerClient {
                 is_same_host(pinned.url(), endpoint) || name.is_some_and(|name| pinned.is(name))
             }
             // A client with no resource has its endpoints from the operator's own file.
-            None if site.kind == Kind::ApiByFile && self.resource.is_none() => true,
-            None => site
+            None if target.kind == Kind::ApiByFile && self.resource.is_none() => true,
+            None => target
                 .own_urls
                 .first()
                 .is_some_and(|own| is_same_host(own, endpoint)),
@@ -166,25 +170,26 @@ impl IssuerClient {
             return Ok(());
         }
         let origin = endpoint.origin().ascii_serialization();
-        Err(OAuthError::Other(format!(
+        Err(format!(
             "its client_secret would go to {}, a host that the settings do not name. If that is \
              your issuer, add to [upstreams.{}.oauth]: issuer = {:?}",
-            shown(endpoint),
-            site.name,
+            display_url(endpoint),
+            target.name,
             quote(name.unwrap_or(&origin), 200)
-        )))
+        )
+        .into())
     }
 
     async fn post(
         &self,
-        reach: &Reach,
+        provider: &Provider,
         url: &Url,
         form: &[(&str, &str)],
     ) -> Result<Response, OAuthError> {
-        self.check_recipient(&reach.site, url)?;
-        let mut request = reach.request(Method::POST, url).await?;
+        self.check_recipient(&provider.target, url)?;
+        let mut request = provider.request(Method::POST, url).await?;
         let mut form = form.to_vec();
-        match self.secret(reach) {
+        match self.secret(provider) {
             Some(secret) if self.sends_secret_in_header => {
                 let encode =
                     |text: &str| form_urlencoded::byte_serialize(text.as_bytes()).collect();
@@ -201,7 +206,7 @@ impl IssuerClient {
     }
 }
 
-fn takes(found: &Discovered, method: &str) -> bool {
+fn supports_auth_method(found: &Discovered, method: &str) -> bool {
     let methods = found.issuer.token_endpoint_auth_methods_supported.iter();
     methods.flatten().any(|taken| taken == method)
 }
@@ -216,9 +221,7 @@ async fn read_reply(response: Response) -> Result<Value, OAuthError> {
             code: code.into(),
             description: describe_error(code, said["error_description"].as_str()),
         }),
-        _ if !status.is_success() => Err(OAuthError::Other(format!(
-            "its issuer answered HTTP {status}"
-        ))),
+        _ if !status.is_success() => Err(format!("its issuer answered HTTP {status}").into()),
         _ => reply,
     }
 }

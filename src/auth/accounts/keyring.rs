@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::discovery::SecurityScheme;
+use super::discovery::discover;
+use super::metadata::SecurityScheme;
 use super::provider::Provider;
-use super::reach::Reach;
-use super::site::Site;
-use super::{Account, Common, LoginError};
+use super::target::LoginTarget;
+use super::{Account, LoginError, SharedState};
 use crate::auth::Caller;
 use crate::settings::UpstreamOAuth;
 use crate::store::{AccountKey, id_of};
@@ -19,14 +19,14 @@ const MAX_REMEMBERED: usize = 1000;
 
 /// The gateway's account at an upstream and, with `per_caller`, each caller's.
 pub struct Keyring {
-    provider: Arc<Provider>,
+    pub(super) provider: Arc<Provider>,
     own: Arc<Account>,
     by_identity: Mutex<HashMap<Arc<str>, Arc<Account>>>,
 }
 
 impl Keyring {
-    pub(super) fn new(site: Site, common: &Arc<Common>) -> Arc<Self> {
-        let provider = Arc::new(Provider::new(Reach::new(site, common)));
+    pub(super) fn new(target: LoginTarget, shared: &Arc<SharedState>) -> Arc<Self> {
+        let provider = Arc::new(Provider::new(target, shared));
         Arc::new(Self {
             own: new_account(&provider, "", ""),
             provider,
@@ -34,18 +34,14 @@ impl Keyring {
         })
     }
 
-    pub(super) fn site(&self) -> &Site {
-        self.provider.site()
-    }
-
     /// The upstream's `oauth` table, or the defaults.
     pub fn settings(&self) -> &UpstreamOAuth {
-        &self.site().oauth
+        &self.provider.target.oauth
     }
 
     /// Whether the upstream has an `oauth` table, and so is known to need a login.
     pub fn is_set_up(&self) -> bool {
-        self.site().is_set_up
+        self.provider.target.is_set_up
     }
 
     /// The account that `toolgate login` connects.
@@ -68,28 +64,28 @@ impl Keyring {
         Some(accounts.entry(identity.clone()).or_insert_with(new).clone())
     }
 
-    /// Tries what a caller's login, or a client's own, would need first.
+    /// Tries the first step of a login, so that `toolgate check` can report a failure.
     pub async fn probe(&self) -> Result<(), LoginError> {
-        if self.site().uses_client_credentials() {
+        if self.provider.target.uses_client_credentials() {
             self.own.renew(None).await?;
         } else if self.settings().per_caller {
-            self.provider.discover().await?;
+            Box::pin(discover(&self.provider)).await?;
             self.provider.store().check().await?;
         }
         Ok(())
     }
 
-    /// Takes what an API's document says.
+    /// Sets the OAuth scheme that an API's document gives.
     pub fn set_scheme(&self, scheme: Option<SecurityScheme>) {
         *self.provider.scheme.lock() = scheme;
     }
 }
 
 fn new_account(provider: &Arc<Provider>, identity: &str, caller: &str) -> Arc<Account> {
-    let site = provider.site();
+    let target = &provider.target;
     let key = AccountKey {
-        id: id_of(&[&site.name, &site.address, identity]),
-        upstream: site.name.clone(),
+        id: id_of(&[&target.name, &target.address, identity]),
+        upstream: target.name.clone(),
         caller: caller.into(),
     };
     Account::new(provider.clone(), key)

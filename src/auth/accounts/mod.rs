@@ -10,29 +10,29 @@ mod account;
 mod attempt;
 mod challenge;
 mod discovery;
-mod error;
+
 mod issuer_client;
 mod keyring;
+mod metadata;
 mod provider;
-mod reach;
 mod renew;
-mod shared;
-mod site;
+
+mod target;
 mod tokens;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use account::{Account, Standing};
+pub use account::{Account, LoginError, Standing};
 use arc_swap::{ArcSwap, ArcSwapOption};
 pub use attempt::Attempt;
-pub use discovery::SecurityScheme;
-pub use error::LoginError;
+pub use metadata::SecurityScheme;
+
 pub use keyring::Keyring;
 use parking_lot::Mutex;
-use shared::Common;
-use site::Site;
+use provider::SharedState;
+use target::LoginTarget;
 pub use tokens::Bearer;
 use tokio::sync::{Notify, watch};
 
@@ -46,14 +46,14 @@ const POLL: Duration = Duration::from_secs(1);
 
 /// The keyring of each upstream that could take a login.
 pub struct Keyrings {
-    common: Arc<Common>,
+    shared: Arc<SharedState>,
     by_upstream: Mutex<BTreeMap<String, Arc<Keyring>>>,
 }
 
 impl Keyrings {
     /// There is no keyring until `apply`, and the store is not opened yet.
     pub fn new(settings: &Settings) -> Self {
-        let common = Common {
+        let shared = SharedState {
             store: ArcSwap::new(Store::new(&settings.store, None)),
             guard: ArcSwap::from_pointee(Guard::new(&[])),
             audit: ArcSwapOption::empty(),
@@ -61,57 +61,58 @@ impl Keyrings {
             changed_here: Notify::new(),
         };
         Self {
-            common: Arc::new(common),
+            shared: Arc::new(shared),
             by_upstream: Mutex::default(),
         }
     }
 
-    /// Takes new settings. An upstream whose login they leave alone keeps its keyring.
+    /// Applies new settings. An upstream keeps its keyring if its login settings are unchanged.
     pub fn apply(&self, settings: &Settings, upstreams: &BTreeMap<String, Upstream>) {
-        let common = &self.common;
+        let shared = &self.shared;
         let store = Store::new(&settings.store, Some(&self.store()));
-        if !Arc::ptr_eq(&common.store.swap(store.clone()), &store) {
-            common.note_change();
+        if !Arc::ptr_eq(&shared.store.swap(store.clone()), &store) {
+            shared.note_change();
         }
         let guard = Guard::new(&settings.fetch.allow_networks);
-        common.guard.store(Arc::new(guard));
-        common.audit.store(Audit::of(settings).map(Arc::new));
+        shared.guard.store(Arc::new(guard));
+        shared.audit.store(Audit::of(settings).map(Arc::new));
 
         let mut keyrings = self.by_upstream.lock();
         let mut before = std::mem::take(&mut *keyrings);
         for (name, upstream) in upstreams {
-            let Some(site) = Site::of(name, upstream) else {
+            let Some(target) = LoginTarget::of(name, upstream) else {
                 continue;
             };
-            let same = before.remove(name).filter(|old| *old.site() == site);
-            let keyring = same.unwrap_or_else(|| Keyring::new(site, common));
+            let same = before
+                .remove(name)
+                .filter(|old| old.provider.target == target);
+            let keyring = same.unwrap_or_else(|| Keyring::new(target, shared));
             keyrings.insert(name.clone(), keyring);
         }
     }
 
-    /// The store in force.
     pub fn store(&self) -> Arc<Store> {
-        self.common.store.load_full()
+        self.shared.store.load_full()
     }
 
-    /// One upstream's keyring.
     pub fn get(&self, upstream: &str) -> Option<Arc<Keyring>> {
         self.by_upstream.lock().get(upstream).cloned()
     }
 
-    /// Tells of each account that any process connects or disconnects. It never returns.
+    /// Calls `on_change` for each account that any process connects or disconnects. It never
+    /// returns.
     pub async fn follow(&self, on_change: impl Fn(&AccountKey)) {
         let mut known = HashSet::new();
         let mut was_failing = false;
         loop {
-            let _ = tokio::time::timeout(POLL, self.common.changed_here.notified()).await;
+            let _ = tokio::time::timeout(POLL, self.shared.changed_here.notified()).await;
             if self.by_upstream.lock().is_empty() {
                 continue;
             }
-            let reading = self.store().logins_unless(&known).await;
+            let reading = self.store().logins_if_changed(&known).await;
             match &reading {
                 Err(error) if !was_failing => tracing::warn!("{error}"),
-                Ok(logins) if was_failing || logins.is_some() => self.common.note_change(),
+                Ok(logins) if was_failing || logins.is_some() => self.shared.note_change(),
                 _ => {}
             }
             was_failing = reading.is_err();

@@ -6,18 +6,19 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::account::Held;
-use super::challenge::union;
+use super::account::HeldTokens;
+use super::challenge::merge_scopes;
+use super::discovery::discover;
 use super::issuer_client::IssuerClient;
 use super::tokens::Tokens;
 use super::{Account, LoginError};
 use crate::auth::oauth::{OAuthError, TIMEOUT};
 use crate::telemetry::metrics;
 
-/// The others wait this long for a process that has died while it was refreshing.
+/// Other processes wait this long for one that has died while it was refreshing.
 const LEASE: Duration = TIMEOUT.saturating_add(Duration::from_secs(5));
 const LEASE_POLL: Duration = Duration::from_millis(50);
-/// New tokens are the only ones that work, so a store that is away is waited for.
+/// After a refresh only the new tokens work, so saving them is retried while the store is down.
 const SAVE_ATTEMPTS: usize = 30;
 /// After one of these errors, the same refresh token will never work.
 const FINAL_ERRORS: [&str; 4] = [
@@ -28,27 +29,31 @@ const FINAL_ERRORS: [&str; 4] = [
 ];
 
 impl Account {
-    /// Tokens other than the `stale` ones. It runs to its end even if the call is cancelled, which
-    /// would otherwise lose them.
-    pub(super) async fn renew(self: &Arc<Self>, stale: Option<Held>) -> Result<Held, LoginError> {
+    /// Returns tokens that are newer than the `stale` ones. The renewal runs in its own task, since
+    /// cancelling it would lose the new tokens.
+    pub(super) async fn renew(
+        self: &Arc<Self>,
+        stale: Option<HeldTokens>,
+    ) -> Result<HeldTokens, LoginError> {
         let account = self.clone();
-        let renewing = tokio::spawn(async move { account.renew_in_turn(stale).await });
+        let renewing = tokio::spawn(async move { account.renew_under_lock(stale).await });
         let stopped = |_| LoginError::Failed("the gateway is stopping".into());
         renewing.await.map_err(stopped)?
     }
 
-    async fn renew_in_turn(&self, stale: Option<Held>) -> Result<Held, LoginError> {
-        let is_newer = |held: &Held| {
-            let is_stale = |stale: &Held| stale.tokens.access_token == held.tokens.access_token;
-            !stale.as_ref().is_some_and(is_stale) && !held.tokens.is_due()
+    async fn renew_under_lock(&self, stale: Option<HeldTokens>) -> Result<HeldTokens, LoginError> {
+        let is_newer = |held: &HeldTokens| {
+            let is_stale =
+                |stale: &HeldTokens| stale.tokens.access_token == held.tokens.access_token;
+            !stale.as_ref().is_some_and(is_stale) && !held.tokens.needs_renewal()
         };
-        let _turn = self.turn.lock().await;
+        let _updating = self.update_lock.lock().await;
         {
-            let known = self.known.lock();
-            if let Some(held) = known.held.as_ref().filter(|held| is_newer(held)) {
+            let cache = self.cache.lock();
+            if let Some(held) = cache.held.as_ref().filter(|held| is_newer(held)) {
                 return Ok(held.clone());
             }
-            if let Some((_, error)) = known
+            if let Some((_, error)) = cache
                 .paused
                 .as_ref()
                 .filter(|(end, _)| *end > Instant::now())
@@ -56,8 +61,8 @@ impl Account {
                 return Err(error.clone());
             }
         }
-        let outcome = if self.provider.site().uses_client_credentials() {
-            self.ask_as_a_client().await
+        let outcome = if self.provider.target.uses_client_credentials() {
+            self.request_client_credentials().await
         } else {
             self.refresh_once(is_newer).await
         };
@@ -67,37 +72,40 @@ impl Account {
         })
     }
 
-    async fn ask_as_a_client(&self) -> Result<Held, LoginError> {
+    async fn request_client_credentials(&self) -> Result<HeldTokens, LoginError> {
         let provider = &self.provider;
-        let before = self.known.lock().held.clone();
+        let before = self.cache.lock().held.clone();
         let asking = async {
             // The secret goes only to the issuer that this process first gave it to.
             let (mut client, usual_scopes) = match before {
                 Some(held) => (held.tokens.client.clone(), held.tokens.scopes.clone()),
                 None => {
-                    let found = provider.discover().await?;
-                    let id = &provider.site().oauth.client_id;
-                    (IssuerClient::known_as(id, &found)?, found.scopes)
+                    let found = Box::pin(discover(provider)).await?;
+                    let id = &provider.target.oauth.client_id;
+                    (IssuerClient::with_id(id, &found)?, found.scopes)
                 }
             };
-            let scopes = union(usual_scopes.iter().chain(&self.known.lock().wanted_scopes));
+            let scopes = merge_scopes(usual_scopes.iter().chain(&self.cache.lock().wanted_scopes));
             let scope = scopes.join(" ");
             let mut form = vec![("grant_type", "client_credentials")];
             form.extend((!scopes.is_empty()).then_some(("scope", scope.as_str())));
-            let reply = client.ask(&provider.reach, &form).await?;
+            let reply = client.request_tokens(provider, &form).await?;
             Tokens::read(&reply, &scopes, client)
         };
         let outcome = asking.await;
         self.count(if outcome.is_ok() { "ok" } else { "failed" });
         let no_token = |error| LoginError::Failed(format!("no token could be had: {error}"));
         let tokens = outcome.map_err(no_token)?;
-        let held = Held::new(tokens, 1, 0, &self.key.upstream);
-        Ok(self.known.lock().held.insert(held).clone())
+        let held = HeldTokens::new(tokens, 1, 0, &self.key.upstream);
+        Ok(self.cache.lock().held.insert(held).clone())
     }
 
-    async fn refresh_once(&self, is_newer: impl Fn(&Held) -> bool) -> Result<Held, LoginError> {
+    async fn refresh_once(
+        &self,
+        is_newer: impl Fn(&HeldTokens) -> bool,
+    ) -> Result<HeldTokens, LoginError> {
         let store = self.provider.store();
-        let had_login = self.known.lock().held.is_some();
+        let had_login = self.cache.lock().held.is_some();
         loop {
             let Some(held) = self.read().await? else {
                 return Err(self.needs_login(if had_login { " again" } else { "" }));
@@ -114,13 +122,17 @@ impl Account {
         }
     }
 
-    async fn refresh(&self, old: &Held, refresh_token: &str) -> Result<Held, LoginError> {
+    async fn refresh(
+        &self,
+        old: &HeldTokens,
+        refresh_token: &str,
+    ) -> Result<HeldTokens, LoginError> {
         let mut client = old.tokens.client.clone();
         let form = [
             ("grant_type", "refresh_token"),
             ("refresh_token", refresh_token),
         ];
-        let reply = client.ask(&self.provider.reach, &form).await;
+        let reply = client.request_tokens(&self.provider, &form).await;
         let outcome = reply.and_then(|reply| Tokens::read(&reply, &old.tokens.scopes, client));
         let upstream = &self.key.upstream;
         let kept = match outcome {
@@ -130,7 +142,7 @@ impl Account {
                     .get_or_insert_with(|| refresh_token.into());
                 Some(new)
             }
-            Err(refused) if self.is_final(&refused, &old.tokens.client).await => {
+            Err(refused) if self.ends_login(&refused, &old.tokens.client).await => {
                 self.count("revoked");
                 self.audit("disconnect", "revoked");
                 let caller = Some(&self.key.caller).filter(|name| !name.is_empty());
@@ -157,18 +169,18 @@ impl Account {
         held.ok_or_else(|| self.needs_login(" again, as the last login was revoked"))
     }
 
-    /// A wrong secret in the settings can be mended, but a client that the issuer has forgotten
-    /// must be registered anew.
-    async fn is_final(&self, refused: &OAuthError, client: &IssuerClient) -> bool {
+    /// Whether a refused refresh ends the login. A wrong secret in the settings does not, since it
+    /// can be corrected. A registered client that the issuer has forgotten does.
+    async fn ends_login(&self, refused: &OAuthError, client: &IssuerClient) -> bool {
         let doubts_client = refused.has_code(&["invalid_client", "unauthorized_client"]);
-        let is_forgotten = doubts_client && client.id != self.provider.site().oauth.client_id;
+        let is_forgotten = doubts_client && client.id != self.provider.target.oauth.client_id;
         if let Some(note) = client.note.as_ref().filter(|_| is_forgotten) {
             let _ = self.provider.store().take_note::<IssuerClient>(note).await;
         }
         is_forgotten || refused.has_code(&FINAL_ERRORS)
     }
 
-    async fn end_lease(&self, old: &Held, tokens: Option<&Tokens>) -> Result<(), LoginError> {
+    async fn end_lease(&self, old: &HeldTokens, tokens: Option<&Tokens>) -> Result<(), LoginError> {
         let mut attempts_left = SAVE_ATTEMPTS;
         loop {
             match self

@@ -8,9 +8,9 @@ use crate::settings::{DocumentPlace, Launch, OAuthGrant, Upstream, UpstreamOAuth
 
 /// One upstream, as far as its logins depend on it.
 #[derive(PartialEq)]
-pub struct Site {
+pub struct LoginTarget {
     pub name: String,
-    /// Its accounts are bound to this: its URL, or that or the path of its document.
+    /// Accounts are bound to this: the upstream's URL, or else the URL or path of its document.
     pub address: String,
     /// The URL that its tokens are for, unless only a document knows that.
     pub url: Option<Url>,
@@ -24,7 +24,7 @@ pub struct Site {
     pub is_set_up: bool,
 }
 
-/// Where an upstream says how to log in.
+/// The kind of an upstream, which decides where its OAuth endpoints are looked for.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     Mcp,
@@ -33,13 +33,13 @@ pub enum Kind {
     ApiByFile,
 }
 
-impl Site {
-    /// The site of an upstream that could take a login.
+impl LoginTarget {
+    /// Returns `None` for an upstream that cannot use a login.
     pub fn of(name: &str, upstream: &Upstream) -> Option<Self> {
         if !upstream.takes_a_login() {
             return None;
         }
-        let site = |url: Option<&Url>, headers: &HeaderMap, certificates: &[_]| Self {
+        let target = |url: Option<&Url>, headers: &HeaderMap, certificates: &[_]| Self {
             name: name.into(),
             address: url.map(Url::to_string).unwrap_or_default(),
             url: url.cloned(),
@@ -57,26 +57,26 @@ impl Site {
             ..
         }) = &upstream.launch
         {
-            return Some(site(Some(url.url()), headers, certificates));
+            return Some(target(Some(url.url()), headers, certificates));
         }
         let api = upstream.api.as_ref()?;
         let base_url = api.base_url.as_ref().map(|base| base.url());
-        let mut site = site(base_url, &api.headers, &api.certificates);
+        let mut target = target(base_url, &api.headers, &api.certificates);
         let document = match &api.document {
             DocumentPlace::Url(url) => {
-                site.kind = Kind::ApiByUrl;
-                site.own_urls.push(url.url().clone());
+                target.kind = Kind::ApiByUrl;
+                target.own_urls.push(url.url().clone());
                 url.url().to_string()
             }
             DocumentPlace::File(path) => {
-                site.kind = Kind::ApiByFile;
+                target.kind = Kind::ApiByFile;
                 std::path::absolute(path).ok()?.display().to_string()
             }
         };
         if base_url.is_none() {
-            site.address = document;
+            target.address = document;
         }
-        Some(site)
+        Some(target)
     }
 
     /// Whether the gateway gets its tokens with no person's help.
@@ -84,7 +84,7 @@ impl Site {
         self.oauth.grant == OAuthGrant::ClientCredentials
     }
 
-    /// The setting of this name in its `oauth` table.
+    /// The full path of a setting in the upstream's `oauth` table, for a message.
     pub fn key(&self, name: &str) -> String {
         format!("upstreams.{}.oauth.{name}", self.name)
     }

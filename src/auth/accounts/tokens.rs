@@ -6,12 +6,12 @@ use reqwest::header::HeaderValue;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::challenge::union;
+use super::challenge::merge_scopes;
 use super::issuer_client::IssuerClient;
 use crate::auth::oauth::OAuthError;
 use crate::store::{millis, now_millis};
 
-/// A token is renewed this long before its end, or a quarter of its life if that is less.
+/// A token is renewed this long before it expires, or a quarter of its lifetime if that is less.
 const MARGIN: Duration = Duration::from_secs(30);
 /// The limit for the tokens and scopes of one reply.
 const MAX_BYTES: usize = 32 << 10;
@@ -21,14 +21,14 @@ const MAX_BYTES: usize = 32 << 10;
 pub struct Tokens {
     pub access_token: String,
     pub refresh_token: Option<String>,
-    /// In milliseconds since 1970, like the next.
+    /// Both times are in milliseconds since 1970.
     renew_at: Option<i64>,
     expires_at: Option<i64>,
     pub scopes: Vec<String>,
     pub client: IssuerClient,
 }
 
-/// What one request is sent with.
+/// The `Authorization` header for one request.
 #[derive(Clone)]
 pub struct Bearer {
     pub header: HeaderValue,
@@ -61,7 +61,7 @@ impl Tokens {
             refresh_token: text("refresh_token").map(Into::into),
             renew_at: lifetime.map(|life| after(life - MARGIN.min(life / 4))),
             expires_at: lifetime.map(after),
-            scopes: text("scope").map_or_else(|| scopes.to_vec(), |given| union([given])),
+            scopes: text("scope").map_or_else(|| scopes.to_vec(), |given| merge_scopes([given])),
             client,
         })
     }
@@ -72,17 +72,14 @@ impl Tokens {
         optional.chain([&self.access_token]).map(String::as_str)
     }
 
-    /// Whether the access token is near its end.
-    pub fn is_due(&self) -> bool {
+    pub fn needs_renewal(&self) -> bool {
         self.renew_at.is_some_and(|time| time <= now_millis())
     }
 
-    /// Whether the access token is past its end.
     pub fn has_expired(&self) -> bool {
         self.expires_at.is_some_and(|time| time <= now_millis())
     }
 
-    /// The header for a request under this login.
     pub fn bearer(&self, login: i64) -> Option<Bearer> {
         let mut header = HeaderValue::try_from(format!("Bearer {}", self.access_token)).ok()?;
         header.set_sensitive(true);
