@@ -66,3 +66,17 @@ async fn a_dropped_stream_ends_its_calls_and_frees_its_place() {
     assert_eq!(app.status(late).await, 404);
     Events::session(&app, TOKEN).await;
 }
+
+/// A proxy that is written in Go cuts about one in a hundred streams that begin sooner. The pause has
+/// no upper bound here, so a slow machine cannot fail this.
+#[tokio::test]
+async fn a_streamed_reply_to_a_proxied_post_begins_after_25_ms() {
+    let app = Setup::new().start().await;
+    let filter = json!({ "notifications": { "toolsListChanged": true } });
+    for header in ["x-forwarded-for", "forwarded", "via", "x-real-ip"].repeat(5) {
+        let listen = app.post_modern(request(1, "subscriptions/listen", filter.clone()));
+        let sent = std::time::Instant::now();
+        Events::of(listen.header(header, "127.0.0.1")).await;
+        assert!(sent.elapsed().as_millis() >= 25, "{header}");
+    }
+}
