@@ -1,14 +1,14 @@
-//! Slows the reading of output that is no message. A child that writes without end then costs
-//! little, since its pipe fills.
+//! Throttles the reading of output that is not a protocol message. A child that writes without end
+//! then costs little CPU, since it blocks on its full pipe.
 
 use std::time::Duration;
 
-/// Counts the reads since the last pause.
+/// Counts the reads so far.
 #[derive(Default)]
 pub struct Brake(u64);
 
 impl Brake {
-    /// Pauses for a moment, once in a hundred times.
+    /// Sleeps briefly on every hundredth call.
     pub async fn apply(&mut self) {
         self.0 += 1;
         if self.0.is_multiple_of(100) {

@@ -1,4 +1,4 @@
-//! Starts any child, reads its stderr, and sees to it that the child ends.
+//! Starts child processes, reads their stderr, and makes sure that they end.
 
 mod brake;
 mod program;

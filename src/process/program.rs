@@ -17,22 +17,22 @@ const INHERITED: [&str; 10] = [
     "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "LANG", "LC_ALL", "TZ", "TMPDIR",
 ];
 
-/// A command, with all that it is given.
+/// A command with its arguments, environment and working directory.
 #[derive(Clone)]
 pub struct Program {
-    /// What its lines are logged under.
+    /// The name that its stderr is logged under.
     pub name: String,
     pub command: String,
     pub args: Vec<String>,
-    /// The whole of its environment.
+    /// The child's complete environment.
     pub env: BTreeMap<OsString, OsString>,
     pub cwd: Option<PathBuf>,
     /// What all children of this program and its clones have written lately.
     pub recent_stderr: LastLines,
 }
 
-/// A running program. Launchers such as `npx` and `uv` start children too, so it is the group that
-/// is ended.
+/// A running program. Launchers such as `npx` and `uv` start children too, so the whole process
+/// group must be ended.
 pub struct Started {
     pub process: Child,
     pub group: ProcessGroup,
@@ -74,7 +74,7 @@ impl Program {
         }
     }
 
-    /// Starts it, with a pipe for each of its three streams.
+    /// Starts the program, with pipes for stdin, stdout and stderr.
     pub fn start(&self) -> Result<Started, StartError> {
         let cannot_start = |cause: &str| StartError {
             command: self.command.clone(),

@@ -1,8 +1,8 @@
 //! Ends the children when toolgate is killed, and so cannot do that itself.
 //!
-//! With the first child, a second process of this binary starts. It is told of each process group
-//! through a pipe, and ends those that are left when the pipe closes. Linux's own signal for a
-//! parent's death would miss what a launcher such as `npx` has started.
+//! The first child also starts the reaper, a second process of this binary. A pipe tells it of each
+//! process group, and it ends the remaining groups when the pipe closes. Linux's parent-death
+//! signal would miss the processes that a launcher such as `npx` has started.
 
 use std::collections::HashSet;
 use std::io::{self, BufRead, Write};
@@ -29,11 +29,11 @@ static REGISTRY: Mutex<Registry> = Mutex::new(Registry {
     groups: Vec::new(),
 });
 
-/// A child's process group, which is ended whatever the way out.
+/// A child's process group. It is killed when this is dropped, or by the reaper if toolgate dies.
 pub struct ProcessGroup(Pid);
 
 impl ProcessGroup {
-    /// Takes charge of the group that this process leads.
+    /// Registers the group that this process leads with the reaper.
     pub fn of(leader: Pid) -> Self {
         let mut registry = REGISTRY.lock();
         registry.groups.push(leader);
@@ -79,7 +79,7 @@ impl Registry {
         let reaper = Command::new(this_binary()?)
             .arg0("toolgate")
             .arg(REAPER_COMMAND)
-            // A signal to our own group must not reach it.
+            // A signal to toolgate's own group must not reach the reaper.
             .process_group(0)
             .env_clear()
             .current_dir("/")
@@ -105,11 +105,11 @@ fn this_binary() -> io::Result<PathBuf> {
     }
 }
 
-/// The reaper's own work: follows the groups until stdin closes, and then ends them.
+/// Runs the reaper: reads `+pid` and `-pid` lines until stdin closes, then ends the groups left.
 pub fn reap() {
     let mut groups = HashSet::new();
     for line in io::stdin().lock().lines().map_while(Result::ok) {
-        // As a group, 1 would mean every process.
+        // A signal to group 1 would go to every process.
         let Ok(number @ (..-1 | 2..)) = line.parse::<i32>() else {
             continue;
         };

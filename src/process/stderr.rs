@@ -10,7 +10,7 @@ use tokio::process::ChildStderr;
 use super::brake::Brake;
 use crate::text::{excerpt, quote};
 
-/// A line is scrubbed whole, so that no secret is cut in two. The rest of a longer one is dropped.
+/// Secrets are masked in a whole line, so that none is cut in two. Bytes past this are dropped.
 const MAX_LINE_BYTES: u64 = 1 << 20;
 const KEPT_LINES: usize = 100;
 const QUOTED_LINES: usize = 3;
@@ -22,7 +22,7 @@ const ERROR_WORDS: [&str; 6] = [
     "required",
     "missing",
 ];
-/// What runtimes and launchers write after any failure.
+/// The starts of lines that runtimes and launchers write after any failure.
 const BOILERPLATE: [&str; 5] = [
     "Node.js v",
     "npm error",
@@ -37,7 +37,7 @@ pub struct LastLines(Arc<Mutex<VecDeque<Line>>>);
 
 struct Line {
     text: String,
-    /// It is a frame of a stack, quoted source, or the like.
+    /// The line is a stack frame, quoted source code or boilerplate.
     is_detail: bool,
 }
 
@@ -59,7 +59,8 @@ impl LastLines {
         self.0.lock().iter().map(|line| line.text.clone()).collect()
     }
 
-    /// The last few lines that say something, with the last that names an error among them.
+    /// Returns the last few lines that are not details. If none of them names an error, the last
+    /// earlier line that does comes first.
     pub fn telling(&self) -> Vec<String> {
         let lines = self.0.lock();
         let has_only_details = lines.iter().all(|line| line.is_detail);
@@ -81,7 +82,7 @@ fn names_an_error(line: &str) -> bool {
     ERROR_WORDS.iter().any(|word| line.contains(word))
 }
 
-/// Logs each line under the child's name, and keeps it in each of these places.
+/// Logs each line under the child's name, and adds it to both of `places`.
 pub async fn log_stderr(name: String, stderr: ChildStderr, places: [LastLines; 2]) {
     let mut stderr = BufReader::new(stderr);
     let mut brake = Brake::default();

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use rmcp::model::JsonObject;
 
@@ -75,20 +74,18 @@ fn result_of(output: &Output) -> Json {
     result.with("isError", Json::literal("false")).into()
 }
 
-fn arguments(request: &Request) -> Result<JsonObject, String> {
-    let given = request.params.get("arguments").map(Json::read).transpose();
-    Ok(given
-        .map_err(|error| format!("Invalid arguments: {error}"))?
-        .unwrap_or_default())
-}
-
 fn get_prompt(request: &Request) -> Result<Json, Failure> {
     let prompt = PROMPTS
         .iter()
         .find(|prompt| request.params.says("name", prompt.name))
         .ok_or(Failure::NotMine)?;
-    let filled = arguments(request).and_then(|arguments| prompt.fill(&arguments));
-    Ok(filled.map_err(RpcError::invalid_params)?.into())
+    let given = request.params.get("arguments").map(Json::read).transpose();
+    let given: Option<JsonObject> =
+        given.map_err(|error| RpcError::invalid_params(format!("Invalid arguments: {error}")))?;
+    match prompt.fill(&given.unwrap_or_default()) {
+        Ok(filled) => Ok(filled.into()),
+        Err(error) => Err(Failure::invalid_params(error)),
+    }
 }
 
 impl Source for BuiltIn {
@@ -102,13 +99,12 @@ impl Source for BuiltIn {
         context: &'a RequestContext,
         deadline: &'a Arc<Deadline>,
     ) -> BoxFuture<'a, Result<Json, Failure>> {
-        async move {
+        Box::pin(async move {
             match request.method.as_str() {
                 method::CALL_TOOL => self.call_tool(request, context, deadline).await,
                 method::GET_PROMPT => get_prompt(&request),
                 _ => Err(Failure::NotMine),
             }
-        }
-        .boxed()
+        })
     }
 }

@@ -1,8 +1,9 @@
-//! Tells whoever listens that a source's lists have changed.
+//! Tells listeners that a source's lists have changed.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use smart_default::SmartDefault;
 use tokio::sync::broadcast;
 
 use crate::protocol::{ClientProfile, ListKind};
@@ -13,9 +14,9 @@ const BACKLOG: usize = 256;
 /// One change to some lists.
 #[derive(Clone)]
 pub struct Change {
-    /// `None` if it may concern every source.
+    /// The source's name, or `None` if any source may have changed.
     pub source: Option<Arc<str>>,
-    /// It is empty for a first list, which no client can have missed.
+    /// The lists that changed. The set is empty for a first list, which no client can have missed.
     pub kinds: BTreeSet<ListKind>,
     /// Whether a client sees the lists that changed. A source may keep several.
     pub concerns: Arc<dyn Fn(&ClientProfile) -> bool + Send + Sync>,
@@ -41,14 +42,8 @@ impl Change {
 }
 
 /// The channel that changes are announced on.
-#[derive(Clone)]
-pub struct Changes(broadcast::Sender<Change>);
-
-impl Default for Changes {
-    fn default() -> Self {
-        Self(broadcast::Sender::new(BACKLOG))
-    }
-}
+#[derive(Clone, SmartDefault)]
+pub struct Changes(#[default(broadcast::Sender::new(BACKLOG))] broadcast::Sender<Change>);
 
 impl Changes {
     /// Tells every listener.
@@ -56,7 +51,7 @@ impl Changes {
         let _ = self.0.send(change);
     }
 
-    /// Hears the changes from now on.
+    /// Subscribes to the changes that are announced from now on.
     pub fn listen(&self) -> Listener {
         Listener(self.0.subscribe())
     }
@@ -66,7 +61,7 @@ impl Changes {
 pub struct Listener(broadcast::Receiver<Change>);
 
 impl Listener {
-    /// Waits for any change at all, such as an upstream's first list.
+    /// Waits for the next change of any kind, including an upstream's first list.
     pub async fn next(&mut self) -> Change {
         let received = self.0.recv().await;
         received.unwrap_or_else(|_fell_behind| Change::everything())

@@ -1,9 +1,8 @@
-//! Stands before an upstream with `per_caller`. A caller who has not connected their account finds
-//! one tool there, which gives them a link to the console.
+//! Wraps an upstream that has `per_caller`. A caller who has not connected their account sees only
+//! the `connect` tool, which gives them a link to the console.
 
 use std::sync::Arc;
 
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde_json::json;
 use tokio::time::timeout;
@@ -19,7 +18,7 @@ use crate::protocol::shape::text_block;
 use crate::protocol::{ClientProfile, Era, Json, Object, Request, method};
 use crate::tools::portable_name;
 
-/// An upstream, for those callers who have an account there.
+/// An upstream that only callers with a connected account can use.
 pub struct Connect {
     name: String,
     upstream: Arc<dyn Source>,
@@ -29,7 +28,7 @@ pub struct Connect {
 }
 
 impl Connect {
-    /// Puts the tool before this upstream.
+    /// Wraps this upstream.
     pub fn new(name: &str, upstream: Arc<dyn Source>, keyring: Arc<Keyring>) -> Self {
         let tool = json!({
             "name": CONNECT_TOOL,
@@ -59,16 +58,14 @@ impl Connect {
         account.map_or(Standing::Unknown, |account| account.standing())
     }
 
-    /// The upstream may refuse an account that the store still has.
+    /// Whether the caller has no account, or has one that the upstream refuses.
     fn must_connect(&self, context: &RequestContext) -> bool {
         match self.standing(&context.caller) {
             Standing::Unknown | Standing::Disconnected => true,
-            Standing::Connected(_) => {
-                matches!(
-                    self.upstream.refusal_reason(context),
-                    Some(Failure::Told(NEEDS_LOGIN, _))
-                )
-            }
+            Standing::Connected(_) => matches!(
+                self.upstream.refusal_reason(context),
+                Some(Failure::Told(NEEDS_LOGIN, _))
+            ),
         }
     }
 
@@ -83,7 +80,7 @@ impl Connect {
         Ok((account, is_connected.map_err(|error| self.failure(error))?))
     }
 
-    /// The person who started this process has no link, and uses `toolgate login`.
+    /// Makes a one-time link to the console. Without HTTP there is no console, so this fails.
     async fn link(&self, account: &Account, caller: &Caller) -> Result<String, Failure> {
         let http = caller.http.as_ref();
         let http = http.ok_or_else(|| self.failure(account.needs_login("")))?;
@@ -140,39 +137,9 @@ impl Connect {
             .with("content", vec![text_block(&text)])
             .into())
     }
-
-    async fn call(
-        &self,
-        request: Request,
-        context: &RequestContext,
-        deadline: &Arc<Deadline>,
-    ) -> Result<Json, Failure> {
-        let is_tool_call = request.method == method::CALL_TOOL;
-        if is_tool_call && request.params.says("name", CONNECT_TOOL) {
-            return self.connect(context, deadline).await;
-        }
-        let (account, is_connected) = self.account(&context.caller).await?;
-        let outcome = if is_connected {
-            self.upstream.handle(request, context, deadline).await
-        } else {
-            Err(self.failure(account.needs_login("")))
-        };
-        match outcome {
-            Err(Failure::Told(NEEDS_LOGIN, why))
-                if is_tool_call && context.caller.http.is_some() =>
-            {
-                let link = self.link(&account, &context.caller).await?;
-                Err(Failure::Told(
-                    NEEDS_LOGIN,
-                    format!("{why}. {}", invitation(&link)),
-                ))
-            }
-            other => other,
-        }
-    }
 }
 
-/// Only a server that is reached over HTTP can make a link.
+/// Says how to connect an account when toolgate is not serving HTTP, and so cannot make a link.
 fn advice_without_a_link(upstream: &str, caller: &Caller) -> String {
     if caller.name == Caller::local().name {
         let word = shlex::try_quote(upstream).unwrap_or(upstream.into());
@@ -190,7 +157,7 @@ fn invitation(link: &str) -> String {
     )
 }
 
-/// An older client may wait to hear that its user has finished.
+/// Notifies a client from before 2026-07-28 once its user has connected the account.
 fn announce_completion(
     account: Arc<Account>,
     before: Standing,
@@ -232,15 +199,14 @@ impl Source for Connect {
         let Some(context) = context else {
             return self.upstream.list(None);
         };
-        async move {
+        Box::pin(async move {
             match self.account(&context.caller).await {
                 Ok((_, true)) => drop(self.upstream.list(Some(context)).await),
-                // If the store has failed, the tool will say so.
+                // If the store has failed, a call of the `connect` tool will report that.
                 _ => return self.only_connect.clone(),
             }
             self.listed(Some(context))
-        }
-        .boxed()
+        })
     }
 
     fn refusal_reason(&self, context: &RequestContext) -> Option<Failure> {
@@ -268,7 +234,28 @@ impl Source for Connect {
         context: &'a RequestContext,
         deadline: &'a Arc<Deadline>,
     ) -> BoxFuture<'a, Result<Json, Failure>> {
-        self.call(request, context, deadline).boxed()
+        Box::pin(async move {
+            let is_tool_call = request.method == method::CALL_TOOL;
+            if is_tool_call && request.params.says("name", CONNECT_TOOL) {
+                return self.connect(context, deadline).await;
+            }
+            let (account, is_connected) = self.account(&context.caller).await?;
+            let outcome = if is_connected {
+                self.upstream.handle(request, context, deadline).await
+            } else {
+                Err(self.failure(account.needs_login("")))
+            };
+            match outcome {
+                Err(Failure::Told(NEEDS_LOGIN, why))
+                    if is_tool_call && context.caller.http.is_some() =>
+                {
+                    let link = self.link(&account, &context.caller).await?;
+                    let message = format!("{why}. {}", invitation(&link));
+                    Err(Failure::Told(NEEDS_LOGIN, message))
+                }
+                other => other,
+            }
+        })
     }
 
     fn subscribe<'a>(
@@ -276,13 +263,12 @@ impl Source for Connect {
         topic: &'a Topic,
         context: &'a RequestContext,
     ) -> BoxFuture<'a, Result<Watch, Failure>> {
-        async move {
+        Box::pin(async move {
             match self.account(&context.caller).await? {
                 (_, true) => self.upstream.subscribe(topic, context).await,
                 (account, false) => Err(self.failure(account.needs_login(""))),
             }
-        }
-        .boxed()
+        })
     }
 
     fn notify(&self, notification: &Request, caller: &Caller, client: &ClientProfile) {

@@ -1,31 +1,35 @@
 //! The ways in which a source can fail a request.
 
+use std::fmt::Display;
+
 use crate::client::Error;
 use crate::protocol::{RpcError, code};
 use crate::telemetry::Outcome;
 
-/// The outcome of a request that only a login can help.
+/// The outcome of a request that cannot succeed until someone logs in.
 pub const NEEDS_LOGIN: Outcome = Outcome::Refused("needs_login");
 
 /// Why a request gave no result of its own.
 #[derive(Debug)]
 pub enum Failure {
-    /// A sentence. After a tool call the model is told, and can try something else.
+    /// A message for the caller. After a tool call the model reads it, and can try something else.
     Told(Outcome, String),
     /// An upstream gave no answer. The caller is told the message, and the log the reason.
     Upstream { message: String, reason: String },
-    /// A command or an API says that it failed. The message and the reason are as above.
+    /// A command or an API reported a failure. The caller is told the message, and the log the
+    /// reason.
     Answered { message: String, reason: String },
     /// A JSON-RPC error, whatever the request was.
     Protocol(Outcome, RpcError),
-    /// The source has no such thing, and another may.
+    /// The source has no such tool, prompt, resource or task. Another source may have it.
     NotMine,
-    /// Nothing has been sent, and the request must be decided again, since it has had to wait.
+    /// The policy changed while the request waited. Nothing was sent, and it must be decided again.
     DecideAgain,
 }
 
 impl Failure {
-    /// What an error on the way to a server means for the caller. `subject` starts the sentence.
+    /// Converts an error from calling a server. `subject`, such as "Upstream docs", starts the
+    /// message.
     pub fn of(subject: &str, error: Error) -> Self {
         let reason = error.for_the_log();
         let message = match error {
@@ -41,13 +45,18 @@ impl Failure {
         Self::Upstream { message, reason }
     }
 
-    /// A call's arguments cannot be used, and nothing has run.
-    pub fn refusal(why: String) -> Self {
-        Self::Told(Outcome::ToolError, why)
+    /// A tool error with this message, for example about arguments that cannot be used.
+    pub fn refusal(why: impl Display) -> Self {
+        Self::Told(Outcome::ToolError, why.to_string())
+    }
+
+    /// A JSON-RPC error that says that the request's parameters are wrong.
+    pub fn invalid_params(why: impl Display) -> Self {
+        RpcError::invalid_params(why.to_string()).into()
     }
 
     /// The caller lacks a value that the settings need, or has one that cannot be sent.
-    pub fn no_value(subject: &str, why: &str) -> Self {
+    pub fn no_value(subject: &str, why: impl Display) -> Self {
         let message = format!("{subject} cannot be used: {why}");
         Self::Told(Outcome::Refused("caller_value"), message)
     }
@@ -58,7 +67,7 @@ impl Failure {
         Self::Protocol(Outcome::Cancelled, error)
     }
 
-    /// What the log and the audit call it.
+    /// The outcome that the log and the audit record.
     pub fn outcome(&self) -> Outcome {
         match self {
             Self::Told(outcome, _) | Self::Protocol(outcome, _) => *outcome,
@@ -69,7 +78,7 @@ impl Failure {
         }
     }
 
-    /// It as a JSON-RPC error.
+    /// Converts the failure to a JSON-RPC error.
     pub fn into_error(self) -> RpcError {
         match self {
             Self::Protocol(_, error) => error,
@@ -80,7 +89,7 @@ impl Failure {
         }
     }
 
-    /// A result is past `server.max_result_bytes`.
+    /// A result is larger than `server.max_result_bytes`.
     pub fn too_large(limit: usize) -> Self {
         Self::refusal(format!(
             "The result is larger than {limit} bytes (server.max_result_bytes). Ask for less"
@@ -91,5 +100,33 @@ impl Failure {
 impl From<RpcError> for Failure {
     fn from(error: RpcError) -> Self {
         Self::Protocol(Outcome::Error, error)
+    }
+}
+
+/// A call's arguments cannot be made into a command or a request. The model reads the message.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct ArgumentError(String);
+
+impl ArgumentError {
+    /// An error with this whole message.
+    pub fn new(message: impl Display) -> Self {
+        Self(message.to_string())
+    }
+
+    /// The named argument has a value that cannot be used.
+    pub fn invalid(name: &str, why: impl Display) -> Self {
+        Self(format!("Invalid argument `{name}`: {why}"))
+    }
+
+    /// The named argument is required, and was left out.
+    pub fn missing(name: &str) -> Self {
+        Self(format!("Missing argument `{name}`"))
+    }
+}
+
+impl From<ArgumentError> for Failure {
+    fn from(error: ArgumentError) -> Self {
+        Self::refusal(error)
     }
 }

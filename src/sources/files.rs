@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use serde_json::json;
 
@@ -11,7 +10,7 @@ use crate::catalog::Listing;
 use crate::files::{Roots, resources};
 use crate::limits::Deadline;
 use crate::limits::cpu::{self, Lane};
-use crate::protocol::{Json, Request, RpcError, method};
+use crate::protocol::{Json, Request, method};
 
 /// Our own resources.
 pub struct Files {
@@ -21,7 +20,7 @@ pub struct Files {
 }
 
 impl Files {
-    /// With all of these disabled, the files are not served as resources either.
+    /// If all of these tools are disabled, the files are not served as resources either.
     pub const TOOLS: [&str; 3] = ["inbox_status", "file_sha256", "find_duplicates"];
 
     /// Offers the files under these roots.
@@ -47,7 +46,7 @@ impl Files {
             .text("cursor")
             .map_or(Ok(0), |cursor| cursor.parse());
         let skip = skip
-            .map_err(|_| RpcError::invalid_params("The cursor is not one that this server gave"))?;
+            .map_err(|_| Failure::invalid_params("The cursor is not one that this server gave"))?;
         let pager = self.pager.clone();
         let caller = &context.caller.name;
         let page = cpu::run(Lane::Reading, caller, move |stop| pager.page(skip, stop)).await;
@@ -58,12 +57,12 @@ impl Files {
     async fn read(&self, request: &Request, context: &RequestContext) -> Result<Json, Failure> {
         let roots = self.roots.clone();
         let uri = request.subject().unwrap_or_default().into_owned();
-        // The file's size is not known yet, so the room for the largest is held while it is read.
+        // The file's size is not known yet, so memory for the largest result is reserved.
         let room = context.allowance.open();
         room.resize(&context.allowance, resources::MAX_RESULT_BYTES)
             .await;
         let read = move |_: &_| {
-            let contents = resources::read(&roots, &uri).map_err(RpcError::invalid_params)?;
+            let contents = resources::read(&roots, &uri).map_err(Failure::invalid_params)?;
             let result = Json::from(contents.ok_or(Failure::NotMine)?);
             Ok(result.kept_in(|text| Arc::new(room).attach(text)))
         };
@@ -82,13 +81,12 @@ impl Source for Files {
         context: &'a RequestContext,
         _: &'a Arc<Deadline>,
     ) -> BoxFuture<'a, Result<Json, Failure>> {
-        async move {
+        Box::pin(async move {
             match request.method.as_str() {
                 method::LIST_RESOURCES => self.list_page(&request, context).await,
                 method::READ_RESOURCE => self.read(&request, context).await,
                 _ => Err(Failure::NotMine),
             }
-        }
-        .boxed()
+        })
     }
 }

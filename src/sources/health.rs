@@ -2,6 +2,8 @@
 
 use std::time::SystemTime;
 
+use smart_default::SmartDefault;
+
 use crate::client::Error;
 use crate::text::quote;
 
@@ -17,7 +19,7 @@ pub enum Phase {
     Down,
     /// It refuses every request until a person has logged in.
     NeedsLogin,
-    /// It has no session but its callers' own.
+    /// Each caller has their own session, and there is no shared one to report on.
     PerCaller,
 }
 
@@ -50,27 +52,19 @@ impl Phase {
 }
 
 /// An upstream's phase, with its time and cause.
-#[derive(Clone)]
+#[derive(Clone, SmartDefault)]
 pub struct Health {
+    #[default(Phase::Starting)]
     pub phase: Phase,
+    #[default(SystemTime::now())]
     pub since: SystemTime,
-    /// A word for the error behind the phase, or nothing.
+    /// The kind of the error that caused the phase, such as `timeout`. It is empty if none did.
     pub cause: String,
-    /// For the operator only, since it may quote the upstream's stderr.
+    /// Only the operator may see this, since it may quote the upstream's stderr.
     pub last_error: Option<String>,
 }
 
 impl Health {
-    /// The health of an upstream that has not been tried yet.
-    pub fn starting() -> Self {
-        Self {
-            phase: Phase::Starting,
-            since: SystemTime::now(),
-            cause: String::new(),
-            last_error: None,
-        }
-    }
-
     /// Notes an error that leaves the phase as it is.
     pub fn note_error(&mut self, error: &str) {
         self.last_error = Some(quote(error, MAX_ERROR_LENGTH));

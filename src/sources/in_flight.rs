@@ -1,4 +1,4 @@
-//! Keeps to an upstream's `max_in_flight`.
+//! Enforces an upstream's `max_in_flight`.
 
 use std::time::Duration;
 
@@ -11,7 +11,8 @@ use crate::telemetry::Outcome;
 /// How long a call waits for a place.
 const TURN_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The limit protects the upstream, so it has no reserve. Callers take turns instead.
+/// Waits until fewer than `places` calls are in flight. Zero means no limit. The limit protects the
+/// upstream, so there are no reserve places: callers take turns instead.
 pub async fn wait_for_turn(
     turns: &Turns,
     name: &str,

@@ -20,6 +20,7 @@ use axum::http::HeaderMap;
 pub use builtin::BuiltIn;
 pub use changes::{Change, Changes, Listener};
 pub use declared::{Declared, Queues};
+use failure::ArgumentError;
 pub use failure::Failure;
 pub use files::Files;
 use futures_util::FutureExt;
@@ -35,10 +36,11 @@ use crate::protocol::{ClientProfile, Downstream, Json, Request};
 
 /// Something that offers tools, resources or prompts, under its own names.
 pub trait Source: Send + Sync {
-    /// What it is known to offer this caller's client, or any. This neither waits nor connects.
+    /// Returns the current listing for this client, or the general one for `None`. It neither waits
+    /// nor connects.
     fn listed(&self, context: Option<&RequestContext>) -> Arc<Listing>;
 
-    /// What it offers, after a bounded wait for a list that is about to arrive or change.
+    /// Returns the listing, after a bounded wait for a list that is about to arrive or change.
     fn list<'a>(&'a self, context: Option<&'a RequestContext>) -> BoxFuture<'a, Arc<Listing>> {
         std::future::ready(self.listed(context)).boxed()
     }
@@ -70,31 +72,31 @@ pub trait Source: Send + Sync {
         std::future::ready(Err(Failure::NotMine)).boxed()
     }
 
-    /// Takes a notification from a client.
+    /// Handles a notification from a client.
     fn notify(&self, _notification: &Request, _: &Caller, _: &ClientProfile) {}
 }
 
-/// Who sent a request, and the way back to them.
+/// Who sent a request, and how to send messages back to them.
 #[derive(Clone)]
 pub struct RequestContext {
     pub caller: Caller,
     pub client: ClientProfile,
     pub downstream: Arc<dyn Downstream>,
-    /// What a large result is counted under.
+    /// The share of the result memory that a large result is charged to.
     pub allowance: Allowance,
     /// The `Mcp-Param-*` headers, where the transport and the revision have them.
     pub param_headers: Option<HeaderMap>,
     /// The request is made on behalf of another, as the agent's are, so no transport has counted it
     /// against the caller's request limit.
     pub is_nested: bool,
-    /// A list gives what is at hand, and does not wait for upstreams that are starting.
+    /// Lists answer at once, and do not wait for upstreams that are starting.
     pub is_impatient: bool,
-    /// The revision under which the request was decided, once it has been.
+    /// The policy revision under which the request was decided. It is `None` until then.
     pub revision: Option<Revision>,
 }
 
 impl RequestContext {
-    /// For a request from this client.
+    /// The context of a request from this client.
     pub fn new(
         caller: Caller,
         client: ClientProfile,
@@ -113,7 +115,7 @@ impl RequestContext {
         }
     }
 
-    /// For a request that is made inside this process, such as the agent's.
+    /// The context of a request that is made inside this process, such as the agent's.
     pub fn local(caller: Caller, downstream: Arc<dyn Downstream>, memory: &ResultMemory) -> Self {
         let client = ClientProfile::local(caller.id());
         let allowance = memory.allowance(&caller.name);

@@ -1,5 +1,5 @@
-//! Gathers what a command prints or an API answers, and makes a tool's result of it, within the
-//! limits on one result and on the memory of all.
+//! Collects a command's output or an API's response, and turns it into a tool result. Both the
+//! limit on one result and the limit on the memory of all results apply.
 
 use std::sync::Arc;
 
@@ -12,21 +12,21 @@ use crate::limits::{Deadline, Reservation, SMALL_RESULT};
 use crate::protocol::shape::text_block;
 use crate::protocol::{Json, Object};
 
-/// While a result is made there are the bytes, their text, and the result, which may hold both.
+/// Building a result needs the bytes, their text, and the result, which may hold the text twice.
 const COPIES: usize = 4;
 
-/// Bytes that are arriving.
+/// A buffer for output that is still arriving.
 pub struct Output<'a> {
     context: &'a RequestContext,
     deadline: &'a Arc<Deadline>,
     /// `server.max_result_bytes`.
-    pub limit: usize,
+    limit: usize,
     bytes: Vec<u8>,
     room: Option<Reservation>,
 }
 
 impl<'a> Output<'a> {
-    /// Nothing has come yet.
+    /// An empty buffer that takes at most `limit` bytes.
     pub fn new(context: &'a RequestContext, deadline: &'a Arc<Deadline>, limit: usize) -> Self {
         Self {
             context,
@@ -37,7 +37,7 @@ impl<'a> Output<'a> {
         }
     }
 
-    /// Adds the next bytes, once there is room for them.
+    /// Appends a chunk, after waiting for memory if the output has become large.
     pub async fn push(&mut self, chunk: &[u8]) -> Result<(), Failure> {
         let length = self.bytes.len() + chunk.len();
         if length > self.limit {
@@ -54,7 +54,7 @@ impl<'a> Output<'a> {
         Ok(())
     }
 
-    /// The wait is ours, so it does not count against the call's time.
+    /// Waits for memory. The tool is not to blame for the wait, so the call's deadline is paused.
     async fn reserve(&mut self, bytes: usize) {
         let allowance = &self.context.allowance;
         let _stopped = self.deadline.pause();
@@ -62,38 +62,42 @@ impl<'a> Output<'a> {
         room.resize(allowance, bytes).await;
     }
 
-    /// The result that `build` makes of the bytes. A large one keeps its room until it is dropped.
-    pub async fn into_result(mut self, build: impl FnOnce(Bytes) -> Json + Send + 'static) -> Json {
+    /// Builds the result from the bytes. A large result keeps its memory reserved until it is
+    /// dropped.
+    pub async fn into_result(
+        mut self,
+        build: impl FnOnce(Bytes) -> ResultBuilder + Send + 'static,
+    ) -> Json {
         if self.room.is_some() {
             self.reserve(COPIES * self.bytes.len()).await;
         }
         let bytes = Bytes::from(self.bytes);
         let Some(room) = self.room else {
-            return build(bytes);
+            return build(bytes).finish(self.limit);
         };
         let _stopped = self.deadline.pause();
         cpu::run(Lane::Parsing, &self.context.caller.name, move |_| {
-            let text = build(bytes).to_vec();
+            let text = build(bytes).finish(self.limit).to_vec();
             Json::parse(Arc::new(room).attach(text)).unwrap_or(Json::NULL)
         })
         .await
     }
 }
 
-/// Whether bytes are better given in base64, since as text in JSON they would grow many times over.
-pub fn would_swell(bytes: &[u8]) -> bool {
+/// Whether the bytes have so many control characters that JSON escapes would outgrow base64.
+pub fn needs_base64(bytes: &[u8]) -> bool {
     let is_escaped_at_length = |byte: &&u8| byte.is_ascii_control() && !byte.is_ascii_whitespace();
     bytes.len() > SMALL_RESULT
         && bytes.iter().filter(is_escaped_at_length).count() > bytes.len() / 8
 }
 
-/// A tool's result in the making.
-pub struct Draft {
+/// Builds a tool result.
+pub struct ResultBuilder {
     content: Vec<Json>,
     pub structured: Option<Json>,
 }
 
-impl Draft {
+impl ResultBuilder {
     /// A result that starts with this text.
     pub fn text(text: &str) -> Self {
         Self::of(text_block(text))
@@ -131,7 +135,7 @@ impl Draft {
     }
 
     /// The structured form repeats the text, so it is left out where both would pass `limit`.
-    pub fn finish(self, limit: usize) -> Json {
+    fn finish(self, limit: usize) -> Json {
         let plain = Object::default()
             .with("content", self.content)
             .with("isError", Json::literal("false"));

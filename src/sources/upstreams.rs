@@ -11,7 +11,7 @@ use crate::auth::accounts::Keyrings;
 use crate::limits::ResultMemory;
 use crate::settings::{self, Settings};
 
-/// One table of `[upstreams]` at work.
+/// A running upstream, for one table of `[upstreams]`.
 #[derive(Clone)]
 pub enum Upstream {
     Mcp(Arc<mcp::Upstream>),
@@ -30,7 +30,7 @@ impl PartialEq for Upstream {
 }
 
 impl Upstream {
-    /// What the gateway lists and calls, under the upstream's name.
+    /// Returns the source that the gateway lists and calls.
     pub fn source(&self, name: &str) -> Arc<dyn Source> {
         let (source, keyring): (Arc<dyn Source>, _) = match self {
             Self::Mcp(server) => (server.clone(), &server.keyring),
@@ -69,7 +69,7 @@ impl Upstream {
         }
     }
 
-    /// Connects to a server anew, or reads an API's document anew. It does not wait for that.
+    /// Makes a server reconnect, or an API reread its document, and returns without waiting.
     pub fn restart(&self) {
         match self {
             Self::Mcp(server) => server.restart(),
@@ -92,12 +92,11 @@ impl Upstream {
     }
 }
 
-/// The upstreams in force. Each outlives a reload that leaves it alone.
+/// The running upstreams. A reload keeps each one whose settings it does not change.
 pub struct Upstreams {
     /// It is `None` until the first `apply`.
     running: Mutex<Option<BTreeMap<String, Upstream>>>,
     shared: mcp::Shared,
-    changes: Changes,
     pub keyrings: Keyrings,
 }
 
@@ -106,14 +105,13 @@ impl Upstreams {
     pub fn new(settings: &Settings, changes: Changes, memory: ResultMemory) -> Self {
         Self {
             running: Mutex::default(),
-            shared: mcp::Shared::new(changes.clone(), memory),
-            changes,
+            shared: mcp::Shared::new(changes, memory),
             keyrings: Keyrings::new(settings),
         }
     }
 
-    /// Starts what is new, and retires what is gone once its calls have ended. The rest keeps
-    /// running. It returns the upstreams in force, by name.
+    /// Starts the new upstreams, retires the removed ones once their calls have ended, and keeps
+    /// the rest running. It returns the running upstreams by name.
     pub fn apply(
         &self,
         settings: &Settings,
@@ -135,8 +133,9 @@ impl Upstreams {
         running.clone()
     }
 
-    /// The tools of an `old` one that is replaced stay listed until its successor has its own.
-    /// `is_late` says that clients may have lists already.
+    /// Keeps `old` if it can take the new settings, and otherwise starts a replacement. The old
+    /// tools stay listed until the replacement has its own. `is_late` is true at a reload, when
+    /// clients may have lists already.
     fn keep_or_start(
         &self,
         name: &str,
@@ -166,7 +165,7 @@ impl Upstreams {
                 Some(Upstream::OpenApi(old)) => Some(&**old),
                 _ => None,
             };
-            let changes = &self.changes;
+            let changes = &self.shared.changes;
             let started =
                 openapi::Upstream::start(name, api, limits, keyring, predecessor, is_late, changes);
             return Some(Upstream::OpenApi(started));
@@ -178,7 +177,7 @@ impl Upstreams {
         Some(Upstream::Mcp(started))
     }
 
-    /// The upstreams in force, by name.
+    /// Returns the running upstreams by name.
     pub fn all(&self) -> BTreeMap<String, Upstream> {
         self.running.lock().clone().unwrap_or_default()
     }
@@ -195,7 +194,7 @@ impl Upstreams {
     pub async fn follow_logins(&self) {
         let announcing = self.keyrings.follow(|account| {
             let caller = account.caller.clone();
-            self.changes.announce(Change {
+            self.shared.changes.announce(Change {
                 source: Some(account.upstream.as_str().into()),
                 concerns: Arc::new(move |client| {
                     caller.is_empty() || *client.id.caller.name == caller

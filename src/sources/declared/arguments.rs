@@ -6,6 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::protocol::{Json, Object};
 use crate::settings::{Argument, Arguments, CallerField};
+use crate::sources::ArgumentError;
 use crate::sources::rest::style::plain;
 use crate::tools::{Others, convert_argument, screen_arguments, screen_members};
 
@@ -24,28 +25,28 @@ pub fn input_schema(arguments: &Arguments) -> Value {
 pub struct Values(HashMap<String, Json>);
 
 impl Values {
-    /// Reads the declared arguments. The error names an unknown one, or each that is at fault.
-    pub fn read(mut given: Object, arguments: &Arguments) -> Result<Self, String> {
+    /// Reads the declared arguments. The error names an unknown argument, or every invalid one.
+    pub fn read(mut given: Object, arguments: &Arguments) -> Result<Self, ArgumentError> {
         let names: Vec<_> = arguments.iter().map(|it| it.name.as_str()).collect();
-        screen_arguments(&mut given, &names, Others::Refused)?;
-        screen_members(&given, || input_schema(arguments))?;
+        screen_arguments(&mut given, &names, Others::Refused).map_err(ArgumentError::new)?;
+        screen_members(&given, || input_schema(arguments)).map_err(ArgumentError::new)?;
         let mut values = HashMap::new();
         let mut faults = Vec::new();
         for argument in arguments.iter() {
             match read(given.remove(&argument.name), argument) {
                 Ok(value) => values.extend(value.map(|value| (argument.name.clone(), value))),
-                Err(fault) => faults.push(fault),
+                Err(fault) => faults.push(fault.to_string()),
             }
         }
         if faults.is_empty() {
             Ok(Self(values))
         } else {
-            Err(faults.join(". "))
+            Err(ArgumentError::new(faults.join(". ")))
         }
     }
 
     /// Adds one of the caller's own values, under a name that no argument can have.
-    pub fn add_of_caller(&mut self, field: &CallerField, value: &str) {
+    pub fn add_caller_value(&mut self, field: &CallerField, value: &str) {
         self.0.insert(field.to_string(), value.into());
     }
 
@@ -60,23 +61,26 @@ impl Values {
     }
 }
 
-/// Models send null, or an empty text, for an argument that they mean to leave out.
-fn read(given: Option<Json>, argument: &Argument) -> Result<Option<Json>, String> {
+/// Checks one argument. Null, or an empty string for an optional one, counts as left out, since
+/// models send those.
+fn read(given: Option<Json>, argument: &Argument) -> Result<Option<Json>, ArgumentError> {
     let name = &argument.name;
     let is_blank = |value: &Json| *value == Json::literal("\"\"") && !argument.is_required();
     let Some(given) = given.filter(|value| !value.is_null() && !is_blank(value)) else {
         if argument.is_required() {
-            return Err(format!("Missing argument `{name}`"));
+            return Err(ArgumentError::missing(name));
         }
         return Ok(argument.default().map(Json::of));
     };
-    let invalid = |why: String| format!("Invalid argument `{name}`: {why}");
-    let tree: Value = given.read().map_err(|error| invalid(error.to_string()))?;
+    let tree: Value = given
+        .read()
+        .map_err(|why| ArgumentError::invalid(name, why))?;
     let converted = convert_argument(&tree, &argument.schema.json);
     let checked = converted.as_ref().unwrap_or(&tree);
-    argument.schema.check(checked).map_err(invalid)?;
-    // A tree rounds a long number, so a number keeps the digits that it came with. Anything else is
-    // passed on as it was checked, which settles a key that was given twice.
+    let verdict = argument.schema.check(checked);
+    verdict.map_err(|why| ArgumentError::invalid(name, why))?;
+    // `Value` rounds a long number, so a number keeps its original digits. Anything else is passed
+    // on as it was checked, so that a duplicate key cannot smuggle in an unchecked value.
     Ok(Some(match checked {
         Value::Number(_) if converted.is_none() => given,
         Value::String(_) if tree.is_number() => given.to_string().as_str().into(),

@@ -6,12 +6,14 @@ use super::arguments::Values;
 use super::process::Run;
 use crate::process::Program;
 use crate::settings::{Argument, Command, Template};
+use crate::sources::ArgumentError;
 
-/// Linux takes no longer word or variable.
+/// Linux refuses a longer argument or environment variable.
 const MAX_WORD_BYTES: usize = 128_000;
 
-/// What to run for these values. A word or variable with an argument that was left out is dropped.
-pub fn prepare(name: &str, command: &Command, values: &Values) -> Result<Run, String> {
+/// Builds the command for these values. A word or variable is dropped if it uses an argument that
+/// was left out.
+pub fn prepare(name: &str, command: &Command, values: &Values) -> Result<Run, ArgumentError> {
     let plan = &command.plan;
     let mut words = Vec::new();
     let mut options_have_ended = false;
@@ -38,38 +40,39 @@ pub fn prepare(name: &str, command: &Command, values: &Values) -> Result<Run, St
     })
 }
 
-fn fill(template: &Template, values: &Values) -> Result<Option<String>, String> {
+fn fill(template: &Template, values: &Values) -> Result<Option<String>, ArgumentError> {
     let word = template.fill(|name| values.text(name));
     let (Some(text), Some(name)) = (&word, template.places().last()) else {
         return Ok(word);
     };
     if text.contains('\0') || text.len() > MAX_WORD_BYTES {
-        return Err(format!(
-            "Invalid argument `{name}`: a command's word has at most {MAX_WORD_BYTES} bytes, and \
-             no NUL character"
-        ));
+        let why =
+            format!("a command's word has at most {MAX_WORD_BYTES} bytes, and no NUL character");
+        return Err(ArgumentError::invalid(name, why));
     }
     Ok(word)
 }
 
-/// The word starts with a dash. That must be the operator's doing, and not the caller's.
-fn check_not_an_option(template: &Template, word: &str, command: &Command) -> Result<(), String> {
+/// Refuses a word whose leading dash comes from the caller, unless the argument's schema allows it.
+fn check_not_an_option(
+    template: &Template,
+    word: &str,
+    command: &Command,
+) -> Result<(), ArgumentError> {
     let Some(name) = template.first_place() else {
         return Ok(());
     };
     let argument = command.arguments.get(name);
     let argument = argument.filter(|_| template.only_place().is_some());
-    if argument.is_some_and(|argument| foresees(argument, word)) {
+    if argument.is_some_and(|argument| allows_leading_dash(argument, word)) {
         return Ok(());
     }
-    Err(format!(
-        "Invalid argument `{name}`: it cannot start with -, which the command would take for an \
-         option"
-    ))
+    let why = "it cannot start with -, which the command would take for an option";
+    Err(ArgumentError::invalid(name, why))
 }
 
-/// Whether the schema names this very word, or asks for negative numbers.
-fn foresees(argument: &Argument, word: &str) -> bool {
+/// Whether the schema lists this exact word, or allows negative numbers and the word is a number.
+fn allows_leading_dash(argument: &Argument, word: &str) -> bool {
     let schema = &argument.schema.json;
     let number = word.parse::<serde_json::Number>().ok().map(Value::Number);
     let choices = schema["enum"].as_array().into_iter().flatten();

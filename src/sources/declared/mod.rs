@@ -9,7 +9,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arguments::Values;
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
@@ -73,44 +72,6 @@ impl Declared {
             max_result_bytes: settings.server.max_result_bytes,
         }
     }
-
-    async fn call(
-        &self,
-        request: Request,
-        context: &RequestContext,
-        deadline: &Arc<Deadline>,
-    ) -> Result<Json, Failure> {
-        let name = request
-            .subject()
-            .filter(|_| request.method == method::CALL_TOOL);
-        let name = name.ok_or(Failure::NotMine)?;
-        let tool = self.tools.get(&*name).ok_or(Failure::NotMine)?;
-        let read = || Values::read(request.arguments(), &tool.arguments);
-        let values = cpu::in_place_if_large(request.params.size(), read);
-        let mut values = values.map_err(Failure::refusal)?;
-        for field in &tool.caller_fields {
-            let value = context.caller.value_of(field);
-            let value = value.map_err(|why| Failure::no_value(&format!("Tool {name}"), &why))?;
-            values.add_of_caller(field, &value);
-        }
-        let output = Output::new(context, deadline, self.max_result_bytes);
-        match &tool.action {
-            Action::Run(command, turns) => {
-                let run = command::prepare(&name, command, &values).map_err(Failure::refusal)?;
-                let _turn = turns.wait(&context.caller.name, capacity(command)).await;
-                context.check_still_permitted()?;
-                process::run(run, output).await
-            }
-            Action::Send(plan, connector) => {
-                let mut call = request::prepare(plan, &values).map_err(Failure::refusal)?;
-                add_trace_headers(&mut call.headers, &request);
-                let subject = format!("Tool {name}");
-                let response = call.send(connector, None).await;
-                let response = response.map_err(|error| Failure::of(&subject, error))?;
-                rest::result_of(response, output, &subject).await
-            }
-        }
-    }
 }
 
 impl Action {
@@ -166,6 +127,36 @@ impl Source for Declared {
         context: &'a RequestContext,
         deadline: &'a Arc<Deadline>,
     ) -> BoxFuture<'a, Result<Json, Failure>> {
-        self.call(request, context, deadline).boxed()
+        Box::pin(async move {
+            let name = request
+                .subject()
+                .filter(|_| request.method == method::CALL_TOOL);
+            let name = name.ok_or(Failure::NotMine)?;
+            let tool = self.tools.get(&*name).ok_or(Failure::NotMine)?;
+            let subject = format!("Tool {name}");
+            let read = || Values::read(request.arguments(), &tool.arguments);
+            let mut values = cpu::in_place_if_large(request.params.size(), read)?;
+            for field in &tool.caller_fields {
+                let value = context.caller.value_of(field);
+                let value = value.map_err(|why| Failure::no_value(&subject, why))?;
+                values.add_caller_value(field, &value);
+            }
+            let output = Output::new(context, deadline, self.max_result_bytes);
+            match &tool.action {
+                Action::Run(command, turns) => {
+                    let run = command::prepare(&name, command, &values)?;
+                    let _turn = turns.wait(&context.caller.name, capacity(command)).await;
+                    context.check_still_permitted()?;
+                    process::run(run, output).await
+                }
+                Action::Send(plan, connector) => {
+                    let mut call = request::prepare(plan, &values)?;
+                    add_trace_headers(&mut call.headers, &request);
+                    let response = call.send(connector, None).await;
+                    let response = response.map_err(|error| Failure::of(&subject, error))?;
+                    rest::result_of(response, output, &subject).await
+                }
+            }
+        })
     }
 }

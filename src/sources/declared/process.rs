@@ -1,12 +1,12 @@
 //! Runs a command to its end, and makes a result of what it prints.
 
+use std::pin::pin;
 use std::process::ExitStatus;
 use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
-use tokio::process::{ChildStderr, ChildStdout};
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use crate::client::Error;
@@ -14,12 +14,12 @@ use crate::process::{Program, Started};
 use crate::protocol::Json;
 use crate::secrets::widen_to_whole_secrets;
 use crate::sources::Failure;
-use crate::sources::output::{Draft, Output, would_swell};
+use crate::sources::output::{Output, ResultBuilder, needs_base64};
 
-/// What the command has left running gets this long to finish its output.
+/// How long the processes that a command leaves behind get to finish their output.
 const LINGER: Duration = Duration::from_millis(200);
 const CHUNK_BYTES: usize = 16 << 10;
-/// No more than this can wait in a pipe.
+/// The most that a pipe can buffer.
 const LARGEST_PIPE_BYTES: usize = 1 << 20;
 /// More is kept than is shown, so that no secret is cut in two before it is masked.
 const KEPT_BYTES: usize = 32 << 10;
@@ -31,7 +31,8 @@ pub struct Run {
     pub stdin: String,
 }
 
-/// Dropping the future kills the command's whole process group, as does the command's own end.
+/// Runs the command. Its whole process group is killed when it exits, or when the future is
+/// dropped.
 pub async fn run(run: Run, mut output: Output<'_>) -> Result<Json, Failure> {
     let subject = format!("Tool {}", run.program.name);
     let failed = |error| Failure::of(&subject, error);
@@ -51,8 +52,9 @@ pub async fn run(run: Run, mut output: Output<'_>) -> Result<Json, Failure> {
         std::future::pending().await
     };
     let reading = async {
-        let reading_stderr = async { Ok(end_of_stderr(stderr, &is_over).await) };
-        let ends = tokio::try_join!(read_stdout(stdout, &mut output, &is_over), reading_stderr);
+        let reading_stdout = read_pipe(stdout, Some(&mut output), &is_over);
+        let reading_stderr = read_pipe(stderr, None, &is_over);
+        let ends = tokio::try_join!(reading_stdout, reading_stderr);
         is_over.cancel();
         ends
     };
@@ -63,30 +65,29 @@ pub async fn run(run: Run, mut output: Output<'_>) -> Result<Json, Failure> {
         is_over.cancel();
         status.map_err(|error| failed(Error::Lost(error.to_string())))
     };
-    let ((stdout_end, stderr_end), status) = tokio::select! {
+    let ((stdout_tail, stderr_tail), status) = tokio::select! {
         never = feeding => never,
         ended = async { tokio::try_join!(reading, waiting) } => ended?,
     };
     if !status.success() {
-        return Err(failure(status, &stdout_end, &stderr_end));
+        return Err(failure(status, &stdout_tail, &stderr_tail));
     }
-    let limit = output.limit;
     let uri = format!("command:{}", run.program.name);
-    let build = move |printed| draft(&printed, &stderr_end, &uri).finish(limit);
+    let build = move |printed| result(&printed, &stderr_tail, &uri);
     Ok(output.into_result(build).await)
 }
 
 /// The last bytes of a stream.
 #[derive(Default)]
-struct End(Vec<u8>);
+struct Tail(Vec<u8>);
 
-impl End {
+impl Tail {
     fn push(&mut self, chunk: &[u8]) {
         self.0.extend_from_slice(chunk);
         self.0.drain(..self.0.len().saturating_sub(KEPT_BYTES));
     }
 
-    /// A paragraph that quotes it, or nothing if it is blank.
+    /// Returns a paragraph that quotes these bytes, or an empty string if they are blank.
     fn quoted(&self, stream: &str) -> String {
         let text = String::from_utf8_lossy(&self.0);
         let text = text.trim();
@@ -98,70 +99,43 @@ impl End {
     }
 }
 
-/// One of a command's outputs. A process that has left the group may hold it open, and write to it,
-/// for good. So once the command is over, only what is there already is read.
-struct Pipe<'a, R> {
-    reader: R,
-    is_over: &'a CancellationToken,
-    chunk: Vec<u8>,
-    /// It is set once the command is over.
-    gives_up_at: Option<Instant>,
-    bytes_read_late: usize,
-}
-
-impl<'a, R: AsyncRead + Unpin> Pipe<'a, R> {
-    fn new(reader: R, is_over: &'a CancellationToken) -> Self {
-        Self {
-            reader,
-            is_over,
-            chunk: Vec::with_capacity(CHUNK_BYTES),
-            gives_up_at: None,
-            bytes_read_late: 0,
-        }
-    }
-
-    async fn next(&mut self) -> Option<&[u8]> {
-        self.chunk.clear();
-        let gives_up = async {
-            self.is_over.cancelled().await;
-            sleep_until(*self.gives_up_at.get_or_insert(Instant::now() + LINGER)).await;
-        };
+/// Reads stdout or stderr, copies it to `output` if there is one, and returns its last bytes.
+///
+/// A process that has left the group can keep the pipe open, and write to it, forever. So once the
+/// command is over, only what the pipe already holds is read.
+async fn read_pipe(
+    mut pipe: impl AsyncRead + Unpin,
+    mut output: Option<&mut Output<'_>>,
+    is_over: &CancellationToken,
+) -> Result<Tail, Failure> {
+    let mut tail = Tail::default();
+    let mut chunk = Vec::with_capacity(CHUNK_BYTES);
+    let mut bytes_read_late = 0;
+    let mut giving_up = pin!(async {
+        is_over.cancelled().await;
+        sleep(LINGER).await;
+    });
+    loop {
+        chunk.clear();
         let count = tokio::select! {
             biased;
-            count = self.reader.read_buf(&mut self.chunk) => count.ok()?,
-            () = gives_up => return None,
+            count = pipe.read_buf(&mut chunk) => count.unwrap_or(0),
+            () = &mut giving_up => 0,
         };
-        if self.is_over.is_cancelled() {
-            self.bytes_read_late += count;
+        if is_over.is_cancelled() {
+            bytes_read_late += count;
         }
-        (count > 0 && self.bytes_read_late <= LARGEST_PIPE_BYTES).then_some(&self.chunk)
+        if count == 0 || bytes_read_late > LARGEST_PIPE_BYTES {
+            return Ok(tail);
+        }
+        if let Some(output) = &mut output {
+            output.push(&chunk).await?;
+        }
+        tail.push(&chunk);
     }
 }
 
-async fn read_stdout(
-    stdout: ChildStdout,
-    output: &mut Output<'_>,
-    is_over: &CancellationToken,
-) -> Result<End, Failure> {
-    let mut pipe = Pipe::new(stdout, is_over);
-    let mut end = End::default();
-    while let Some(chunk) = pipe.next().await {
-        output.push(chunk).await?;
-        end.push(chunk);
-    }
-    Ok(end)
-}
-
-async fn end_of_stderr(stderr: ChildStderr, is_over: &CancellationToken) -> End {
-    let mut pipe = Pipe::new(stderr, is_over);
-    let mut end = End::default();
-    while let Some(chunk) = pipe.next().await {
-        end.push(chunk);
-    }
-    end
-}
-
-fn failure(status: ExitStatus, stdout: &End, stderr: &End) -> Failure {
+fn failure(status: ExitStatus, stdout: &Tail, stderr: &Tail) -> Failure {
     let reason = match status.code() {
         Some(code) => format!("exit status {code}"),
         None => status.to_string(),
@@ -171,19 +145,19 @@ fn failure(status: ExitStatus, stdout: &End, stderr: &End) -> Failure {
     Failure::Answered { message, reason }
 }
 
-fn draft(printed: &Bytes, stderr: &End, uri: &str) -> Draft {
+fn result(printed: &Bytes, stderr: &Tail, uri: &str) -> ResultBuilder {
     if printed.is_empty() {
         let quote = stderr.quoted("stderr");
-        return Draft::text(&format!("The command succeeded, with no output.{quote}"));
+        return ResultBuilder::text(&format!("The command succeeded, with no output.{quote}"));
     }
     let text = String::from_utf8_lossy(printed);
     let is_binary = text.contains('\0') && text.contains(char::REPLACEMENT_CHARACTER);
-    if is_binary || would_swell(printed) {
-        return Draft::resource(uri, mime::APPLICATION_OCTET_STREAM.as_ref(), printed);
+    if is_binary || needs_base64(printed) {
+        return ResultBuilder::resource(uri, mime::APPLICATION_OCTET_STREAM.as_ref(), printed);
     }
-    let mut draft = Draft::text(&text);
+    let mut result = ResultBuilder::text(&text);
     if text.trim_start().starts_with('{') {
-        draft.structured = Json::parse(printed.clone()).ok();
+        result.structured = Json::parse(printed.clone()).ok();
     }
-    draft
+    result
 }

@@ -5,13 +5,14 @@ use reqwest::header::{self, HeaderMap};
 use super::arguments::Values;
 use crate::protocol::{Json, Object};
 use crate::settings::{BodyPlan, JsonTemplate, RequestPlan, Template};
+use crate::sources::ArgumentError;
 use crate::sources::rest::style::{Layout, Pairs};
 use crate::sources::rest::target::{self, encode, encode_for_cookie};
 use crate::sources::rest::{Body, Call, form, header_value};
 
-/// What to send for these values. A parameter, header or member with an argument that was left out
-/// is dropped.
-pub fn prepare(plan: &RequestPlan, values: &Values) -> Result<Call, String> {
+/// Builds the request for these values. A parameter, header or member is dropped if it uses an
+/// argument that was left out.
+pub fn prepare(plan: &RequestPlan, values: &Values) -> Result<Call, ArgumentError> {
     let encoded = |name: &str| values.text(name).map(|text| encode(&text));
     let written = plan.written_query.iter();
     let mut query: Vec<_> = written.filter_map(|part| part.fill(encoded)).collect();
@@ -23,17 +24,18 @@ pub fn prepare(plan: &RequestPlan, values: &Values) -> Result<Call, String> {
         url: target::url(plan.origin.url(), &plan.path, encoded, query)?,
         headers: headers(plan, values)?,
         body: body(plan, values)?,
-        lasting_query: fixed.collect(),
+        fixed_query: fixed.collect(),
     })
 }
 
-fn query_pairs(plan: &RequestPlan, values: &Values) -> Result<Pairs, String> {
+fn query_pairs(plan: &RequestPlan, values: &Values) -> Result<Pairs, ArgumentError> {
     let mut pairs = Pairs::default();
     for (name, template) in &plan.query {
         let Some(mut value) = fill_text(template, values) else {
             continue;
         };
-        // An object's members would become parameters of their own.
+        // An object is sent as JSON text. Otherwise its members would become parameters of their
+        // own.
         if value.is_object() {
             value = value.to_string().as_str().into();
         }
@@ -42,7 +44,7 @@ fn query_pairs(plan: &RequestPlan, values: &Values) -> Result<Pairs, String> {
     Ok(pairs)
 }
 
-fn headers(plan: &RequestPlan, values: &Values) -> Result<HeaderMap, String> {
+fn headers(plan: &RequestPlan, values: &Values) -> Result<HeaderMap, ArgumentError> {
     let mut headers = HeaderMap::new();
     for (name, template) in &plan.headers {
         let value_of = |argument: &str| match values.text(argument) {
@@ -56,7 +58,7 @@ fn headers(plan: &RequestPlan, values: &Values) -> Result<HeaderMap, String> {
     Ok(headers)
 }
 
-fn body(plan: &RequestPlan, values: &Values) -> Result<Option<Body>, String> {
+fn body(plan: &RequestPlan, values: &Values) -> Result<Option<Body>, ArgumentError> {
     match &plan.body {
         None => Ok(None),
         Some(BodyPlan::Json(template)) => Ok(fill(template, values).map(|json| Body {
@@ -70,7 +72,7 @@ fn body(plan: &RequestPlan, values: &Values) -> Result<Option<Body>, String> {
     }
 }
 
-/// A text that is one place becomes that value, with its type.
+/// Fills in a template. One that is a single placeholder keeps the type of that value.
 fn fill_text(template: &Template, values: &Values) -> Option<Json> {
     match template.only_place() {
         Some(name) => values.get(name).cloned(),

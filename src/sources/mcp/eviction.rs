@@ -25,8 +25,9 @@ pub struct Evictions {
 }
 
 impl Evictions {
-    /// The longest-idle session of the caller who has the most, if that is at least two more than
-    /// the newcomer has. One that is in use is chosen only while few others are still draining.
+    /// Chooses the longest-idle session of the caller who has the most, if they have at least two
+    /// more than the newcomer. A session that is in use is chosen only while few others are still
+    /// draining.
     pub fn choose<'a, K>(&self, open: &[Candidate<'a, K>], newcomer: &CallerId) -> Option<&'a K> {
         let mut counts = HashMap::<&CallerId, usize>::new();
         for candidate in open {

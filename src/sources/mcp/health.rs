@@ -1,4 +1,4 @@
-//! Finds out whether a connection that is still open is also still answered.
+//! Pings a server to find out whether it still answers on an open connection.
 
 use std::time::Duration;
 
@@ -16,15 +16,15 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 /// A server has hung when it has said nothing for this many times the limit for a call.
 const HUNG_AFTER: u32 = 3;
 
-/// Pings after each failed call, and until the server answers again. It returns only if the
-/// connection must be made anew.
+/// Pings after each failed call, and again until the server answers. It returns only if the session
+/// must reconnect.
 pub async fn watch(
     session: &Session,
     client: &Client,
     call_timeout: impl Fn() -> Duration,
 ) -> Error {
     loop {
-        session.in_doubt.notified().await;
+        session.ping_wanted.notified().await;
         let mut backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
         while let Err(error) = ping(client, call_timeout().min(LONGEST_PING)).await {
             if matches!(error, Error::Unreachable(_) | Error::Forgotten) || error.needs_login() {
@@ -40,18 +40,16 @@ pub async fn watch(
                 }
             }
             sleep(SHORTEST_PAUSE).await;
-            let _ = timeout(
-                pause.saturating_sub(SHORTEST_PAUSE),
-                session.in_doubt.notified(),
-            )
-            .await;
+            let ping_wanted = session.ping_wanted.notified();
+            let _ = timeout(pause.saturating_sub(SHORTEST_PAUSE), ping_wanted).await;
         }
         session.note_answering();
         sleep(SHORTEST_PAUSE).await;
     }
 }
 
-/// Any answer will do, and so will any other message meanwhile: the server is then merely busy.
+/// Succeeds on any answer, even an error. Any other recent message shows that the server is only
+/// busy.
 async fn ping(client: &Client, limit: Duration) -> Result<(), Error> {
     match timeout(limit, client.ping()).await {
         Ok(Ok(()) | Err(Error::Rpc(_))) => Ok(()),

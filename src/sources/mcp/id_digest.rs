@@ -1,8 +1,8 @@
-//! An id that an upstream chose, in a form whose size it cannot choose.
+//! Gives an id that an upstream chose a fixed size, so that a huge id costs no memory.
 
 use sha2::{Digest, Sha256};
 
-/// Stands for the id of a task or an elicitation.
+/// The SHA-256 digest of a task's or an elicitation's id.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct IdDigest([u8; 32]);
 

@@ -1,4 +1,5 @@
-//! Keeps a session's lists current. The tools never depend on the other lists.
+//! Keeps a session's lists current. A slow or failing list of prompts or resources never holds back
+//! the tools.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
@@ -14,20 +15,20 @@ use crate::client::{Client, Error, Listed};
 use crate::limits::Slots;
 use crate::protocol::{Json, ListKind, code, method};
 
-/// Not every server announces its changes.
+/// The lists are reread this often, since not every server announces its changes.
 pub const POLL: Duration = Duration::from_secs(30);
 /// How long the tools wait for the other lists. Those that come later are announced as a change.
 const OTHERS_WAIT: Duration = Duration::from_secs(1);
-/// Changes that come close together are read together.
-const GATHER: Duration = Duration::from_millis(100);
-/// In the long run, readings are this far apart for each MiB of the lists, and at least a second.
+/// Changes that come within this time of each other are read together.
+const DEBOUNCE: Duration = Duration::from_millis(100);
+/// On average, rereads are this far apart for each MiB of the lists, and at least a second apart.
 const INTERVAL_PER_MIB: Duration = Duration::from_secs(4);
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 /// A burst of readings may get this far ahead of that pace.
 const BURST: Duration = Duration::from_secs(20);
 /// The limit for the lists of all sessions of all upstreams.
 const MAX_LISTED_BYTES: usize = 256 << 20;
-/// What the catalog takes for an item beside its text.
+/// The memory that the catalog needs for an item, beside its text.
 const BYTES_PER_ITEM: usize = 500;
 
 static LISTED_BYTES: LazyLock<Slots> = LazyLock::new(Slots::default);
@@ -76,8 +77,8 @@ const OTHERS: [List; 3] = [
     },
 ];
 
-/// The reading of the lists that were too slow to be waited for.
-pub type Stragglers<'a> = Option<BoxFuture<'a, ()>>;
+/// A future that finishes reading the lists that took longer than `OTHERS_WAIT`.
+pub type SlowLists<'a> = Option<BoxFuture<'a, ()>>;
 
 /// Reads one connection's lists into its session.
 pub struct ListReader<'a> {
@@ -88,13 +89,13 @@ pub struct ListReader<'a> {
 }
 
 impl ListReader<'_> {
-    /// Reads the lists again whenever they may have changed. It returns only if the connection is
-    /// no use. A server that is merely busy keeps its old lists.
-    pub async fn follow<'a>(&'a self, mut stragglers: Stragglers<'a>) -> Error {
+    /// Rereads the lists whenever they may have changed. It returns only if the connection is
+    /// broken. If the server is merely busy, the old lists stay.
+    pub async fn follow<'a>(&'a self, mut slow_lists: SlowLists<'a>) -> Error {
         let mut on_pace_at = Instant::now();
         loop {
             let meanwhile = async {
-                OptionFuture::from(stragglers.take()).await;
+                OptionFuture::from(slow_lists.take()).await;
                 std::future::pending().await
             };
             tokio::select! {
@@ -102,7 +103,7 @@ impl ListReader<'_> {
                 () = meanwhile => {}
             }
             match self.refresh().await {
-                Ok(unfinished) => stragglers = unfinished,
+                Ok(unfinished) => slow_lists = unfinished,
                 Err(error) if error.ends_the_connection() => return error,
                 Err(error) => {
                     self.session.note_error(&error.to_string());
@@ -111,8 +112,8 @@ impl ListReader<'_> {
             }
             on_pace_at = on_pace_at.max(Instant::now()) + self.interval();
             let excess = on_pace_at.duration_since(Instant::now() + BURST);
-            self.set_backing_off(excess > GATHER);
-            sleep(excess.max(GATHER)).await;
+            self.set_backing_off(excess > DEBOUNCE);
+            sleep(excess.max(DEBOUNCE)).await;
             self.set_backing_off(false);
         }
     }
@@ -134,7 +135,7 @@ impl ListReader<'_> {
     }
 
     /// Reads every list once. It fails only if the tools cannot be read.
-    pub async fn refresh(&self) -> Result<Stragglers<'_>, Error> {
+    pub async fn refresh(&self) -> Result<SlowLists<'_>, Error> {
         let news = self.client.take_news();
         let outcome = self.read_all(news.kinds).await;
         let state = &self.session.state;
@@ -142,11 +143,8 @@ impl ListReader<'_> {
         outcome
     }
 
-    async fn read_all(&self, announced: BTreeSet<ListKind>) -> Result<Stragglers<'_>, Error> {
-        let tools = match self.within_limit(self.client.list_tools()).await {
-            Err(Error::Rpc(error)) if error.code() == code::METHOD_NOT_FOUND => Listed::default(),
-            listed => listed?,
-        };
+    async fn read_all(&self, announced: BTreeSet<ListKind>) -> Result<SlowLists<'_>, Error> {
+        let tools = self.read_list(self.client.list_tools()).await?;
         self.publish(&TOOLS, tools, &announced);
         let mut others = async move {
             let all = &OTHERS;
@@ -160,42 +158,46 @@ impl ListReader<'_> {
     async fn read_other(&self, list: &List, announced: &BTreeSet<ListKind>) {
         let listed = match self.client.capabilities.get(list.capability) {
             Some(_) => {
-                self.within_limit(self.client.list(list.method, list.key))
+                self.read_list(self.client.list(list.method, list.key))
                     .await
             }
             None => Ok(Listed::default()),
         };
         match listed {
             Ok(listed) => self.publish(list, listed, announced),
-            Err(Error::Rpc(error)) if error.code() == code::METHOD_NOT_FOUND => {
-                self.publish(list, Listed::default(), announced);
-            }
             Err(error) => self
                 .session
                 .note_error(&format!("{}: {error}", list.method)),
         }
     }
 
-    async fn within_limit(
+    /// Reads one list within the time limit. A server that lacks the method has an empty list.
+    async fn read_list(
         &self,
         reading: impl Future<Output = Result<Listed, Error>>,
     ) -> Result<Listed, Error> {
-        let outcome = timeout(self.timeout, reading).await;
-        outcome.unwrap_or(Err(Error::Timeout(self.timeout)))
+        match timeout(self.timeout, reading).await {
+            Ok(Err(Error::Rpc(error))) if error.code() == code::METHOD_NOT_FOUND => {
+                Ok(Listed::default())
+            }
+            Ok(listed) => listed,
+            Err(_) => Err(Error::Timeout(self.timeout)),
+        }
     }
 
-    /// Counts these items in place of the session's earlier ones, if there is room for that.
-    fn make_room(&self, list: &List, items: &[Json]) -> bool {
+    /// Reserves memory for these items in place of the earlier ones, and returns whether they fit.
+    fn reserve_memory(&self, list: &List, items: &[Json]) -> bool {
         let bytes = items.iter().map(|item| item.size() + BYTES_PER_ITEM).sum();
         let upstream = self.session.router.upstream().into();
-        let mut rooms = self.session.list_room.lock();
+        let mut rooms = self.session.list_memory.lock();
         let room = rooms.entry(list.key);
         let room = room.or_insert_with(|| LISTED_BYTES.none(&upstream));
         room.shrink_to(bytes);
         room.grow_to(bytes, MAX_LISTED_BYTES)
     }
 
-    /// A change that the server announced is passed on even if the list looks the same.
+    /// Stores a list and tells the clients. A change that the server announced is passed on even if
+    /// the list looks the same.
     fn publish(&self, list: &List, listed: Listed, announced: &BTreeSet<ListKind>) {
         let old = self.session.listing();
         let mut new = Listing {
@@ -207,7 +209,7 @@ impl ListReader<'_> {
         new.problems
             .extend(listed.problem.map(|problem| (list.key, problem)));
         let mut has_changed = **(list.place)(&mut new) != listed.items;
-        if has_changed && !self.make_room(list, &listed.items) {
+        if has_changed && !self.reserve_memory(list, &listed.items) {
             let limit = MAX_LISTED_BYTES >> 20;
             let key = list.key;
             let problem = format!("its {key} are not current: all lists may take {limit} MiB");

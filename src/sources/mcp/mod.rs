@@ -27,7 +27,7 @@ use crate::limits::ResultMemory;
 /// What all sessions of all upstreams have in common.
 #[derive(Clone, Default)]
 pub struct Shared {
-    changes: Changes,
+    pub changes: Changes,
     pub size_limit: SizeLimit,
     memory: ResultMemory,
     supervisors: TaskTracker,
@@ -35,7 +35,7 @@ pub struct Shared {
 }
 
 impl Shared {
-    /// No session is open yet.
+    /// Creates the shared state, with no sessions.
     pub fn new(changes: Changes, memory: ResultMemory) -> Self {
         Self {
             changes,

@@ -2,82 +2,77 @@
 //! pool of its own, so that no two share a session, a list or a cookie.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Weak};
-use std::time::Duration;
+use std::sync::Arc;
 
 use futures_util::future::OptionFuture;
 use parking_lot::Mutex;
-use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::eviction::{Candidate, Evictions};
-use super::pool::{Full, LiveSettings, Owner, SessionPool};
-use super::{Shared, target};
+use super::pool::{Owner, PoolConfig, PoolFull, SessionPool};
+use super::target;
 use crate::auth::Caller;
 use crate::auth::accounts::{Account, Keyring, Standing};
 use crate::client::Target;
 use crate::limits::task;
 use crate::protocol::{CallerId, ClientProfile};
-use crate::settings::{PersonalValues, secs};
-use crate::sources::{Health, Phase, RequestContext};
+use crate::settings::PersonalValues;
+use crate::sources::{Failure, Health, Phase, RequestContext};
 
 /// Whom a pool serves, and with which credentials.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Seat {
+pub struct PoolKey {
     caller: CallerId,
     owner: Owner,
     values: PersonalValues,
-    /// That of the caller's own account.
+    /// The state of the caller's own account. A login or a logout leads to a new pool.
     standing: Option<Standing>,
 }
 
 /// Every caller's pool.
 pub struct PersonalPools {
-    name: Arc<str>,
-    settings: LiveSettings,
+    config: Arc<PoolConfig>,
     target: Target,
     keyring: Option<Arc<Keyring>>,
-    pools: Mutex<HashMap<Seat, Arc<SessionPool>>>,
+    pools: Mutex<HashMap<PoolKey, Arc<SessionPool>>>,
     evictions: Evictions,
     retired: CancellationToken,
-    at_rest: Health,
-    shared: Shared,
+    /// The health that is reported while nothing is wrong.
+    healthy: Health,
 }
 
 impl PersonalPools {
-    /// Nothing connects until a caller comes.
+    /// Creates the set with no pools. Nothing connects until a caller sends a request.
     pub fn new(
-        name: &Arc<str>,
-        settings: &LiveSettings,
+        config: &Arc<PoolConfig>,
         target: Target,
         keyring: Option<Arc<Keyring>>,
-        shared: &Shared,
     ) -> Arc<Self> {
-        let mut at_rest = Health::starting();
-        at_rest.enter(Phase::PerCaller, None);
         Arc::new(Self {
-            name: name.clone(),
-            settings: settings.clone(),
+            config: config.clone(),
             target,
             keyring,
             pools: Mutex::default(),
             evictions: Evictions::default(),
             retired: CancellationToken::new(),
-            at_rest,
-            shared: shared.clone(),
+            healthy: Health {
+                phase: Phase::PerCaller,
+                ..Health::default()
+            },
         })
     }
 
-    /// The seat of this caller's client. The error names a value that they lack.
-    pub fn seat(&self, caller: &Caller, client: &ClientProfile) -> Result<Seat, String> {
-        let settings = self.settings.lock().clone();
+    /// Returns the key of this client's pool. The error names a value that the caller lacks.
+    pub fn key(&self, caller: &Caller, client: &ClientProfile) -> Result<PoolKey, Failure> {
+        let settings = self.config.settings();
+        let values = settings.personal.fill(|field| caller.value_of(field));
         let own_account = self
             .account(caller)
             .filter(|_| settings.spec.is_per_caller());
-        Ok(Seat {
+        Ok(PoolKey {
             caller: caller.id(),
             owner: Owner::of(client, settings.spec.sessions),
-            values: settings.personal.fill(|field| caller.value_of(field))?,
+            values: values.map_err(|why| Failure::no_value(&self.config.subject(), why))?,
             standing: own_account.map(|account| account.standing()),
         })
     }
@@ -86,74 +81,83 @@ impl PersonalPools {
         self.keyring.as_ref()?.account_of(caller)
     }
 
-    /// A seat's pool, if it is open.
-    pub fn existing(&self, seat: &Seat) -> Option<Arc<SessionPool>> {
-        self.pools.lock().get(seat).cloned()
+    /// Returns the pool with this key, if it is open.
+    pub fn existing(&self, key: &PoolKey) -> Option<Arc<SessionPool>> {
+        self.pools.lock().get(key).cloned()
     }
 
-    /// A seat's pool, which is opened if there is room.
+    /// Returns the pool with this key, and opens it if need be and there is room.
     pub fn find_or_open(
         self: &Arc<Self>,
-        seat: Seat,
+        key: PoolKey,
         context: &RequestContext,
-    ) -> Result<Arc<SessionPool>, Full> {
+    ) -> Result<Arc<SessionPool>, PoolFull> {
         let mut pools = self.pools.lock();
-        if let Some(open) = pools.get(&seat) {
+        if let Some(open) = pools.get(&key) {
             return Ok(open.clone());
         }
-        let limit = self.settings.lock().spec.max_sessions;
+        let limit = self.config.settings().spec.max_sessions;
         if pools.len() >= limit {
-            let spare = self.spare_seat(&pools, &seat.caller);
+            let spare = self.pool_to_evict(&pools, &key.caller);
             let spare = spare.and_then(|spare| pools.remove(&spare));
-            for session in spare.ok_or(Full(limit))?.sessions() {
+            for session in spare.ok_or(PoolFull(limit))?.sessions() {
                 self.evictions.evict(&session);
             }
         }
         let account = self.account(&context.caller);
-        let target = target::under(&self.target, &seat.values, account.clone());
-        let client = Some(&context.client);
-        let pool = SessionPool::start(
-            &self.name,
-            &self.settings,
-            target,
-            None,
-            client,
-            &self.shared,
-        );
-        pools.insert(seat.clone(), pool.clone());
-
-        let ends = [
-            seat.owner.departure(&context.client),
-            context.caller.revoked.clone(),
-            self.retired.clone(),
-            pool.primary.retired.clone(),
-        ];
-        let all = Arc::downgrade(self);
-        let settings = self.settings.clone();
-        let watched = pool.clone();
-        task::spawn(async move {
-            let login = account.as_ref().zip(seat.standing);
-            let changed = login.map(|(account, standing)| account.changed_from(standing));
-            tokio::select! {
-                () = idle(&watched, &settings) => {}
-                Some(()) = OptionFuture::from(changed) => {}
-                () = any_of(&ends) => {}
-            }
-            close(&all, &seat, &watched);
-        });
+        let target = target::with_credentials(&self.target, &key.values, account.clone());
+        let pool = SessionPool::start(&self.config, target, None, Some(&context.client));
+        pools.insert(key.clone(), pool.clone());
+        self.close_when_unwanted(key, pool.clone(), account, context);
         Ok(pool)
     }
 
-    /// A seat of a caller who has too many, or else the newcomer's own longest-idle one. A caller
-    /// gets a new seat by changing a header, and then has no more use for the old.
-    fn spare_seat(
+    /// Spawns a task that closes a pool when it is idle or retired, or its owner logs in, logs out,
+    /// leaves or is revoked.
+    fn close_when_unwanted(
+        self: &Arc<Self>,
+        key: PoolKey,
+        pool: Arc<SessionPool>,
+        account: Option<Arc<Account>>,
+        context: &RequestContext,
+    ) {
+        let all = Arc::downgrade(self);
+        let config = self.config.clone();
+        let owner_left = key.owner.left_token(&context.client);
+        let revoked = context.caller.revoked.clone();
+        let retired = self.retired.clone();
+        task::spawn(async move {
+            let login = account.as_ref().zip(key.standing);
+            let changed = login.map(|(account, standing)| account.changed_from(standing));
+            tokio::select! {
+                () = config.idle_timeout(|| pool.idle_for()) => {}
+                Some(()) = OptionFuture::from(changed) => {}
+                () = owner_left.cancelled() => {}
+                () = revoked.cancelled() => {}
+                () = retired.cancelled() => {}
+                () = pool.primary.retired.cancelled() => {}
+            }
+            if let Some(all) = all.upgrade() {
+                let mut pools = all.pools.lock();
+                if pools.get(&key).is_some_and(|open| Arc::ptr_eq(open, &pool)) {
+                    pools.remove(&key);
+                }
+            }
+            pool.retire();
+        });
+    }
+
+    /// Chooses a pool to evict: one of a caller who has too many, or else the newcomer's own
+    /// longest-idle one. A caller who changes a header gets a new pool, and no longer needs the old
+    /// one.
+    fn pool_to_evict(
         &self,
-        pools: &HashMap<Seat, Arc<SessionPool>>,
+        pools: &HashMap<PoolKey, Arc<SessionPool>>,
         newcomer: &CallerId,
-    ) -> Option<Seat> {
-        let candidates = pools.iter().map(|(seat, pool)| Candidate {
-            key: seat,
-            caller: &seat.caller,
+    ) -> Option<PoolKey> {
+        let candidates = pools.iter().map(|(key, pool)| Candidate {
+            key: key,
+            caller: &key.caller,
             idle_for: pool.idle_for(),
         });
         let candidates: Vec<_> = candidates.collect();
@@ -164,9 +168,9 @@ impl PersonalPools {
         anothers.or(own).cloned()
     }
 
-    /// Whether a new seat would find no room.
+    /// Whether `max_sessions` pools are open.
     pub fn is_full(&self) -> bool {
-        self.pools.lock().len() >= self.settings.lock().spec.max_sessions
+        self.pools.lock().len() >= self.config.settings().spec.max_sessions
     }
 
     /// Ends every pool once its calls have ended.
@@ -179,45 +183,20 @@ impl PersonalPools {
         self.pools.lock().values().cloned().collect()
     }
 
-    /// The upstream is in trouble only if no caller's session works, and not for their credentials.
+    /// Reports a failure only if no caller's session works, and one fails for a reason other than
+    /// its credentials.
     pub fn health(&self) -> Health {
         let pools = self.all();
         let healths: Vec<_> = pools
             .iter()
             .map(|pool| pool.primary.state.borrow().health.clone())
             .collect();
-        let is_its_fault = |health: &&Health| {
+        let is_server_fault = |health: &&Health| {
             matches!(health.phase, Phase::Down | Phase::Failing)
                 && !["http_401", "http_403"].contains(&health.cause.as_str())
         };
         let any_works = healths.iter().any(|health| health.phase == Phase::Ready);
-        let trouble = healths.iter().find(is_its_fault).filter(|_| !any_works);
-        trouble.unwrap_or(&self.at_rest).clone()
+        let trouble = healths.iter().find(is_server_fault).filter(|_| !any_works);
+        trouble.unwrap_or(&self.healthy).clone()
     }
-}
-
-async fn idle(pool: &SessionPool, settings: &LiveSettings) {
-    // A reload may shorten the limit, so no wait is long.
-    let time_left = || {
-        let limit = secs(settings.lock().spec.idle_secs);
-        limit.saturating_sub(pool.idle_for())
-    };
-    while !time_left().is_zero() {
-        sleep(time_left().min(Duration::from_secs(10))).await;
-    }
-}
-
-async fn any_of(tokens: &[CancellationToken]) {
-    let waits = tokens.iter().map(|token| Box::pin(token.cancelled()));
-    futures_util::future::select_all(waits).await;
-}
-
-fn close(all: &Weak<PersonalPools>, seat: &Seat, pool: &Arc<SessionPool>) {
-    if let Some(all) = all.upgrade() {
-        let mut pools = all.pools.lock();
-        if pools.get(seat).is_some_and(|open| Arc::ptr_eq(open, pool)) {
-            pools.remove(seat);
-        }
-    }
-    pool.retire();
 }

@@ -1,14 +1,15 @@
 //! An upstream's sessions, and which of them serves a client.
 //!
-//! The primary session always runs. It gives the upstream's state and its usual lists, and serves
-//! every client that needs no other. Further sessions are opened on first use. An upstream whose
-//! credentials differ by caller has a whole pool for each.
+//! The primary session always runs. It gives the upstream's health and its general lists, and
+//! serves every client that needs no session of its own. Secondary sessions are opened on first
+//! use. An upstream whose credentials differ by caller has a whole pool for each caller.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::eviction::{Candidate, Evictions};
@@ -25,6 +26,8 @@ use crate::sources::{Change, RequestContext};
 
 /// A server gets at least this long to start, however short the limit for its calls.
 const MIN_START_SECS: u32 = 30;
+/// A reload may shorten `idle_secs`, so the limit is read again at least this often.
+const IDLE_CHECK_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Whose calls a session serves.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -44,8 +47,9 @@ impl Owner {
         }
     }
 
-    /// Fires when the owner is a client, and that has ended its session.
-    pub fn departure(&self, client: &ClientProfile) -> CancellationToken {
+    /// Returns a token that is cancelled when the owning client ends its session. For any other
+    /// owner it is never cancelled.
+    pub fn left_token(&self, client: &ClientProfile) -> CancellationToken {
         match (self, &client.session) {
             (Self::Client(_), Some(link)) => link.ended.clone(),
             _ => CancellationToken::new(),
@@ -53,54 +57,75 @@ impl Owner {
     }
 }
 
-/// An upstream's settings, which a reload replaces in place.
-pub type LiveSettings = Arc<Mutex<Arc<settings::Upstream>>>;
+/// What all pools of one upstream have in common.
+pub struct PoolConfig {
+    pub name: Arc<str>,
+    /// A reload replaces these in place.
+    pub settings: Mutex<Arc<settings::Upstream>>,
+    pub shared: Shared,
+}
+
+impl PoolConfig {
+    /// Returns the current settings.
+    pub fn settings(&self) -> Arc<settings::Upstream> {
+        self.settings.lock().clone()
+    }
+
+    /// The start of a message about the upstream.
+    pub fn subject(&self) -> String {
+        format!("Upstream {}", self.name)
+    }
+
+    /// Waits until `idle_for` has reached the upstream's `idle_secs`.
+    pub async fn idle_timeout(&self, idle_for: impl Fn() -> Duration) {
+        let time_left = || secs(self.settings().spec.idle_secs).saturating_sub(idle_for());
+        while !time_left().is_zero() {
+            sleep(time_left().min(IDLE_CHECK_INTERVAL)).await;
+        }
+    }
+}
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Key {
     owner: Owner,
-    /// A URL has a session for each set of capabilities. An owner has one child, whatever it
-    /// declares.
+    /// A URL has a session for each set of capabilities. For a child this is empty, since an owner
+    /// has one child whatever its clients declare.
     capabilities: String,
 }
 
-/// A session beside the primary.
-struct Further {
+/// A session other than the primary.
+struct Secondary {
     session: Arc<Session>,
     opened_for: CallerId,
 }
 
 /// Every session that `max_sessions` allows is taken.
-pub struct Full(pub usize);
+pub struct PoolFull(pub usize);
 
 /// The sessions of one upstream.
 pub struct SessionPool {
-    pub name: Arc<str>,
+    config: Arc<PoolConfig>,
     pub primary: Arc<Session>,
     /// Whom the primary serves.
     owner: Owner,
-    /// What the primary tells the server that its clients can do.
+    /// The client capabilities that the primary declares to the server.
     capabilities: Capabilities,
-    settings: LiveSettings,
-    others: Mutex<HashMap<Key, Further>>,
+    others: Mutex<HashMap<Key, Secondary>>,
     evictions: Evictions,
-    /// The primary's attempt during which a 2026-07-28 server refused the handshake.
+    /// The primary's count of attempts when a 2026-07-28 server last refused the older handshake.
     handshake_refused_in: Mutex<Option<u64>>,
-    shared: Shared,
 }
 
 impl SessionPool {
-    /// Starts the primary session, without waiting for it. `listed` stands until it has its own.
-    /// With a `client`, the pool is for that client or its caller alone.
+    /// Starts the primary session, without waiting for it. `listed` is offered until the primary
+    /// has read its own lists. With a `client`, the pool serves only that client or its caller.
     pub fn start(
-        name: &Arc<str>,
-        live_settings: &LiveSettings,
+        config: &Arc<PoolConfig>,
         target: Target,
         listed: Option<Arc<Listing>>,
         client: Option<&ClientProfile>,
-        shared: &Shared,
     ) -> Arc<Self> {
-        let settings = live_settings.lock().clone();
+        let settings = config.settings();
         let owner = client.map_or(Owner::All, |client| {
             Owner::of(client, settings.spec.sessions)
         });
@@ -111,29 +136,19 @@ impl SessionPool {
             (None, _) => Capabilities::default(),
         };
         let roots = roots(&settings, &target, &owner);
-        let router = Router::new(name.clone(), client, roots);
+        let router = Router::new(config.name.clone(), client, roots);
+        let is_late = listed.is_some();
         let pool = Arc::new(Self {
-            name: name.clone(),
-            primary: Session::new(
-                target,
-                router,
-                listed.clone().unwrap_or_default(),
-                listed.is_some(),
-            ),
+            config: config.clone(),
+            primary: Session::new(target, router, listed.unwrap_or_default(), is_late),
             owner,
             capabilities: capabilities.clone(),
-            settings: live_settings.clone(),
             others: Mutex::default(),
             evictions: Evictions::default(),
             handshake_refused_in: Mutex::default(),
-            shared: shared.clone(),
         });
         pool.supervise(&pool.primary, Approach::Usual, capabilities, false);
         pool
-    }
-
-    fn settings(&self) -> Arc<settings::Upstream> {
-        self.settings.lock().clone()
     }
 
     /// For how long none of its sessions has been used.
@@ -146,10 +161,10 @@ impl SessionPool {
     }
 
     fn owner_of(&self, client: &ClientProfile) -> Owner {
-        Owner::of(client, self.settings.lock().spec.sessions)
+        Owner::of(client, self.config.settings.lock().spec.sessions)
     }
 
-    /// Ends every session once its calls have.
+    /// Ends every session once its calls have ended.
     pub fn retire(&self) {
         self.sessions()
             .iter()
@@ -168,7 +183,7 @@ impl SessionPool {
         matches!(self.primary.target, Target::Command(_))
     }
 
-    /// The session that serves this client if it is open, and else the primary.
+    /// Returns the client's own session if that is open, and otherwise the primary.
     pub fn existing(&self, client: &ClientProfile) -> Arc<Session> {
         let own = self
             .key_for(client)
@@ -194,8 +209,8 @@ impl SessionPool {
     }
 
     /// The session for this client's call, once it has had its first chance to connect.
-    pub async fn for_call(self: &Arc<Self>, context: &RequestContext) -> Result<InUse, Full> {
-        // Only the primary can tell which eras a URL speaks.
+    pub async fn for_call(self: &Arc<Self>, context: &RequestContext) -> Result<InUse, PoolFull> {
+        // Which session serves a client depends on the server's era, which the primary finds out.
         if !self.is_child() && self.primary.state.borrow().era.is_none() {
             let _ = self.primary.client().await;
         }
@@ -212,8 +227,8 @@ impl SessionPool {
         Ok(held)
     }
 
-    /// A server that speaks only 2026-07-28 is not asked again while the primary's connection
-    /// lasts.
+    /// Retires a secondary session whose handshake a 2026-07-28 server has refused. No other is
+    /// tried while the primary's connection lasts.
     fn note_refusal(&self, session: &Session) {
         if !self.is_child()
             && session.state.borrow().is_refused
@@ -227,7 +242,7 @@ impl SessionPool {
         }
     }
 
-    /// `None` stands for the primary.
+    /// Returns the key of the session that this client needs, or `None` if the primary serves it.
     fn key_for(&self, client: &ClientProfile) -> Option<Key> {
         let owner = self.owner_of(client);
         if self.is_child() {
@@ -253,47 +268,49 @@ impl SessionPool {
 
     fn capabilities_for(&self, client: &ClientProfile, owner: &Owner) -> Capabilities {
         match owner {
-            _ if self.is_child() => translate::for_own_child(&self.settings(), client),
+            _ if self.is_child() => translate::for_own_child(&self.config.settings(), client),
             // A session that callers share would keep one client's roots for all.
             Owner::All => client.capabilities.to_keep().without("roots"),
             Owner::Caller(_) | Owner::Client(_) => client.capabilities.to_keep(),
         }
     }
 
-    fn find_or_open(self: &Arc<Self>, context: &RequestContext) -> Result<Arc<Session>, Full> {
+    fn find_or_open(self: &Arc<Self>, context: &RequestContext) -> Result<Arc<Session>, PoolFull> {
         let Some(key) = self.key_for(&context.client) else {
             return Ok(self.primary.clone());
         };
-        let settings = self.settings();
+        let settings = self.config.settings();
         let mut others = self.others.lock();
-        let is_open = |other: &Further| !other.session.retired.is_cancelled();
+        let is_open = |other: &Secondary| !other.session.retired.is_cancelled();
         if let Some(open) = others.get(&key).filter(|other| is_open(other)) {
             return Ok(open.session.clone());
         }
         others.retain(|_, other| is_open(other));
         let caller = &context.client.id.caller;
         if others.len() >= settings.spec.max_sessions {
-            let spare = self.spare_session(&others, caller, secs(settings.spec.idle_secs));
+            let spare = self.session_to_evict(&others, caller, secs(settings.spec.idle_secs));
             match spare.and_then(|spare| others.remove(&spare)) {
                 Some(spare) => self.evictions.evict(&spare.session),
-                // The primary can serve this client too, though it cannot ask it anything.
+                // The primary can serve this client too, though the server cannot ask it questions
+                // there.
                 None if key.owner == Owner::All => return Ok(self.primary.clone()),
-                None => return Err(Full(settings.spec.max_sessions)),
+                None => return Err(PoolFull(settings.spec.max_sessions)),
             }
         }
         let session = self.open(&key.owner, &settings, context);
-        let further = Further {
+        let secondary = Secondary {
             session: session.clone(),
             opened_for: caller.clone(),
         };
-        others.insert(key, further);
+        others.insert(key, secondary);
         Ok(session)
     }
 
-    /// A session that has been idle for too long, or else one of a caller who has too many.
-    fn spare_session(
+    /// Chooses a session to evict: one that is past its idle limit, or else one of a caller who has
+    /// too many.
+    fn session_to_evict(
         &self,
-        others: &HashMap<Key, Further>,
+        others: &HashMap<Key, Secondary>,
         newcomer: &CallerId,
         idle_limit: Duration,
     ) -> Option<Key> {
@@ -336,29 +353,22 @@ impl SessionPool {
         };
         let owning_client = (*owner != Owner::All).then_some(client);
         let router = Router::new(
-            self.name.clone(),
+            self.config.name.clone(),
             owning_client,
             roots(settings, &target, owner),
         );
         let session = Session::new(target, router, primary.listing.clone(), false);
         drop(primary);
 
-        let is_dispensable = *owner == Owner::All || (is_modern && !self.is_child());
+        let has_fallback = *owner == Owner::All || (is_modern && !self.is_child());
         self.supervise(
             &session,
             approach,
             self.capabilities_for(client, owner),
-            is_dispensable,
+            has_fallback,
         );
-        let owner_left = owner.departure(client);
         if *owner != Owner::All {
-            let revoked = context.caller.revoked.clone();
-            task::spawn(retire_when_unwanted(
-                Arc::downgrade(self),
-                session.clone(),
-                owner_left,
-                revoked,
-            ));
+            self.retire_when_unwanted(session.clone(), owner, context);
         }
         if self.primary.retired.is_cancelled() {
             session.retired.cancel();
@@ -366,12 +376,40 @@ impl SessionPool {
         session
     }
 
+    /// Spawns a task that retires a session when it is idle, or its owner leaves or is revoked.
+    fn retire_when_unwanted(
+        self: &Arc<Self>,
+        session: Arc<Session>,
+        owner: &Owner,
+        context: &RequestContext,
+    ) {
+        let pool = Arc::downgrade(self);
+        let config = self.config.clone();
+        let owner_left = owner.left_token(&context.client);
+        let revoked = context.caller.revoked.clone();
+        let pool_retired = self.primary.retired.clone();
+        task::spawn(async move {
+            tokio::select! {
+                () = config.idle_timeout(|| session.idle_for()) => {}
+                () = owner_left.cancelled() => {}
+                () = revoked.cancelled() => {}
+                () = pool_retired.cancelled() => {}
+                () = session.retired.cancelled() => {}
+            }
+            session.retired.cancel();
+            if let Some(pool) = pool.upgrade() {
+                let mut others = pool.others.lock();
+                others.retain(|_, other| !Arc::ptr_eq(&other.session, &session));
+            }
+        });
+    }
+
     fn supervise(
         self: &Arc<Self>,
         session: &Arc<Session>,
         approach: Approach,
         capabilities: Capabilities,
-        is_dispensable: bool,
+        has_fallback: bool,
     ) {
         let pool = Arc::downgrade(self);
         let ours = Arc::downgrade(session);
@@ -382,25 +420,25 @@ impl SessionPool {
             })
         };
         let change = Change {
-            source: Some(self.name.clone()),
+            source: Some(self.config.name.clone()),
             kinds: Default::default(),
             concerns: Arc::new(concerns),
         };
-        let changes = self.shared.changes.clone();
-        let settings = self.settings.clone();
-        let size_limit = self.shared.size_limit.clone();
+        let shared = &self.config.shared;
+        let changes = shared.changes.clone();
+        let config = self.config.clone();
         let supervisor = Supervisor {
             session: session.clone(),
             options: Options {
                 approach,
                 capabilities,
-                size_limit,
-                memory: self.shared.memory.clone(),
+                size_limit: shared.size_limit.clone(),
+                memory: shared.memory.clone(),
                 inbox: session.router.clone(),
             },
-            timeout: secs(self.settings().spec.timeout_secs.max(MIN_START_SECS)),
-            call_timeout: Box::new(move || secs(settings.lock().spec.timeout_secs)),
-            is_dispensable,
+            timeout: secs(config.settings().spec.timeout_secs.max(MIN_START_SECS)),
+            call_timeout: Box::new(move || secs(config.settings().spec.timeout_secs)),
+            has_fallback,
             announce: Box::new(move |kinds| {
                 changes.announce(Change {
                     kinds,
@@ -408,33 +446,9 @@ impl SessionPool {
                 })
             }),
         };
-        self.shared
+        shared
             .supervisors
-            .spawn(supervisor.run(self.shared.stopping.clone()));
-    }
-}
-
-async fn retire_when_unwanted(
-    pool: Weak<SessionPool>,
-    session: Arc<Session>,
-    owner_left: CancellationToken,
-    revoked: CancellationToken,
-) {
-    let idle_limit = || {
-        pool.upgrade()
-            .map_or(Duration::ZERO, |pool| secs(pool.settings().spec.idle_secs))
-    };
-    tokio::select! {
-        () = session.idle(idle_limit) => {}
-        () = owner_left.cancelled() => {}
-        () = revoked.cancelled() => {}
-        () = session.retired.cancelled() => {}
-    }
-    session.retired.cancel();
-    if let Some(pool) = pool.upgrade() {
-        pool.others
-            .lock()
-            .retain(|_, other| !Arc::ptr_eq(&other.session, &session));
+            .spawn(supervisor.run(shared.stopping.clone()));
     }
 }
 

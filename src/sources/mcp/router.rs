@@ -1,5 +1,5 @@
-//! Sends each of an upstream's questions and notifications to the client that caused it, or to
-//! none.
+//! Routes each request and notification from an upstream to the client that caused it. If that
+//! client cannot be told for certain, no client gets the message.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -17,6 +17,7 @@ use crate::limits::FairMap;
 use crate::protocol::{
     Answer, ClientProfile, Contact, Downstream, Json, Object, Request, RpcError, code, meta, method,
 };
+use crate::text::excerpt;
 
 const MAX_ELICITATION_BYTES: usize = 1 << 20;
 /// How long a client has for a question that no running call waits on.
@@ -38,8 +39,16 @@ struct Users {
     are_several: bool,
 }
 
-/// Who may be behind a message.
-enum Suspects {
+impl Users {
+    /// Whether any client but this one has used the session.
+    fn include_others_than(&self, client: &ClientProfile) -> bool {
+        let is_another = |latest: &Contact| latest.id != client.id;
+        self.are_several || self.latest.as_ref().is_some_and(is_another)
+    }
+}
+
+/// Which calls may have caused a message.
+enum Originators {
     /// Running calls of a single client, with the newest last.
     Calls(Vec<Cause>),
     /// No call is running.
@@ -57,7 +66,7 @@ pub struct Router {
     users: Mutex<Users>,
     pub tasks: Tasks,
     pub watchers: Watchers,
-    /// The URL elicitations whose completion may yet be announced, each with its client.
+    /// The client of each URL elicitation whose completion has not been announced yet.
     elicitations: Mutex<FairMap<IdDigest, Contact>>,
     has_warned_of_logs: AtomicBool,
 }
@@ -107,27 +116,19 @@ impl Router {
     /// Notes that a client is about to call.
     pub fn note_user(&self, client: &ClientProfile) {
         let mut users = self.users.lock();
-        users.are_several |= users
-            .latest
-            .as_ref()
-            .is_some_and(|latest| latest.id != client.id);
-        // A shared session has no more use for any of its clients.
+        users.are_several = users.include_others_than(client);
+        // Once several clients share a session, none of them gets its unprompted messages.
         users.latest = (self.is_owned || !users.are_several).then(|| client.contact());
     }
 
     /// Whether any client but this one has used the session.
     pub fn has_served_others(&self, client: &ClientProfile) -> bool {
-        let users = self.users.lock();
-        users.are_several
-            || users
-                .latest
-                .as_ref()
-                .is_some_and(|latest| latest.id != client.id)
+        self.users.lock().include_others_than(client)
     }
 
-    fn suspects(&self, origin: Origin) -> Suspects {
+    fn originators(&self, origin: Origin) -> Originators {
         let (running, abandoned) = match origin {
-            Origin::Call(cause) => return Suspects::Calls(vec![cause]),
+            Origin::Call(cause) => return Originators::Calls(vec![cause]),
             Origin::Shared { running, abandoned } => (running, abandoned),
         };
         let task_owners = self.tasks.running_owners();
@@ -138,59 +139,58 @@ impl Router {
             .chain(&task_owners);
         let first = clients.next();
         if clients.any(|other| Some(other) != first) {
-            Suspects::SeveralClients
+            Originators::SeveralClients
         } else if running.is_empty() {
-            Suspects::Nobody
+            Originators::Nobody
         } else {
-            Suspects::Calls(running)
+            Originators::Calls(running)
         }
     }
 
-    /// The client of a task that a message names, and its call about that task if one is running.
+    /// If a message is about a known task, returns the task's owner and the way to reach them. A
+    /// running call about the task is preferred to the owner's stream of unprompted messages.
     fn task_recipient(
         &self,
         message: &Request,
         origin: &Origin,
-    ) -> Option<(Contact, Option<Cause>)> {
+    ) -> Option<(Contact, Option<Arc<dyn Downstream>>)> {
         let task = match message.method.as_str() {
             method::TASK_STATUS => message.params.text("taskId")?.into_owned(),
             _ => meta::related_task(&message.params)?,
         };
         let owner = self.tasks.owner(&task)?;
-        let running = match origin {
-            Origin::Call(cause) => std::slice::from_ref(cause),
-            Origin::Shared { running, .. } => running,
-        };
         let is_on_own_stream = matches!(origin, Origin::Call(_));
         let is_about_it = |cause: &&Cause| {
             cause.client.id.caller == owner.id.caller
                 && (is_on_own_stream || cause.task.as_ref() == Some(&task))
         };
-        // The oldest is the likeliest to be the `tasks/result` that waits.
-        let call = running.iter().find(is_about_it).cloned();
-        Some((owner, call))
+        // The oldest call is the likeliest to be a waiting `tasks/result`.
+        let call = running_calls(origin).iter().find(is_about_it);
+        let downstream = downstream_of(call, &owner);
+        Some((owner, downstream))
     }
 
     fn notify_by_origin(&self, notification: Request, origin: Origin) {
-        match self.suspects(origin) {
-            Suspects::Calls(mut calls) => calls
-                .pop()
-                .into_iter()
-                .for_each(|call| call.downstream.notify(notification.clone())),
-            Suspects::Nobody => {
+        match self.originators(origin) {
+            Originators::Calls(calls) => {
+                if let Some(newest) = calls.last() {
+                    newest.downstream.notify(notification);
+                }
+            }
+            Originators::Nobody => {
                 let user = self.users.lock().latest.clone();
                 if let Some(downstream) = user.as_ref().and_then(Contact::unprompted) {
                     downstream.notify(notification);
                 }
             }
-            Suspects::SeveralClients if !self.has_warned_of_logs.swap(true, Relaxed) => {
-                self.warn_unclear("log messages are dropped");
+            Originators::SeveralClients if !self.has_warned_of_logs.swap(true, Relaxed) => {
+                self.warn_ambiguous("log messages are dropped");
             }
-            Suspects::SeveralClients => {}
+            Originators::SeveralClients => {}
         }
     }
 
-    fn warn_unclear(&self, consequence: &str) {
+    fn warn_ambiguous(&self, consequence: &str) {
         let upstream = &*self.upstream;
         tracing::warn!(
             upstream,
@@ -213,20 +213,17 @@ impl Router {
         let no_client = || {
             RpcError::internal("No client is waiting on a call that could have caused this request")
         };
-        if let Some((owner, call)) = self.task_recipient(&question, &origin) {
+        if let Some((owner, downstream)) = self.task_recipient(&question, &origin) {
             self.note_elicitation(&question.params, &owner);
-            let downstream = call
-                .map(|call| call.downstream)
-                .or_else(|| owner.unprompted());
             return Ok(ask_outside_a_call(downstream.ok_or_else(no_client)?, question).boxed());
         }
-        match self.suspects(origin) {
-            Suspects::Calls(calls) => {
+        match self.originators(origin) {
+            Originators::Calls(calls) => {
                 let newest = calls.last().ok_or_else(no_client)?;
                 self.note_elicitation(&question.params, &newest.client.contact());
                 Ok(ask_during(newest.downstream.clone(), calls, question).boxed())
             }
-            Suspects::Nobody => {
+            Originators::Nobody => {
                 let users = self.users.lock();
                 let owner = users
                     .latest
@@ -236,11 +233,9 @@ impl Router {
                 self.note_elicitation(&question.params, owner);
                 Ok(ask_outside_a_call(owner.unprompted().ok_or_else(no_client)?, question).boxed())
             }
-            Suspects::SeveralClients => {
-                self.warn_unclear(&format!(
-                    "its {} was refused",
-                    crate::text::excerpt(&question.method, 64)
-                ));
+            Originators::SeveralClients => {
+                let method = excerpt(&question.method, 64);
+                self.warn_ambiguous(&format!("its {method} was refused"));
                 Err(RpcError::internal(
                     "The gateway cannot tell whose call this request belongs to. Its operator can \
                      change the sessions setting",
@@ -261,17 +256,9 @@ impl Router {
         let Some(client) = id.and_then(|id| self.elicitations.lock().remove(&id)) else {
             return;
         };
-        let running = match origin {
-            Origin::Call(cause) => vec![cause],
-            Origin::Shared { running, .. } => running,
-        };
-        let call = running
-            .into_iter()
-            .find(|cause| cause.client.id == client.id);
-        if let Some(downstream) = call
-            .map(|call| call.downstream)
-            .or_else(|| client.unprompted())
-        {
+        let mut calls = running_calls(&origin).iter();
+        let call = calls.find(|cause| cause.client.id == client.id);
+        if let Some(downstream) = downstream_of(call, &client) {
             downstream.notify(notification);
         }
     }
@@ -279,14 +266,12 @@ impl Router {
 
 impl Inbox for Router {
     fn notify(&self, notification: Request, origin: Origin) {
-        if let Some((owner, call)) = self.task_recipient(&notification, &origin) {
+        if let Some((_, downstream)) = self.task_recipient(&notification, &origin) {
             self.tasks.note_status(&notification.params);
-            let downstream = call
-                .map(|call| call.downstream)
-                .or_else(|| owner.unprompted());
-            return downstream
-                .into_iter()
-                .for_each(|downstream| downstream.notify(notification.clone()));
+            if let Some(downstream) = downstream {
+                downstream.notify(notification);
+            }
+            return;
         }
         match notification.method.as_str() {
             method::RESOURCE_UPDATED => self.watchers.notify(&notification),
@@ -316,11 +301,25 @@ impl Inbox for Router {
     }
 }
 
+/// The calls that were running on the channel that a message came on, oldest first.
+fn running_calls(origin: &Origin) -> &[Cause] {
+    match origin {
+        Origin::Call(cause) => std::slice::from_ref(cause),
+        Origin::Shared { running, .. } => running,
+    }
+}
+
+/// The call's stream if there is a call, and otherwise the client's stream of unprompted messages.
+fn downstream_of(call: Option<&Cause>, client: &Contact) -> Option<Arc<dyn Downstream>> {
+    let of_call = call.map(|call| call.downstream.clone());
+    of_call.or_else(|| client.unprompted())
+}
+
 fn elicitation_id(params: &Object) -> Option<IdDigest> {
     Some(IdDigest::of(&params.text("elicitationId")?))
 }
 
-/// Any of the calls may be the one that waits, so all their clocks stop.
+/// Asks the client. Any of the calls may be waiting for the answer, so all their deadlines pause.
 async fn ask_during(
     downstream: Arc<dyn Downstream>,
     calls: Vec<Cause>,

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use smart_default::SmartDefault;
 use tokio::sync::{Notify, watch};
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
@@ -27,28 +28,30 @@ const CHANGE_WAIT: Duration = Duration::from_secs(2);
 /// A call waits for a child that will be started again within this time.
 const SOON: Duration = Duration::from_secs(2);
 
-/// What the supervisor knows.
+/// A session's state, which its supervisor updates and its calls watch.
+#[derive(SmartDefault)]
 pub struct State {
     pub health: Health,
     pub client: Option<Arc<Client>>,
     /// The era of the latest connection.
     pub era: Option<Era>,
-    /// It outlives a connection, so that a call to a server that is down gets an error that says
-    /// so.
+    /// The listing outlives a connection, so that a call to a server that is down gets an error
+    /// that says so, and not "unknown tool".
     pub listing: Arc<Listing>,
-    /// How many of the connection's announced changes the listing has taken in.
+    /// How many of the server's change notifications the listing reflects.
     pub announcements_read: u64,
     /// The server changes its lists so often that they are read only now and then.
     pub is_backing_off: bool,
-    /// The server answered the latest attempt, and would not be spoken to in that way.
+    /// The server answered the latest attempt to connect, and refused its handshake or transport.
     pub is_refused: bool,
-    /// The attempts to connect that have ended, either way.
+    /// How many attempts to connect have ended, in success or failure.
     pub attempts: u64,
+    #[default(Instant::now())]
     pub next_attempt: Instant,
 }
 
 impl State {
-    /// Says how to log in, if that is what the server waits for.
+    /// Returns the error that says how to log in, if the server needs a login.
     pub fn missing_login(&self) -> Option<Error> {
         let how = self.health.last_error.clone();
         let how = how.filter(|_| self.health.phase == Phase::NeedsLogin)?;
@@ -61,26 +64,27 @@ pub struct Session {
     pub target: Target,
     pub router: Arc<Router>,
     pub state: watch::Sender<State>,
-    /// The level that the connection has been given.
+    /// The log level that has been set on the current connection.
     pub log_level: Mutex<Option<LogLevel>>,
-    /// The room of each list that the session has read for itself, by the key of its items.
-    pub list_room: Mutex<BTreeMap<&'static str, Held>>,
-    /// A call wants a connection that there is not.
-    pub wanted: Notify,
-    /// Something suggests that the phase is wrong, so that a ping should settle it.
-    pub in_doubt: Notify,
-    /// An admin wants the connection made anew.
+    /// The memory that is reserved for each list that the session has read, by the key of its
+    /// items.
+    pub list_memory: Mutex<BTreeMap<&'static str, Held>>,
+    /// Notified when a call finds the session disconnected, to cut the backoff short.
+    pub connection_wanted: Notify,
+    /// Notified when a failure suggests that the server is unhealthy, so that it gets a ping.
+    pub ping_wanted: Notify,
+    /// Notified when an admin asks for a new connection.
     pub restart: Notify,
     /// Fires when no new call may use the session.
     pub retired: CancellationToken,
     pub uses: TaskTracker,
     last_used: Mutex<Instant>,
     born: Instant,
-    /// A change to the policy has started it, so clients have lists from before.
+    /// A reload started the session, so clients may have lists from before it.
     is_late: bool,
 }
 
-/// A session that does not end, or count as idle, for as long as this lives.
+/// A guard that keeps a session from ending, and from counting as idle.
 pub struct InUse {
     session: Arc<Session>,
     _counted: TaskTrackerToken,
@@ -101,28 +105,21 @@ impl Drop for InUse {
 }
 
 impl Session {
-    /// `listing` stands until the session has one of its own.
+    /// Creates a session that is not connected. It offers `listing` until it has read its own.
     pub fn new(target: Target, router: Router, listing: Arc<Listing>, is_late: bool) -> Arc<Self> {
         let now = Instant::now();
         let state = State {
-            health: Health::starting(),
-            client: None,
-            era: None,
             listing,
-            announcements_read: 0,
-            is_backing_off: false,
-            is_refused: false,
-            attempts: 0,
-            next_attempt: now,
+            ..State::default()
         };
         Arc::new(Self {
             target,
             router: Arc::new(router),
             state: watch::Sender::new(state),
             log_level: Mutex::default(),
-            list_room: Mutex::default(),
-            wanted: Notify::new(),
-            in_doubt: Notify::new(),
+            list_memory: Mutex::default(),
+            connection_wanted: Notify::new(),
+            ping_wanted: Notify::new(),
             restart: Notify::new(),
             retired: CancellationToken::new(),
             uses: TaskTracker::new(),
@@ -150,15 +147,10 @@ impl Session {
         }
     }
 
-    /// Waits until the session has been idle for this long.
-    pub async fn idle(&self, limit: impl Fn() -> Duration) {
-        // A reload may shorten the limit, so no wait is long.
-        while let Some(left) = limit()
-            .checked_sub(self.idle_for())
-            .filter(|left| !left.is_zero())
-        {
-            sleep(left.min(Duration::from_secs(10))).await;
-        }
+    /// Returns the current connection, if there is one and its revision is before 2026-07-28.
+    pub fn handshake_client(&self) -> Option<Arc<Client>> {
+        let client = self.state.borrow().client.clone();
+        client.filter(|client| client.era() == Era::Handshake)
     }
 
     /// What the server offers in this session, as last read.
@@ -200,7 +192,7 @@ impl Session {
         let _ = self.state.subscribe().wait_for(is_reached).await;
     }
 
-    /// The connection, once any attempt that is under way or about to be has ended.
+    /// Returns the connection, after waiting for an attempt that is under way or about to start.
     pub async fn client(&self) -> Result<Arc<Client>, Error> {
         let attempts_to_outlast = {
             let state = self.state.borrow();
@@ -215,7 +207,7 @@ impl Session {
         };
         if let Some(attempts) = attempts_to_outlast {
             self.check_hold()?;
-            self.wanted.notify_one();
+            self.connection_wanted.notify_one();
             let _ = timeout(START_WAIT, self.until(|state| state.attempts > attempts)).await;
         }
         self.check_hold()?;
@@ -227,8 +219,8 @@ impl Session {
         })
     }
 
-    /// Connects at once if a login has just been made, which the supervisor may not have heard of.
-    pub async fn take_up_new_login(&self) {
+    /// Connects at once if a login has just been made. The supervisor may not have noticed it yet.
+    pub async fn connect_after_login(&self) {
         if let Target::Url(remote, _) = &self.target
             && let Some(account) = remote.account()
             && self.state.borrow().health.phase == Phase::NeedsLogin
@@ -252,12 +244,12 @@ impl Session {
     }
 
     /// Whether its requests may carry a credential from its owner's request. The log cannot mask
-    /// that, so it is not given the words of the server's errors.
+    /// such a credential, so the text of the server's errors is not logged.
     pub fn has_callers_headers(&self) -> bool {
         self.router.is_owned() && matches!(self.target, Target::Url(..))
     }
 
-    /// Has the server pinged, if a request's failure may mean that all others would fail too.
+    /// Asks for a ping if this error suggests that other requests would fail too.
     pub fn note_failure(&self, error: &Error) {
         if let Error::Lost(_)
         | Error::Status { .. }
@@ -265,7 +257,7 @@ impl Session {
         | Error::Timeout(_)
         | Error::Login(_) = error
         {
-            self.in_doubt.notify_one();
+            self.ping_wanted.notify_one();
         }
     }
 

@@ -48,7 +48,7 @@ async fn share_subscription(
     let _turn = router.watchers.turn.read().await;
     let watcher = context.downstream.clone();
     router.watchers.add(uri, watcher.clone());
-    // What the upstream logs about the subscription must not be taken for another client's.
+    // Log messages about this subscription must go to this client, and not to another.
     let unprompted = context
         .client
         .session

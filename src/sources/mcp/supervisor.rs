@@ -19,32 +19,32 @@ use crate::sources::Phase;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const FIRST_LISTEN_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-/// A connection that lasted this long was sound, and the pauses start over.
-const STEADY: Duration = Duration::from_secs(10);
-/// A call that began before its session was retired may not have reached the session yet.
-const STRAGGLERS: Duration = Duration::from_millis(300);
+/// After a connection that has lasted this long, the backoff starts over.
+const STABLE_AFTER: Duration = Duration::from_secs(10);
+/// A retired session waits this long for calls that have begun, but have not reached it yet.
+const RETIREMENT_GRACE: Duration = Duration::from_millis(300);
 
 /// How a connection came to an end.
-enum Ending {
+enum Disconnection {
     NeverReady(Error),
     Lost(Error),
-    /// A call found it to be no use and has noted why.
+    /// A call found the connection broken, and has already recorded the error.
     GivenUp,
-    /// Another account must greet the server anew.
+    /// The account has changed, so the server needs a new handshake.
     LoginChanged,
     Restarted,
 }
 
-/// Looks after one session.
+/// Connects one session, and reconnects it with backoff.
 pub struct Supervisor {
     pub session: Arc<Session>,
     pub options: Options,
-    /// For connecting, and again for reading the lists.
+    /// The time limit for connecting, and again for reading the lists.
     pub timeout: Duration,
     /// The limit for a call, which a reload may change.
     pub call_timeout: Box<dyn Fn() -> Duration + Send + Sync>,
-    /// Another session can serve its calls if the server refuses this one.
-    pub is_dispensable: bool,
+    /// Another session can serve the calls if the server refuses this one, so no warning is logged.
+    pub has_fallback: bool,
     pub announce: Announce,
 }
 
@@ -53,7 +53,7 @@ impl Supervisor {
     pub async fn run(self, stopping: CancellationToken) {
         let drained = async {
             self.session.retired.cancelled().await;
-            sleep(STRAGGLERS).await;
+            sleep(RETIREMENT_GRACE).await;
             self.session.uses.close();
             self.session.uses.wait().await;
         };
@@ -76,26 +76,28 @@ impl Supervisor {
         loop {
             let began = Instant::now();
             let standing_before = self.standing();
-            let ending = tokio::select! {
-                ending = self.converse(latest) => ending,
-                () = self.session.restart.notified() => Ending::Restarted,
+            let disconnection = tokio::select! {
+                disconnection = self.run_connection(latest) => disconnection,
+                () = self.session.restart.notified() => Disconnection::Restarted,
             };
-            // A login in the middle of the greeting says nothing of the server.
-            if matches!(ending, Ending::NeverReady(Error::Forgotten))
+            // A login during the handshake is not the server's failure, so there is no pause.
+            if matches!(disconnection, Disconnection::NeverReady(Error::Forgotten))
                 && self.standing() != standing_before
             {
                 continue;
             }
-            if !matches!(ending, Ending::NeverReady(_)) {
+            if !matches!(disconnection, Disconnection::NeverReady(_)) {
                 last_logged = None;
-                if began.elapsed() > STEADY || matches!(ending, Ending::Restarted) {
+                if began.elapsed() > STABLE_AFTER
+                    || matches!(disconnection, Disconnection::Restarted)
+                {
                     backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
                 }
             }
             let standing = self.standing();
-            let asked = ending.error().and_then(Error::wait_asked_for);
+            let asked = disconnection.error().and_then(Error::wait_asked_for);
             let pause = backoff.next_pause() + asked.unwrap_or_default();
-            self.note_down(&ending, pause, &mut last_logged);
+            self.note_down(&disconnection, pause, &mut last_logged);
             // An HTTP session ends with the last call that uses it. A child must be gone before its
             // successor starts.
             if let Some(child) = latest.take().filter(|_| !is_url) {
@@ -104,7 +106,7 @@ impl Supervisor {
             sleep(pause.min(FIRST_PAUSE)).await;
             tokio::select! {
                 () = sleep(pause.saturating_sub(FIRST_PAUSE)) => {}
-                () = self.session.wanted.notified(), if is_url => {}
+                () = self.session.connection_wanted.notified(), if is_url => {}
                 () = self.login_changed(standing) => {}
                 () = self.session.restart.notified() => {}
             }
@@ -125,7 +127,7 @@ impl Supervisor {
         self.account().map(|account| account.standing())
     }
 
-    /// Waits for a login or a logout, after which the server must be greeted anew.
+    /// Waits for a login or a logout, after which the server needs a new handshake.
     async fn login_changed(&self, before: Option<Standing>) {
         match self.account().zip(before) {
             Some((account, before)) => account.changed_from(before).await,
@@ -133,34 +135,42 @@ impl Supervisor {
         }
     }
 
-    fn note_down(&self, ending: &Ending, pause: Duration, last_logged: &mut Option<String>) {
-        let is_refused = matches!(ending, Ending::NeverReady(error) if error.is_refusal());
+    fn note_down(
+        &self,
+        disconnection: &Disconnection,
+        pause: Duration,
+        last_logged: &mut Option<String>,
+    ) {
+        let is_refused =
+            matches!(disconnection, Disconnection::NeverReady(error) if error.is_refusal());
         let mut has_lost_its_login = false;
         self.session.state.send_modify(|state| {
-            if let Some(error) = ending.error() {
+            if let Some(error) = disconnection.error() {
                 let is_change = state.health.enter(Phase::after(error), Some(error));
                 has_lost_its_login = is_change && error.needs_login() && state.era.is_some();
-            } else if matches!(ending, Ending::Restarted) {
+            } else if matches!(disconnection, Disconnection::Restarted) {
                 state.health.enter(Phase::Starting, None);
             }
             state.client = None;
             state.is_refused = is_refused;
-            state.attempts += u64::from(matches!(ending, Ending::NeverReady(_)));
+            state.attempts += u64::from(matches!(disconnection, Disconnection::NeverReady(_)));
             state.next_attempt = Instant::now() + pause;
         });
-        // A caller's own tools then make way for the one that connects.
+        // The caller's tools are now replaced by the `connect` tool.
         if has_lost_its_login && self.session.router.is_owned() {
             (self.announce)(ListKind::ALL.into());
         }
-        let error = match ending.error() {
+        let error = match disconnection.error() {
             Some(error) if self.session.has_callers_headers() => Some(error.for_the_log()),
             _ => self.session.state.borrow().health.last_error.clone(),
         };
-        let is_expected = matches!(ending, Ending::LoginChanged | Ending::Restarted)
-            || (is_refused && self.is_dispensable);
+        let is_expected = matches!(
+            disconnection,
+            Disconnection::LoginChanged | Disconnection::Restarted
+        ) || (is_refused && self.has_fallback);
         if error != *last_logged && !is_expected {
             let upstream = self.session.router.upstream();
-            if ending.error().is_some_and(Error::needs_login) {
+            if disconnection.error().is_some_and(Error::needs_login) {
                 tracing::warn!(upstream, error, "the upstream needs login");
             } else {
                 tracing::warn!(upstream, error, "the upstream is down; trying again");
@@ -169,12 +179,12 @@ impl Supervisor {
         }
     }
 
-    /// Connects, and looks after the connection until it is lost.
-    async fn converse(&self, latest: &mut Option<Arc<Client>>) -> Ending {
+    /// Connects, then keeps the lists and the health current until the connection ends.
+    async fn run_connection(&self, latest: &mut Option<Arc<Client>>) -> Disconnection {
         let session = &*self.session;
         let client = match Client::connect(&session.target, &self.options, self.timeout).await {
             Ok(client) => &*latest.insert(Arc::new(client)),
-            Err(error) => return Ending::NeverReady(error),
+            Err(error) => return Disconnection::NeverReady(error),
         };
         let standing = self.standing();
         let lists = ListReader {
@@ -185,23 +195,23 @@ impl Supervisor {
         };
         // The stream of unprompted messages opens first, since the first call may need it.
         let mut listening = Box::pin(keep_listening(client));
-        let stragglers = tokio::select! {
+        let slow_lists = tokio::select! {
             biased;
             never = &mut listening => match never {},
             listed = lists.refresh() => match listed {
-                Ok(stragglers) => stragglers,
-                Err(error) => return Ending::NeverReady(client.with_stderr(error)),
+                Ok(slow_lists) => slow_lists,
+                Err(error) => return Disconnection::NeverReady(client.with_stderr(error)),
             },
         };
         self.note_ready(client);
 
         tokio::select! {
             biased;
-            why = client.ended() => Ending::Lost(why),
-            () = session.until(|state| state.client.is_none()) => Ending::GivenUp,
-            () = self.login_changed(standing) => Ending::LoginChanged,
-            why = lists.follow(stragglers) => Ending::Lost(why),
-            why = health::watch(session, client, &self.call_timeout) => Ending::Lost(why),
+            why = client.ended() => Disconnection::Lost(why),
+            () = session.until(|state| state.client.is_none()) => Disconnection::GivenUp,
+            () = self.login_changed(standing) => Disconnection::LoginChanged,
+            why = lists.follow(slow_lists) => Disconnection::Lost(why),
+            why = health::watch(session, client, &self.call_timeout) => Disconnection::Lost(why),
             never = listening => match never {},
         }
     }
@@ -226,7 +236,7 @@ impl Supervisor {
     }
 }
 
-impl Ending {
+impl Disconnection {
     fn error(&self) -> Option<&Error> {
         match self {
             Self::NeverReady(error) | Self::Lost(error) => Some(error),
@@ -235,7 +245,7 @@ impl Ending {
     }
 }
 
-/// Opens the stream of unprompted messages again whenever it ends, unless the server has none.
+/// Reopens the stream of unprompted messages whenever it ends, unless the server offers none.
 async fn keep_listening(client: &Client) -> Infallible {
     let mut backoff = Backoff::new(FIRST_LISTEN_PAUSE, LONGEST_PAUSE);
     loop {
@@ -247,7 +257,7 @@ async fn keep_listening(client: &Client) -> Infallible {
             }
             Err(_) => return std::future::pending().await,
         }
-        if began.elapsed() > STEADY {
+        if began.elapsed() > STABLE_AFTER {
             backoff = Backoff::new(FIRST_LISTEN_PAUSE, LONGEST_PAUSE);
         }
         backoff.wait().await;
@@ -294,7 +304,7 @@ mod tests {
             options: Options::plain(10_000),
             timeout: secs(30),
             call_timeout: Box::new(|| secs(10)),
-            is_dispensable: false,
+            has_fallback: false,
             announce: Box::new(move |kinds| heard.lock().push(kinds)),
         };
         let running = tokio::spawn(supervisor.run(CancellationToken::new()));
@@ -399,7 +409,7 @@ mod tests {
         server.state.lock().tools.push(json!({ "name": "a" }));
         session.settled().await;
         server.state.lock().is_mute = true;
-        session.in_doubt.notify_one();
+        session.ping_wanted.notify_one();
         sleep(secs(6)).await;
         assert_eq!(phase(&session), Phase::Failing);
         sleep(secs(23)).await;
@@ -417,7 +427,7 @@ mod tests {
         session.settled().await;
         server.state.lock().is_mute = true;
         for _ in 0..20 {
-            session.in_doubt.notify_one();
+            session.ping_wanted.notify_one();
             sleep(secs(25)).await;
             server.say(json!({ "method": method::PROGRESS }));
         }

@@ -7,7 +7,7 @@ use crate::client::{Remote, Target};
 use crate::process::Program;
 use crate::settings::{Launch, PersonalValues};
 
-/// The server of these settings, with no credentials but the fixed ones.
+/// Returns the server that these settings name, with only the credentials that all callers share.
 pub fn of(name: &str, launch: &Launch) -> Target {
     match launch.clone() {
         Launch::Url {
@@ -28,8 +28,12 @@ pub fn of(name: &str, launch: &Launch) -> Target {
     }
 }
 
-/// The same server with these values and this account.
-pub fn under(target: &Target, values: &PersonalValues, account: Option<Arc<Account>>) -> Target {
+/// Returns the same server, with one caller's values and account added.
+pub fn with_credentials(
+    target: &Target,
+    values: &PersonalValues,
+    account: Option<Arc<Account>>,
+) -> Target {
     let mut target = target.clone();
     if let Target::Url(remote, _) = &mut target {
         *remote = remote.under(&values.headers, account);

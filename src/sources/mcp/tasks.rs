@@ -1,8 +1,9 @@
-//! Remembers whose each task in a session is, since the upstream sees all callers as one.
+//! Remembers which client owns each task in a session, since the upstream sees all callers as one.
 
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use smart_default::SmartDefault;
 use tokio::time::Instant;
 
 use super::id_digest::IdDigest;
@@ -13,23 +14,17 @@ use crate::protocol::{CallerId, ClientId, ClientProfile, Contact, Json, Object};
 
 /// Past this, the caller who has the most loses their oldest task.
 const MAX_BYTES: usize = 8 << 20;
-/// A task whose end we never hear of counts as running for its `ttl`, or at most this long.
+/// A task whose end is never reported counts as running for its `ttl`, but at most this long.
 const LONGEST_RUN: Duration = Duration::from_secs(3600);
 
 /// The tasks that calls in one session have made, by the upstream's own ids.
+#[derive(SmartDefault)]
 pub struct Tasks {
+    #[default(Mutex::new(FairMap::new(MAX_BYTES)))]
     owners: Mutex<FairMap<IdDigest, Contact>>,
-    /// Each with its client, and the moment from which it no longer counts.
+    /// The client of each running task, and the time at which the task stops counting as running.
+    #[default(Mutex::new(FairMap::new(MAX_BYTES)))]
     running: Mutex<FairMap<IdDigest, (ClientId, Instant)>>,
-}
-
-impl Default for Tasks {
-    fn default() -> Self {
-        Self {
-            owners: Mutex::new(FairMap::new(MAX_BYTES)),
-            running: Mutex::new(FairMap::new(MAX_BYTES)),
-        }
-    }
 }
 
 impl Tasks {
@@ -39,13 +34,19 @@ impl Tasks {
         self.owners.lock().get(&id).cloned()
     }
 
+    /// Whether this caller made this task.
+    pub fn is_owned_by(&self, task: &str, caller: &CallerId) -> bool {
+        self.owner(task)
+            .is_some_and(|owner| owner.id.caller == *caller)
+    }
+
     /// Whether any task is this caller's.
     pub fn has_caller(&self, caller: &CallerId) -> bool {
         let owners = self.owners.lock();
         owners.values().any(|owner| owner.id.caller == *caller)
     }
 
-    /// Up to two of the clients whose tasks may still be at work.
+    /// Returns up to two of the clients whose tasks may still be running.
     pub fn running_owners(&self) -> Vec<ClientId> {
         let now = Instant::now();
         let running = self.running.lock();
@@ -53,12 +54,12 @@ impl Tasks {
         ClientId::first_two(running.map(|(client, _)| client))
     }
 
-    /// Whether any task may still be at work.
+    /// Whether any task may still be running.
     pub fn any_running(&self) -> bool {
         !self.running_owners().is_empty()
     }
 
-    /// Learns from a call's result that a task has begun or ended.
+    /// Records that a task has begun or ended, if a call's result says so.
     pub fn observe(&self, cause: &Cause, result: &Json) {
         let Some(result) = result.object() else {
             return;
@@ -75,7 +76,7 @@ impl Tasks {
         }
     }
 
-    /// Learns from a task's fields that it has ended.
+    /// Records that a task has ended, if its status says so.
     pub fn note_status(&self, task: &Object) {
         if let Some(id) = task.text("taskId")
             && task.has("status")

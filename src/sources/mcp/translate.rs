@@ -7,14 +7,14 @@ use crate::protocol::{
 };
 use crate::settings::{ClientFeature, Upstream};
 
-/// What a child that serves everyone is told that clients can do.
+/// Returns the client capabilities to declare to a child that all callers share.
 pub fn for_shared_child(settings: &Upstream) -> Capabilities {
     with_features(&Capabilities::default(), settings).edited(|all| {
         all.extend(settings.spec.roots.then(|| ("roots".into(), json!({}))));
     })
 }
 
-/// What a child is told when this client starts it for itself, or for its caller.
+/// Returns the client capabilities to declare to a child that serves one client or one caller.
 pub fn for_own_child(settings: &Upstream, client: &ClientProfile) -> Capabilities {
     let declared = with_features(&client.capabilities.to_keep(), settings);
     if settings.spec.roots {
@@ -37,7 +37,8 @@ fn with_features(capabilities: &Capabilities, settings: &Upstream) -> Capabiliti
     })
 }
 
-/// Says in `_meta` what a 2026-07-28 upstream would otherwise have learnt from a session.
+/// Puts the client's capabilities and log level in `_meta`, since a 2026-07-28 upstream has no
+/// session.
 pub fn describe_client(params: &mut Object, client: &ClientProfile, allows_roots: bool) {
     let mut capabilities = client.capabilities.clone();
     if !allows_roots {
@@ -61,9 +62,9 @@ pub fn describe_client(params: &mut Object, client: &ClientProfile, allows_roots
     params.set_within(meta::KEY, meta::LOG_LEVEL, Json::of(&level));
 }
 
-/// The level to give a connection that has the level `current`, if that must change for this
-/// client. A shared one is only ever lowered, since each client's own level is applied on the way
-/// back.
+/// Returns the log level to set for this client, or `None` if the `current` one will do. On a
+/// shared connection the level is only ever lowered, since the messages are filtered again by each
+/// client's own level.
 pub fn log_level_for(
     client: &ClientProfile,
     current: Option<LogLevel>,

@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::personal::PersonalPools;
-use super::pool::{Full, LiveSettings, SessionPool};
+use super::pool::{PoolConfig, PoolFull, SessionPool};
 use super::session::{InUse, Session};
 use super::{Shared, subscriptions, target, translate};
 use crate::auth::Caller;
@@ -24,18 +24,17 @@ use crate::sources::in_flight::wait_for_turn;
 use crate::sources::{Failure, Health, Phase, RequestContext, Source, Topic, Watch};
 use crate::telemetry::{Outcome, add_trace_headers};
 
-/// For the small requests that go with a client's own.
-const SIDE_REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
+/// The time limit for setting the log level, and for passing on a notification.
+const HOUSEKEEPING_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// One upstream, with all its sessions.
 pub struct Upstream {
-    name: Arc<str>,
-    settings: LiveSettings,
+    config: Arc<PoolConfig>,
     pub keyring: Option<Arc<Keyring>>,
-    /// The server, with none of the credentials that differ by session.
+    /// The server to connect to, without any caller's own credentials.
     target: Target,
     pools: Pools,
-    /// What a caller with no pool is offered.
+    /// The empty listing, for a caller who has no pool.
     nothing: Arc<Listing>,
     turns: Turns,
 }
@@ -47,8 +46,8 @@ enum Pools {
 }
 
 impl Upstream {
-    /// Connects, without waiting for that. `listed` is what clients have been told it offers, unless
-    /// the gateway has only just started.
+    /// Starts connecting, and returns without waiting. `listed` is what clients have been told that
+    /// the upstream offers. It is `None` when the gateway has only just started.
     pub fn start(
         name: &str,
         settings: &settings::Upstream,
@@ -57,27 +56,21 @@ impl Upstream {
         listed: Option<Arc<Listing>>,
         shared: &Shared,
     ) -> Arc<Self> {
-        let name: Arc<str> = name.into();
-        let live = Arc::new(Mutex::new(Arc::new(settings.clone())));
-        let target = target::of(&name, launch);
+        let config = Arc::new(PoolConfig {
+            name: name.into(),
+            settings: Mutex::new(Arc::new(settings.clone())),
+            shared: shared.clone(),
+        });
+        let target = target::of(name, launch);
         let pools = if settings.differs_by_caller() {
-            Pools::Personal(PersonalPools::new(
-                &name,
-                &live,
-                target.clone(),
-                keyring.clone(),
-                shared,
-            ))
+            Pools::Personal(PersonalPools::new(&config, target.clone(), keyring.clone()))
         } else {
             let account = keyring.as_ref().map(|keyring| keyring.own().clone());
-            let target = target::under(&target, &Default::default(), account);
-            Pools::One(SessionPool::start(
-                &name, &live, target, listed, None, shared,
-            ))
+            let target = target::with_credentials(&target, &Default::default(), account);
+            Pools::One(SessionPool::start(&config, target, listed, None))
         };
         Arc::new(Self {
-            name,
-            settings: live,
+            config,
             keyring,
             target,
             pools,
@@ -86,9 +79,9 @@ impl Upstream {
         })
     }
 
-    /// Takes new settings, and returns false if they need a new upstream.
+    /// Applies new settings, or returns false if they need a new upstream.
     pub fn reconfigure(&self, wanted: &settings::Upstream, keyring: Option<&Arc<Keyring>>) -> bool {
-        let mut settings = self.settings.lock();
+        let mut settings = self.config.settings.lock();
         let suits = settings.launch == wanted.launch
             && settings.personal == wanted.personal
             && self.keyring.as_ref().map(Arc::as_ptr) == keyring.map(Arc::as_ptr)
@@ -101,7 +94,7 @@ impl Upstream {
         suits
     }
 
-    /// Ends it once its calls have ended.
+    /// Ends every session once its calls have ended.
     pub fn retire(&self) {
         match &self.pools {
             Pools::One(pool) => pool.retire(),
@@ -114,10 +107,6 @@ impl Upstream {
         if let Pools::One(pool) = &self.pools {
             pool.primary.first_attempt().await;
         }
-    }
-
-    fn name(&self) -> &str {
-        &self.name
     }
 
     /// Whether it can be used, since when, and why not.
@@ -141,7 +130,8 @@ impl Upstream {
         self.sessions().iter().filter(is_connected).count()
     }
 
-    /// Has each session connect anew. A child is ended first, with the calls that it is running.
+    /// Makes each session reconnect. A child is ended first, along with the calls that it is
+    /// running.
     pub fn restart(&self) {
         for session in self.sessions() {
             session.restart.notify_one();
@@ -160,8 +150,13 @@ impl Upstream {
     fn existing_pool(&self, caller: &Caller, client: &ClientProfile) -> Option<Arc<SessionPool>> {
         match &self.pools {
             Pools::One(pool) => Some(pool.clone()),
-            Pools::Personal(pools) => pools.existing(&pools.seat(caller, client).ok()?),
+            Pools::Personal(pools) => pools.existing(&pools.key(caller, client).ok()?),
         }
+    }
+
+    /// The open session that serves this caller's client.
+    fn existing_session(&self, caller: &Caller, client: &ClientProfile) -> Option<Arc<Session>> {
+        Some(self.existing_pool(caller, client)?.existing(client))
     }
 
     /// The pool for a request, which is opened if need be.
@@ -170,26 +165,28 @@ impl Upstream {
             Pools::One(pool) => return Ok(pool.clone()),
             Pools::Personal(pools) => pools,
         };
-        let seat = pools.seat(&context.caller, &context.client);
-        let seat = seat.map_err(|why| Failure::no_value(&self.subject(), &why))?;
+        let key = pools.key(&context.caller, &context.client)?;
         pools
-            .find_or_open(seat, context)
-            .map_err(|full| self.no_room(full))
+            .find_or_open(key, context)
+            .map_err(|full| self.too_many_sessions(full))
     }
 
-    /// Why a caller has no lists of their own. A child's words are for the operator alone.
+    /// Says why a caller's own pool lists nothing. The message never quotes a child's stderr, which
+    /// only the operator may see.
     fn personal_refusal_reason(
         &self,
         pools: &PersonalPools,
         context: &RequestContext,
     ) -> Option<Failure> {
-        let seat = match pools.seat(&context.caller, &context.client) {
-            Ok(seat) => seat,
-            Err(why) => return Some(Failure::no_value(&self.subject(), &why)),
+        let key = match pools.key(&context.caller, &context.client) {
+            Ok(key) => key,
+            Err(failure) => return Some(failure),
         };
-        let Some(pool) = pools.existing(&seat) else {
-            let limit = self.settings.lock().spec.max_sessions;
-            return pools.is_full().then(|| self.no_room(Full(limit)));
+        let Some(pool) = pools.existing(&key) else {
+            let limit = self.config.settings().spec.max_sessions;
+            return pools
+                .is_full()
+                .then(|| self.too_many_sessions(PoolFull(limit)));
         };
         let state = pool.primary.state.borrow();
         let why = match state.health.phase {
@@ -213,8 +210,8 @@ impl Upstream {
             .subject()
             .filter(|_| is_about_a_task)
             .map(String::from);
-        let places = self.settings.lock().spec.max_in_flight;
-        let _turn = wait_for_turn(&self.turns, self.name(), places, context).await?;
+        let places = self.config.settings.lock().spec.max_in_flight;
+        let _turn = wait_for_turn(&self.turns, &self.config.name, places, context).await?;
         context.check_still_permitted()?;
         let pool = self.pool(context)?;
         let session = self.session_for(&pool, task.as_deref(), context).await?;
@@ -233,27 +230,28 @@ impl Upstream {
         let sending =
             session.with_client(|client| send(client, &session, request.clone(), &cause, context));
         let sessions = [&*session, &*pool.primary];
-        let _doubts_at_a_timeout = DoubtAtTimeout { sessions, deadline };
-        let outcome = sending.await;
-        match &outcome {
-            Ok(Some(_)) => session.note_answering(),
-            Ok(None) => {}
-            Err(error) => sessions
-                .iter()
-                .for_each(|session| session.note_failure(error)),
-        }
-        match outcome {
-            Ok(sent) => sent.ok_or(Failure::DecideAgain),
-            // A change may have ended the child that the call was waiting for.
-            Err(error @ Error::Unreachable(_)) => {
-                context.check_still_permitted()?;
+        let _pings_on_timeout = PingOnTimeout { sessions, deadline };
+        match sending.await {
+            Ok(Some(result)) => {
+                session.note_answering();
+                Ok(result)
+            }
+            Ok(None) => Err(Failure::DecideAgain),
+            Err(error) => {
+                for session in sessions {
+                    session.note_failure(&error);
+                }
+                // A policy change may have ended the child that the call was waiting for.
+                if let Error::Unreachable(_) = error {
+                    context.check_still_permitted()?;
+                }
                 Err(self.failure(error))
             }
-            Err(error) => Err(self.failure(error)),
         }
     }
 
-    /// A task is followed in the session that made it, and only by its own caller.
+    /// Chooses the session for a request. A request about a task goes to the session that made the
+    /// task, and only its own caller may send one.
     async fn session_for(
         &self,
         pool: &Arc<SessionPool>,
@@ -264,17 +262,11 @@ impl Upstream {
             return pool
                 .for_call(context)
                 .await
-                .map_err(|full| self.no_room(full));
+                .map_err(|full| self.too_many_sessions(full));
         };
         let caller = &context.caller.id();
         let sessions = pool.sessions();
-        let is_callers = |session: &&Arc<Session>| {
-            session
-                .router
-                .tasks
-                .owner(task)
-                .is_some_and(|owner| owner.id.caller == *caller)
-        };
+        let is_callers = |session: &&Arc<Session>| session.router.tasks.is_owned_by(task, caller);
         if let Some(session) = sessions.iter().find(is_callers) {
             return Ok(session.hold());
         }
@@ -301,65 +293,30 @@ impl Upstream {
                 client.list(method::LIST_TASKS, "tasks").await
             });
             let is_callers = |task: &Json| {
-                let owner = task
+                let id = task
                     .object()
-                    .and_then(|task| session.router.tasks.owner(&task.text("taskId")?));
-                owner.is_some_and(|owner| owner.id.caller == *caller)
+                    .and_then(|task| Some(task.text("taskId")?.into_owned()));
+                id.is_some_and(|id| session.router.tasks.is_owned_by(&id, caller))
             };
-            tasks.extend(
-                listed
-                    .await
-                    .map_err(|error| self.failure(error))?
-                    .items
-                    .into_iter()
-                    .filter(is_callers),
-            );
+            let listed = listed.await.map_err(|error| self.failure(error))?;
+            tasks.extend(listed.items.into_iter().filter(is_callers));
         }
         Ok(Object::default().with("tasks", tasks).into())
     }
 
-    /// A session that is not open yet gets the level with the client's first call.
+    /// Passes on the client's log level. A session that is not open yet gets it with the first
+    /// call.
     async fn set_log_level(&self, context: &RequestContext) -> Json {
-        let profile = &context.client;
-        let Some(pool) = self.existing_pool(&context.caller, profile) else {
-            return Object::default().into();
-        };
-        let session = pool.existing(profile);
-        let client = session.state.borrow().client.clone();
-        if let Some(client) = client.filter(|client| client.era() == Era::Handshake) {
-            adjust_log_level(&client, &session, profile).await;
+        if let Some(session) = self.existing_session(&context.caller, &context.client)
+            && let Some(client) = session.handshake_client()
+        {
+            adjust_log_level(&client, &session, &context.client).await;
         }
         Object::default().into()
     }
 
-    async fn watch(&self, topic: &Topic, context: &RequestContext) -> Result<Watch, Failure> {
-        let task = match topic {
-            Topic::Task(id) => Some(id.as_str()),
-            Topic::Resource(_) => None,
-        };
-        let session = self
-            .session_for(&self.pool(context)?, task, context)
-            .await?;
-        session.router.note_user(&context.client);
-        let subscribing = session.with_client(|client| {
-            let subscribed =
-                subscriptions::subscribe(client.clone(), &session.router, topic, context);
-            subscribed.map(|watch| Ok((watch?, client)))
-        });
-        let (watch, client) = subscribing.await.map_err(|error| self.failure(error))?;
-        Ok(async move {
-            let is_current = |open: &Arc<Client>| Arc::ptr_eq(open, &client);
-            tokio::select! {
-                () = watch => {}
-                () = session.until(|state| !state.client.as_ref().is_some_and(is_current)) => {}
-                () = session.retired.cancelled() => {}
-            }
-        }
-        .boxed())
-    }
-
-    fn no_room(&self, Full(limit): Full) -> Failure {
-        let name = self.name();
+    fn too_many_sessions(&self, PoolFull(limit): PoolFull) -> Failure {
+        let name = &self.config.name;
         let message = format!(
             "Upstream {name} is busy: its {limit} sessions are taken \
              (upstreams.{name}.max_sessions). Try again later"
@@ -368,32 +325,29 @@ impl Upstream {
     }
 
     fn failure(&self, error: Error) -> Failure {
-        Failure::of(&self.subject(), error)
-    }
-
-    fn subject(&self) -> String {
-        format!("Upstream {}", self.name())
+        Failure::of(&self.config.subject(), error)
     }
 }
 
-/// A call that runs out of time is simply dropped. This then has its server pinged, on the call's
-/// own session and on the one that gives the upstream's state.
-struct DoubtAtTimeout<'a> {
+/// Asks for a ping when a call is dropped because its time is up. Both the call's own session and
+/// the primary, which gives the upstream's health, are pinged.
+struct PingOnTimeout<'a> {
     sessions: [&'a Session; 2],
     deadline: &'a Deadline,
 }
 
-impl Drop for DoubtAtTimeout<'_> {
+impl Drop for PingOnTimeout<'_> {
     fn drop(&mut self) {
         if self.deadline.due() <= Instant::now() {
             for session in self.sessions {
-                session.in_doubt.notify_one();
+                session.ping_wanted.notify_one();
             }
         }
     }
 }
 
-/// Returns `None`, having sent nothing, if the policy has changed while the call waited.
+/// Sends the call. It returns `None`, and sends nothing, if the policy changed while the call
+/// waited.
 async fn send(
     client: Arc<Client>,
     session: &Session,
@@ -435,16 +389,14 @@ async fn adjust_log_level(client: &Client, session: &Session, profile: &ClientPr
         method::SET_LOG_LEVEL,
         Object::default().with("level", Json::of(&level)),
     );
-    // The call matters more than its log messages.
-    let _ = timeout(SIDE_REQUEST_TIMEOUT, Box::pin(client.request(request))).await;
+    // A failure is ignored, since the call matters more than its log messages.
+    let _ = timeout(HOUSEKEEPING_TIMEOUT, Box::pin(client.request(request))).await;
 }
 
 impl Source for Upstream {
     fn listed(&self, context: Option<&RequestContext>) -> Arc<Listing> {
         let session = match (context, &self.pools) {
-            (Some(RequestContext { caller, client, .. }), _) => self
-                .existing_pool(caller, client)
-                .map(|pool| pool.existing(client)),
+            (Some(context), _) => self.existing_session(&context.caller, &context.client),
             (None, Pools::One(pool)) => Some(pool.primary.clone()),
             (None, Pools::Personal(_)) => None,
         };
@@ -452,11 +404,11 @@ impl Source for Upstream {
     }
 
     fn list<'a>(&'a self, context: Option<&'a RequestContext>) -> BoxFuture<'a, Arc<Listing>> {
-        async move {
+        Box::pin(async move {
             match (context, &self.pools) {
                 (Some(context), _) => {
                     if let Ok(pool) = self.pool(context) {
-                        pool.primary.take_up_new_login().await;
+                        pool.primary.connect_after_login().await;
                         return pool.for_listing(context).await.listing();
                     }
                 }
@@ -464,8 +416,7 @@ impl Source for Upstream {
                 (None, Pools::Personal(_)) => {}
             }
             self.listed(context)
-        }
-        .boxed()
+        })
     }
 
     fn refusal_reason(&self, context: &RequestContext) -> Option<Failure> {
@@ -496,26 +447,43 @@ impl Source for Upstream {
         topic: &'a Topic,
         context: &'a RequestContext,
     ) -> BoxFuture<'a, Result<Watch, Failure>> {
-        self.watch(topic, context).boxed()
+        Box::pin(async move {
+            let task = match topic {
+                Topic::Task(id) => Some(id.as_str()),
+                Topic::Resource(_) => None,
+            };
+            let pool = self.pool(context)?;
+            let session = self.session_for(&pool, task, context).await?;
+            session.router.note_user(&context.client);
+            let subscribing = session.with_client(|client| {
+                let subscribed =
+                    subscriptions::subscribe(client.clone(), &session.router, topic, context);
+                subscribed.map(|watch| Ok((watch?, client)))
+            });
+            let (watch, client) = subscribing.await.map_err(|error| self.failure(error))?;
+            let watch_while_connected = async move {
+                let is_current = |open: &Arc<Client>| Arc::ptr_eq(open, &client);
+                tokio::select! {
+                    () = watch => {}
+                    () = session.until(|state| !state.client.as_ref().is_some_and(is_current)) => {}
+                    () = session.retired.cancelled() => {}
+                }
+            };
+            Ok(watch_while_connected.boxed())
+        })
     }
 
     fn notify(&self, notification: &Request, caller: &Caller, profile: &ClientProfile) {
-        let Some(pool) = self.existing_pool(caller, profile) else {
-            return;
-        };
-        let session = pool.existing(profile);
-        if notification.method != method::ROOTS_CHANGED
-            || !session.router.is_owned()
-            || !session.router.allows_roots()
+        if notification.method == method::ROOTS_CHANGED
+            && let Some(session) = self.existing_session(caller, profile)
+            && session.router.is_owned()
+            && session.router.allows_roots()
+            && let Some(client) = session.handshake_client()
         {
-            return;
-        }
-        let client = session.state.borrow().client.clone();
-        if let Some(client) = client.filter(|client| client.era() == Era::Handshake) {
-            // Its parameters say nothing, and would be kept after their request has ended.
+            // The parameters are dropped: they mean nothing, and would outlive their request.
             let notification = Request::bare(method::ROOTS_CHANGED);
             task::spawn(
-                async move { timeout(SIDE_REQUEST_TIMEOUT, client.notify(notification)).await },
+                async move { timeout(HOUSEKEEPING_TIMEOUT, client.notify(notification)).await },
             );
         }
     }

@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 
 use crate::protocol::{Downstream, Request};
 
-/// Looking up each start of a URI takes time that grows with the square of its length.
+/// Looking up every prefix of a URI takes quadratic time, so for a longer one all watchers are
+/// scanned.
 const SHORT_URI_BYTES: usize = 256;
 
 /// Who wants which resource's updates. Before 2026-07-28, a session has one subscription for all.
@@ -28,7 +29,7 @@ impl Watchers {
             .push(watcher);
     }
 
-    /// Takes a watcher out, and returns whether it was the resource's last.
+    /// Removes a watcher, and returns whether it was the resource's last.
     pub fn remove(&self, uri: &str, watcher: &Arc<dyn Downstream>) -> bool {
         let mut by_uri = self.by_uri.lock();
         let Some(watchers) = by_uri.get_mut(uri) else {
@@ -43,7 +44,7 @@ impl Watchers {
         self.by_uri.lock().contains_key(uri)
     }
 
-    /// Passes on an update, to those who watch that resource or one that it is a part of.
+    /// Sends an update to the watchers of that resource, and of any resource that contains it.
     pub fn notify(&self, update: &Request) {
         let Some(uri) = update.params.text("uri") else {
             return;

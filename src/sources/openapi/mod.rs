@@ -1,4 +1,4 @@
-//! An HTTP API as a source, by its OpenAPI document.
+//! An HTTP API as a source, described by its OpenAPI document.
 //!
 //! `document` reads the document, `tools` makes a definition and a plan of each operation, and
 //! `call` builds a request from a plan. The document itself is not kept.

@@ -1,4 +1,4 @@
-//! An API as a `Source`, whose document is read again now and then.
+//! An API as a `Source`. Its document is reread periodically.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -8,6 +8,7 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use reqwest::StatusCode;
+use smart_default::SmartDefault;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout_at};
 use tokio_util::sync::CancellationToken;
@@ -29,9 +30,9 @@ use crate::telemetry::add_trace_headers;
 
 /// How long a list or a call waits for the first reading.
 const START_WAIT: Duration = Duration::from_secs(8);
-/// How long it waits after a reload, when the last reading can serve.
+/// How long a list or a call waits after a reload, when the previous tools can still be used.
 const RELOAD_WAIT: Duration = Duration::from_secs(2);
-/// The pause between readings is this, and as much again for each megabyte.
+/// The pause between readings is this, plus the same again for each megabyte of the document.
 const REREAD_PAUSE: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 const MAX_LOGGED_NOTES: usize = 20;
@@ -52,27 +53,31 @@ pub struct Upstream {
     pub keyring: Option<Arc<Keyring>>,
     turns: Turns,
     state: watch::Sender<State>,
-    /// A change to the policy has started it, so clients have lists from before.
+    /// A reload started the upstream, so clients may have lists from before it.
     is_late: bool,
     changes: Changes,
-    /// An admin wants the document read now.
+    /// Notified when the document must be reread now.
     restart: Notify,
     retired: CancellationToken,
 }
 
-#[derive(Clone)]
+#[derive(Clone, SmartDefault)]
 struct State {
     health: Health,
-    /// Those of the last good reading.
+    /// The tools of the last successful reading.
     tools: Arc<Tools>,
+    /// Some reading has succeeded.
     has_read: bool,
+    /// An attempt to read has ended since the start or the latest reload.
     has_tried: bool,
-    /// Until then, lists and calls wait for `has_tried`.
+    /// Until this time, lists and calls wait for `has_tried`.
+    #[default(Instant::now())]
     awaited_until: Instant,
 }
 
 impl Upstream {
-    /// Starts reading the document. The tools of a `predecessor` with the same one serve meanwhile.
+    /// Starts reading the document. If `predecessor` has the same document, its tools are used
+    /// meanwhile.
     pub fn start(
         name: &str,
         api: &Api,
@@ -84,7 +89,7 @@ impl Upstream {
     ) -> Arc<Self> {
         let same =
             predecessor.filter(|old| old.api.document == api.document && old.api.tags == api.tags);
-        let mut state = same.map_or_else(State::empty, |old| old.state.borrow().clone());
+        let mut state = same.map_or_else(State::default, |old| old.state.borrow().clone());
         state.await_reading();
         if let Some(keyring) = &keyring {
             keyring.set_scheme(state.tools.security.clone());
@@ -110,7 +115,7 @@ impl Upstream {
         upstream
     }
 
-    /// Has the document read again after a reload. It returns false if the new settings need a new
+    /// Rereads the document after a reload, or returns false if the new settings need a new
     /// upstream.
     pub fn reconfigure(&self, api: &Api, limits: Limits, keyring: Option<&Arc<Keyring>>) -> bool {
         let suits = *self.api == *api
@@ -137,7 +142,8 @@ impl Upstream {
         health
     }
 
-    /// An API cannot be pinged, so this goes by the settings and the store.
+    /// Returns an error if the gateway's own account needs a login. An API cannot be pinged, so the
+    /// answer comes from the settings and the store.
     fn missing_login(&self) -> Option<Error> {
         let keyring = self
             .keyring
@@ -149,7 +155,7 @@ impl Upstream {
         is_missing.then(|| keyring.own().needs_login("").into())
     }
 
-    /// Keeps the standing of the gateway's own account current, for `health`.
+    /// Keeps the state of the gateway's own account current, for `health`.
     async fn follow_login(&self) {
         let Some(keyring) = self.keyring.as_ref().filter(|keyring| keyring.is_set_up()) else {
             return;
@@ -171,7 +177,7 @@ impl Upstream {
         self.retired.cancel();
     }
 
-    /// Has the document read now.
+    /// Asks for the document to be reread now.
     pub fn restart(&self) {
         self.restart.notify_one();
     }
@@ -201,7 +207,7 @@ impl Upstream {
                 }
                 Err(error) => {
                     self.note_unreadable(&error, &mut last_error);
-                    // A document that came whole will not be mended within a moment.
+                    // A remote document that arrived but is invalid is unlikely to be fixed soon.
                     match error {
                         Error::Unusable(_) if self.api.document.url().is_some() => {
                             sleep(REREAD_PAUSE).await
@@ -213,9 +219,11 @@ impl Upstream {
         }
     }
 
-    /// Puts the document's tools in force, unless it is the same as at the `last` reading.
+    /// Reads the document and publishes its tools. It returns `None` if the document still has the
+    /// `last` fingerprint.
     async fn read(&self, last: Option<Fingerprint>) -> Result<Option<Fingerprint>, Error> {
-        // All documents share one turn, so that they do not crowd out callers' work.
+        // All documents queue for the CPU as one caller, so that they do not crowd out callers'
+        // work.
         let holder = Holder::from("OpenAPI documents");
         let loaded = document::load(&self.api, &self.connector, &holder, last).await?;
         let Some((document, fingerprint)) = loaded else {
@@ -224,11 +232,11 @@ impl Upstream {
         let api = self.api.clone();
         let making = move |stop: &_| Tools::of(&document, &api, stop);
         let tools = cpu::run(Lane::Parsing, &holder, making).await;
-        self.put_in_force(tools.map_err(Error::Unusable)?);
+        self.publish(tools?);
         Ok(Some(fingerprint))
     }
 
-    fn put_in_force(&self, mut tools: Tools) {
+    fn publish(&self, mut tools: Tools) {
         let before = self.state.borrow().clone();
         let upstream = &*self.name;
         let new_notes = tools.notes.difference(&before.tools.notes);
@@ -288,7 +296,7 @@ impl Upstream {
         }
     }
 
-    /// An API has no ping, so its state follows whether the latest call could connect.
+    /// Updates the health by whether the latest call could connect, since an API has no ping.
     fn note_call(&self, error: Option<&Error>) {
         let phase = match error {
             None => Phase::Ready,
@@ -314,65 +322,10 @@ impl Upstream {
         }
         self.state.borrow().tools.clone()
     }
-
-    async fn call(
-        &self,
-        request: Request,
-        context: &RequestContext,
-        deadline: &Arc<Deadline>,
-    ) -> Result<Json, Failure> {
-        let tools = self.tools().await;
-        let name = request
-            .subject()
-            .filter(|_| request.method == method::CALL_TOOL);
-        let plan = name.and_then(|name| tools.plans.get(&*name));
-        let plan = plan.ok_or(Failure::NotMine)?;
-        let subject = format!("Upstream {}", self.name);
-        let doubt = self.api.doubt_about(plan.server.as_ref());
-        if let Some(doubt) = doubt.as_ref().filter(|_| self.api.has_credentials()) {
-            return Err(Failure::refusal(format!("The call was not sent: {doubt}")));
-        }
-        let mut api = Cow::Borrowed(&*self.api);
-        if !api.personal.is_empty() {
-            let values = api.personal.fill(|field| context.caller.value_of(field));
-            let values = values.map_err(|why| Failure::no_value(&subject, &why))?;
-            api = Cow::Owned(api.with(values));
-        }
-        let call = plan.prepare(request.arguments(), &api);
-        let mut call = call.map_err(Failure::refusal)?;
-        add_trace_headers(&mut call.headers, &request);
-        // `toolgate login` can have connected an account with no `oauth` table.
-        let keyring = self.keyring.as_ref().filter(|_| doubt.is_none());
-        let account = keyring.and_then(|keyring| keyring.account_of(&context.caller));
-
-        let _turn =
-            wait_for_turn(&self.turns, &self.name, self.limits.max_in_flight, context).await?;
-        context.check_still_permitted()?;
-        let response = call.send(&self.connector, account.as_ref()).await;
-        self.note_call(response.as_ref().err());
-        let response = response.map_err(|error| Failure::of(&subject, error))?;
-        let output = Output::new(context, deadline, self.limits.max_result_bytes);
-        match doubt {
-            Some(doubt) if response.status() == StatusCode::UNAUTHORIZED => {
-                Err(Failure::refusal(format!("{subject} answered 401: {doubt}")))
-            }
-            _ => rest::result_of(response, output, &subject).await,
-        }
-    }
 }
 
 impl State {
-    fn empty() -> Self {
-        Self {
-            health: Health::starting(),
-            tools: Arc::default(),
-            has_read: false,
-            has_tried: false,
-            awaited_until: Instant::now(),
-        }
-    }
-
-    /// Has lists and calls wait a while for the reading that is about to begin.
+    /// Makes lists and calls wait a while for the reading that is about to begin.
     fn await_reading(&mut self) {
         let wait = if self.has_read {
             RELOAD_WAIT
@@ -405,6 +358,46 @@ impl Source for Upstream {
         context: &'a RequestContext,
         deadline: &'a Arc<Deadline>,
     ) -> BoxFuture<'a, Result<Json, Failure>> {
-        self.call(request, context, deadline).boxed()
+        Box::pin(async move {
+            let tools = self.tools().await;
+            let name = request
+                .subject()
+                .filter(|_| request.method == method::CALL_TOOL);
+            let plan = name.and_then(|name| tools.plans.get(&*name));
+            let plan = plan.ok_or(Failure::NotMine)?;
+            let subject = format!("Upstream {}", self.name);
+            let host_warning = self.api.doubt_about(plan.server.as_ref());
+            if let Some(host_warning) = host_warning.as_ref().filter(|_| self.api.has_credentials())
+            {
+                return Err(Failure::refusal(format!(
+                    "The call was not sent: {host_warning}"
+                )));
+            }
+            let mut api = Cow::Borrowed(&*self.api);
+            if !api.personal.is_empty() {
+                let values = api.personal.fill(|field| context.caller.value_of(field));
+                let values = values.map_err(|why| Failure::no_value(&subject, why))?;
+                api = Cow::Owned(api.with(values));
+            }
+            let mut call = plan.prepare(request.arguments(), &api)?;
+            add_trace_headers(&mut call.headers, &request);
+            // `toolgate login` can have connected an account with no `oauth` table.
+            let keyring = self.keyring.as_ref().filter(|_| host_warning.is_none());
+            let account = keyring.and_then(|keyring| keyring.account_of(&context.caller));
+
+            let _turn =
+                wait_for_turn(&self.turns, &self.name, self.limits.max_in_flight, context).await?;
+            context.check_still_permitted()?;
+            let response = call.send(&self.connector, account.as_ref()).await;
+            self.note_call(response.as_ref().err());
+            let response = response.map_err(|error| Failure::of(&subject, error))?;
+            let output = Output::new(context, deadline, self.limits.max_result_bytes);
+            match host_warning {
+                Some(host_warning) if response.status() == StatusCode::UNAUTHORIZED => Err(
+                    Failure::refusal(format!("{subject} answered 401: {host_warning}")),
+                ),
+                _ => rest::result_of(response, output, &subject).await,
+            }
+        })
     }
 }

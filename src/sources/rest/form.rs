@@ -4,6 +4,7 @@ use super::Body;
 use super::style::{Layout, Pairs};
 use super::target::encode;
 use crate::protocol::{Json, Object};
+use crate::sources::ArgumentError;
 
 pub const URL_ENCODED: &str = "application/x-www-form-urlencoded";
 
@@ -12,7 +13,7 @@ pub const URL_ENCODED: &str = "application/x-www-form-urlencoded";
 pub fn url_encoded(
     fields: &Object,
     layout_of: impl Fn(&str) -> Option<Layout>,
-) -> Result<Body, String> {
+) -> Result<Body, ArgumentError> {
     let mut pairs = Pairs::default();
     for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
         let usual = if is_nested(value) {
@@ -28,8 +29,8 @@ pub fn url_encoded(
     })
 }
 
-/// Whether a value is an object, or a list with more than plain values in it.
-pub fn is_nested(value: &Json) -> bool {
+/// Whether a value is an object, or a list that holds an object or a list.
+fn is_nested(value: &Json) -> bool {
     let items = value.clone().into_array().unwrap_or_default();
     value.is_object() || items.iter().any(|item| item.is_object() || item.is_array())
 }
@@ -42,7 +43,7 @@ pub struct Part {
     pub bytes: Vec<u8>,
 }
 
-/// A multipart body. It is whole in memory, so that it has a length and can follow a redirect.
+/// Builds a multipart body in memory, so that it has a length and can be resent after a redirect.
 pub fn multipart(essence: &str, parts: Vec<Part>) -> Body {
     let boundary = hex::encode(rand::random::<[u8; 16]>());
     let mut bytes = Vec::new();
@@ -64,7 +65,8 @@ pub fn multipart(essence: &str, parts: Vec<Part>) -> Body {
     }
 }
 
-/// Browsers escape a name in this way. Some servers also take a backslash for an escape.
+/// Quotes a name as browsers do. A backslash is encoded too, since some servers take it for an
+/// escape.
 fn quoted(name: &str) -> String {
     let escaped = name
         .replace('"', "%22")

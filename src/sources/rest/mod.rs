@@ -17,6 +17,7 @@ use url::Url;
 use crate::auth::accounts::{Account, Bearer};
 use crate::client::Error;
 use crate::outbound::{self, Connector};
+use crate::sources::ArgumentError;
 
 const MAX_REDIRECTS: usize = 5;
 
@@ -26,8 +27,8 @@ pub struct Call {
     pub url: Url,
     pub headers: HeaderMap,
     pub body: Option<Body>,
-    /// The parameters that the URL holds, and that a redirect within the origin must keep.
-    pub lasting_query: Vec<(String, String)>,
+    /// The query parameters from the settings, which are added again after a redirect.
+    pub fixed_query: Vec<(String, String)>,
 }
 
 /// A request's body.
@@ -37,8 +38,8 @@ pub struct Body {
 }
 
 impl Call {
-    /// Follows redirects within the origin, which alone may see the credentials. Any other redirect
-    /// is the response.
+    /// Sends the request, and follows redirects within its origin. A redirect to another origin is
+    /// returned as the response, since that origin must not see the credentials.
     pub async fn send(
         mut self,
         connector: &Connector,
@@ -57,7 +58,7 @@ impl Call {
         Ok(response)
     }
 
-    /// A new token repeats only this request, and not one that has led to it.
+    /// Sends one request of a redirect chain. After a token refresh, only this request is repeated.
     async fn send_hop(
         &self,
         connector: &Connector,
@@ -78,7 +79,8 @@ impl Call {
         connector: &Connector,
         bearer: Option<Bearer>,
     ) -> Result<Response, Error> {
-        let client = connector.client(&self.url).map_err(Error::Unreachable)?;
+        let client = connector.client(&self.url);
+        let client = client.map_err(|why| Error::Unreachable(why.to_string()))?;
         let mut headers = self.headers.clone();
         headers.extend(bearer.map(|bearer| (header::AUTHORIZATION, bearer.header)));
         let bytes = self.body.as_ref().map(|body| body.bytes.clone());
@@ -100,18 +102,18 @@ impl Call {
     }
 
     fn redirect(&mut self, status: StatusCode, next: Url) {
-        let shows_the_outcome = match status.as_u16() {
+        let switches_to_get = match status.as_u16() {
             303 => self.method != Method::HEAD,
             301 | 302 => self.method == Method::POST,
             _ => false,
         };
-        if shows_the_outcome {
+        if switches_to_get {
             self.method = Method::GET;
             self.body = None;
         }
         self.url.set_path(next.path());
         self.url.set_query(next.query());
-        for (name, value) in &self.lasting_query {
+        for (name, value) in &self.fixed_query {
             if next.query_pairs().all(|(kept, _)| kept != **name) {
                 self.url.query_pairs_mut().append_pair(name, value);
             }
@@ -119,15 +121,17 @@ impl Call {
     }
 }
 
-/// An argument as a header's value.
-pub fn header_value(name: &HeaderName, text: &str) -> Result<HeaderValue, String> {
+/// Converts an argument to a header's value.
+pub fn header_value(name: &HeaderName, text: &str) -> Result<HeaderValue, ArgumentError> {
     HeaderValue::from_bytes(text.trim_matches([' ', '\t']).as_bytes()).map_err(|_| {
-        format!("The value for the header {name} may hold no line end or control character")
+        ArgumentError::new(format!(
+            "The value for the header {name} may hold no line end or control character"
+        ))
     })
 }
 
-/// A tool's annotations, as far as its method shows them. A POST may add or destroy, so it keeps
-/// the default, which assumes the worst.
+/// Returns the tool annotations that follow from an HTTP method. A POST may add or destroy, so it
+/// keeps the default `destructiveHint`, which is true.
 pub fn annotations(method: &Method) -> Value {
     let mut hints = json!({
         "readOnlyHint": method.is_safe(),

@@ -13,7 +13,7 @@ use crate::client::Error;
 use crate::outbound;
 use crate::protocol::{Json, Object};
 use crate::sources::Failure;
-use crate::sources::output::{Draft, Output, would_swell};
+use crate::sources::output::{Output, ResultBuilder, needs_base64};
 use crate::text::start_of_error;
 
 /// The formats that model APIs take. Any other would fail the model's whole request.
@@ -27,8 +27,9 @@ const TEXT_WORDS: [&str; 7] = [
     "urlencoded",
     "graphql",
 ];
-/// A model needs these to page, to find and change what it has made, or to say why it was refused.
-const TELLING_HEADERS: [&str; 6] = [
+/// A model needs these headers to page, to find and change what it has made, or to explain a
+/// refusal.
+const SHOWN_HEADERS: [&str; 6] = [
     "www-authenticate",
     "link",
     "location",
@@ -36,7 +37,8 @@ const TELLING_HEADERS: [&str; 6] = [
     "content-range",
     "retry-after",
 ];
-const TELLING_WORDS: [&str; 9] = [
+/// A header whose name contains one of these is shown too.
+const SHOWN_HEADER_WORDS: [&str; 9] = [
     "page",
     "paging",
     "pagination",
@@ -57,10 +59,11 @@ struct Head {
     status: StatusCode,
     url: Url,
     media_type: Option<Mime>,
-    telling_headers: Vec<(String, String)>,
+    shown_headers: Vec<(String, String)>,
 }
 
-/// Reads a response. `subject` starts the sentence about a connection that breaks.
+/// Reads a response. `subject`, such as "Upstream docs", starts the message if the connection
+/// breaks.
 pub async fn result_of(
     mut response: Response,
     mut output: Output<'_>,
@@ -74,9 +77,7 @@ pub async fn result_of(
     while let Some(chunk) = response.chunk().await.map_err(broken)? {
         output.push(&chunk).await?;
     }
-    let limit = output.limit;
-    let build = move |body| head.draft(&body).finish(limit);
-    Ok(output.into_result(build).await)
+    Ok(output.into_result(move |body| head.result(&body)).await)
 }
 
 impl Head {
@@ -86,29 +87,29 @@ impl Head {
             status: response.status(),
             url: response.url().clone(),
             media_type: media_type.and_then(|value| value.to_str().ok()?.parse().ok()),
-            telling_headers: telling_headers(response.headers()),
+            shown_headers: shown_headers(response.headers()),
         }
     }
 
-    fn draft(&self, body: &Bytes) -> Draft {
+    fn result(&self, body: &Bytes) -> ResultBuilder {
         if body.is_empty() {
-            return Draft::text(&self.summary());
+            return ResultBuilder::text(&self.summary());
         }
         let essence = self.media_type.as_ref().map(Mime::essence_str);
         let essence = essence.unwrap_or(mime::APPLICATION_OCTET_STREAM.as_ref());
-        let mut draft = if self.is_text(body) && !would_swell(body) {
-            self.draft_of_text(&self.decode(body))
+        let mut result = if self.is_text(body) && !needs_base64(body) {
+            self.text_result(&self.decode(body))
         } else if IMAGE_TYPES.contains(&essence) {
-            Draft::image(essence, body)
+            ResultBuilder::image(essence, body)
         } else {
             let origin = self.url.origin().ascii_serialization();
             let uri = origin + &self.url[Position::BeforePath..Position::AfterPath];
-            Draft::resource(&uri, essence, body)
+            ResultBuilder::resource(&uri, essence, body)
         };
-        if !self.telling_headers.is_empty() || self.status == StatusCode::ACCEPTED {
-            draft.add(&self.summary());
+        if !self.shown_headers.is_empty() || self.status == StatusCode::ACCEPTED {
+            result.add(&self.summary());
         }
-        draft
+        result
     }
 
     fn is_text(&self, body: &[u8]) -> bool {
@@ -130,26 +131,27 @@ impl Head {
         text
     }
 
-    fn draft_of_text(&self, text: &str) -> Draft {
-        let mut draft = Draft::text(text);
+    fn text_result(&self, text: &str) -> ResultBuilder {
+        let mut result = ResultBuilder::text(text);
         let says_json = self.media_type.as_ref();
         let says_json = says_json.is_some_and(|kind| kind.essence_str().ends_with("json"));
         if says_json || text.trim_start().starts_with(['{', '[']) {
             let json = Json::parse(Bytes::copy_from_slice(text.as_bytes()));
-            draft.structured = json.ok().map(|json| self.structured(json));
+            result.structured = json.ok().map(|json| self.structured(json));
         }
-        draft
+        result
     }
 
-    /// Most clients take only an object. Some show nothing else, so a list brings its headers.
+    /// Wraps a value that is not an object, since most clients take only an object. Some clients
+    /// show nothing but this, so the wrapper has the headers too.
     fn structured(&self, json: Json) -> Json {
         if json.is_object() {
             return json;
         }
         let mut wrapper = Object::default().with("result", json);
-        if !self.telling_headers.is_empty() {
+        if !self.shown_headers.is_empty() {
             let mut headers = Object::default();
-            for (name, value) in &self.telling_headers {
+            for (name, value) in &self.shown_headers {
                 headers.push(name, value.as_str());
             }
             wrapper.set("headers", headers);
@@ -157,11 +159,11 @@ impl Head {
         wrapper.into()
     }
 
-    /// The status, and a line for each telling header.
+    /// The status, and a line for each header that is shown.
     fn summary(&self) -> String {
         let reason = self.status.canonical_reason().unwrap_or_default();
         let status = format!("HTTP {} {reason}", self.status.as_u16());
-        let headers = self.telling_headers.iter();
+        let headers = self.shown_headers.iter();
         let lines = headers.map(|(name, value)| format!("\n{name}: {value}"));
         status.trim_end().to_owned() + &lines.collect::<String>()
     }
@@ -181,16 +183,14 @@ impl Head {
         {
             body.extend(chunk);
         }
-        let is_page = self.media_type.as_ref();
-        let limit = match is_page.is_some_and(|kind| kind.subtype() == mime::HTML) {
-            true => MAX_ERROR_PAGE_LENGTH,
-            false => MAX_ERROR_LENGTH,
-        };
         let text = self.decode(&body);
-        let start = text
-            .find("<body")
-            .filter(|_| limit == MAX_ERROR_PAGE_LENGTH);
-        let said = start_of_error(&text[start.unwrap_or(0)..], limit);
+        let subtype = self.media_type.as_ref().map(Mime::subtype);
+        let said = if subtype == Some(mime::HTML) {
+            let start = text.find("<body").unwrap_or(0);
+            start_of_error(&text[start..], MAX_ERROR_PAGE_LENGTH)
+        } else {
+            start_of_error(&text, MAX_ERROR_LENGTH)
+        };
         Failure::Answered {
             message: format!("{message}\n{said}").trim_end().into(),
             reason: format!("it answered HTTP {}", self.status),
@@ -198,11 +198,11 @@ impl Head {
     }
 }
 
-fn telling_headers(headers: &HeaderMap) -> Vec<(String, String)> {
-    let is_telling = |name: &str| {
-        TELLING_HEADERS.contains(&name) || TELLING_WORDS.iter().any(|word| name.contains(word))
+fn shown_headers(headers: &HeaderMap) -> Vec<(String, String)> {
+    let is_shown = |name: &str| {
+        SHOWN_HEADERS.contains(&name) || SHOWN_HEADER_WORDS.iter().any(|word| name.contains(word))
     };
-    let names = headers.keys().filter(|name| is_telling(name.as_str()));
+    let names = headers.keys().filter(|name| is_shown(name.as_str()));
     names
         .map(|name| {
             let values = headers.get_all(name).into_iter();

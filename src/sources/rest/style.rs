@@ -1,9 +1,10 @@
 //! Writes a value in each of OpenAPI's parameter styles.
 
 use crate::protocol::Json;
+use crate::sources::ArgumentError;
 
-/// A name stands before each item of its list, so a long one would make a huge request of a small
-/// value.
+/// A name is repeated for each item of its list, so a long name would turn a small value into a
+/// huge request.
 const MAX_NAME_BYTES: usize = 512;
 
 /// How a list or an object is written.
@@ -19,7 +20,7 @@ pub enum Style {
     Deep,
 }
 
-/// A style, and whether each item stands by itself.
+/// A style, with OpenAPI's `explode`: whether each item is written as a value of its own.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Layout {
     pub style: Style,
@@ -27,7 +28,7 @@ pub struct Layout {
 }
 
 impl Layout {
-    /// What a query has unless it says otherwise: `a=1&a=2`.
+    /// The default for a query: `a=1&a=2`.
     pub const REPEATED: Self = Self {
         style: Style::Form,
         explode: true,
@@ -39,7 +40,7 @@ impl Layout {
     };
 }
 
-/// Makes a text fit for its place.
+/// Escapes a text for one part of a request, such as a query or a cookie.
 pub type Encoder = fn(&str) -> String;
 
 /// A string's text, and any other value's JSON, with a number's digits as they came.
@@ -69,8 +70,8 @@ fn parts(value: &Json) -> Option<Vec<(Option<String>, Json)>> {
     Some(parts)
 }
 
-/// The names and values in a row, as they stand when they are not exploded.
-fn in_a_row(value: &Json) -> Vec<String> {
+/// Returns a list's items, or an object's names and values in turn, for a style without `explode`.
+fn flattened(value: &Json) -> Vec<String> {
     let Some(parts) = parts(value) else {
         return vec![plain(value)];
     };
@@ -102,7 +103,7 @@ pub fn text(name: &str, value: &Json, layout: Layout, encode: Encoder) -> String
     let Some(parts) = parts(value).filter(|_| layout.explode) else {
         let is_delimited = matches!(layout.style, Style::Delimited(_));
         let separator = if is_delimited { &separator } else { "," };
-        return start + &named(own_name, join(&in_a_row(value), separator, encode));
+        return start + &named(own_name, join(&flattened(value), separator, encode));
     };
     let exploded: Vec<_> = parts
         .iter()
@@ -116,21 +117,21 @@ pub fn text(name: &str, value: &Json, layout: Layout, encode: Encoder) -> String
 pub struct Pairs(pub Vec<(String, String)>);
 
 impl Pairs {
-    /// Adds the pairs that stand for one value.
+    /// Adds the pairs that one value is written as.
     pub fn add(
         &mut self,
         name: &str,
         value: &Json,
         layout: Layout,
         encode: Encoder,
-    ) -> Result<(), String> {
+    ) -> Result<(), ArgumentError> {
         check_name(name)?;
         let Some(parts) = parts(value) else {
             self.0.push((name.into(), encode(&plain(value))));
             return Ok(());
         };
         if layout.style != Style::Deep && !layout.explode {
-            return self.add_in_a_row(name, value, layout.style, encode);
+            return self.add_flattened(name, value, layout.style, encode);
         }
         for (index, (key, part)) in parts.into_iter().enumerate() {
             match key {
@@ -147,21 +148,20 @@ impl Pairs {
         Ok(())
     }
 
-    fn add_in_a_row(
+    fn add_flattened(
         &mut self,
         name: &str,
         value: &Json,
         style: Style,
         encode: Encoder,
-    ) -> Result<(), String> {
-        let texts = in_a_row(value);
+    ) -> Result<(), ArgumentError> {
+        let texts = flattened(value);
         let separator = match style {
-            // The delimiter is encoded like any other character, so nothing could tell them apart.
+            // The delimiter is encoded like any other character, so a server would split the item
+            // there.
             Style::Delimited(delimiter) if texts.iter().any(|text| text.contains(delimiter)) => {
-                return Err(format!(
-                    "Invalid argument `{name}`: {delimiter:?} separates its items, and cannot \
-                     stand in one"
-                ));
+                let why = format!("{delimiter:?} separates its items, and cannot stand in one");
+                return Err(ArgumentError::invalid(name, why));
             }
             Style::Delimited(delimiter) => encode(&delimiter.to_string()),
             _ => ",".into(),
@@ -181,11 +181,11 @@ impl Pairs {
 }
 
 /// Refuses a field's name that is too long to repeat.
-pub fn check_name(name: &str) -> Result<(), String> {
+pub fn check_name(name: &str) -> Result<(), ArgumentError> {
     if name.len() > MAX_NAME_BYTES {
-        return Err(format!(
+        return Err(ArgumentError::new(format!(
             "A field's name, with those around it, is longer than {MAX_NAME_BYTES} bytes"
-        ));
+        )));
     }
     Ok(())
 }
@@ -202,7 +202,7 @@ mod tests {
         let value = Json::from(json!({ "k".repeat(500_000): vec![1; 10_000] }));
         for (style, explode) in [(Style::Form, true), (Style::Deep, true)] {
             let refusal = Pairs::default().add("a", &value, Layout { style, explode }, encode);
-            assert!(refusal.unwrap_err().contains("512 bytes"));
+            assert!(refusal.unwrap_err().to_string().contains("512 bytes"));
         }
     }
 }

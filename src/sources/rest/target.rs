@@ -1,4 +1,4 @@
-//! Puts values into a URL, so that each stays one value.
+//! Builds a request's URL, encoding each value so that it cannot add a segment or a parameter.
 
 use percent_encoding::{
     AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode,
@@ -6,8 +6,9 @@ use percent_encoding::{
 use url::Url;
 
 use crate::settings::Template;
+use crate::sources::ArgumentError;
 
-/// The HTTP library takes no longer URL, and few servers take one this long.
+/// The HTTP library refuses a longer URL, and few servers take one this long.
 const MAX_URL_BYTES: usize = 65_000;
 
 const ALL_BUT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC
@@ -32,29 +33,29 @@ const ALL_BUT_RESERVED: &AsciiSet = &ALL_BUT_UNRESERVED
 /// Many servers do not decode a cookie, so only what it cannot hold is encoded.
 const NOT_IN_A_COOKIE: &AsciiSet = &CONTROLS.add(b' ').add(b'"').add(b',').add(b';').add(b'\\');
 
-/// A text as a value in a path, a query or a form.
+/// Encodes a value for a path, a query or a form.
 pub fn encode(text: &str) -> String {
     utf8_percent_encode(text, ALL_BUT_UNRESERVED).to_string()
 }
 
-/// A text as the value of a query parameter with `allowReserved`.
+/// Encodes the value of a query parameter that has `allowReserved`.
 pub fn encode_unless_reserved(text: &str) -> String {
     utf8_percent_encode(text, ALL_BUT_RESERVED).to_string()
 }
 
-/// A text as the value of a cookie.
+/// Encodes the value of a cookie.
 pub fn encode_for_cookie(text: &str) -> String {
     utf8_percent_encode(text, NOT_IN_A_COOKIE).to_string()
 }
 
-/// The server's URL with these segments after its own path, and these parts after its own query.
-/// `encoded_value` gives what goes into a place.
+/// Appends `segments` to the server's path, and `query` to its query. `encoded_value` gives the
+/// value of each placeholder.
 pub fn url(
     server: &Url,
     segments: &[Template],
     encoded_value: impl Fn(&str) -> Option<String>,
     query: Vec<String>,
-) -> Result<Url, String> {
+) -> Result<Url, ArgumentError> {
     let mut path = server.path().trim_end_matches('/').to_owned();
     for segment in segments {
         path.push('/');
@@ -68,9 +69,9 @@ pub fn url(
     url.set_path(&path);
     url.set_query(Some(query.as_str()).filter(|query| !query.is_empty()));
     if url.as_str().len() > MAX_URL_BYTES {
-        return Err(format!(
+        return Err(ArgumentError::new(format!(
             "The arguments make a URL of more than {MAX_URL_BYTES} bytes"
-        ));
+        )));
     }
     Ok(url)
 }
@@ -78,9 +79,9 @@ pub fn url(
 fn fill_segment(
     segment: &Template,
     encoded_value: impl Fn(&str) -> Option<String>,
-) -> Result<String, String> {
+) -> Result<String, ArgumentError> {
     if let Some(name) = segment.places().find(|name| encoded_value(name).is_none()) {
-        return Err(format!("Missing argument `{name}`"));
+        return Err(ArgumentError::missing(name));
     }
     let text = segment.fill(encoded_value).unwrap_or_default();
     // Some proxies decode a slash before they resolve the path, so encoding alone is not enough.
@@ -88,8 +89,9 @@ fn fill_segment(
     let climbs = decoded.split(['/', '\\']).any(|part| part == "..");
     let vanishes = matches!(&*decoded, "" | ".");
     match segment.places().next() {
-        Some(name) if climbs || vanishes => Err(format!(
-            "Invalid argument `{name}`: a part of a path cannot be empty, . or .."
+        Some(name) if climbs || vanishes => Err(ArgumentError::invalid(
+            name,
+            "a part of a path cannot be empty, . or ..",
         )),
         _ => Ok(text),
     }

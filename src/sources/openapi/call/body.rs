@@ -1,8 +1,9 @@
-//! Makes a request's body of a call's arguments.
+//! Builds a request's body from a call's arguments.
 
+use super::argument::{ArgumentName, COPIES_OF_A_NAME, parse_if_quoted};
 use super::file::File;
-use super::{ArgumentName, unquoted};
 use crate::protocol::{Json, Object};
+use crate::sources::ArgumentError;
 use crate::sources::rest::Body;
 use crate::sources::rest::form::{self, Part};
 use crate::sources::rest::style::{Layout, Pairs, check_name, plain};
@@ -19,11 +20,11 @@ pub enum Format {
 
 /// Which arguments are the members of the body.
 pub enum Spread {
-    /// None is: one argument is the whole body.
+    /// The one argument `body` is the whole body.
     None,
-    /// Those of its fields.
+    /// Each of the body's fields is an argument.
     Fields,
-    /// Every argument that is no parameter, but for these read-only properties.
+    /// Every argument that is not a parameter is a member, except these read-only properties.
     AllBut(Vec<String>),
 }
 
@@ -51,7 +52,7 @@ pub struct Field {
     pub is_file: bool,
     /// It is a list or an object.
     pub is_structured: bool,
-    /// Otherwise null means that it was left out, as it does for many models.
+    /// Null is sent as null. Otherwise it means that the field was left out, as many models use it.
     pub takes_null: bool,
 }
 
@@ -59,11 +60,11 @@ impl BodyPlan {
     /// The argument that is the whole body.
     pub const ARGUMENT: &str = "body";
 
-    /// About how many bytes it takes.
+    /// Estimates the plan's memory, in bytes.
     pub(super) fn size(&self) -> usize {
         let fields = self.fields.iter().map(|field| {
             let media_type = field.media_type.as_ref().map_or(0, String::len);
-            size_of::<Field>() + super::COPIES_OF_A_NAME * field.name.len() + media_type
+            size_of::<Field>() + COPIES_OF_A_NAME * field.name.len() + media_type
         });
         let read_only = match &self.spread {
             Spread::AllBut(names) => names.iter().map(|it| size_of_val(it) + it.len()).sum(),
@@ -88,14 +89,16 @@ impl BodyPlan {
             .collect()
     }
 
-    /// Takes the body's arguments out of `given`. With none, only a required body is sent.
-    pub fn build(&self, given: &mut Object) -> Result<Option<Body>, String> {
+    /// Takes the body's arguments out of `given`. If there are none, a body is sent only if it is
+    /// required.
+    pub fn build(&self, given: &mut Object) -> Result<Option<Body>, ArgumentError> {
         let value = match self.gather(given)? {
             Some(value) => value,
             None if !self.is_required => return Ok(None),
-            // An empty write could erase.
+            // An empty file or text could erase data, so none is made up.
             None if self.is_file || self.format == Format::Text => {
-                return Err("Missing argument `body`, which holds the request's whole body".into());
+                let message = "Missing argument `body`, which holds the request's whole body";
+                return Err(ArgumentError::new(message));
             }
             None if self.is_list => Json::literal("[]"),
             None => Json::literal("{}"),
@@ -122,7 +125,7 @@ impl BodyPlan {
         }))
     }
 
-    fn gather(&self, given: &mut Object) -> Result<Option<Json>, String> {
+    fn gather(&self, given: &mut Object) -> Result<Option<Json>, ArgumentError> {
         if let Spread::None = self.spread {
             let whole = given.remove(Self::ARGUMENT).filter(|it| !it.is_null());
             let stays_text =
@@ -130,14 +133,14 @@ impl BodyPlan {
             return Ok(if stays_text {
                 whole
             } else {
-                whole.map(unquoted)
+                whole.map(parse_if_quoted)
             });
         }
         let mut members = Object::default();
         for field in &self.fields {
             match field.argument.take(given) {
                 Some(value) if field.is_structured && value.is_text() => {
-                    members.push(&field.name, unquoted(value))
+                    members.push(&field.name, parse_if_quoted(value))
                 }
                 Some(value) if field.takes_null || !value.is_null() => {
                     members.push(&field.name, value)
@@ -150,7 +153,7 @@ impl BodyPlan {
                 if read_only.iter().all(|own| *own != name) {
                     members.push(&name, value.clone());
                 } else if !value.is_null() {
-                    return Err(format!("Invalid argument `{name}`: only the API sets it"));
+                    return Err(ArgumentError::invalid(&name, "only the API sets it"));
                 }
             }
         }
@@ -161,7 +164,7 @@ impl BodyPlan {
         self.fields.iter().find(|field| field.name == name)
     }
 
-    fn form(&self, members: &Object) -> Result<Body, String> {
+    fn form(&self, members: &Object) -> Result<Body, ArgumentError> {
         let mut fields = Object::default();
         for (name, value) in members.iter().filter(|(_, value)| !value.is_null()) {
             let media_type = self
@@ -176,7 +179,7 @@ impl BodyPlan {
         form::url_encoded(&fields, |name| self.field(name)?.layout)
     }
 
-    fn multipart(&self, members: &Object) -> Result<Body, String> {
+    fn multipart(&self, members: &Object) -> Result<Body, ArgumentError> {
         let mut parts = Vec::new();
         for (name, value) in members.iter().filter(|(_, value)| !value.is_null()) {
             check_name(&name)?;
@@ -187,7 +190,7 @@ impl BodyPlan {
 }
 
 /// A list has a part for each item, unless the document gives the field a style or makes it JSON.
-fn parts_of(name: &str, value: &Json, field: Option<&Field>) -> Result<Vec<Part>, String> {
+fn parts_of(name: &str, value: &Json, field: Option<&Field>) -> Result<Vec<Part>, ArgumentError> {
     let media_type = field.and_then(|field| field.media_type.as_deref());
     let part = |name: &str, text: String, media_type: Option<&str>| Part {
         name: name.into(),
@@ -223,15 +226,19 @@ fn items_of(value: &Json) -> Vec<Json> {
     items.unwrap_or_else(|| vec![value.clone()])
 }
 
-fn file_parts(name: &str, value: &Json, declared_type: Option<&str>) -> Result<Vec<Part>, String> {
+fn file_parts(
+    name: &str,
+    value: &Json,
+    declared_type: Option<&str>,
+) -> Result<Vec<Part>, ArgumentError> {
     let files = items_of(value).into_iter();
     files
         .map(|file| file_part(name, &file, declared_type))
         .collect()
 }
 
-/// Servers take a part for a file only if it has a file's name.
-fn file_part(name: &str, value: &Json, declared_type: Option<&str>) -> Result<Part, String> {
+/// Builds a file's part. It always gets a file name, since servers recognise a file by that.
+fn file_part(name: &str, value: &Json, declared_type: Option<&str>) -> Result<Part, ArgumentError> {
     let file = File::read(value, name)?;
     let by_name = file
         .name

@@ -1,7 +1,7 @@
 //! Reads an argument that stands for a file.
 //!
-//! A bare string could be the content, base64 or a file's name, and `done` is all three. So a file
-//! always says which it is.
+//! A bare string such as `done` could be the content, base64 or a file's name. So a bare string is
+//! refused, and the argument must say which it is.
 
 use std::sync::LazyLock;
 
@@ -12,6 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::protocol::Json;
+use crate::sources::ArgumentError;
 
 /// The forms of a file, in words.
 pub const FILE_FORMS: &str =
@@ -38,6 +39,17 @@ pub struct File {
     pub media_type: Option<String>,
 }
 
+/// Why a value is not a file.
+#[derive(Debug, thiserror::Error)]
+enum FileError {
+    #[error("a file is {}", FILE_FORMS)]
+    UnknownForm,
+    #[error("its type is not a media type, such as text/csv")]
+    MediaType,
+    #[error("its base64 is damaged or cut short")]
+    Base64,
+}
+
 /// A file as an object.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -50,26 +62,26 @@ struct Described {
 
 impl File {
     /// Reads any of the forms. The error names the argument.
-    pub fn read(value: &Json, argument: &str) -> Result<Self, String> {
+    pub fn read(value: &Json, argument: &str) -> Result<Self, ArgumentError> {
         let file = match value.text() {
             Some(text) => Self::of_data_url(&text),
             None if value.is_object() => Self::of_object(value),
-            None => Err(no_file()),
+            None => Err(FileError::UnknownForm),
         };
-        file.map_err(|why| format!("Invalid argument `{argument}`: {why}"))
+        file.map_err(|why| ArgumentError::invalid(argument, why))
     }
 
-    fn of_object(value: &Json) -> Result<Self, String> {
-        let described: Described = value.read().map_err(|_| no_file())?;
+    fn of_object(value: &Json) -> Result<Self, FileError> {
+        let described: Described = value.read().map_err(|_| FileError::UnknownForm)?;
         // Models fill the members that they do not need with an empty text.
         let bytes = match (described.text.as_deref(), described.base64.as_deref()) {
             (Some(text), None | Some("")) => text.into(),
             (None | Some(""), Some(encoded)) => decode(encoded)?,
-            _ => return Err(no_file()),
+            _ => return Err(FileError::UnknownForm),
         };
         let media_type = described.r#type.filter(|kind| !kind.is_empty());
         if media_type.as_deref().is_some_and(|it| !is_media_type(it)) {
-            return Err("its type is not a media type, such as text/csv".into());
+            return Err(FileError::MediaType);
         }
         Ok(Self {
             bytes,
@@ -78,13 +90,13 @@ impl File {
         })
     }
 
-    fn of_data_url(text: &str) -> Result<Self, String> {
+    fn of_data_url(text: &str) -> Result<Self, FileError> {
         let parts = text.strip_prefix("data:").and_then(|it| it.split_once(','));
-        let (head, data) = parts.ok_or_else(no_file)?;
+        let (head, data) = parts.ok_or(FileError::UnknownForm)?;
         let mut words = head.split(';');
         let media_type = words.next().filter(|kind| !kind.is_empty());
         if media_type.is_some_and(|kind| !is_media_type(kind)) {
-            return Err(no_file());
+            return Err(FileError::UnknownForm);
         }
         let mut words = words.map(str::trim);
         let name = words.clone().find_map(|word| word.strip_prefix("name="));
@@ -101,25 +113,21 @@ impl File {
     }
 }
 
-fn no_file() -> String {
-    format!("a file is {FILE_FORMS}")
-}
-
 fn is_media_type(text: &str) -> bool {
     text.parse::<mime::Mime>().is_ok()
 }
 
-/// The `base64` command breaks its output into lines.
-fn decode(encoded: &str) -> Result<Vec<u8>, String> {
+/// Decodes base64. Line breaks are ignored, since the `base64` command adds them.
+fn decode(encoded: &str) -> Result<Vec<u8>, FileError> {
     let decoded = BASE64_STANDARD.decode(encoded.replace(['\r', '\n'], ""));
-    decoded.map_err(|_| "its base64 is damaged or cut short".into())
+    decoded.map_err(|_| FileError::Base64)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn read(value: Value) -> Result<File, String> {
+    fn read(value: Value) -> Result<File, ArgumentError> {
         File::read(&value.into(), "a")
     }
 
@@ -155,11 +163,11 @@ mod tests {
             json!({ "text": "a", "base64": "AP8=" }),
             json!({ "text": "a", "filename": "a.txt" }),
         ] {
-            assert!(read(value).unwrap_err().ends_with(FILE_FORMS));
+            assert!(read(value).unwrap_err().to_string().ends_with(FILE_FORMS));
         }
         let damaged = read(json!({ "base64": "AP8" })).unwrap_err();
-        assert!(damaged.contains("damaged"));
+        assert!(damaged.to_string().contains("damaged"));
         let split = read(json!({ "text": "", "type": "a/b\r\nX: y" })).unwrap_err();
-        assert!(split.contains("media type"));
+        assert!(split.to_string().contains("media type"));
     }
 }

@@ -1,12 +1,15 @@
 //! Builds the request for one call of an operation.
 
+mod argument;
 mod body;
 mod file;
 mod parameter;
 
+pub use argument::ArgumentName;
+use argument::COPIES_OF_A_NAME;
 pub use body::{BodyPlan, Field, Format, Spread};
 pub use file::{FILE_FORMS, file_schema};
-use parameter::Placed;
+use parameter::EncodedParameters;
 pub use parameter::{Parameter, Place};
 use reqwest::Method;
 use reqwest::header::{self, HeaderValue};
@@ -14,24 +17,23 @@ use url::Url;
 
 use crate::protocol::{Json, Object};
 use crate::settings::{Api, Template};
+use crate::sources::ArgumentError;
 use crate::sources::rest::{Call, target};
 use crate::tools::{Others, screen_arguments, screen_members};
 
-/// Says that an operation has nowhere to go.
+/// The message for an operation that has no server URL.
 pub const NO_SERVER: &str = "the document names no server that can be called. Set base_url";
-/// A plan has a name as the API, an argument and a header each spell it.
-const COPIES_OF_A_NAME: usize = 3;
 const BYTES_PER_SEGMENT: usize = 200;
 
-/// All that is kept of an operation for calling it.
+/// Everything that is needed to call an operation once the document has been dropped.
 pub struct Plan {
-    /// The tool's definition, whose bytes the list shares.
+    /// The tool's definition. The listing shares its bytes.
     pub definition: Json,
     pub method: Method,
     /// The document's server, which `base_url` replaces.
     pub server: Option<Url>,
     pub path: Vec<Template>,
-    /// The parts of a query that stand in the operation's path.
+    /// The parts of a query that the document writes in the operation's path, as in `/a?b={c}`.
     pub written_query: Vec<Template>,
     pub parameters: Vec<Parameter>,
     pub body: Option<BodyPlan>,
@@ -39,7 +41,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// About how many bytes it takes.
+    /// Estimates the plan's memory, in bytes.
     pub fn size(&self) -> usize {
         let parameters = self.parameters.iter().map(|parameter| {
             let fallback = parameter.fallback.as_ref().map_or(0, Json::size);
@@ -74,25 +76,27 @@ impl Plan {
         self.others() == Others::Refused && !self.argument_names().contains(&name)
     }
 
-    /// The request for these arguments.
-    pub fn prepare(&self, mut given: Object, api: &Api) -> Result<Call, String> {
+    /// Builds the request for these arguments.
+    pub fn prepare(&self, mut given: Object, api: &Api) -> Result<Call, ArgumentError> {
         let given = &mut given;
-        screen_arguments(given, &self.argument_names(), self.others())?;
-        screen_members(given, || self.definition.to_value()["inputSchema"].take())?;
-        let server = api
-            .base_url
-            .as_ref()
-            .map(|base| base.url())
-            .or(self.server.as_ref());
-        let server = server.ok_or_else(|| format!("The call was not sent: {NO_SERVER}"))?;
-        let mut placed = Placed::of(&self.parameters, given, api)?;
+        screen_arguments(given, &self.argument_names(), self.others())
+            .map_err(ArgumentError::new)?;
+        let input_schema = || self.definition.to_value()["inputSchema"].take();
+        screen_members(given, input_schema).map_err(ArgumentError::new)?;
+        let base_url = api.base_url.as_ref().map(|base| base.url());
+        let Some(server) = base_url.or(self.server.as_ref()) else {
+            return Err(ArgumentError::new(format!(
+                "The call was not sent: {NO_SERVER}"
+            )));
+        };
+        let mut encoded = EncodedParameters::of(&self.parameters, given, api)?;
         if let Some(accept) = &self.accept {
-            placed.headers.insert(header::ACCEPT, accept.clone());
+            encoded.headers.insert(header::ACCEPT, accept.clone());
         }
-        let in_path = |name: &str| placed.path.get(name).cloned();
+        let in_path = |name: &str| encoded.path.get(name).cloned();
         let is_replaced = |part: &String| {
             let name = part.split('=').next().unwrap_or_default();
-            api.sets_query(name) || placed.query.0.iter().any(|(own, _)| own == name)
+            api.sets_query(name) || encoded.query.0.iter().any(|(own, _)| own == name)
         };
         let written = self
             .written_query
@@ -100,18 +104,18 @@ impl Plan {
             .filter_map(|part| part.fill(in_path));
         let query = written
             .filter(|part| !is_replaced(part))
-            .chain(placed.query.written());
+            .chain(encoded.query.written());
         let url = target::url(server, &self.path, in_path, query.collect())?;
         let body = self.body.as_ref().map(|body| body.build(given));
         let mut call = Call {
             method: self.method.clone(),
             url,
-            headers: placed.headers,
+            headers: encoded.headers,
             body: body.transpose()?.flatten(),
-            lasting_query: Vec::new(),
+            fixed_query: Vec::new(),
         };
         add_credentials(&mut call, api);
-        join_cookies(&mut call, placed.cookies.written())?;
+        join_cookies(&mut call, encoded.cookies.written())?;
         Ok(call)
     }
 }
@@ -130,11 +134,11 @@ pub fn add_credentials(call: &mut Call, api: &Api) {
     if !query.is_empty() {
         call.url.set_query(Some(&query.join("&")));
     }
-    call.lasting_query = api.query.clone();
+    call.fixed_query = api.query.clone();
 }
 
-/// HTTP/1.1 allows only one `Cookie` header.
-fn join_cookies(call: &mut Call, cookies: Vec<String>) -> Result<(), String> {
+/// Adds cookies to the `Cookie` header, of which HTTP/1.1 allows only one.
+fn join_cookies(call: &mut Call, cookies: Vec<String>) -> Result<(), ArgumentError> {
     if cookies.is_empty() {
         return Ok(());
     }
@@ -144,40 +148,4 @@ fn join_cookies(call: &mut Call, cookies: Vec<String>) -> Result<(), String> {
     let value = crate::sources::rest::header_value(&header::COOKIE, &all.join("; "))?;
     call.headers.insert(header::COOKIE, value);
     Ok(())
-}
-
-/// What a caller calls a parameter or a field.
-pub struct ArgumentName {
-    name: String,
-    /// The API's own spelling, if no argument can have it. A model may know the API by that.
-    alias: Option<String>,
-}
-
-impl ArgumentName {
-    /// An argument of this name, for what the API calls `original`.
-    pub fn new(name: String, original: &str) -> Self {
-        let is_plain = |letter: char| letter.is_ascii_alphanumeric() || "_.-".contains(letter);
-        let alias = (!original.chars().all(is_plain)).then(|| original.into());
-        Self { name, alias }
-    }
-
-    fn spellings(&self) -> impl Iterator<Item = &str> {
-        [self.name.as_str()]
-            .into_iter()
-            .chain(self.alias.as_deref())
-    }
-
-    fn take(&self, given: &mut Object) -> Option<Json> {
-        let by_alias = self.alias.as_ref().and_then(|alias| given.remove(alias));
-        given.remove(&self.name).or(by_alias)
-    }
-}
-
-/// Models often write a list or an object as JSON in a string.
-fn unquoted(value: Json) -> Json {
-    let text = value
-        .text()
-        .filter(|text| text.trim_start().starts_with(['[', '{']));
-    let inner = text.and_then(|text| Json::parse(text.into_owned().into()).ok());
-    inner.unwrap_or(value)
 }

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 
 use reqwest::header::{HeaderMap, HeaderName};
 
-use super::{ArgumentName, unquoted};
+use super::argument::{ArgumentName, parse_if_quoted};
 use crate::protocol::{Json, Object};
 use crate::settings::Api;
+use crate::sources::ArgumentError;
 use crate::sources::rest::header_value;
 use crate::sources::rest::style::{self, Encoder, Layout, Pairs};
 use crate::sources::rest::target::{encode, encode_for_cookie, encode_unless_reserved};
@@ -33,23 +34,28 @@ pub struct Parameter {
     /// It is a list or an object.
     pub is_structured: bool,
     pub takes_objects: bool,
-    /// What a required parameter is sent as when it is left out.
+    /// The value that is sent for a required parameter that is left out.
     pub fallback: Option<Json>,
 }
 
 /// The values of a call's parameters, each encoded for its place.
 #[derive(Default)]
-pub struct Placed {
+pub struct EncodedParameters {
     pub path: HashMap<String, String>,
     pub query: Pairs,
     pub headers: HeaderMap,
     pub cookies: Pairs,
 }
 
-impl Placed {
-    /// Takes the parameters' arguments out of `given`. The API judges what is missing.
-    pub fn of(parameters: &[Parameter], given: &mut Object, api: &Api) -> Result<Self, String> {
-        let mut placed = Self::default();
+impl EncodedParameters {
+    /// Takes the parameters' arguments out of `given`. Only a missing path parameter is an error
+    /// here: the API checks the others.
+    pub fn of(
+        parameters: &[Parameter],
+        given: &mut Object,
+        api: &Api,
+    ) -> Result<Self, ArgumentError> {
+        let mut encoded = Self::default();
         for parameter in parameters {
             let Some(value) = parameter.take(given)? else {
                 continue;
@@ -58,37 +64,37 @@ impl Placed {
             match &parameter.place {
                 Place::Path => {
                     let text = style::text(name, &value, parameter.layout, encode);
-                    placed.path.insert(name.clone(), text);
+                    encoded.path.insert(name.clone(), text);
                 }
                 Place::Header(header) => {
                     let text = style::text(name, &value, parameter.layout, str::to_owned);
-                    placed.headers.insert(header, header_value(header, &text)?);
+                    encoded.headers.insert(header, header_value(header, &text)?);
                 }
-                Place::Query => placed
+                Place::Query => encoded
                     .query
                     .0
                     .extend(parameter.pairs(&value, parameters, api)?.0),
-                Place::Cookie => placed
+                Place::Cookie => encoded
                     .cookies
                     .0
                     .extend(parameter.pairs(&value, parameters, api)?.0),
             }
         }
-        Ok(placed)
+        Ok(encoded)
     }
 }
 
 impl Parameter {
-    fn take(&self, given: &mut Object) -> Result<Option<Json>, String> {
+    fn take(&self, given: &mut Object) -> Result<Option<Json>, ArgumentError> {
         let value = self.argument.take(given).filter(|value| !value.is_null());
         let Some(mut value) = value.or_else(|| self.fallback.clone()) else {
             return match self.place {
-                Place::Path => Err(format!("Missing argument `{}`", self.argument.name)),
+                Place::Path => Err(ArgumentError::missing(&self.argument.name)),
                 _ => Ok(None),
             };
         };
         if self.is_structured {
-            value = unquoted(value);
+            value = parse_if_quoted(value);
         }
         if self.is_json || (value.is_object() && !self.takes_objects) {
             value = value.to_string().as_str().into();
@@ -96,8 +102,9 @@ impl Parameter {
         Ok(Some(value))
     }
 
-    /// An exploded object's members become parameters, which must not pose as others.
-    fn pairs(&self, value: &Json, all: &[Self], api: &Api) -> Result<Pairs, String> {
+    /// Encodes a query parameter or a cookie. An exploded object's members become parameters of
+    /// their own, so one with the name of another parameter, or of a credential, is refused.
+    fn pairs(&self, value: &Json, all: &[Self], api: &Api) -> Result<Pairs, ArgumentError> {
         let encoder: Encoder = match self.place {
             Place::Cookie => encode_for_cookie,
             _ if self.allows_reserved => encode_unless_reserved,
@@ -118,13 +125,11 @@ impl Parameter {
             **name != self.name
                 && (is_taken(name) || is_declared(name) || (stem != self.name && is_taken(stem)))
         };
-        match pairs.0.iter().map(|(name, _)| name).find(poses_as_another) {
-            Some(name) => Err(format!(
-                "Invalid argument `{}`: {:?} is another parameter, and cannot be set through it",
-                self.argument.name,
-                excerpt(name, 100)
-            )),
-            None => Ok(pairs),
+        if let Some(name) = pairs.0.iter().map(|(name, _)| name).find(poses_as_another) {
+            let name = excerpt(name, 100);
+            let why = format!("{name:?} is another parameter, and cannot be set through it");
+            return Err(ArgumentError::invalid(&self.argument.name, why));
         }
+        Ok(pairs)
     }
 }

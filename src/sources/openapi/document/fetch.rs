@@ -12,6 +12,7 @@ use reqwest::{Method, Response};
 use tokio::time::timeout;
 use url::Url;
 
+use super::error::DocumentError;
 use crate::client::Error;
 use crate::limits::task;
 use crate::outbound::{self, BodyError, Connector};
@@ -29,12 +30,12 @@ const ACCEPT: &str = "application/json, application/yaml;q=0.9, */*;q=0.5";
 pub struct Fetcher<'a> {
     api: &'a Api,
     connector: &'a Connector,
-    /// The document's own place, as a URL even if it is a file.
+    /// The document's location. A file has a `file:` URL.
     pub url: Url,
 }
 
 impl<'a> Fetcher<'a> {
-    /// Fails if the document is a file whose folder is not there.
+    /// Fails if the document is a file whose folder does not exist.
     pub fn new(api: &'a Api, connector: &'a Connector) -> Result<Self, Error> {
         let url = match &api.document {
             DocumentPlace::Url(endpoint) => endpoint.url().clone(),
@@ -62,23 +63,24 @@ impl<'a> Fetcher<'a> {
             .map_err(|why| unreadable(path, &why))
     }
 
-    /// The bytes of a file in the document's folder, by its URL relative to that folder. The inner
-    /// error is one that will not pass by itself.
-    pub async fn neighbour(&self, key: &str) -> Result<Result<Vec<u8>, String>, Error> {
+    /// Gets a file in the document's folder, by its URL relative to that folder. The outer error is
+    /// temporary, and fails the whole reading. The inner one is permanent, and affects only this
+    /// file.
+    pub async fn neighbour(&self, key: &str) -> Result<Result<Vec<u8>, DocumentError>, Error> {
         if let Ok(document) = self.url.to_file_path()
             && self.url.scheme() == "file"
         {
             let folder = document.parent().unwrap_or(&document).to_owned();
             let path = PathBuf::from(&*percent_decode_str(key).decode_utf8_lossy());
             let read = task::off_thread(move || read_within(&folder, &path)).await;
-            return Ok(read.map_err(|why| why.to_string()));
+            return Ok(read.map_err(DocumentError::new));
         }
         let Ok(url) = self.url.join(&format!("./{key}")) else {
-            return Ok(Err("it is not a URL".into()));
+            return Ok(Err(DocumentError::new("it is not a URL")));
         };
         match self.download(url).await {
             Err(error) if error.may_pass() => Err(error),
-            outcome => Ok(outcome.map_err(|error| error.to_string())),
+            outcome => Ok(outcome.map_err(DocumentError::new)),
         }
     }
 
@@ -94,7 +96,7 @@ impl<'a> Fetcher<'a> {
             outbound::read_body(response, MAX_BYTES)
                 .await
                 .map_err(|error| match error {
-                    BodyError::TooLarge(_) => Error::Unusable(too_large()),
+                    BodyError::TooLarge(_) => too_large().into(),
                     BodyError::Broken(error) => error.into(),
                 })
         };
@@ -104,8 +106,8 @@ impl<'a> Fetcher<'a> {
             .map_err(|_| too_slow())?
     }
 
-    /// A document is often kept elsewhere than its API, so it gets the credentials only where it is
-    /// known to share the API's origin, or asks for them while no other origin is set.
+    /// A document is often hosted apart from its API. So the credentials are sent only if it has
+    /// the origin of `base_url`, or if there is no `base_url` and the server answers 401 or 403.
     async fn get(&self, url: Url) -> Result<Response, Error> {
         let base_url = self.api.base_url.as_ref();
         let is_at_the_api = base_url.is_some_and(|base| base.url().origin() == url.origin());
@@ -128,7 +130,7 @@ impl<'a> Fetcher<'a> {
             url,
             headers: HeaderMap::new(),
             body: None,
-            lasting_query: Vec::new(),
+            fixed_query: Vec::new(),
         };
         if with_credentials {
             add_credentials(&mut call, self.api);
@@ -139,12 +141,13 @@ impl<'a> Fetcher<'a> {
     }
 }
 
-/// Says that the limit on bytes has been passed.
-pub fn too_large() -> String {
-    format!("it is larger than {} MiB", MAX_BYTES >> 20)
+/// The error for a document that is larger than `MAX_BYTES`.
+pub fn too_large() -> DocumentError {
+    DocumentError::new(format!("it is larger than {} MiB", MAX_BYTES >> 20))
 }
 
-/// The file itself may be a link, as in a Kubernetes volume. Its folder is then still the link's.
+/// Resolves symbolic links in the folder's path only. The file itself may be a link, as in a
+/// Kubernetes volume, and its neighbours are then beside the link.
 fn file_url(path: &Path) -> io::Result<Url> {
     let path = std::path::absolute(path)?;
     let folder = path.parent().unwrap_or(&path).canonicalize()?;
@@ -152,14 +155,14 @@ fn file_url(path: &Path) -> io::Result<Url> {
     Url::from_file_path(whole).map_err(|()| io::ErrorKind::InvalidFilename.into())
 }
 
-/// No link leads out of the folder.
+/// Reads a file without following a symbolic link out of the folder.
 fn read_within(folder: &Path, path: &Path) -> io::Result<Vec<u8>> {
     let folder = Dir::open_ambient_dir(folder, ambient_authority())?;
     check_file(folder.metadata(path)?.is_file())?;
     read_up_to_the_limit(folder.open(path)?)
 }
 
-/// Opening a pipe would wait for good.
+/// Refuses anything but a regular file, since opening a pipe could block forever.
 fn check_file(is_file: bool) -> io::Result<()> {
     is_file
         .then_some(())

@@ -6,9 +6,11 @@ use futures_util::{StreamExt, stream};
 use sha2::{Digest, Sha256};
 use url::{Position, Url};
 
+use super::contents::Document;
+use super::error::DocumentError;
 use super::fetch::{Fetcher, MAX_BYTES, too_large};
-use super::parse::{Room, parse};
-use super::{Document, Node};
+use super::node::Node;
+use super::parse::{Budget, parse};
 use crate::client::Error;
 use crate::limits::Holder;
 use crate::limits::cpu::{self, Lane};
@@ -17,12 +19,11 @@ use crate::settings::Api;
 
 const MAX_FILES: usize = 5000;
 const FILES_AT_ONCE: usize = 4;
-const OUTSIDE: &str = "it is outside the document's folder";
 
-/// What is remembered of a reading.
+/// The size and digest of a document, to recognise it at the next reading.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Fingerprint {
-    /// Of all its files.
+    /// The size of all its files together.
     pub bytes: usize,
     /// `None` if there were several files, since one of the others may change.
     digest: Option<[u8; 32]>,
@@ -37,56 +38,63 @@ pub async fn load(
 ) -> Result<Option<(Document, Fingerprint)>, Error> {
     let fetcher = Fetcher::new(api, connector)?;
     let bytes = fetcher.root().await?;
-    let mut gathering = Gathering::new(fetcher.url.clone());
-    let reading_root = move |_: &_| {
+    let mut loader = Loader::new(fetcher.url.clone());
+    let reading_root = move |_: &_| -> Result<_, DocumentError> {
         let digest = Some(Sha256::digest(&bytes).into());
         if last.is_some_and(|last| last.digest == digest) {
             return Ok(None);
         }
-        let root = gathering.read("", &bytes).flatten();
-        Ok(Some((root.and_then(Document::new)?, gathering, digest)))
+        let root = loader.read("", &bytes).flatten();
+        Ok(Some((root.and_then(Document::new)?, loader, digest)))
     };
-    let read = cpu::run(Lane::Parsing, holder, reading_root).await;
-    let Some((mut document, mut gathering, digest)) = read.map_err(Error::Unusable)? else {
+    let Some((mut document, mut loader, digest)) =
+        cpu::run(Lane::Parsing, holder, reading_root).await?
+    else {
         return Ok(None);
     };
 
-    while !gathering.wanted.is_empty() {
+    while !loader.wanted.is_empty() {
         let fetch = |key: String| async { (fetcher.neighbour(&key).await, key) };
-        let wanted = stream::iter(std::mem::take(&mut gathering.wanted));
+        let wanted = stream::iter(std::mem::take(&mut loader.wanted));
         let mut fetching = wanted.map(fetch).buffered(FILES_AT_ONCE);
         while let Some((fetched, key)) = fetching.next().await {
             let node = match fetched? {
-                Ok(bytes) => gathering.read_off_thread(&key, bytes, holder).await?,
+                Ok(bytes) => {
+                    let key = key.clone();
+                    let reading = move |_: &_| (loader.read(&key, &bytes), loader);
+                    let (node, returned) = cpu::run(Lane::Parsing, holder, reading).await;
+                    loader = returned;
+                    node?
+                }
                 Err(why) => Err(why),
             };
             document.neighbours.insert(key, node);
         }
     }
     let fingerprint = Fingerprint {
-        bytes: gathering.bytes,
+        bytes: loader.bytes,
         digest: digest.filter(|_| document.neighbours.is_empty()),
     };
-    let refused = gathering.outside.into_iter();
-    document
-        .neighbours
-        .extend(refused.map(|place| (place, Err(OUTSIDE.into()))));
+    for key in loader.outside {
+        let why = DocumentError::new("it is outside the document's folder");
+        document.neighbours.insert(key, Err(why));
+    }
     Ok(Some((document, fingerprint)))
 }
 
-/// The files of one reading so far.
-struct Gathering {
+/// Tracks which files a reading has found, and how much of its limits they have used.
+struct Loader {
     root: Url,
     seen: HashSet<String>,
     /// The keys of the files that have not been asked for yet.
     wanted: Vec<String>,
-    /// The places that are referred to, and are not read.
+    /// The keys of the files outside the document's folder, which are not read.
     outside: HashSet<String>,
     bytes: usize,
-    room: Room,
+    budget: Budget,
 }
 
-impl Gathering {
+impl Loader {
     fn new(root: Url) -> Self {
         Self {
             root,
@@ -94,55 +102,50 @@ impl Gathering {
             wanted: Vec::new(),
             outside: HashSet::new(),
             bytes: 0,
-            room: Room::default(),
+            budget: Budget::default(),
         }
     }
 
-    async fn read_off_thread(
+    /// Parses one file, and queues those that it refers to. The outer error fails the whole
+    /// document, and the inner one only this file.
+    fn read(
         &mut self,
         key: &str,
-        bytes: Vec<u8>,
-        holder: &Holder,
-    ) -> Result<Result<Node, String>, Error> {
-        let key = key.to_owned();
-        let mut lent = std::mem::replace(self, Self::new(self.root.clone()));
-        let reading = move |_: &_| (lent.read(&key, &bytes), lent);
-        let (node, returned) = cpu::run(Lane::Parsing, holder, reading).await;
-        *self = returned;
-        node.map_err(Error::Unusable)
-    }
-
-    /// Reads one file, and notes those that it refers to. The outer error is the whole document's.
-    fn read(&mut self, key: &str, bytes: &[u8]) -> Result<Result<Node, String>, String> {
+        bytes: &[u8],
+    ) -> Result<Result<Node, DocumentError>, DocumentError> {
         self.bytes += bytes.len();
         if self.bytes > MAX_BYTES {
             return Err(too_large());
         }
-        let mut node = match parse(bytes, &self.room) {
+        let mut node = match parse(bytes, &self.budget) {
             Ok(node) => node,
-            Err(why) if self.room.is_used_up() => return Err(why),
+            Err(why) if self.budget.is_used_up() => return Err(why),
             Err(why) => return Ok(Err(why)),
         };
-        let mut has_room = Ok(());
+        let mut within_budget = Ok(());
         node.change_references(&mut |reference| {
             let (file, pointer) = reference.split_once('#').unwrap_or((reference, ""));
-            if has_room.is_ok() && !(file.is_empty() && key.is_empty()) {
+            if within_budget.is_ok() && !(file.is_empty() && key.is_empty()) {
                 let key_of_file = self.key_of(file, key);
-                has_room = self.room.take_text(&key_of_file);
+                within_budget = self.budget.take_text(&key_of_file);
                 *reference = format!("{key_of_file}#{pointer}").into();
             }
         });
-        has_room?;
+        within_budget?;
         if self.seen.len() > MAX_FILES {
-            return Err(format!("it refers to more than {MAX_FILES} files"));
+            return Err(DocumentError::new(format!(
+                "it refers to more than {MAX_FILES} files"
+            )));
         }
         Ok(Ok(node))
     }
 
-    /// The key of a `file` that the file of `own_key` names.
+    /// Returns the key of `file`, as referred to from the file with `own_key`, and queues it if it
+    /// is new.
     fn key_of(&mut self, file: &str, own_key: &str) -> String {
         let Some(key) = key_within(&self.root, own_key, file) else {
-            // No key of a file that is read has a space.
+            // The space keeps this key apart from those of the files that are read, which are
+            // URL-encoded.
             let place = format!(" {file}");
             self.outside.insert(place.clone());
             return place;
@@ -154,21 +157,17 @@ impl Gathering {
     }
 }
 
-/// A file's URL relative to the document's folder, if it lies there. The document's own is empty.
+/// Returns a file's URL relative to the document's folder, or `None` if it is outside. The key of
+/// the document itself is empty.
 fn key_within(root: &Url, own_key: &str, file: &str) -> Option<String> {
     let own_url = match own_key {
         "" => root.clone(),
         _ => root.join(&format!("./{own_key}")).ok()?,
     };
     let url = own_url.join(file).ok()?;
-    let place = |url: &Url| {
-        (
-            url.scheme().to_owned(),
-            url.host().map(|host| host.to_owned()),
-            url.port(),
-        )
-    };
-    if place(&url) != place(root) {
+    let is_same_server =
+        url.scheme() == root.scheme() && url.host() == root.host() && url.port() == root.port();
+    if !is_same_server {
         return None;
     }
     if url.path() == root.path() {

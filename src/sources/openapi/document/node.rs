@@ -1,4 +1,4 @@
-//! A document's values, in a quarter of the room that `serde_json::Value` takes.
+//! A JSON or YAML value that takes a quarter of the memory of `serde_json::Value`.
 
 use std::borrow::Cow;
 use std::ops::Index;
@@ -7,7 +7,7 @@ use serde_json::{Number, Value};
 
 static NULL: Node = Node::Null;
 
-/// A value. Looking up what is not there gives null, so that a lenient reader needs few checks.
+/// A value. Indexing with a missing key gives null, so that a lenient reader needs few checks.
 #[derive(Debug, PartialEq)]
 pub enum Node {
     Null,
@@ -23,13 +23,13 @@ pub enum Node {
 #[derive(Debug, PartialEq)]
 pub struct Member {
     pub key: Box<str>,
-    /// Its place in the table as that was written.
+    /// The member's position in the table as it was written.
     pub position: usize,
     pub value: Node,
 }
 
 impl Node {
-    /// A table of these members. Of a key that is given twice, the last counts.
+    /// Builds a table. If a key is given twice, the last value wins.
     pub fn table(mut members: Vec<Member>) -> Self {
         members.sort_unstable_by(|a, b| a.key.cmp(&b.key).then(b.position.cmp(&a.position)));
         members.dedup_by(|later, earlier| later.key == earlier.key);
@@ -81,13 +81,13 @@ impl Node {
         }
     }
 
-    /// A string's text without the space around it, unless it is blank.
-    pub fn prose(&self) -> Option<&str> {
+    /// A string's trimmed text, or `None` if it is blank.
+    pub fn trimmed_text(&self) -> Option<&str> {
         self.text().map(str::trim).filter(|text| !text.is_empty())
     }
 
-    /// The text of any plain value. YAML reads `name: 404` as a number.
-    pub fn word(&self) -> Option<Cow<'_, str>> {
+    /// The text of a string, a number or a boolean. YAML reads `name: 404` as a number.
+    pub fn scalar_text(&self) -> Option<Cow<'_, str>> {
         match self {
             Self::Text(text) => Some(Cow::Borrowed(text)),
             Self::Number(number) => Some(number.to_string().into()),
@@ -119,7 +119,7 @@ impl Node {
         matches!(self, Self::Table(_))
     }
 
-    /// About the bytes of its JSON, unless they are over `limit`. It reads no further than that.
+    /// Estimates the size of its JSON. It stops, and returns `None`, once that passes `limit`.
     pub fn size_within(&self, limit: usize) -> Option<usize> {
         let mut size = 3 + self.text().map_or(0, str::len);
         if let Self::List(items) = self {

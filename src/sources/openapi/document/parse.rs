@@ -9,6 +9,9 @@ use serde_json::Number;
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::options::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
+use smart_default::SmartDefault;
+
+use super::error::DocumentError;
 use super::fetch::MAX_BYTES;
 use super::node::{Member, Node};
 
@@ -17,64 +20,61 @@ const MAX_VALUES: usize = 3_000_000;
 /// The YAML reader keeps a copy of what an anchor stands for.
 const MAX_ANCHORED_VALUES: usize = 1_000_000;
 
-/// What a document and the files that it refers to may still hold. What aliases repeat counts again.
-pub struct Room {
+/// How much a document and its files may still hold. What a YAML alias repeats is counted again.
+#[derive(SmartDefault)]
+pub struct Budget {
+    #[default(Cell::new(MAX_VALUES))]
     values: Cell<usize>,
+    #[default(Cell::new(MAX_BYTES))]
     text_bytes: Cell<usize>,
 }
 
-impl Default for Room {
-    fn default() -> Self {
-        Self {
-            values: Cell::new(MAX_VALUES),
-            text_bytes: Cell::new(MAX_BYTES),
-        }
-    }
-}
-
-impl Room {
+impl Budget {
     /// Whether a limit has been reached.
     pub fn is_used_up(&self) -> bool {
         self.values.get() == 0 || self.text_bytes.get() == 0
     }
 
     /// Counts a text that is about to be copied.
-    pub fn take_text(&self, text: &str) -> Result<(), String> {
+    pub fn take_text(&self, text: &str) -> Result<(), DocumentError> {
         let left = self.text_bytes.get().checked_sub(text.len());
         self.text_bytes.set(left.unwrap_or(0));
         left.map(drop).ok_or_else(too_much_text)
     }
 
-    fn take_value(&self) -> Result<(), String> {
+    fn take_value(&self) -> Result<(), DocumentError> {
         let left = self.values.get().checked_sub(1);
         self.values.set(left.ok_or_else(too_many_values)?);
         Ok(())
     }
 }
 
-fn too_many_values() -> String {
-    format!("it has more than {MAX_VALUES} values")
+fn too_many_values() -> DocumentError {
+    DocumentError::new(format!("it has more than {MAX_VALUES} values"))
 }
 
-fn too_much_text() -> String {
+fn too_much_text() -> DocumentError {
     let limit = MAX_BYTES >> 20;
-    format!("it has more than {limit} MiB of text, with what its aliases and references repeat")
+    DocumentError::new(format!(
+        "it has more than {limit} MiB of text, with what its aliases and references repeat"
+    ))
 }
 
-/// Reads one file, which takes some of the room.
-pub fn parse(bytes: &[u8], room: &Room) -> Result<Node, String> {
+/// Parses one file, and charges it to the budget.
+pub fn parse(bytes: &[u8], budget: &Budget) -> Result<Node, DocumentError> {
     let (text, _, is_damaged) = UTF_8.decode(bytes);
     if is_damaged {
-        return Err("it is not UTF-8 text".into());
+        return Err(DocumentError::new("it is not UTF-8 text"));
     }
-    let reader = Reader { depth: 0, room };
-    match text.trim_start().chars().next() {
+    let reader = Reader { depth: 0, budget };
+    let parsed = match text.trim_start().chars().next() {
         None => Err("it is empty".into()),
         Some('<') => Err("it is a web page or XML. Give the JSON or YAML document itself".into()),
         Some('/') => Err("it starts with a comment, which JSON does not allow".into()),
         Some('{') => json(&text, reader).map_err(|why| format!("it cannot be read as JSON: {why}")),
         Some(_) => yaml(&text, reader).map_err(|why| format!("it cannot be read as YAML: {why}")),
-    }
+    };
+    parsed.map_err(DocumentError::new)
 }
 
 fn json(text: &str, reader: Reader) -> Result<Node, serde_json::Error> {
@@ -84,9 +84,9 @@ fn json(text: &str, reader: Reader) -> Result<Node, serde_json::Error> {
     Ok(node)
 }
 
-/// Our own limits count what aliases repeat, so the library's are raised past them.
-fn yaml(text: &str, reader: Reader) -> Result<Node, String> {
-    // YAML bans these, and prose that was pasted from elsewhere has them.
+/// Parses YAML. The library's limits are raised past our own, which count what aliases repeat.
+fn yaml(text: &str, reader: Reader) -> Result<Node, DocumentError> {
+    // YAML bans the C1 control characters, but pasted descriptions often have them.
     let text = &text.replace(|letter| ('\u{80}'..='\u{9f}').contains(&letter), "\u{fffd}");
     let events = 4 * MAX_VALUES;
     let mut options = serde_saphyr::options! {
@@ -113,35 +113,35 @@ fn yaml(text: &str, reader: Reader) -> Result<Node, String> {
     serde_saphyr::with_deserializer_from_str_with_options(text, options, |deserializer| {
         reader.deserialize(deserializer)
     })
-    .map_err(|error| in_our_words(&error))
+    .map_err(|error| reword(&error))
 }
 
-/// The library calls each limit by the name of its own counter.
-fn in_our_words(error: &serde_saphyr::Error) -> String {
+/// Rewords the library's errors about limits, which name its internal counters.
+fn reword(error: &serde_saphyr::Error) -> DocumentError {
     use serde_saphyr::Error::AliasReplayLimitExceeded;
     match (error.budget_breach(), error.original_error()) {
-        (Some(BudgetBreach::RecordedAnchorEvents { .. }), _) => {
-            format!("its anchors hold more than {MAX_ANCHORED_VALUES} values, with their aliases")
-        }
+        (Some(BudgetBreach::RecordedAnchorEvents { .. }), _) => DocumentError::new(format!(
+            "its anchors hold more than {MAX_ANCHORED_VALUES} values, with their aliases"
+        )),
         (Some(BudgetBreach::RecordedAnchorBytes { .. } | BudgetBreach::ScalarBytes { .. }), _) => {
             too_much_text()
         }
         (Some(BudgetBreach::Depth { .. }), _) => too_deep(),
         (Some(BudgetBreach::Events { .. } | BudgetBreach::Nodes { .. }), _)
         | (None, AliasReplayLimitExceeded { .. }) => too_many_values(),
-        _ => error.to_string(),
+        _ => DocumentError::new(error),
     }
 }
 
-fn too_deep() -> String {
-    format!("it is nested deeper than {MAX_DEPTH} levels")
+fn too_deep() -> DocumentError {
+    DocumentError::new(format!("it is nested deeper than {MAX_DEPTH} levels"))
 }
 
 /// Reads one value.
 #[derive(Clone, Copy)]
 struct Reader<'a> {
     depth: usize,
-    room: &'a Room,
+    budget: &'a Budget,
 }
 
 impl Reader<'_> {
@@ -160,7 +160,7 @@ impl<'de> DeserializeSeed<'de> for Reader<'_> {
     type Value = Node;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Node, D::Error> {
-        self.room.take_value().map_err(Error::custom)?;
+        self.budget.take_value().map_err(Error::custom)?;
         deserializer.deserialize_any(self)
     }
 }
@@ -205,11 +205,11 @@ impl<'de> Visitor<'de> for Reader<'_> {
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<Node, E> {
-        self.room.take_text(text).map_err(E::custom)?;
+        self.budget.take_text(text).map_err(E::custom)?;
         Ok(Node::Text(text.into()))
     }
 
-    /// YAML's `!!binary` stands only in examples.
+    /// YAML's `!!binary` is dropped, since it occurs only in examples.
     fn visit_bytes<E>(self, _: &[u8]) -> Result<Node, E> {
         Ok(Node::Null)
     }
@@ -228,7 +228,7 @@ impl<'de> Visitor<'de> for Reader<'_> {
         let mut members = Vec::new();
         while let Some(key) = table.next_key::<Option<Box<str>>>()? {
             let key = key.unwrap_or_else(|| "null".into());
-            self.room.take_text(&key).map_err(Error::custom)?;
+            self.budget.take_text(&key).map_err(Error::custom)?;
             members.push(Member {
                 key,
                 position: members.len(),
@@ -246,8 +246,8 @@ mod tests {
 
     use super::*;
 
-    fn read(bytes: impl AsRef<[u8]>) -> Result<Value, String> {
-        parse(bytes.as_ref(), &Room::default()).map(|node| node.to_value())
+    fn read(bytes: impl AsRef<[u8]>) -> Result<Value, DocumentError> {
+        parse(bytes.as_ref(), &Budget::default()).map(|node| node.to_value())
     }
 
     #[test]
@@ -268,7 +268,10 @@ mod tests {
                 assert_eq!(read(&saved).as_ref(), Ok(&expected), "{saved:?}");
             }
         }
-        assert_eq!(read(b"a: caf\xe9"), Err("it is not UTF-8 text".into()));
+        assert_eq!(
+            read(b"a: caf\xe9").unwrap_err().to_string(),
+            "it is not UTF-8 text"
+        );
     }
 
     #[test]
@@ -292,26 +295,24 @@ mod tests {
             |inner| format!("a: {inner}"),
         ] {
             assert!(read(wrap(nested(MAX_DEPTH - 1))).is_ok());
-            assert!(
-                read(wrap(nested(MAX_DEPTH)))
-                    .unwrap_err()
-                    .contains("100 levels")
-            );
+            let refusal = read(wrap(nested(MAX_DEPTH))).unwrap_err().to_string();
+            assert!(refusal.contains("100 levels"), "{refusal}");
         }
         let mut laughs = "a0: &a0 [1, 1]\n".to_owned();
         for level in 1..30 {
             let before = level - 1;
             laughs += &format!("a{level}: &a{level} [*a{before}, *a{before}]\n");
         }
-        let refusal = read(&laughs).unwrap_err();
+        let refusal = read(&laughs).unwrap_err().to_string();
         assert!(refusal.contains("more than 1000000 values"), "{refusal}");
-        let room = Room::default();
-        room.values.set(1000);
-        let refusal = parse(laughs.as_bytes(), &room).unwrap_err();
+        let budget = Budget::default();
+        budget.values.set(1000);
+        let refusal = parse(laughs.as_bytes(), &budget).unwrap_err().to_string();
         assert!(refusal.contains("more than 3000000 values"), "{refusal}");
 
         let long = "x".repeat(1 << 20);
-        let refusal = read(format!("a: &a {long}\nb: [{}]", "*a, ".repeat(100))).unwrap_err();
+        let repeated = format!("a: &a {long}\nb: [{}]", "*a, ".repeat(100));
+        let refusal = read(repeated).unwrap_err().to_string();
         assert!(refusal.contains("more than 64 MiB of text"), "{refusal}");
     }
 

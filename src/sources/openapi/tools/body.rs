@@ -2,21 +2,21 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::definition::Argument;
 use super::keywords::{Keywords, MAX_SAMPLE_BYTES};
 use super::media::{JSON, MULTIPART, format_of, rank};
 use super::names;
 use super::operations::Operation;
 use super::parameters::{Declared, layout};
+use super::schema::Argument;
 use super::shapes::{Property, Shape, ShapeId, Shapes};
 use crate::sources::openapi::call::{ArgumentName, BodyPlan, FILE_FORMS, Field, Format, Spread};
-use crate::sources::openapi::document::Node;
+use crate::sources::openapi::document::{DocumentError, Node};
 use crate::sources::rest::form::URL_ENCODED;
 use crate::sources::rest::style::{Layout, Style};
 
-const FIELD_HINT: &str = "Required if any other field of the body is given.";
+const FIELD_HINT: &str = "Required if any other field of the body is given.\n";
 
-/// A body in the one media type that we send it as.
+/// An operation's body, in the one media type that is chosen for it.
 pub struct Body<'a> {
     media_type: String,
     format: Format,
@@ -39,7 +39,7 @@ impl<'a> Body<'a> {
         operation: &Operation<'a>,
         parameters: &[Declared<'a>],
         shapes: &mut Shapes<'a>,
-    ) -> Result<Option<Self>, String> {
+    ) -> Result<Option<Self>, DocumentError> {
         let request_body = operation.document.follow(&operation.node["requestBody"])?;
         let content = request_body["content"].members();
         if let Some((kind, media)) = content.min_by_key(|(kind, _)| rank(kind)) {
@@ -80,13 +80,13 @@ impl<'a> Body<'a> {
             media_type: media_type.into(),
             format,
             shape,
-            description: node["description"].prose().unwrap_or_default(),
+            description: node["description"].trimmed_text().unwrap_or_default(),
             is_required: node["required"].is_true(),
             encodings: HashMap::new(),
         }
     }
 
-    /// Swagger declares each field of a form as a parameter.
+    /// Builds a form from Swagger's `formData` parameters, one for each field.
     fn of_form_parameters(
         fields: &[&Declared<'a>],
         consumes: &[&str],
@@ -108,14 +108,11 @@ impl<'a> Body<'a> {
             (Format::Form, URL_ENCODED)
         };
         let encoding = |field: &&Declared| {
-            let layout = Some(layout(field.node, Style::Form, true));
-            (
-                field.name.clone(),
-                Encoding {
-                    layout,
-                    media_type: None,
-                },
-            )
+            let encoding = Encoding {
+                layout: Some(layout(field.node, Style::Form, true)),
+                media_type: None,
+            };
+            (field.name.clone(), encoding)
         };
         Self {
             media_type: media_type.into(),
@@ -131,7 +128,8 @@ impl<'a> Body<'a> {
         }
     }
 
-    /// Whether its properties can be arguments of their own, beside those that are `taken`.
+    /// Whether each property can be an argument of its own, with no name among those that are
+    /// `taken`.
     pub fn can_be_spread(&self, taken: &HashSet<String>, shapes: &Shapes) -> bool {
         let shape = &shapes[self.shape];
         let own: HashSet<_> = shape
@@ -158,23 +156,21 @@ impl<'a> Body<'a> {
                 .all(|own| names.insert(names::of_argument(&own.name)))
     }
 
-    /// An argument for each property.
+    /// Makes an argument of each writable property.
     pub fn spread(&self, shapes: &Shapes<'a>) -> (BodyPlan, Vec<Argument<'a>>) {
         let argument = |property: &Property| {
             let is_file = self.format == Format::Multipart && holds_files(property.shape, shapes);
-            let file_hint = is_file.then(file_hint).unwrap_or_default();
-            let sentences = [
-                file_hint.as_str(),
-                if property.is_required && !self.is_required {
-                    FIELD_HINT
-                } else {
-                    ""
-                },
-            ];
+            let mut introduction = names::introduce(&property.name);
+            if is_file {
+                introduction += &file_hint();
+            }
+            if property.is_required && !self.is_required {
+                introduction += FIELD_HINT;
+            }
             Argument {
                 name: names::of_argument(&property.name),
                 shape: property.shape,
-                introduction: names::introduce(&property.name) + &lines(sentences),
+                introduction,
                 description: shapes[property.shape].description,
                 is_required: property.is_required && self.is_required,
                 file_level: is_file.then_some(0),
@@ -193,7 +189,7 @@ impl<'a> Body<'a> {
         (self.plan(spread, shapes), arguments)
     }
 
-    /// The one argument `body`.
+    /// Makes one argument, `body`, of the whole body.
     pub fn whole(&self, shapes: &mut Shapes<'a>) -> (BodyPlan, Argument<'a>) {
         let plan = self.plan(Spread::None, shapes);
         let declared = &shapes[self.shape];
@@ -201,7 +197,7 @@ impl<'a> Body<'a> {
             .properties
             .iter()
             .any(|own| holds_files(own.shape, shapes));
-        let hint = match self.format {
+        let introduction = match self.format {
             Format::Text => text_hint(&self.media_type, declared),
             _ if plan.is_file || (self.format == Format::Multipart && has_files) => file_hint(),
             _ => String::new(),
@@ -228,7 +224,7 @@ impl<'a> Body<'a> {
         let argument = Argument {
             name: BodyPlan::ARGUMENT.into(),
             shape,
-            introduction: lines([&hint]),
+            introduction,
             description: prose.unwrap_or_default(),
             is_required: self.is_required,
             file_level,
@@ -257,7 +253,7 @@ impl<'a> Body<'a> {
                     || self.media_type.contains("merge-patch"),
             }
         };
-        // The fields of a whole form may also stand in one of its variants.
+        // A form that is one argument may also have fields that only one of its variants declares.
         let mut seen = HashSet::new();
         let variants = shape
             .variants
@@ -305,7 +301,7 @@ fn holds_files(id: ShapeId, shapes: &Shapes) -> bool {
 }
 
 fn file_hint() -> String {
-    format!("A file is {FILE_FORMS}.")
+    format!("A file is {FILE_FORMS}.\n")
 }
 
 fn text_hint(media_type: &str, shape: &Shape) -> String {
@@ -315,12 +311,7 @@ fn text_hint(media_type: &str, shape: &Shape) -> String {
         .map(|own| own.name.as_str())
         .collect();
     match names.join(", ") {
-        names if names.is_empty() => format!("The body, as text of the type {media_type}."),
-        names => format!("The body, as text of the type {media_type}. Its parts: {names}."),
+        names if names.is_empty() => format!("The body, as text of the type {media_type}.\n"),
+        names => format!("The body, as text of the type {media_type}. Its parts: {names}.\n"),
     }
-}
-
-fn lines<const N: usize>(texts: [&str; N]) -> String {
-    let texts = texts.into_iter().filter(|text| !text.is_empty());
-    texts.flat_map(|text| [text, "\n"]).collect()
 }

@@ -6,24 +6,12 @@ use reqwest::Method;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::schema::{ALL, Detail, LADDER, Schema, Table};
-use super::shapes::{ShapeId, Shapes};
+use super::schema::{ALL, Argument, DETAIL_LEVELS, Detail, Schema, Table};
+use super::shapes::Shapes;
 use crate::settings::USUAL_NAME_LENGTH;
+use crate::sources::openapi::document::DocumentError;
 use crate::sources::rest;
 use crate::text::shorten;
-
-/// One argument of a tool.
-pub struct Argument<'a> {
-    pub name: String,
-    pub shape: ShapeId,
-    /// Our own lines, which go before the description.
-    pub introduction: String,
-    /// Many arguments may have the same long one, so it is not copied.
-    pub description: &'a str,
-    pub is_required: bool,
-    /// How many objects lie between it and its files, if it has any. Bytes elsewhere are base64.
-    pub file_level: Option<usize>,
-}
 
 /// A tool in full detail.
 pub struct Definition<'a> {
@@ -35,13 +23,14 @@ pub struct Definition<'a> {
 }
 
 impl Definition<'_> {
-    /// Its JSON in at most `max_bytes`. In the end optional arguments go, though they still work.
-    pub fn write(&self, shapes: &Shapes, max_bytes: usize) -> Result<Vec<u8>, String> {
+    /// Writes the definition as JSON of at most `max_bytes`. As a last resort, optional arguments
+    /// are hidden, though they still work.
+    pub fn write(&self, shapes: &Shapes, max_bytes: usize) -> Result<Vec<u8>, DocumentError> {
         // The gateway may lengthen the name with its prefix.
         let room = max_bytes - USUAL_NAME_LENGTH.saturating_sub(self.name.len());
         let attempt = |detail: Detail, optional_count: usize| {
             let tool = self.shown(shapes, detail, optional_count);
-            let mut buffer = Bounded {
+            let mut buffer = BoundedBuffer {
                 bytes: Vec::new(),
                 room,
             };
@@ -50,15 +39,15 @@ impl Definition<'_> {
         };
         let fewer = |count: &usize| (*count > 0).then(|| count * 4 / 5);
         let optional_counts = std::iter::successors(Some(self.arguments.len()), fewer);
-        let [.., least] = LADDER;
-        let steps = LADDER.into_iter().map(|detail| (detail, ALL));
+        let [.., least] = DETAIL_LEVELS;
+        let steps = DETAIL_LEVELS.into_iter().map(|detail| (detail, ALL));
         steps
             .chain(optional_counts.map(|count| (least, count)))
             .find_map(|(detail, optional_count)| attempt(detail, optional_count))
             .ok_or_else(|| {
-                format!(
+                DocumentError::new(format!(
                     "its required arguments alone take more than {max_bytes} bytes (max_tool_bytes)"
-                )
+                ))
             })
     }
 
@@ -113,13 +102,13 @@ struct InputSchema<'a> {
     additional_properties: Option<bool>,
 }
 
-/// A buffer that fails once it is full, which ends an attempt however large its schema is.
-struct Bounded {
+/// A buffer that fails once it is full, so that an attempt to write a huge schema ends early.
+struct BoundedBuffer {
     bytes: Vec<u8>,
     room: usize,
 }
 
-impl std::io::Write for Bounded {
+impl std::io::Write for BoundedBuffer {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
         if self.bytes.len() + bytes.len() > self.room {
             return Err(std::io::ErrorKind::StorageFull.into());

@@ -1,5 +1,6 @@
-//! Reads what a schema says of a value itself, apart from its members and items. Whatever a
-//! document gets wrong here is mended or dropped, since one invalid schema can fail a whole list.
+//! Reads a schema's keywords about the value itself, such as its type, `enum` and bounds. An
+//! invalid keyword is corrected or dropped, since one invalid schema can make a client reject the
+//! whole list.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -11,18 +12,18 @@ use crate::sources::openapi::document::Node;
 use crate::tools::convert_argument;
 
 const COUNTS: [&str; 4] = ["minLength", "maxLength", "minItems", "maxItems"];
-/// A longer default, pattern or example would crowd out more than it tells.
+/// A longer default, pattern or example is not shown, since it would crowd out more useful text.
 pub const MAX_SAMPLE_BYTES: usize = 200;
-/// A tree takes up to this many times the room of its JSON.
+/// A `Value` takes up to this many times the size of its JSON in memory.
 const TREE_GROWTH: usize = 30;
 
 /// The plain keywords of a schema.
 #[derive(Clone, Default)]
 pub struct Keywords {
-    /// The JSON types that it allows, but for null. With none, it allows all.
+    /// The JSON types that are allowed, apart from null. An empty list allows every type.
     pub types: Vec<&'static str>,
     pub allows_null: bool,
-    /// It stands for bytes, which in a multipart or binary body are a file.
+    /// The value is bytes, which in a multipart or binary body are given as a file.
     pub is_file: bool,
     pub choices: Choices,
     pub default: Option<Value>,
@@ -36,22 +37,22 @@ pub struct Keywords {
 #[derive(Clone, Default)]
 pub struct Choices {
     pub values: Arc<[Value]>,
-    /// About the bytes of their JSON.
+    /// The approximate size of their JSON.
     pub bytes: usize,
     has_null: bool,
 }
 
-/// Each `enum` of a document is copied once, however many references lead to it.
-pub struct KnownChoices {
-    /// A larger one could never be shown.
+/// A cache that copies each `enum` of a document once, however many references lead to it.
+pub struct ChoiceCache {
+    /// A larger `enum` could never be shown, so it is not copied.
     max_bytes: usize,
     by_node_and_types: HashMap<(*const Node, Vec<&'static str>), Choices>,
-    /// About the memory that they take.
+    /// The approximate memory of the cached values.
     pub memory: usize,
 }
 
-impl KnownChoices {
-    /// None is known yet.
+impl ChoiceCache {
+    /// An empty cache.
     pub fn new(max_bytes: usize) -> Self {
         Self {
             max_bytes,
@@ -73,7 +74,7 @@ impl KnownChoices {
             let bytes = node.size_within(self.max_bytes);
             let shown = listed.iter().take_while(|_| bytes.is_some());
             let choices = Choices {
-                values: shown.filter_map(|choice| keywords.fitted(choice)).collect(),
+                values: shown.filter_map(|choice| keywords.coerce(choice)).collect(),
                 bytes: bytes.unwrap_or(0),
                 has_null: listed.iter().any(Node::is_null),
             };
@@ -99,8 +100,8 @@ impl Keywords {
         }
     }
 
-    /// Reads them from all that applies to a value.
-    pub fn read(layers: &Layers, known_choices: &mut KnownChoices) -> Self {
+    /// Reads the keywords from all the schemas that apply to a value.
+    pub fn read(layers: &Layers, choice_cache: &mut ChoiceCache) -> Self {
         let named = layers.first("type").map_or(&[][..], Node::items);
         let is_named = |name: &str| named.iter().any(|own| own.text() == Some(name));
         let format = layers
@@ -123,12 +124,12 @@ impl Keywords {
             keywords.others.push(("contentEncoding", "base64".into()));
             return keywords;
         }
-        keywords.choices = known_choices.read(layers, &keywords);
+        keywords.choices = choice_cache.read(layers, &keywords);
         keywords.allows_null |= keywords.choices.has_null;
         keywords.default = layers
             .first("default")
             .filter(|default| default.size_within(MAX_SAMPLE_BYTES).is_some())
-            .and_then(|default| keywords.fitted(default));
+            .and_then(|default| keywords.coerce(default));
         keywords
             .others
             .extend(format.map(|format| ("format", format.into())));
@@ -136,7 +137,7 @@ impl Keywords {
         keywords
     }
 
-    /// About the memory that its texts and samples take.
+    /// Estimates the memory of its hints, default and bounds.
     pub fn memory(&self) -> usize {
         let default = self.default.as_ref().map_or(0, |it| it.to_string().len());
         let others = self.others.len() * (size_of::<Value>() + MAX_SAMPLE_BYTES);
@@ -154,8 +155,8 @@ impl Keywords {
         !self.types.is_empty() && self.types.iter().all(is_container)
     }
 
-    /// The value in the schema's own type. Documents often give `"1"` for an integer.
-    fn fitted(&self, node: &Node) -> Option<Value> {
+    /// Converts a value to the schema's type, if it can. Documents often give `"1"` for an integer.
+    fn coerce(&self, node: &Node) -> Option<Value> {
         let mut value = node.to_value();
         let fits = |value: &Value| match value {
             Value::Null => false,
@@ -227,7 +228,10 @@ fn bounds(layers: &Layers) -> Vec<(&'static str, Value)> {
 
 fn hints(layers: &Layers) -> String {
     let examples = layers.first("examples").and_then(|all| all.items().first());
-    let example = layers.first("example").or(examples).and_then(Node::word);
+    let example = layers
+        .first("example")
+        .or(examples)
+        .and_then(Node::scalar_text);
     let example = example.filter(|_| layers.first("enum").is_none());
     let labelled = [
         ("Pattern", layers.prose("pattern")),

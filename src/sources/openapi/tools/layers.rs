@@ -8,23 +8,24 @@ use crate::sources::openapi::document::{Document, Node};
 
 const MAX_LAYERS: usize = 100;
 
-/// Schemas that apply together. Of two that have one keyword, the earlier counts.
+/// Schemas that apply together. If two have the same keyword, the earlier one wins.
 #[derive(Default)]
 pub struct Layers<'a> {
     all: Vec<&'a Node>,
-    /// The choices of the first `oneOf` or `anyOf`, but for null.
+    /// The choices of the first `oneOf` or `anyOf`, apart from null.
     pub variants: Vec<&'a Node>,
     pub allows_null: bool,
 }
 
 impl<'a> Layers<'a> {
-    /// Gathers what these schemas bring. A reference that cannot be followed is added to `notes`.
+    /// Gathers these schemas and all that they include. A broken reference is added to `notes`.
     pub fn of(schemas: &[&'a Node], document: &'a Document, notes: &mut BTreeSet<String>) -> Self {
         let mut layers = Self::default();
         for schema in schemas {
             layers.add(schema, document, notes);
         }
-        // A base schema often lists its own heirs. For one of those, the choice has been made.
+        // A base schema often lists its subtypes as variants. Inside a subtype, that choice is
+        // already made.
         let is_chosen = |variant: &&Node| document.follow(variant).is_ok_and(|own| layers.has(own));
         if layers.variants.iter().any(is_chosen) {
             layers.variants.clear();
@@ -72,13 +73,13 @@ impl<'a> Layers<'a> {
         values.filter(|value| !value.is_null())
     }
 
-    /// The value that counts for a keyword.
+    /// The value of the first layer that has this keyword.
     pub fn first(&self, keyword: &str) -> Option<&'a Node> {
         self.each(keyword).next()
     }
 
     /// The first text of a keyword that is not blank.
     pub fn prose(&self, keyword: &str) -> Option<&'a str> {
-        self.each(keyword).find_map(Node::prose)
+        self.each(keyword).find_map(Node::trimmed_text)
     }
 }

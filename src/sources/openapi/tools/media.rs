@@ -11,7 +11,7 @@ const TEXT_WORDS: [&str; 8] = [
     "text/", "xml", "yaml", "json", "graphql", "sql", "script", "csv",
 ];
 
-/// The lower, the better a model can fill it in.
+/// Ranks a media type by how well a model can fill in a body of it. The lowest is the best.
 pub fn rank(media_type: &str) -> usize {
     let preferred = [
         JSON,

@@ -25,7 +25,7 @@ use shapes::Shapes;
 use tokio_util::sync::CancellationToken;
 
 use super::call::{NO_SERVER, Plan};
-use super::document::Document;
+use super::document::{Document, DocumentError};
 use crate::auth::accounts::SecurityScheme;
 use crate::catalog::Listing;
 use crate::limits::cpu::unless_stopped;
@@ -40,14 +40,18 @@ const MAX_BYTES: usize = 128 << 20;
 pub struct Tools {
     pub listing: Arc<Listing>,
     pub plans: HashMap<String, Plan>,
-    /// What is wrong with the document, and costs no operation.
+    /// Warnings about the document that leave every operation usable.
     pub notes: BTreeSet<String>,
     pub security: Option<SecurityScheme>,
 }
 
 impl Tools {
-    /// Makes a tool of each operation that the settings ask for. One that is broken is left out.
-    pub fn of(document: &Document, api: &Api, stop: &CancellationToken) -> Result<Self, String> {
+    /// Makes a tool of each operation that the settings select. A broken operation is left out.
+    pub fn of(
+        document: &Document,
+        api: &Api,
+        stop: &CancellationToken,
+    ) -> Result<Self, DocumentError> {
         let mut listing = Listing::default();
         let operations = operations::all(document, &mut listing.left_out)?;
         let mut shapes = Shapes::new(document, api.max_tool_bytes);
@@ -56,12 +60,9 @@ impl Tools {
         let mut offered = Vec::new();
         let mut bytes = 0;
         for (name, operation) in names::of_tools(&operations).into_iter().zip(&operations) {
-            unless_stopped(stop)?;
-            if !api.tags.is_empty()
-                && !operation
-                    .tags()
-                    .any(|tag| api.tags.iter().any(|wanted| *wanted == tag))
-            {
+            unless_stopped(stop).map_err(DocumentError::new)?;
+            let is_wanted = |tag| api.tags.iter().any(|wanted| *wanted == tag);
+            if !api.tags.is_empty() && !operation.tags().any(is_wanted) {
                 continue;
             }
             if operation.method == Method::TRACE {
@@ -77,13 +78,13 @@ impl Tools {
                     plans.insert(name, plan);
                     offered.push(operation);
                 }
-                Err(why) => listing.left_out.push((name, why)),
+                Err(why) => listing.left_out.push((name, why.to_string())),
             }
             if bytes > MAX_BYTES {
-                return Err(format!(
-                    "its tools take more than {} MiB. Set tags, or lower max_tool_bytes",
-                    MAX_BYTES >> 20
-                ));
+                let limit = MAX_BYTES >> 20;
+                return Err(DocumentError::new(format!(
+                    "its tools take more than {limit} MiB. Set tags, or lower max_tool_bytes"
+                )));
             }
         }
         listing.tools = definitions.into();
@@ -94,11 +95,11 @@ impl Tools {
             listing.problems.insert("servers", NO_SERVER.into());
         }
         let servers = plans.values().map(|plan| plan.server.as_ref());
-        let doubts = servers.filter_map(|server| api.doubt_about(server));
+        let host_warnings = servers.filter_map(|server| api.doubt_about(server));
         if api.has_credentials()
-            && let Some(doubt) = doubts.min()
+            && let Some(host_warning) = host_warnings.min()
         {
-            listing.problems.insert("hosts", doubt);
+            listing.problems.insert("hosts", host_warning);
         }
         let own_server = offered
             .first()
@@ -117,7 +118,7 @@ fn unknown_tags(api: &Api, operations: &[Operation]) -> Option<String> {
     if api.tags.is_empty() {
         return None;
     }
-    // Collecting would first make a list of them all, of which many may be the same.
+    // `collect` would first copy every tag into a list, duplicates included.
     let mut known = BTreeSet::new();
     known.extend(operations.iter().flat_map(Operation::tags));
     let unknown: Vec<_> = api

@@ -8,14 +8,15 @@ use super::operations::Operation;
 use crate::text::shorten;
 use crate::tools::portable_name;
 
-/// Model APIs refuse a tool with a longer name for an argument, or with other characters in it.
+/// Model APIs refuse a tool that has an argument with a longer name.
 const MAX_ARGUMENT_LENGTH: usize = 64;
 /// Many paths can refer to one operation, and each gets a copy of its id.
 const MAX_ID_BYTES: usize = 512;
 
-/// A name for each operation. All that share one get an ending, so that none depends on the order.
+/// Names each operation. If several share a name, all of them get a suffix, so that no name depends
+/// on the order.
 pub fn of_tools(operations: &[Operation]) -> Vec<String> {
-    let own_name = |operation: &Operation| match operation.node["operationId"].word() {
+    let own_name = |operation: &Operation| match operation.node["operationId"].scalar_text() {
         Some(id) if id.contains(|letter: char| letter.is_ascii_alphanumeric()) => {
             shorten(id.trim(), MAX_ID_BYTES).into_owned()
         }
@@ -55,7 +56,8 @@ fn hash(operation: &Operation) -> String {
     hex::encode(&digest[..4])
 }
 
-/// A parameter's or property's name as an argument's: `filter[name]` becomes `filter_name`.
+/// Makes a valid argument name of a parameter's or property's: `filter[name]` becomes
+/// `filter_name`.
 pub fn of_argument(name: &str) -> String {
     let is_foreign = |letter: char| !letter.is_ascii_alphanumeric() && !"_.-".contains(letter);
     let words: Vec<_> = name
@@ -70,7 +72,8 @@ pub fn of_argument(name: &str) -> String {
     }
 }
 
-/// The start of an argument's description, which gives its name where `of_argument` loses that.
+/// Returns the first line of an argument's description: its original name, if `of_argument` loses
+/// that.
 pub fn introduce(name: &str) -> String {
     if name.is_ascii() {
         String::new()

@@ -5,13 +5,14 @@ use std::borrow::Cow;
 use reqwest::Method;
 use reqwest::header::HeaderValue;
 
-use crate::sources::openapi::document::{Document, Node};
+use crate::sources::openapi::document::{Document, DocumentError, Node};
 use crate::text::quote;
 
 const METHODS: [&str; 9] = [
     "get", "put", "post", "delete", "patch", "head", "options", "query", "trace",
 ];
-/// Many paths can refer to one table of operations.
+/// Many paths can refer to one table of operations, so the document's size does not bound their
+/// number.
 const MAX_OPERATIONS: usize = 100_000;
 const MAX_PATH_BYTES: usize = 2048;
 
@@ -29,17 +30,17 @@ pub struct Operation<'a> {
 pub fn all<'a>(
     document: &'a Document,
     left_out: &mut Vec<(String, String)>,
-) -> Result<Vec<Operation<'a>>, String> {
+) -> Result<Vec<Operation<'a>>, DocumentError> {
     let paths = document.follow(&document.root["paths"])?;
     if !paths.is_table() && !paths.is_null() {
-        return Err("its paths are not a table".into());
+        return Err(DocumentError::new("its paths are not a table"));
     }
     let mut operations = Vec::new();
     for (path, item) in paths.members().filter(|(path, _)| !path.starts_with("x-")) {
         let path_item = match document.follow(item) {
             Ok(path_item) => path_item,
             Err(why) => {
-                left_out.push((path.into(), why));
+                left_out.push((path.into(), why.to_string()));
                 continue;
             }
         };
@@ -48,7 +49,8 @@ pub fn all<'a>(
             continue;
         }
         if operations.len() > MAX_OPERATIONS {
-            return Err(format!("it has more than {MAX_OPERATIONS} operations"));
+            let why = format!("it has more than {MAX_OPERATIONS} operations");
+            return Err(DocumentError::new(why));
         }
         for (key, node) in path_item.members() {
             let is_method = METHODS.iter().any(|name| name.eq_ignore_ascii_case(key));
@@ -68,30 +70,35 @@ pub fn all<'a>(
 }
 
 impl<'a> Operation<'a> {
-    /// Says why it cannot be a tool, if that is plain from the outside.
-    pub fn check(&self) -> Result<(), String> {
+    /// Fails if the operation is a broken reference, or is not a table.
+    pub fn check(&self) -> Result<(), DocumentError> {
         if !self.document.follow(self.node)?.is_table() {
-            return Err("it is not a table".into());
+            return Err(DocumentError::new("it is not a table"));
         }
         Ok(())
     }
 
-    /// Its tags.
+    /// The operation's tags.
     pub fn tags(&self) -> impl Iterator<Item = Cow<'a, str>> {
-        self.node["tags"].items().iter().filter_map(Node::word)
+        self.node["tags"]
+            .items()
+            .iter()
+            .filter_map(Node::scalar_text)
     }
 
-    /// A list that it has itself, or else inherits.
+    /// Returns the list under this key from the operation, or else its path, or else the document.
     pub fn inherited(&self, key: &str) -> &'a [Node] {
         let owners = [self.node, self.path_item, &self.document.root];
         let mut lists = owners.into_iter().map(|owner| owner[key].items());
         lists.find(|list| !list.is_empty()).unwrap_or_default()
     }
 
-    /// What a model is told of it, of which no more than `max_bytes` could be shown.
+    /// Returns the tool's description. The summary and the description are each cut at `max_bytes`.
     pub fn description(&self, max_bytes: usize) -> String {
         let prose = |key| {
-            let text = self.node[key].prose().or(self.path_item[key].prose())?;
+            let text = self.node[key]
+                .trimmed_text()
+                .or(self.path_item[key].trimmed_text())?;
             Some(&text[..text.ceil_char_boundary(max_bytes)])
         };
         let text = match (prose("summary"), prose("description")) {
@@ -107,7 +114,8 @@ impl<'a> Operation<'a> {
         text
     }
 
-    /// The JSON type among those that it answers with. Some APIs answer with XML unless asked.
+    /// Returns a JSON type that the operation answers with, for `Accept`. Some APIs answer with XML
+    /// unless asked.
     pub fn accept(&self) -> Option<HeaderValue> {
         let successes = self.node["responses"]
             .members()

@@ -10,27 +10,27 @@ use super::shapes::{ShapeId, Shapes};
 use crate::protocol::Json;
 use crate::settings::Api;
 use crate::sources::openapi::call::{ArgumentName, Parameter, Place};
-use crate::sources::openapi::document::Node;
+use crate::sources::openapi::document::{DocumentError, Node};
 use crate::sources::rest::style::{Layout, Style};
 use crate::text::quote;
 
-/// These belong to the connection, to the body or to the settings, and never to a caller.
-const OUR_HEADERS: &str = "accept accept-encoding authorization connection content-length \
+/// The connection, the body or the settings decide these headers, so a caller can never set them.
+const RESERVED_HEADERS: &str = "accept accept-encoding authorization connection content-length \
                            content-type expect host keep-alive proxy-authorization \
                            proxy-connection te trailer transfer-encoding upgrade";
-/// Each parameter has its own copy of the value that it is sent with when it is left out.
+/// The limit for a fallback value, since each parameter keeps its own copy.
 const MAX_FALLBACK_BYTES: usize = 1024;
 
 /// A parameter as the document declares it.
 pub struct Declared<'a> {
     pub name: String,
-    /// Its `in`, in small letters.
+    /// Its `in`, in lower case.
     pub location: String,
     pub node: &'a Node,
 }
 
 /// The operation's own parameters, and those of its path that it does not replace.
-pub fn declared<'a>(operation: &Operation<'a>) -> Result<Vec<Declared<'a>>, String> {
+pub fn declared<'a>(operation: &Operation<'a>) -> Result<Vec<Declared<'a>>, DocumentError> {
     let mut all: Vec<Declared> = Vec::new();
     let mut positions = HashMap::new();
     let lists = [operation.path_item, operation.node].map(|owner| &owner["parameters"]);
@@ -47,26 +47,25 @@ pub fn declared<'a>(operation: &Operation<'a>) -> Result<Vec<Declared<'a>>, Stri
     Ok(all)
 }
 
-/// Generators write `{}` for no parameters, and a parameter for an empty row of their form.
+/// Whether a parameter is a generator's leftover: `{}`, or one with an empty name.
 fn is_blank(node: &Node) -> bool {
     let has_empty_name = node["name"].text() == Some("") && node["in"].text() != Some("body");
     node.is_table() && (node.key_count() == 0 || has_empty_name)
 }
 
 impl<'a> Declared<'a> {
-    fn read(node: &'a Node) -> Result<Self, String> {
-        let location = node["in"].prose().unwrap_or_default().to_lowercase();
-        let name = node["name"].word().filter(|name| !name.is_empty());
+    fn read(node: &'a Node) -> Result<Self, DocumentError> {
+        let location = node["in"].trimmed_text().unwrap_or_default().to_lowercase();
+        let name = node["name"].scalar_text().filter(|name| !name.is_empty());
         let name = name.or((location == "body").then_some("body".into()));
-        let name = name
-            .ok_or("one of its parameters has no name")?
-            .into_owned();
+        let name = name.ok_or_else(|| DocumentError::new("one of its parameters has no name"))?;
         if !["path", "query", "header", "cookie", "body", "formdata"].contains(&&*location) {
             let name = quote(&name, 100);
-            return Err(format!("its parameter {name:?} does not say where it goes"));
+            let why = format!("its parameter {name:?} does not say where it goes");
+            return Err(DocumentError::new(why));
         }
         Ok(Self {
-            name,
+            name: name.into_owned(),
             location,
             node,
         })
@@ -85,7 +84,8 @@ impl<'a> Declared<'a> {
         self.location == "path" || self.node["required"].is_true()
     }
 
-    /// Where it goes, unless it is a part of the body or is not for a caller to give.
+    /// Returns where the parameter goes, or `None` if it is part of the body or a caller may not
+    /// set it.
     pub fn place(&self, api: &Api, shapes: &mut Shapes) -> Option<Place> {
         let name = self.name.as_str();
         match &*self.location {
@@ -100,7 +100,7 @@ impl<'a> Declared<'a> {
                         .insert(format!("{name:?} is left out: no header has such a name"));
                     return None;
                 };
-                let is_ours = OUR_HEADERS.split(' ').any(|ours| header == ours);
+                let is_ours = RESERVED_HEADERS.split(' ').any(|ours| header == ours);
                 (!is_ours && !api.sets_header(&header)).then_some(Place::Header(header))
             }
             _ => None,
@@ -117,15 +117,8 @@ impl<'a> Declared<'a> {
         shapes.of(schema.unwrap_or(self.node))
     }
 
-    /// How to send it.
-    pub fn plan(
-        &self,
-        place: Place,
-        argument: String,
-        shapes: &Shapes,
-        id: ShapeId,
-        is_swagger: bool,
-    ) -> Parameter {
+    /// Returns the plan for sending the parameter.
+    pub fn plan(&self, place: Place, argument: String, shapes: &Shapes, id: ShapeId) -> Parameter {
         let keywords = &shapes[id].keywords;
         let usual_style = match place {
             Place::Path | Place::Header(_) => Style::Simple,
@@ -139,7 +132,7 @@ impl<'a> Declared<'a> {
             argument: ArgumentName::new(argument, &self.name),
             name: self.name.clone(),
             place,
-            layout: layout(self.node, usual_style, is_swagger),
+            layout: layout(self.node, usual_style, shapes.document.is_swagger),
             is_json: self.node["content"]
                 .members()
                 .any(|(kind, _)| kind.contains("json")),

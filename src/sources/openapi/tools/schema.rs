@@ -3,7 +3,6 @@
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::Value;
 
-use super::definition::Argument;
 use super::keywords::{Choices, MAX_SAMPLE_BYTES};
 use super::shapes::{Shape, ShapeId, Shapes};
 use crate::sources::openapi::call::file_schema;
@@ -14,8 +13,9 @@ const MAX_NESTING: usize = 24;
 /// No limit.
 pub const ALL: usize = usize::MAX;
 
-/// The steps by which a definition shrinks: prose first, then depth, then the rest of the prose.
-pub const LADDER: [Detail; 13] = [
+/// The levels of detail that are tried in turn. Descriptions shrink first, then depth, then the
+/// remaining descriptions.
+pub const DETAIL_LEVELS: [Detail; 13] = [
     Detail::new(12, [ALL, ALL, ALL], ALL),
     Detail::new(12, [4000, 1000, 200], 300),
     Detail::new(12, [2000, 400, 80], 100),
@@ -31,7 +31,7 @@ pub const LADDER: [Detail; 13] = [
     Detail::new(0, [60, 0, 0], 1),
 ];
 
-/// How much a definition shows. Prose is counted in bytes.
+/// How much a definition shows. The `prose` fields limit descriptions, in bytes.
 #[derive(Clone, Copy)]
 pub struct Detail {
     /// The levels of properties below an argument.
@@ -55,6 +55,19 @@ impl Detail {
     }
 }
 
+/// One argument of a tool.
+pub struct Argument<'a> {
+    pub name: String,
+    pub shape: ShapeId,
+    /// Lines that toolgate adds before the description.
+    pub introduction: String,
+    /// The document's description. It is borrowed, since many arguments may share a long one.
+    pub description: &'a str,
+    pub is_required: bool,
+    /// How many objects deep its files are, if it has any. Bytes at any other depth are base64.
+    pub file_level: Option<usize>,
+}
+
 /// Schemas by name.
 pub struct Table<'a>(pub Vec<(&'a str, Schema<'a>)>);
 
@@ -64,25 +77,19 @@ impl Serialize for Table<'_> {
     }
 }
 
-/// A shape at one place in a definition. It is written out in place, as many clients and model APIs
-/// follow no `$ref`.
+/// A shape at one place in a definition. It is always inlined, since many clients and model APIs do
+/// not follow `$ref`.
 pub struct Schema<'a> {
     shapes: &'a Shapes<'a>,
     detail: Detail,
     id: ShapeId,
-    description: Prose<'a>,
+    introduction: &'a str,
+    description: &'a str,
     /// How many objects lie between it and its argument.
     level: usize,
     /// The level at which bytes are a file.
     file_level: Option<usize>,
-    holder: Option<&'a Schema<'a>>,
-}
-
-/// A description in two parts, of which the second is the document's and may be long.
-#[derive(Clone, Copy)]
-struct Prose<'a> {
-    start: &'a str,
-    rest: &'a str,
+    parent: Option<&'a Schema<'a>>,
 }
 
 impl<'a> Schema<'a> {
@@ -92,44 +99,40 @@ impl<'a> Schema<'a> {
             shapes,
             detail,
             id: argument.shape,
-            description: Prose {
-                start: &argument.introduction,
-                rest: argument.description,
-            },
+            introduction: &argument.introduction,
+            description: argument.description,
             level: 0,
             file_level: argument.file_level,
-            holder: None,
+            parent: None,
         }
     }
 
     fn inner(&'a self, id: ShapeId, levels_down: usize) -> Self {
         Self {
             id,
-            description: Prose {
-                start: "",
-                rest: self.shapes[id].description,
-            },
+            introduction: "",
+            description: self.shapes[id].description,
             level: self.level + levels_down,
-            holder: Some(self),
+            parent: Some(self),
             ..*self
         }
     }
 
-    /// Whether it has come round to itself, or lies too deep for clients.
+    /// Whether its members are left out, because the shape contains itself or is nested too deeply.
     fn is_left_open(&self) -> bool {
-        let holders = std::iter::successors(self.holder, |schema| schema.holder);
-        let mut holders = holders.enumerate();
-        holders.any(|(count, holder)| holder.id == self.id || count == MAX_NESTING)
+        let ancestors = std::iter::successors(self.parent, |schema| schema.parent);
+        let mut ancestors = ancestors.enumerate();
+        ancestors.any(|(count, ancestor)| ancestor.id == self.id || count == MAX_NESTING)
     }
 
     fn write_prose<M: SerializeMap>(&self, hints: &str, map: &mut M) -> Result<(), M::Error> {
-        let prose_limit = match self.holder {
+        let prose_limit = match self.parent {
             None => self.detail.argument_prose,
             Some(_) => self.detail.nested_prose,
         };
-        let Prose { start, rest } = self.description;
-        if prose_limit > 0 && start.len() + rest.len() + hints.len() > 0 {
-            let description = start.to_owned() + &shorten(rest, prose_limit);
+        if prose_limit > 0 && self.introduction.len() + self.description.len() + hints.len() > 0 {
+            let description =
+                self.introduction.to_owned() + &shorten(self.description, prose_limit);
             let prose = shorten(description.trim_end(), prose_limit) + hints;
             map.serialize_entry("description", prose.trim_start())?;
         }
@@ -179,7 +182,7 @@ impl<'a> Schema<'a> {
         Ok(())
     }
 
-    /// A `oneOf` becomes `anyOf`, since choices that have been cut may overlap.
+    /// Writes the variants as `anyOf`, even for a `oneOf`, since shortened variants may overlap.
     fn write_variants<M: SerializeMap>(&self, shape: &Shape, map: &mut M) -> Result<(), M::Error> {
         let variants = shape.variants.iter();
         let mut variants: Vec<_> = variants.map(|id| Variant::Of(self.inner(*id, 0))).collect();

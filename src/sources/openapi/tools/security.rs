@@ -6,15 +6,20 @@ use super::operations::Operation;
 use crate::auth::accounts::SecurityScheme;
 use crate::sources::openapi::document::{Document, Node};
 
-/// The flows of all its OAuth schemes, with the scopes that these operations need. A relative URL
-/// counts from `server`.
+/// Merges the flows of all the document's OAuth schemes, with the scopes that these operations
+/// need. A relative URL is resolved against `server`.
 pub fn scheme(
     document: &Document,
     operations: &[&Operation],
     server: Option<&Url>,
 ) -> Option<SecurityScheme> {
     let root = &document.root;
-    let url = |node: &Node| Url::options().base_url(server).parse(node.prose()?).ok();
+    let url = |node: &Node| {
+        Url::options()
+            .base_url(server)
+            .parse(node.trimmed_text()?)
+            .ok()
+    };
     let declared = root["components"]["securitySchemes"].members();
     let declared = declared.chain(root["securityDefinitions"].members());
     let mut found = SecurityScheme::default();
@@ -23,7 +28,7 @@ pub fn scheme(
         if !matches!(scheme["type"].text(), Some("oauth2" | "openIdConnect")) {
             continue;
         }
-        // Swagger has one flow in a scheme, under another name.
+        // In Swagger a scheme has a single flow, and the flows have other names.
         let flow = |key: &str, swagger_name: &str| match scheme["flow"].text() {
             Some(own) if own == swagger_name => scheme,
             _ => &scheme["flows"][key],

@@ -9,7 +9,8 @@ use crate::sources::openapi::document::Node;
 /// The limit for a server's URL and for each of its variables, which the URL may repeat.
 const MAX_PART_BYTES: usize = 2048;
 
-/// The first of its servers that can be reached. A relative one counts from the document's URL.
+/// Returns the operation's first server with a usable URL. A relative one is resolved against the
+/// document's URL.
 pub fn of(operation: &Operation, document_url: Option<&Url>) -> Option<Url> {
     let servers = operation.inherited("servers");
     if servers.is_empty() {
@@ -19,17 +20,17 @@ pub fn of(operation: &Operation, document_url: Option<&Url>) -> Option<Url> {
     written.find_map(|url| absolute(&url, document_url))
 }
 
-/// With none of Swagger's keys this is `/`, which OpenAPI 3 takes for granted too.
+/// Builds the URL from `schemes`, `host` and `basePath`. Without them it is `/`, as in OpenAPI 3.
 fn of_swagger(operation: &Operation) -> String {
     let root = &operation.document.root;
     let path = root["basePath"]
-        .prose()
+        .trimmed_text()
         .unwrap_or_default()
         .trim_start_matches('/');
     let schemes = operation.inherited("schemes");
     let offers = |scheme: &&str| schemes.iter().any(|own| own.text() == Some(scheme));
     match (
-        root["host"].prose(),
+        root["host"].trimmed_text(),
         ["https", "http"].into_iter().find(offers),
     ) {
         (None, _) => format!("/{path}"),
@@ -44,8 +45,8 @@ fn with_variables(server: &Node) -> Option<String> {
     let url = server["url"].text().filter(|url| is_short(url))?;
     Template::of_document(url.trim()).fill(|name| {
         let variable = &server["variables"][name];
-        let first_choice = || variable["enum"].items().first()?.word();
-        let value = variable["default"].word().or_else(first_choice)?;
+        let first_choice = || variable["enum"].items().first()?.scalar_text();
+        let value = variable["default"].scalar_text().or_else(first_choice)?;
         is_short(&value).then(|| value.into_owned())
     })
 }

@@ -5,12 +5,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Index;
 use std::ptr;
 
-use super::keywords::{Keywords, KnownChoices};
+use super::keywords::{ChoiceCache, Keywords};
 use super::layers::Layers;
 use crate::sources::openapi::document::{Document, Node};
 
 /// Merging can make far more shapes than a document has schemas, each with copies of its names.
-/// Once they take this much, the rest are left open.
+/// Once they take this much memory, the remaining schemas accept any value.
 const MAX_BYTES: usize = 128 << 20;
 /// A tool's arguments and plan copy the name of a property this many times.
 const COPIES_OF_A_NAME: usize = 6;
@@ -26,9 +26,9 @@ pub struct Shape<'a> {
     pub description: &'a str,
     pub is_read_only: bool,
     pub properties: Vec<Property>,
-    /// The shape of the members that `properties` does not name, if the schema invites them.
+    /// The shape of `additionalProperties`, if the schema explicitly allows them.
     pub extras: Option<ShapeId>,
-    /// The schema says that there are no such members.
+    /// The schema has `additionalProperties: false`.
     pub is_closed: bool,
     pub items: Option<ShapeId>,
     pub variants: Vec<ShapeId>,
@@ -44,26 +44,26 @@ pub struct Property {
 
 /// Every shape that has been asked for, and all that those lead to.
 pub struct Shapes<'a> {
-    document: &'a Document,
+    pub document: &'a Document,
     all: Vec<Shape<'a>>,
     known: HashMap<Vec<*const Node>, ShapeId>,
     unread: Vec<(ShapeId, Vec<&'a Node>)>,
-    choices: KnownChoices,
-    /// About the memory that the shapes take, but for their choices.
+    choices: ChoiceCache,
+    /// The approximate memory of the shapes, apart from their choices.
     memory: usize,
-    /// What is wrong with the document, and costs no operation.
+    /// Warnings about the document that leave every operation usable.
     pub notes: BTreeSet<String>,
 }
 
 impl<'a> Shapes<'a> {
-    /// Nothing is read until it is asked for.
+    /// An empty graph. A schema is read when its shape is first asked for.
     pub fn new(document: &'a Document, max_tool_bytes: usize) -> Self {
         Self {
             document,
             all: Vec::new(),
             known: HashMap::new(),
             unread: Vec::new(),
-            choices: KnownChoices::new(max_tool_bytes),
+            choices: ChoiceCache::new(max_tool_bytes),
             memory: 0,
             notes: BTreeSet::new(),
         }
@@ -118,7 +118,7 @@ impl<'a> Shapes<'a> {
         let layers = Layers::of(schemas, self.document, &mut self.notes);
         let keywords = Keywords::read(&layers, &mut self.choices);
         self.memory += keywords.memory();
-        // A list of schemas for the items is a tuple, which is left open.
+        // A list of schemas under `items` is a tuple, whose items are not described.
         let items: Vec<_> = layers
             .each("items")
             .filter(|items| items.is_table())
@@ -147,7 +147,8 @@ impl<'a> Shapes<'a> {
         }
     }
 
-    /// A name that is only required, with no schema of its own, is a property too.
+    /// Reads an object's properties. A name that is in `required` but has no schema is a property
+    /// too.
     fn properties(&mut self, layers: &Layers<'a>) -> Vec<Property> {
         let defined = layers.each("properties").flat_map(Node::members);
         let defined = defined.map(|(name, schema)| (name, Some(schema)));

@@ -80,7 +80,8 @@ proptest! {
         operations in prop::array::uniform3(any_operation()),
     ) {
         let [first, second, third] = operations;
-        let paths = json!({ "/x/{a}": { "post": first, "put": second }, "/x/a": { "post": third } });
+        let item = json!({ "post": first, "put": second });
+        let paths = json!({ "/x/{a}": item, "/x/a": { "post": third } });
         let document = Document::of(&json!({ "openapi": "3.1.0", "s": shared, "paths": paths }));
         let tools = Tools::of(&document.unwrap(), &api(), &CancellationToken::new()).unwrap();
         prop_assert_eq!(&tools.listing.left_out, &[]);

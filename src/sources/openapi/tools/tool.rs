@@ -3,27 +3,28 @@
 use std::collections::HashSet;
 
 use super::body::Body;
-use super::definition::{Argument, Definition};
+use super::definition::Definition;
 use super::keywords::Keywords;
 use super::operations::Operation;
 use super::parameters::{self, Declared};
+use super::schema::Argument;
 use super::shapes::{Shape, Shapes};
 use super::{names, servers};
 use crate::protocol::Json;
 use crate::settings::{Api, Template};
 use crate::sources::openapi::call::{BodyPlan, Parameter, Place, Plan};
-use crate::sources::openapi::document::Node;
+use crate::sources::openapi::document::{DocumentError, Node};
 
-/// What a place in a path is declared as, if the document forgets it.
+/// The declaration of a path placeholder that the document does not declare.
 static UNDECLARED: Node = Node::Null;
 
-/// The tool's plan, which has its definition.
+/// Makes the operation's plan, which includes the tool's definition.
 pub fn make<'a>(
     name: &str,
     operation: &Operation<'a>,
     api: &Api,
     shapes: &mut Shapes<'a>,
-) -> Result<Plan, String> {
+) -> Result<Plan, DocumentError> {
     operation.check()?;
     let declared = parameters::declared(operation)?;
     let (path, written_query) = split_path(&with_braces(operation.path, &declared));
@@ -31,15 +32,14 @@ pub fn make<'a>(
     let declared = in_order(places.collect(), declared);
     let body = Body::read(operation, &declared, shapes)?;
 
-    let is_swagger = operation.document.is_swagger;
-    let mut inputs = Inputs::of_parameters(&declared, &[], api, shapes, is_swagger);
+    let mut inputs = Inputs::of_parameters(&declared, &[], api, shapes);
     let body = body.map(|body| {
         if body.can_be_spread(&inputs.names, shapes) {
             let (plan, arguments) = body.spread(shapes);
             inputs.arguments.extend(arguments);
             return plan;
         }
-        inputs = Inputs::of_parameters(&declared, &[BodyPlan::ARGUMENT], api, shapes, is_swagger);
+        inputs = Inputs::of_parameters(&declared, &[BodyPlan::ARGUMENT], api, shapes);
         let (plan, argument) = body.whole(shapes);
         inputs.arguments.push(argument);
         plan
@@ -53,7 +53,8 @@ pub fn make<'a>(
     };
     let definition = definition.write(shapes, api.max_tool_bytes)?;
     Ok(Plan {
-        definition: Json::parse(definition.into_boxed_slice().into())?,
+        definition: Json::parse(definition.into_boxed_slice().into())
+            .map_err(DocumentError::new)?,
         method: operation.method.clone(),
         server: servers::of(operation, api.document.url()),
         path,
@@ -64,7 +65,7 @@ pub fn make<'a>(
     })
 }
 
-/// Some documents keep their framework's `/pets/:id`.
+/// Rewrites `/pets/:id`, which some documents keep from their framework, as `/pets/{id}`.
 fn with_braces(path: &str, declared: &[Declared]) -> String {
     let is_declared = |name: &&str| {
         declared
@@ -90,7 +91,8 @@ fn split_path(written: &str) -> (Vec<Template>, Vec<Template>) {
     (path.split('/'), query)
 }
 
-/// One parameter for each place in the path, whatever the document declares, and then the others.
+/// Returns one parameter for each placeholder in the path, declared or not, and then the other
+/// parameters.
 fn in_order<'a>(mut places: Vec<&str>, declared: Vec<Declared<'a>>) -> Vec<Declared<'a>> {
     let mut seen = HashSet::new();
     places.retain(|place| seen.insert(*place));
@@ -121,7 +123,6 @@ impl<'a> Inputs<'a> {
         reserved: &[&str],
         api: &Api,
         shapes: &mut Shapes<'a>,
-        is_swagger: bool,
     ) -> Self {
         let mut inputs = Self::default();
         inputs
@@ -140,7 +141,7 @@ impl<'a> Inputs<'a> {
                 _ => parameter.shape(shapes),
             };
             let name = inputs.free_name(parameter, &own_names);
-            let description = parameter.node["description"].prose();
+            let description = parameter.node["description"].trimmed_text();
             inputs.arguments.push(Argument {
                 name: name.clone(),
                 shape,
@@ -151,12 +152,13 @@ impl<'a> Inputs<'a> {
             });
             inputs
                 .parameters
-                .push(parameter.plan(place, name, shapes, shape, is_swagger));
+                .push(parameter.plan(place, name, shapes, shape));
         }
         inputs
     }
 
-    /// A name that is taken, or that is another parameter's very own, gets the parameter's place.
+    /// Chooses an unused argument name. One that is taken, or is another parameter's original name,
+    /// gets the location added: `id_query`.
     fn free_name(&mut self, parameter: &Declared, own_names: &HashSet<&str>) -> String {
         let plain = names::of_argument(&parameter.name);
         let location = &parameter.location;
@@ -166,14 +168,9 @@ impl<'a> Inputs<'a> {
             if !is_anothers && self.names.insert(name.clone()) {
                 break;
             }
-            let number = if attempt > 1 {
-                self.names.len() + attempt
-            } else {
-                0
-            };
-            name = names::of_argument(&match number {
-                0 => format!("{plain}_{location}"),
-                number => format!("{plain}_{location}_{number}"),
+            name = names::of_argument(&match attempt {
+                1 => format!("{plain}_{location}"),
+                _ => format!("{plain}_{location}_{}", self.names.len() + attempt),
             });
         }
         name
