@@ -16,8 +16,7 @@ pub enum Failure {
     Told(Outcome, String),
     /// An upstream gave no answer. The caller is told the message, and the log the reason.
     Upstream { message: String, reason: String },
-    /// A command or an API reported a failure. The caller is told the message, and the log the
-    /// reason.
+    /// A command or an API reported a failure. The caller gets the message, the log the reason.
     Answered { message: String, reason: String },
     /// A JSON-RPC error, whatever the request was.
     Protocol(Outcome, RpcError),
@@ -28,8 +27,7 @@ pub enum Failure {
 }
 
 impl Failure {
-    /// Converts an error from calling a server. `subject`, such as "Upstream docs", starts the
-    /// message.
+    /// Converts an error from a server. `subject`, such as "Upstream docs", starts the message.
     pub fn of(subject: &str, error: Error) -> Self {
         let reason = error.for_the_log();
         let message = match error {

@@ -36,8 +36,7 @@ use crate::protocol::{ClientProfile, Downstream, Json, Request};
 
 /// Something that offers tools, resources or prompts, under its own names.
 pub trait Source: Send + Sync {
-    /// Returns the current listing for this client, or the general one for `None`. It neither waits
-    /// nor connects.
+    /// Returns the listing for this client, or the general one. It neither waits nor connects.
     fn listed(&self, context: Option<&RequestContext>) -> Arc<Listing>;
 
     /// Returns the listing, after a bounded wait for a list that is about to arrive or change.

@@ -62,8 +62,7 @@ impl<'a> Output<'a> {
         room.resize(allowance, bytes).await;
     }
 
-    /// Builds the result from the bytes. A large result keeps its memory reserved until it is
-    /// dropped.
+    /// Builds the result. A large one keeps its memory reserved until it is dropped.
     pub async fn into_result(
         mut self,
         build: impl FnOnce(Bytes) -> ResultBuilder + Send + 'static,

@@ -31,8 +31,7 @@ pub struct Run {
     pub stdin: String,
 }
 
-/// Runs the command. Its whole process group is killed when it exits, or when the future is
-/// dropped.
+/// Runs the command. Its process group is killed when it exits, or when the future is dropped.
 pub async fn run(run: Run, mut output: Output<'_>) -> Result<Json, Failure> {
     let subject = format!("Tool {}", run.program.name);
     let failed = |error| Failure::of(&subject, error);
@@ -73,7 +72,7 @@ pub async fn run(run: Run, mut output: Output<'_>) -> Result<Json, Failure> {
         return Err(failure(status, &stdout_tail, &stderr_tail));
     }
     let uri = format!("command:{}", run.program.name);
-    let build = move |printed| result(&printed, &stderr_tail, &uri);
+    let build = move |printed| result_of(&printed, &stderr_tail, &uri);
     Ok(output.into_result(build).await)
 }
 
@@ -145,7 +144,7 @@ fn failure(status: ExitStatus, stdout: &Tail, stderr: &Tail) -> Failure {
     Failure::Answered { message, reason }
 }
 
-fn result(printed: &Bytes, stderr: &Tail, uri: &str) -> ResultBuilder {
+fn result_of(printed: &Bytes, stderr: &Tail, uri: &str) -> ResultBuilder {
     if printed.is_empty() {
         let quote = stderr.quoted("stderr");
         return ResultBuilder::text(&format!("The command succeeded, with no output.{quote}"));

@@ -34,8 +34,7 @@ fn query_pairs(plan: &RequestPlan, values: &Values) -> Result<Pairs, ArgumentErr
         let Some(mut value) = fill_text(template, values) else {
             continue;
         };
-        // An object is sent as JSON text. Otherwise its members would become parameters of their
-        // own.
+        // An object is sent as JSON text, or its members would become parameters of their own.
         if value.is_object() {
             value = value.to_string().as_str().into();
         }

@@ -25,9 +25,8 @@ pub struct Evictions {
 }
 
 impl Evictions {
-    /// Chooses the longest-idle session of the caller who has the most, if they have at least two
-    /// more than the newcomer. A session that is in use is chosen only while few others are still
-    /// draining.
+    /// Chooses the longest-idle session of the caller who has the most, if that is at least two
+    /// more than the newcomer. A session in use is chosen only while few others are still draining.
     pub fn choose<'a, K>(&self, open: &[Candidate<'a, K>], newcomer: &CallerId) -> Option<&'a K> {
         let mut counts = HashMap::<&CallerId, usize>::new();
         for candidate in open {

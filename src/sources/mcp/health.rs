@@ -48,8 +48,7 @@ pub async fn watch(
     }
 }
 
-/// Succeeds on any answer, even an error. Any other recent message shows that the server is only
-/// busy.
+/// Succeeds on any answer, even an error, or if another message shows that the server is busy.
 async fn ping(client: &Client, limit: Duration) -> Result<(), Error> {
     match timeout(limit, client.ping()).await {
         Ok(Ok(()) | Err(Error::Rpc(_))) => Ok(()),

@@ -1,5 +1,4 @@
-//! Keeps a session's lists current. A slow or failing list of prompts or resources never holds back
-//! the tools.
+//! Keeps a session's lists current. The tools never wait long for the other lists.
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock};
@@ -188,7 +187,7 @@ impl ListReader<'_> {
     /// Reserves memory for these items in place of the earlier ones, and returns whether they fit.
     fn reserve_memory(&self, list: &List, items: &[Json]) -> bool {
         let bytes = items.iter().map(|item| item.size() + BYTES_PER_ITEM).sum();
-        let upstream = self.session.router.upstream().into();
+        let upstream = self.session.router.upstream.clone();
         let mut rooms = self.session.list_memory.lock();
         let room = rooms.entry(list.key);
         let room = room.or_insert_with(|| LISTED_BYTES.none(&upstream));

@@ -123,7 +123,7 @@ impl PersonalPools {
     ) {
         let all = Arc::downgrade(self);
         let config = self.config.clone();
-        let owner_left = key.owner.left_token(&context.client);
+        let owner_left = key.owner.departure_token(&context.client);
         let revoked = context.caller.revoked.clone();
         let retired = self.retired.clone();
         task::spawn(async move {
@@ -147,16 +147,15 @@ impl PersonalPools {
         });
     }
 
-    /// Chooses a pool to evict: one of a caller who has too many, or else the newcomer's own
-    /// longest-idle one. A caller who changes a header gets a new pool, and no longer needs the old
-    /// one.
+    /// Chooses a pool of a caller who has too many, or else the newcomer's own longest-idle one. A
+    /// caller who changes a header gets a new pool, and no longer needs the old one.
     fn pool_to_evict(
         &self,
         pools: &HashMap<PoolKey, Arc<SessionPool>>,
         newcomer: &CallerId,
     ) -> Option<PoolKey> {
         let candidates = pools.iter().map(|(key, pool)| Candidate {
-            key: key,
+            key,
             caller: &key.caller,
             idle_for: pool.idle_for(),
         });

@@ -49,7 +49,7 @@ impl Owner {
 
     /// Returns a token that is cancelled when the owning client ends its session. For any other
     /// owner it is never cancelled.
-    pub fn left_token(&self, client: &ClientProfile) -> CancellationToken {
+    pub fn departure_token(&self, client: &ClientProfile) -> CancellationToken {
         match (self, &client.session) {
             (Self::Client(_), Some(link)) => link.ended.clone(),
             _ => CancellationToken::new(),
@@ -219,7 +219,7 @@ impl SessionPool {
         if !Arc::ptr_eq(&session, &self.primary) {
             held.first_attempt().await;
             self.note_refusal(&held);
-            let is_needed = held.router.is_owned() && !held.retired.is_cancelled();
+            let is_needed = held.router.is_owned && !held.retired.is_cancelled();
             if held.state.borrow().is_refused && !is_needed {
                 return Ok(self.primary.hold());
             }
@@ -291,8 +291,7 @@ impl SessionPool {
             let spare = self.session_to_evict(&others, caller, secs(settings.spec.idle_secs));
             match spare.and_then(|spare| others.remove(&spare)) {
                 Some(spare) => self.evictions.evict(&spare.session),
-                // The primary can serve this client too, though the server cannot ask it questions
-                // there.
+                // The primary can serve this client too, but cannot pass questions to it.
                 None if key.owner == Owner::All => return Ok(self.primary.clone()),
                 None => return Err(PoolFull(settings.spec.max_sessions)),
             }
@@ -306,8 +305,7 @@ impl SessionPool {
         Ok(session)
     }
 
-    /// Chooses a session to evict: one that is past its idle limit, or else one of a caller who has
-    /// too many.
+    /// Chooses a session that is past its idle limit, or else one of a caller who has too many.
     fn session_to_evict(
         &self,
         others: &HashMap<Key, Secondary>,
@@ -385,7 +383,7 @@ impl SessionPool {
     ) {
         let pool = Arc::downgrade(self);
         let config = self.config.clone();
-        let owner_left = owner.left_token(&context.client);
+        let owner_left = owner.departure_token(&context.client);
         let revoked = context.caller.revoked.clone();
         let pool_retired = self.primary.retired.clone();
         task::spawn(async move {

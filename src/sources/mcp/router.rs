@@ -58,9 +58,10 @@ enum Originators {
 
 /// The inbox of one session.
 pub struct Router {
-    upstream: Arc<str>,
+    /// The upstream's name.
+    pub upstream: Arc<str>,
     /// The session belongs to one caller or one client.
-    is_owned: bool,
+    pub is_owned: bool,
     roots: Roots,
     is_stateful: AtomicBool,
     users: Mutex<Users>,
@@ -90,16 +91,6 @@ impl Router {
             elicitations: Mutex::new(FairMap::new(MAX_ELICITATION_BYTES)),
             has_warned_of_logs: AtomicBool::new(false),
         }
-    }
-
-    /// The upstream's name.
-    pub fn upstream(&self) -> &str {
-        &self.upstream
-    }
-
-    /// Whether the session belongs to one caller or one client.
-    pub fn is_owned(&self) -> bool {
-        self.is_owned
     }
 
     /// Notes that the session has connected.

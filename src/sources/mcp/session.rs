@@ -14,7 +14,7 @@ use tokio_util::task::TaskTracker;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::router::Router;
-use crate::auth::accounts::LoginError;
+use crate::auth::accounts::{Account, LoginError};
 use crate::catalog::Listing;
 use crate::client::{Client, Error, Target};
 use crate::limits::Held;
@@ -66,8 +66,7 @@ pub struct Session {
     pub state: watch::Sender<State>,
     /// The log level that has been set on the current connection.
     pub log_level: Mutex<Option<LogLevel>>,
-    /// The memory that is reserved for each list that the session has read, by the key of its
-    /// items.
+    /// The memory reserved for each list that the session has read, by the key of its items.
     pub list_memory: Mutex<BTreeMap<&'static str, Held>>,
     /// Notified when a call finds the session disconnected, to cut the backoff short.
     pub connection_wanted: Notify,
@@ -199,8 +198,7 @@ impl Session {
             if let Some(client) = &state.client {
                 return Ok(client.clone());
             }
-            // Trying a URL costs little, but a child that keeps dying is not started for every
-            // call.
+            // A URL is cheap to try, but a child that keeps dying is not started for every call.
             let is_soon = matches!(self.target, Target::Url(..))
                 || state.next_attempt < Instant::now() + SOON;
             is_soon.then_some(state.attempts)
@@ -219,10 +217,17 @@ impl Session {
         })
     }
 
+    /// The account that the session's requests are sent under.
+    pub fn account(&self) -> Option<&Arc<Account>> {
+        match &self.target {
+            Target::Url(remote, _) => remote.account(),
+            _ => None,
+        }
+    }
+
     /// Connects at once if a login has just been made. The supervisor may not have noticed it yet.
     pub async fn connect_after_login(&self) {
-        if let Target::Url(remote, _) = &self.target
-            && let Some(account) = remote.account()
+        if let Some(account) = self.account()
             && self.state.borrow().health.phase == Phase::NeedsLogin
             && matches!(Box::pin(account.is_connected()).await, Ok(true))
         {
@@ -246,7 +251,7 @@ impl Session {
     /// Whether its requests may carry a credential from its owner's request. The log cannot mask
     /// such a credential, so the text of the server's errors is not logged.
     pub fn has_callers_headers(&self) -> bool {
-        self.router.is_owned() && matches!(self.target, Target::Url(..))
+        self.router.is_owned && matches!(self.target, Target::Url(..))
     }
 
     /// Asks for a ping if this error suggests that other requests would fail too.
@@ -266,7 +271,7 @@ impl Session {
         self.state.send_if_modified(|state| {
             let is_news = state.client.is_some() && state.health.enter(Phase::Failing, Some(error));
             if is_news {
-                let upstream = self.router.upstream();
+                let upstream = &*self.router.upstream;
                 let error = match self.has_callers_headers() {
                     true => Some(error.for_the_log()),
                     false => state.health.last_error.clone(),
@@ -287,7 +292,7 @@ impl Session {
             let failed_for_secs = health.since.elapsed().unwrap_or_default().as_secs();
             let is_news = health.phase == Phase::Failing && health.enter(Phase::Ready, None);
             if is_news {
-                let upstream = self.router.upstream();
+                let upstream = &*self.router.upstream;
                 tracing::info!(upstream, failed_for_secs, "the upstream answers again");
             }
             is_news

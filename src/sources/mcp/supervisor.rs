@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::health;
 use super::lists::{Announce, ListReader};
 use super::session::Session;
-use crate::auth::accounts::{Account, Standing};
+use crate::auth::accounts::Standing;
 use crate::client::{Client, Error, Options, Target};
 use crate::limits::Backoff;
 use crate::protocol::ListKind;
@@ -116,20 +116,13 @@ impl Supervisor {
         }
     }
 
-    fn account(&self) -> Option<&Arc<Account>> {
-        match &self.session.target {
-            Target::Url(remote, _) => remote.account(),
-            _ => None,
-        }
-    }
-
     fn standing(&self) -> Option<Standing> {
-        self.account().map(|account| account.standing())
+        self.session.account().map(|account| account.standing())
     }
 
     /// Waits for a login or a logout, after which the server needs a new handshake.
     async fn login_changed(&self, before: Option<Standing>) {
-        match self.account().zip(before) {
+        match self.session.account().zip(before) {
             Some((account, before)) => account.changed_from(before).await,
             None => std::future::pending().await,
         }
@@ -157,7 +150,7 @@ impl Supervisor {
             state.next_attempt = Instant::now() + pause;
         });
         // The caller's tools are now replaced by the `connect` tool.
-        if has_lost_its_login && self.session.router.is_owned() {
+        if has_lost_its_login && self.session.router.is_owned {
             (self.announce)(ListKind::ALL.into());
         }
         let error = match disconnection.error() {
@@ -169,7 +162,7 @@ impl Supervisor {
             Disconnection::LoginChanged | Disconnection::Restarted
         ) || (is_refused && self.has_fallback);
         if error != *last_logged && !is_expected {
-            let upstream = self.session.router.upstream();
+            let upstream = &*self.session.router.upstream;
             if disconnection.error().is_some_and(Error::needs_login) {
                 tracing::warn!(upstream, error, "the upstream needs login");
             } else {
@@ -227,7 +220,7 @@ impl Supervisor {
             state.is_backing_off = false;
             state.attempts += 1;
         });
-        let upstream = self.session.router.upstream();
+        let upstream = &*self.session.router.upstream;
         tracing::info!(
             upstream,
             revision = client.revision,

@@ -37,8 +37,7 @@ fn with_features(capabilities: &Capabilities, settings: &Upstream) -> Capabiliti
     })
 }
 
-/// Puts the client's capabilities and log level in `_meta`, since a 2026-07-28 upstream has no
-/// session.
+/// Puts the client's capabilities and log level in `_meta`, as a 2026-07-28 upstream expects.
 pub fn describe_client(params: &mut Object, client: &ClientProfile, allows_roots: bool) {
     let mut capabilities = client.capabilities.clone();
     if !allows_roots {

@@ -130,8 +130,7 @@ impl Upstream {
         self.sessions().iter().filter(is_connected).count()
     }
 
-    /// Makes each session reconnect. A child is ended first, along with the calls that it is
-    /// running.
+    /// Makes each session reconnect. A child is ended first, with the calls that it is running.
     pub fn restart(&self) {
         for session in self.sessions() {
             session.restart.notify_one();
@@ -304,8 +303,7 @@ impl Upstream {
         Ok(Object::default().with("tasks", tasks).into())
     }
 
-    /// Passes on the client's log level. A session that is not open yet gets it with the first
-    /// call.
+    /// Passes on the client's log level. A session that is not open gets it with the first call.
     async fn set_log_level(&self, context: &RequestContext) -> Json {
         if let Some(session) = self.existing_session(&context.caller, &context.client)
             && let Some(client) = session.handshake_client()
@@ -346,8 +344,7 @@ impl Drop for PingOnTimeout<'_> {
     }
 }
 
-/// Sends the call. It returns `None`, and sends nothing, if the policy changed while the call
-/// waited.
+/// Sends the call, or sends nothing and returns `None` if the policy changed while it waited.
 async fn send(
     client: Arc<Client>,
     session: &Session,
@@ -476,7 +473,7 @@ impl Source for Upstream {
     fn notify(&self, notification: &Request, caller: &Caller, profile: &ClientProfile) {
         if notification.method == method::ROOTS_CHANGED
             && let Some(session) = self.existing_session(caller, profile)
-            && session.router.is_owned()
+            && session.router.is_owned
             && session.router.allows_roots()
             && let Some(client) = session.handshake_client()
         {

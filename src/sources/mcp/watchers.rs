@@ -7,8 +7,7 @@ use parking_lot::Mutex;
 
 use crate::protocol::{Downstream, Request};
 
-/// Looking up every prefix of a URI takes quadratic time, so for a longer one all watchers are
-/// scanned.
+/// Looking up every prefix takes quadratic time, so for a longer URI all watchers are scanned.
 const SHORT_URI_BYTES: usize = 256;
 
 /// Who wants which resource's updates. Before 2026-07-28, a session has one subscription for all.

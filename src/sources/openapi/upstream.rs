@@ -76,8 +76,7 @@ struct State {
 }
 
 impl Upstream {
-    /// Starts reading the document. If `predecessor` has the same document, its tools are used
-    /// meanwhile.
+    /// Starts reading the document. Meanwhile a `predecessor` with the same one lends its tools.
     pub fn start(
         name: &str,
         api: &Api,
@@ -115,8 +114,7 @@ impl Upstream {
         upstream
     }
 
-    /// Rereads the document after a reload, or returns false if the new settings need a new
-    /// upstream.
+    /// Rereads the document after a reload, or returns false if it takes a new upstream.
     pub fn reconfigure(&self, api: &Api, limits: Limits, keyring: Option<&Arc<Keyring>>) -> bool {
         let suits = *self.api == *api
             && self.limits == limits
@@ -219,11 +217,9 @@ impl Upstream {
         }
     }
 
-    /// Reads the document and publishes its tools. It returns `None` if the document still has the
-    /// `last` fingerprint.
+    /// Reads the document and publishes its tools, or returns `None` if it has not changed.
     async fn read(&self, last: Option<Fingerprint>) -> Result<Option<Fingerprint>, Error> {
-        // All documents queue for the CPU as one caller, so that they do not crowd out callers'
-        // work.
+        // All documents queue for the CPU as one caller, so that they do not crowd out callers.
         let holder = Holder::from("OpenAPI documents");
         let loaded = document::load(&self.api, &self.connector, &holder, last).await?;
         let Some((document, fingerprint)) = loaded else {

@@ -65,8 +65,7 @@ pub fn multipart(essence: &str, parts: Vec<Part>) -> Body {
     }
 }
 
-/// Quotes a name as browsers do. A backslash is encoded too, since some servers take it for an
-/// escape.
+/// Quotes a name as browsers do, and encodes a backslash, which some servers take for an escape.
 fn quoted(name: &str) -> String {
     let escaped = name
         .replace('"', "%22")

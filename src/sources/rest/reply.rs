@@ -27,8 +27,7 @@ const TEXT_WORDS: [&str; 7] = [
     "urlencoded",
     "graphql",
 ];
-/// A model needs these headers to page, to find and change what it has made, or to explain a
-/// refusal.
+/// A model needs these to page, to find and change what it has made, or to explain a refusal.
 const SHOWN_HEADERS: [&str; 6] = [
     "www-authenticate",
     "link",
@@ -62,8 +61,7 @@ struct Head {
     shown_headers: Vec<(String, String)>,
 }
 
-/// Reads a response. `subject`, such as "Upstream docs", starts the message if the connection
-/// breaks.
+/// Reads a response. If the connection breaks, the error's message starts with `subject`.
 pub async fn result_of(
     mut response: Response,
     mut output: Output<'_>,

@@ -3,8 +3,7 @@
 use crate::protocol::Json;
 use crate::sources::ArgumentError;
 
-/// A name is repeated for each item of its list, so a long name would turn a small value into a
-/// huge request.
+/// A name is repeated for each item of its list, so a long one would make a huge request.
 const MAX_NAME_BYTES: usize = 512;
 
 /// How a list or an object is written.
@@ -157,8 +156,7 @@ impl Pairs {
     ) -> Result<(), ArgumentError> {
         let texts = flattened(value);
         let separator = match style {
-            // The delimiter is encoded like any other character, so a server would split the item
-            // there.
+            // A server could not tell a delimiter within an item from one between items.
             Style::Delimited(delimiter) if texts.iter().any(|text| text.contains(delimiter)) => {
                 let why = format!("{delimiter:?} separates its items, and cannot stand in one");
                 return Err(ArgumentError::invalid(name, why));

@@ -35,8 +35,7 @@ impl ArgumentName {
     }
 }
 
-/// Parses a string that holds a JSON list or object, as models often send. Any other value is
-/// returned as it is.
+/// Parses a string that holds a JSON list or object, as models often send. Other values stay.
 pub fn parse_if_quoted(value: Json) -> Json {
     let text = value
         .text()

@@ -89,8 +89,7 @@ impl BodyPlan {
             .collect()
     }
 
-    /// Takes the body's arguments out of `given`. If there are none, a body is sent only if it is
-    /// required.
+    /// Takes the body's arguments out of `given`. With none, only a required body is sent.
     pub fn build(&self, given: &mut Object) -> Result<Option<Body>, ArgumentError> {
         let value = match self.gather(given)? {
             Some(value) => value,

@@ -4,8 +4,7 @@ use std::fmt::Display;
 
 use crate::client::Error;
 
-/// Why a document, or one of its files or operations, cannot be used. The message has the form "it
-/// is empty".
+/// Why a document, or one of its files or operations, cannot be used, as in "it is empty".
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("{0}")]
 pub struct DocumentError(String);

@@ -63,9 +63,8 @@ impl<'a> Fetcher<'a> {
             .map_err(|why| unreadable(path, &why))
     }
 
-    /// Gets a file in the document's folder, by its URL relative to that folder. The outer error is
-    /// temporary, and fails the whole reading. The inner one is permanent, and affects only this
-    /// file.
+    /// Gets a file by its URL relative to the document's folder. The outer error is temporary, and
+    /// fails the whole reading. The inner one is permanent, and affects only this file.
     pub async fn neighbour(&self, key: &str) -> Result<Result<Vec<u8>, DocumentError>, Error> {
         if let Ok(document) = self.url.to_file_path()
             && self.url.scheme() == "file"

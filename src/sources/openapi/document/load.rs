@@ -38,13 +38,14 @@ pub async fn load(
 ) -> Result<Option<(Document, Fingerprint)>, Error> {
     let fetcher = Fetcher::new(api, connector)?;
     let bytes = fetcher.root().await?;
-    let mut loader = Loader::new(fetcher.url.clone());
+    let root_url = fetcher.url.clone();
     let reading_root = move |_: &_| -> Result<_, DocumentError> {
         let digest = Some(Sha256::digest(&bytes).into());
         if last.is_some_and(|last| last.digest == digest) {
             return Ok(None);
         }
-        let root = loader.read("", &bytes).flatten();
+        let mut loader = Loader::default();
+        let root = loader.read(&root_url, "", &bytes).flatten();
         Ok(Some((root.and_then(Document::new)?, loader, digest)))
     };
     let Some((mut document, mut loader, digest)) =
@@ -61,7 +62,8 @@ pub async fn load(
             let node = match fetched? {
                 Ok(bytes) => {
                     let key = key.clone();
-                    let reading = move |_: &_| (loader.read(&key, &bytes), loader);
+                    let root_url = fetcher.url.clone();
+                    let reading = move |_: &_| (loader.read(&root_url, &key, &bytes), loader);
                     let (node, returned) = cpu::run(Lane::Parsing, holder, reading).await;
                     loader = returned;
                     node?
@@ -83,8 +85,8 @@ pub async fn load(
 }
 
 /// Tracks which files a reading has found, and how much of its limits they have used.
+#[derive(Default)]
 struct Loader {
-    root: Url,
     seen: HashSet<String>,
     /// The keys of the files that have not been asked for yet.
     wanted: Vec<String>,
@@ -95,21 +97,11 @@ struct Loader {
 }
 
 impl Loader {
-    fn new(root: Url) -> Self {
-        Self {
-            root,
-            seen: HashSet::new(),
-            wanted: Vec::new(),
-            outside: HashSet::new(),
-            bytes: 0,
-            budget: Budget::default(),
-        }
-    }
-
     /// Parses one file, and queues those that it refers to. The outer error fails the whole
     /// document, and the inner one only this file.
     fn read(
         &mut self,
+        root: &Url,
         key: &str,
         bytes: &[u8],
     ) -> Result<Result<Node, DocumentError>, DocumentError> {
@@ -126,7 +118,7 @@ impl Loader {
         node.change_references(&mut |reference| {
             let (file, pointer) = reference.split_once('#').unwrap_or((reference, ""));
             if within_budget.is_ok() && !(file.is_empty() && key.is_empty()) {
-                let key_of_file = self.key_of(file, key);
+                let key_of_file = self.key_of(root, file, key);
                 within_budget = self.budget.take_text(&key_of_file);
                 *reference = format!("{key_of_file}#{pointer}").into();
             }
@@ -140,12 +132,10 @@ impl Loader {
         Ok(Ok(node))
     }
 
-    /// Returns the key of `file`, as referred to from the file with `own_key`, and queues it if it
-    /// is new.
-    fn key_of(&mut self, file: &str, own_key: &str) -> String {
-        let Some(key) = key_within(&self.root, own_key, file) else {
-            // The space keeps this key apart from those of the files that are read, which are
-            // URL-encoded.
+    /// Returns the key of a `file` that the file `own_key` refers to, and queues it if it is new.
+    fn key_of(&mut self, root: &Url, file: &str, own_key: &str) -> String {
+        let Some(key) = key_within(root, own_key, file) else {
+            // The key of a file that is read is URL-encoded, so it never starts with a space.
             let place = format!(" {file}");
             self.outside.insert(place.clone());
             return place;

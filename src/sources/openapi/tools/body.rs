@@ -128,8 +128,7 @@ impl<'a> Body<'a> {
         }
     }
 
-    /// Whether each property can be an argument of its own, with no name among those that are
-    /// `taken`.
+    /// Whether each property can be an argument of its own, under a name that is not `taken`.
     pub fn can_be_spread(&self, taken: &HashSet<String>, shapes: &Shapes) -> bool {
         let shape = &shapes[self.shape];
         let own: HashSet<_> = shape

@@ -1,6 +1,5 @@
-//! Reads a schema's keywords about the value itself, such as its type, `enum` and bounds. An
-//! invalid keyword is corrected or dropped, since one invalid schema can make a client reject the
-//! whole list.
+//! Reads a schema's own keywords, such as its type, `enum` and bounds. An invalid keyword is
+//! corrected or dropped, since one invalid schema can make a client reject the whole list.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -24,8 +24,7 @@ impl<'a> Layers<'a> {
         for schema in schemas {
             layers.add(schema, document, notes);
         }
-        // A base schema often lists its subtypes as variants. Inside a subtype, that choice is
-        // already made.
+        // A base schema often lists its subtypes as variants. In a subtype, the choice is made.
         let is_chosen = |variant: &&Node| document.follow(variant).is_ok_and(|own| layers.has(own));
         if layers.variants.iter().any(is_chosen) {
             layers.variants.clear();

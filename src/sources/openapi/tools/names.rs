@@ -13,8 +13,7 @@ const MAX_ARGUMENT_LENGTH: usize = 64;
 /// Many paths can refer to one operation, and each gets a copy of its id.
 const MAX_ID_BYTES: usize = 512;
 
-/// Names each operation. If several share a name, all of them get a suffix, so that no name depends
-/// on the order.
+/// Names each operation. All that share a name get a suffix, so that the order does not matter.
 pub fn of_tools(operations: &[Operation]) -> Vec<String> {
     let own_name = |operation: &Operation| match operation.node["operationId"].scalar_text() {
         Some(id) if id.contains(|letter: char| letter.is_ascii_alphanumeric()) => {
@@ -56,8 +55,7 @@ fn hash(operation: &Operation) -> String {
     hex::encode(&digest[..4])
 }
 
-/// Makes a valid argument name of a parameter's or property's: `filter[name]` becomes
-/// `filter_name`.
+/// Makes a name valid for an argument: `filter[name]` becomes `filter_name`.
 pub fn of_argument(name: &str) -> String {
     let is_foreign = |letter: char| !letter.is_ascii_alphanumeric() && !"_.-".contains(letter);
     let words: Vec<_> = name
@@ -72,8 +70,7 @@ pub fn of_argument(name: &str) -> String {
     }
 }
 
-/// Returns the first line of an argument's description: its original name, if `of_argument` loses
-/// that.
+/// Returns a description line that gives the original name, if `of_argument` loses that.
 pub fn introduce(name: &str) -> String {
     if name.is_ascii() {
         String::new()

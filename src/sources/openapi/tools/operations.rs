@@ -11,8 +11,7 @@ use crate::text::quote;
 const METHODS: [&str; 9] = [
     "get", "put", "post", "delete", "patch", "head", "options", "query", "trace",
 ];
-/// Many paths can refer to one table of operations, so the document's size does not bound their
-/// number.
+/// Many paths can refer to one table, so a small document can have any number of operations.
 const MAX_OPERATIONS: usize = 100_000;
 const MAX_PATH_BYTES: usize = 2048;
 
@@ -114,8 +113,7 @@ impl<'a> Operation<'a> {
         text
     }
 
-    /// Returns a JSON type that the operation answers with, for `Accept`. Some APIs answer with XML
-    /// unless asked.
+    /// Returns a JSON type for `Accept`, since some APIs answer with XML unless asked for JSON.
     pub fn accept(&self) -> Option<HeaderValue> {
         let successes = self.node["responses"]
             .members()

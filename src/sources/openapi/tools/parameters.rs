@@ -84,8 +84,7 @@ impl<'a> Declared<'a> {
         self.location == "path" || self.node["required"].is_true()
     }
 
-    /// Returns where the parameter goes, or `None` if it is part of the body or a caller may not
-    /// set it.
+    /// Returns where the parameter goes, unless it is in the body or a caller may not set it.
     pub fn place(&self, api: &Api, shapes: &mut Shapes) -> Option<Place> {
         let name = self.name.as_str();
         match &*self.location {

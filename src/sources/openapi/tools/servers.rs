@@ -9,8 +9,7 @@ use crate::sources::openapi::document::Node;
 /// The limit for a server's URL and for each of its variables, which the URL may repeat.
 const MAX_PART_BYTES: usize = 2048;
 
-/// Returns the operation's first server with a usable URL. A relative one is resolved against the
-/// document's URL.
+/// Returns the operation's first usable server URL, resolved against the document's URL.
 pub fn of(operation: &Operation, document_url: Option<&Url>) -> Option<Url> {
     let servers = operation.inherited("servers");
     if servers.is_empty() {

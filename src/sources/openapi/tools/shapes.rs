@@ -147,8 +147,7 @@ impl<'a> Shapes<'a> {
         }
     }
 
-    /// Reads an object's properties. A name that is in `required` but has no schema is a property
-    /// too.
+    /// Reads an object's properties. A name in `required` that has no schema is a property too.
     fn properties(&mut self, layers: &Layers<'a>) -> Vec<Property> {
         let defined = layers.each("properties").flat_map(Node::members);
         let defined = defined.map(|(name, schema)| (name, Some(schema)));

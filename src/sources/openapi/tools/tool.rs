@@ -91,8 +91,7 @@ fn split_path(written: &str) -> (Vec<Template>, Vec<Template>) {
     (path.split('/'), query)
 }
 
-/// Returns one parameter for each placeholder in the path, declared or not, and then the other
-/// parameters.
+/// Returns a parameter for each placeholder in the path, declared or not, and then the others.
 fn in_order<'a>(mut places: Vec<&str>, declared: Vec<Declared<'a>>) -> Vec<Declared<'a>> {
     let mut seen = HashSet::new();
     places.retain(|place| seen.insert(*place));
