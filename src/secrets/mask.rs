@@ -7,8 +7,11 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::index::{Index, Spelling};
-use super::registry::{REGISTRY, is_distinctive, is_long_enough};
-use super::{MARKER, MIN_CHARS, Recipient, recognize};
+use super::recognize;
+use super::registry::{MIN_CHARS, REGISTRY, Recipient, is_distinctive, is_long_enough};
+
+/// The text that replaces a credential.
+pub const MARKER: &str = "[masked:secret]";
 
 /// The credentials that one reader may not see. By default these are the distinctive ones.
 #[derive(Clone, Default)]

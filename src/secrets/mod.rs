@@ -15,18 +15,9 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use index::Index;
-pub use mask::Mask;
+pub use mask::{MARKER, Mask};
 pub use names::{CLEAR_SECRET_WORDS, mentions_a_secret, names_a_secret};
 pub use registry::{IssuedToken, Recipient};
-
-/// What stands in a credential's place.
-pub const MARKER: &str = "[masked:secret]";
-
-/// A shorter credential would match too much other text, and is not masked.
-const MIN_CHARS: usize = 8;
-/// A credential of this length is masked in what comes from any source. A shorter one may be an
-/// ordinary word, so it is masked only in what comes from its recipient.
-const DISTINCTIVE_CHARS: usize = 16;
 
 /// Returns the text without any credential that toolgate holds. Scrub a text before cutting it,
 /// since half a credential is not recognised.

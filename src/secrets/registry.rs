@@ -9,8 +9,13 @@ use std::sync::{Arc, LazyLock};
 use parking_lot::RwLock;
 
 use super::index::Index;
-use super::{DISTINCTIVE_CHARS, MIN_CHARS, recognize};
+use super::recognize;
 
+/// A shorter credential would match too much other text, and is not masked.
+pub const MIN_CHARS: usize = 8;
+/// A credential of this length is masked in what comes from any source. A shorter one may be an
+/// ordinary word, so it is masked only in what comes from its recipient.
+const DISTINCTIVE_CHARS: usize = 16;
 /// Tokens that are no longer used stay masked until newer ones take more than this together.
 const MAX_RETIRED_BYTES: usize = 1 << 20;
 
