@@ -146,6 +146,7 @@ impl Mount {
             return made;
         }
         let is_unused = |(known, _): &mut (Weak<Listing>, _)| known.strong_count() == 0;
+        // The unused parts are freed after the lock is released, since that can take a while.
         let unused: Vec<_> = self.parts.lock().extract_if(.., is_unused).collect();
         drop(unused);
         let part = Arc::new(Part::new(listing, &self.naming));

@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use sha2::{Digest, Sha256};
 
 use super::{Policy, references};
-use crate::settings::{Transport, is_plain_name, is_quotable};
+use crate::settings::{AtKey, Mistake, Transport, is_plain_name, is_quotable, mistake};
 
 /// Returns a sentence for each mistake.
-pub fn mistakes(policy: &Policy) -> Vec<String> {
+pub fn mistakes(policy: &Policy) -> Vec<Mistake> {
     let mut mistakes = Vec::new();
     check_keys(policy, &mut mistakes);
     check_scopes_and_groups(policy, &mut mistakes);
@@ -21,33 +21,33 @@ pub fn mistakes(policy: &Policy) -> Vec<String> {
     mistakes
 }
 
-fn check_scopes_and_groups(policy: &Policy, mistakes: &mut Vec<String>) {
+fn check_scopes_and_groups(policy: &Policy, mistakes: &mut Vec<Mistake>) {
     let oauth = policy.settings.oauth.as_ref();
     if oauth.is_some_and(|it| it.groups_claims.is_empty()) && !policy.spec.groups.is_empty() {
         mistakes.push("oauth.groups_claims: it is empty, so no token is in oauth.groups".into());
     }
     for name in policy.spec.scopes.keys().filter(|name| !is_quotable(name)) {
-        mistakes.push(format!(
+        mistakes.push(mistake!(
             "oauth.scopes: {name:?} is not a scope, which has no spaces or quotes"
         ));
     }
 }
 
-fn check_views(policy: &Policy, mistakes: &mut Vec<String>) {
+fn check_views(policy: &Policy, mistakes: &mut Vec<Mistake>) {
     for (key, view) in policy.all_views() {
         // A name that is cut ends in nine characters of a hash.
         if !(20..=128).contains(&view.max_name_length) {
-            mistakes.push(format!("{key}.max_name_length: expected 20 to 128"));
+            mistakes.push(mistake!("{key}.max_name_length: expected 20 to 128"));
         }
     }
     for name in policy.spec.views.keys() {
         if !is_plain_name(name) {
-            mistakes.push(format!(
+            mistakes.push(mistake!(
                 "views.{name}: a name is up to 64 letters, digits, _ and -"
             ));
         }
         if policy.upstreams.contains_key(name) {
-            mistakes.push(format!(
+            mistakes.push(mistake!(
                 "views.{name}: the upstream of that name is a view already. Choose another name"
             ));
         }
@@ -55,7 +55,7 @@ fn check_views(policy: &Policy, mistakes: &mut Vec<String>) {
 }
 
 /// An account needs a caller with a token, who connects it in the console.
-fn check_per_caller(policy: &Policy, mistakes: &mut Vec<String>) {
+fn check_per_caller(policy: &Policy, mistakes: &mut Vec<Mistake>) {
     let lack = match policy.settings.server.transport {
         Transport::Http if !policy.needs_token => {
             "keys or [oauth], as anonymous callers have no accounts"
@@ -65,15 +65,15 @@ fn check_per_caller(policy: &Policy, mistakes: &mut Vec<String>) {
         }
         _ => return,
     };
-    for (name, upstream) in &policy.upstreams {
-        if upstream.spec.is_per_caller() && !upstream.spec.disabled {
-            mistakes.push(format!("upstreams.{name}.oauth.per_caller needs {lack}"));
+    for (name, upstream) in policy.enabled_upstreams() {
+        if upstream.spec.is_per_caller() {
+            mistakes.push(mistake!("upstreams.{name}.oauth.per_caller needs {lack}"));
         }
     }
 }
 
 /// What costs money or reaches other servers is not offered to strangers unless that is asked for.
-fn check_open_server(policy: &Policy, mistakes: &mut Vec<String>) {
+fn check_open_server(policy: &Policy, mistakes: &mut Vec<Mistake>) {
     let server = &policy.settings.server;
     let is_open =
         !policy.needs_token && !server.is_loopback() && server.transport == Transport::Http;
@@ -82,7 +82,7 @@ fn check_open_server(policy: &Policy, mistakes: &mut Vec<String>) {
     }
     let host = &server.host;
     let mut refuse = |what: &str| {
-        mistakes.push(format!(
+        mistakes.push(mistake!(
             "anyone who can reach {host} could use {what}. Set ACCESS_TOKEN, or \
              auth.allow_anonymous"
         ));
@@ -90,11 +90,7 @@ fn check_open_server(policy: &Policy, mistakes: &mut Vec<String>) {
     if policy.settings.console.enabled && policy.settings.console.chat {
         refuse("console.chat");
     }
-    if policy
-        .upstreams
-        .values()
-        .any(|upstream| !upstream.spec.disabled)
-    {
+    if policy.enabled_upstreams().next().is_some() {
         refuse("the upstreams");
     }
     if policy.settings.declarations().next().is_some() {
@@ -102,41 +98,39 @@ fn check_open_server(policy: &Policy, mistakes: &mut Vec<String>) {
     }
 }
 
-fn check_keys(policy: &Policy, mistakes: &mut Vec<String>) {
+fn check_keys(policy: &Policy, mistakes: &mut Vec<Mistake>) {
     let access_token = &policy.settings.auth.access_token;
-    mistakes.extend(unsendable(
-        "auth.access_token (ACCESS_TOKEN)",
-        access_token.get(),
-    ));
+    let its_key = "auth.access_token (ACCESS_TOKEN)";
+    mistakes.extend(check_sendable(access_token.get()).at(its_key).err());
     let mut owners: HashMap<[u8; 32], String> = HashMap::new();
     if let Some(token) = access_token.get() {
         owners.insert(Sha256::digest(token).into(), "ACCESS_TOKEN".to_owned());
     }
     for (name, key) in &policy.spec.keys {
         let table = format!("keys.{name}");
-        match key.hash() {
+        match key.hash().at(&table) {
             Ok(hash) => {
                 if let Some(other) = owners.insert(hash, table.clone()) {
-                    mistakes.push(format!("{table}: it has the same token as {other}"));
+                    mistakes.push(mistake!("{table}: it has the same token as {other}"));
                 }
             }
-            Err(why) => mistakes.push(format!("{table}: {why}")),
+            Err(mistake) => mistakes.push(mistake),
         }
-        mistakes.extend(unsendable(&table, key.token.get()));
+        mistakes.extend(check_sendable(key.token.get()).at(&table).err());
         if name == "default" && access_token.get().is_some() {
-            mistakes.push(format!("{table}: ACCESS_TOKEN has that name"));
+            mistakes.push(mistake!("{table}: ACCESS_TOKEN has that name"));
         }
     }
 }
 
-fn check_files_grants(policy: &Policy, mistakes: &mut Vec<String>) {
+fn check_files_grants(policy: &Policy, mistakes: &mut Vec<Mistake>) {
     if !policy.upstreams.contains_key("files") {
         return;
     }
     for grant in policy.spec.grants() {
         if grant.resources.included().any(|source| source == "files") {
             let table = grant.key;
-            mistakes.push(format!(
+            mistakes.push(mistake!(
                 "{table}.resources: \"files\" means toolgate's own, so rename the upstream of \
                  that name"
             ));
@@ -146,18 +140,15 @@ fn check_files_grants(policy: &Policy, mistakes: &mut Vec<String>) {
 
 /// A variable's name has no capitals or hyphens, so one that is meant to disable an upstream can
 /// miss it.
-fn check_disabled_upstreams(policy: &Policy, mistakes: &mut Vec<String>) {
+fn check_disabled_upstreams(policy: &Policy, mistakes: &mut Vec<Mistake>) {
     let as_variable = |name: &str| name.to_lowercase().replace(['-', ' ', '.'], "_");
     for (name, upstream) in &policy.upstreams {
         if !upstream.spec.disabled || !upstream.spec.names_nothing() {
             continue;
         }
-        let running = policy
-            .upstreams
-            .iter()
-            .filter(|(_, other)| !other.spec.disabled);
+        let running = policy.enabled_upstreams();
         for (other, _) in running.filter(|(other, _)| as_variable(other) == as_variable(name)) {
-            mistakes.push(format!(
+            mistakes.push(mistake!(
                 "upstreams.{name}.disabled does not reach {other:?}. Disable that one in its file"
             ));
         }
@@ -165,9 +156,10 @@ fn check_disabled_upstreams(policy: &Policy, mistakes: &mut Vec<String>) {
 }
 
 /// A token that no client could put in a header would lock everyone out.
-fn unsendable(key: &str, token: Option<&str>) -> Option<String> {
-    let bad = token?
-        .bytes()
-        .any(|byte| !byte.is_ascii() || byte.is_ascii_control());
-    bad.then(|| format!("{key}: a token may hold only printable ASCII characters"))
+fn check_sendable(token: Option<&str>) -> Result<(), Mistake> {
+    let is_unprintable = |letter: char| !letter.is_ascii() || letter.is_ascii_control();
+    if token.is_some_and(|token| token.contains(is_unprintable)) {
+        return Err("a token may hold only printable ASCII characters".into());
+    }
+    Ok(())
 }

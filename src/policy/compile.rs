@@ -7,7 +7,10 @@ use super::restrictions::Restrictions;
 use super::view::Views;
 use super::{Policy, Rule, checks, credentials, unmatched, unused};
 use crate::catalog::Namings;
-use crate::settings::{Settings, SettingsError, Spec, Transport, Upstream, Variables, near_misses};
+use crate::settings::{
+    AtKey, Mistake, Settings, SettingsError, Spec, Transport, Upstream, Variables, mistake,
+    near_misses,
+};
 
 /// Returns the policy, or every mistake in the spec.
 pub fn compile(
@@ -57,12 +60,13 @@ pub fn compile(
 fn resolve_upstreams(
     spec: &Spec,
     variables: &Variables,
-    mistakes: &mut Vec<String>,
+    mistakes: &mut Vec<Mistake>,
 ) -> BTreeMap<String, Upstream> {
     let mut upstreams = BTreeMap::new();
     for (name, written) in &spec.upstreams {
-        let upstream = Upstream::resolve(name, written, variables).unwrap_or_else(|why| {
-            mistakes.push(format!("upstreams.{name}: {why}"));
+        let resolved = Upstream::resolve(name, written, variables).at(format!("upstreams.{name}"));
+        let upstream = resolved.unwrap_or_else(|mistake| {
+            mistakes.push(mistake);
             Upstream {
                 spec: written.clone(),
                 ..Upstream::default()
@@ -73,7 +77,7 @@ fn resolve_upstreams(
     upstreams
 }
 
-fn compile_rules(spec: &Spec, variables: &Variables, mistakes: &mut Vec<String>) -> Vec<Rule> {
+fn compile_rules(spec: &Spec, variables: &Variables, mistakes: &mut Vec<Mistake>) -> Vec<Rule> {
     let mut rules = Vec::new();
     for (index, written) in spec.rules.iter().enumerate() {
         match Rule::compile(format!("rules[{index}]"), written, variables) {
@@ -85,13 +89,13 @@ fn compile_rules(spec: &Spec, variables: &Variables, mistakes: &mut Vec<String>)
 }
 
 /// A misspelt variable is a warning, unless it is the token and so leaves the server open.
-fn check_variables(policy: &mut Policy, variables: &Variables, mistakes: &mut Vec<String>) {
+fn check_variables(policy: &mut Policy, variables: &Variables, mistakes: &mut Vec<Mistake>) {
     let settings = &policy.settings;
     let is_open = !policy.needs_token && settings.server.transport == Transport::Http;
     for near_miss in near_misses(variables) {
         let advice = near_miss.advice;
         if near_miss.is_access_token && is_open && !settings.auth.allow_anonymous {
-            mistakes.push(format!(
+            mistakes.push(mistake!(
                 "{advice}. To serve with no token, set auth.allow_anonymous"
             ));
         } else {

@@ -33,6 +33,10 @@ pub struct Policy {
 }
 
 impl Policy {
+    pub(super) fn enabled_upstreams(&self) -> impl Iterator<Item = (&String, &Upstream)> {
+        self.upstreams.iter().filter(|(_, it)| !it.spec.disabled)
+    }
+
     /// Yields the view of `/mcp` and each of `[views]`, with the table in which it is set.
     pub fn all_views(&self) -> impl Iterator<Item = (String, settings::View)> {
         let named = self.spec.views.iter();

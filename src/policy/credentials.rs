@@ -60,8 +60,9 @@ pub fn field_uses(
         }
     }
     for rule in rules {
-        for (holder, field) in rule.pins().flat_map(|(name, pin)| pin.caller_fields(name)) {
-            uses.push(FieldUse::new(rule.as_recipient(), holder, field));
+        for (holder, text) in rule.pins().flat_map(|(name, pin)| pin.texts(name)) {
+            let new_use = |field| FieldUse::new(rule.as_recipient(), holder, field);
+            uses.extend(text.fields().map(new_use));
         }
     }
     uses
@@ -87,14 +88,15 @@ pub fn remember(spec: &Spec, uses: &[FieldUse]) {
             Recipient::Nobody.remember(secret);
         }
     }
-    for (name, value) in spec.grants().flat_map(|grant| &grant.vars.0) {
+    let grants: Vec<_> = spec.grants().collect();
+    for (name, value) in grants.iter().flat_map(|grant| &grant.vars.0) {
         remember_by_name(name, value);
     }
     for sent in uses {
         let CallerField::Var(name) = &sent.field else {
             continue;
         };
-        for value in spec.grants().filter_map(|grant| grant.vars.0.get(name)) {
+        for value in grants.iter().filter_map(|grant| grant.vars.0.get(name)) {
             sent.recipient.remember_url_login(value);
             if sent.is_credential {
                 sent.recipient.remember(value);

@@ -94,7 +94,8 @@ impl<'p> Decider<'p> {
         }
         let mut arguments = call.arguments;
         if let Err((rule, why)) = enforce::all(&rules, call.tool, &mut arguments, self.caller) {
-            return Decision::Deny(Denial::Rule(rule, why));
+            // TEMP
+            return Decision::Deny(Denial::Rule(rule, why.to_string()));
         }
         if rules.iter().any(|rule| rule.confirm) {
             let question = Question {

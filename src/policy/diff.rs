@@ -6,22 +6,14 @@ use super::Policy;
 
 /// Returns a phrase such as `removed keys.ana` for each entry or section that differs.
 pub fn differences(old: &Policy, new: &Policy) -> Vec<String> {
-    let mut found = Vec::new();
-    compare("keys", &old.spec.keys, &new.spec.keys, &mut found);
-    compare(
-        "oauth.scopes",
-        &old.spec.scopes,
-        &new.spec.scopes,
-        &mut found,
-    );
-    compare(
-        "oauth.groups",
-        &old.spec.groups,
-        &new.spec.groups,
-        &mut found,
-    );
-    compare("upstreams", &old.upstreams, &new.upstreams, &mut found);
-    compare("views", &old.spec.views, &new.spec.views, &mut found);
+    let mut found = [
+        compare("keys", &old.spec.keys, &new.spec.keys),
+        compare("oauth.scopes", &old.spec.scopes, &new.spec.scopes),
+        compare("oauth.groups", &old.spec.groups, &new.spec.groups),
+        compare("upstreams", &old.upstreams, &new.upstreams),
+        compare("views", &old.spec.views, &new.spec.views),
+    ]
+    .concat();
     for index in 0..old.rules.len().max(new.rules.len()) {
         let verb = verb(old.rules.get(index), new.rules.get(index));
         found.extend(verb.map(|verb| format!("{verb} rules[{index}]")));
@@ -29,8 +21,8 @@ pub fn differences(old: &Policy, new: &Policy) -> Vec<String> {
 
     let old = &old.settings;
     let new = &new.settings;
-    compare("commands", &old.commands, &new.commands, &mut found);
-    compare("requests", &old.requests, &new.requests, &mut found);
+    found.extend(compare("commands", &old.commands, &new.commands));
+    found.extend(compare("requests", &old.requests, &new.requests));
     let no_grants = BTreeMap::new();
     let [old_issuer, new_issuer] = [old, new].map(|settings| {
         let oauth = settings.oauth.as_ref();
@@ -62,13 +54,13 @@ fn compare<T: PartialEq>(
     table: &str,
     old: &BTreeMap<String, T>,
     new: &BTreeMap<String, T>,
-    found: &mut Vec<String>,
-) {
+) -> Vec<String> {
     let added = new.keys().filter(|name| !old.contains_key(*name));
-    for name in old.keys().chain(added) {
-        let verb = verb(old.get(name), new.get(name));
-        found.extend(verb.map(|verb| format!("{verb} {table}.{name}")));
-    }
+    let phrase = |name: &String| {
+        let verb = verb(old.get(name), new.get(name))?;
+        Some(format!("{verb} {table}.{name}"))
+    };
+    old.keys().chain(added).filter_map(phrase).collect()
 }
 
 fn verb<T: PartialEq>(old: Option<&T>, new: Option<&T>) -> Option<&'static str> {

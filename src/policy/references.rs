@@ -6,24 +6,24 @@ use std::net::Ipv4Addr;
 use ipnet::Ipv6Net;
 
 use super::{Policy, Rule};
-use crate::settings::{Patterns, matches};
+use crate::settings::{Mistake, Patterns, matches, mistake};
 use crate::text::{Skeleton, nearest};
 
 /// Adds a sentence for each such name.
-pub fn check(policy: &Policy, mistakes: &mut Vec<String>) {
+pub fn check(policy: &Policy, mistakes: &mut Vec<Mistake>) {
     for rule in &policy.rules {
         check_callers(rule, policy, mistakes);
     }
     for grant in policy.spec.grants() {
-        check_excluded_sources(&grant.key, grant.resources, policy, mistakes);
+        check_excluded_sources(&grant.key, &grant.resources, policy, mistakes);
     }
     for (key, view) in policy.all_views() {
         check_excluded_sources(&key, &view.resources, policy, mistakes);
     }
 }
 
-fn check_callers(rule: &Rule, policy: &Policy, mistakes: &mut Vec<String>) {
-    for pattern in rule.callers.included().chain(rule.callers.excluded()) {
+fn check_callers(rule: &Rule, policy: &Policy, mistakes: &mut Vec<Mistake>) {
+    for pattern in rule.callers.iter() {
         let why = match pattern.split_once(':') {
             Some(("key", name)) => missing_key(name, policy),
             Some(("group" | "oauth", _)) if policy.settings.oauth.is_none() => {
@@ -40,24 +40,18 @@ fn check_callers(rule: &Rule, policy: &Policy, mistakes: &mut Vec<String>) {
         };
         let key = &rule.key;
         mistakes
-            .extend(why.map(|why| format!("{key}.callers: {pattern:?} matches no caller: {why}")));
+            .extend(why.map(|why| mistake!("{key}.callers: {pattern:?} matches no caller: {why}")));
     }
 }
 
 /// The key `default` is `ACCESS_TOKEN`, which any start may bring.
 fn missing_key(pattern: &str, policy: &Policy) -> Option<String> {
-    let names = || {
-        policy
-            .spec
-            .keys
-            .keys()
-            .map(String::as_str)
-            .chain(["default"])
-    };
-    if pattern.starts_with('*') || names().any(|name| matches(pattern, name)) {
+    let names = policy.spec.keys.keys().map(String::as_str);
+    let names = names.chain(["default"]);
+    if pattern.starts_with('*') || names.clone().any(|name| matches(pattern, name)) {
         return None;
     }
-    let nearest = nearest(pattern, names())?;
+    let nearest = nearest(pattern, names)?;
     Some(format!(
         "there is no such key. The nearest is key:{nearest}"
     ))
@@ -90,16 +84,19 @@ fn may_be_an_address(pattern: &str) -> bool {
         || pattern.parse().is_ok_and(is_subscriber)
 }
 
-fn check_excluded_sources(key: &str, list: &Patterns, policy: &Policy, mistakes: &mut Vec<String>) {
-    let upstreams = policy
-        .upstreams
-        .keys()
-        .chain(policy.settings.left_out.keys());
+fn check_excluded_sources(
+    key: &str,
+    list: &Patterns,
+    policy: &Policy,
+    mistakes: &mut Vec<Mistake>,
+) {
+    let left_out = policy.settings.left_out.keys();
+    let upstreams = policy.upstreams.keys().chain(left_out);
     let names = upstreams.map(String::as_str).chain(["files"]);
     for pattern in list.excluded().filter(|pattern| !pattern.starts_with('*')) {
         if !names.clone().any(|name| matches(pattern, name)) {
             let nearest = nearest(pattern, names.clone()).unwrap_or_default();
-            mistakes.push(format!(
+            mistakes.push(mistake!(
                 "{key}.resources: there is no upstream named {pattern:?} to leave out. The \
                  nearest is {nearest}"
             ));

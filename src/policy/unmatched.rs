@@ -112,8 +112,8 @@ pub fn unmatched_in_lists(policy: &Policy, all: &[Lists], reports: Vec<Report>) 
     warnings
 }
 
-/// A warning for each pattern in `list` that cannot match, whether it includes or excludes.
-fn check(
+/// Returns a warning for each pattern in `list` that cannot match.
+fn check_list(
     key: &str,
     list: &Patterns,
     can_include: impl Fn(&str) -> bool,
@@ -133,71 +133,43 @@ fn check(
         .collect()
 }
 
+/// Checks every list that knows tools by their public names.
 fn unmatched(policy: &Policy, known: &KnownTools) -> Vec<String> {
-    let settings = &policy.settings;
     let can_give = |pattern: &str| known.can_give(pattern);
     let can_take = |pattern: &str| known.can_take(pattern);
-    let limited = Patterns::from(
-        settings
-            .rate_limit
-            .tools
-            .keys()
-            .cloned()
-            .collect::<Vec<_>>(),
-    );
-    let in_grants = policy.spec.grants().flat_map(|grant| {
-        check(
-            &format!("{}.tools", grant.key),
-            grant.tools,
-            can_give,
-            can_take,
-        )
-    });
-    let in_rules = policy.rules.iter().flat_map(|rule| {
-        check(
-            &format!("{}.tools", rule.key),
-            &rule.tools,
-            can_take,
-            can_take,
-        )
-    });
-    let in_views = policy.all_views().flat_map(|(key, view)| {
-        let lists = [("tools", view.tools), ("always", view.always)];
-        lists
-            .map(|(name, list)| check(&format!("{key}.{name}"), &list, can_give, can_take))
-            .concat()
-    });
-    in_grants
-        .chain(in_rules)
-        .chain(in_views)
-        .chain(check(
-            "tools.disabled",
-            &settings.tools.disabled,
-            can_take,
-            can_take,
-        ))
-        .chain(check("rate_limit.tools", &limited, can_give, can_take))
-        .collect()
+    let granting = |key: &str, list: &Patterns| check_list(key, list, can_give, can_take);
+    let restricting = |key: &str, list: &Patterns| check_list(key, list, can_take, can_take);
+    let mut warnings = Vec::new();
+    for grant in policy.spec.grants() {
+        warnings.extend(granting(&format!("{}.tools", grant.key), &grant.tools));
+    }
+    for rule in &policy.rules {
+        warnings.extend(restricting(&format!("{}.tools", rule.key), &rule.tools));
+    }
+    for (key, view) in policy.all_views() {
+        warnings.extend(granting(&format!("{key}.tools"), &view.tools));
+        warnings.extend(granting(&format!("{key}.always"), &view.always));
+    }
+    let settings = &policy.settings;
+    warnings.extend(restricting("tools.disabled", &settings.tools.disabled));
+    let limited: Vec<_> = settings.rate_limit.tools.keys().cloned().collect();
+    warnings.extend(granting("rate_limit.tools", &limited.into()));
+    warnings
 }
 
+/// Checks an upstream's `tools` and `overrides`, which know tools by the upstream's own names.
 fn unmatched_in_upstream(policy: &Policy, lists: &Lists) -> Vec<String> {
     let naming = lists.naming;
     let all = || lists.every_tool();
-    let Some(upstream) = naming
-        .upstream()
-        .and_then(|name| policy.spec.upstreams.get(name))
-    else {
+    let upstreams = &policy.spec.upstreams;
+    let Some(upstream) = naming.upstream().and_then(|name| upstreams.get(name)) else {
         return Vec::new();
     };
     let means_a_tool =
         |pattern: &str| all().any(|tool| naming.means(pattern, &tool.own_name, tool.name()));
     let key = format!("upstreams.{}", naming.source);
-    let mut warnings = check(
-        &format!("{key}.tools"),
-        &upstream.tools,
-        means_a_tool,
-        means_a_tool,
-    );
+    let tools_key = format!("{key}.tools");
+    let mut warnings = check_list(&tools_key, &upstream.tools, means_a_tool, means_a_tool);
     for name in upstream.overrides.keys() {
         if all().all(|tool| tool.own_name != *name) {
             warnings.push(format!("{key}.overrides: {name:?} matches no tool"));

@@ -3,44 +3,24 @@
 use super::Policy;
 use super::credentials::FieldUse;
 use crate::settings::{
-    Audit, CallerField, Discovery, Files, Launch, Patterns, Server, Transport, UrlTransport,
-    matches,
+    CallerField, Discovery, Files, Launch, Patterns, Settings, Transport, matches,
 };
 
 const GUESSABLE_LENGTH: usize = 16;
 
 /// Returns a sentence for each such setting. Patterns of tools are checked in `unmatched`.
 pub fn warnings(policy: &Policy) -> Vec<String> {
+    let settings = &policy.settings;
     let mut warnings = Vec::new();
     check_access(policy, &mut warnings);
     check_tokens(policy, &mut warnings);
     check_resource_grants(policy, &mut warnings);
     check_upstreams(policy, &mut warnings);
-    warnings.extend(
-        policy
-            .settings
-            .declarations()
-            .flat_map(|tool| tool.warnings()),
-    );
+    warnings.extend(settings.declarations().flat_map(|tool| tool.warnings()));
     check_caller_fields(policy, &mut warnings);
     check_default_key(policy, &mut warnings);
     check_views(policy, &mut warnings);
-    check_replicas(&policy.settings.server, &mut warnings);
-    check_audit(&policy.settings.audit, &mut warnings);
-    if policy.settings.console.chat && !policy.settings.console.enabled {
-        warnings.push("console.chat has no effect while console.enabled is false".into());
-    }
-    if policy.settings.files.roots != Files::default().roots {
-        for root in policy
-            .settings
-            .files
-            .roots
-            .iter()
-            .filter(|root| !root.is_dir())
-        {
-            warnings.push(format!("files.roots: {} is not a folder", root.display()));
-        }
-    }
+    check_sections(settings, &mut warnings);
     warnings
 }
 
@@ -87,36 +67,29 @@ fn check_access(policy: &Policy, warnings: &mut Vec<String>) {
 }
 
 fn check_tokens(policy: &Policy, warnings: &mut Vec<String>) {
-    check_token(
-        "ACCESS_TOKEN",
-        policy.settings.auth.access_token.get(),
-        warnings,
-    );
-    let store_secret = policy.settings.store.secret.get();
-    if store_secret.is_some_and(|secret| secret.len() < GUESSABLE_LENGTH) {
-        warnings.push(format!(
-            "store.secret is under {GUESSABLE_LENGTH} characters, and could be guessed"
-        ));
-    }
+    let settings = &policy.settings;
+    check_token("ACCESS_TOKEN", settings.auth.access_token.get(), warnings);
+    check_length("store.secret", settings.store.secret.get(), warnings);
     for (name, key) in &policy.spec.keys {
         check_token(&format!("keys.{name}.token"), key.token.get(), warnings);
-        if key
-            .expires
-            .as_ref()
-            .is_some_and(|expiry| expiry.at.elapsed().is_ok())
-        {
+        let expiry = key.expires.as_ref();
+        if expiry.is_some_and(|expiry| expiry.at.elapsed().is_ok()) {
             warnings.push(format!("keys.{name} has expired"));
         }
     }
 }
 
-fn check_token(name: &str, token: Option<&str>, warnings: &mut Vec<String>) {
-    let Some(token) = token else { return };
-    if token.len() < GUESSABLE_LENGTH {
+fn check_length(name: &str, secret: Option<&str>, warnings: &mut Vec<String>) {
+    if secret.is_some_and(|secret| secret.len() < GUESSABLE_LENGTH) {
         warnings.push(format!(
             "{name} is under {GUESSABLE_LENGTH} characters, and could be guessed"
         ));
     }
+}
+
+fn check_token(name: &str, token: Option<&str>, warnings: &mut Vec<String>) {
+    check_length(name, token, warnings);
+    let Some(token) = token else { return };
     let is_wrapped_in = |quote: char| token.starts_with(quote) && token.ends_with(quote);
     if is_wrapped_in('"') || is_wrapped_in('\'') {
         warnings.push(format!(
@@ -135,8 +108,7 @@ fn check_sources(key: &str, list: &Patterns, policy: &Policy, warnings: &mut Vec
     let is_known = |source: &&str| {
         matches(source, "files") || policy.upstreams.keys().any(|name| matches(source, name))
     };
-    let sources = list.included().chain(list.excluded());
-    for source in sources.filter(|source| !is_known(source)) {
+    for source in list.iter().filter(|source| !is_known(source)) {
         warnings.push(format!(
             "{key}.resources: there is no upstream named {source:?}"
         ));
@@ -145,7 +117,7 @@ fn check_sources(key: &str, list: &Patterns, policy: &Policy, warnings: &mut Vec
 
 fn check_resource_grants(policy: &Policy, warnings: &mut Vec<String>) {
     for grant in policy.spec.grants() {
-        check_sources(&grant.key, grant.resources, policy, warnings);
+        check_sources(&grant.key, &grant.resources, policy, warnings);
         for (list, patterns) in [("tools", grant.tools), ("resources", grant.resources)] {
             if patterns.only_excludes() {
                 warnings.push(format!(
@@ -159,74 +131,48 @@ fn check_resource_grants(policy: &Policy, warnings: &mut Vec<String>) {
 
 fn check_upstreams(policy: &Policy, warnings: &mut Vec<String>) {
     for (name, upstream) in &policy.upstreams {
-        let mut warn_if = |is_set: bool, key: &str, why: &str| {
-            warnings.extend(is_set.then(|| format!("upstreams.{name}.{key} {why}")));
-        };
+        let spec = &upstream.spec;
+        let mut warn = |why: &str| warnings.push(format!("upstreams.{name}.{why}"));
+        if spec.disabled {
+            if spec.names_nothing() {
+                warn("disabled turns nothing off: no upstream has that name");
+            }
+            continue;
+        }
         let uses_tls = match &upstream.launch {
             Some(Launch::Url { url, .. }) => url.url().scheme() == "https",
             // An API's servers are known only once its document has been read.
             _ => upstream.api.is_some(),
         };
-        let has_ca_file = upstream
-            .spec
-            .ca_file
-            .as_ref()
-            .is_some_and(|path| !path.is_empty());
-        let is_needless = has_ca_file && !uses_tls && !upstream.spec.disabled;
-        warn_if(is_needless, "ca_file", "has no effect without an https url");
-        match upstream.launch {
-            Some(Launch::Command { .. }) => {
-                warn_if(
-                    upstream.spec.transport != UrlTransport::Auto,
-                    "transport",
-                    "has no effect on a command",
-                );
-            }
-            Some(Launch::Url { .. }) => {
-                let follows_the_client =
-                    "has no effect on a url, which is told what each client can do";
-                warn_if(upstream.spec.cwd.is_some(), "cwd", "has no effect on a url");
-                warn_if(
-                    !upstream.spec.client_features.is_empty(),
-                    "client_features",
-                    follows_the_client,
-                );
-                warn_if(upstream.spec.roots, "roots", follows_the_client);
-            }
-            None if upstream.api.is_some() => {
-                for key in upstream.spec.keys_for_a_server() {
-                    warn_if(true, key, "has no effect with openapi");
+        if !uses_tls && spec.ca_file.as_ref().is_some_and(|path| !path.is_empty()) {
+            warn("ca_file has no effect without an https url");
+        }
+        for key in spec.keys_for_a_server() {
+            let circumstance = match (&upstream.launch, key) {
+                (None, _) => "with openapi",
+                (Some(Launch::Command { .. }), "transport") => "on a command",
+                (Some(Launch::Url { .. }), "cwd") => "on a url",
+                (Some(Launch::Url { .. }), "client_features" | "roots") => {
+                    "on a url, which is told what each client can do"
                 }
-            }
-            None => {
-                warn_if(
-                    upstream.spec.names_nothing(),
-                    "disabled",
-                    "turns nothing off: no upstream has that name",
-                );
-            }
+                _ => continue,
+            };
+            warn(&format!("{key} has no effect {circumstance}"));
         }
     }
 }
 
 fn check_caller_fields(policy: &Policy, warnings: &mut Vec<String>) {
+    let is_set = |name| policy.spec.grants().any(|it| it.vars.0.contains_key(name));
     for FieldUse { field, .. } in &policy.field_uses {
-        let lack = match field {
-            CallerField::Var(name) => {
-                let is_set = policy
-                    .spec
-                    .grants()
-                    .any(|grant| grant.vars.0.contains_key(name));
-                (!is_set).then_some("no key, scope or group has it among its vars")
+        let why = match field {
+            CallerField::Var(name) if !is_set(name) => {
+                "no key, scope or group has it among its vars"
             }
-            CallerField::Claim(_) => policy
-                .settings
-                .oauth
-                .is_none()
-                .then_some("there is no [oauth]"),
-            _ => None,
+            CallerField::Claim(_) if policy.settings.oauth.is_none() => "there is no [oauth]",
+            _ => continue,
         };
-        warnings.extend(lack.map(|why| format!("{field} has no value for anyone: {why}")));
+        warnings.push(format!("{field} has no value for anyone: {why}"));
     }
 }
 
@@ -237,8 +183,7 @@ fn check_default_key(policy: &Policy, warnings: &mut Vec<String>) {
         return;
     }
     for rule in &policy.rules {
-        let mut callers = rule.callers.included().chain(rule.callers.excluded());
-        if callers.any(|pattern| pattern == "key:default") {
+        if rule.callers.iter().any(|pattern| pattern == "key:default") {
             let key = &rule.key;
             warnings.push(format!(
                 "{key}.callers: \"key:default\" matches no caller while ACCESS_TOKEN is not set"
@@ -256,33 +201,31 @@ fn check_views(policy: &Policy, warnings: &mut Vec<String>) {
         }
         check_sources(&key, &view.resources, policy, warnings);
     }
-    let embeddings = &policy.settings.embeddings;
+}
+
+/// Checks the sections that do not depend on the `Spec`.
+fn check_sections(settings: &Settings, warnings: &mut Vec<String>) {
+    let embeddings = &settings.embeddings;
     if embeddings.base_url.is_none()
         && (!embeddings.model.is_empty() || embeddings.api_key.get().is_some())
     {
         warnings.push("embeddings has no effect without its base_url".into());
     }
-}
-
-fn check_audit(audit: &Audit, warnings: &mut Vec<String>) {
-    if audit.results && !audit.enabled {
+    let state_secret = settings.server.state_secret.get();
+    check_length("server.state_secret", state_secret, warnings);
+    if state_secret.is_none() && settings.server.replica_url.is_some() {
+        let why = "server.replica_url has no effect until the replicas share a server.state_secret";
+        warnings.push(why.into());
+    }
+    if settings.audit.results && !settings.audit.enabled {
         warnings.push("audit.results has no effect while audit.enabled is false".into());
     }
-}
-
-fn check_replicas(server: &Server, warnings: &mut Vec<String>) {
-    match server.state_secret.get() {
-        None if server.replica_url.is_some() => {
-            warnings.push(
-                "server.replica_url has no effect until the replicas share a server.state_secret"
-                    .into(),
-            );
+    if settings.console.chat && !settings.console.enabled {
+        warnings.push("console.chat has no effect while console.enabled is false".into());
+    }
+    if settings.files != Files::default() {
+        for root in settings.files.roots.iter().filter(|root| !root.is_dir()) {
+            warnings.push(format!("files.roots: {} is not a folder", root.display()));
         }
-        Some(secret) if secret.len() < GUESSABLE_LENGTH => {
-            warnings.push(format!(
-                "server.state_secret is under {GUESSABLE_LENGTH} characters, and could be guessed"
-            ));
-        }
-        _ => {}
     }
 }

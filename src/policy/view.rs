@@ -72,16 +72,19 @@ pub struct Access<'a> {
 }
 
 impl Access<'_> {
+    /// Whether the caller's grant and the view both allow something.
+    fn both_allow(&self, allows: impl Fn(&Grant) -> bool) -> bool {
+        self.grants.into_iter().all(allows)
+    }
+
     /// Whether it allows this source's prompts and resources.
     pub fn allows_source(&self, naming: &Naming) -> bool {
-        self.grants
-            .iter()
-            .all(|grant| grant.allows_source(&naming.source))
+        self.both_allow(|grant| grant.allows_source(&naming.source))
     }
 
     /// Whether it allows this tool.
     pub fn allows_tool(&self, tool: &Entry) -> bool {
-        self.grants.iter().all(|grant| match &tool.connects {
+        self.both_allow(|grant| match &tool.connects {
             Some(prefix) => grant.allows_some_tool_under(prefix),
             None => grant.allows_tool(tool.name(), tool.is_read_only),
         })
@@ -89,17 +92,12 @@ impl Access<'_> {
 
     /// Whether it could allow a tool of this name, whose definition is not known yet.
     pub fn may_allow(&self, name: ToolName) -> bool {
-        self.grants
-            .iter()
-            .all(|grant| grant.allows_tool(name, true))
+        self.both_allow(|grant| grant.allows_tool(name, true))
     }
 
     /// Whether it could allow any tool of this source in the catalog.
     pub fn may_reach_tools(&self, naming: &Naming) -> bool {
-        let is_under_prefix = self
-            .grants
-            .iter()
-            .all(|grant| grant.allows_some_tool_under(naming.stem()));
+        let is_under_prefix = self.both_allow(|grant| grant.allows_some_tool_under(naming.stem()));
         self.only
             .is_none_or(|only| only.upstream() == naming.upstream())
             && (is_under_prefix || naming.renamed().any(|name| self.may_allow(name)))

@@ -6,11 +6,10 @@ use std::time::SystemTime;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
-
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
-use super::{Endpoint, Patterns, Secret, SecretText};
+use super::{Endpoint, Mistake, Patterns, Secret, SecretText, mistake};
 
 /// `[auth]` holds the one token that may use everything.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -73,7 +72,7 @@ pub struct Expiry {
 }
 
 impl TryFrom<String> for Expiry {
-    type Error = &'static str;
+    type Error = Mistake;
 
     fn try_from(written: String) -> Result<Self, Self::Error> {
         let parse =
@@ -107,13 +106,14 @@ impl Key {
     }
 
     /// Returns the token's SHA-256, whichever way the token was given.
-    pub fn hash(&self) -> Result<[u8; 32], &'static str> {
+    pub fn hash(&self) -> Result<[u8; 32], Mistake> {
         match (self.token_sha256.get(), self.token.get()) {
-            (Some(digits), None) => {
-                hex::FromHex::from_hex(digits).map_err(|_| "token_sha256 must be 64 hex digits")
-            }
+            (Some(digits), None) => hex::FromHex::from_hex(digits)
+                .map_err(|_| "token_sha256 must be 64 hex digits".into()),
             (None, Some(token)) => Ok(Sha256::digest(token).into()),
-            _ => Err("give exactly one of token_sha256 and token. `toolgate key NAME` makes a key"),
+            _ => Err(mistake!(
+                "give exactly one of token_sha256 and token. `toolgate key NAME` makes a key"
+            )),
         }
     }
 }

@@ -10,8 +10,9 @@ use std::path::{self, PathBuf};
 
 use sha2::{Digest, Sha256};
 
+use super::Sources;
+use super::load::{USUAL_CONFIG, USUAL_ENV_FILE};
 use super::store::state_folder;
-use super::{Sources, variables};
 
 /// The file with this server's address. Dropping it removes the file.
 pub struct AddressFile {
@@ -61,11 +62,10 @@ impl Sources {
         let absolute = |given: &Option<PathBuf>, usual: &str| {
             path::absolute(given.clone().unwrap_or(usual.into())).ok()
         };
-        let mut chosen = variables::by_key(&self.environment);
-        chosen.extend(self.flags.clone());
+        let chosen = self.settings_outside_files();
         let choices = (
-            absolute(&self.config, super::load::USUAL_CONFIG),
-            absolute(&self.env_file, super::load::USUAL_ENV_FILE),
+            absolute(&self.config, USUAL_CONFIG),
+            absolute(&self.env_file, USUAL_ENV_FILE),
             chosen.get("server.host"),
             chosen.get("server.port"),
         );

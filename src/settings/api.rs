@@ -6,7 +6,7 @@ use reqwest::header::{self, HeaderMap, HeaderName};
 use rustls::pki_types::CertificateDer;
 use url::{Position, Url};
 
-use super::{Endpoint, Personal, PersonalValues, is_same_host};
+use super::{Endpoint, Mistake, Personal, PersonalValues, is_same_host};
 use crate::text::quote;
 
 /// An API, and how to call it.
@@ -42,7 +42,7 @@ impl DocumentPlace {
         }
     }
 
-    pub(super) fn read(written: String) -> Result<Self, &'static str> {
+    pub(super) fn read(written: String) -> Result<Self, Mistake> {
         if written.contains("://") {
             written.try_into().map(Self::Url)
         } else {

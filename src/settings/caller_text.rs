@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use reqwest::header::{self, HeaderName};
+use reqwest::header::{AUTHORIZATION, COOKIE, HeaderName, PROXY_AUTHORIZATION};
+
+use super::{Mistake, mistake};
 
 /// Something that is known of a caller, or of their request.
 #[derive(Clone, PartialEq)]
@@ -15,39 +17,31 @@ pub enum CallerField {
 }
 
 impl CallerField {
-    /// Reads what stands between `${` and `}`. It gives `None` for an ordinary variable.
-    pub(super) fn read(reference: &str) -> Option<Result<Self, String>> {
-        if !reference.starts_with("caller.") && !reference.starts_with("request.") {
-            return None;
-        }
-        let named = |start: &str| {
-            let name = reference.strip_prefix(start)?;
-            Some(name).filter(|name| !name.is_empty() && !name.contains(":-"))
+    /// Reads the text between `${` and `}`. Returns `None` for an ordinary variable.
+    pub(super) fn read(reference: &str) -> Result<Option<Self>, Mistake> {
+        let is_name = |name: &str| !name.is_empty() && !name.contains(":-");
+        let field = match reference.splitn(3, '.').collect::<Vec<_>>()[..] {
+            ["caller", "id"] => Self::Id,
+            ["caller", "name"] => Self::Name,
+            ["caller", "vars", name] if is_name(name) => Self::Var(name.into()),
+            ["caller", "claims", name] if is_name(name) => Self::Claim(name.into()),
+            ["request", "headers", name] if let Ok(name) = name.parse() => {
+                if [AUTHORIZATION, PROXY_AUTHORIZATION, COOKIE].contains(&name) {
+                    return Err(mistake!(
+                        "${{{reference}}} cannot be read: a caller's credentials never go upstream"
+                    ));
+                }
+                Self::Header(name)
+            }
+            ["caller" | "request", _, ..] => {
+                return Err(mistake!(
+                    "${{{reference}}} is none of caller.id, caller.name, caller.vars.NAME, \
+                     caller.claims.NAME and request.headers.NAME"
+                ));
+            }
+            _ => return Ok(None),
         };
-        let field = match reference {
-            "caller.id" => Some(Self::Id),
-            "caller.name" => Some(Self::Name),
-            _ => None,
-        };
-        let field = field
-            .or_else(|| Some(Self::Var(named("caller.vars.")?.into())))
-            .or_else(|| Some(Self::Claim(named("caller.claims.")?.into())))
-            .or_else(|| Some(Self::Header(named("request.headers.")?.parse().ok()?)));
-        let credentials = [
-            header::AUTHORIZATION,
-            header::PROXY_AUTHORIZATION,
-            header::COOKIE,
-        ];
-        Some(match field {
-            Some(Self::Header(name)) if credentials.contains(&name) => Err(format!(
-                "${{{reference}}} cannot be read: a caller's credentials never go upstream"
-            )),
-            Some(field) => Ok(field),
-            None => Err(format!(
-                "${{{reference}}} is none of caller.id, caller.name, caller.vars.NAME, \
-                 caller.claims.NAME and request.headers.NAME"
-            )),
-        })
+        Ok(Some(field))
     }
 }
 
@@ -73,10 +67,6 @@ pub struct CallerText {
 }
 
 impl CallerText {
-    pub(super) fn push_field(&mut self, field: CallerField) {
-        self.fields.push((std::mem::take(&mut self.end), field));
-    }
-
     /// The fields that it needs.
     pub fn fields(&self) -> impl Iterator<Item = &CallerField> {
         self.fields.iter().map(|(_, field)| field)
@@ -107,27 +97,5 @@ impl CallerText {
             text += &value(field)?;
         }
         Ok(text + &self.end)
-    }
-
-    /// Refuses a request's header, where the caller must have no say.
-    pub fn without_request_headers(self) -> Result<Self, String> {
-        let chosen = self
-            .fields()
-            .find(|field| matches!(field, CallerField::Header(_)));
-        match chosen.map(CallerField::to_string) {
-            Some(field) => Err(format!(
-                "{field} is the caller's own choice, so it works only in headers and query"
-            )),
-            None => Ok(self),
-        }
-    }
-}
-
-impl From<String> for CallerText {
-    fn from(end: String) -> Self {
-        Self {
-            fields: Vec::new(),
-            end,
-        }
     }
 }

@@ -7,32 +7,29 @@ use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 
 use super::expand::Expander;
-use super::file;
+use super::{AtKey, Mistake, file, mistake};
 
-/// Reads the certificates that a `ca_file` names.
+/// Reads the certificates of the PEM file that `ca_file` names, if it is set.
 pub(super) fn certificates(
     ca_file: &Option<String>,
     expander: Expander,
-) -> Result<Vec<CertificateDer<'static>>, String> {
-    let Some(path) = expander.expand_unless_blank(ca_file)? else {
-        return Ok(Vec::new());
-    };
-    read_certificates(Path::new(&path)).map_err(|why| format!("ca_file: {why}"))
+) -> Result<Vec<CertificateDer<'static>>, Mistake> {
+    match expander.expand_unless_blank(ca_file)? {
+        Some(path) => read_certificates(Path::new(&path)).at("ca_file"),
+        None => Ok(Vec::new()),
+    }
 }
 
-fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {
+fn read_certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, Mistake> {
     let pem = file::read(path)?;
-    let unusable = || {
-        format!(
-            "{} holds no certificate in PEM form, or a damaged one",
-            path.display()
-        )
-    };
     let found: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
-    let found = found.map_err(|_| unusable())?;
+    let found = found.unwrap_or_default();
     let (_, damaged) = RootCertStore::empty().add_parsable_certificates(found.clone());
     if found.is_empty() || damaged > 0 {
-        return Err(unusable());
+        let path = path.display();
+        return Err(mistake!(
+            "{path} holds no certificate in PEM form, or a damaged one"
+        ));
     }
     Ok(found)
 }

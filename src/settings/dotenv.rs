@@ -1,13 +1,13 @@
 //! Reads a `.env` file, and refuses one that would lose or change a secret.
 
-use super::Variables;
+use super::{AtKey, Mistake, Variables, mistake};
 use crate::secrets::mentions_a_secret;
 
 /// Reads the variables of a `.env` file. No message quotes a line, since it may hold a secret.
-pub fn parse(text: &str) -> Result<Variables, String> {
+pub fn parse(text: &str) -> Result<Variables, Mistake> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     for (number, line) in (1..).zip(text.lines()) {
-        check_secret(line).map_err(|problem| format!("line {number}: {problem}"))?;
+        check_secret(line).at(format!("line {number}"))?;
     }
     let mut variables = Variables::new();
     for entry in dotenvy::from_read_iter(text.as_bytes()) {
@@ -16,7 +16,7 @@ pub fn parse(text: &str) -> Result<Variables, String> {
             .iter()
             .any(|line| value.contains(line));
         if name != "ACCESS_TOKEN" && holds_token {
-            return Err(format!(
+            return Err(mistake!(
                 "the value of {name} runs on into ACCESS_TOKEN; check its quotes and line end"
             ));
         }
@@ -32,7 +32,7 @@ pub fn parse_sound_lines(text: &str) -> Variables {
     text.lines().flat_map(parse).flatten().collect()
 }
 
-fn check_secret(line: &str) -> Result<(), String> {
+fn check_secret(line: &str) -> Result<(), Mistake> {
     let line = line.trim();
     let Some((name, value)) = line.strip_prefix("export ").unwrap_or(line).split_once('=') else {
         return Ok(());
@@ -41,7 +41,7 @@ fn check_secret(line: &str) -> Result<(), String> {
     let value = value.trim();
     let upper = name.to_ascii_uppercase();
     if matches!(upper.as_str(), "ACCESS_TOKEN" | "ACCESS_TOKEN_FILE") && name != upper {
-        return Err(format!("write {name} in capitals, as {upper}"));
+        return Err(mistake!("write {name} in capitals, as {upper}"));
     }
     let is_name = name
         .bytes()
@@ -55,14 +55,14 @@ fn check_secret(line: &str) -> Result<(), String> {
     let end = if value.starts_with('"') { "\" #" } else { " #" };
     let before_comment = value.split_once(end).map_or(value, |(value, _)| value);
     if value.starts_with('#') || before_comment.replace("\\$", "").contains('$') {
-        return Err(format!(
+        return Err(mistake!(
             "a $ or a leading # would change {name}; put its value in single quotes: {name}='…'"
         ));
     }
     Ok(())
 }
 
-fn describe(error: &dotenvy::Error, text: &str) -> String {
+fn describe(error: &dotenvy::Error, text: &str) -> Mistake {
     let place = match error {
         dotenvy::Error::LineParse(part, _) => {
             let part = part.lines().next().unwrap_or_default();
@@ -75,7 +75,7 @@ fn describe(error: &dotenvy::Error, text: &str) -> String {
         Some(index) => format!("line {}", index + 1),
         None => "a line".to_owned(),
     };
-    format!("{line} is not NAME=value; put a value with spaces or quotes in single quotes")
+    mistake!("{line} is not NAME=value; put a value with spaces or quotes in single quotes")
 }
 
 #[cfg(test)]
@@ -106,7 +106,9 @@ mod tests {
             "\"pa$hunter\"",
             " #hunter",
         ] {
-            let message = parse(&format!("PORT=1\nACCESS_TOKEN={value}")).unwrap_err();
+            let message = parse(&format!("PORT=1\nACCESS_TOKEN={value}"))
+                .unwrap_err()
+                .0;
             assert!(
                 message.starts_with("line 2") && message.contains("single quotes"),
                 "{message}"
@@ -118,7 +120,9 @@ mod tests {
     #[test]
     fn a_password_in_one_of_our_urls_is_a_secret() {
         for name in ["TOOLGATE__RATE_LIMIT__REDIS_URL", "TOOLGATE__STORE__URL"] {
-            let message = parse(&format!("{name}=db://me:pa$hunter@host")).unwrap_err();
+            let message = parse(&format!("{name}=db://me:pa$hunter@host"))
+                .unwrap_err()
+                .0;
             assert!(message.contains("single quotes"), "{message}");
         }
     }
@@ -128,9 +132,15 @@ mod tests {
         assert!(
             parse("A='x\nACCESS_TOKEN=abc\nB=y'\n")
                 .unwrap_err()
+                .0
                 .contains("runs on")
         );
-        assert!(parse("access_token=abc").unwrap_err().contains("capitals"));
+        assert!(
+            parse("access_token=abc")
+                .unwrap_err()
+                .0
+                .contains("capitals")
+        );
     }
 
     proptest! {

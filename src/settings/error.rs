@@ -1,12 +1,65 @@
-//! Defines the error of settings that cannot be used.
+//! Defines the errors of settings that cannot be used.
 
-/// Every mistake found in the settings, a line each.
-#[derive(Debug, thiserror::Error)]
-#[error("{}", .0.join("\n"))]
-pub struct SettingsError(pub Vec<String>);
+use std::fmt::Display;
+
+/// One mistake in the settings, as a sentence for the operator.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, thiserror::Error)]
+#[error("{0}")]
+pub struct Mistake(pub String);
+
+/// Makes a `Mistake` from the arguments of `format!`.
+macro_rules! mistake {
+    ($($argument:tt)+) => {
+        $crate::settings::Mistake(format!($($argument)+))
+    };
+}
+pub(crate) use mistake;
+
+impl From<&str> for Mistake {
+    fn from(sentence: &str) -> Self {
+        Self(sentence.into())
+    }
+}
+
+// TEMP
+impl From<Mistake> for String {
+    fn from(mistake: Mistake) -> Self {
+        mistake.0
+    }
+}
+
+/// Says where a mistake stands.
+pub trait AtKey {
+    /// Prefixes the mistake with a key or a file's name, as in `upstreams.notes: give a url`.
+    fn at(self, key: impl Display) -> Self;
+}
+
+impl<T> AtKey for Result<T, Mistake> {
+    fn at(self, key: impl Display) -> Self {
+        self.map_err(|why| Mistake(format!("{key}: {why}")))
+    }
+}
+
+/// Every mistake found in the settings. It prints one on each line.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{}", self.join("\n"))]
+pub struct SettingsError(pub Vec<Mistake>);
+
+impl SettingsError {
+    pub(super) fn join(&self, separator: &str) -> String {
+        let sentences: Vec<_> = self.0.iter().map(Mistake::to_string).collect();
+        sentences.join(separator)
+    }
+}
+
+impl From<Mistake> for SettingsError {
+    fn from(mistake: Mistake) -> Self {
+        Self(vec![mistake])
+    }
+}
 
 impl From<String> for SettingsError {
-    fn from(mistake: String) -> Self {
-        Self(vec![mistake])
+    fn from(sentence: String) -> Self {
+        Mistake(sentence).into()
     }
 }

@@ -1,11 +1,14 @@
 //! Fills in `${NAME}` and `${file:PATH}`.
 
+use std::mem::take;
 use std::path::Path;
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 use super::variables::is_our_own;
-use super::{CallerField, CallerText, Variables, file, lenient};
+use super::{
+    AtKey, CallerField, CallerText, Mistake, SettingsError, Variables, file, lenient, mistake,
+};
 use crate::secrets::Recipient;
 
 /// An upstream, a declared tool or a rule fills these in when it is resolved, and keeps them as
@@ -49,32 +52,44 @@ impl<'a> Expander<'a> {
     }
 
     /// Returns `text` with its references filled in.
-    pub fn expand(self, text: &str) -> Result<String, String> {
+    pub fn expand(self, text: &str) -> Result<String, Mistake> {
         if self.recipient.is_some() {
             refuse_misspelt_field(text)?;
         }
         let filled = self.fill_in(text)?;
         filled.fill(|field| {
-            Err(format!(
+            Err(mistake!(
                 "{field} works only in headers, query, env and args, and in a rule's pin and under"
             ))
         })
     }
 
     /// Returns a setting with its references filled in, unless it is absent or blank.
-    pub fn expand_unless_blank(self, setting: &Option<String>) -> Result<Option<String>, String> {
+    pub fn expand_unless_blank(self, setting: &Option<String>) -> Result<Option<String>, Mistake> {
         let text = setting.as_deref().map(str::trim);
         let text = text.filter(|text| !text.is_empty());
         text.map(|text| self.expand(text)).transpose()
     }
 
     /// Returns `text` with its references filled in, but for those to the caller.
-    pub fn expand_for_callers(self, text: &str) -> Result<CallerText, String> {
+    pub fn expand_for_callers(self, text: &str) -> Result<CallerText, Mistake> {
         refuse_misspelt_field(text)?;
         self.fill_in(text)
     }
 
-    fn fill_in(self, mut text: &str) -> Result<CallerText, String> {
+    /// As `expand_for_callers`, but refuses a request's header, whose value the caller chooses.
+    pub fn expand_without_headers(self, text: &str) -> Result<CallerText, Mistake> {
+        let text = self.expand_for_callers(text)?;
+        let is_header = |field: &&CallerField| matches!(field, CallerField::Header(_));
+        if let Some(field) = text.fields().find(is_header) {
+            return Err(mistake!(
+                "{field} is the caller's own choice, so it works only in headers and query"
+            ));
+        }
+        Ok(text)
+    }
+
+    fn fill_in(self, mut text: &str) -> Result<CallerText, Mistake> {
         let mut filled = CallerText::default();
         while let Some((before, after)) = text.split_once("${") {
             filled.end += before;
@@ -83,10 +98,10 @@ impl<'a> Expander<'a> {
                 filled.end.push('{');
                 continue;
             }
-            match self.split_reference(after) {
+            match split_reference(after) {
                 Some((reference, rest)) => {
-                    match CallerField::read(reference) {
-                        Some(field) => filled.push_field(field?),
+                    match CallerField::read(reference)? {
+                        Some(field) => filled.fields.push((take(&mut filled.end), field)),
                         None => filled.end += &self.value_of(reference)?,
                     }
                     text = rest;
@@ -100,21 +115,7 @@ impl<'a> Expander<'a> {
         Ok(filled)
     }
 
-    /// Splits the text after a `${` at the brace that closes it.
-    fn split_reference(self, text: &str) -> Option<(&str, &str)> {
-        let mut depth = 1_usize;
-        for (at, character) in text.char_indices() {
-            match character {
-                '{' if text[..at].ends_with('$') => depth += 1,
-                '}' if depth == 1 => return Some((&text[..at], &text[at + 1..])),
-                '}' => depth -= 1,
-                _ => {}
-            }
-        }
-        None
-    }
-
-    fn value_of(self, reference: &str) -> Result<String, String> {
+    fn value_of(self, reference: &str) -> Result<String, Mistake> {
         if let Some(path) = reference.strip_prefix("file:") {
             let value = file::read_value(Path::new(self.expand(path)?.trim()))?;
             if let Some(recipient) = self.recipient {
@@ -135,7 +136,7 @@ impl<'a> Expander<'a> {
         }
         match default {
             Some(default) => self.expand(default),
-            None => Err(self.missing(name)),
+            None => Err(unset_variable(name)),
         }
     }
 
@@ -145,35 +146,44 @@ impl<'a> Expander<'a> {
             "/" | "pathSeparator" => Some(std::path::MAIN_SEPARATOR_STR),
             "userHome" => get("HOME"),
             // An input's default, if it has one, is kept under the whole reference.
-            _ => input_variables(name)
-                .iter()
-                .find_map(|variable| get(variable))
-                .or_else(|| get(name)),
-        }
-    }
-
-    fn missing(self, name: &str) -> String {
-        let is_name_byte = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.:".contains(&byte);
-        let is_name = name.len() <= 64 && name.bytes().all(is_name_byte);
-        match input_variables(name).first() {
-            Some(variable) => {
-                format!("${{{name}}} asks VS Code for input. Set the variable {variable}")
-            }
-            None if name.starts_with("input:") => {
-                format!(
-                    "${{{name}}} would hand over one of toolgate's own variables. Give the input \
-                     another id"
-                )
-            }
-            None if is_name => format!("the variable {name} is not set"),
-            // It may be a part of a password.
-            None => "a ${…} names no variable. Write $${ for those two characters".into(),
+            _ => input_variable(name).and_then(|it| get(&it)).or(get(name)),
         }
     }
 }
 
+/// Says that a reference has no value, and what to set.
+fn unset_variable(name: &str) -> Mistake {
+    let is_name_byte = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.:".contains(&byte);
+    let is_name = name.len() <= 64 && name.bytes().all(is_name_byte);
+    match input_variable(name) {
+        Some(variable) => {
+            mistake!("${{{name}}} asks VS Code for input. Set the variable {variable}")
+        }
+        None if name.starts_with("input:") => mistake!(
+            "${{{name}}} would hand over one of toolgate's own variables. Give the input another id"
+        ),
+        None if is_name => mistake!("the variable {name} is not set"),
+        // The text is not quoted, since it may be a part of a password.
+        None => "a ${…} names no variable. Write $${ for those two characters".into(),
+    }
+}
+
+/// Splits the text after a `${` at the brace that closes it.
+fn split_reference(text: &str) -> Option<(&str, &str)> {
+    let mut depth = 1_usize;
+    for (at, character) in text.char_indices() {
+        match character {
+            '{' if text[..at].ends_with('$') => depth += 1,
+            '}' if depth == 1 => return Some((&text[..at], &text[at + 1..])),
+            '}' => depth -= 1,
+            _ => {}
+        }
+    }
+    None
+}
+
 /// Without its `$` or its braces, a caller's field would be sent as the same text for everyone.
-fn refuse_misspelt_field(text: &str) -> Result<(), String> {
+fn refuse_misspelt_field(text: &str) -> Result<(), Mistake> {
     for start in ["caller.", "request.headers."] {
         for (at, _) in text.match_indices(start) {
             let before = text[..at].trim_end();
@@ -183,7 +193,7 @@ fn refuse_misspelt_field(text: &str) -> Result<(), String> {
             }
             let is_in_field = |letter: char| letter.is_alphanumeric() || "._-".contains(letter);
             let field = text[at..].split(|letter| !is_in_field(letter)).next();
-            return Err(format!(
+            return Err(mistake!(
                 "write ${{{}}}, with a $ and one pair of braces. As it stands, every caller \
                  would send the same text",
                 field.unwrap_or(start)
@@ -193,99 +203,87 @@ fn refuse_misspelt_field(text: &str) -> Result<(), String> {
     Ok(())
 }
 
-/// The variables that stand for VS Code's `input:ID`: `api-key` is `API_KEY`, and `apiKey` is
-/// `API_KEY` or `APIKEY`.
-fn input_variables(reference: &str) -> Vec<String> {
-    let Some(id) = reference.strip_prefix("input:") else {
-        return Vec::new();
-    };
-    let plain = id.replace(|character: char| !character.is_ascii_alphanumeric(), "_");
-    let mut words_apart = String::new();
-    for character in plain.chars() {
-        if character.is_ascii_uppercase()
-            && words_apart.ends_with(|last: char| last.is_ascii_lowercase())
-        {
-            words_apart.push('_');
+/// Returns the variable for VS Code's `input:ID`, which is the id's words in capitals: `api-key`
+/// and `apiKey` are both `API_KEY`. An input never reads one of toolgate's own variables.
+fn input_variable(reference: &str) -> Option<String> {
+    let mut name = String::new();
+    for character in reference.strip_prefix("input:")?.chars() {
+        if character.is_ascii_uppercase() && name.ends_with(|it: char| it.is_ascii_lowercase()) {
+            name.push('_');
         }
-        words_apart.push(character);
+        name.push(character);
     }
-    let names = [words_apart, plain].map(|name| name.to_ascii_uppercase());
-    names.into_iter().filter(|name| !is_our_own(name)).collect()
+    let name = name.replace(|it: char| !it.is_ascii_alphanumeric(), "_");
+    Some(name.to_ascii_uppercase()).filter(|name| !is_our_own(name))
 }
 
 /// Expands every text in the merged settings, or names each key that cannot be expanded.
-pub fn expand_tree(tree: &mut Value, variables: &Variables) -> Result<(), Vec<String>> {
+pub fn expand_tree(tree: &mut Value, variables: &Variables) -> Result<(), SettingsError> {
     let mut walk = Walk {
         expander: Expander::for_setting(variables),
         mistakes: Vec::new(),
     };
     let is_token_set = |tree: &Value| {
-        tree["auth"]["access_token"]
-            .as_str()
-            .is_some_and(|text| !text.trim().is_empty())
+        let token = tree["auth"]["access_token"].as_str();
+        token.is_some_and(|text| !text.trim().is_empty())
     };
     let had_token = is_token_set(tree);
     for (section, value) in tree.as_object_mut().into_iter().flatten() {
-        match value {
-            Value::Object(sources)
-                if ["upstreams", "commands", "requests"].contains(&&**section) =>
-            {
-                for (name, source) in sources {
-                    if let Value::Object(table) = source {
-                        walk.source(&format!("{section}.{name}"), table);
-                    }
+        match (section.as_str(), value) {
+            ("upstreams" | "commands" | "requests", Value::Object(entries)) => {
+                for (name, entry) in entries {
+                    walk.expand_entry(&format!("{section}.{name}"), entry);
                 }
             }
-            Value::Array(rules) if section == "rules" => {
+            ("rules", Value::Array(rules)) => {
                 for (index, rule) in rules.iter_mut().enumerate() {
-                    if let Value::Object(table) = rule {
-                        walk.source(&format!("rules[{index}]"), table);
-                    }
+                    walk.expand_entry(&format!("rules[{index}]"), rule);
                 }
             }
-            _ => walk.value(section, value),
+            (_, value) => walk.expand_value(section, value),
         }
     }
     if had_token && !is_token_set(tree) {
-        walk.mistakes.push(
-            "auth.access_token: it expands to nothing, which would leave the server open".into(),
-        );
+        let why = "auth.access_token: it expands to nothing, which would leave the server open";
+        walk.mistakes.push(why.into());
     }
     if walk.mistakes.is_empty() {
         Ok(())
     } else {
-        Err(walk.mistakes)
+        Err(SettingsError(walk.mistakes))
     }
 }
 
 /// Expands a tree of settings in place, and gathers the mistakes.
 struct Walk<'a> {
     expander: Expander<'a>,
-    mistakes: Vec<String>,
+    mistakes: Vec<Mistake>,
 }
 
 impl Walk<'_> {
-    fn value(&mut self, key: &str, value: &mut Value) {
+    fn expand_value(&mut self, key: &str, value: &mut Value) {
         match value {
-            Value::String(text) => match self.expander.expand(text) {
+            Value::String(text) => match self.expander.expand(text).at(key) {
                 Ok(expanded) => *text = expanded,
-                Err(why) => self.mistakes.push(format!("{key}: {why}")),
+                Err(mistake) => self.mistakes.push(mistake),
             },
-            Value::Array(items) => items.iter_mut().for_each(|item| self.value(key, item)),
+            Value::Array(items) => items.iter_mut().for_each(|it| self.expand_value(key, it)),
             Value::Object(table) => {
                 for (name, item) in table {
-                    self.value(&format!("{key}.{name}"), item);
+                    self.expand_value(&format!("{key}.{name}"), item);
                 }
             }
             _ => {}
         }
     }
 
-    /// Expands an upstream, a declared tool or a rule. A disabled one needs no variables.
-    fn source(&mut self, place: &str, table: &mut Map<String, Value>) {
+    /// Expands an upstream, a declared tool or a rule. A disabled entry needs no variables, so its
+    /// keys that cannot be expanded are dropped.
+    fn expand_entry(&mut self, place: &str, entry: &mut Value) {
+        let Value::Object(table) = entry else { return };
         let mut is_disabled = false;
         if let Some(disabled) = table.get_mut("disabled") {
-            self.value(&format!("{place}.disabled"), disabled);
+            self.expand_value(&format!("{place}.disabled"), disabled);
             is_disabled = lenient::read(disabled.clone()) == Ok(true);
         }
         table.retain(|key, value| {
@@ -293,7 +291,7 @@ impl Walk<'_> {
                 return true;
             }
             let known_mistakes = self.mistakes.len();
-            self.value(&format!("{place}.{key}"), value);
+            self.expand_value(&format!("{place}.{key}"), value);
             !is_disabled || self.mistakes.split_off(known_mistakes).is_empty()
         });
     }
@@ -306,7 +304,7 @@ mod tests {
     use super::*;
     use crate::settings::variables::escape;
 
-    fn expand(text: &str) -> Result<String, String> {
+    fn expand(text: &str) -> Result<String, Mistake> {
         let variables = [("A", "${B}"), ("API_KEY", "k"), ("ACCESS_TOKEN", "ours")];
         let variables = variables
             .into_iter()
@@ -321,7 +319,7 @@ mod tests {
             expand("${A} ${env:A} ${B:-b} ${B:-${A}} $A $${A}").unwrap(),
             "${B} ${B} b ${B} $A ${A}"
         );
-        assert_eq!(expand("${B}").unwrap_err(), "the variable B is not set");
+        assert_eq!(expand("${B}").unwrap_err().0, "the variable B is not set");
     }
 
     #[test]
@@ -333,6 +331,7 @@ mod tests {
         assert!(
             expand("${input:access_token}")
                 .unwrap_err()
+                .0
                 .contains("toolgate's own")
         );
     }
@@ -340,7 +339,7 @@ mod tests {
     #[test]
     fn an_open_reference_is_text_only_inside_a_value() {
         assert_eq!(expand("pa${ss").unwrap(), "pa${ss");
-        assert_eq!(expand("${ADMIN").unwrap_err(), NOT_CLOSED);
+        assert_eq!(expand("${ADMIN").unwrap_err().0, NOT_CLOSED);
     }
 
     proptest! {

@@ -5,48 +5,42 @@ use std::path::Path;
 
 use config::{Config, ConfigError, File, FileFormat};
 
+use super::{Mistake, mistake};
+
 /// A secret is short, so a larger file was named by mistake.
 const MAX_VALUE_BYTES: u64 = 1 << 20;
 
 /// Reads a file's text, without its byte-order mark.
-pub fn read(path: &Path) -> Result<String, String> {
+pub fn read(path: &Path) -> Result<String, Mistake> {
     read_up_to(path, u64::MAX)
 }
 
 /// Reads a file that holds one value, such as a secret. Its last line end is dropped.
-pub fn read_value(path: &Path) -> Result<String, String> {
+pub fn read_value(path: &Path) -> Result<String, Mistake> {
     let text = read_up_to(path, MAX_VALUE_BYTES)?;
     if text.trim().is_empty() {
-        return Err(format!("{} is empty", path.display()));
+        return Err(mistake!("{} is empty", path.display()));
     }
     let text = text.replace("\r\n", "\n");
     Ok(text.strip_suffix(['\n', '\r']).unwrap_or(&text).to_owned())
 }
 
-fn read_up_to(path: &Path, limit: u64) -> Result<String, String> {
-    let cannot_read = |error: std::io::Error| format!("cannot read {}: {error}", path.display());
+fn read_up_to(path: &Path, limit: u64) -> Result<String, Mistake> {
+    let cannot_read = |error: std::io::Error| mistake!("cannot read {}: {error}", path.display());
     let file = std::fs::File::open(path).map_err(cannot_read)?;
     let mut text = String::new();
     file.take(limit.saturating_add(1))
         .read_to_string(&mut text)
         .map_err(cannot_read)?;
     if text.len() as u64 > limit {
-        return Err(format!("{} is larger than {limit} bytes", path.display()));
+        return Err(mistake!("{} is larger than {limit} bytes", path.display()));
     }
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
-/// Where a text stops being TOML. The parser's own message quotes the line, which may hold a
-/// secret.
-#[derive(Debug, thiserror::Error)]
-#[error("line {line} is not valid TOML: {reason}")]
-pub struct TomlError {
-    line: usize,
-    reason: String,
-}
-
-/// Reads TOML as one layer of the settings.
-pub fn parse_toml(text: &str) -> Result<Config, TomlError> {
+/// Reads TOML as one layer of the settings. The parser's own message is not passed on whole, since
+/// it quotes the line, which may hold a secret.
+pub fn parse_toml(text: &str) -> Result<Config, Mistake> {
     let parsed = Config::builder()
         .add_source(File::from_str(text, FileFormat::Toml))
         .build();
@@ -61,9 +55,6 @@ pub fn parse_toml(text: &str) -> Result<Config, TomlError> {
         let before = text.bytes().take(offset);
         let line = 1 + before.filter(|&byte| byte == b'\n').count();
         let reason = cause.map_or("it cannot be read", toml::de::Error::message);
-        TomlError {
-            line,
-            reason: reason.to_owned(),
-        }
+        mistake!("line {line} is not valid TOML: {reason}")
     })
 }

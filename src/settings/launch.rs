@@ -7,7 +7,6 @@ use rustls::pki_types::CertificateDer;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::secret::HIDDEN;
 use super::{Endpoint, Variables};
 use crate::secrets::{Recipient, names_a_secret};
 
@@ -70,28 +69,9 @@ pub enum Launch {
     },
 }
 
-impl std::fmt::Debug for Launch {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(HIDDEN)
-    }
-}
-
-impl Launch {
-    /// Gives a child the proxy and certificate variables, and remembers the credentials that it has.
-    pub(super) fn complete(&mut self, child: &Recipient, variables: &Variables) {
-        if let Self::Command { args, env, .. } = self {
-            env.extend(network_variables(variables, env.keys()));
-            remember_command_secrets(child, args, env);
-        }
-    }
-}
-
 /// The proxy and certificate variables that a child's own `env` does not set.
-pub(super) fn network_variables<'a>(
-    variables: &Variables,
-    own_names: impl Iterator<Item = &'a String> + Clone,
-) -> Variables {
-    let is_set = |name: &str| own_names.clone().any(|own| own.eq_ignore_ascii_case(name));
+pub(super) fn network_variables(variables: &Variables, env: &Variables) -> Variables {
+    let is_set = |name: &str| env.keys().any(|own| own.eq_ignore_ascii_case(name));
     let mut inherited = variables.clone();
     inherited.retain(|name, _| is_network_variable(name) && !is_set(name));
     inherited

@@ -11,23 +11,25 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_path_to_error::Segment;
 
+use super::{SettingsError, mistake};
+
 /// A value that keeps the types with which it was written, such as a JSON Schema.
 #[derive(Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[schemars(inline, description = "")]
 pub struct Verbatim(pub Value);
 
 /// Reads `tree`, or names every key that is unknown or has a bad value.
-pub fn read<T: DeserializeOwned>(mut tree: Value) -> Result<T, Vec<String>> {
+pub fn read<T: DeserializeOwned>(mut tree: Value) -> Result<T, SettingsError> {
     let mut mistakes = Vec::new();
     loop {
         match serde_path_to_error::deserialize(Lenient(tree.clone())) {
             Ok(value) if mistakes.is_empty() => return Ok(value),
-            Ok(_) => return Err(mistakes),
+            Ok(_) => return Err(SettingsError(mistakes)),
             Err(error) => {
                 let message = in_our_words(&error.inner().to_string());
-                mistakes.push(format!("{}: {message}", error.path()));
+                mistakes.push(mistake!("{}: {message}", error.path()));
                 if remove(&mut tree, error.path()).is_none() {
-                    return Err(mistakes);
+                    return Err(SettingsError(mistakes));
                 }
             }
         }

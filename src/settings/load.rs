@@ -9,7 +9,8 @@ use serde_json::{Value, json};
 
 use super::variables::{self, Layers};
 use super::{
-    Settings, SettingsError, Traces, Variables, dotenv, editor, expand, file, lenient, validate,
+    AtKey, Mistake, Settings, SettingsError, Traces, Variables, dotenv, editor, expand, file,
+    lenient, mistake, validate,
 };
 use crate::secrets::{Recipient, remember_by_name};
 
@@ -35,7 +36,7 @@ pub struct Unexpanded {
     pub tree: Value,
     pub variables: Variables,
     /// Those of `.env` and of the `_FILE` variables.
-    pub mistakes: Vec<String>,
+    pub mistakes: Vec<Mistake>,
 }
 
 impl Unexpanded {
@@ -46,8 +47,8 @@ impl Unexpanded {
         };
         let key = path.join(".");
         let mut alone = json!({ &key: written });
-        expand::expand_tree(&mut alone, &self.variables).map_err(SettingsError)?;
-        let mut read: BTreeMap<String, T> = lenient::read(alone).map_err(SettingsError)?;
+        expand::expand_tree(&mut alone, &self.variables)?;
+        let mut read: BTreeMap<String, T> = lenient::read(alone)?;
         Ok(read.remove(&key))
     }
 }
@@ -58,7 +59,7 @@ pub struct Loaded {
     /// Those of `.env` and the environment together, and those that an editor's file defines.
     pub variables: Variables,
     /// The mistakes that did not stop the reading. They are reported with those of the `Spec`.
-    pub mistakes: Vec<String>,
+    pub mistakes: Vec<Mistake>,
 }
 
 impl Sources {
@@ -72,11 +73,11 @@ impl Sources {
         if !mistakes.is_empty() {
             return Err(SettingsError(mistakes));
         }
-        expand::expand_tree(&mut tree, &variables).map_err(SettingsError)?;
-        let mut settings: Settings = lenient::read(tree).map_err(SettingsError)?;
+        expand::expand_tree(&mut tree, &variables)?;
+        let mut settings: Settings = lenient::read(tree)?;
         remember_keys_of_tools(&settings);
         mistakes.extend(resolve_declared(&mut settings, &variables));
-        mistakes.extend(settings.store.resolve(&variables).err().map(Into::into));
+        mistakes.extend(settings.store.resolve(&variables).err());
         match Traces::read(&variables) {
             Ok(traces) => settings.traces = traces,
             Err(mistake) => mistakes.push(mistake),
@@ -100,9 +101,8 @@ impl Sources {
 
     /// Layers the sources. It fails only if a file cannot be read, or is not TOML.
     pub fn read_unexpanded(&self) -> Result<Unexpanded, SettingsError> {
-        let toml = match self.config_path() {
-            Some(path) => file::parse_toml(&file::read(&path)?)
-                .map_err(|why| format!("{}: {why}", path.display()))?,
+        let toml = match self.file_to_read(&self.config, USUAL_CONFIG) {
+            Some(path) => file::parse_toml(&file::read(&path)?).at(path.display())?,
             None => Config::default(),
         };
         self.layer_over(toml)
@@ -116,18 +116,20 @@ impl Sources {
     fn layer_over(&self, toml: Config) -> Result<Unexpanded, SettingsError> {
         let mut mistakes = Vec::new();
         let mut dotenv = Variables::new();
-        if let Some(path) = self.env_file_path() {
+        if let Some(path) = self.file_to_read(&self.env_file, USUAL_ENV_FILE) {
             let text = file::read(&path)?;
-            dotenv = dotenv::parse(&text).unwrap_or_else(|why| {
-                mistakes.push(format!("{}: {why}", path.display()));
-                dotenv::parse_sound_lines(&text)
-            });
+            dotenv = dotenv::parse(&text)
+                .at(path.display())
+                .unwrap_or_else(|why| {
+                    mistakes.push(why);
+                    dotenv::parse_sound_lines(&text)
+                });
         }
         // A tool may read `.env`, so its credentials are masked even if no setting uses them.
         for (name, value) in &dotenv {
             remember_by_name(name, value);
         }
-        let mut layers = self.layers(dotenv);
+        let mut layers = Layers::new(dotenv, self.environment.clone());
         mistakes.extend(layers.read_secret_files());
         Ok(Unexpanded {
             tree: self.merge(toml, &layers)?,
@@ -136,20 +138,12 @@ impl Sources {
         })
     }
 
-    /// Puts the variables of `.env` beside those of the environment, in which a blank value counts
-    /// as unset.
-    fn layers(&self, dotenv: Variables) -> Layers {
-        let mut environment = self.environment.clone();
-        environment.retain(|_, value| !value.trim().is_empty());
-        Layers::new(dotenv, environment)
-    }
-
     /// Lays the variables and the flags over the file.
-    fn merge(&self, toml: Config, layers: &Layers) -> Result<Value, String> {
+    fn merge(&self, toml: Config, layers: &Layers) -> Result<Value, Mistake> {
         let mut builder = Config::builder().add_source(toml);
         for layer in layers.settings().into_iter().chain([self.flags.clone()]) {
             if let Some(key) = layer.keys().find(|key| needs_its_case(key)) {
-                return Err(format!(
+                return Err(mistake!(
                     "{key}: this table comes only from a file, since its names have capitals. \
                      Write ${{NAME}} there"
                 ));
@@ -160,33 +154,27 @@ impl Sources {
         builder
             .build()
             .and_then(Config::try_deserialize)
-            .map_err(|error| error.to_string())
+            .map_err(|error| mistake!("{error}"))
     }
 
-    /// Returns the settings file that was named, or the one in the usual place.
-    fn config_path(&self) -> Option<PathBuf> {
-        self.config.clone().or_else(|| self.discover(USUAL_CONFIG))
+    /// Returns the settings that the environment and the flags give, by key.
+    pub(super) fn settings_outside_files(&self) -> Variables {
+        let mut settings = variables::by_key(&self.environment);
+        settings.extend(self.flags.clone());
+        settings
     }
 
-    /// Returns the `.env` file that was named, or the one in the usual place.
-    fn env_file_path(&self) -> Option<PathBuf> {
-        self.env_file
-            .clone()
-            .or_else(|| self.discover(USUAL_ENV_FILE))
-    }
-
-    /// A file in its usual place. An editor starts a stdio server inside whatever project is open,
-    /// and that project's files are not ours to obey.
-    fn discover(&self, usual: &str) -> Option<PathBuf> {
-        let mut chosen = variables::by_key(&self.environment);
-        chosen.extend(self.flags.clone());
-        let is_stdio = chosen
+    /// Returns the file that was named, or else the one in the usual place. On stdio only a named
+    /// file is read, since an editor starts the server inside a project that may not be trusted.
+    fn file_to_read(&self, named: &Option<PathBuf>, usual: &str) -> Option<PathBuf> {
+        let is_stdio = self
+            .settings_outside_files()
             .get("server.transport")
             .is_some_and(|name| name.trim().eq_ignore_ascii_case("stdio"));
         let path = PathBuf::from(usual);
         // A Python virtual environment is often a folder named `.env`.
         let is_there = path.symlink_metadata().is_ok() && !path.is_dir();
-        (is_there && !is_stdio).then_some(path)
+        named.clone().or((is_there && !is_stdio).then_some(path))
     }
 }
 
@@ -217,15 +205,15 @@ fn remember_keys_of_tools(settings: &Settings) {
 }
 
 /// Makes the plan of each command and request, and returns the mistakes.
-fn resolve_declared(settings: &mut Settings, variables: &Variables) -> Vec<String> {
+fn resolve_declared(settings: &mut Settings, variables: &Variables) -> Vec<Mistake> {
     let mut mistakes = Vec::new();
     for (name, command) in &mut settings.commands {
         let resolved = command.resolve(&Recipient::Tool(name.as_str().into()), variables);
-        mistakes.extend(resolved.err().map(|why| format!("commands.{name}: {why}")));
+        mistakes.extend(resolved.at(format!("commands.{name}")).err());
     }
     for (name, request) in &mut settings.requests {
         let resolved = request.resolve(&Recipient::Tool(name.as_str().into()), variables);
-        mistakes.extend(resolved.err().map(|why| format!("requests.{name}: {why}")));
+        mistakes.extend(resolved.at(format!("requests.{name}")).err());
     }
     mistakes
 }

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Endpoint, Secret, SecretText};
+use super::{AtKey, Endpoint, Mistake, Secret, SecretText};
 
 /// How to get tokens for one upstream.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -50,11 +50,10 @@ pub struct UpstreamOAuth {
 
 impl UpstreamOAuth {
     /// Reads the URLs of a login, and checks its keys.
-    pub(super) fn resolve(spec: &LoginSpec) -> Result<Self, String> {
+    pub(super) fn resolve(spec: &LoginSpec) -> Result<Self, Mistake> {
         let endpoint = |key: &str, text: &Option<String>| {
             let text = text.clone().filter(|text| !text.trim().is_empty());
-            let endpoint = text.map(Endpoint::try_from).transpose();
-            endpoint.map_err(|why| format!("oauth.{key}: {why}"))
+            text.map(Endpoint::try_from).transpose().at(key)
         };
         let client_secret = spec.client_secret.get().unwrap_or_default();
         let oauth = Self {
@@ -63,29 +62,33 @@ impl UpstreamOAuth {
             scopes: spec.scopes.clone(),
             grant: spec.grant,
             per_caller: spec.per_caller,
-            redirect_url: endpoint("redirect_url", &spec.redirect_url)?,
-            client_metadata_url: endpoint("client_metadata_url", &spec.client_metadata_url)?,
-            issuer: endpoint("issuer", &spec.issuer)?,
+            redirect_url: endpoint("oauth.redirect_url", &spec.redirect_url)?,
+            client_metadata_url: endpoint("oauth.client_metadata_url", &spec.client_metadata_url)?,
+            issuer: endpoint("oauth.issuer", &spec.issuer)?,
         };
         oauth.check()?;
         Ok(oauth)
     }
 
     /// Refuses keys that cannot go together.
-    fn check(&self) -> Result<(), &'static str> {
+    fn check(&self) -> Result<(), Mistake> {
         let has_secret = self.client_secret.get().is_some();
         if has_secret && self.client_id.is_empty() {
-            return Err("oauth.client_secret needs a client_id");
+            return Err("oauth.client_secret needs a client_id".into());
         }
         if !self.client_id.is_empty() && self.client_metadata_url.is_some() {
-            return Err("oauth: give client_id or client_metadata_url, not both");
+            return Err("oauth: give client_id or client_metadata_url, not both".into());
         }
         if self.grant == OAuthGrant::ClientCredentials {
             if !has_secret {
-                return Err("oauth.grant: client_credentials needs client_id and client_secret");
+                return Err(
+                    "oauth.grant: client_credentials needs client_id and client_secret".into(),
+                );
             }
             if self.per_caller || self.redirect_url.is_some() {
-                return Err("oauth.grant: client_credentials has no per_caller or redirect_url");
+                return Err(
+                    "oauth.grant: client_credentials has no per_caller or redirect_url".into(),
+                );
             }
         }
         Ok(())

@@ -13,6 +13,7 @@ mod error;
 mod expand;
 mod file;
 mod file_schema;
+mod json_template;
 mod launch;
 mod lenient;
 mod load;
@@ -38,16 +39,16 @@ mod view;
 mod withdrawn;
 mod without_secrets;
 
-pub use access::{Auth, Key, OAuth, Scope, Vars, is_plain_name};
+pub use access::{Auth, Key, OAuth, Scope, is_plain_name};
 pub use api::{Api, DocumentPlace};
 pub use audit::{Audit, fold_name};
 pub use caller_text::{CallerField, CallerText};
-pub use declared::{
-    Argument, Arguments, BodyPlan, Command, Declaration, JsonTemplate, RequestPlan,
-};
-pub use error::SettingsError;
+pub use declared::{Argument, Arguments, BodyPlan, Command, Declaration, RequestPlan};
+pub(crate) use error::mistake;
+pub use error::{AtKey, Mistake, SettingsError};
 pub use expand::Expander;
 pub use file_schema::file_schema;
+pub use json_template::JsonTemplate;
 pub use launch::{Launch, UrlTransport};
 pub use lenient::Verbatim;
 pub use load::{Loaded, Sources};

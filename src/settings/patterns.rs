@@ -74,6 +74,11 @@ impl Patterns {
             .filter_map(|pattern| pattern.strip_prefix('!'))
     }
 
+    /// Yields the included patterns and then the excluded ones, without their `!`.
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.included().chain(self.excluded())
+    }
+
     /// Whether the list has patterns, and each of them leaves names out.
     pub fn only_excludes(&self) -> bool {
         !self.0.is_empty() && self.included().next().is_none()

@@ -1,5 +1,7 @@
 //! The parts of an upstream's settings that differ by caller.
 
+use std::fmt::Display;
+
 use reqwest::header::{self, HeaderName, HeaderValue};
 
 use super::{CallerField, CallerText};
@@ -32,6 +34,27 @@ pub struct PersonalValues {
     pub args: Vec<(usize, String)>,
 }
 
+/// Why a caller has no value that can be sent. The sentence names the field.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct UnusableValue(String);
+
+// TEMP
+impl From<UnusableValue> for String {
+    fn from(error: UnusableValue) -> Self {
+        error.0
+    }
+}
+
+// TEMP
+impl std::ops::Deref for UnusableValue {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
 impl Personal {
     /// Whether all callers get the same.
     pub fn is_empty(&self) -> bool {
@@ -53,16 +76,18 @@ impl Personal {
         self.headers.iter().any(|(own, _)| own == name)
     }
 
-    /// Fills in a caller's values, each of which stays one value. The error names the field.
-    pub fn fill(
+    /// Fills in a caller's values. A value that could end its header or argument is refused.
+    pub fn fill<E: Display>(
         &self,
-        value_of: impl Fn(&CallerField) -> Result<String, String>,
-    ) -> Result<PersonalValues, String> {
-        let without = |is_banned: fn(char) -> bool, text: &CallerText| {
+        value_of: impl Fn(&CallerField) -> Result<String, E>,
+    ) -> Result<PersonalValues, UnusableValue> {
+        let fill = |text: &CallerText, is_banned: fn(char) -> bool| {
             text.fill(|field| {
-                let value = value_of(field)?;
+                let value = value_of(field).map_err(|why| UnusableValue(why.to_string()))?;
                 match value.chars().find(|letter| is_banned(*letter)) {
-                    Some(letter) => Err(format!("the value of {field} may not hold {letter:?}")),
+                    Some(letter) => Err(UnusableValue(format!(
+                        "the value of {field} may not hold {letter:?}"
+                    ))),
                     None => Ok(value),
                 }
             })
@@ -70,26 +95,27 @@ impl Personal {
         let mut values = PersonalValues::default();
         for (name, text) in &self.headers {
             let filled = match *name {
-                header::COOKIE => without(|letter| letter.is_control() || letter == ';', text)?,
-                _ => without(char::is_control, text)?,
+                header::COOKIE => fill(text, |letter| letter.is_control() || letter == ';')?,
+                _ => fill(text, char::is_control)?,
             };
             let value = HeaderValue::from_bytes(filled.trim().as_bytes());
-            let value = value.map_err(|_| format!("the header {name} cannot be sent"))?;
+            let value =
+                value.map_err(|_| UnusableValue(format!("the header {name} cannot be sent")))?;
             values.headers.push((name.clone(), value));
         }
         for (name, text) in &self.query {
-            values.query.push((name.clone(), text.fill(&value_of)?));
+            values.query.push((name.clone(), fill(text, |_| false)?));
         }
         for (name, text) in &self.env {
-            let filled = without(|letter| letter == '\0', text)?;
+            let filled = fill(text, |letter| letter == '\0')?;
             values.env.push((name.clone(), filled));
         }
         for PersonalArgument { position, text, .. } in &self.args {
-            let filled = without(|letter| letter == '\0', text)?;
+            let filled = fill(text, |letter| letter == '\0')?;
             if let Some(field) = text.first_field().filter(|_| filled.starts_with('-')) {
-                return Err(format!(
+                return Err(UnusableValue(format!(
                     "the value of {field} starts with -, which would be read as an option"
-                ));
+                )));
             }
             values.args.push((*position, filled));
         }

@@ -15,7 +15,7 @@ use super::{
 
 /// All the settings, with a field for each section of the file. The sections that make up a `Spec`
 /// are private, since the policy is what puts them in force.
-#[derive(Clone, Debug, Default, Deserialize, Serialize, Validate, JsonSchema)]
+#[derive(Clone, Default, Deserialize, Serialize, Validate, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(title = "toolgate", description = "The settings file of toolgate.")]
 pub struct Settings {

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use jsonschema::{PatternOptions, Validator};
 use serde_json::Value;
 
+use super::{Mistake, mistake};
+
 /// The keywords whose value is a table of schemas.
 const TABLES: [&str; 3] = ["properties", "patternProperties", "dependentSchemas"];
 /// The keywords whose value is a schema, or a list of them.
@@ -44,6 +46,11 @@ pub struct Schema {
     validator: Arc<Validator>,
 }
 
+/// How a value differs from its schema. The sentence does not quote the value.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Mismatch(String);
+
 impl PartialEq for Schema {
     fn eq(&self, other: &Self) -> bool {
         self.json == other.json
@@ -52,9 +59,9 @@ impl PartialEq for Schema {
 
 impl Schema {
     /// Fails if the schema is not valid, or has a word that would have no effect.
-    pub(super) fn new(json: Value) -> Result<Self, String> {
+    pub(super) fn new(json: Value) -> Result<Self, Mistake> {
         if let Some(word) = unknown_keyword(&json) {
-            return Err(format!("{word:?} is not a keyword that can be used here"));
+            return Err(mistake!("{word:?} is not a keyword that can be used here"));
         }
         let validator = jsonschema::draft202012::options()
             .should_validate_formats(true)
@@ -66,7 +73,7 @@ impl Schema {
                 let place = error.instance_path().as_str().trim_start_matches('/');
                 let is_of_pattern = error.to_string().ends_with(r#"is not a "regex""#);
                 let advice = if is_of_pattern { PATTERN_ADVICE } else { "" };
-                format!("it is not a valid JSON Schema at {place:?}: {error}{advice}")
+                mistake!("it is not a valid JSON Schema at {place:?}: {error}{advice}")
             })?;
         Ok(Self {
             json,
@@ -75,7 +82,7 @@ impl Schema {
     }
 
     /// As `new`, but a bound also demands its type. JSON Schema lets `"51"` pass `maximum: 50`.
-    pub fn strict(mut json: Value) -> Result<Self, String> {
+    pub fn strict(mut json: Value) -> Result<Self, Mistake> {
         if !json.is_object() {
             return Err("expected a JSON Schema, such as { maximum = 50 }".into());
         }
@@ -87,8 +94,13 @@ impl Schema {
         })
     }
 
-    /// Says what is wrong with a value, without repeating it.
+    // TEMP
     pub fn check(&self, value: &Value) -> Result<(), String> {
+        self.validate(value).map_err(|mismatch| mismatch.0)
+    }
+
+    /// Checks a value against the schema.
+    pub fn validate(&self, value: &Value) -> Result<(), Mismatch> {
         let Err(first) = self.validator.validate(value) else {
             return Ok(());
         };
@@ -108,7 +120,7 @@ impl Schema {
                 place => error.masked_with(place).to_string(),
             })
             .collect();
-        Err(complaints.join(", and "))
+        Err(Mismatch(complaints.join(", and ")))
     }
 }
 

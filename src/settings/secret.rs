@@ -7,6 +7,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize, Serializer};
 use url::Url;
 
+use super::Mistake;
 use crate::secrets::Recipient;
 
 /// What stands for a setting that is not printed.
@@ -103,7 +104,7 @@ impl Endpoint {
 }
 
 impl TryFrom<String> for Endpoint {
-    type Error = &'static str;
+    type Error = Mistake;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         Recipient::Nobody.remember_url_login(&text);
@@ -111,7 +112,7 @@ impl TryFrom<String> for Endpoint {
             .ok()
             .filter(|url| matches!(url.scheme(), "http" | "https"));
         url.map(Self)
-            .ok_or("expected a URL that starts with http:// or https://")
+            .ok_or("expected a URL that starts with http:// or https://".into())
     }
 }
 

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 use validator::Validate;
 
-use super::{Discovery, Endpoint, Patterns, Schemas, Secret, USUAL_NAME_LENGTH, View};
+use super::{Discovery, Endpoint, Mistake, Patterns, Schemas, Secret, USUAL_NAME_LENGTH, View};
 
 /// Turns a setting in seconds into a duration.
 pub fn secs(seconds: u32) -> Duration {
@@ -139,7 +139,7 @@ impl Network {
 }
 
 impl TryFrom<String> for Network {
-    type Error = &'static str;
+    type Error = Mistake;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let network = text
@@ -147,7 +147,7 @@ impl TryFrom<String> for Network {
             .or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
         network
             .map(Self)
-            .map_err(|_| "expected an address or a CIDR block, such as 10.0.0.0/8")
+            .map_err(|_| "expected an address or a CIDR block, such as 10.0.0.0/8".into())
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Key, Patterns, RuleSpec, Scope, UpstreamSpec, Vars, View};
+use super::{Key, RuleSpec, Scope, UpstreamSpec, View};
 
 /// Plain data, which `policy::compile` checks and puts in force. Reading it has no side effect, and
 /// writing it keeps its secrets, so print it only through `without_secrets`.
@@ -19,33 +19,17 @@ pub struct Spec {
     pub rules: Vec<RuleSpec>,
 }
 
-/// What a key, an OAuth scope or a group may use.
-pub struct GrantLists<'a> {
-    /// Where it is set, such as `keys.reports`.
-    pub key: String,
-    pub tools: &'a Patterns,
-    pub resources: &'a Patterns,
-    pub vars: &'a Vars,
-}
-
 impl Spec {
-    /// Yields the lists of every key, scope and group.
-    pub fn grants(&self) -> impl Iterator<Item = GrantLists<'_>> {
-        let keys = self.keys.iter().map(|(name, key)| GrantLists {
-            key: format!("keys.{name}"),
-            tools: &key.tools,
-            resources: &key.resources,
-            vars: &key.vars,
-        });
+    /// Yields what each key, OAuth scope and group may use, with its `key` filled in.
+    pub fn grants(&self) -> impl Iterator<Item = Scope> {
+        let of_keys = self.keys.iter().map(|(name, key)| key.scope(name));
         let tables = [("scopes", &self.scopes), ("groups", &self.groups)];
         let of_tokens = tables.into_iter().flat_map(|(table, scopes)| {
-            scopes.iter().map(move |(name, scope)| GrantLists {
+            scopes.iter().map(move |(name, scope)| Scope {
                 key: format!("oauth.{table}.{name}"),
-                tools: &scope.tools,
-                resources: &scope.resources,
-                vars: &scope.vars,
+                ..scope.clone()
             })
         });
-        keys.chain(of_tokens)
+        of_keys.chain(of_tokens)
     }
 }

@@ -6,8 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::secret::HIDDEN;
-use super::{Secret, Variables, shown};
+use super::{Mistake, Secret, Variables, mistake, shown};
 use crate::secrets::Recipient;
 
 /// `[store]` names a database, and the secret that encrypts the tokens in it.
@@ -33,41 +32,38 @@ pub enum StorePlace {
     Nowhere,
 }
 
-impl std::fmt::Debug for Store {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(HIDDEN)
-    }
-}
-
 impl Store {
     /// Sets `place`, or says what is wrong.
-    pub(super) fn resolve(&mut self, variables: &Variables) -> Result<(), &'static str> {
+    pub(super) fn resolve(&mut self, variables: &Variables) -> Result<(), Mistake> {
         self.url.take_if(|url| url.trim().is_empty());
         let url = self.url.as_deref().unwrap_or_default().trim();
         Recipient::Nobody.remember_url_login(url);
         self.place = match url.split_once(':') {
             None if url.is_empty() => usual_place(variables),
-            Some(("sqlite", path)) => file(path.strip_prefix("//").unwrap_or(path))?,
+            Some(("sqlite", path)) => sqlite_place(path.strip_prefix("//").unwrap_or(path))?,
             Some(("postgres" | "postgresql", _)) if Url::parse(url).is_ok() => {
                 if self.secret.get().is_none() {
-                    return Err("store.secret: PostgreSQL needs one, to encrypt the tokens with");
+                    return Err(mistake!(
+                        "store.secret: PostgreSQL needs one, to encrypt the tokens with"
+                    ));
                 }
                 StorePlace::Postgres(url.into())
             }
             _ => {
-                return Err("store.url: expected sqlite:PATH or postgres://user:password@host/db");
+                return Err(mistake!(
+                    "store.url: expected sqlite:PATH or postgres://user:password@host/db"
+                ));
             }
         };
         Ok(())
     }
 }
 
-fn file(path: &str) -> Result<StorePlace, &'static str> {
+fn sqlite_place(path: &str) -> Result<StorePlace, Mistake> {
     let is_plain = !path.contains('?') && !path.starts_with([':', '~']);
     let absolute = std::path::absolute(path).ok().filter(|_| is_plain);
-    absolute
-        .map(StorePlace::File)
-        .ok_or("store.url: after sqlite: comes the path of a file, with no options and no ~")
+    let why = "store.url: after sqlite: comes the path of a file, with no options and no ~";
+    Ok(StorePlace::File(absolute.ok_or(why)?))
 }
 
 fn usual_place(variables: &Variables) -> StorePlace {

@@ -1,7 +1,7 @@
 //! Text with places for a call's arguments, such as `--service={service}`.
 
 use super::expand::Expander;
-use super::{CallerField, CallerText};
+use super::{CallerField, CallerText, Mistake};
 
 /// A text that has been split at its places once, so that no value is ever read as one.
 #[derive(Clone, Default, PartialEq)]
@@ -24,20 +24,24 @@ pub fn is_argument_name(name: &str) -> bool {
 impl Template {
     /// Reads a setting. `{name}` is a place, `{{name}}` is the text `{name}`, and any other brace
     /// stands for itself. Variables are filled in after the places have been found.
-    pub(super) fn of_setting(written: &str, expander: Expander) -> Result<Self, String> {
-        Self::read(written, |text| expander.expand(text).map(Into::into))
+    pub(super) fn of_setting(written: &str, expander: Expander) -> Result<Self, Mistake> {
+        let without_fields = |end| CallerText {
+            fields: Vec::new(),
+            end,
+        };
+        Self::read(written, |text| expander.expand(text).map(without_fields))
     }
 
     /// As `of_setting`, for one that may hold a `${caller.…}`.
     pub(super) fn read(
         written: &str,
-        expand: impl Fn(&str) -> Result<CallerText, String>,
-    ) -> Result<Self, String> {
+        expand: impl Fn(&str) -> Result<CallerText, Mistake>,
+    ) -> Result<Self, Mistake> {
         let pieces_of = |text: &str| {
             let CallerText { fields, end } = expand(text)?;
             let pieces = fields.into_iter();
             let pieces = pieces.flat_map(|(text, field)| [Piece::Text(text), Piece::Caller(field)]);
-            Ok::<_, String>(pieces.chain([Piece::Text(end)]))
+            Ok::<_, Mistake>(pieces.chain([Piece::Text(end)]))
         };
         let mut pieces = Vec::new();
         let mut text = String::new();
@@ -141,7 +145,7 @@ impl Template {
         self.0.iter().map(text_of).collect()
     }
 
-    /// What stands before the first `separator` of its own text, and what stands after.
+    /// Splits it at the first `separator`. A separator inside a place's name does not count.
     pub fn split_once(&self, separator: char) -> (Self, Option<Self>) {
         for (index, piece) in self.0.iter().enumerate() {
             if let Piece::Text(text) = piece

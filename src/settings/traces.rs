@@ -4,7 +4,7 @@
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::Variables;
+use super::{Mistake, Variables, mistake};
 use crate::secrets::Recipient;
 
 const SAMPLERS: [&str; 6] = [
@@ -25,7 +25,7 @@ pub struct Traces {
 
 impl Traces {
     /// `None` unless the variables turn traces on.
-    pub(super) fn read(variables: &Variables) -> Result<Option<Self>, String> {
+    pub(super) fn read(variables: &Variables) -> Result<Option<Self>, Mistake> {
         let get = |name: &str| {
             let value = variables.get(name).map(|value| value.trim());
             value.filter(|value| !value.is_empty())
@@ -72,10 +72,10 @@ impl Traces {
     }
 }
 
-fn check_sampler(name: Option<&str>, argument: Option<&str>) -> Result<(), String> {
+fn check_sampler(name: Option<&str>, argument: Option<&str>) -> Result<(), Mistake> {
     let is_ratio = |text: &str| text.parse().is_ok_and(|ratio| (0.0..=1.0).contains(&ratio));
     match name {
-        Some(name) if !SAMPLERS.contains(&name) => Err(format!(
+        Some(name) if !SAMPLERS.contains(&name) => Err(mistake!(
             "OTEL_TRACES_SAMPLER: expected one of {}",
             SAMPLERS.join(", ")
         )),

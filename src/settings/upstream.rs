@@ -2,14 +2,15 @@
 
 use std::path::Path;
 
-use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{self, HeaderMap};
 
 use super::certificates::certificates;
 use super::expand::Expander;
+use super::launch::{network_variables, remember_command_secrets};
 use super::personal::PersonalArgument;
 use super::{
-    Api, Arguments, CallerText, DocumentPlace, Endpoint, Launch, Personal, Sharing, Template,
-    UpstreamOAuth, UpstreamSpec, Variables, declared,
+    Api, Arguments, AtKey, DocumentPlace, Endpoint, Launch, Mistake, Personal, Sharing, Template,
+    UpstreamOAuth, UpstreamSpec, Variables, declared, mistake,
 };
 use crate::secrets::Recipient;
 
@@ -51,7 +52,11 @@ impl Upstream {
     }
 
     /// Fills in a spec, or says what is wrong with it. Its credentials are masked from then on.
-    pub fn resolve(name: &str, spec: &UpstreamSpec, variables: &Variables) -> Result<Self, String> {
+    pub fn resolve(
+        name: &str,
+        spec: &UpstreamSpec,
+        variables: &Variables,
+    ) -> Result<Self, Mistake> {
         let mut upstream = Self {
             spec: spec.clone(),
             ..Self::default()
@@ -65,18 +70,17 @@ impl Upstream {
         }
         spec.check_values()?;
         upstream.fill_in(Expander::for_recipient(&recipient, variables))?;
-        if let Some(launch) = &mut upstream.launch {
-            launch.complete(&recipient, variables);
+        if let Some(Launch::Command { args, env, .. }) = &mut upstream.launch {
+            env.extend(network_variables(variables, env));
+            remember_command_secrets(&recipient, args, env);
         }
         if spec.oauth.is_some() && !upstream.takes_a_login() {
             let why = "oauth goes with a url or openapi that has no Authorization header or user";
             return Err(why.into());
         }
-        upstream.oauth = spec
-            .oauth
-            .as_ref()
-            .map(UpstreamOAuth::resolve)
-            .transpose()?;
+        if let Some(login) = &spec.oauth {
+            upstream.oauth = Some(UpstreamOAuth::resolve(login)?);
+        }
         upstream.spec.max_timeout_secs = Some(spec.longest_call_secs());
         if upstream.launch.is_some()
             && upstream.differs_by_caller()
@@ -88,13 +92,13 @@ impl Upstream {
     }
 
     /// Sets `personal`, and `launch` or `api`.
-    fn fill_in(&mut self, expander: Expander) -> Result<(), String> {
+    fn fill_in(&mut self, expander: Expander) -> Result<(), Mistake> {
         let spec = &self.spec;
         let command = expander.expand_unless_blank(&spec.command)?;
         let url = expander.expand_unless_blank(&spec.url)?;
         let document = expander.expand_unless_blank(&spec.openapi)?;
         if let Some(key) = spec.key_for_an_api().filter(|_| document.is_none()) {
-            return Err(format!("{key} goes only with openapi"));
+            return Err(mistake!("{key} goes only with openapi"));
         }
         for url in url.iter().chain(&document) {
             expander.recipient().remember_url(url);
@@ -120,7 +124,7 @@ impl UpstreamSpec {
         command: String,
         expander: Expander,
         personal: &mut Personal,
-    ) -> Result<Launch, String> {
+    ) -> Result<Launch, Mistake> {
         if !self.headers.is_empty() {
             return Err("headers go with a url; a command takes env".into());
         }
@@ -136,14 +140,9 @@ impl UpstreamSpec {
         let command = words
             .next()
             .ok_or("command has a quote that is not closed")?;
-        let read = |written| {
-            expander
-                .expand_for_callers(written)?
-                .without_request_headers()
-        };
         let mut args: Vec<_> = words.collect();
         for written in &self.args {
-            let text: CallerText = read(written)?;
+            let text = expander.expand_without_headers(written)?;
             let word = text.without_fields();
             if text.fixed().is_none() {
                 let flag = match args.last() {
@@ -163,7 +162,7 @@ impl UpstreamSpec {
         }
         let mut env = Variables::new();
         for (name, written) in &self.env {
-            let text = read(written)?;
+            let text = expander.expand_without_headers(written)?;
             match text.fixed() {
                 Some(value) => _ = env.insert(name.clone(), value.into()),
                 None => personal.env.push((name.clone(), text)),
@@ -178,12 +177,11 @@ impl UpstreamSpec {
     }
 
     /// A caller's own value must not stand in a shell's script, as an argument must not.
-    fn check_scripts(&self, command: &str, expander: Expander) -> Result<(), String> {
+    fn check_scripts(&self, command: &str, expander: Expander) -> Result<(), Mistake> {
         let mut words = vec![Template::of_document(command)];
+        let expand = |text: &str| expander.expand_for_callers(text);
         for written in &self.args {
-            words.push(Template::read(written, |it| {
-                expander.expand_for_callers(it)
-            })?);
+            words.push(Template::read(written, expand)?);
         }
         let words: Vec<_> = words.iter().collect();
         declared::check_scripts(&words, &Template::default(), &Arguments::default())
@@ -194,10 +192,10 @@ impl UpstreamSpec {
         url: String,
         expander: Expander,
         personal: &mut Personal,
-    ) -> Result<Launch, String> {
+    ) -> Result<Launch, Mistake> {
         Ok(Launch::Url {
             headers: self.filled_headers(expander, personal)?,
-            url: url.try_into().map_err(|why| format!("url: {why}"))?,
+            url: Endpoint::try_from(url).at("url")?,
             transport: self.transport,
             certificates: certificates(&self.ca_file, expander)?,
         })
@@ -208,7 +206,7 @@ impl UpstreamSpec {
         document: String,
         expander: Expander,
         personal: &mut Personal,
-    ) -> Result<Api, String> {
+    ) -> Result<Api, Mistake> {
         let recipient = expander.recipient();
         let base_url = expander.expand_unless_blank(&self.base_url)?;
         recipient.remember_url(base_url.as_deref().unwrap_or_default());
@@ -225,10 +223,8 @@ impl UpstreamSpec {
             }
         }
         Ok(Api {
-            document: DocumentPlace::read(document).map_err(|why| format!("openapi: {why}"))?,
-            base_url: base_url
-                .transpose()
-                .map_err(|why| format!("base_url: {why}"))?,
+            document: DocumentPlace::read(document).at("openapi")?,
+            base_url: base_url.transpose().at("base_url")?,
             headers: self.filled_headers(expander, personal)?,
             query,
             personal: personal.clone(),
@@ -243,17 +239,14 @@ impl UpstreamSpec {
         &self,
         expander: Expander,
         personal: &mut Personal,
-    ) -> Result<HeaderMap, String> {
+    ) -> Result<HeaderMap, Mistake> {
         if !self.args.is_empty() || !self.env.is_empty() {
             return Err("args and env go with a command; a url takes headers".into());
         }
         let mut headers = HeaderMap::new();
         for (name, value) in &self.headers {
             let text = expander.expand_for_callers(value)?;
-            let value = HeaderValue::from_str(text.without_fields().trim());
-            let (Ok(header), Ok(value)) = (name.parse::<HeaderName>(), value) else {
-                return Err(declared::bad_header(name));
-            };
+            let (header, value) = declared::parse_header(name, &text.without_fields())?;
             match text.fixed() {
                 Some(fixed) => {
                     expander.recipient().remember_if_secret(name, fixed);

@@ -7,7 +7,10 @@ use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
 use super::secret::HIDDEN;
-use super::{LoginSpec, Patterns, USUAL_NAME_LENGTH, UrlTransport, is_plain_name};
+use super::view::is_tool_name;
+use super::{
+    LoginSpec, Mistake, Patterns, USUAL_NAME_LENGTH, UrlTransport, is_plain_name, mistake,
+};
 
 const DEFAULT_MAX_TIMEOUT_SECS: u32 = 3600;
 const DEFAULT_MAX_TOOL_BYTES: usize = 16_384;
@@ -143,16 +146,14 @@ impl UpstreamSpec {
 
     /// A key that is set, and that only an API can use.
     pub(super) fn key_for_an_api(&self) -> Option<&'static str> {
+        let has_own_size = self.max_tool_bytes != DEFAULT_MAX_TOOL_BYTES;
         let keys = [
             ("base_url", self.base_url.is_some()),
             ("query", !self.query.is_empty()),
             ("tags", !self.tags.is_empty()),
-            (
-                "max_tool_bytes",
-                self.max_tool_bytes != DEFAULT_MAX_TOOL_BYTES,
-            ),
+            ("max_tool_bytes", has_own_size),
         ];
-        keys.iter().find(|(_, is_set)| *is_set).map(|(key, _)| *key)
+        keys_where_true(keys).next()
     }
 
     /// The keys that are set, and that an API has no use for.
@@ -167,31 +168,26 @@ impl UpstreamSpec {
             ("client_features", !self.client_features.is_empty()),
             ("roots", self.roots),
         ];
-        keys.into_iter()
-            .filter(|(_, is_set)| *is_set)
-            .map(|(key, _)| key)
+        keys_where_true(keys)
     }
 
     /// Refuses a number or a name that is out of range.
-    pub(super) fn check_values(&self) -> Result<(), String> {
+    pub(super) fn check_values(&self) -> Result<(), Mistake> {
         let zeros = [
             ("timeout_secs", self.timeout_secs == 0),
             ("max_timeout_secs", self.max_timeout_secs == Some(0)),
             ("max_sessions", self.max_sessions == 0),
             ("idle_secs", self.idle_secs == 0),
         ];
-        if let Some((key, _)) = zeros.iter().find(|(_, is_zero)| *is_zero) {
-            return Err(format!("{key} must be at least 1"));
+        if let Some(key) = keys_where_true(zeros).next() {
+            return Err(mistake!("{key} must be at least 1"));
         }
         if self.max_tool_bytes < MIN_TOOL_BYTES {
-            return Err(format!("max_tool_bytes must be at least {MIN_TOOL_BYTES}"));
+            return Err(mistake!("max_tool_bytes must be at least {MIN_TOOL_BYTES}"));
         }
         for (tool, Override { name, .. }) in &self.overrides {
-            if name
-                .as_ref()
-                .is_some_and(|name| !is_plain_name(name) || name.len() > USUAL_NAME_LENGTH)
-            {
-                return Err(format!(
+            if name.as_ref().is_some_and(|name| !is_tool_name(name)) {
+                return Err(mistake!(
                     "overrides.{tool}.name: expected up to {USUAL_NAME_LENGTH} letters, digits, _ \
                      and -"
                 ));
@@ -199,11 +195,14 @@ impl UpstreamSpec {
         }
         let prefix = self.prefix.as_deref().unwrap_or_default();
         if !prefix.is_empty() && !is_plain_name(prefix) {
-            return Err(
+            return Err(mistake!(
                 "a prefix may hold only letters, digits, _ and -, since clients refuse other names"
-                    .into(),
-            );
+            ));
         }
         Ok(())
     }
+}
+
+fn keys_where_true<const N: usize>(keys: [(&str, bool); N]) -> impl Iterator<Item = &str> {
+    keys.into_iter().filter_map(|(key, is)| is.then_some(key))
 }

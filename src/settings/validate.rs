@@ -3,13 +3,14 @@
 use url::Url;
 use validator::{Validate, ValidationErrors, ValidationErrorsKind};
 
+use super::view::is_tool_name;
 use super::{
-    Endpoint, OAuth, RateLimit, Search, SearchProvider, Server, Settings, USUAL_NAME_LENGTH,
-    is_plain_name,
+    AtKey, Endpoint, Mistake, OAuth, RateLimit, Search, SearchProvider, Server, Settings,
+    USUAL_NAME_LENGTH, is_plain_name, mistake,
 };
 
 /// Returns every mistake outside the `Spec`. No declared tool may take a built-in one's name.
-pub fn check(settings: &Settings, built_in_names: &[&str]) -> Vec<String> {
+pub fn check(settings: &Settings, built_in_names: &[&str]) -> Vec<Mistake> {
     let mut mistakes = Vec::new();
     if let Err(errors) = settings.validate() {
         out_of_range("", &errors, &mut mistakes);
@@ -20,18 +21,18 @@ pub fn check(settings: &Settings, built_in_names: &[&str]) -> Vec<String> {
         check_oauth(oauth, &mut mistakes);
     }
     if let Some(name) = missing_search_variable(&settings.search) {
-        mistakes.push(format!("search.provider: this provider needs {name}"));
+        mistakes.push(mistake!("search.provider: this provider needs {name}"));
     }
     for tool in settings.declarations() {
         let checked = check_name(tool.name, settings, built_in_names).and_then(|()| tool.check());
-        mistakes.extend(checked.err().map(|why| format!("{}: {why}", tool.key)));
+        mistakes.extend(checked.at(&tool.key).err());
     }
     mistakes
 }
 
-fn check_name(name: &str, settings: &Settings, built_in_names: &[&str]) -> Result<(), String> {
-    if !is_plain_name(name) || name.len() > USUAL_NAME_LENGTH {
-        return Err(format!(
+fn check_name(name: &str, settings: &Settings, built_in_names: &[&str]) -> Result<(), Mistake> {
+    if !is_tool_name(name) {
+        return Err(mistake!(
             "a tool's name is up to {USUAL_NAME_LENGTH} letters, digits, _ and -"
         ));
     }
@@ -39,12 +40,11 @@ fn check_name(name: &str, settings: &Settings, built_in_names: &[&str]) -> Resul
     let replaces_it =
         disabled.restricts(name.into()) && !disabled.without_star().restricts(name.into());
     if built_in_names.contains(&name) && !replaces_it {
-        return Err(
+        return Err(mistake!(
             "a built-in tool has that name, and a pattern for that one would disable this one \
              too. Choose another name, or write tools.disabled = [\"*\"], with \"!NAME\" for each \
              built-in tool that you keep"
-                .into(),
-        );
+        ));
     }
     if settings.commands.contains_key(name) && settings.requests.contains_key(name) {
         return Err("a command and a request have that name".into());
@@ -52,21 +52,21 @@ fn check_name(name: &str, settings: &Settings, built_in_names: &[&str]) -> Resul
     Ok(())
 }
 
-fn check_server(server: &Server, mistakes: &mut Vec<String>) {
+fn check_server(server: &Server, mistakes: &mut Vec<Mistake>) {
     if server.bind_host().is_empty() {
         mistakes.push("server.host: expected an address, such as 127.0.0.1".into());
     }
     for origin in &server.allowed_origins {
         let is_origin = Url::parse(origin).is_ok_and(|url| url.has_host() && url.path().len() <= 1);
         if origin != "*" && !is_origin {
-            mistakes.push(format!(
+            mistakes.push(mistake!(
                 "server.allowed_origins: {origin:?} is not an origin, such as https://example.com"
             ));
         }
     }
     for host in &server.allowed_hosts {
         if host.contains(['/', '!']) {
-            mistakes.push(format!(
+            mistakes.push(mistake!(
                 "server.allowed_hosts: {host:?} is not a host name, such as mcp.example.com"
             ));
         }
@@ -76,7 +76,7 @@ fn check_server(server: &Server, mistakes: &mut Vec<String>) {
     }
 }
 
-fn check_rate_limit(rate_limit: &RateLimit, mistakes: &mut Vec<String>) {
+fn check_rate_limit(rate_limit: &RateLimit, mistakes: &mut Vec<Mistake>) {
     if let Some(url) = rate_limit.redis_url.get()
         && redis::Client::open(url).is_err()
     {
@@ -86,7 +86,7 @@ fn check_rate_limit(rate_limit: &RateLimit, mistakes: &mut Vec<String>) {
     }
     for pattern in rate_limit.tools.keys() {
         if pattern.starts_with('!') {
-            mistakes.push(format!(
+            mistakes.push(mistake!(
                 "rate_limit.tools: {pattern:?} cannot leave a tool out. Give that tool the limit 0"
             ));
         }
@@ -104,13 +104,13 @@ fn missing_search_variable(search: &Search) -> Option<&'static str> {
     }
 }
 
-fn check_oauth(oauth: &OAuth, mistakes: &mut Vec<String>) {
+fn check_oauth(oauth: &OAuth, mistakes: &mut Vec<Mistake>) {
     for (key, url) in [("issuer", &oauth.issuer), ("resource", &oauth.resource)] {
         if !is_quotable(url)
             || url.contains(['?', '#', '@'])
             || Endpoint::try_from(url.clone()).is_err()
         {
-            mistakes.push(format!(
+            mistakes.push(mistake!(
                 "oauth.{key}: expected an http or https URL with no credentials, query or fragment"
             ));
         }
@@ -129,13 +129,13 @@ pub fn is_quotable(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(is_safe)
 }
 
-fn out_of_range(prefix: &str, errors: &ValidationErrors, mistakes: &mut Vec<String>) {
+fn out_of_range(prefix: &str, errors: &ValidationErrors, mistakes: &mut Vec<Mistake>) {
     for (field, kind) in errors.errors() {
         match kind {
             ValidationErrorsKind::Struct(inner) => {
                 out_of_range(&format!("{prefix}{field}."), inner, mistakes)
             }
-            _ => mistakes.push(format!("{prefix}{field}: must be at least 1")),
+            _ => mistakes.push(mistake!("{prefix}{field}: must be at least 1")),
         }
     }
 }

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::file;
+use super::{AtKey, Mistake, file, mistake};
 
 /// Values by name.
 pub type Variables = BTreeMap<String, String>;
@@ -37,8 +37,9 @@ pub struct Layers {
 }
 
 impl Layers {
-    /// Takes both layers as they are. No `_FILE` variable is read yet.
-    pub fn new(dotenv: Variables, environment: Variables) -> Self {
+    /// A blank variable counts as unset. No `_FILE` variable is read yet.
+    pub fn new(dotenv: Variables, mut environment: Variables) -> Self {
+        environment.retain(|_, value| !value.trim().is_empty());
         Self {
             dotenv,
             environment,
@@ -47,7 +48,7 @@ impl Layers {
     }
 
     /// Sets each secret that has a `NAME_FILE` variable, and returns the mistakes.
-    pub fn read_secret_files(&mut self) -> Vec<String> {
+    pub fn read_secret_files(&mut self) -> Vec<Mistake> {
         let names = SHORT_NAMES.iter().map(|(name, _)| *name);
         let is_secret = |name: &&str| {
             name.ends_with("_TOKEN") || name.ends_with("_KEY") || name.ends_with("_URL")
@@ -59,7 +60,7 @@ impl Layers {
             .collect()
     }
 
-    fn read_secret_file(&mut self, name: &'static str) -> Result<(), String> {
+    fn read_secret_file(&mut self, name: &'static str) -> Result<(), Mistake> {
         let file_name = format!("{name}_FILE");
         let is_set_directly = self.environment.contains_key(name) || self.dotenv.contains_key(name);
         let layer = if self.environment.contains_key(&file_name) {
@@ -71,12 +72,11 @@ impl Layers {
             return Ok(());
         };
         if is_set_directly {
-            return Err(format!(
+            return Err(mistake!(
                 "{name} and {file_name} are both set. Keep one of them"
             ));
         }
-        let value = file::read_value(Path::new(path.trim()))
-            .map_err(|why| format!("{file_name}: {why}"))?;
+        let value = file::read_value(Path::new(path.trim())).at(&file_name)?;
         layer.insert(name.into(), value);
         self.from_files.push(name);
         Ok(())

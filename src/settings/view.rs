@@ -4,10 +4,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::Patterns;
+use super::{Patterns, is_plain_name};
 
 /// Clients refuse a longer name for a tool.
 pub const USUAL_NAME_LENGTH: usize = 60;
+
+/// Whether every client accepts this as the name of a tool.
+pub(super) fn is_tool_name(name: &str) -> bool {
+    is_plain_name(name) && name.len() <= USUAL_NAME_LENGTH
+}
 
 /// One table of `[views]`.
 #[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize, Serialize, JsonSchema)]

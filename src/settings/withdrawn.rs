@@ -34,13 +34,13 @@ impl Sources {
         };
         let mut withdrawn = Vec::new();
         if let Some(token) = running.auth.access_token.get() {
-            let now: Option<Secret> = on_disk.setting(&["auth", "access_token"]).ok().flatten();
+            let now: Option<Secret> = on_disk.setting(&["auth", "access_token"]).unwrap_or(None);
             if now.as_ref().and_then(Secret::get) != Some(token) {
                 withdrawn.push(Withdrawn::Key("default".into()));
             }
         }
         for (name, key) in &running.keys {
-            let now: Option<Key> = on_disk.setting(&["keys", name]).ok().flatten();
+            let now: Option<Key> = on_disk.setting(&["keys", name]).unwrap_or(None);
             if !now.is_some_and(|now| keeps_key(&now, key)) {
                 withdrawn.push(Withdrawn::Key(name.clone()));
             }
@@ -53,12 +53,12 @@ impl Sources {
 
 impl Unexpanded {
     fn lost_scopes(&self, running: &OAuth) -> Vec<Withdrawn> {
-        let issuer: Option<String> = self.setting(&["oauth", "issuer"]).ok().flatten();
+        let issuer: Option<String> = self.setting(&["oauth", "issuer"]).unwrap_or(None);
         let is_same_issuer = issuer.as_ref() == Some(&running.issuer);
         let mut lost = Vec::new();
         for (table, scopes) in [("scopes", &running.scopes), ("groups", &running.groups)] {
             for (name, scope) in scopes {
-                let now: Option<Scope> = self.setting(&["oauth", table, name]).ok().flatten();
+                let now: Option<Scope> = self.setting(&["oauth", table, name]).unwrap_or(None);
                 if !is_same_issuer || !now.is_some_and(|now| keeps_rights(&now, scope)) {
                     lost.push(Withdrawn::Scope(format!("oauth.{table}.{name}")));
                 }
@@ -83,5 +83,5 @@ fn keeps_rights(now: &Scope, before: &Scope) -> bool {
         && now.resources.grants_all_of(&before.resources)
         && (now.admin || !before.admin)
         && (before.read_only || !now.read_only)
-        && now.vars.0 == before.vars.0
+        && now.vars == before.vars
 }

@@ -2,13 +2,13 @@
 
 use super::written::{Pattern, Restrictions};
 use crate::catalog::Namings;
-use crate::settings::{Settings, matches};
+use crate::settings::{Mistake, Settings, matches, mistake};
 use crate::text::nearest;
 use crate::tools;
 
 impl Restrictions {
     /// Returns a sentence for each one that names a tool or a prefix which the settings cannot have.
-    pub fn mistakes(&self, settings: &Settings, namings: &Namings) -> Vec<String> {
+    pub fn mistakes(&self, settings: &Settings, namings: &Namings) -> Vec<Mistake> {
         let declared = settings.declarations().map(|tool| tool.name);
         let our_own: Vec<&str> = tools::NAMES.iter().copied().chain(declared).collect();
         let mut mistakes = Vec::new();
@@ -20,7 +20,7 @@ impl Restrictions {
             let advice = advice(pattern, &our_own, namings);
             for place in places {
                 let complaint = place.complaint();
-                mistakes.push(format!("{complaint}, and no upstream's prefix. {advice}"));
+                mistakes.push(mistake!("{complaint}, and no upstream's prefix. {advice}"));
             }
         }
         mistakes

@@ -94,7 +94,7 @@ impl Restrictions {
         }
         for grant in spec.grants() {
             let key = format!("{}.tools", grant.key);
-            written.add_exclusions(&key, grant.tools, &Concerned::Grant(grant.key));
+            written.add_exclusions(&key, &grant.tools, &Concerned::Grant(grant.key));
         }
         for (name, view) in &spec.views {
             let key = format!("views.{name}.tools");

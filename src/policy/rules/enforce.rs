@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
 
-use super::{Bound, Rule, folder};
+use super::{Bound, Rule, Violation, folder};
 use crate::auth::Caller;
 use crate::catalog::{Entry, Naming};
 use crate::protocol::{Json, Object};
@@ -27,19 +27,18 @@ pub fn all<'r>(
     tool: Tool,
     arguments: &mut Object,
     caller: &Caller,
-) -> Result<(), (&'r Rule, String)> {
+) -> Result<(), (&'r Rule, Violation)> {
     if rules.is_empty() {
         return Ok(());
     }
-    for rule in rules
-        .iter()
-        .filter(|_| tool.entry.argument_names().is_empty())
-    {
-        refuse_unbounded(rule, arguments).map_err(|why| (*rule, why))?;
+    if tool.entry.argument_names().is_empty() {
+        for rule in rules.iter().filter(|rule| rule.has_under()) {
+            refuse_unbounded(rule, arguments).map_err(|why| (*rule, why))?;
+        }
     }
-    let mut call = Call::new(tool, arguments, caller);
+    let mut enforcer = Enforcer::new(tool, arguments, caller);
     for (rule, (name, bound)) in pins_first(rules) {
-        call.enforce(name, bound).map_err(|why| (rule, why))?;
+        enforcer.enforce(name, bound).map_err(|why| (rule, why))?;
     }
     Ok(())
 }
@@ -52,13 +51,13 @@ pub fn can_be_met(rules: &[&Rule], tool: Tool, caller: &Caller) -> bool {
         return true;
     }
     let mut arguments = Object::default();
-    let mut call = Call::new(tool, &mut arguments, caller);
+    let mut enforcer = Enforcer::new(tool, &mut arguments, caller);
     pins_first(rules).all(|(_, (name, bound))| match bound {
-        Bound::Require(_) if !call.pinned.contains_key(&**name) => true,
-        Bound::Under(folders) if !call.pinned.contains_key(&**name) => {
-            folder::filled(folders, caller).is_ok()
+        Bound::Require(_) if !enforcer.pinned.contains_key(&**name) => true,
+        Bound::Under(folders) if !enforcer.pinned.contains_key(&**name) => {
+            folder::for_caller(folders, caller).is_ok()
         }
-        _ => call.enforce(name, bound).is_ok(),
+        _ => enforcer.enforce(name, bound).is_ok(),
     })
 }
 
@@ -73,10 +72,7 @@ fn pins_first<'r>(rules: &[&'r Rule]) -> impl Iterator<Item = (&'r Rule, &'r (St
 }
 
 /// A tool whose schema names no argument may still take a path, by any name.
-fn refuse_unbounded(rule: &Rule, arguments: &Object) -> Result<(), String> {
-    if !rule.has_under() {
-        return Ok(());
-    }
+fn refuse_unbounded(rule: &Rule, arguments: &Object) -> Result<(), Violation> {
     let bounded: Vec<_> = rule.bounds.iter().map(|(name, _)| name.as_str()).collect();
     let mut others = arguments.clone();
     for name in &bounded {
@@ -84,24 +80,25 @@ fn refuse_unbounded(rule: &Rule, arguments: &Object) -> Result<(), String> {
     }
     screen_arguments(&mut others, &[], Others::Refused).map_err(|_| {
         let bounded = bounded.join(", ");
-        format!("the tool's schema names no argument, so it may be given only {bounded}")
+        Violation::new(format!(
+            "the tool's schema names no argument, so it may be given only {bounded}"
+        ))
     })
 }
 
-struct Call<'a> {
-    tool: &'a Entry,
-    refuses_argument: &'a dyn Fn(&str) -> bool,
+/// Applies bounds to one call's arguments, one bound at a time.
+struct Enforcer<'a> {
+    tool: Tool<'a>,
     schema: Object,
     arguments: &'a mut Object,
     caller: &'a Caller,
     pinned: HashMap<&'a str, Value>,
 }
 
-impl<'a> Call<'a> {
+impl<'a> Enforcer<'a> {
     fn new(tool: Tool<'a>, arguments: &'a mut Object, caller: &'a Caller) -> Self {
         Self {
-            tool: tool.entry,
-            refuses_argument: tool.refuses_argument,
+            tool,
             schema: tool.entry.schema().into_object().unwrap_or_default(),
             arguments,
             caller,
@@ -109,27 +106,26 @@ impl<'a> Call<'a> {
         }
     }
 
-    fn enforce(&mut self, name: &'a str, bound: &Bound) -> Result<(), String> {
+    fn enforce(&mut self, name: &'a str, bound: &Bound) -> Result<(), Violation> {
         self.refuse_lookalikes(name)?;
         let fill = |text: &CallerText| text.fill(|field| self.caller.value_of(field));
         match bound {
-            Bound::Pin(pinned) => self.pin(name, pinned.value(&fill)?),
+            Bound::Pin(pinned) => self.pin(name, pinned.fill(&fill).map_err(Violation::new)?),
             Bound::Require(schema) => {
                 let allowed = format!("must fit {}", excerpt(&schema.json.to_string(), 1000));
                 let Some(value) = self.value(name, &allowed)? else {
                     return Ok(());
                 };
-                let checked = self
-                    .check_type(name, &value)
-                    .and_then(|()| check(&value, schema));
-                checked.map_err(|why| format!("`{name}` {allowed}, but {why}"))
+                self.check_type(name, &value)
+                    .and_then(|()| check_schema(&value, schema))
+                    .map_err(|why| Violation::of(name, format!("{allowed}, but {why}")))
             }
             Bound::Under(written) => {
-                let folders = folder::filled(written, self.caller)?;
+                let folders = folder::for_caller(written, self.caller)?;
                 let allowed = format!("must be {}", folder::describe(&folders));
                 match self.value(name, &allowed)? {
                     Some(value) if !folder::holds(&folders, &value) => {
-                        Err(format!("`{name}` {allowed}"))
+                        Err(Violation::of(name, allowed))
                     }
                     _ => Ok(()),
                 }
@@ -137,66 +133,59 @@ impl<'a> Call<'a> {
         }
     }
 
-    fn refuse_lookalikes(&self, name: &str) -> Result<(), String> {
+    fn refuse_lookalikes(&self, name: &str) -> Result<(), Violation> {
         let folded = fold(name);
-        let mut keys = self.arguments.iter().map(|(key, _)| key);
-        match keys.find(|key| key != name && fold(key) == folded && !self.tool.has_argument(key)) {
-            Some(key) => Err(format!(
-                "{:?} could be taken for `{name}`. Leave it out",
-                excerpt(&key, 100)
-            )),
-            None => Ok(()),
+        for (key, _) in self.arguments.iter() {
+            if key != name && fold(&key) == folded && !self.tool.entry.has_argument(&key) {
+                let key = excerpt(&key, 100);
+                let why = format!("{key:?} could be taken for `{name}`. Leave it out");
+                return Err(Violation::new(why));
+            }
         }
+        Ok(())
     }
 
-    fn pin(&mut self, name: &'a str, value: Value) -> Result<(), String> {
-        if self
-            .pinned
-            .insert(name, value.clone())
-            .is_some_and(|earlier| earlier != value)
-        {
-            return Err(format!("two rules pin `{name}` to different values"));
+    fn pin(&mut self, name: &'a str, value: Value) -> Result<(), Violation> {
+        let earlier = self.pinned.insert(name, value.clone());
+        if earlier.is_some_and(|earlier| earlier != value) {
+            let why = format!("two rules pin `{name}` to different values");
+            return Err(Violation::new(why));
         }
         self.arguments.remove(name);
         // A tool that takes no other arguments would only fail.
         let is_closed = self.schema.get("additionalProperties") == Some(&Json::literal("false"))
-            || (self.refuses_argument)(name);
-        if !is_closed || self.tool.has_argument(name) {
+            || (self.tool.refuses_argument)(name);
+        if !is_closed || self.tool.entry.has_argument(name) {
             self.arguments.push(name, value);
         }
         Ok(())
     }
 
     /// Left out, an argument would have the server's default, which no rule has seen.
-    fn value(&self, name: &str, allowed: &str) -> Result<Option<Value>, String> {
+    fn value(&self, name: &str, allowed: &str) -> Result<Option<Value>, Violation> {
         let mut given = self.arguments.iter().filter(|(key, _)| key == name);
         match (given.next(), given.next()) {
-            (Some(_), Some(_)) => Err(format!("`{name}` is given twice")),
+            (Some(_), Some(_)) => Err(Violation::of(name, "is given twice")),
             (Some((_, value)), None) if !value.is_null() => {
-                let tree = value
-                    .read()
-                    .map_err(|_| format!("`{name}` cannot be read. It {allowed}"))?;
+                let unreadable = |_| Violation::of(name, format!("cannot be read. It {allowed}"));
+                let tree = value.read().map_err(unreadable)?;
                 if has_twin_keys(value) {
-                    return Err(format!(
-                        "`{name}` has two members that could be taken for one"
-                    ));
+                    let why = "has two members that could be taken for one";
+                    return Err(Violation::of(name, why));
                 }
                 Ok(Some(tree))
             }
-            _ if self.tool.has_argument(name) => {
-                Err(format!("`{name}` must be given, and {allowed}"))
+            _ if self.tool.entry.has_argument(name) => {
+                Err(Violation::of(name, format!("must be given, and {allowed}")))
             }
             _ => Ok(None),
         }
     }
 
     /// Servers convert `"true"` to true, which a rule's `not` would not have seen.
-    fn check_type(&self, name: &str, value: &Value) -> Result<(), String> {
-        let declared = self
-            .schema
-            .at(&["properties", name])
-            .map(|own| own.to_value());
-        let declared = declared.unwrap_or_default();
+    fn check_type(&self, name: &str, value: &Value) -> Result<(), Violation> {
+        let declared = self.schema.at(&["properties", name]);
+        let declared = declared.map(|own| own.to_value()).unwrap_or_default();
         let choices = declared["anyOf"]
             .as_array()
             .map_or(std::slice::from_ref(&declared), Vec::as_slice);
@@ -212,22 +201,20 @@ impl<'a> Call<'a> {
             Value::Array(named) => named.iter().any(is_it),
             named => named.is_null() || is_it(named),
         };
-        let is_allowed = choices.iter().any(allows);
-        is_allowed
-            .then_some(())
-            .ok_or_else(|| format!("the tool takes no {kind} there"))
+        if !choices.iter().any(allows) {
+            return Err(Violation::new(format!("the tool takes no {kind} there")));
+        }
+        Ok(())
     }
 }
 
-fn check(value: &Value, schema: &Schema) -> Result<(), String> {
-    schema.check(value)?;
-    match misspelt_member(value, &schema.json) {
-        Some(key) => Err(format!(
-            "{:?} could be taken for another member",
-            excerpt(key, 100)
-        )),
-        None => Ok(()),
+fn check_schema(value: &Value, schema: &Schema) -> Result<(), Violation> {
+    schema.validate(value).map_err(Violation::new)?;
+    if let Some(key) = misspelt_member(value, &schema.json) {
+        let why = format!("{:?} could be taken for another member", excerpt(key, 100));
+        return Err(Violation::new(why));
     }
+    Ok(())
 }
 
 /// What the laxest server makes of a key. Go's parser ignores case, and others take `repoPath` for

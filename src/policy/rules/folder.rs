@@ -3,15 +3,22 @@
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
+use super::Violation;
 use crate::auth::Caller;
 use crate::settings::{CallerField, CallerText};
 
-/// The folders for this caller, each of whose values must stay one part of a path.
+// TEMP
 pub fn filled(folders: &[CallerText], caller: &Caller) -> Result<Vec<String>, String> {
+    for_caller(folders, caller).map_err(|why| why.to_string())
+}
+
+/// Fills in the caller's values. Each value must be one part of a path, such as `ana`.
+pub fn for_caller(folders: &[CallerText], caller: &Caller) -> Result<Vec<String>, Violation> {
     let one_part = |field: &CallerField| {
-        let value = caller.value_of(field)?;
+        let value = caller.value_of(field).map_err(Violation::new)?;
         if value.contains(['/', '\\']) || value.trim() == "." || may_climb(&value) {
-            return Err(format!("the value of {field} cannot be a folder's name"));
+            let why = format!("the value of {field} cannot be a folder's name");
+            return Err(Violation::new(why));
         }
         Ok(value)
     };

@@ -19,7 +19,7 @@ pub fn label(rule: &Rule, caller: &Caller) -> Label {
     let bounds = rule.bounds.iter().map(|(name, bound)| match bound {
         Bound::Pin(_) => json!([name, "pin"]),
         Bound::Require(schema) => json!([name, "require", schema.json]),
-        Bound::Under(written) => json!([name, "under", folder::filled(written, caller).ok()]),
+        Bound::Under(written) => json!([name, "under", folder::for_caller(written, caller).ok()]),
     });
     let shown = json!([rule.confirm, Value::from_iter(bounds)]);
     Sha256::digest(shown.to_string()).into()
@@ -78,19 +78,16 @@ fn narrow(property: &mut Map<String, Value>, bound: &Bound, caller: &Caller) {
         Bound::Pin(_) => {}
         Bound::Require(schema) => {
             for (keyword, ours) in schema.json.as_object().into_iter().flatten() {
-                match ours.as_str().filter(|_| keyword == "description") {
-                    Some(sentence) => add_sentence(property, sentence),
-                    None => {
-                        _ = property.insert(
-                            keyword.clone(),
-                            tighter(keyword, ours, property.get(keyword)),
-                        )
-                    }
+                if let ("description", Some(sentence)) = (keyword.as_str(), ours.as_str()) {
+                    add_sentence(property, sentence);
+                } else {
+                    let value = tighter(keyword, ours, property.get(keyword));
+                    property.insert(keyword.clone(), value);
                 }
             }
         }
         Bound::Under(written) => {
-            if let Ok(folders) = folder::filled(written, caller) {
+            if let Ok(folders) = folder::for_caller(written, caller) {
                 add_sentence(property, &format!("Must be {}", folder::describe(&folders)));
             }
         }
@@ -104,9 +101,8 @@ fn tighter(keyword: &str, ours: &Value, theirs: Option<&Value>) -> Value {
     match (ours, theirs) {
         (Value::Number(own), Some(Value::Number(other))) if is_upper || is_lower => {
             let ours_is_less = own.as_f64() < other.as_f64();
-            if ours_is_less == is_upper { own } else { other }
-                .clone()
-                .into()
+            let stricter = if ours_is_less == is_upper { own } else { other };
+            stricter.clone().into()
         }
         (Value::Array(own), Some(Value::Array(other))) if keyword == "enum" => own
             .iter()
@@ -123,10 +119,9 @@ fn tighter(keyword: &str, ours: &Value, theirs: Option<&Value>) -> Value {
             if keyword != "const" && keyword != "not" =>
         {
             let mut merged = other.clone();
-            merged.extend(
-                own.iter()
-                    .map(|(key, value)| (key.clone(), tighter(key, value, other.get(key)))),
-            );
+            for (key, value) in own {
+                merged.insert(key.clone(), tighter(key, value, other.get(key)));
+            }
             merged.into()
         }
         _ => ours.clone(),

@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::Value;
 
-use crate::settings::Schema;
 use crate::settings::lenient::Verbatim;
 use crate::settings::template::is_argument_name;
+use crate::settings::{AtKey, Mistake, Schema, mistake};
 
 /// A tool's arguments in their written order, with a JSON Schema for each. One is required unless it
 /// has a `default` or `optional = true`.
@@ -38,10 +38,16 @@ impl Arguments {
     pub fn get(&self, name: &str) -> Option<&Argument> {
         self.iter().find(|argument| argument.name == name)
     }
+
+    /// Whether a call may have no value for the argument of this name.
+    pub fn may_be_absent(&self, name: &str) -> bool {
+        self.get(name)
+            .is_some_and(|argument| argument.is_optional && argument.default().is_none())
+    }
 }
 
 impl Argument {
-    fn read(name: &str, written: &Value) -> Result<Self, String> {
+    fn read(name: &str, written: &Value) -> Result<Self, Mistake> {
         if !is_argument_name(name) {
             return Err("a name is a letter or _, and then letters, digits, _ and -".into());
         }
@@ -64,8 +70,8 @@ impl Argument {
             is_optional,
         };
         if let Some(default) = argument.default() {
-            let fits = argument.schema.check(default);
-            fits.map_err(|why| format!("its default does not fit: {why}"))?;
+            let fits = argument.schema.validate(default);
+            fits.map_err(|why| mistake!("its default does not fit: {why}"))?;
         }
         Ok(argument)
     }
@@ -79,23 +85,16 @@ impl Argument {
     pub fn is_required(&self) -> bool {
         !self.is_optional && self.default().is_none()
     }
-
-    /// Whether a call may have no value for it.
-    pub fn may_be_absent(&self) -> bool {
-        self.is_optional && self.default().is_none()
-    }
 }
 
 impl TryFrom<Verbatim> for Arguments {
-    type Error = String;
+    type Error = Mistake;
 
-    fn try_from(Verbatim(written): Verbatim) -> Result<Self, String> {
+    fn try_from(Verbatim(written): Verbatim) -> Result<Self, Mistake> {
         let Value::Object(written) = written else {
             return Err("expected a table with a JSON Schema for each argument".into());
         };
-        let read = |(name, schema): (&String, &Value)| {
-            Argument::read(name, schema).map_err(|why| format!("{name}: {why}"))
-        };
+        let read = |(name, schema): (&String, &Value)| Argument::read(name, schema).at(name);
         let all = written.iter().map(read).collect::<Result<_, _>>()?;
         Ok(Self { all, written })
     }

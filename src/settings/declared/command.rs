@@ -10,12 +10,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::{Argument, Arguments, Declaration, script};
+use super::{Arguments, Declaration, script};
 use crate::secrets::Recipient;
 use crate::settings::expand::Expander;
 use crate::settings::launch::{network_variables, remember_command_secrets};
-use crate::settings::secret::HIDDEN;
-use crate::settings::{Template, Variables, shown};
+use crate::settings::{Mistake, Template, Variables, mistake, shown};
 
 /// A command as it is written, with its `${VARIABLES}` unexpanded.
 #[derive(Clone, PartialEq, SmartDefault, Deserialize, Serialize, JsonSchema)]
@@ -58,15 +57,9 @@ pub struct CommandPlan {
     pub cwd: Option<PathBuf>,
 }
 
-impl std::fmt::Debug for Command {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(HIDDEN)
-    }
-}
-
 impl Command {
     /// Sets `plan`, or says what is wrong.
-    pub fn resolve(&mut self, tool: &Recipient, variables: &Variables) -> Result<(), String> {
+    pub fn resolve(&mut self, tool: &Recipient, variables: &Variables) -> Result<(), Mistake> {
         let expander = Expander::for_recipient(tool, variables);
         let template = |written: &String| Template::of_setting(written, expander);
         let mut words = self.run.iter().map(template);
@@ -77,24 +70,24 @@ impl Command {
         if program.trim().is_empty() {
             return Err("give run, as a list such as [\"./status.sh\", \"{service}\"]".into());
         }
-        let env = self.env.iter();
-        let for_callers = |text: &str| expander.expand_for_callers(text)?.without_request_headers();
-        let env = env.map(|(name, value)| Ok((name.clone(), Template::read(value, for_callers)?)));
-        let cwd = self.cwd.iter().find(|cwd| !cwd.trim().is_empty());
-        let cwd = cwd.map(template).transpose()?;
-        let cwd = cwd.map(|cwd| cwd.fixed().ok_or("cwd takes no argument"));
+        let cwd = match &self.cwd {
+            Some(cwd) if !cwd.trim().is_empty() => {
+                Some(template(cwd)?.fixed().ok_or("cwd takes no argument")?)
+            }
+            _ => None,
+        };
+        let mut env = BTreeMap::new();
+        for (name, value) in &self.env {
+            let value = Template::read(value, |text| expander.expand_without_headers(text))?;
+            env.insert(name.clone(), value);
+        }
         self.plan = CommandPlan {
             program,
             words: words.collect::<Result<_, _>>()?,
-            stdin: self
-                .stdin
-                .as_ref()
-                .map(template)
-                .transpose()?
-                .unwrap_or_default(),
-            env: env.collect::<Result<_, String>>()?,
-            network: network_variables(variables, self.env.keys()),
-            cwd: cwd.transpose()?.map(Into::into),
+            stdin: template(&self.stdin.clone().unwrap_or_default())?,
+            env,
+            network: network_variables(variables, &self.env),
+            cwd: cwd.map(Into::into),
         };
         self.plan.remember_secrets(tool);
         let all_words: Vec<_> = [&first_word].into_iter().chain(&self.plan.words).collect();
@@ -104,22 +97,17 @@ impl Command {
 
     /// A word whose argument is left out is dropped, and an option before it would then take the
     /// next word as its value.
-    fn check_optional_words(&self) -> Result<(), String> {
+    fn check_optional_words(&self) -> Result<(), Mistake> {
         let is_separator = |word: &Template| word.fixed().is_some_and(|text| text == "--");
-        let may_be_absent = |name: &&str| {
-            self.arguments
-                .get(name)
-                .is_some_and(Argument::may_be_absent)
-        };
         let words = &self.plan.words;
         let before_separator = words.iter().take_while(|word| !is_separator(word)).count();
         for [before, word, _next] in words[..before_separator].array_windows() {
             let is_open_option = |text: &String| text.starts_with('-') && !text.contains('=');
             if let Some(option) = before.fixed().filter(is_open_option)
-                && let Some(name) = word.places().find(may_be_absent)
+                && let Some(name) = word.places().find(|it| self.arguments.may_be_absent(it))
                 && !word.start().starts_with('-')
             {
-                return Err(format!(
+                return Err(mistake!(
                     "if {name} is left out, {option} could take the next word as its value. Write \
                      the two as one word, such as \"--option={{{name}}}\", or give {name} a default. \
                      If {option} takes no value, put \"--\" after it"
@@ -182,11 +170,8 @@ fn fault_of_file(path: &Path) -> Option<&'static str> {
         return Some("is not executable");
     }
     let mut start = Vec::new();
-    File::open(path)
-        .ok()?
-        .take(256)
-        .read_to_end(&mut start)
-        .ok()?;
+    let file = File::open(path).ok()?;
+    file.take(256).read_to_end(&mut start).ok()?;
     let first_line = start.split(|byte| *byte == b'\n').next()?;
     if first_line.starts_with(b"#!") {
         return first_line

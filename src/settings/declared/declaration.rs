@@ -1,7 +1,7 @@
 //! What commands and requests have in common.
 
 use super::Arguments;
-use crate::settings::{CallerField, Template};
+use crate::settings::{CallerField, Mistake, Template, mistake};
 
 /// A command or a request, seen as a tool.
 pub struct Declaration<'a> {
@@ -31,15 +31,13 @@ impl<'a> Declaration<'a> {
     }
 
     /// Refuses a zero time limit, and a `{name}` that is no argument.
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<(), Mistake> {
         if self.timeout_secs == Some(0) {
             return Err("timeout_secs must be at least 1".into());
         }
-        match self
-            .places()
-            .find(|name| self.arguments.get(name).is_none())
-        {
-            Some(name) => Err(format!(
+        let is_unknown = |name: &&str| self.arguments.get(name).is_none();
+        match self.places().find(is_unknown) {
+            Some(name) => Err(mistake!(
                 "{{{name}}} is not among its arguments. For that very text, write {{{{{name}}}}}"
             )),
             None => Ok(()),
@@ -51,12 +49,12 @@ impl<'a> Declaration<'a> {
         let key = &self.key;
         let is_unused = |name: &&str| self.places().all(|place| place != *name);
         let names = self.arguments.iter().map(|argument| argument.name.as_str());
-        let mut warnings: Vec<_> = names
-            .filter(is_unused)
-            .map(|name| {
-                format!("{key}.arguments.{name} is not used. Write {{{name}}} where it goes")
-            })
-            .collect();
+        let mut warnings = Vec::new();
+        for name in names.filter(is_unused) {
+            warnings.push(format!(
+                "{key}.arguments.{name} is not used. Write {{{name}}} where it goes"
+            ));
+        }
         if self.description.trim().is_empty() {
             warnings.push(format!(
                 "{key} has no description, so a model cannot tell when to use it"

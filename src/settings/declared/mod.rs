@@ -9,5 +9,5 @@ mod script;
 pub use arguments::{Argument, Arguments};
 pub use command::Command;
 pub use declaration::Declaration;
-pub use request::{BodyPlan, JsonTemplate, Request, RequestPlan, bad_header};
+pub use request::{BodyPlan, Request, RequestPlan, parse_header};
 pub(super) use script::check as check_scripts;

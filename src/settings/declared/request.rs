@@ -9,13 +9,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Argument, Arguments, Declaration};
+use super::{Arguments, Declaration};
 use crate::secrets::{Recipient, names_a_secret};
 use crate::settings::certificates::certificates;
 use crate::settings::expand::Expander;
 use crate::settings::lenient::Verbatim;
-use crate::settings::secret::HIDDEN;
-use crate::settings::{Endpoint, Template, Variables, shown};
+use crate::settings::{
+    AtKey, Endpoint, JsonTemplate, Mistake, Template, Variables, mistake, shown,
+};
 
 const METHODS: [&str; 8] = [
     "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS", "QUERY",
@@ -78,24 +79,9 @@ pub enum BodyPlan {
     Form(JsonTemplate),
 }
 
-/// A value whose texts may have places.
-#[derive(Clone, PartialEq)]
-pub enum JsonTemplate {
-    Text(Template),
-    List(Vec<Self>),
-    Table(Vec<(String, Self)>),
-    Fixed(Value),
-}
-
-impl std::fmt::Debug for Request {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(HIDDEN)
-    }
-}
-
 impl Request {
     /// Sets `plan`, or says what is wrong.
-    pub fn resolve(&mut self, tool: &Recipient, variables: &Variables) -> Result<(), String> {
+    pub fn resolve(&mut self, tool: &Recipient, variables: &Variables) -> Result<(), Mistake> {
         let expander = Expander::for_recipient(tool, variables);
         let written = self.url.as_deref().ok_or("give a url")?;
         let (url, _fragment) = Template::of_setting(written.trim(), expander)?.split_once('#');
@@ -116,49 +102,49 @@ impl Request {
         Ok(())
     }
 
-    fn method(&self, has_body: bool) -> Result<Method, String> {
+    fn method(&self, has_body: bool) -> Result<Method, Mistake> {
         let usual = if has_body { "POST" } else { "GET" };
-        let name = self
-            .method
-            .as_deref()
-            .unwrap_or(usual)
-            .trim()
-            .to_uppercase();
+        let written = self.method.as_deref().unwrap_or(usual);
+        let name = written.trim().to_uppercase();
         let method = name.parse().ok().filter(|_| METHODS.contains(&&*name));
-        method.ok_or_else(|| format!("method: expected one of {}", METHODS.join(", ")))
+        method.ok_or_else(|| mistake!("method: expected one of {}", METHODS.join(", ")))
     }
 
-    fn split_origin(&self, url: &Template) -> Result<(Endpoint, Vec<Template>), String> {
+    fn split_origin(&self, url: &Template) -> Result<(Endpoint, Vec<Template>), Mistake> {
         let mut parts = url.split('/');
         // The scheme, nothing, and the host stand before the third slash.
         let path = parts.split_off(parts.len().min(3));
         let origin: Option<Vec<_>> = parts.iter().map(Template::fixed).collect();
         let origin = origin.ok_or("url: an argument may stand in the path or the query only")?;
-        let origin = Endpoint::try_from(origin.join("/")).map_err(|why| format!("url: {why}"))?;
-        let may_be_absent = |name: &&str| {
-            let argument = self.arguments.get(name);
-            argument.is_some_and(Argument::may_be_absent)
-        };
+        let origin = Endpoint::try_from(origin.join("/")).at("url")?;
+        let may_be_absent = |name: &&str| self.arguments.may_be_absent(name);
         if let Some(name) = path.iter().flat_map(Template::places).find(may_be_absent) {
-            return Err(format!(
+            return Err(mistake!(
                 "url: {{{name}}} is in the path, so it must be required or have a default"
             ));
         }
         Ok((origin, path))
     }
 
-    fn headers(&self, expander: Expander) -> Result<Vec<(HeaderName, Template)>, String> {
-        let check = |(name, value): (String, Template)| {
-            let is_sendable = HeaderValue::from_str(value.without_places().trim()).is_ok();
-            let header = name.parse().ok().filter(|_| is_sendable);
-            Ok((header.ok_or_else(|| bad_header(&name))?, value))
-        };
-        let headers = named_templates(&self.headers, expander)?;
-        headers.into_iter().map(check).collect()
+    fn headers(&self, expander: Expander) -> Result<Vec<(HeaderName, Template)>, Mistake> {
+        let mut headers = Vec::new();
+        for (name, value) in named_templates(&self.headers, expander)? {
+            let (name, _) = parse_header(&name, &value.without_places())?;
+            headers.push((name, value));
+        }
+        Ok(headers)
     }
 
-    fn body(&self, expander: Expander) -> Result<Option<BodyPlan>, String> {
-        let read = |written| JsonTemplate::read("", written, expander);
+    fn body(&self, expander: Expander) -> Result<Option<BodyPlan>, Mistake> {
+        let read_text = |key: &str, text: &str| {
+            let template = Template::of_setting(text, expander)?;
+            if names_a_secret(key) {
+                let secret = template.fixed().unwrap_or_default();
+                expander.recipient().remember(&secret);
+            }
+            Ok(template)
+        };
+        let read = |written| JsonTemplate::read("", written, &read_text);
         Ok(match (&self.json, &self.form) {
             (None, None) => None,
             (Some(Verbatim(Value::String(text))), None) if is_json_text(text) => {
@@ -191,7 +177,7 @@ fn is_json_text(text: &str) -> bool {
 fn named_templates(
     table: &BTreeMap<String, String>,
     expander: Expander,
-) -> Result<Vec<(String, Template)>, String> {
+) -> Result<Vec<(String, Template)>, Mistake> {
     let read = |(name, written): (&String, &String)| {
         let value = Template::read(written, |text| expander.expand_for_callers(text))?;
         let fixed = value.fixed().unwrap_or_default();
@@ -202,58 +188,21 @@ fn named_templates(
 }
 
 impl RequestPlan {
+    /// Returns each template, with the name under which it is sent. The URL's parts have none.
     fn templates(&self) -> Vec<(&str, &Template)> {
-        let mut unnamed: Vec<_> = self.path.iter().chain(&self.written_query).collect();
+        let in_url = self.path.iter().chain(&self.written_query);
+        let mut all: Vec<_> = in_url.map(|template| ("", template)).collect();
         if let Some(BodyPlan::Json(body) | BodyPlan::Form(body)) = &self.body {
-            unnamed.extend(body.templates());
+            all.extend(body.texts(""));
         }
-        let unnamed = unnamed.into_iter().map(|template| ("", template));
-        let query = self.query.iter().map(|(name, value)| (&**name, value));
-        let headers = self.headers.iter();
-        let headers = headers.map(|(name, value)| (name.as_str(), value));
-        unnamed.chain(query).chain(headers).collect()
+        all.extend(self.query.iter().map(|(name, it)| (name.as_str(), it)));
+        all.extend(self.headers.iter().map(|(name, it)| (name.as_str(), it)));
+        all
     }
 }
 
-impl JsonTemplate {
-    fn read(key: &str, written: &Value, expander: Expander) -> Result<Self, String> {
-        Ok(match written {
-            Value::String(text) => {
-                let template = Template::of_setting(text, expander)?;
-                if names_a_secret(key) {
-                    let secret = template.fixed().unwrap_or_default();
-                    expander.recipient().remember(&secret);
-                }
-                Self::Text(template)
-            }
-            Value::Array(items) => {
-                let items = items.iter().map(|item| Self::read(key, item, expander));
-                Self::List(items.collect::<Result<_, _>>()?)
-            }
-            Value::Object(members) => {
-                let read = |(key, value): (&String, _)| {
-                    Ok((key.clone(), Self::read(key, value, expander)?))
-                };
-                Self::Table(members.iter().map(read).collect::<Result<_, String>>()?)
-            }
-            other => Self::Fixed(other.clone()),
-        })
-    }
-
-    fn templates(&self) -> Vec<&Template> {
-        match self {
-            Self::Text(template) => vec![template],
-            Self::List(items) => items.iter().flat_map(Self::templates).collect(),
-            Self::Table(members) => members
-                .iter()
-                .flat_map(|(_, value)| value.templates())
-                .collect(),
-            Self::Fixed(_) => Vec::new(),
-        }
-    }
-}
-
-/// Says that a header cannot be sent.
-pub fn bad_header(name: &str) -> String {
-    format!("the header {name:?} holds a character that HTTP does not allow")
+/// Parses a header's name and value, or says that HTTP cannot carry them.
+pub fn parse_header(name: &str, value: &str) -> Result<(HeaderName, HeaderValue), Mistake> {
+    let header = name.parse().ok().zip(value.trim().parse().ok());
+    header.ok_or_else(|| mistake!("the header {name:?} holds a character that HTTP does not allow"))
 }

@@ -1,7 +1,7 @@
 //! Finds an argument that stands in a shell's or interpreter's script, where its value is code.
 
 use super::{Argument, Arguments};
-use crate::settings::{CallerField, Template};
+use crate::settings::{CallerField, Mistake, Template, mistake};
 
 /// How one family of programs is given a script.
 struct Interpreter {
@@ -171,7 +171,7 @@ fn is_among(word: &str, list: &str) -> bool {
 
 /// Refuses a command that would run a caller's text as code. An interpreter may stand at any place
 /// among the words, as it does after `env`, `timeout` or `docker exec`.
-pub fn check(words: &[&Template], stdin: &Template, arguments: &Arguments) -> Result<(), String> {
+pub fn check(words: &[&Template], stdin: &Template, arguments: &Arguments) -> Result<(), Mistake> {
     for (position, word) in words.iter().enumerate() {
         let program = word.fixed().unwrap_or_default();
         let file_name = program.rsplit('/').next().unwrap_or_default();
@@ -185,7 +185,7 @@ pub fn check(words: &[&Template], stdin: &Template, arguments: &Arguments) -> Re
         let scripts = interpreter.scripts(&words[position + 1..], stdin);
         let mut scripts = scripts.into_iter();
         if let Some(place) = scripts.find_map(|script| callers_text_in(script, arguments)) {
-            return Err(format!(
+            return Err(mistake!(
                 "{place} stands in a script for {file_name}, which would run a caller's text as \
                  code. Pass it as data, with {}",
                 interpreter.safe_form.replace("{NAME}", &place)

@@ -10,7 +10,8 @@ use super::project::Project;
 use crate::settings::expand::Expander;
 use crate::settings::variables::escape;
 use crate::settings::{
-    Origin, Patterns, Upstream, UpstreamSpec, Variables, dotenv, file, lenient, matches,
+    AtKey, Mistake, Origin, Patterns, Upstream, UpstreamSpec, Variables, dotenv, file, fold_name,
+    lenient, matches, mistake,
 };
 
 /// The keys of `[upstreams]` that no editor has.
@@ -57,22 +58,16 @@ pub fn read(
     project: &Project,
     variables: &Variables,
     notes: &mut Vec<String>,
-) -> Result<Upstream, String> {
+) -> Result<Upstream, Mistake> {
     if entry.has_namesake {
-        return Err(format!(
-            "{:?} is given twice. Rename or remove one",
-            entry.name
-        ));
+        let name = entry.name;
+        return Err(mistake!("{name:?} is given twice. Rename or remove one"));
     }
     let Value::Object(fields) = entry.value else {
         return Err("expected an object with a command or a url".into());
     };
-    let is_off = |key: &str, off: bool| {
-        fields
-            .get(key)
-            .is_some_and(|value| lenient::read(value.clone()) == Ok(off))
-    };
-    let is_disabled = is_off("disabled", true) || is_off("enabled", false);
+    let switch = |key: &str| lenient::read::<bool>(fields.get(key)?.clone()).ok();
+    let is_disabled = switch("disabled") == Some(true) || switch("enabled") == Some(false);
 
     let mut draft = Draft::default();
     let gathered = draft
@@ -94,7 +89,7 @@ pub fn read(
         }
         if let Some(path) = &draft.env_file {
             let from_file = read_env_file(path, start, expander);
-            for (name, value) in from_file.map_err(|why| format!("envFile: {why}"))? {
+            for (name, value) in from_file.at("envFile")? {
                 spec.env.entry(name).or_insert(escape(&value));
             }
         }
@@ -118,7 +113,7 @@ fn read_env_file(
     path: &str,
     start: Option<&Path>,
     expander: Expander,
-) -> Result<Variables, String> {
+) -> Result<Variables, Mistake> {
     let path = start.unwrap_or(Path::new("")).join(expander.expand(path)?);
     dotenv::parse(&file::read(&path)?)
 }
@@ -129,19 +124,22 @@ impl Draft {
         fields: &Map<String, Value>,
         ambiguous_keys: &[String],
         notes: &mut Vec<String>,
-    ) -> Result<(), String> {
+    ) -> Result<(), Mistake> {
         for (key, value) in fields {
             let is_used = self.take(key, value.clone(), notes)?;
             if is_used && ambiguous_keys.contains(key) {
-                return Err(format!("{key}, or a key in it, is given twice. Remove one"));
+                return Err(mistake!(
+                    "{key}, or a key in it, is given twice. Remove one"
+                ));
             }
         }
         Ok(())
     }
 
     /// Takes one key, and says whether it means anything to us.
-    fn take(&mut self, key: &str, value: Value, notes: &mut Vec<String>) -> Result<bool, String> {
-        let spelling = key.to_lowercase().replace(['_', '-'], "");
+    fn take(&mut self, key: &str, value: Value, notes: &mut Vec<String>) -> Result<bool, Mistake> {
+        // Capitals, `_` and `-` do not count, so that no spelling of a restriction is ignored.
+        let spelling = fold_name(key);
         match (spelling.as_str(), value) {
             // Cline nests the whole connection, and Zed the command.
             ("transport" | "command", Value::Object(nested)) => {
@@ -150,18 +148,12 @@ impl Draft {
                     self.take(inner, value, notes)?;
                 }
             }
-            ("command", Value::Array(words)) => {
-                let mut words = words.into_iter();
-                self.set("command", words.next().unwrap_or_default());
-                self.set("args", words.collect());
-            }
             ("args", args @ Value::Array(_)) => self.set("args", args),
             ("args", _) => return Err("args must be a list, such as [\"server.js\"]".into()),
             ("command" | "env" | "cwd" | "url" | "headers" | "disabled" | "prefix", value) => {
                 self.set(&spelling, value)
             }
-            ("environment", value @ Value::Object(_)) => self.set("env", value),
-            ("serverurl" | "httpurl", value) => self.set("url", value),
+            ("httpurl", value) => self.set("url", value),
             (_, value) if OUR_OWN.contains(&key) => self.set(key, value),
             // Another tool's `roots` may be a list of folders.
             ("roots", value @ Value::Bool(_)) => self.set("roots", value),
@@ -186,7 +178,7 @@ impl Draft {
                 self.excluded.extend(tool_names(key, value)?);
             }
             ("sandboxenabled", value) if lenient::read(value.clone()) != Ok(false) => {
-                return Err(format!(
+                return Err(mistake!(
                     "{key} asks for a sandbox, and toolgate has none. Start it in a container, or \
                      remove {key} to run it unconfined"
                 ));
@@ -223,14 +215,13 @@ impl Draft {
             .or_insert((seconds as u32).into());
     }
 
-    fn take_transport(&mut self, key: &str, kind: &str) -> Result<(), String> {
-        match kind.trim().to_lowercase().as_str() {
+    fn take_transport(&mut self, key: &str, kind: &str) -> Result<(), Mistake> {
+        match fold_name(kind).as_str() {
             "sse" => self.set("transport", "sse".into()),
-            "" | "auto" | "stdio" | "local" | "remote" | "url" => {}
-            // An editor's "http" may mean either HTTP transport.
-            kind if kind.contains("http") || kind.contains("streamable") => {}
+            // An editor's "http" may mean either HTTP transport. Copilot calls stdio "local".
+            "" | "auto" | "stdio" | "local" | "http" | "streamablehttp" => {}
             _ => {
-                return Err(format!(
+                return Err(mistake!(
                     "its {key} is not one that toolgate speaks. Use stdio, http or sse"
                 ));
             }
@@ -238,12 +229,12 @@ impl Draft {
         Ok(())
     }
 
-    fn to_spec(&self) -> Result<UpstreamSpec, String> {
+    fn to_spec(&self) -> Result<UpstreamSpec, Mistake> {
         let mut settings = self.settings.clone();
         // Some editors write every key, whichever kind the server is.
         settings.retain(|key, value| key == "prefix" || *value != "");
         let mut spec: UpstreamSpec =
-            lenient::read(settings.into()).map_err(|mistakes| mistakes.join("; "))?;
+            lenient::read(settings.into()).map_err(|mistakes| Mistake(mistakes.join("; ")))?;
         spec.tools = self.tools();
         spec.origin = Origin::Editor;
         Ok(spec)
@@ -284,9 +275,9 @@ fn intersect(included: &[String], list: &Patterns) -> Vec<String> {
 }
 
 /// Gemini CLI may write a name as `name(arguments)`.
-fn tool_names(key: &str, value: Value) -> Result<Vec<String>, String> {
+fn tool_names(key: &str, value: Value) -> Result<Vec<String>, Mistake> {
     let names: Vec<String> = lenient::read(value)
-        .map_err(|_| format!("{key} must be a list of tools' names, such as [\"search\"]"))?;
+        .map_err(|_| mistake!("{key} must be a list of tools' names, such as [\"search\"]"))?;
     Ok(names
         .iter()
         .map(|name| name.split('(').next().unwrap_or(name).to_owned())

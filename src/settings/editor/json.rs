@@ -4,17 +4,10 @@ use jsonc_parser::ast::{self, Object};
 use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
 use serde_json::{Map, Value};
 
-use crate::settings::Variables;
+use crate::settings::{Mistake, Variables, mistake};
 
-/// The keys under which editors keep their servers. VS Code's user settings nest `servers` in
-/// `mcp`.
-const WRAPPERS: [&str; 5] = [
-    "mcpServers",
-    "servers",
-    "context_servers",
-    "mcp_servers",
-    "mcp",
-];
+/// The keys under which editors keep their servers.
+const WRAPPERS: [&str; 3] = ["mcpServers", "servers", "context_servers"];
 const NO_SERVERS: &str =
     "expected an object of servers by name, such as one under \"mcpServers\" or \"servers\"";
 
@@ -37,7 +30,7 @@ pub struct Entry {
 }
 
 /// Reads an editor's file, or says why it holds no servers.
-pub fn parse(text: &str) -> Result<EditorFile, String> {
+pub fn parse(text: &str) -> Result<EditorFile, Mistake> {
     let options = ParseOptions {
         allow_missing_commas: false,
         allow_hexadecimal_numbers: false,
@@ -45,85 +38,54 @@ pub fn parse(text: &str) -> Result<EditorFile, String> {
     };
     let parsed = parse_to_ast(text, &CollectOptions::default(), &options).map_err(|error| {
         let line = error.line_display();
-        format!("line {line} is not valid JSON: {}", error.kind())
+        mistake!("line {line} is not valid JSON: {}", error.kind())
     })?;
     let Some(ast::Value::Object(root)) = &parsed.value else {
         return Err(NO_SERVERS.into());
     };
 
-    let mut entries = Vec::new();
-    if !collect_wrapped(root, &mut entries) {
+    // VS Code's user settings keep `servers` and `inputs` under `mcp`.
+    let tops = [Some(root), root.get_object("mcp")].into_iter().flatten();
+    let wrapped: Vec<_> = tops.clone().flat_map(wrapped_servers).collect();
+    let mut servers: Vec<_> = wrapped.iter().flat_map(|it| members(it)).collect();
+    if wrapped.is_empty() {
         if !members(root).any(|(_, node)| is_server(node)) {
             return Err(NO_SERVERS.into());
         }
-        for (name, node) in members(root).filter(|(_, node)| node.as_object().is_some()) {
-            add(name, node, &mut entries);
-        }
+        servers.extend(members(root).filter(|(_, node)| node.as_object().is_some()));
     }
+    let mut entries = Vec::new();
+    for (name, node) in servers {
+        add(name, node, &mut entries);
+    }
+    let inputs = tops.filter_map(|top| top.get_array("inputs"));
+    let inputs = inputs.flat_map(|list| &list.elements);
     Ok(EditorFile {
         entries,
-        input_defaults: input_defaults(root),
+        input_defaults: inputs.filter_map(input_default).collect(),
     })
 }
 
-fn input_defaults(root: &Object) -> Variables {
-    let at_top = root.get_array("inputs");
-    let in_mcp = root
-        .get_object("mcp")
-        .and_then(|mcp| mcp.get_array("inputs"));
-    let mut defaults = Variables::new();
-    for list in at_top.into_iter().chain(in_mcp) {
-        for input in list.elements.iter().map(to_json) {
-            if let Some(id) = input["id"].as_str()
-                && let Some(default) = input["default"].as_str()
-            {
-                defaults.insert(format!("input:{id}"), default.into());
-            }
-        }
-    }
-    defaults
+fn input_default(input: &ast::Value) -> Option<(String, String)> {
+    let input = to_json(input);
+    let id = input["id"].as_str()?;
+    Some((format!("input:{id}"), input["default"].as_str()?.into()))
 }
 
-/// Adds the servers under every wrapper in `object`, and says whether it has a wrapper.
-fn collect_wrapped(object: &Object, entries: &mut Vec<Entry>) -> bool {
-    let mut has_wrapper = false;
-    for (key, node) in members(object) {
-        if !WRAPPERS.contains(&key) || is_server(node) {
-            continue;
-        }
-        match node {
-            ast::Value::Object(servers) => {
-                if key != "mcp" || !collect_wrapped(servers, entries) {
-                    members(servers).for_each(|(name, server)| add(name, server, entries));
-                }
-            }
-            // Continue lists its servers, each with its name inside.
-            ast::Value::Array(servers) => {
-                for (number, server) in (1..).zip(&servers.elements) {
-                    let name = to_json(server)["name"]
-                        .as_str()
-                        .map_or_else(|| format!("server{number}"), str::to_owned);
-                    add(&name, server, entries);
-                }
-            }
-            _ => continue,
-        }
-        has_wrapper = true;
-    }
-    has_wrapper
+/// Yields each object of servers that stands under one of `WRAPPERS`.
+fn wrapped_servers<'a>(object: &'a Object<'a>) -> impl Iterator<Item = &'a Object<'a>> {
+    let wrappers = members(object).filter(|(key, node)| WRAPPERS.contains(key) && !is_server(node));
+    wrappers.filter_map(|(_, node)| node.as_object())
 }
 
+/// Whether a value names a program or a URL. Cline nests that in `transport`, and Zed in `command`.
 fn is_server(node: &ast::Value) -> bool {
     let entry = to_json(node);
-    let places = [&entry, &entry["transport"]];
-    let says_where = |place: &&Value| {
-        ["command", "url", "serverUrl", "httpUrl"]
-            .iter()
-            .any(|key| place[key].is_string())
+    let has_target = |place: &Value| {
+        let keys = ["command", "url", "httpUrl"];
+        keys.iter().any(|key| place[key].is_string())
     };
-    places.iter().any(says_where)
-        || entry["command"].is_array()
-        || entry["command"]["path"].is_string()
+    has_target(&entry) || has_target(&entry["transport"]) || entry["command"]["path"].is_string()
 }
 
 fn add(name: &str, node: &ast::Value, entries: &mut Vec<Entry>) {

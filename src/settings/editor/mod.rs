@@ -8,18 +8,19 @@ mod project;
 use std::path::Path;
 
 use super::{Launch, Settings, Transport, Upstream, Variables, file, is_loopback};
+use crate::settings::{AtKey, Mistake};
 use project::Project;
 
 /// Adds the servers of `server.mcp_config` to `settings`, and the variables that it defines. It
 /// fails only if the file as a whole cannot be read.
-pub fn add_servers(settings: &mut Settings, variables: &mut Variables) -> Result<(), String> {
+pub fn add_servers(settings: &mut Settings, variables: &mut Variables) -> Result<(), Mistake> {
     let path = settings.server.mcp_config.trim().to_owned();
     if path.is_empty() {
         return Ok(());
     }
     let path = Path::new(&path);
     let file_name = path.display();
-    let parsed = json::parse(&file::read(path)?).map_err(|why| format!("{file_name}: {why}"))?;
+    let parsed = json::parse(&file::read(path)?).at(&file_name)?;
     let project = Project::of(path, variables);
     variables.extend(project.variables());
     variables.extend(parsed.input_defaults);
@@ -46,7 +47,7 @@ pub fn add_servers(settings: &mut Settings, variables: &mut Variables) -> Result
             Err(why) => {
                 let note = format!("{file_name}: {name} is left out: {why}");
                 settings.notes.push(note);
-                settings.left_out.insert(name, why);
+                settings.left_out.insert(name, why.to_string());
             }
         }
     }
@@ -61,9 +62,8 @@ fn is_this_gateway(upstream: &Upstream, file: &Path, settings: &Settings) -> boo
                 .iter()
                 .filter_map(|arg| arg.strip_prefix("--mcp-config="));
             let apart = args
-                .windows(2)
-                .filter(|pair| pair[0] == "--mcp-config")
-                .map(|pair| pair[1].as_str());
+                .array_windows()
+                .filter_map(|[flag, value]| (flag == "--mcp-config").then_some(value.as_str()));
             let folder = cwd.clone().unwrap_or_default();
             joined
                 .chain(apart)

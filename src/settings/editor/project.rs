@@ -8,16 +8,8 @@ use std::path::{Path, PathBuf};
 use crate::settings::Variables;
 
 /// The folders in which editors keep a project's settings.
-const EDITOR_FOLDERS: [&str; 9] = [
-    ".vscode",
-    ".cursor",
-    ".zed",
-    ".gemini",
-    ".roo",
-    ".kilocode",
-    ".claude",
-    ".github",
-    ".amazonq",
+const EDITOR_FOLDERS: [&str; 6] = [
+    ".vscode", ".cursor", ".zed", ".gemini", ".claude", ".github",
 ];
 
 /// The folder that an editor's file belongs to.
@@ -46,15 +38,10 @@ impl Project {
     /// Returns the variables by which editors name the project.
     pub fn variables(&self) -> Variables {
         let path = self.folder.to_string_lossy();
-        let name = self
-            .folder
-            .file_name()
-            .unwrap_or_default()
-            .to_string_lossy();
+        let name = self.folder.file_name().unwrap_or_default();
         Variables::from([
             ("workspaceFolder".into(), path.to_string()),
-            ("workspaceRoot".into(), path.to_string()),
-            ("workspaceFolderBasename".into(), name.to_string()),
+            ("workspaceFolderBasename".into(), name.display().to_string()),
         ])
     }
 
