@@ -17,14 +17,14 @@ pub struct Mount {
     pub time_limits: TimeLimits,
     pub traits: Traits,
     pub(super) upstream: Option<Upstream>,
-    /// A part for each listing that the source still keeps.
+    /// The indexed form of each listing that the source still keeps.
     parts: Mutex<Vec<(Weak<Listing>, Arc<Part>)>>,
     making: Mutex<()>,
-    /// It is shared by all mounts of a snapshot.
+    /// Counts the parts made by all mounts of a snapshot.
     parts_made: Arc<AtomicU64>,
 }
 
-/// All that the gateway needs to know of a source's nature.
+/// The facts about a source by which the gateway treats it.
 #[derive(Clone, Default)]
 pub struct Traits {
     /// What the audit and traces call it.
@@ -61,27 +61,27 @@ impl Mount {
         }
     }
 
-    /// The name by which grants know the source.
+    /// Returns the name by which grants know the source.
     pub fn name(&self) -> &str {
         &self.naming.source
     }
 
-    /// What the source is known to offer this caller's client, or any.
+    /// Returns what the source has listed for this request's client, or its usual list for `None`.
     pub fn current(&self, context: Option<&RequestContext>) -> Arc<Part> {
         self.part_for(&self.source.listed(context))
     }
 
-    /// What the source offers, after a bounded wait for lists that are about to arrive.
+    /// As `current`, but first waits a bounded time for lists that are about to arrive.
     pub async fn settled(&self, context: Option<&RequestContext>) -> Arc<Part> {
         self.part_for(&self.source.list(context).await)
     }
 
-    /// Whether both stand for one upstream that has run all along.
+    /// Whether both mounts have the same upstream, which a reload has not replaced.
     pub fn has_same_upstream(&self, other: &Self) -> bool {
         self.upstream.is_some() && self.upstream == other.upstream
     }
 
-    /// Takes over those parts of an earlier mount, with their search indexes, that still hold.
+    /// Takes over the parts of an earlier mount that are still valid, with their search indexes.
     pub(super) fn inherit_parts(&self, old: &Self) {
         if self.naming != old.naming {
             return;
@@ -100,7 +100,7 @@ impl Mount {
         }
     }
 
-    /// What the source has listed so far.
+    /// Returns what the source has listed so far.
     pub(super) fn lists(&self) -> Lists<'_> {
         // This indexes the usual list, which no request may have needed yet.
         self.current(None);
@@ -139,7 +139,7 @@ impl Mount {
         found.map(|(_, part)| part.clone())
     }
 
-    /// Whoever needs the same part meanwhile waits for this one.
+    /// Indexes a listing. Only one thread does so at a time, so that no part is made twice.
     fn make_part(&self, listing: &Arc<Listing>) -> Arc<Part> {
         let _alone = self.making.lock();
         if let Some(made) = self.known_part(listing) {

@@ -18,7 +18,7 @@ pub struct Mounts {
     /// Our own sources, the declared tools, and then the upstreams by name. Of two that offer one
     /// name, the earlier has it.
     pub all: Vec<Arc<Mount>>,
-    /// Each upstream as its own view has it, with nothing added to its prompts' names and URIs.
+    /// Each upstream's mount for its own view, in which prompts' names and URIs have no prefix.
     direct: BTreeMap<String, Arc<Mount>>,
     parts_made: Arc<AtomicU64>,
 }
@@ -110,7 +110,7 @@ impl Mounts {
         self.direct.insert(name, direct);
     }
 
-    /// Takes over from the mounts before a change all that the change has left alone.
+    /// Takes over the indexed lists that a reload has not changed.
     pub(super) fn inherit_parts(&self, old: &Self) {
         for mount in self.all.iter().chain(self.direct.values()) {
             for earlier in old.all.iter().chain(old.direct.values()) {
@@ -119,8 +119,8 @@ impl Mounts {
         }
     }
 
-    /// The sources of a view's prompts, resources and tasks. Tools always come from `all`, so that
-    /// grants and rules know them by the same names in every view.
+    /// Returns the sources of a view's prompts, resources and tasks. Tools always come from `all`,
+    /// so that grants and rules know them by the same names in every view.
     pub fn of_view(&self, view: &View) -> &[Arc<Mount>] {
         let Some(upstream) = &view.upstream else {
             return &self.all;
@@ -129,12 +129,12 @@ impl Mounts {
         direct.map(std::slice::from_ref).unwrap_or_default()
     }
 
-    /// A number that changes whenever a new list is taken from any source.
+    /// Returns a number that changes whenever any source's list is indexed.
     pub(super) fn generation(&self) -> u64 {
         self.parts_made.load(SeqCst)
     }
 
-    /// What each source has listed so far.
+    /// Returns what each source has listed so far.
     pub(super) fn lists(&self) -> Vec<Lists<'_>> {
         self.all.iter().map(|mount| mount.lists()).collect()
     }

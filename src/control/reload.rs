@@ -22,7 +22,7 @@ pub struct Reloader {
 }
 
 impl Reloader {
-    /// For a gateway that was started from these sources.
+    /// `sources` must be those from which the gateway was started.
     pub fn new(control: Arc<Control>, sources: Sources) -> Self {
         metrics::set_reload_outcome(true);
         Self {
@@ -71,9 +71,9 @@ impl Reloader {
 
 /// A reload whose settings were not taken.
 pub struct Refused {
-    /// A line each.
+    /// The mistakes, one on each line.
     pub mistakes: String,
-    /// The keys, scopes and groups that it has ended all the same.
+    /// The keys, scopes and groups that stop working although the reload was refused.
     pub ended: Vec<String>,
 }
 
@@ -91,7 +91,8 @@ impl Refused {
     }
 }
 
-/// A reload that turns the audit off, or moves it, is the last record in the old store.
+/// Records a reload in the audit. One that turns the audit off or moves it is recorded in the old
+/// store too.
 fn record_reload(entry: &Entry, before: &Snapshot, after: &Snapshot) {
     let has_moved = before.settings.store != after.settings.store || after.audit.is_none();
     let old = before.audit.iter().filter(|_| has_moved);

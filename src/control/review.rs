@@ -23,17 +23,18 @@ impl Snapshot {
         join_all(lists).await;
     }
 
-    /// The warnings that only the lists show, beyond the policy's own and `withheld`.
+    /// Returns the warnings that only the lists show. They repeat neither the policy's warnings nor
+    /// `withheld`.
     pub fn list_warnings(&self) -> Vec<String> {
         unmatched_in_lists(&self.policy, &self.mounts.lists(), self.reports())
     }
 
-    /// A sentence for each restriction on whose account tools are withheld.
+    /// Returns a sentence for each restriction that causes tools to be withheld.
     pub fn withheld(&self) -> BTreeSet<String> {
         self.withheld_where(|_| true)
     }
 
-    /// Those of them that are about built-in or declared tools. An upstream's are in its status.
+    /// As `withheld`, for built-in and declared tools only. An upstream's are in its status.
     pub fn withheld_of_our_own(&self) -> BTreeSet<String> {
         self.withheld_where(|report| report.upstream.is_none())
     }
@@ -44,7 +45,7 @@ impl Snapshot {
         wanted.map(|report| report.sentence).collect()
     }
 
-    /// Every restriction that matches nothing, as the lists stand now.
+    /// Returns a report for each restriction that matches nothing in the current lists.
     pub(super) fn reports(&self) -> Vec<Report> {
         let lists = self.mounts.lists();
         let findings = self.findings().unwrap_or_default();

@@ -13,13 +13,14 @@ use crate::policy::{Finding, History, Policy, View};
 use crate::settings::Settings;
 use crate::web::Web;
 
-/// A lock that is held for longer than this is held for a review, which may take a while.
-const MOMENT: Duration = Duration::from_micros(500);
+/// How long to wait for the review's lock on an async thread. A longer wait means that a review is
+/// running, which may take a while.
+const REVIEW_LOCK_WAIT: Duration = Duration::from_micros(500);
 
 /// All that a change may replace. A request is decided under one snapshot at a time.
 pub struct Snapshot {
     pub policy: Arc<Policy>,
-    /// The policy's own.
+    /// The same as `policy.settings`.
     pub settings: Arc<Settings>,
     pub keys: Keys,
     pub audit: Option<Arc<Audit>>,
@@ -39,7 +40,7 @@ pub(super) struct Review {
 }
 
 impl Review {
-    /// Begins the review of a new policy. A pattern that has matched still counts as having matched.
+    /// Begins the review of a new policy, and keeps the history of which patterns have matched.
     pub(super) fn continued_for(&self, policy: &Policy) -> Self {
         Self {
             history: self.history.kept_for(&policy.restrictions),
@@ -49,12 +50,12 @@ impl Review {
 }
 
 impl Snapshot {
-    /// The view through which this caller calls, unless a change has removed it.
+    /// Returns the view through which this caller calls, unless a reload has removed it.
     pub fn view_of(&self, caller: &Caller) -> Option<&View> {
         self.policy.views.get(caller.view.as_deref())
     }
 
-    /// The names of the views in which this caller could find something.
+    /// Returns the names of the views that could offer this caller anything.
     pub fn views_for(&self, caller: &Caller) -> Vec<&str> {
         let is_of_use = |view: &View| {
             let access = view.narrow(&caller.grant);
@@ -66,7 +67,7 @@ impl Snapshot {
         useful.map(|(name, _)| name.as_str()).collect()
     }
 
-    /// The upstreams at which this caller has, or could connect, an account of their own.
+    /// Returns the upstreams at which this caller has, or could connect, an account.
     pub fn accounts_for(&self, caller: &Caller) -> Vec<&str> {
         let mut names = self.views_for(caller);
         let upstreams = &self.policy.spec.upstreams;
@@ -74,13 +75,13 @@ impl Snapshot {
         names
     }
 
-    /// The restrictions that match nothing in the lists taken so far, if there are any.
+    /// Returns the restrictions that match nothing in the lists so far, or `None` if all match.
     pub fn findings(&self) -> Option<Arc<[Finding]>> {
         if self.policy.restrictions.is_empty() && self.policy.rules.is_empty() {
             return None;
         }
         let generation = Some(self.mounts.generation());
-        let review = self.review.try_lock_for(MOMENT);
+        let review = self.review.try_lock_for(REVIEW_LOCK_WAIT);
         let current = review.filter(|review| review.generation == generation);
         let known = current.map(|review| review.findings.clone());
         let findings = known.unwrap_or_else(|| cpu::in_place(|| self.review_again()));

@@ -22,7 +22,7 @@ pub struct Control {
     pub shared: Shared,
 }
 
-/// What every snapshot runs on.
+/// The services that all snapshots share.
 pub struct Shared {
     pub upstreams: Upstreams,
     /// Announces each change to the policy, and to any source's lists.
@@ -65,17 +65,14 @@ impl Control {
         self.shared.changes.announce(Change::of_the_policy());
     }
 
-    /// The snapshot in force.
     pub fn snapshot(&self) -> Arc<Snapshot> {
         self.snapshot.load_full()
     }
 
-    /// Whether the audit is on.
     pub fn is_audited(&self) -> bool {
         self.snapshot.load().audit.is_some()
     }
 
-    /// The store in force.
     pub fn store(&self) -> Arc<Store> {
         self.shared.upstreams.keyrings.store()
     }
@@ -96,7 +93,7 @@ impl Shared {
         let registry = (self.built_in_tools)(Services::new(settings.clone(), web.clone()));
         let upstreams = self.upstreams.apply(&settings, &policy.upstreams);
         let mounts = Mounts::new(&policy, registry, upstreams, &self.command_queues);
-        // A part holds its tools' meanings, which differ by model.
+        // A part holds its tools' embeddings, which differ by model.
         if let Some(old) = old.filter(|old| old.settings.embeddings == settings.embeddings) {
             mounts.inherit_parts(&old.mounts);
         }

@@ -1,4 +1,4 @@
-//! The state of the upstreams, for the operator.
+//! Reports the upstreams' state to the operator, and restarts one.
 
 use std::collections::HashMap;
 
@@ -83,10 +83,10 @@ pub fn statuses(snapshot: &Snapshot) -> Vec<Status> {
     statuses
 }
 
-/// What has taken each public name, by the kind of entry and that name.
+/// The owner of each public name, by the kind of entry and that name.
 type Owners = HashMap<(&'static str, String), String>;
 
-/// Returns how many of the entries get their names. Each of the others is a problem.
+/// Claims each entry's public name, and returns how many were free. A clash adds a problem.
 fn claim_names(
     index: &Index,
     mount: &Mount,

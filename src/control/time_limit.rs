@@ -1,4 +1,4 @@
-//! A source's limits on the time of a request.
+//! Defines how long a source may take over a request.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ pub struct TimeLimits {
 }
 
 impl TimeLimits {
-    /// For the built-in tools and the files.
+    /// Returns the limits of the built-in tools and the files.
     pub fn of_our_own(settings: &Settings) -> Self {
         Self {
             usual: TimeLimit::fixed("tools".into(), settings.tools.timeout_secs),
@@ -23,7 +23,6 @@ impl TimeLimits {
         }
     }
 
-    /// For the commands and requests.
     pub fn of_declared(settings: &Settings) -> Self {
         let own_limit = |tool: Declaration| {
             let limit = TimeLimit::fixed(tool.key, tool.timeout_secs?);
@@ -35,7 +34,6 @@ impl TimeLimits {
         }
     }
 
-    /// For an upstream.
     pub fn of_upstream(name: &str, upstream: &UpstreamSpec) -> Self {
         let usual = TimeLimit {
             section: format!("upstreams.{name}"),
@@ -48,7 +46,7 @@ impl TimeLimits {
         }
     }
 
-    /// The limit for a request about this name of the source's own.
+    /// Returns the limit for a tool, by the source's own name for it.
     pub fn of(&self, own_name: &str) -> &TimeLimit {
         self.by_tool.get(own_name).unwrap_or(&self.usual)
     }
@@ -73,7 +71,7 @@ impl TimeLimit {
         }
     }
 
-    /// The deadline of a request that begins now.
+    /// Returns the deadline of a request that begins now.
     pub fn start(&self, request: &Request) -> Arc<Deadline> {
         let total_secs = self.max_timeout_secs.unwrap_or(self.timeout_secs);
         let quiet_secs = if waits_by_design(request) {
@@ -84,7 +82,7 @@ impl TimeLimit {
         Deadline::new(secs(quiet_secs), secs(total_secs))
     }
 
-    /// The end of a sentence about a request that ran out of time.
+    /// Returns the end of a sentence about a request that timed out.
     pub fn explain(&self, request: &Request, expiry: Expiry) -> String {
         let is_total = expiry == Expiry::Total || waits_by_design(request);
         let (key, seconds) = match self.max_timeout_secs.filter(|_| is_total) {

@@ -1,4 +1,4 @@
-//! Looks after the audit while the server runs.
+//! Deletes old audit records while the server runs.
 
 use std::time::Duration;
 

@@ -7,7 +7,6 @@ use sha2::{Digest, Sha256};
 use super::{Policy, references};
 use crate::settings::{AtKey, Mistake, Transport, is_plain_name, is_quotable, mistake};
 
-/// Returns a sentence for each mistake.
 pub fn mistakes(policy: &Policy) -> Vec<Mistake> {
     let mut mistakes = Vec::new();
     check_keys(policy, &mut mistakes);
@@ -54,7 +53,7 @@ fn check_views(policy: &Policy, mistakes: &mut Vec<Mistake>) {
     }
 }
 
-/// An account needs a caller with a token, who connects it in the console.
+/// Refuses `per_caller` unless callers have tokens, and a console in which to connect accounts.
 fn check_per_caller(policy: &Policy, mistakes: &mut Vec<Mistake>) {
     let lack = match policy.settings.server.transport {
         Transport::Http if !policy.needs_token => {
@@ -72,7 +71,8 @@ fn check_per_caller(policy: &Policy, mistakes: &mut Vec<Mistake>) {
     }
 }
 
-/// What costs money or reaches other servers is not offered to strangers unless that is asked for.
+/// Refuses to offer chat, upstreams or declared tools to other machines with no token, unless
+/// `auth.allow_anonymous` is set.
 fn check_open_server(policy: &Policy, mistakes: &mut Vec<Mistake>) {
     let server = &policy.settings.server;
     let is_open =
@@ -138,8 +138,8 @@ fn check_files_grants(policy: &Policy, mistakes: &mut Vec<Mistake>) {
     }
 }
 
-/// A variable's name has no capitals or hyphens, so one that is meant to disable an upstream can
-/// miss it.
+/// Refuses a disabled upstream that is another one's name in a variable's spelling. For example,
+/// `TOOLGATE__UPSTREAMS__MY_NOTES__DISABLED` does not reach `My-Notes`.
 fn check_disabled_upstreams(policy: &Policy, mistakes: &mut Vec<Mistake>) {
     let as_variable = |name: &str| name.to_lowercase().replace(['-', ' ', '.'], "_");
     for (name, upstream) in &policy.upstreams {
@@ -155,7 +155,7 @@ fn check_disabled_upstreams(policy: &Policy, mistakes: &mut Vec<Mistake>) {
     }
 }
 
-/// A token that no client could put in a header would lock everyone out.
+/// Refuses a token that no client could put in a header, which would lock everyone out.
 fn check_sendable(token: Option<&str>) -> Result<(), Mistake> {
     let is_unprintable = |letter: char| !letter.is_ascii() || letter.is_ascii_control();
     if token.is_some_and(|token| token.contains(is_unprintable)) {

@@ -56,7 +56,8 @@ pub fn compile(
     Ok(policy)
 }
 
-/// An upstream with a mistake is kept unresolved, so that what names it is no second mistake.
+/// Resolves each upstream. One with a mistake is kept unresolved, so that a reference to it is not
+/// reported as a second mistake.
 fn resolve_upstreams(
     spec: &Spec,
     variables: &Variables,
@@ -88,7 +89,7 @@ fn compile_rules(spec: &Spec, variables: &Variables, mistakes: &mut Vec<Mistake>
     rules
 }
 
-/// A misspelt variable is a warning, unless it is the token and so leaves the server open.
+/// Warns of each misspelt variable. A misspelt token that leaves the server open is a mistake.
 fn check_variables(policy: &mut Policy, variables: &Variables, mistakes: &mut Vec<Mistake>) {
     let settings = &policy.settings;
     let is_open = !policy.needs_token && settings.server.transport == Transport::Http;

@@ -25,10 +25,10 @@ pub struct Policy {
     /// Whether a request over HTTP must carry a token.
     pub needs_token: bool,
     pub field_uses: Vec<FieldUse>,
-    /// The headers of a request that are sent on. It is `None` if no caller needs these, nor the
-    /// gateway's own URL for a link.
+    /// The request's headers that are sent on. It is `None` if no header is needed, neither to send
+    /// on nor to make a link to the gateway.
     pub wanted_headers: Option<Vec<HeaderName>>,
-    /// What can be said of the settings before any upstream has answered.
+    /// The warnings that need no upstream's list.
     pub warnings: Vec<String>,
 }
 

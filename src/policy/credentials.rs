@@ -32,7 +32,7 @@ impl FieldUse {
         }
     }
 
-    /// Whether the value is a credential that comes with a request, so that we cannot know it before.
+    /// Whether the value is a credential that arrives with a request, and so is not known earlier.
     pub fn is_credential_from_request(&self) -> bool {
         self.is_credential && matches!(self.field, CallerField::Claim(_) | CallerField::Header(_))
     }
@@ -81,7 +81,7 @@ pub fn header_names(uses: &[FieldUse]) -> Vec<HeaderName> {
     names
 }
 
-/// Has the keys' tokens masked from now on, and the credentials among the grants' `vars`.
+/// Registers the keys' tokens for masking, and the credentials among the grants' `vars`.
 pub fn remember(spec: &Spec, uses: &[FieldUse]) {
     for key in spec.keys.values() {
         for secret in key.token.get().into_iter().chain(key.token_sha256.get()) {

@@ -10,7 +10,6 @@ use crate::catalog::Entry;
 use crate::protocol::Object;
 use crate::secrets::has_marker;
 
-/// A call that is to be decided.
 pub struct Call<'a> {
     pub tool: Tool<'a>,
     /// The arguments as the caller sent them.
@@ -19,7 +18,7 @@ pub struct Call<'a> {
     pub confirmed: Option<&'a Question>,
 }
 
-/// What is to become of a call.
+/// The outcome of deciding a call.
 pub enum Decision<'p> {
     Allow(Permit),
     /// The user must confirm it. It is then decided again.
@@ -56,7 +55,7 @@ pub enum Denial<'p> {
 pub struct Decider<'p> {
     access: Access<'p>,
     caller: &'p Caller,
-    /// The rules whose `callers` include them.
+    /// The rules whose `callers` include this caller.
     pub rules: Vec<&'p Rule>,
     findings: Option<Arc<[Finding]>>,
 }
@@ -80,7 +79,6 @@ impl<'p> Decider<'p> {
         }
     }
 
-    /// Decides a call.
     pub fn decide(&self, call: Call) -> Decision<'p> {
         let entry = call.tool.entry;
         let rules = self.rules_for(entry);

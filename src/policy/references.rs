@@ -9,7 +9,7 @@ use super::{Policy, Rule};
 use crate::settings::{Mistake, Patterns, matches, mistake};
 use crate::text::{Skeleton, nearest};
 
-/// Adds a sentence for each such name.
+/// Adds a mistake for each such name.
 pub fn check(policy: &Policy, mistakes: &mut Vec<Mistake>) {
     for rule in &policy.rules {
         check_callers(rule, policy, mistakes);
@@ -44,7 +44,8 @@ fn check_callers(rule: &Rule, policy: &Policy, mistakes: &mut Vec<Mistake>) {
     }
 }
 
-/// The key `default` is `ACCESS_TOKEN`, which any start may bring.
+/// Says so if a pattern matches no key. `default` always counts, since any start may set
+/// `ACCESS_TOKEN`.
 fn missing_key(pattern: &str, policy: &Policy) -> Option<String> {
     let names = policy.spec.keys.keys().map(String::as_str);
     let names = names.chain(["default"]);
@@ -57,7 +58,8 @@ fn missing_key(pattern: &str, policy: &Policy) -> Option<String> {
     ))
 }
 
-/// A token may have groups that the settings do not know, so only a near miss is refused.
+/// Says so if a name is one typo from a known group. Any other name is allowed, since a token may
+/// have groups that the settings do not know.
 fn misspelt_group(name: &str, policy: &Policy) -> Option<String> {
     let groups = &policy.spec.groups;
     if name.contains('*') || groups.contains_key(name) {
@@ -72,7 +74,8 @@ fn misspelt_group(name: &str, policy: &Policy) -> Option<String> {
     ))
 }
 
-/// A caller's address is compared as text, and an IPv6 one is known by its /64.
+/// Whether a pattern can match a caller's address. That is compared as text, and an IPv6 address is
+/// written as its /64.
 fn may_be_an_address(pattern: &str) -> bool {
     if pattern.contains('*') {
         let is_in_address = |letter: char| "0123456789abcdef.:/*".contains(letter);

@@ -15,7 +15,8 @@ pub struct Revision {
 }
 
 impl Revisions {
-    /// Returns the revision in force. Take it before the policy, so that it is never the newer.
+    /// Returns the revision in force. Call this before taking the policy, so that a change between
+    /// the two makes the revision stale.
     pub fn current(&self) -> Revision {
         Revision {
             number: self.0.load(SeqCst),

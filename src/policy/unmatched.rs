@@ -8,9 +8,9 @@ use crate::tools::{self, portable_name};
 /// The tools that a pattern could match, as far as they are known.
 #[derive(Default)]
 struct KnownTools<'a> {
-    /// Those that some caller can be given.
+    /// The tools that some caller can be given.
     listed: Vec<ToolName<'a>>,
-    /// Those that the settings leave out.
+    /// The tools that the settings leave out.
     left_out: Vec<ToolName<'a>>,
     /// The prefixes of the upstreams whose tools are not known yet.
     open_prefixes: Vec<String>,
@@ -29,7 +29,8 @@ impl<'a> KnownTools<'a> {
             .any(|prefix| may_match_under(pattern, prefix))
     }
 
-    /// For a pattern that gives or limits tools, which knows them by their public names alone.
+    /// Whether a pattern that grants or limits tools can match one. Such a pattern is compared only
+    /// with the names that clients see.
     fn can_give(&self, pattern: &str) -> bool {
         let is_portable = pattern
             .split('*')
@@ -38,7 +39,7 @@ impl<'a> KnownTools<'a> {
             || (is_portable && self.may_appear(pattern))
     }
 
-    /// For a pattern that takes tools away.
+    /// Whether a pattern that takes tools away can match one, by any of its names.
     fn can_take(&self, pattern: &str) -> bool {
         self.listed
             .iter()

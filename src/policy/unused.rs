@@ -176,7 +176,8 @@ fn check_caller_fields(policy: &Policy, warnings: &mut Vec<String>) {
     }
 }
 
-/// This is no mistake, since the shell that checks the settings may lack the server's token.
+/// Warns of `key:default` while no token is set. That is no mistake, since the shell that checks
+/// the settings may lack the server's token.
 fn check_default_key(policy: &Policy, warnings: &mut Vec<String>) {
     if policy.settings.auth.access_token.get().is_some() || policy.spec.keys.contains_key("default")
     {

@@ -1,4 +1,4 @@
-//! What a view offers. It only ever narrows what a caller's grant allows.
+//! Defines views. A view only ever narrows what a caller's grant allows.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,7 +15,6 @@ pub struct View {
     pub upstream: Option<Arc<Naming>>,
 }
 
-/// Every view.
 pub struct Views {
     whole: View,
     pub named: BTreeMap<String, View>,
@@ -35,7 +34,7 @@ impl Views {
         Self { whole, named }
     }
 
-    /// The view of this name, or with none that of `/mcp`.
+    /// Returns the view of this name, or that of `/mcp` for `None`.
     pub fn get(&self, name: Option<&str>) -> Option<&View> {
         name.map_or(Some(&self.whole), |name| self.named.get(name))
     }
@@ -55,7 +54,7 @@ impl View {
         }
     }
 
-    /// What a caller with this grant may use here.
+    /// Returns what a caller with this grant may use in this view.
     pub fn narrow<'a>(&'a self, grant: &'a Grant) -> Access<'a> {
         Access {
             grants: [grant, &self.grant],
@@ -82,7 +81,6 @@ impl Access<'_> {
         self.both_allow(|grant| grant.allows_source(&naming.source))
     }
 
-    /// Whether it allows this tool.
     pub fn allows_tool(&self, tool: &Entry) -> bool {
         self.both_allow(|grant| match &tool.connects {
             Some(prefix) => grant.allows_some_tool_under(prefix),

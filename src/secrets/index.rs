@@ -17,9 +17,9 @@ type Window = u64;
 
 const SIEVE_BITS: u32 = 12;
 
-/// The spellings of some credentials.
+/// A searchable set of credentials, each in all its spellings.
 pub struct Index {
-    /// How far apart the places are at which a search looks.
+    /// The number of bytes between the offsets that a search looks at.
     stride: usize,
     windows: HashMap<Window, Vec<Anchor>>,
     /// How many windows have each short hash. A zero here spares the lookup, which halves a search.

@@ -16,13 +16,13 @@ pub const MARKER: &str = "[masked:secret]";
 /// The credentials that one reader may not see. By default these are the distinctive ones.
 #[derive(Clone, Default)]
 pub struct Mask {
-    /// The text comes from these, so the short credentials that they were given are masked too.
+    /// The sources of the text. The short credentials that they were given are masked too.
     sources: Vec<Recipient>,
     is_for_operator: bool,
-    /// Those that came with the reader's request. They are in no other mask, or a caller could
-    /// hide any text from everyone by sending it as a token.
+    /// The credentials that came with the reader's request. They are in no other mask, or a caller
+    /// could hide any text from everyone by sending it as a token.
     own: Option<Arc<OwnSecrets>>,
-    /// Those that the reader has just sent. Masking their echo would confirm a guess.
+    /// The credentials that the reader has just sent. Masking their echo would confirm a guess.
     sent: Vec<Arc<str>>,
 }
 
@@ -34,13 +34,13 @@ struct OwnSecrets {
 /// Where a text has credentials.
 #[derive(Default)]
 pub(super) struct Found {
-    /// They are in order, and do not overlap.
+    /// The ranges are in order, and do not overlap.
     pub ranges: Vec<Range<usize>>,
     has_plain_spelling: bool,
 }
 
 impl Mask {
-    /// The mask for the log and for whatever else the operator reads.
+    /// Returns the mask for the log, and for whatever else the operator reads.
     pub(super) fn everything() -> Self {
         Self {
             is_for_operator: true,
@@ -48,7 +48,7 @@ impl Mask {
         }
     }
 
-    /// The mask for a caller whose request holds these credentials, each for its recipient.
+    /// Returns the mask for a caller whose request holds these credentials for these recipients.
     pub fn with_own_secrets(given: Vec<(Recipient, String)>) -> Self {
         if given.is_empty() {
             return Self::default();
@@ -70,14 +70,14 @@ impl Mask {
         }
     }
 
-    /// The same mask, for what comes from this recipient of credentials.
+    /// Returns a copy for text that comes from this recipient of credentials.
     pub fn for_source(&self, source: Recipient) -> Self {
         let mut mask = self.clone();
         mask.sources.push(source);
         mask
     }
 
-    /// The same mask, for messages that do not answer the request which it was made for.
+    /// Returns a copy for messages that do not answer the request for which it was made.
     pub fn beyond_its_request(&self) -> Self {
         Self {
             sent: Vec::new(),
@@ -85,7 +85,7 @@ impl Mask {
         }
     }
 
-    /// About the memory that the index of the reader's own credentials takes.
+    /// Estimates the bytes that the index of the reader's own credentials takes.
     pub fn memory(&self) -> usize {
         const FOR_AN_INDEX: usize = 16 << 10;
         const FOR_A_CREDENTIAL: usize = 8 << 10;

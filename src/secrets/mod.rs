@@ -25,8 +25,8 @@ pub fn scrub(text: &str) -> Cow<'_, str> {
     Mask::everything().apply(text)
 }
 
-/// Has a value that is sent to nobody masked, if its name says that it is a credential. Its form is
-/// not judged, since it may as well be an id.
+/// Registers a value for masking if its name says that it is a credential. The value is sent to
+/// nobody, so its form is not judged: it may as well be an id.
 pub fn remember_by_name(name: &str, value: &str) {
     Recipient::Nobody.remember_url_login(value);
     if names_a_secret(name) {

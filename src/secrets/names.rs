@@ -1,16 +1,16 @@
-//! The one definition of a secret's name, for masking, the audit and `.env`.
+//! Decides which names are secrets' names, for masking, the audit and `.env`.
 
-/// These say "secret" even in the name of a tool's argument, where a word such as `key` does not.
+/// The words that mean a secret even in the name of a tool's argument, where `key` does not.
 pub const CLEAR_SECRET_WORDS: [&str; 5] =
     ["token", "password", "secret", "api_key", "authorization"];
-/// A name says "secret" if one of its words ends in a clear word or in one of these, as `SSHKEY` does.
+/// A word means a secret if it ends in one of these or in a clear word, as `SSHKEY` does.
 const SECRET_ENDINGS: &str = "KEY KEYS SECRETS PASSWD PASSPHRASE CREDENTIAL CREDENTIALS COOKIE \
     COOKIES DBPASS PGPASS SQLPASS SMTPPASS";
-/// It also does if one of its words is one of these. They are too short to count as endings.
+/// These mean a secret only as whole words, since they are too short to count as endings.
 const SECRET_WORDS: &str = "PASS PWD PW PAT AUTH BEARER JWT SIGNATURE SIG CREDS";
-/// A key of one of these kinds opens nothing.
+/// A key of one of these kinds is no secret, as in `PUBLIC_KEY`.
 const PLAIN_KINDS_OF_KEY: &str = "PUBLIC PROJECT SPACE ISSUE TEAM SORT PARTITION IDEMPOTENCY";
-/// A name that ends in one of these words says where, which or how.
+/// A name that ends in one of these words is of a place, an id or a mode, as `TOKEN_FILE` is.
 const PLAIN_LAST_WORDS: &str = "PATH DIR FILE FOLDER HOME ROOT HOST PORT URL URI ENV LEVEL LOG \
     MODE METHOD SCHEME TYPE USER USERNAME EMAIL NAME MODEL REGION VERSION TZ LANG ACCEPT AGENT ID \
     IDS UUID ORG ORGANIZATION TENANT ACCOUNT TEAM PROJECT WORKSPACE SPACE CHANNEL DB DATABASE \
@@ -54,12 +54,11 @@ fn says_secret(word: &str) -> bool {
     is_among(word, SECRET_WORDS) || endings.any(|it| word.ends_with(&it.to_ascii_uppercase()))
 }
 
-/// Whether any word of this name says "secret", even if the name may be about one, as `TOKEN_URL` is.
+/// Whether any word of a name means a secret, even if its value is none, as with `TOKEN_URL`.
 pub fn mentions_a_secret(name: &str) -> bool {
     words_of(name).iter().any(|word| says_secret(word))
 }
 
-/// Says what a name tells of its value.
 pub(super) fn judge(name: &str) -> Verdict {
     let words = words_of(name);
     let has_secret_word = words.iter().any(|word| says_secret(word));

@@ -14,7 +14,7 @@ use super::names::{Verdict, is_among, judge};
 
 /// These stand before the credential in an `Authorization` header.
 const SCHEMES: &str = "BEARER BASIC TOKEN APIKEY API-KEY KEY BOT SSWS OAUTH";
-/// A switch such as `AUTH=disabled` has a secret's name.
+/// The values of a switch that has a secret's name, such as `AUTH=disabled`.
 const SWITCH_VALUES: &str = "DISABLED REQUIRED OPTIONAL";
 
 /// Whether a value is one word with a random part, as a generated token is.
@@ -60,9 +60,9 @@ pub fn in_named_value(name: &str, value: &str) -> Vec<String> {
     }
 }
 
-/// The password in a connection string that is no valid URL, such as one with several hosts, an
-/// unescaped `#`, or Go's `user:password@tcp(host)`.
-fn in_odd_login(value: &str) -> Option<String> {
+/// Returns the password in a connection string that is no valid URL, such as one with several
+/// hosts, an unescaped `#`, or Go's `user:password@tcp(host)`.
+fn in_connection_string(value: &str) -> Option<String> {
     let rest = match value.split_once("://") {
         Some((_, rest)) => rest,
         None => Some(value).filter(|it| it.contains("@tcp(") || it.contains("@unix("))?,
@@ -118,7 +118,7 @@ fn in_named_parts(value: &str) -> Vec<String> {
     };
     let secrets = pairs.filter(is_secret);
     let secrets = secrets.map(|(_, value)| value.trim().into());
-    secrets.chain(in_odd_login(value)).collect()
+    secrets.chain(in_connection_string(value)).collect()
 }
 
 /// Returns the credentials in a URL's user, password, query and path.
@@ -132,7 +132,7 @@ pub fn in_url(text: &str) -> Vec<String> {
 /// Returns the credentials in a URL's user, password and query.
 pub fn in_url_login(text: &str) -> Vec<String> {
     let Some(url) = as_url(text) else {
-        return Vec::from_iter(in_odd_login(text));
+        return Vec::from_iter(in_connection_string(text));
     };
     let decode = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
     let user = decode(url.username());

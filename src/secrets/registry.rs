@@ -1,7 +1,7 @@
-//! The credentials that this process holds, and whom it has given each.
+//! Keeps the credentials that this process holds, and the recipients of each.
 //!
-//! One from the settings is never forgotten: after a reload has replaced it, it may still be valid,
-//! and a call that began earlier may still repeat it.
+//! A credential from the settings is never forgotten. After a reload has replaced it, it may still
+//! be valid, and a call that began earlier may still repeat it.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, LazyLock};
@@ -94,7 +94,6 @@ impl Drop for IssuedToken {
     }
 }
 
-/// Every credential.
 pub struct Registry {
     pub distinctive: Index,
     pub short: Index,
@@ -109,7 +108,7 @@ pub struct Registry {
 struct Credential {
     recipients: Vec<Recipient>,
     is_in_settings: bool,
-    /// Its `IssuedToken`s, and its place among the retired.
+    /// The number of its `IssuedToken`s and of its entries in `retired`.
     holders: usize,
 }
 
@@ -165,7 +164,8 @@ impl Registry {
         (secret, credential)
     }
 
-    /// A token that has been replaced may still be valid, so its last holder leaves it retired.
+    /// Drops one holder of a token. The last one moves it to `retired`, where it stays masked,
+    /// since a token that has been replaced may still be valid.
     fn retire(&mut self, token: &Arc<str>) {
         let credential = self.credentials.get(token);
         if credential.is_some_and(|credential| credential.holders > 1) {
@@ -193,7 +193,7 @@ impl Registry {
     }
 }
 
-/// Even a short token takes room for its spellings and windows.
+/// Returns the bytes that a token counts for. Even a short one has spellings and windows.
 fn room_for(token: &str) -> usize {
     token.len().max(1024)
 }

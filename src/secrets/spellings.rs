@@ -1,4 +1,4 @@
-//! The forms in which another program may repeat a credential.
+//! Lists the forms in which another program may repeat a credential.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD_NO_PAD, Engine};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
-/// Base64 would make a long token, of which there may be thousands, take five times its room.
+/// A longer token is not looked for in base64, which would take five times its memory.
 const MAX_BYTES_IN_BASE64: usize = 256;
 
 const ALL_BUT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC

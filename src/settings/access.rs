@@ -167,7 +167,7 @@ fn usual_audience_claim() -> String {
 }
 
 impl OAuth {
-    /// Returns the same issuer with other scopes and groups.
+    /// Returns a copy with other scopes and groups.
     pub fn with_grants(
         &self,
         scopes: &BTreeMap<String, Scope>,
@@ -193,7 +193,7 @@ impl OAuth {
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scope {
-    /// Where it is set, such as `oauth.groups.support`. A caller's grant has this filled in.
+    /// Its table, such as `oauth.groups.support`. Only a grant has this filled in, not the file.
     #[serde(skip)]
     pub key: String,
     /// The tools that it may use.

@@ -22,7 +22,7 @@ pub struct AddressFile {
 
 impl Drop for AddressFile {
     fn drop(&mut self) {
-        // A successor may have left its own address there.
+        // A newer server may have replaced the file with its own.
         let inode = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|it| it.ino());
         if inode(self.path.metadata()) == inode(self.locked.metadata()) {
             let _ = fs::remove_file(&self.path);
@@ -31,7 +31,7 @@ impl Drop for AddressFile {
 }
 
 impl Sources {
-    /// Notes that the server of these sources listens at this address.
+    /// Writes the address of this server to its file.
     pub fn leave_address(&self, address: SocketAddr) -> io::Result<AddressFile> {
         let path = self.address_path().ok_or(io::ErrorKind::NotFound)?;
         let folder = path.parent().ok_or(io::ErrorKind::NotFound)?;
@@ -57,7 +57,8 @@ impl Sources {
         address.filter(|_| is_running)
     }
 
-    /// The name depends on all that chooses an address, but for the contents of the files.
+    /// Returns the file's path. Its name is a hash of the files' paths and of any host or port from
+    /// outside them, so editing a file does not change it.
     fn address_path(&self) -> Option<PathBuf> {
         let absolute = |given: &Option<PathBuf>, usual: &str| {
             path::absolute(given.clone().unwrap_or(usual.into())).ok()

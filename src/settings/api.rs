@@ -20,7 +20,7 @@ pub struct Api {
     pub personal: Personal,
     /// Whether it has an `oauth` table.
     pub has_login: bool,
-    /// Those of `ca_file`.
+    /// The certificates of `ca_file`.
     pub certificates: Vec<CertificateDer<'static>>,
     pub tags: Vec<String>,
     pub max_tool_bytes: usize,
@@ -34,7 +34,7 @@ pub enum DocumentPlace {
 }
 
 impl DocumentPlace {
-    /// Its URL, unless it is a file.
+    /// Returns the URL, unless the document is a file.
     pub fn url(&self) -> Option<&Url> {
         match self {
             Self::Url(endpoint) => Some(endpoint.url()),
@@ -52,7 +52,7 @@ impl DocumentPlace {
 }
 
 impl Api {
-    /// The API as one caller calls it.
+    /// Returns a copy with one caller's headers and query added.
     pub fn with(&self, values: PersonalValues) -> Self {
         let mut api = self.clone();
         api.headers.extend(values.headers);
@@ -60,7 +60,7 @@ impl Api {
         api
     }
 
-    /// Whether the settings have anything sent to it that another host must not get.
+    /// Whether requests carry a login, headers or a query, which another host must not get.
     pub fn has_credentials(&self) -> bool {
         self.has_login
             || !self.headers.is_empty()

@@ -1,4 +1,4 @@
-//! Text that differs by caller, such as `Bearer ${caller.vars.token}`.
+//! Defines text that differs by caller, such as `Bearer ${caller.vars.token}`.
 
 use std::fmt;
 
@@ -6,7 +6,7 @@ use reqwest::header::{AUTHORIZATION, COOKIE, HeaderName, PROXY_AUTHORIZATION};
 
 use super::{Mistake, mistake};
 
-/// Something that is known of a caller, or of their request.
+/// A value of the caller or of their request, to which a setting can refer.
 #[derive(Clone, PartialEq)]
 pub enum CallerField {
     Id,
@@ -67,29 +67,28 @@ pub struct CallerText {
 }
 
 impl CallerText {
-    /// The fields that it needs.
     pub fn fields(&self) -> impl Iterator<Item = &CallerField> {
         self.fields.iter().map(|(_, field)| field)
     }
 
-    /// The field that it starts with.
+    /// Returns the field at the very start of the text, if there is one.
     pub(super) fn first_field(&self) -> Option<&CallerField> {
         let (before, field) = self.fields.first()?;
         before.is_empty().then_some(field)
     }
 
-    /// Its text with nothing for its fields.
+    /// Returns the text with its fields left empty.
     pub(super) fn without_fields(&self) -> String {
         let texts = self.fields.iter().map(|(before, _)| before.as_str());
         texts.chain([self.end.as_str()]).collect()
     }
 
-    /// Its text, if that is the same for everyone.
+    /// Returns the text, if it has no fields.
     pub fn fixed(&self) -> Option<&str> {
         self.fields.is_empty().then_some(&self.end)
     }
 
-    /// Its text with each field's value.
+    /// Returns the text with each field replaced by its value.
     pub fn fill<E>(&self, value: impl Fn(&CallerField) -> Result<String, E>) -> Result<String, E> {
         let mut text = String::new();
         for (before, field) in &self.fields {

@@ -7,7 +7,7 @@ use crate::secrets::mentions_a_secret;
 pub fn parse(text: &str) -> Result<Variables, Mistake> {
     let text = text.replace("\r\n", "\n").replace('\r', "\n");
     for (number, line) in (1..).zip(text.lines()) {
-        check_secret(line).at(format!("line {number}"))?;
+        check_secret_is_quoted(line).at(format!("line {number}"))?;
     }
     let mut variables = Variables::new();
     for entry in dotenvy::from_read_iter(text.as_bytes()) {
@@ -27,12 +27,12 @@ pub fn parse(text: &str) -> Result<Variables, Mistake> {
     Ok(variables)
 }
 
-/// Reads each line alone, and passes over those with a mistake.
-pub fn parse_sound_lines(text: &str) -> Variables {
+/// Reads each line alone, and skips those with a mistake.
+pub fn parse_valid_lines(text: &str) -> Variables {
     text.lines().flat_map(parse).flatten().collect()
 }
 
-fn check_secret(line: &str) -> Result<(), Mistake> {
+fn check_secret_is_quoted(line: &str) -> Result<(), Mistake> {
     let line = line.trim();
     let Some((name, value)) = line.strip_prefix("export ").unwrap_or(line).split_once('=') else {
         return Ok(());

@@ -11,8 +11,8 @@ use super::{
 };
 use crate::secrets::Recipient;
 
-/// An upstream, a declared tool or a rule fills these in when it is resolved, and keeps them as
-/// written, so that `check` shows no value.
+/// The keys of an upstream, a declared tool or a rule that stay as written until it is resolved, so
+/// that `check` prints no variable's value.
 const FILLED_LATER: [&str; 16] = [
     "command", "args", "env", "cwd", "url", "headers", "ca_file", "openapi", "base_url", "query",
     "run", "stdin", "json", "form", "pin", "under",
@@ -71,7 +71,7 @@ impl<'a> Expander<'a> {
         text.map(|text| self.expand(text)).transpose()
     }
 
-    /// Returns `text` with its references filled in, but for those to the caller.
+    /// Fills in the variables and files, and leaves `${caller.…}` and `${request.…}` for later.
     pub fn expand_for_callers(self, text: &str) -> Result<CallerText, Mistake> {
         refuse_misspelt_field(text)?;
         self.fill_in(text)
@@ -106,7 +106,8 @@ impl<'a> Expander<'a> {
                     }
                     text = rest;
                 }
-                // A generated password may hold these two characters.
+                // In toolgate's own settings, an unclosed `${` after the start is plain text, since
+                // a generated password may hold it.
                 None if self.recipient.is_none() && !filled.end.is_empty() => filled.end += "${",
                 None => return Err(NOT_CLOSED.into()),
             }
@@ -145,7 +146,7 @@ impl<'a> Expander<'a> {
         match name {
             "/" | "pathSeparator" => Some(std::path::MAIN_SEPARATOR_STR),
             "userHome" => get("HOME"),
-            // An input's default, if it has one, is kept under the whole reference.
+            // An input's default is stored under the whole reference, such as `input:api-key`.
             _ => input_variable(name).and_then(|it| get(&it)).or(get(name)),
         }
     }
@@ -182,7 +183,7 @@ fn split_reference(text: &str) -> Option<(&str, &str)> {
     None
 }
 
-/// Without its `$` or its braces, a caller's field would be sent as the same text for everyone.
+/// Refuses a caller's field that lacks its `$` or its braces, which would be sent as plain text.
 fn refuse_misspelt_field(text: &str) -> Result<(), Mistake> {
     for start in ["caller.", "request.headers."] {
         for (at, _) in text.match_indices(start) {

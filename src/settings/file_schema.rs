@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::Settings;
 
-/// What a text must have to stand for a number, a switch, a list or a choice.
+/// A text may stand for a number, a switch, a list or a choice only if it matches this.
 const HAS_A_VARIABLE: &str = r"\$\{";
 
 /// Returns the schema in draft 7, which every TOML editor reads.
@@ -21,7 +21,7 @@ pub fn file_schema() -> Value {
         .to_value()
 }
 
-/// TOML has no null: a setting that is optional is left out.
+/// Removes `null` from types and defaults, since TOML has none.
 fn drop_null(schema: &mut Schema) {
     if let Some(Value::Array(types)) = schema.get("type")
         && let [only, null] = &types[..]
@@ -35,7 +35,7 @@ fn drop_null(schema: &mut Schema) {
     }
 }
 
-/// Any value may be written as `"${NAME}"`.
+/// Lets any value be written as `"${NAME}"`.
 fn allow_variables(schema: &mut Schema) {
     if let Some(choices) = schema.get("enum").filter(|_| schema.get("type").is_some()) {
         let either = json!([{ "enum": choices }, { "pattern": HAS_A_VARIABLE }]);

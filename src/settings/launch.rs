@@ -10,8 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Endpoint, Variables};
 use crate::secrets::{Recipient, names_a_secret};
 
-/// What a child needs to reach the network from inside a company. Each counts in any mix of
-/// capitals.
+/// The proxy and certificate variables that a child inherits, in any mix of capitals.
 const NETWORK_VARIABLES: [&str; 26] = [
     "HTTP_PROXY",
     "HTTPS_PROXY",
@@ -64,12 +63,12 @@ pub enum Launch {
         url: Endpoint,
         headers: HeaderMap,
         transport: UrlTransport,
-        /// Those of `ca_file`.
+        /// The certificates of `ca_file`.
         certificates: Vec<CertificateDer<'static>>,
     },
 }
 
-/// The proxy and certificate variables that a child's own `env` does not set.
+/// Returns the proxy and certificate variables that a child's own `env` does not set.
 pub(super) fn network_variables(variables: &Variables, env: &Variables) -> Variables {
     let is_set = |name: &str| env.keys().any(|own| own.eq_ignore_ascii_case(name));
     let mut inherited = variables.clone();
@@ -97,7 +96,7 @@ pub(super) fn remember_command_secrets(child: &Recipient, args: &[String], env: 
         child.remember_url(value.map_or(arg, |(_, value)| value));
     }
     for [flag, login] in args.array_windows() {
-        // As curl takes it.
+        // curl takes a login as `-u USER:PASSWORD`.
         if let ("-u" | "--user", Some((_, password))) = (flag.as_str(), login.split_once(':')) {
             child.remember(password);
         }

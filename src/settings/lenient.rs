@@ -26,7 +26,7 @@ pub fn read<T: DeserializeOwned>(mut tree: Value) -> Result<T, SettingsError> {
             Ok(value) if mistakes.is_empty() => return Ok(value),
             Ok(_) => return Err(SettingsError(mistakes)),
             Err(error) => {
-                let message = in_our_words(&error.inner().to_string());
+                let message = reword_unknown_field(&error.inner().to_string());
                 mistakes.push(mistake!("{}: {message}", error.path()));
                 if remove(&mut tree, error.path()).is_none() {
                     return Err(SettingsError(mistakes));
@@ -36,8 +36,8 @@ pub fn read<T: DeserializeOwned>(mut tree: Value) -> Result<T, SettingsError> {
     }
 }
 
-/// serde lists every known key after an unknown one. If one of them is close, only that is named.
-fn in_our_words(message: &str) -> String {
+/// Rewords serde's message for an unknown key. If a known key is close, only that one is named.
+fn reword_unknown_field(message: &str) -> String {
     let Some(rest) = message.strip_prefix("unknown field") else {
         return message.into();
     };

@@ -25,17 +25,17 @@ pub struct Sources {
     pub config: Option<PathBuf>,
     pub env_file: Option<PathBuf>,
     pub environment: Variables,
-    /// By key, such as `server.port`.
+    /// The flags' values by key, such as `server.port`.
     pub flags: Variables,
     /// The names that a declared tool cannot take.
     pub built_in_tools: &'static [&'static str],
 }
 
-/// What the sources say together, with its `${VARIABLES}` unexpanded.
+/// The merged sources, with their `${VARIABLES}` unexpanded.
 pub struct Unexpanded {
     pub tree: Value,
     pub variables: Variables,
-    /// Those of `.env` and of the `_FILE` variables.
+    /// The mistakes in `.env` and in the `_FILE` variables.
     pub mistakes: Vec<Mistake>,
 }
 
@@ -53,17 +53,17 @@ impl Unexpanded {
     }
 }
 
-/// What the sources hold.
+/// The settings, with what is needed to compile their `Spec`.
 pub struct Loaded {
     pub settings: Settings,
-    /// Those of `.env` and the environment together, and those that an editor's file defines.
+    /// The variables of `.env`, of the environment and of an editor's file.
     pub variables: Variables,
     /// The mistakes that did not stop the reading. They are reported with those of the `Spec`.
     pub mistakes: Vec<Mistake>,
 }
 
 impl Sources {
-    /// Reads the settings. What needs a restart stays as a `running` server has it.
+    /// Reads the settings. A key that needs a restart keeps its value from `running`.
     pub fn load(&self, running: Option<&Settings>) -> Result<Loaded, SettingsError> {
         let Unexpanded {
             mut tree,
@@ -108,7 +108,7 @@ impl Sources {
         self.layer_over(toml)
     }
 
-    /// Layers the variables and the flags alone, for a command that must work while the file is broken.
+    /// Layers only the variables and the flags, for a command that must work with a broken file.
     pub fn read_without_file(&self) -> Result<Unexpanded, SettingsError> {
         self.layer_over(Config::default())
     }
@@ -122,7 +122,7 @@ impl Sources {
                 .at(path.display())
                 .unwrap_or_else(|why| {
                     mistakes.push(why);
-                    dotenv::parse_sound_lines(&text)
+                    dotenv::parse_valid_lines(&text)
                 });
         }
         // A tool may read `.env`, so its credentials are masked even if no setting uses them.
@@ -142,7 +142,7 @@ impl Sources {
     fn merge(&self, toml: Config, layers: &Layers) -> Result<Value, Mistake> {
         let mut builder = Config::builder().add_source(toml);
         for layer in layers.settings().into_iter().chain([self.flags.clone()]) {
-            if let Some(key) = layer.keys().find(|key| needs_its_case(key)) {
+            if let Some(key) = layer.keys().find(|key| is_case_sensitive(key)) {
                 return Err(mistake!(
                     "{key}: this table comes only from a file, since its names have capitals. \
                      Write ${{NAME}} there"
@@ -178,8 +178,9 @@ impl Sources {
     }
 }
 
-/// A variable's name has lost its case, which the names in some tables need.
-fn needs_its_case(key: &str) -> bool {
+/// Whether a key is in a table whose names are case-sensitive. A variable cannot set such a key,
+/// since its name is lowercased.
+fn is_case_sensitive(key: &str) -> bool {
     matches!(
         key.split('.').collect::<Vec<_>>()[..],
         [
@@ -191,7 +192,7 @@ fn needs_its_case(key: &str) -> bool {
     )
 }
 
-/// Tells the masks which built-in tool is given which key.
+/// Registers each built-in tool's API key, so that it is masked in that tool's results.
 fn remember_keys_of_tools(settings: &Settings) {
     let search = &settings.search;
     for (tool, key) in [

@@ -26,7 +26,6 @@ mod rule;
 mod schema;
 mod secret;
 mod sections;
-mod shown;
 mod spec;
 mod store;
 mod template;

@@ -13,7 +13,7 @@ pub struct NearMiss {
 /// Finds the variables that look like settings, and are not.
 pub fn near_misses(variables: &Variables) -> Vec<NearMiss> {
     let near_miss = |(name, value): (&String, &String)| {
-        let meant = meant_as(name).filter(|meant| meant != name)?;
+        let meant = intended_name(name).filter(|meant| meant != name)?;
         // Kubernetes makes such variables for a service that is named toolgate.
         if value.starts_with("tcp://") || name.contains("_SERVICE_") {
             return None;
@@ -26,14 +26,14 @@ pub fn near_misses(variables: &Variables) -> Vec<NearMiss> {
     variables.iter().filter_map(near_miss).collect()
 }
 
-/// The name of every section of the settings, in capitals.
+/// Returns the name of every section of the settings, in capitals.
 fn sections() -> Vec<String> {
     let defaults = serde_json::to_value(Settings::default()).unwrap_or_default();
     let names = defaults.as_object().into_iter().flat_map(|all| all.keys());
     names.map(|name| name.to_ascii_uppercase()).collect()
 }
 
-fn meant_as(name: &str) -> Option<String> {
+fn intended_name(name: &str) -> Option<String> {
     if name.starts_with(PREFIX) {
         return None;
     }
@@ -44,7 +44,7 @@ fn meant_as(name: &str) -> Option<String> {
     let token_names = ["ACCESS_TOKEN", "ACCESS_TOKEN_FILE"];
     if let Some(meant) = token_names
         .iter()
-        .find(|it| is_one_slip_from(unprefixed, it))
+        .find(|it| is_one_typo_from(unprefixed, it))
     {
         return Some((*meant).into());
     }
@@ -58,9 +58,9 @@ fn meant_as(name: &str) -> Option<String> {
     })
 }
 
-/// Whether one letter at most is added, dropped, changed or swapped, whatever the separators. The
-/// first must be right, since `X_ACCESS_TOKEN` is another service's.
-fn is_one_slip_from(written: &str, name: &str) -> bool {
+/// Whether two names differ by at most one typo, ignoring separators. The first letter must match,
+/// since `X_ACCESS_TOKEN` belongs to another service.
+fn is_one_typo_from(written: &str, name: &str) -> bool {
     let letters = |text: &str| text.replace(|it: char| !it.is_ascii_alphanumeric(), "");
     let written = letters(written).replace("PATH", "FILE");
     written.get(..1) == name.get(..1) && strsim::osa_distance(&written, &letters(name)) <= 1

@@ -12,9 +12,9 @@ pub struct Patterns(Vec<String>);
 /// The names by which a pattern may know a tool.
 #[derive(Clone, Copy)]
 pub struct ToolName<'a> {
-    /// What clients see.
+    /// The name that clients see.
     pub public: &'a str,
-    /// What they would see if it had not been renamed.
+    /// The name that clients would see if no override had renamed the tool.
     pub former: &'a str,
     /// The prefix and the upstream's own name, before any character was replaced or cut. Only a
     /// pattern that takes a tool away matches this, so that it holds under either spelling.
@@ -90,27 +90,29 @@ impl Patterns {
             && !self.excluded().any(|pattern| name.fits(pattern))
     }
 
-    /// Whether the list, as a grant, plainly allows every name that the other one does.
+    /// Whether the list, as a grant, is sure to allow every name that the other one does. It may
+    /// answer no where only a comparison of all names would show that.
     pub fn grants_all_of(&self, other: &Self) -> bool {
         let includes = |theirs: &str| self.included().any(|ours| matches(ours, theirs));
         let they_exclude = |ours: &str| other.excluded().any(|theirs| matches(theirs, ours));
         other.included().all(includes) && self.excluded().all(they_exclude)
     }
 
-    /// Whether the list, as `tools.disabled` or a rule's `tools`, takes hold of the tool.
+    /// Whether the list, as `tools.disabled` or a rule's `tools`, matches the tool. A list with
+    /// only exclusions matches every other tool.
     pub fn restricts(&self, name: ToolName) -> bool {
         (self.only_excludes() || self.included().any(|pattern| name.fits(pattern)))
             && !self.excluded().any(|pattern| name.is_called(pattern))
     }
 
-    /// Returns the list with all names to start from, if it only leaves some out.
+    /// Returns the list with `*` added, if it has only exclusions.
     pub fn starting_from_all(&self) -> Self {
         let all = self.only_excludes().then(|| "*".to_owned());
         Self(all.into_iter().chain(self.0.iter().cloned()).collect())
     }
 
-    /// Returns `tools.disabled` as it applies beyond the built-in tools, which are all that its
-    /// `"*"` means.
+    /// Returns `tools.disabled` as it applies to the tools that are not built in. Its `"*"` means
+    /// only the built-in ones, and so is removed.
     pub fn without_star(&self) -> Self {
         let mut rest = self.clone();
         rest.0.retain(|pattern| pattern != "*");

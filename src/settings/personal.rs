@@ -1,4 +1,4 @@
-//! The parts of an upstream's settings that differ by caller.
+//! Holds the parts of an upstream's settings that differ by caller.
 
 use std::fmt::Display;
 
@@ -18,7 +18,7 @@ pub struct Personal {
 /// One of a child's arguments that differs by caller.
 #[derive(Clone, PartialEq)]
 pub(super) struct PersonalArgument {
-    /// Its place among all the arguments.
+    /// Its index among all the arguments.
     pub position: usize,
     /// The text that names it, such as `--token`.
     pub flag: String,
@@ -56,12 +56,12 @@ impl std::ops::Deref for UnusableValue {
 }
 
 impl Personal {
-    /// Whether all callers get the same.
+    /// Whether nothing differs by caller.
     pub fn is_empty(&self) -> bool {
         self.named_texts().next().is_none()
     }
 
-    /// Each text, with the name of its header, parameter or variable.
+    /// Yields each text, with the name of its header, parameter, variable or flag.
     pub fn named_texts(&self) -> impl Iterator<Item = (&str, &CallerText)> {
         let headers = self.headers.iter();
         let headers = headers.map(|(name, text)| (name.as_str(), text));
@@ -71,7 +71,6 @@ impl Personal {
         headers.chain(others).chain(args)
     }
 
-    /// Whether it has a header of this name.
     pub fn has_header(&self, name: &HeaderName) -> bool {
         self.headers.iter().any(|(own, _)| own == name)
     }

@@ -57,7 +57,7 @@ pub struct Settings {
     pub embeddings: Embeddings,
     pub store: Store,
     pub audit: Audit,
-    /// It comes from the `OTEL_` variables.
+    /// Read from the `OTEL_` variables, not from the file.
     #[serde(skip)]
     pub traces: Option<Traces>,
     /// The warnings that came up while the settings were read.

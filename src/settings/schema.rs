@@ -1,4 +1,4 @@
-//! A JSON Schema that the operator wrote for an argument.
+//! Compiles a JSON Schema that the operator wrote for an argument.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ const PLAIN: &str = "type enum const title description default examples deprecat
                      maxLength minItems maxItems uniqueItems minContains maxContains required \
                      dependentRequired minProperties maxProperties contentEncoding \
                      contentMediaType $comment";
-/// Each type, with the keywords that say nothing of any other.
+/// Each type, with the keywords that constrain only values of that type.
 const TYPED: [(&str, &str); 4] = [
     (
         "number",
@@ -58,7 +58,7 @@ impl PartialEq for Schema {
 }
 
 impl Schema {
-    /// Fails if the schema is not valid, or has a word that would have no effect.
+    /// Compiles a schema. It fails if the schema is not valid, or has an unknown keyword.
     pub(super) fn new(json: Value) -> Result<Self, Mistake> {
         if let Some(word) = unknown_keyword(&json) {
             return Err(mistake!("{word:?} is not a keyword that can be used here"));
@@ -124,8 +124,8 @@ impl Schema {
     }
 }
 
-/// Under `not` the opposite holds: a value of another type would escape the ban. So the type that a
-/// ban implies is demanded beside it.
+/// Adds the `type` that each schema's keywords imply. For a `not`, the type is added beside it and
+/// not inside, where a value of another type would escape the ban.
 fn add_implied_types(schema: &mut Value) {
     if let Value::Array(members) = schema {
         return members.iter_mut().for_each(add_implied_types);
@@ -158,7 +158,7 @@ fn add_implied_types(schema: &mut Value) {
     }
 }
 
-/// JSON Schema passes over a word that it does not know, so a mistyped bound would allow anything.
+/// Finds an unknown keyword. JSON Schema ignores one, so a mistyped bound would allow anything.
 fn unknown_keyword(schema: &Value) -> Option<&str> {
     if let Value::Array(members) = schema {
         return members.iter().find_map(unknown_keyword);

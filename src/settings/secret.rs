@@ -10,7 +10,7 @@ use url::Url;
 use super::Mistake;
 use crate::secrets::Recipient;
 
-/// What stands for a setting that is not printed.
+/// The text that is printed in place of a secret setting.
 pub const HIDDEN: &str = "(hidden)";
 
 /// A secret in a `Spec`. Unlike a `Secret`, it serialises as itself, and reading it masks nothing.
@@ -37,7 +37,7 @@ impl fmt::Debug for SecretText {
     }
 }
 
-/// A text that cannot be printed. Making one has it masked in whatever we pass on.
+/// A secret that cannot be printed. Making one registers it for masking.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(from = "String")]
 #[schemars(with = "String")]
@@ -143,8 +143,8 @@ impl Serialize for Endpoint {
     }
 }
 
-/// Whether what may go to `trusted` may go to `other`: it has the same name, on any port, and does
-/// not give up TLS.
+/// Whether credentials for `trusted` may be sent to `other`: it has the same host, on any port, and
+/// is not http where `trusted` is https.
 pub fn is_same_host(trusted: &Url, other: &Url) -> bool {
     trusted.host() == other.host() && (trusted.scheme() == "http" || other.scheme() == "https")
 }

@@ -13,7 +13,6 @@ use validator::Validate;
 
 use super::{Discovery, Endpoint, Mistake, Patterns, Schemas, Secret, USUAL_NAME_LENGTH, View};
 
-/// Turns a setting in seconds into a duration.
 pub fn secs(seconds: u32) -> Duration {
     Duration::from_secs(seconds.into())
 }
@@ -233,7 +232,7 @@ pub struct Embeddings {
     pub model: String,
 }
 
-/// This is the base URL of Hugging Face's own service.
+/// The base URL of Hugging Face's own service.
 pub const HUGGING_FACE_ROUTER: &str = "https://router.huggingface.co/v1";
 
 /// `[huggingface]` sets up the `huggingface` tool.

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::{Mistake, Secret, Variables, mistake, shown};
+use super::{Mistake, Secret, Variables, mistake, without_secrets};
 use crate::secrets::Recipient;
 
 /// `[store]` names a database, and the secret that encrypts the tokens in it.
@@ -14,7 +14,7 @@ use crate::secrets::Recipient;
 #[serde(default, deny_unknown_fields)]
 pub struct Store {
     /// `sqlite:PATH` or `postgres://...`. The default is a file in the user's state folder.
-    #[serde(serialize_with = "shown::url")]
+    #[serde(serialize_with = "without_secrets::url")]
     url: Option<String>,
     /// Encrypts the tokens. PostgreSQL needs it, and SQLite makes a key file without it.
     pub secret: Secret,

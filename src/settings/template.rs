@@ -1,9 +1,10 @@
-//! Text with places for a call's arguments, such as `--service={service}`.
+//! Defines text with placeholders for a call's arguments, such as `--service={service}`. A
+//! placeholder is called a place here.
 
 use super::expand::Expander;
 use super::{CallerField, CallerText, Mistake};
 
-/// A text that has been split at its places once, so that no value is ever read as one.
+/// A text that is split at its places once, so that a value is never read as a place.
 #[derive(Clone, Default, PartialEq)]
 pub struct Template(Vec<Piece>);
 
@@ -11,7 +12,7 @@ pub struct Template(Vec<Piece>);
 enum Piece {
     Text(String),
     Place(String),
-    /// It is filled like a place whose name is the field as it is written.
+    /// `fill` asks for it by the field's written form, such as `${caller.id}`.
     Caller(CallerField),
 }
 
@@ -32,7 +33,7 @@ impl Template {
         Self::read(written, |text| expander.expand(text).map(without_fields))
     }
 
-    /// As `of_setting`, for one that may hold a `${caller.…}`.
+    /// As `of_setting`, but `expand` may leave a `${caller.…}` to be filled for each call.
     pub(super) fn read(
         written: &str,
         expand: impl Fn(&str) -> Result<CallerText, Mistake>,
@@ -75,7 +76,7 @@ impl Template {
             && let Some((name, after)) = after.split_once('}')
         {
             pieces.push(Piece::Text(before.into()));
-            // These mark a value that may hold slashes, which we send as one segment all the same.
+            // `{+name}` and `{name*}` may hold slashes, but are still sent as one segment.
             pieces.push(Piece::Place(name.trim_matches(['+', '*']).into()));
             rest = after;
         }
@@ -88,7 +89,7 @@ impl Template {
         Self(pieces)
     }
 
-    /// The names of its places.
+    /// Yields the name of each place.
     pub fn places(&self) -> impl Iterator<Item = &str> {
         self.0.iter().filter_map(|piece| match piece {
             Piece::Place(name) => Some(name.as_str()),
@@ -96,7 +97,7 @@ impl Template {
         })
     }
 
-    /// What it needs to know of the caller.
+    /// Yields each `${caller.…}` and `${request.…}`.
     pub(super) fn caller_fields(&self) -> impl Iterator<Item = &CallerField> {
         self.0.iter().filter_map(|piece| match piece {
             Piece::Caller(field) => Some(field),
@@ -104,12 +105,12 @@ impl Template {
         })
     }
 
-    /// The name of the place that is the whole of it.
+    /// Returns the place's name, if the template is one place and nothing else.
     pub fn only_place(&self) -> Option<&str> {
         self.places().next().filter(|_| self.0.len() == 1)
     }
 
-    /// The name of the place that it starts with.
+    /// Returns the place's name, if the template starts with a place.
     pub fn first_place(&self) -> Option<&str> {
         match self.0.first()? {
             Piece::Place(name) => Some(name),
@@ -117,7 +118,7 @@ impl Template {
         }
     }
 
-    /// Its text before its first place.
+    /// Returns the text before the first place.
     pub fn start(&self) -> &str {
         match self.0.first() {
             Some(Piece::Text(text)) => text,
@@ -125,17 +126,17 @@ impl Template {
         }
     }
 
-    /// Its text, if it has no places.
+    /// Returns the text, if there are no places.
     pub fn fixed(&self) -> Option<String> {
         self.fill(|_| None)
     }
 
-    /// Its text with nothing in its places.
+    /// Returns the text with every place left empty.
     pub fn without_places(&self) -> String {
         self.fill(|_| Some(String::new())).unwrap_or_default()
     }
 
-    /// Its text with a value in each place, unless one has none.
+    /// Returns the text with each place filled, or `None` if a place has no value.
     pub fn fill(&self, value: impl Fn(&str) -> Option<String>) -> Option<String> {
         let text_of = |piece: &Piece| match piece {
             Piece::Text(text) => Some(text.clone()),
@@ -159,7 +160,7 @@ impl Template {
         (self.clone(), None)
     }
 
-    /// Its parts between each `separator` of its own text.
+    /// Splits it at each `separator`, as `split_once` does at the first.
     pub fn split(&self, separator: char) -> Vec<Self> {
         let mut parts = Vec::new();
         let mut part = Vec::new();

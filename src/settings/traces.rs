@@ -24,7 +24,7 @@ pub struct Traces {
 }
 
 impl Traces {
-    /// `None` unless the variables turn traces on.
+    /// Returns `None` unless the variables turn traces on.
     pub(super) fn read(variables: &Variables) -> Result<Option<Self>, Mistake> {
         let get = |name: &str| {
             let value = variables.get(name).map(|value| value.trim());

@@ -34,12 +34,12 @@ impl Upstream {
         !self.personal.is_empty() || self.spec.is_per_caller()
     }
 
-    /// Whether its tools are known only from callers' own lists. An API's document is one for all.
+    /// Whether each caller may get another list of tools. An API lists the same for everyone.
     pub fn lists_differ_by_caller(&self) -> bool {
         self.spec.is_per_caller() || (self.launch.is_some() && self.differs_by_caller())
     }
 
-    /// Whether its requests may carry the token of a login, having no other credential there.
+    /// Whether its requests can carry an OAuth token: it has a URL, and no other `Authorization`.
     pub fn takes_a_login(&self) -> bool {
         let (url, headers) = match (&self.launch, &self.api) {
             (Some(Launch::Url { url, headers, .. }), _) => (Some(url), headers),
@@ -128,7 +128,7 @@ impl UpstreamSpec {
         if !self.headers.is_empty() {
             return Err("headers go with a url; a command takes env".into());
         }
-        // Cursor and Cline accept a whole command line there.
+        // Without `args`, `command` is a whole command line, unless a file has that name.
         let is_command_line =
             self.args.is_empty() && command.contains(' ') && !Path::new(&command).exists();
         let words = if is_command_line {
@@ -176,7 +176,7 @@ impl UpstreamSpec {
         })
     }
 
-    /// A caller's own value must not stand in a shell's script, as an argument must not.
+    /// Refuses a caller's value inside a shell's or an interpreter's script.
     fn check_scripts(&self, command: &str, expander: Expander) -> Result<(), Mistake> {
         let mut words = vec![Template::of_document(command)];
         let expand = |text: &str| expander.expand_for_callers(text);

@@ -14,7 +14,7 @@ use super::{
 
 const DEFAULT_MAX_TIMEOUT_SECS: u32 = 3600;
 const DEFAULT_MAX_TOOL_BYTES: usize = 16_384;
-/// Hardly any tool would fit in less.
+/// The lowest `max_tool_bytes`. Hardly any tool would fit in less.
 const MIN_TOOL_BYTES: usize = 256;
 
 /// One upstream as it is written, with its `${VARIABLES}` unexpanded, so that printing it shows
@@ -144,7 +144,7 @@ impl UpstreamSpec {
         self.command.is_none() && self.url.is_none() && self.openapi.is_none()
     }
 
-    /// A key that is set, and that only an API can use.
+    /// Returns a key that is set, and that goes only with `openapi`.
     pub(super) fn key_for_an_api(&self) -> Option<&'static str> {
         let has_own_size = self.max_tool_bytes != DEFAULT_MAX_TOOL_BYTES;
         let keys = [
@@ -156,7 +156,7 @@ impl UpstreamSpec {
         keys_where_true(keys).next()
     }
 
-    /// The keys that are set, and that an API has no use for.
+    /// Yields the keys that are set, and that only an MCP server can use.
     pub fn keys_for_a_server(&self) -> impl Iterator<Item = &'static str> {
         let usual = Self::default();
         let keys = [

@@ -9,10 +9,11 @@ use super::{AtKey, Mistake, file, mistake};
 /// Values by name.
 pub type Variables = BTreeMap<String, String>;
 
-/// What the variable of any setting starts with.
+/// The prefix of a variable that sets a key.
 pub const PREFIX: &str = "TOOLGATE__";
 
-/// Of two names for one key, the later wins, and the `TOOLGATE__` form wins over both.
+/// Each short name, with its key. Of two names for one key the later wins, and the `TOOLGATE__`
+/// form wins over both.
 const SHORT_NAMES: [(&str, &str); 12] = [
     ("PORT", "server.port"),
     ("MCP_TRANSPORT", "server.transport"),

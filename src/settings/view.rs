@@ -6,7 +6,7 @@ use smart_default::SmartDefault;
 
 use super::{Patterns, is_plain_name};
 
-/// Clients refuse a longer name for a tool.
+/// The longest name of a tool that every client accepts.
 pub const USUAL_NAME_LENGTH: usize = 60;
 
 /// Whether every client accepts this as the name of a tool.

@@ -1,7 +1,7 @@
 //! Finds the access that the settings on disk take away, even if they have a mistake elsewhere.
 //!
-//! Whoever removes a key and reloads wants that key gone. A slip in another table must not keep it
-//! working.
+//! An operator who removes a key and reloads wants that key gone. A mistake in another table must
+//! not keep it working.
 
 use std::fmt;
 
@@ -10,7 +10,7 @@ use super::{Key, OAuth, Scope, Secret, Settings, Sources};
 
 /// A grant that is in force, and that the settings on disk remove, narrow or give another token.
 pub enum Withdrawn {
-    /// By its name, which is `default` for `ACCESS_TOKEN`.
+    /// A key by its name, which is `default` for `ACCESS_TOKEN`.
     Key(String),
     /// An OAuth scope or group, by its table.
     Scope(String),
@@ -26,8 +26,8 @@ impl fmt::Display for Withdrawn {
 }
 
 impl Sources {
-    /// A file that is not TOML says nothing of anybody. In one that is, a grant whose own
-    /// table has a mistake counts as changed.
+    /// Returns the running grants that the files remove, narrow or give another token. A grant
+    /// whose own table has a mistake counts too. A file that is not TOML withdraws nothing.
     pub fn withdrawn(&self, running: &Settings) -> Vec<Withdrawn> {
         let Ok(on_disk) = self.read_unexpanded() else {
             return Vec::new();
@@ -68,7 +68,7 @@ impl Unexpanded {
     }
 }
 
-/// A key that only gains rights may go on as it was, since that gives it nothing unwanted.
+/// Whether a key still has its token, its lifetime and all its rights. It may have gained some.
 fn keeps_key(now: &Key, before: &Key) -> bool {
     let lasts_as_long = match (&now.expires, &before.expires) {
         (None, _) => true,

@@ -1,12 +1,12 @@
-//! Serialises the entries of a `Spec` without their secrets, for `serialize_with`.
+//! Serialises settings without their secrets. Each public function is for `serialize_with`.
 
 use std::collections::BTreeMap;
 
 use serde::{Serialize, Serializer};
 
+use super::launch::{SecretArgument, secret_arguments};
 use super::lenient::Verbatim;
 use super::secret::HIDDEN;
-use super::shown::{hide_values, without_credentials, without_secrets};
 use super::{Key, OAuth, RuleSpec, UpstreamSpec};
 use crate::secrets::{names_a_secret, scrub};
 
@@ -54,8 +54,8 @@ pub fn upstreams<S: Serializer>(
 }
 
 fn hide_in_upstream(upstream: &mut UpstreamSpec) {
-    upstream.command = upstream.command.take().map(command_line);
-    upstream.args = without_secrets(&upstream.args);
+    upstream.command = upstream.command.take().map(without_secret_words);
+    upstream.args = without_secret_arguments(&upstream.args);
     hide_values(&mut upstream.env);
     hide_values(&mut upstream.headers);
     hide_values(&mut upstream.query);
@@ -75,12 +75,75 @@ fn hide_in_upstream(upstream: &mut UpstreamSpec) {
     }
 }
 
-fn command_line(line: String) -> String {
+fn without_secret_words(line: String) -> String {
     let words = shlex::split(&line).unwrap_or_default();
-    let shown = without_secrets(&words);
+    let shown = without_secret_arguments(&words);
     if shown == words {
         line
     } else {
         shown.join(" ")
     }
+}
+
+/// Hides a URL's credentials and query.
+pub fn url<S: Serializer>(url: &Option<String>, serializer: S) -> Result<S::Ok, S::Error> {
+    let shown = url.as_deref().map(without_credentials);
+    shown.serialize(serializer)
+}
+
+/// Hides those of a command's arguments that hold a secret.
+pub fn arguments<S: Serializer>(args: &[String], serializer: S) -> Result<S::Ok, S::Error> {
+    without_secret_arguments(args).serialize(serializer)
+}
+
+/// Hides a table's values.
+pub fn names_only<S: Serializer>(
+    table: &BTreeMap<String, String>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    let mut shown = table.clone();
+    hide_values(&mut shown);
+    shown.serialize(serializer)
+}
+
+/// Hides each value of a table, unless it is blank.
+fn hide_values(table: &mut BTreeMap<String, String>) {
+    for value in table.values_mut() {
+        *value = if value.trim().is_empty() { "" } else { HIDDEN }.into();
+    }
+}
+
+/// Hides all of a request's body but the names of its members.
+pub fn body<S: Serializer>(body: &Option<Verbatim>, serializer: S) -> Result<S::Ok, S::Error> {
+    match body.as_ref().map(|Verbatim(body)| body.as_object()) {
+        None => serializer.serialize_none(),
+        Some(None) => serializer.serialize_str(HIDDEN),
+        Some(Some(members)) => serializer.collect_map(members.keys().map(|name| (name, HIDDEN))),
+    }
+}
+
+/// Hides what stands before a URL's `@`, and its query.
+fn without_credentials(text: &str) -> String {
+    let Some((scheme, rest)) = text.split_once("://") else {
+        return text.into();
+    };
+    let rest = match rest.rsplit_once('@') {
+        Some((_, place)) => format!("{HIDDEN}@{place}"),
+        None => rest.into(),
+    };
+    match rest.split_once('?') {
+        Some((place, _)) => format!("{scheme}://{place}?{HIDDEN}"),
+        None => format!("{scheme}://{rest}"),
+    }
+}
+
+fn without_secret_arguments(args: &[String]) -> Vec<String> {
+    let show = |(arg, secret): (&String, Option<SecretArgument>)| match secret {
+        Some(secret) => {
+            let before = arg.strip_suffix(secret.value).unwrap_or_default();
+            format!("{before}{HIDDEN}")
+        }
+        None => without_credentials(arg),
+    };
+    args.iter().zip(secret_arguments(args)).map(show).collect()
 }

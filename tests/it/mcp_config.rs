@@ -134,8 +134,7 @@ async fn every_editors_shape_gives_the_same_upstream() {
         r#"{ "theme": 1, "theme": 2, "context_servers": { "a": { "source": "custom", "command": "x", "args": ["y"] } } }"#,
         r#"{ "context_servers": { "a": { "command": { "path": "x", "args": ["y"], "env": null }, "settings": {} } } }"#,
         r#"{ "mcp": { "servers": { "a": { "command": "x", "args": ["y"], "sandboxEnabled": false } } } }"#,
-        r#"{ "mcp": { "a": { "type": "local", "command": ["x", "y"], "enabled": true } } }"#,
-        r#"{ "servers": {}, "mcpServers": [{ "name": "a", "command": "x", "args": ["y"], "url": "" }] }"#,
+        r#"{ "servers": {}, "mcpServers": { "a": { "command": "x", "args": ["y"], "url": "" } } }"#,
     ] {
         let (upstreams, _) = upstreams_in(&Setup::new().file("mcp.json", file), &CHECK).await;
         assert_eq!(

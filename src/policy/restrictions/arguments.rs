@@ -1,4 +1,4 @@
-//! Holds the arguments that a rule names against those that its tools have.
+//! Checks the arguments that a rule names against those that its tools have.
 
 use std::collections::BTreeSet;
 
@@ -57,8 +57,8 @@ pub fn review(rule: &Rule, absent: &[Naming], all: &[Lists]) -> Vec<Finding> {
     findings
 }
 
-/// A name that is one slip from a tool's own argument needs no further proof. Otherwise the outage
-/// of another upstream would open that tool.
+/// Returns the tools that have an argument one typo from `name`. They are withheld even while
+/// another upstream's list is unknown, or an outage there would lift the restriction.
 fn with_a_lookalike(name: &str, rule: &Rule, lists: &Lists) -> Option<Withheld> {
     let written = Skeleton::of(name);
     let is_meant = |real: &String| written.looks_like(&Skeleton::of(real));
@@ -66,13 +66,15 @@ fn with_a_lookalike(name: &str, rule: &Rule, lists: &Lists) -> Option<Withheld> 
     Withheld::only(tools.filter(|tool| tool.argument_names().iter().any(is_meant)))
 }
 
-/// A tool that the settings leave out counts, since it shows that a name is no slip.
+/// Yields the tools that the rule covers. One that the settings leave out counts too, since its
+/// arguments show that a name is no typo.
 fn covered<'a>(rule: &'a Rule, lists: &'a Lists) -> impl Iterator<Item = &'a Entry> {
     let tools = lists.every_tool();
     tools.filter(|tool| rule.covers(tool))
 }
 
-/// Otherwise a tool that has the argument may be in a list that has not been seen.
+/// Whether every tool that the rule may cover has been listed. If not, an unseen tool may have the
+/// argument.
 fn knows_all_its_tools(rule: &Rule, absent: &[Naming], all: &[Lists]) -> bool {
     let is_known = |text: &str| {
         let pattern = Pattern::Public(text.into());
@@ -85,12 +87,12 @@ fn knows_all_its_tools(rule: &Rule, absent: &[Naming], all: &[Lists]) -> bool {
     rule.tools.starting_from_all().included().all(is_known)
 }
 
-/// A tool that takes arguments, and none that `under` names, may take a path by another name.
+/// Whether a tool takes arguments, but none that `under` names. It may take a path by another name.
 fn escapes(rule: &Rule, tool: &Entry) -> bool {
     !tool.argument_names().is_empty() && !rule.under_names().any(|name| tool.has_argument(name))
 }
 
-/// Why a tool that a rule with `under` covers is withheld from the rule's callers.
+/// Says why a tool is withheld from the rule's callers, if `under` cannot bound it.
 pub fn escapes_under(rule: &Rule, tool: &Entry) -> Option<Cause> {
     escapes(rule, tool).then(|| Cause {
         key: rule.key.clone(),
@@ -98,7 +100,7 @@ pub fn escapes_under(rule: &Rule, tool: &Entry) -> Option<Cause> {
     })
 }
 
-/// Tells the operator of one source's tools that are withheld in that way.
+/// Reports those of one source's tools that `under` cannot bound.
 pub fn report_escapes(rule: &Rule, lists: &Lists) -> Option<Report> {
     if !rule.has_under() {
         return None;
@@ -118,11 +120,11 @@ pub fn report_escapes(rule: &Rule, lists: &Lists) -> Option<Report> {
 fn explain_escape(rule: &Rule, tools: &[&Entry]) -> String {
     let with_arguments = |tool: &&Entry| {
         let arguments = tool.argument_names().iter().map(|name| quote(name, 100));
-        format!("{}({})", tool.names.public, some_of(arguments))
+        format!("{}({})", tool.names.public, join_first_few(arguments))
     };
     let key = &rule.key;
     let names = rule.under_names().collect::<Vec<_>>().join(", ");
-    let tools = some_of(tools.iter().map(with_arguments));
+    let tools = join_first_few(tools.iter().map(with_arguments));
     format!(
         "{key}: under names only {names}, so it cannot bound {tools}. Such a tool is withheld \
          from the rule's callers until under names one of its arguments, or the rule leaves it \
@@ -130,7 +132,7 @@ fn explain_escape(rule: &Rule, tools: &[&Entry]) -> String {
     )
 }
 
-fn some_of(items: impl ExactSizeIterator<Item = String>) -> String {
+fn join_first_few(items: impl ExactSizeIterator<Item = String>) -> String {
     let left = items.len().saturating_sub(MAX_NAMED);
     let more = (left > 0).then(|| format!("and {left} more"));
     let named: Vec<_> = items.take(MAX_NAMED).chain(more).collect();

@@ -1,4 +1,4 @@
-//! A restriction that misses its mark, and what is withheld on its account.
+//! Describes a restriction that matches nothing, and the tools that are withheld because of it.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -11,7 +11,7 @@ use crate::settings::{Patterns, Scope};
 #[derive(Clone)]
 pub enum Concerned {
     Everyone,
-    /// Those of a rule.
+    /// The `callers` of a rule.
     Callers(Patterns),
     /// Those who have a tool only through the key, scope or group in this table.
     Grant(String),
@@ -32,7 +32,7 @@ impl Concerned {
         }
     }
 
-    /// Ends a sentence about tools that are withheld.
+    /// Returns the end of a sentence that begins "The tools are withheld".
     pub fn in_words(&self) -> &'static str {
         match self {
             Self::Everyone => "from everyone",
@@ -44,7 +44,7 @@ impl Concerned {
     }
 }
 
-/// The own names of the tools in some lists.
+/// For each of some lists, the upstream's own names for its tools.
 pub type KnownNames = Vec<Arc<HashSet<String>>>;
 
 /// Which tools of a source are withheld.
@@ -53,20 +53,19 @@ pub enum Withheld {
     Nothing,
     All,
     AllBut(KnownNames),
-    /// By their own names.
+    /// The tools with these names at their upstream.
     Only(Arc<HashSet<String>>),
     /// Those that a rule with these `tools` covers.
     CoveredBy(Patterns),
 }
 
 impl Withheld {
-    /// Only these tools, if there are any.
+    /// Returns `Only` for these tools, or `None` if there are none.
     pub fn only<'a>(tools: impl Iterator<Item = &'a Entry>) -> Option<Self> {
         let names: HashSet<_> = tools.map(|tool| tool.own_name.clone()).collect();
         (!names.is_empty()).then(|| Self::Only(names.into()))
     }
 
-    /// Whether this tool is among them.
     pub fn includes(&self, tool: &Entry) -> bool {
         match self {
             Self::Nothing => false,
@@ -85,12 +84,12 @@ pub struct Cause {
     pub sentence: String,
 }
 
-/// What the operator is told of a restriction that misses its mark.
+/// What the operator is told of a restriction that matches nothing.
 pub struct Report {
     /// The upstream whose tools it is about, unless they are our own.
     pub upstream: Option<String>,
     pub sentence: String,
-    /// Otherwise it is only a warning.
+    /// Whether any tool is withheld. If none is, the report is only a warning.
     pub withholds: bool,
 }
 
@@ -106,12 +105,11 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// Whether it is more than a warning.
     pub fn withholds(&self) -> bool {
         !matches!(self.withheld, Withheld::Nothing)
     }
 
-    /// What a caller is told.
+    /// Returns what a refused caller is told.
     pub fn cause(&self) -> Cause {
         Cause {
             key: self.key.clone(),
@@ -119,7 +117,6 @@ impl Finding {
         }
     }
 
-    /// What the operator is told.
     pub fn report(&self) -> Report {
         Report {
             upstream: self.upstream.clone(),
@@ -129,8 +126,8 @@ impl Finding {
     }
 }
 
-/// The finding that withholds a tool from a caller. They keep a tool that any one of their scopes
-/// allows with no finding against it.
+/// Returns the finding that withholds a tool from a caller. The caller keeps the tool if any one of
+/// their scopes allows it and has no finding against it.
 pub fn against<'a>(
     findings: &'a [Finding],
     caller: &Caller,

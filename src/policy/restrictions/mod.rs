@@ -1,8 +1,8 @@
 //! Keeps a restriction that matches nothing from failing open.
 //!
 //! A restriction is a rule, a `!pattern` in a grant, a view or an upstream, or a pattern in
-//! `tools.disabled`. One that the settings alone show to be mistaken is refused. Any other is held
-//! against the upstreams' lists, and while it misses its mark, the tools that it may have meant are
+//! `tools.disabled`. One that the settings alone show to be wrong is refused. Any other is checked
+//! against the upstreams' lists. While it matches nothing, the tools that it may have meant are
 //! withheld from the callers whom it concerns.
 
 mod arguments;

@@ -1,4 +1,4 @@
-//! Holds the restrictions' patterns against what the upstreams have listed.
+//! Checks the restrictions' patterns against what the upstreams have listed.
 
 use std::collections::BTreeMap;
 
@@ -13,7 +13,7 @@ use crate::text::{Skeleton, nearest, quote};
 pub struct History(BTreeMap<Pattern, BTreeMap<String, KnownNames>>);
 
 impl History {
-    /// What is known of the patterns that are still written after a reload.
+    /// Returns the history of the patterns that are still in the settings after a reload.
     pub fn kept_for(&self, written: &Restrictions) -> Self {
         let mut kept = self.0.clone();
         kept.retain(|pattern, _| written.places.contains_key(pattern));
@@ -21,7 +21,7 @@ impl History {
     }
 }
 
-/// A pattern's miss in one upstream, wherever the pattern is written.
+/// A pattern that matches no tool of one upstream, wherever the pattern is written.
 struct Miss<'a> {
     upstream: &'a str,
     nearest: Option<&'a str>,
@@ -86,8 +86,8 @@ fn misses<'a>(
         .collect()
 }
 
-/// An upstream with no prefix could have any name, so the start cannot refuse a pattern whose
-/// prefix is left out or misspelt. The tools that it would mean with the right one are withheld.
+/// Finds the tools that a pattern would match if its prefix were not missing or misspelt. Such a
+/// pattern passes the start's checks whenever some upstream has no prefix.
 fn mistaken_prefix<'a>(pattern: &Pattern, lists: &'a Lists) -> Option<Miss<'a>> {
     let written = Skeleton::of(pattern.text());
     let meant = lists.tools().filter(|tool| {
@@ -97,8 +97,8 @@ fn mistaken_prefix<'a>(pattern: &Pattern, lists: &'a Lists) -> Option<Miss<'a>> 
     Some(Miss::new(pattern, lists, Withheld::only(meant)?))
 }
 
-/// Notes where the pattern matches now. It has a miss if it once matched, and some list has since
-/// come in which it does not, and which has new tools. One of those may be its tool, renamed.
+/// Records where the pattern matches now. Returns a miss if it once matched, and a newer list has
+/// no match but has new tools, since one of those may be the same tool renamed.
 fn lost_match<'a>(
     pattern: &Pattern,
     lists: &'a Lists,

@@ -7,7 +7,7 @@ use crate::text::nearest;
 use crate::tools;
 
 impl Restrictions {
-    /// Returns a sentence for each one that names a tool or a prefix which the settings cannot have.
+    /// Returns a mistake for each pattern that matches none of our tools and no upstream's prefix.
     pub fn mistakes(&self, settings: &Settings, namings: &Namings) -> Vec<Mistake> {
         let declared = settings.declarations().map(|tool| tool.name);
         let our_own: Vec<&str> = tools::NAMES.iter().copied().chain(declared).collect();
@@ -27,7 +27,7 @@ impl Restrictions {
     }
 }
 
-/// The prefix may be misspelt, or left out.
+/// Suggests the nearest name, assuming that the prefix is misspelt or left out.
 fn advice(pattern: &Pattern, our_own: &[&str], namings: &Namings) -> String {
     let text = pattern.text();
     let own_name = text.split_once("__").map_or(text, |(_, own_name)| own_name);

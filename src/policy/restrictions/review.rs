@@ -1,4 +1,4 @@
-//! Holds the restrictions against the sources' lists, and says what that withholds.
+//! Checks the restrictions against the sources' lists, and says which tools are withheld.
 
 use super::finding::{self, Cause, Finding, Report};
 use super::{History, Restrictions, arguments, patterns};
@@ -7,7 +7,7 @@ use crate::catalog::{Entry, Lists, Naming, Namings};
 use crate::policy::Rule;
 
 impl Restrictions {
-    /// Returns the restrictions that match nothing in these lists, and notes the others in `history`.
+    /// Returns the restrictions that match nothing in these lists. The rest go into `history`.
     pub fn review(
         &self,
         rules: &[Rule],

@@ -7,10 +7,10 @@ use crate::catalog::{Entry, Naming};
 use crate::policy::Rule;
 use crate::settings::{Origin, Patterns, Settings, Spec, UpstreamSpec};
 
-/// A pattern, without its `!`, and the names that it is held against.
+/// A pattern without its `!`. The variant says which of a tool's names it is compared with.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pattern {
-    /// It knows any source's tools by their public names.
+    /// It matches the public name of any source's tool.
     Public(String),
     /// It stands in this upstream's `tools`.
     InUpstream { upstream: String, text: String },
@@ -19,7 +19,6 @@ pub enum Pattern {
 }
 
 impl Pattern {
-    /// The pattern itself.
     pub fn text(&self) -> &str {
         let (Self::Public(text) | Self::InUpstream { text, .. } | Self::Overridden { text, .. }) =
             self;
@@ -50,7 +49,7 @@ impl Pattern {
         }
     }
 
-    /// What it would have to call this tool.
+    /// Returns the name of this tool with which the pattern is compared.
     pub fn name_of<'a>(&self, tool: &'a Entry) -> &'a str {
         match self {
             Self::Public(_) => &tool.names.public,
@@ -69,7 +68,7 @@ pub struct Place {
 }
 
 impl Place {
-    /// Begins a sentence about a pattern that has no effect.
+    /// Returns the start of a sentence about a pattern that matches no tool.
     pub fn complaint(&self) -> String {
         format!("{}: {:?} matches no tool", self.key, self.written)
     }
@@ -108,7 +107,6 @@ impl Restrictions {
         written
     }
 
-    /// Whether there is no such pattern.
     pub fn is_empty(&self) -> bool {
         self.places.is_empty()
     }
@@ -128,7 +126,7 @@ impl Restrictions {
     }
 
     fn add_upstream(&mut self, name: &str, upstream: &UpstreamSpec) {
-        // An editor lets a stale exclusion pass, so its file must work here too.
+        // An editor ignores an exclusion that matches nothing, so here that is only a warning.
         let exclusions = upstream.tools.excluded();
         for text in exclusions.filter(|_| upstream.origin != Origin::Editor) {
             let pattern = Pattern::InUpstream {
@@ -151,7 +149,7 @@ impl Restrictions {
     }
 
     fn add(&mut self, pattern: Pattern, key: &str, written: String, concerned: &Concerned) {
-        // This is the form for tools that may come, so it need not match yet.
+        // A pattern that starts with `*` is for tools that may come, so it need not match yet.
         if pattern.text().starts_with('*') {
             return;
         }

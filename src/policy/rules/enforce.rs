@@ -1,4 +1,5 @@
-//! Holds a call's arguments to its rules, so that no server can read them otherwise than we do.
+//! Checks a call's arguments against its rules. It refuses whatever a server could read in another
+//! way than we do.
 
 use std::collections::{HashMap, HashSet};
 
@@ -61,7 +62,7 @@ pub fn can_be_met(rules: &[&Rule], tool: Tool, caller: &Caller) -> bool {
     })
 }
 
-/// Yields every bound with its rule. A bound holds for what is sent, so the pins come first.
+/// Yields every bound with its rule. Pins come first, so that the others check what is sent.
 fn pins_first<'r>(rules: &[&'r Rule]) -> impl Iterator<Item = (&'r Rule, &'r (String, Bound))> {
     let bounds = rules
         .iter()
@@ -71,7 +72,8 @@ fn pins_first<'r>(rules: &[&'r Rule]) -> impl Iterator<Item = (&'r Rule, &'r (St
     pins.into_iter().chain(checks)
 }
 
-/// A tool whose schema names no argument may still take a path, by any name.
+/// Refuses every argument that the rule does not bound. This is for a tool whose schema names no
+/// argument, since it may take a path by any name.
 fn refuse_unbounded(rule: &Rule, arguments: &Object) -> Result<(), Violation> {
     let bounded: Vec<_> = rule.bounds.iter().map(|(name, _)| name.as_str()).collect();
     let mut others = arguments.clone();
@@ -113,7 +115,7 @@ impl<'a> Enforcer<'a> {
             Bound::Pin(pinned) => self.pin(name, pinned.fill(&fill).map_err(Violation::new)?),
             Bound::Require(schema) => {
                 let allowed = format!("must fit {}", excerpt(&schema.json.to_string(), 1000));
-                let Some(value) = self.value(name, &allowed)? else {
+                let Some(value) = self.required_value(name, &allowed)? else {
                     return Ok(());
                 };
                 self.check_type(name, &value)
@@ -123,7 +125,7 @@ impl<'a> Enforcer<'a> {
             Bound::Under(written) => {
                 let folders = folder::for_caller(written, self.caller)?;
                 let allowed = format!("must be {}", folder::describe(&folders));
-                match self.value(name, &allowed)? {
+                match self.required_value(name, &allowed)? {
                     Some(value) if !folder::holds(&folders, &value) => {
                         Err(Violation::of(name, allowed))
                     }
@@ -134,9 +136,9 @@ impl<'a> Enforcer<'a> {
     }
 
     fn refuse_lookalikes(&self, name: &str) -> Result<(), Violation> {
-        let folded = fold(name);
+        let folded = fold_key(name);
         for (key, _) in self.arguments.iter() {
-            if key != name && fold(&key) == folded && !self.tool.entry.has_argument(&key) {
+            if key != name && fold_key(&key) == folded && !self.tool.entry.has_argument(&key) {
                 let key = excerpt(&key, 100);
                 let why = format!("{key:?} could be taken for `{name}`. Leave it out");
                 return Err(Violation::new(why));
@@ -152,7 +154,7 @@ impl<'a> Enforcer<'a> {
             return Err(Violation::new(why));
         }
         self.arguments.remove(name);
-        // A tool that takes no other arguments would only fail.
+        // A tool that refuses unknown arguments is not sent a pin that it does not take.
         let is_closed = self.schema.get("additionalProperties") == Some(&Json::literal("false"))
             || (self.tool.refuses_argument)(name);
         if !is_closed || self.tool.entry.has_argument(name) {
@@ -161,15 +163,16 @@ impl<'a> Enforcer<'a> {
         Ok(())
     }
 
-    /// Left out, an argument would have the server's default, which no rule has seen.
-    fn value(&self, name: &str, allowed: &str) -> Result<Option<Value>, Violation> {
+    /// Returns an argument's value. If the tool takes the argument it must be given, since no rule
+    /// has checked the server's default.
+    fn required_value(&self, name: &str, allowed: &str) -> Result<Option<Value>, Violation> {
         let mut given = self.arguments.iter().filter(|(key, _)| key == name);
         match (given.next(), given.next()) {
             (Some(_), Some(_)) => Err(Violation::of(name, "is given twice")),
             (Some((_, value)), None) if !value.is_null() => {
                 let unreadable = |_| Violation::of(name, format!("cannot be read. It {allowed}"));
                 let tree = value.read().map_err(unreadable)?;
-                if has_twin_keys(value) {
+                if has_duplicate_keys(value) {
                     let why = "has two members that could be taken for one";
                     return Err(Violation::of(name, why));
                 }
@@ -182,7 +185,8 @@ impl<'a> Enforcer<'a> {
         }
     }
 
-    /// Servers convert `"true"` to true, which a rule's `not` would not have seen.
+    /// Refuses a value whose type the tool's schema does not allow. A server may convert `"true"`
+    /// to `true`, which would get past a rule's `not`.
     fn check_type(&self, name: &str, value: &Value) -> Result<(), Violation> {
         let declared = self.schema.at(&["properties", name]);
         let declared = declared.map(|own| own.to_value()).unwrap_or_default();
@@ -196,10 +200,10 @@ impl<'a> Enforcer<'a> {
             Value::Array(_) => "array",
             Value::Object(_) | Value::Null => "object",
         };
-        let is_it = |named: &Value| named == kind || (named == "integer" && kind == "number");
+        let is_its_type = |named: &Value| named == kind || (named == "integer" && kind == "number");
         let allows = |choice: &Value| match &choice["type"] {
-            Value::Array(named) => named.iter().any(is_it),
-            named => named.is_null() || is_it(named),
+            Value::Array(named) => named.iter().any(is_its_type),
+            named => named.is_null() || is_its_type(named),
         };
         if !choices.iter().any(allows) {
             return Err(Violation::new(format!("the tool takes no {kind} there")));
@@ -217,9 +221,9 @@ fn check_schema(value: &Value, schema: &Schema) -> Result<(), Violation> {
     Ok(())
 }
 
-/// What the laxest server makes of a key. Go's parser ignores case, and others take `repoPath` for
-/// `repo_path`.
-fn fold(key: &str) -> String {
+/// Returns a key as the most lenient server reads it. Go's parser ignores case, and others take
+/// `repoPath` for `repo_path`.
+fn fold_key(key: &str) -> String {
     let folded = key.to_uppercase().to_lowercase();
     folded
         .chars()
@@ -227,21 +231,22 @@ fn fold(key: &str) -> String {
         .collect()
 }
 
-fn has_twin_keys(value: &Json) -> bool {
+fn has_duplicate_keys(value: &Json) -> bool {
     if let Some(object) = value.object() {
         let mut seen = HashSet::new();
         let mut members = object.iter();
         return members.any(|(key, member)| {
-            !seen.insert(key.to_uppercase().to_lowercase()) || has_twin_keys(member)
+            !seen.insert(key.to_uppercase().to_lowercase()) || has_duplicate_keys(member)
         });
     }
     value
         .clone()
         .into_array()
-        .is_some_and(|items| items.iter().any(has_twin_keys))
+        .is_some_and(|items| items.iter().any(has_duplicate_keys))
 }
 
-/// A member that the schema does not name, though a lax server would take it for one that it does.
+/// Finds a member that the schema does not name, but that a lenient server would take for one that
+/// it does.
 fn misspelt_member<'v>(value: &'v Value, schema: &Value) -> Option<&'v str> {
     let parts = ["allOf", "anyOf", "oneOf"]
         .iter()
@@ -257,12 +262,12 @@ fn misspelt_member<'v>(value: &'v Value, schema: &Value) -> Option<&'v str> {
             .find_map(|item| misspelt_member(item, of_items));
     }
     let named = schema["properties"].as_object()?;
-    let folded: HashSet<_> = named.keys().map(|name| fold(name)).collect();
+    let folded: HashSet<_> = named.keys().map(|name| fold_key(name)).collect();
     value
         .as_object()?
         .iter()
         .find_map(|(key, member)| match named.get(key) {
             Some(own) => misspelt_member(member, own),
-            None => folded.contains(&fold(key)).then_some(key.as_str()),
+            None => folded.contains(&fold_key(key)).then_some(key.as_str()),
         })
 }

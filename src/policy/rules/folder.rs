@@ -25,7 +25,7 @@ pub fn for_caller(folders: &[CallerText], caller: &Caller) -> Result<Vec<String>
     folders.iter().map(|folder| folder.fill(one_part)).collect()
 }
 
-/// What is allowed, in words.
+/// Says in words which paths are allowed.
 pub fn describe(folders: &[String]) -> String {
     format!(
         "an absolute path inside {}, with no ..",
@@ -33,8 +33,8 @@ pub fn describe(folders: &[String]) -> String {
     )
 }
 
-/// Whether a path, or each of a list of them, lies in one of the folders. An empty list may mean
-/// everything to a server.
+/// Whether a path, or each of a list of paths, lies in one of the folders. An empty list is
+/// refused, since a server may take it for everything.
 pub fn holds(folders: &[String], value: &Value) -> bool {
     let is_held = |path: &Value| {
         let path = path.as_str().unwrap_or_default();
@@ -57,8 +57,9 @@ fn parts(path: &str) -> impl Iterator<Item = &str> {
     path.split('/').filter(|part| !matches!(*part, "" | "."))
 }
 
-/// Even a `..` that seems to stay inside is refused, since a link before it may lead anywhere. Some
-/// servers decode a path, take a backslash for a slash, or strip quotes and spaces.
+/// Whether a server could read a part of the path as `..`. Even one that seems to stay inside
+/// counts, since a link before it may lead anywhere. Some servers decode a path, take a backslash
+/// for a slash, or strip quotes and spaces.
 fn may_climb(path: &str) -> bool {
     let decoded = percent_decode_str(path).decode_utf8_lossy();
     let is_stripped = |letter: char| letter.is_whitespace() || "\"'\u{feff}".contains(letter);
@@ -77,7 +78,9 @@ mod tests {
     proptest! {
         #![proptest_config(proptest::test_runner::Config { cases: 2048, ..crate::seeded() })]
         #[test]
-        fn a_path_is_inside_if_the_system_would_say_so(path in "(/srv/a|/srv|/|~)?(/|/a|2|/\\.|/\\.\\.){0,4}") {
+        fn a_path_is_inside_if_the_system_would_say_so(
+            path in "(/srv/a|/srv|/|~)?(/|/a|2|/\\.|/\\.\\.){0,4}",
+        ) {
             let system = Path::new(&path);
             let climbs = system.components().any(|part| part == Component::ParentDir);
             prop_assert_eq!(is_inside(&path, "/srv/a/"), system.starts_with("/srv/a") && !climbs);

@@ -11,7 +11,7 @@ use crate::settings::{
     Verbatim, matches, may_match_under, mistake,
 };
 
-/// What the names of callers start with.
+/// The prefixes of callers' names.
 const CALLER_KINDS: [&str; 4] = ["key:", "group:", "oauth:", "ip:"];
 
 /// A rule that is ready to be applied.
@@ -68,7 +68,7 @@ impl Rule {
         self.confirm || !self.bounds.is_empty()
     }
 
-    /// Returns it as the recipient of the credentials that it pins.
+    /// Returns the rule as the recipient of the credentials that it pins.
     pub fn as_recipient(&self) -> Recipient {
         Recipient::Rule(self.key.as_str().into())
     }
@@ -93,7 +93,7 @@ impl Rule {
         self.under_names().next().is_some()
     }
 
-    /// A list that could match nothing would leave the rule off in silence.
+    /// Refuses a list that can match nothing, since the rule would silently never apply.
     fn check_lists(&self) -> Result<(), Mistake> {
         let key = &self.key;
         for (name, list) in [("tools", &self.tools), ("callers", &self.callers)] {

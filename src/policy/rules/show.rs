@@ -14,7 +14,7 @@ const CONFIRM_NOTE: &str = "The user is asked to confirm each call.";
 /// A digest of all that a rule shows to a caller.
 pub type Label = [u8; 32];
 
-/// The label of a rule for this caller. Two rules that are shown in the same way have the same.
+/// Returns a rule's label for this caller. Rules that are shown alike have the same label.
 pub fn label(rule: &Rule, caller: &Caller) -> Label {
     let bounds = rule.bounds.iter().map(|(name, bound)| match bound {
         Bound::Pin(_) => json!([name, "pin"]),
@@ -25,7 +25,8 @@ pub fn label(rule: &Rule, caller: &Caller) -> Label {
     Sha256::digest(shown.to_string()).into()
 }
 
-/// Notes a confirmation in the definition's description, and gives the input schema.
+/// Returns the input schema as the rules narrow it, and adds a note to the definition's description
+/// if calls must be confirmed.
 pub fn show(rules: &[&Rule], tool: &Entry, definition: &mut Object, caller: &Caller) -> Value {
     if rules.iter().any(|rule| rule.confirm) {
         let description = definition.text("description").unwrap_or_default();
@@ -81,7 +82,7 @@ fn narrow(property: &mut Map<String, Value>, bound: &Bound, caller: &Caller) {
                 if let ("description", Some(sentence)) = (keyword.as_str(), ours.as_str()) {
                     add_sentence(property, sentence);
                 } else {
-                    let value = tighter(keyword, ours, property.get(keyword));
+                    let value = stricter_of(keyword, ours, property.get(keyword));
                     property.insert(keyword.clone(), value);
                 }
             }
@@ -94,8 +95,8 @@ fn narrow(property: &mut Map<String, Value>, bound: &Bound, caller: &Caller) {
     }
 }
 
-/// A keyword that both the rule and the tool may have.
-fn tighter(keyword: &str, ours: &Value, theirs: Option<&Value>) -> Value {
+/// Returns the stricter of the rule's and the tool's values for one keyword.
+fn stricter_of(keyword: &str, ours: &Value, theirs: Option<&Value>) -> Value {
     let is_upper = keyword.starts_with("max") || keyword == "exclusiveMaximum";
     let is_lower = keyword.starts_with("min") || keyword == "exclusiveMinimum";
     match (ours, theirs) {
@@ -114,13 +115,13 @@ fn tighter(keyword: &str, ours: &Value, theirs: Option<&Value>) -> Value {
             .chain(own.iter().filter(|name| !other.contains(name)))
             .cloned()
             .collect(),
-        // Such as `items` or `properties`, of which the rule may name only a part.
+        // The rule may name only a part of `items` or `properties`, so the two are merged.
         (Value::Object(own), Some(Value::Object(other)))
             if keyword != "const" && keyword != "not" =>
         {
             let mut merged = other.clone();
             for (key, value) in own {
-                merged.insert(key.clone(), tighter(key, value, other.get(key)));
+                merged.insert(key.clone(), stricter_of(key, value, other.get(key)));
             }
             merged.into()
         }

@@ -10,8 +10,8 @@ use crate::settings::lenient::Verbatim;
 use crate::settings::template::is_argument_name;
 use crate::settings::{AtKey, Mistake, Schema, mistake};
 
-/// A tool's arguments in their written order, with a JSON Schema for each. One is required unless it
-/// has a `default` or `optional = true`.
+/// A tool's arguments in their written order, with a JSON Schema for each. An argument is required
+/// unless it has a `default` or `optional = true`.
 #[derive(Clone, PartialEq, Default, Deserialize, JsonSchema)]
 #[serde(try_from = "Verbatim")]
 #[schemars(with = "BTreeMap<String, BTreeMap<String, Value>>")]
@@ -20,7 +20,6 @@ pub struct Arguments {
     written: serde_json::Map<String, Value>,
 }
 
-/// One argument.
 #[derive(Clone, PartialEq)]
 pub struct Argument {
     pub name: String,
@@ -29,12 +28,10 @@ pub struct Argument {
 }
 
 impl Arguments {
-    /// Every argument.
     pub fn iter(&self) -> impl Iterator<Item = &Argument> {
         self.all.iter()
     }
 
-    /// The argument of this name.
     pub fn get(&self, name: &str) -> Option<&Argument> {
         self.iter().find(|argument| argument.name == name)
     }
@@ -76,12 +73,11 @@ impl Argument {
         Ok(argument)
     }
 
-    /// The value that it has when it is left out.
+    /// Returns the value that it has when a call leaves it out.
     pub fn default(&self) -> Option<&Value> {
         self.schema.json.get("default")
     }
 
-    /// Whether a call must give it.
     pub fn is_required(&self) -> bool {
         !self.is_optional && self.default().is_none()
     }

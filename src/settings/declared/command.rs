@@ -14,7 +14,7 @@ use super::{Arguments, Declaration, script};
 use crate::secrets::Recipient;
 use crate::settings::expand::Expander;
 use crate::settings::launch::{network_variables, remember_command_secrets};
-use crate::settings::{Mistake, Template, Variables, mistake, shown};
+use crate::settings::{Mistake, Template, Variables, mistake, without_secrets};
 
 /// A command as it is written, with its `${VARIABLES}` unexpanded.
 #[derive(Clone, PartialEq, SmartDefault, Deserialize, Serialize, JsonSchema)]
@@ -24,12 +24,12 @@ pub struct Command {
     /// What a model is told of the tool.
     description: String,
     /// The program and its arguments, with `{name}` for an argument. No shell reads them.
-    #[serde(serialize_with = "shown::arguments")]
+    #[serde(serialize_with = "without_secrets::arguments")]
     run: Vec<String>,
     /// The text that the program reads.
     stdin: Option<String>,
     /// The program's variables.
-    #[serde(serialize_with = "shown::names_only")]
+    #[serde(serialize_with = "without_secrets::names_only")]
     env: BTreeMap<String, String>,
     /// The folder in which the program runs.
     cwd: Option<String>,
@@ -95,8 +95,8 @@ impl Command {
         self.check_optional_words()
     }
 
-    /// A word whose argument is left out is dropped, and an option before it would then take the
-    /// next word as its value.
+    /// Refuses an optional argument after an option. Its word is dropped when the argument is left
+    /// out, and the option would then take the next word as its value.
     fn check_optional_words(&self) -> Result<(), Mistake> {
         let is_separator = |word: &Template| word.fixed().is_some_and(|text| text == "--");
         let words = &self.plan.words;
@@ -109,8 +109,8 @@ impl Command {
             {
                 return Err(mistake!(
                     "if {name} is left out, {option} could take the next word as its value. Write \
-                     the two as one word, such as \"--option={{{name}}}\", or give {name} a default. \
-                     If {option} takes no value, put \"--\" after it"
+                     the two as one word, such as \"--option={{{name}}}\", or give {name} a \
+                     default. If {option} takes no value, put \"--\" after it"
                 ));
             }
         }
@@ -142,7 +142,7 @@ impl CommandPlan {
         remember_command_secrets(tool, &words, &env.collect());
     }
 
-    /// Why the program could not be started as things stand.
+    /// Says why the program cannot be started now, if it cannot.
     pub fn refusal_reason(&self) -> Option<String> {
         let folder = self.cwd.as_deref().unwrap_or(Path::new("."));
         if !folder.is_dir() {
@@ -156,7 +156,7 @@ impl CommandPlan {
         let mut places =
             std::env::split_paths(&search_path).map(|place| folder.join(place).join(&self.program));
         let why = match places.find(|path| path.is_file()) {
-            Some(path) => fault_of_file(&path)?,
+            Some(path) => why_not_executable(&path)?,
             None if self.program.contains(' ') => "is not found. Give run as a list of words",
             None => "is not found",
         };
@@ -164,8 +164,8 @@ impl CommandPlan {
     }
 }
 
-/// Why a file that exists cannot be started.
-fn fault_of_file(path: &Path) -> Option<&'static str> {
+/// Says why a file that exists cannot be executed, if it cannot.
+fn why_not_executable(path: &Path) -> Option<&'static str> {
     if path.metadata().ok()?.permissions().mode() & 0o111 == 0 {
         return Some("is not executable");
     }

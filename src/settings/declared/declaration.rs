@@ -1,4 +1,4 @@
-//! What commands and requests have in common.
+//! Defines what commands and requests have in common.
 
 use super::Arguments;
 use crate::settings::{CallerField, Mistake, Template, mistake};
@@ -11,12 +11,12 @@ pub struct Declaration<'a> {
     pub description: &'a str,
     pub arguments: &'a Arguments,
     pub timeout_secs: Option<u32>,
-    /// Each with the name of the header, parameter or variable that it fills, if it has one.
+    /// Each template, with the name of the header, parameter or variable that it fills, or else "".
     pub(super) templates: Vec<(&'a str, &'a Template)>,
 }
 
 impl<'a> Declaration<'a> {
-    /// What it needs to know of the caller, each with the name under which it is sent.
+    /// Returns each field of the caller that it uses, with the name under which that is sent.
     pub fn caller_fields(&self) -> Vec<(&'a str, &'a CallerField)> {
         let mut fields = Vec::new();
         for &(holder, template) in &self.templates {
@@ -44,7 +44,7 @@ impl<'a> Declaration<'a> {
         }
     }
 
-    /// A sentence for each thing that is allowed, but is unlikely to be meant.
+    /// Returns a warning for each unused argument, and for a missing description.
     pub fn warnings(&self) -> Vec<String> {
         let key = &self.key;
         let is_unused = |name: &&str| self.places().all(|place| place != *name);

@@ -15,7 +15,7 @@ use crate::settings::certificates::certificates;
 use crate::settings::expand::Expander;
 use crate::settings::lenient::Verbatim;
 use crate::settings::{
-    AtKey, Endpoint, JsonTemplate, Mistake, Template, Variables, mistake, shown,
+    AtKey, Endpoint, JsonTemplate, Mistake, Template, Variables, mistake, without_secrets,
 };
 
 const METHODS: [&str; 8] = [
@@ -32,19 +32,19 @@ pub struct Request {
     /// The default is GET, or POST if there is a body.
     method: Option<String>,
     /// The URL, with `{name}` for an argument.
-    #[serde(serialize_with = "shown::url")]
+    #[serde(serialize_with = "without_secrets::url")]
     url: Option<String>,
     /// The request's headers.
-    #[serde(serialize_with = "shown::names_only")]
+    #[serde(serialize_with = "without_secrets::names_only")]
     headers: BTreeMap<String, String>,
     /// It is added to the URL.
-    #[serde(serialize_with = "shown::names_only")]
+    #[serde(serialize_with = "without_secrets::names_only")]
     query: BTreeMap<String, String>,
     /// A body that is sent as JSON.
-    #[serde(serialize_with = "shown::body")]
+    #[serde(serialize_with = "without_secrets::body")]
     json: Option<Verbatim>,
     /// A body that is sent as a form.
-    #[serde(serialize_with = "shown::body")]
+    #[serde(serialize_with = "without_secrets::body")]
     form: Option<Verbatim>,
     /// Certificates in PEM form, which are trusted beside the system's.
     ca_file: Option<String>,
@@ -72,7 +72,6 @@ pub struct RequestPlan {
     pub certificates: Vec<CertificateDer<'static>>,
 }
 
-/// A request's body.
 #[derive(Clone, PartialEq)]
 pub enum BodyPlan {
     Json(JsonTemplate),
@@ -112,7 +111,7 @@ impl Request {
 
     fn split_origin(&self, url: &Template) -> Result<(Endpoint, Vec<Template>), Mistake> {
         let mut parts = url.split('/');
-        // The scheme, nothing, and the host stand before the third slash.
+        // `https://host/path` splits into `https:`, an empty part, the host and then the path.
         let path = parts.split_off(parts.len().min(3));
         let origin: Option<Vec<_>> = parts.iter().map(Template::fixed).collect();
         let origin = origin.ok_or("url: an argument may stand in the path or the query only")?;
@@ -169,7 +168,7 @@ impl Request {
     }
 }
 
-/// A body that is written out as JSON in a string would be sent as that string.
+/// Whether a string looks like JSON, which would be sent as one string and not as a body.
 fn is_json_text(text: &str) -> bool {
     text.trim_start().starts_with(['{', '[']) && text.contains('"')
 }

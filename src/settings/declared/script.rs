@@ -162,7 +162,7 @@ const INTERPRETERS: [Interpreter; 16] = [
     },
 ];
 
-/// These run no other program, so a word such as `ssh` after one of them is only a name.
+/// The programs that run no other, so that a word such as `ssh` after one is only data.
 const RUN_NO_OTHER: &str = "cat echo file grep journalctl ls man pgrep printf rg systemctl which";
 
 fn is_among(word: &str, list: &str) -> bool {
@@ -195,8 +195,8 @@ pub fn check(words: &[&Template], stdin: &Template, arguments: &Arguments) -> Re
     Ok(())
 }
 
-/// The first place whose text a caller can choose, as it is written. The operator sets the `vars`,
-/// but a person may set their own name or claims at the issuer.
+/// Returns the first place, as it is written, whose text a caller can choose. The operator sets
+/// `vars`, but a person may set their own name or claims at the issuer.
 fn callers_text_in(script: &Template, arguments: &Arguments) -> Option<String> {
     let may_be_code = |name: &&str| arguments.get(name).is_some_and(takes_free_text);
     let argument = script.places().find(may_be_code);
@@ -206,7 +206,7 @@ fn callers_text_in(script: &Template, arguments: &Arguments) -> Option<String> {
     argument.or(field.map(ToString::to_string))
 }
 
-/// A number, a switch or one of the operator's own choices cannot be a caller's code.
+/// Whether an argument can be any text. A number, a switch or a listed choice cannot hold code.
 fn takes_free_text(argument: &Argument) -> bool {
     let schema = &argument.schema.json;
     let kind = schema["type"].as_str().unwrap_or_default();

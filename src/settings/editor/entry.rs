@@ -25,7 +25,7 @@ const OUR_OWN: [&str; 8] = [
     "idle_secs",
     "client_features",
 ];
-/// These steer only the editor that wrote the file.
+/// The keys that concern only the editor, and are ignored without a warning.
 const EDITORS_OWN: [&str; 12] = [
     "autoapprove",
     "alwaysallow",
@@ -99,8 +99,8 @@ pub fn read(
     Upstream::resolve(&entry.name, &spec, variables)
 }
 
-/// An upstream with neither a command nor a url would be reported as a misspelt name, so it gets an
-/// empty command.
+/// Disables a spec. One with no command or url gets an empty command, or it would be reported as a
+/// misspelt name.
 fn disabled(mut spec: UpstreamSpec) -> UpstreamSpec {
     spec.disabled = true;
     if spec.names_nothing() {
@@ -136,7 +136,7 @@ impl Draft {
         Ok(())
     }
 
-    /// Takes one key, and says whether it means anything to us.
+    /// Takes one key, and returns whether toolgate uses it.
     fn take(&mut self, key: &str, value: Value, notes: &mut Vec<String>) -> Result<bool, Mistake> {
         // Capitals, `_` and `-` do not count, so that no spelling of a restriction is ignored.
         let spelling = fold_name(key);
@@ -240,7 +240,7 @@ impl Draft {
         Ok(spec)
     }
 
-    /// The tools that every list keeps, and none leaves out.
+    /// Returns the patterns for the tools that every list keeps, and none excludes.
     fn tools(&self) -> Patterns {
         let mut included = vec!["*".to_owned()];
         let mut excluded = self.excluded.clone();
@@ -258,8 +258,8 @@ impl Draft {
     }
 }
 
-/// The patterns for the names that both sides include. A pattern that another matches as plain text
-/// is the narrower of the two.
+/// Returns the patterns for the names that both sides include. If one pattern matches another as
+/// plain text, the other is the narrower and is kept.
 fn intersect(included: &[String], list: &Patterns) -> Vec<String> {
     let mut narrower = Vec::new();
     for ours in included {
@@ -274,7 +274,7 @@ fn intersect(included: &[String], list: &Patterns) -> Vec<String> {
     narrower
 }
 
-/// Gemini CLI may write a name as `name(arguments)`.
+/// Reads a list of tools. Gemini CLI may write one as `name(arguments)`.
 fn tool_names(key: &str, value: Value) -> Result<Vec<String>, Mistake> {
     let names: Vec<String> = lenient::read(value)
         .map_err(|_| mistake!("{key} must be a list of tools' names, such as [\"search\"]"))?;

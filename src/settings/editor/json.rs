@@ -11,7 +11,7 @@ const WRAPPERS: [&str; 3] = ["mcpServers", "servers", "context_servers"];
 const NO_SERVERS: &str =
     "expected an object of servers by name, such as one under \"mcpServers\" or \"servers\"";
 
-/// What an editor's file holds for us.
+/// The parts of an editor's file that toolgate uses.
 pub struct EditorFile {
     pub entries: Vec<Entry>,
     /// The defaults of VS Code's inputs, each under `input:ID`.
@@ -119,7 +119,7 @@ fn ambiguous_keys(object: &Object) -> Vec<String> {
     ambiguous
 }
 
-/// An object's members, without nulls and the `"//"` keys that people use as comments.
+/// Yields an object's members, without nulls and the `"//"` keys that people use as comments.
 fn members<'a>(object: &'a Object) -> impl Iterator<Item = (&'a str, &'a ast::Value<'a>)> {
     let all = object
         .properties
@@ -128,7 +128,7 @@ fn members<'a>(object: &'a Object) -> impl Iterator<Item = (&'a str, &'a ast::Va
     all.filter(|(key, node)| !key.starts_with("//") && !matches!(node, ast::Value::NullKeyword(_)))
 }
 
-/// A number keeps its spelling, since it may be bound for an argument or a variable.
+/// Converts a node. A number becomes its text, so that `1.10` reaches a child as it was written.
 fn to_json(node: &ast::Value) -> Value {
     match node {
         ast::Value::StringLit(text) => text.value.as_ref().into(),

@@ -54,7 +54,7 @@ pub fn add_servers(settings: &mut Settings, variables: &mut Variables) -> Result
     Ok(())
 }
 
-/// An editor's file often lists toolgate too, which would then start or list itself without end.
+/// Whether an entry is toolgate itself, which would start or list itself without end.
 fn is_this_gateway(upstream: &Upstream, file: &Path, settings: &Settings) -> bool {
     match &upstream.launch {
         Some(Launch::Command { args, cwd, .. }) => {
