@@ -153,7 +153,7 @@ impl Draft {
             ("command" | "env" | "cwd" | "url" | "headers" | "disabled" | "prefix", value) => {
                 self.set(&spelling, value)
             }
-            ("httpurl", value) => self.set("url", value),
+            ("serverurl" | "httpurl", value) => self.set("url", value),
             (_, value) if OUR_OWN.contains(&key) => self.set(key, value),
             // Another tool's `roots` may be a list of folders.
             ("roots", value @ Value::Bool(_)) => self.set("roots", value),

@@ -82,7 +82,7 @@ fn wrapped_servers<'a>(object: &'a Object<'a>) -> impl Iterator<Item = &'a Objec
 fn is_server(node: &ast::Value) -> bool {
     let entry = to_json(node);
     let has_target = |place: &Value| {
-        let keys = ["command", "url", "httpUrl"];
+        let keys = ["command", "url", "serverUrl", "httpUrl"];
         keys.iter().any(|key| place[key].is_string())
     };
     has_target(&entry) || has_target(&entry["transport"]) || entry["command"]["path"].is_string()
