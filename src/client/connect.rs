@@ -6,13 +6,14 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
+use super::answers::answer_questions;
 use super::child::Child;
-use super::inbox::{AsksTheCaller, Receiver};
+use super::inbox::Receiver;
 use super::legacy::Legacy;
 use super::link::Link;
 use super::streamable::Streamable;
-use super::{Client, Error, Inbox, Remote, SizeLimit};
-use crate::limits::{ResultMemory, task};
+use super::{Approach, Client, Error, Options, Remote, within};
+use crate::limits::task;
 use crate::process::Program;
 use crate::protocol::{
     Capabilities, Json, LAST_HANDSHAKE, MODERN, Object, REVISIONS, Request, RpcError, code, meta,
@@ -34,42 +35,6 @@ pub enum Target {
     Scripted(Arc<super::scripted::Server>),
 }
 
-/// Which era to try first.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Approach {
-    /// Discovery over Streamable HTTP. Elsewhere the handshake, since a method that they do not
-    /// know makes some old servers exit.
-    Usual,
-    /// Discovery, for a server that is known to survive it.
-    DiscoverFirst,
-    /// The handshake, and nothing else.
-    HandshakeOnly,
-}
-
-/// How to connect.
-#[derive(Clone)]
-pub struct Options {
-    pub approach: Approach,
-    /// What the handshake says that the client can do.
-    pub capabilities: Capabilities,
-    pub size_limit: SizeLimit,
-    pub memory: ResultMemory,
-    pub inbox: Arc<dyn Inbox>,
-}
-
-impl Options {
-    /// For a command of our own, which declares nothing.
-    pub fn plain(max_result_bytes: usize) -> Self {
-        Self {
-            approach: Approach::Usual,
-            capabilities: Capabilities::default(),
-            size_limit: SizeLimit::new(max_result_bytes),
-            memory: ResultMemory::default(),
-            inbox: Arc::new(AsksTheCaller),
-        }
-    }
-}
-
 impl Client {
     /// Connects, and greets the server, within `limit`.
     pub async fn connect(
@@ -77,10 +42,7 @@ impl Client {
         options: &Options,
         limit: Duration,
     ) -> Result<Self, Error> {
-        let connecting = Box::pin(Self::find_transport(target, options));
-        timeout(limit, connecting)
-            .await
-            .map_err(|_| Error::Timeout(limit))?
+        within(limit, Box::pin(Self::find_transport(target, options))).await
     }
 
     async fn find_transport(target: &Target, options: &Options) -> Result<Self, Error> {
@@ -123,7 +85,7 @@ impl Client {
             #[cfg(test)]
             Target::Scripted(server) => Link::Scripted(server.accept(receiver.clone())?),
         });
-        task::spawn(receiver.clone().answer_all(questions, link.clone()));
+        task::spawn(answer_questions(receiver.clone(), questions, link.clone()));
         Ok(Self {
             link,
             receiver,
@@ -176,10 +138,8 @@ impl Client {
             answer => answer,
         };
         let greeting = read_greeting(&greeting?)?;
-        if !greeting["supportedVersions"]
-            .as_array()
-            .is_some_and(|all| all.contains(&json!(MODERN)))
-        {
+        let supported = greeting["supportedVersions"].as_array();
+        if !supported.is_some_and(|all| all.contains(&json!(MODERN))) {
             return Err(Error::NotMcp(format!("it does not list revision {MODERN}")));
         }
         self.learn(&greeting);

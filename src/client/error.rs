@@ -53,6 +53,15 @@ pub enum Error {
     Login(#[from] LoginError),
 }
 
+/// Runs `work`, and fails with `Error::Timeout` if it takes longer than `limit`.
+pub async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    let outcome = tokio::time::timeout(limit, work).await;
+    outcome.map_err(|_| Error::Timeout(limit))?
+}
+
 impl From<StartError> for Error {
     fn from(error: StartError) -> Self {
         Self::Unreachable(error.to_string())

@@ -61,12 +61,8 @@ impl Events {
     /// The events of a response, which goes on from `position`.
     pub fn of(response: Response, position: Position) -> Self {
         let body = response.bytes_stream().map_err(|error| lost(&error));
-        Self::new(body.boxed(), position)
-    }
-
-    fn new(body: BoxStream<'static, Result<Bytes, Error>>, position: Position) -> Self {
         Self {
-            body,
+            body: body.boxed(),
             unread: Bytes::new(),
             is_after_cr: false,
             position,
@@ -188,8 +184,9 @@ mod tests {
             let text = format!("\u{feff}event:e\n: note\n{data}id: 7\nretry: 20\n\nid: 8\nda");
             let text = text.replace('\n', &line_end);
             let chunks = text.as_bytes().chunks(chunk_bytes).map(Bytes::copy_from_slice);
-            let body = stream::iter(chunks.map(Ok).collect::<Vec<_>>());
-            let mut events = Events::new(body.boxed(), Position::default());
+            let chunks: Vec<_> = chunks.map(Ok::<_, Error>).collect();
+            let response = hyper::Response::new(reqwest::Body::wrap_stream(stream::iter(chunks)));
+            let mut events = Events::of(response.into(), Position::default());
             let (receiver, _) = Receiver::new(&Options::plain(1000));
 
             let mut event = events.next(&receiver, None).now_or_never().unwrap().unwrap();

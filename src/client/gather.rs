@@ -8,8 +8,8 @@ use futures_util::FutureExt;
 use tokio::time::timeout;
 
 use super::Error;
-use super::inbox::Receiver;
-use super::pending::{Cause, Purpose};
+use super::inbox::{Receiver, our_id};
+use super::pending::Cause;
 use crate::limits::cpu::{self, Lane};
 use crate::limits::{Allowance, Reservation, SMALL_RESULT};
 use crate::protocol::Json;
@@ -108,7 +108,7 @@ impl<'a> Gathering<'a> {
         let receiver = self.receiver;
         let via = self.via;
         let room = self.room.get_or_insert_with(|| {
-            let allowance = match via.and_then(|id| cause_of(receiver, id)) {
+            let allowance = match via.and_then(|id| receiver.pending.cause(id)) {
                 Some(cause) => cause.allowance.clone(),
                 None => receiver.memory.allowance(&receiver.holder),
             };
@@ -163,17 +163,10 @@ impl<'a> Gathering<'a> {
     }
 }
 
-fn cause_of(receiver: &Receiver, id: i64) -> Option<Arc<Cause>> {
-    match receiver.pending.purpose(id)? {
-        Purpose::Call(cause) => Some(cause),
-        Purpose::Own | Purpose::Subscription(_) => None,
-    }
-}
-
 /// On a shared stream, only the whole reply shows whose it is. Its room then becomes that caller's,
 /// and nothing more is read until it has. It returns false if the reply must be given up.
 async fn hand_over(receiver: &Receiver, id: i64, reservation: &Reservation, bytes: usize) -> bool {
-    let Some(cause) = cause_of(receiver, id) else {
+    let Some(cause) = receiver.pending.cause(id) else {
         return true;
     };
     let allowance = &cause.allowance;
@@ -216,9 +209,7 @@ async fn wait_with_clocks_stopped(
 
 fn reply_id(message: &Json) -> Option<i64> {
     let fields = message.object().filter(|fields| !fields.has("method"))?;
-    fields
-        .read("id")
-        .or_else(|| fields.text("id")?.parse().ok())
+    our_id(&fields.read("id")?)
 }
 
 /// SDKs write a reply's id either before its result or last of all.

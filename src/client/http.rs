@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reqwest::Response;
-use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{self, HeaderValue};
 
 use super::Error;
 use crate::outbound::{self, cause};
@@ -11,14 +11,9 @@ use crate::protocol::{Json, Message};
 use crate::text::{excerpt, start_of_error};
 
 pub const EVENT_STREAM: &str = "text/event-stream";
-pub const JSON: &str = "application/json";
+pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 const MAX_REFUSAL_BYTES: usize = 64 << 10;
-
-/// Headers that hold only this one.
-pub fn one_header(name: HeaderName, value: &'static str) -> HeaderMap {
-    HeaderMap::from_iter([(name, HeaderValue::from_static(value))])
-}
 
 /// How long a server that is busy wants to be left alone.
 pub fn asked_wait(response: &Response) -> Option<Duration> {

@@ -2,97 +2,35 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::link::Link;
-use super::lists::Announcements;
+use super::announcements::Announcements;
 use super::pending::{PendingRequests, Purpose};
-use super::{Cause, Error, Options, Origin};
+use super::{Error, Inbox, Options, SizeLimit};
 use crate::limits::{Holder, ResultMemory};
 use crate::protocol::{
-    Answer, Downstream, Json, ListKind, Message, Object, Request, RequestId, RpcError, Silent,
-    code, meta, method,
+    Answer, Json, ListKind, Message, Object, Request, RequestId, RpcError, code, meta, method,
 };
 
 /// A server's questions beyond this many open ones are refused.
 const MAX_OPEN_QUESTIONS: usize = 1024;
+/// The open questions and the refusals of further ones may be this many together.
+pub const MAX_UNSENT_ANSWERS: usize = 2 * MAX_OPEN_QUESTIONS;
 /// A question with a longer id is ignored, since even a refusal would have to keep that.
 const MAX_ID_BYTES: usize = 1024;
 
-/// Where a server's questions, and the notifications that the client does not use itself, go.
-pub trait Inbox: Send + Sync {
-    /// Takes a notification.
-    fn notify(&self, notification: Request, origin: Origin);
-
-    /// Takes a question. The future is dropped if the server withdraws it.
-    fn ask(&self, question: Request, origin: Origin) -> BoxFuture<'static, Answer>;
-
-    /// Sees the answer to a call before any later message is read.
-    fn observe(&self, _cause: &Cause, _answer: &Answer) {}
-}
-
-/// The inbox of a command of our own, whose calls all have one user.
-pub struct AsksTheCaller;
-
-impl Inbox for AsksTheCaller {
-    fn notify(&self, _: Request, _: Origin) {}
-
-    fn ask(&self, question: Request, origin: Origin) -> BoxFuture<'static, Answer> {
-        let calls = match origin {
-            Origin::Call(cause) => vec![cause],
-            Origin::Shared { running, .. } => running,
-        };
-        async move {
-            let _waiting: Vec<_> = calls.iter().map(|call| call.deadline.pause()).collect();
-            match calls.first() {
-                Some(call) => call.downstream.request(question).await,
-                None => Silent.request(question).await,
-            }
-        }
-        .boxed()
-    }
-}
-
-/// The largest result that is read. A reload may change it while connections are open.
-#[derive(Clone, Default)]
-pub struct SizeLimit(Arc<AtomicUsize>);
-
-impl SizeLimit {
-    /// A limit of this many bytes.
-    pub fn new(bytes: usize) -> Self {
-        Self(Arc::new(bytes.into()))
-    }
-
-    /// Changes the limit for every connection that shares it.
-    pub fn set(&self, bytes: usize) {
-        self.0.store(bytes, Relaxed);
-    }
-
-    /// The most to read of one message, which wraps its result in a little more.
-    pub(super) fn of_a_message(&self) -> usize {
-        self.0.load(Relaxed).saturating_add(64 << 10)
-    }
-
-    /// The error for a message that is larger.
-    pub(super) fn exceeded(&self) -> Error {
-        Error::TooLarge(self.0.load(Relaxed))
-    }
-}
-
 /// A server's question, on its way to being answered.
 pub struct Question {
-    id: RequestId,
+    pub id: RequestId,
     /// The request on whose stream it came.
-    via: Option<i64>,
-    answer: BoxFuture<'static, Answer>,
-    withdrawn: CancellationToken,
+    pub via: Option<i64>,
+    pub answer: BoxFuture<'static, Answer>,
+    pub withdrawn: CancellationToken,
 }
 
 /// The receiving half of a connection, which its link feeds.
@@ -111,7 +49,7 @@ pub struct Receiver {
 impl Receiver {
     /// The questions that it returns are for `answer_all`.
     pub fn new(options: &Options) -> (Arc<Self>, mpsc::Receiver<Question>) {
-        let (questions, to_answer) = mpsc::channel(2 * MAX_OPEN_QUESTIONS);
+        let (questions, to_answer) = mpsc::channel(MAX_UNSENT_ANSWERS);
         let receiver = Self {
             pending: PendingRequests::default(),
             size_limit: options.size_limit.clone(),
@@ -128,38 +66,34 @@ impl Receiver {
     /// Takes a message or a batch, which came on the stream of request `via` if that is known.
     pub fn receive(&self, json: Json, via: Option<i64>) {
         self.pending.note_life();
-        let (batch, single) = match json.is_array() {
-            true => (json.into_array(), None),
-            false => (None, Some(json)),
+        if !json.is_array() {
+            return self.take_message(json, via);
+        }
+        for member in json.into_array().unwrap_or_default() {
+            self.take_message(member, via);
+        }
+    }
+
+    fn take_message(&self, json: Json, via: Option<i64>) {
+        let Some(Ok(message)) = json.into_object().map(Message::read) else {
+            return;
         };
-        let messages = batch
-            .into_iter()
-            .flatten()
-            .chain(single)
-            .filter_map(Json::into_object)
-            .flat_map(Message::read);
-        for message in messages {
-            match message {
-                Message::Reply(Some(id), answer) => {
-                    if let Some(id) = our_id(&id) {
-                        self.take_reply(id, answer);
-                    }
-                }
-                // An error with no id is about the request whose reply it is.
-                Message::Reply(None, Err(error)) => {
-                    if let Some(id) = via {
-                        self.take_reply(id, Err(error));
-                    }
-                }
-                Message::Reply(None, Ok(_)) => {}
-                Message::Notification(notification) => self.take_notification(notification, via),
-                Message::Request(id, question) => self.take_question(id, question, via),
+        match message {
+            Message::Reply(Some(id), answer) if let Some(id) = our_id(&id) => {
+                self.take_reply(id, answer);
             }
+            // An error with no id belongs to the request on whose stream it came.
+            Message::Reply(None, Err(error)) if let Some(id) = via => {
+                self.take_reply(id, Err(error))
+            }
+            Message::Reply(..) => {}
+            Message::Notification(notification) => self.take_notification(notification, via),
+            Message::Request(id, question) => self.take_question(id, question, via),
         }
     }
 
     fn take_reply(&self, id: i64, answer: Answer) {
-        if let Some(Purpose::Call(cause)) = self.pending.purpose(id) {
+        if let Some(cause) = self.pending.cause(id) {
             self.inbox.observe(&cause, &answer);
         }
         self.pending.answer(id, answer.map_err(Error::Rpc));
@@ -175,7 +109,7 @@ impl Receiver {
             method::PROGRESS => {
                 let token = id_in(notification.params.get(meta::PROGRESS_TOKEN).cloned());
                 let is_another_calls = via.is_some() && via != token;
-                if let Some(Purpose::Call(cause)) = token.and_then(|id| self.pending.purpose(id))
+                if let Some(cause) = token.and_then(|id| self.pending.cause(id))
                     && !is_another_calls
                 {
                     cause.deadline.extend();
@@ -230,52 +164,15 @@ impl Receiver {
         !self.open_questions.lock().is_empty()
     }
 
-    /// Sends the answer to each of the server's questions, until the connection ends.
-    pub async fn answer_all(
-        self: Arc<Self>,
-        mut questions: mpsc::Receiver<Question>,
-        link: Arc<Link>,
-    ) {
-        let mut answering = FuturesUnordered::new();
-        loop {
-            let has_room = answering.len() < 2 * MAX_OPEN_QUESTIONS;
-            tokio::select! {
-                Some(question) = questions.recv(), if has_room => {
-                    answering.push(self.answer(question, &link));
-                }
-                Some(()) = answering.next() => {}
-                () = self.pending.closed.cancelled() => return,
-            }
-        }
-    }
-
-    async fn answer(&self, question: Question, link: &Link) {
-        let Some(answer) = question
-            .withdrawn
-            .run_until_cancelled(question.answer)
-            .await
-        else {
-            return;
-        };
+    /// Notes that a question has its answer, so that the server no longer waits for us.
+    pub fn close_question(&self, id: &RequestId) {
         self.pending.note_life();
-        self.open_questions.lock().remove(&question.id);
-        let Err(error) = link
-            .send(Message::Reply(Some(question.id), answer).into())
-            .await
-        else {
-            return;
-        };
-        // The server would wait for ever, and with it the call.
-        match (question.via, error) {
-            (Some(call), error) => self.pending.fail(call, error.in_mid_call()),
-            (None, Error::Forgotten) => self.pending.close(Error::Forgotten),
-            (None, _) => {}
-        }
+        self.open_questions.lock().remove(id);
     }
 }
 
 /// Some servers give our numbers back as text.
-fn our_id(id: &RequestId) -> Option<i64> {
+pub fn our_id(id: &RequestId) -> Option<i64> {
     match id {
         RequestId::Number(number) => Some(*number),
         RequestId::String(text) => text.parse().ok(),

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use reqwest::{Method, header};
+use reqwest::Method;
+use reqwest::header::{self, HeaderMap};
 use url::Url;
 
 use super::events::{Events, Position};
-use super::http::{self, EVENT_STREAM, JSON};
+use super::http::{self, JSON};
 use super::inbox::Receiver;
 use super::outgoing::Outgoing;
 use super::{Error, Remote};
@@ -23,33 +24,14 @@ pub struct Legacy {
 impl Legacy {
     /// Opens the stream, and waits for it to name its endpoint.
     pub async fn open(remote: &Remote, receiver: Arc<Receiver>) -> Result<Self, Error> {
-        remote.check_hold()?;
         let remote = remote.for_new_session();
-        let headers = http::one_header(header::ACCEPT, EVENT_STREAM);
         let response = remote
-            .send(Method::GET, remote.url.clone(), &headers, None)
+            .open_stream(remote.url.clone(), HeaderMap::new())
             .await?;
-        if !response.status().is_success() {
-            return Err(http::refusal(response).await.0);
-        }
-        if !http::is_stream(&response) {
-            return Err(Error::NotMcp("it sends no event stream".into()));
-        }
         let base = response.url().clone();
         let mut events = Events::of(response, Position::default());
         let endpoint = read_endpoint(&mut events, &receiver, &base).await?;
-
-        let reading = receiver.clone();
-        task::spawn(async move {
-            let pending = &reading.pending;
-            if let Some(Err(why)) = pending
-                .closed
-                .run_until_cancelled(read_all(events, &reading))
-                .await
-            {
-                pending.close(why);
-            }
-        });
+        task::spawn(read_until_closed(events, receiver.clone()));
         Ok(Self {
             remote,
             receiver,
@@ -59,16 +41,13 @@ impl Legacy {
 
     /// Posts a message. Its reply comes on the stream.
     pub async fn send(&self, message: &Outgoing) -> Result<(), Error> {
-        if message.request.is_some() {
+        if let Some(id) = message.request {
             self.remote.check_hold()?;
+            if !self.receiver.pending.mark_sent(id) {
+                return Ok(());
+            }
         }
-        if message
-            .request
-            .is_some_and(|id| !self.receiver.pending.mark_sent(id))
-        {
-            return Ok(());
-        }
-        let headers = http::one_header(header::CONTENT_TYPE, JSON);
+        let headers = HeaderMap::from_iter([(header::CONTENT_TYPE, JSON)]);
         let response = self
             .remote
             .send(
@@ -108,8 +87,15 @@ async fn read_endpoint(events: &mut Events, receiver: &Receiver, base: &Url) -> 
     Err(Error::NotMcp("its stream names no endpoint".into()))
 }
 
-async fn read_all(mut events: Events, receiver: &Receiver) -> Result<(), Error> {
-    loop {
-        events.next(receiver, None).await?.deliver().await;
-    }
+/// Delivers events until the connection is closed. If the stream ends first, that closes it.
+async fn read_until_closed(mut events: Events, receiver: Arc<Receiver>) {
+    let reading = async {
+        loop {
+            match events.next(&receiver, None).await {
+                Ok(event) => event.deliver().await,
+                Err(why) => return receiver.pending.close(why),
+            }
+        }
+    };
+    receiver.pending.closed.run_until_cancelled(reading).await;
 }

@@ -1,47 +1,14 @@
 //! Reads a server's lists, and hears when they change.
 
-use std::collections::BTreeSet;
-
-use parking_lot::Mutex;
 use serde_json::json;
-use tokio::sync::Notify;
 
+use super::announcements::Announced;
 use super::link::Link;
 use super::pages::{Listed, Pages};
 use super::{Client, Error};
 use crate::protocol::headers::MirroredArgument;
 use crate::protocol::{Era, Json, ListKind, Object, Request, method};
 use crate::text::quote;
-
-/// What a server has said of changes to its lists.
-#[derive(Default)]
-pub struct Announcements {
-    news: Mutex<News>,
-    arrived: Notify,
-}
-
-/// The changes that have been announced since they were last taken.
-#[derive(Default)]
-pub struct News {
-    pub kinds: BTreeSet<ListKind>,
-    /// How many announcements the connection has had in all.
-    pub count: u64,
-}
-
-impl Announcements {
-    /// Notes a `list_changed`.
-    pub fn note_change(&self, kind: ListKind) {
-        let mut news = self.news.lock();
-        news.kinds.insert(kind);
-        news.count += 1;
-        self.arrived.notify_one();
-    }
-
-    /// Changes from before a stream opened were announced to nobody.
-    pub fn note_stream_opened(&self) {
-        self.arrived.notify_one();
-    }
-}
 
 impl Client {
     /// The server's tools. It has none if it refuses the list, and never claimed to have any.
@@ -111,7 +78,7 @@ impl Client {
 
     /// Waits until a list may have changed: the server says so, or a stream for that has opened.
     pub async fn changed(&self) {
-        self.receiver.announcements.arrived.notified().await;
+        self.receiver.announcements.wait().await;
     }
 
     /// Notes that changes may have been missed.
@@ -121,15 +88,11 @@ impl Client {
 
     /// How many changes the server has announced so far.
     pub fn announcement_count(&self) -> u64 {
-        self.receiver.announcements.news.lock().count
+        self.receiver.announcements.count()
     }
 
     /// Takes the changes that have been announced.
-    pub fn take_news(&self) -> News {
-        let mut news = self.receiver.announcements.news.lock();
-        News {
-            kinds: std::mem::take(&mut news.kinds),
-            count: news.count,
-        }
+    pub fn take_news(&self) -> Announced {
+        self.receiver.announcements.take()
     }
 }

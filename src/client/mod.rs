@@ -2,6 +2,8 @@
 //!
 //! Messages stay raw JSON rather than rmcp's types, which lose the fields that they do not know.
 
+mod announcements;
+mod answers;
 mod child;
 mod connect;
 mod cookies;
@@ -14,6 +16,7 @@ mod input;
 mod legacy;
 mod link;
 mod lists;
+mod options;
 mod outgoing;
 mod pages;
 mod pending;
@@ -27,11 +30,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use connect::{Approach, Options, Target, hello};
-pub use error::Error;
+pub use connect::{Target, hello};
+pub use error::{Error, within};
 use inbox::Receiver;
-pub use inbox::{Inbox, SizeLimit};
 use link::Link;
+pub use options::{Approach, Inbox, Options, SizeLimit};
 use outgoing::Outgoing;
 pub use pages::Listed;
 use parking_lot::Mutex;

@@ -80,7 +80,7 @@ struct Waiting {
 }
 
 impl Waiting {
-    fn cause(&self) -> Option<&Cause> {
+    fn cause(&self) -> Option<&Arc<Cause>> {
         match &self.purpose {
             Purpose::Call(cause) => Some(cause),
             Purpose::Own | Purpose::Subscription(_) => None,
@@ -106,7 +106,7 @@ impl State {
     }
 
     fn note_abandoned(&mut self, id: i64, waiting: &Waiting) {
-        if let Purpose::Call(cause) = &waiting.purpose
+        if let Some(cause) = waiting.cause()
             && waiting.is_sent
         {
             if self.abandoned.len() >= self.abandoned.capacity().min(MAX_ABANDONED) {
@@ -193,7 +193,7 @@ impl PendingRequests {
             .waiting
             .values()
             .filter_map(Waiting::cause)
-            .any(condition)
+            .any(|cause| condition(cause))
     }
 
     /// Whether the request is still unanswered.
@@ -206,10 +206,20 @@ impl PendingRequests {
         Some(self.state.lock().waiting.get(&id)?.purpose.clone())
     }
 
+    /// Returns the client's call for which an unanswered request was sent.
+    pub fn cause(&self, id: i64) -> Option<Arc<Cause>> {
+        self.state.lock().waiting.get(&id)?.cause().cloned()
+    }
+
     /// What may have caused a message, which came on the stream of request `via` if that is known.
     pub fn origin(&self, via: Option<i64>) -> Origin {
         let mut state = self.state.lock();
-        let cause = |waiting: &Waiting| waiting.cause().filter(|_| waiting.is_sent).cloned();
+        let cause = |waiting: &Waiting| {
+            waiting
+                .cause()
+                .filter(|_| waiting.is_sent)
+                .map(|cause| Cause::clone(cause))
+        };
         if let Some(id) = via {
             let nobody = Origin::Shared {
                 running: Vec::new(),
@@ -247,14 +257,11 @@ impl PendingRequests {
         let Some(waiting) = state.waiting.remove(&id) else {
             return;
         };
-        if matches!(
-            error,
-            Error::Lost(_)
-                | Error::Status {
-                    status: 502 | 504,
-                    ..
-                }
-        ) {
+        let may_still_run = match error {
+            Error::Status { status, .. } => matches!(status, 502 | 504),
+            _ => matches!(error, Error::Lost(_)),
+        };
+        if may_still_run {
             state.note_abandoned(id, &waiting);
         }
         drop(state);

@@ -16,7 +16,7 @@ use url::Url;
 
 use super::Error;
 use super::cookies::Cookies;
-use super::http::asked_wait;
+use super::http::{self, EVENT_STREAM};
 use super::plain::PlainClient;
 use crate::auth::accounts::{Account, Bearer};
 use crate::outbound::{self, Connector};
@@ -86,18 +86,6 @@ impl Remote {
         self.account.as_ref()
     }
 
-    /// A server that may need a bearer token.
-    pub fn new(url: Url, token: Option<&str>) -> Result<Self, String> {
-        let mut headers = HeaderMap::new();
-        if let Some(token) = token.map(str::trim).filter(|token| !token.is_empty()) {
-            let value =
-                HeaderValue::from_str(&format!("Bearer {}", token.trim_start_matches("Bearer ")))
-                    .map_err(|_| "A token may hold only printable ASCII characters")?;
-            headers.insert(header::AUTHORIZATION, value);
-        }
-        Ok(Self::with_headers(url, headers))
-    }
-
     /// The same server, for which these certificates are trusted beside the system's.
     pub fn trusting(mut self, certificates: &[CertificateDer<'static>]) -> Self {
         self.connector = Connector::trusting(certificates);
@@ -133,7 +121,8 @@ impl Remote {
     }
 
     fn builder(&self, method: Method, url: &Url) -> Result<RequestBuilder, Error> {
-        let client = self.connector.client(url).map_err(Error::Unreachable)?;
+        let client = self.connector.client(url);
+        let client = client.map_err(|why| Error::Unreachable(why.to_string()))?;
         Ok(client.request(method, url.clone()))
     }
 
@@ -185,6 +174,24 @@ impl Remote {
         Err(Error::NotMcp("it redirects in a loop".into()))
     }
 
+    /// Sends a GET, and fails unless the response is an event stream.
+    pub(super) async fn open_stream(
+        &self,
+        url: Url,
+        mut headers: HeaderMap,
+    ) -> Result<Response, Error> {
+        self.check_hold()?;
+        headers.insert(header::ACCEPT, HeaderValue::from_static(EVENT_STREAM));
+        let response = self.send(Method::GET, url, &headers, None).await?;
+        if !response.status().is_success() {
+            return Err(http::refusal(response).await.0);
+        }
+        if !http::is_stream(&response) {
+            return Err(Error::NotMcp("it sends no event stream".into()));
+        }
+        Ok(response)
+    }
+
     async fn send_once(
         &self,
         method: Method,
@@ -208,7 +215,7 @@ impl Remote {
 
     fn remember(&self, response: &Response) {
         self.cookies.remember(response.headers(), response.url());
-        if let Some(wait) = asked_wait(response).filter(|wait| *wait > Duration::ZERO) {
+        if let Some(wait) = http::asked_wait(response).filter(|wait| *wait > Duration::ZERO) {
             *self.hold.lock() = Some(Hold {
                 status: response.status().as_u16(),
                 until: Instant::now() + wait,

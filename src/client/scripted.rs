@@ -56,11 +56,9 @@ impl Server {
 
     /// The messages of this method that it has been sent.
     pub fn sent(&self, method: &str) -> Vec<Value> {
-        let received = self.state.lock().received.clone();
+        let mut received = self.state.lock().received.clone();
+        received.retain(|message| message["method"] == method);
         received
-            .into_iter()
-            .filter(|message| message["method"] == method)
-            .collect()
     }
 
     fn connection(&self) -> Arc<Receiver> {

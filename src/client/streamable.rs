@@ -12,7 +12,7 @@ use url::Url;
 
 use super::events::{Events, Position};
 use super::gather::Gathering;
-use super::http::{self, EVENT_STREAM, JSON};
+use super::http::{self, JSON};
 use super::inbox::Receiver;
 use super::outgoing::Outgoing;
 use super::{Error, Remote};
@@ -77,14 +77,11 @@ impl Streamable {
 
     /// Posts a message, and reads the reply if it is a request.
     pub async fn send(&self, message: &Outgoing) -> Result<(), Error> {
-        if message.request.is_some() {
+        if let Some(id) = message.request {
             self.remote.check_hold()?;
-        }
-        if message
-            .request
-            .is_some_and(|id| !self.receiver.pending.mark_sent(id))
-        {
-            return Ok(());
+            if !self.receiver.pending.mark_sent(id) {
+                return Ok(());
+            }
         }
         let response = self.post(message).await?;
         if !response.status().is_success() {
@@ -104,10 +101,7 @@ impl Streamable {
             headers.extend(message.headers.clone());
         }
         headers.insert(header::ACCEPT, ACCEPTS_EITHER);
-        headers.insert(
-            header::CONTENT_TYPE,
-            const { HeaderValue::from_static(JSON) },
-        );
+        headers.insert(header::CONTENT_TYPE, JSON);
         self.remote
             .send(Method::POST, url, &headers, Some(&message.body))
             .await
@@ -237,19 +231,10 @@ impl Streamable {
     }
 
     async fn open_stream(&self, position: &Position) -> Result<Response, Error> {
-        self.remote.check_hold()?;
         let Session { url, mut headers } = self.session.lock().clone();
-        headers.insert(header::ACCEPT, HeaderValue::from_static(EVENT_STREAM));
         let last_id = position.last_id.as_deref().and_then(|id| id.parse().ok());
         headers.extend(last_id.map(|id| (LAST_EVENT_ID, id)));
-        let response = self.remote.send(Method::GET, url, &headers, None).await?;
-        if !response.status().is_success() {
-            return Err(http::refusal(response).await.0);
-        }
-        if !http::is_stream(&response) {
-            return Err(Error::NotMcp("it sends no event stream".into()));
-        }
-        Ok(response)
+        self.remote.open_stream(url, headers).await
     }
 
     /// Reads the stream of unprompted messages to its end, and goes on where the last one ended.

@@ -16,7 +16,7 @@ use super::Error;
 use super::inbox::Receiver;
 use super::outgoing::Outgoing;
 use crate::limits::task;
-use crate::process::{GRACE, LastLines, ProcessGroup, Program, Started, log_stderr};
+use crate::process::{GRACE, LastLines, ProcessGroup, Program, log_stderr};
 
 /// How long each step of ending a child waits for the one before to take effect.
 const MOMENT: Duration = Duration::from_millis(200);
@@ -31,13 +31,7 @@ pub struct Child {
 impl Child {
     /// Starts the program, and hands its messages to `receiver`.
     pub fn start(program: &Program, receiver: Arc<Receiver>) -> Result<Self, Error> {
-        let Started {
-            process,
-            group,
-            stdin,
-            stdout,
-            stderr,
-        } = program.start()?;
+        let started = program.start()?;
         let (outbox, queue) = mpsc::channel(64);
         let child = Self {
             outbox,
@@ -46,24 +40,24 @@ impl Child {
         };
         let logging = task::spawn(log_stderr(
             program.name.clone(),
-            stderr,
+            started.stderr,
             [child.stderr.clone(), program.recent_stderr.clone()],
         ));
         let reading = task::spawn(output::read_stdout(
             program.name.clone(),
-            stdout,
+            started.stdout,
             receiver.clone(),
         ));
         let running = Running {
-            process,
-            group,
+            process: started.process,
+            group: started.group,
             reading: AbortOnDropHandle::new(reading),
             logging: AbortOnDropHandle::new(logging),
             receiver,
         };
         let gone = child.gone.clone().drop_guard();
         task::spawn(async move {
-            running.watch(stdin, queue).await;
+            running.watch(started.stdin, queue).await;
             drop(gone);
         });
         Ok(child)
