@@ -107,16 +107,13 @@ impl ByResult {
     ) -> (Self, Option<mpsc::UnboundedReceiver<Question>>) {
         let may_be_asked = request.may_need_input() && !client.capabilities.is_empty();
         let (questions, asked) = may_be_asked.then(mpsc::unbounded_channel).unzip();
-        let stream = Mutex::new(ReplyStream::new(request, arrival, client.logs));
-        (
-            Self {
-                stream,
-                caller: arrival.caller.name.clone(),
-                capabilities: client.capabilities.clone(),
-                questions,
-            },
-            asked,
-        )
+        let downstream = Self {
+            stream: Mutex::new(ReplyStream::new(request, arrival, client.logs)),
+            caller: arrival.caller.name.clone(),
+            capabilities: client.capabilities.clone(),
+            questions,
+        };
+        (downstream, asked)
     }
 }
 
@@ -136,17 +133,10 @@ impl Downstream for ByResult {
             self.capabilities.check(&request)?;
             let fits_a_result =
                 [method::ELICIT, method::LIST_ROOTS, method::SAMPLE].contains(&&*request.method);
-            let cannot = || {
-                RpcError::new(
-                    code::METHOD_NOT_FOUND,
-                    "A 2026-07-28 client cannot be asked this here",
-                )
+            let Some(questions) = self.questions.as_ref().filter(|_| fits_a_result) else {
+                let message = "A 2026-07-28 client cannot be asked this here";
+                return Err(RpcError::new(code::METHOD_NOT_FOUND, message));
             };
-            let questions = self
-                .questions
-                .as_ref()
-                .filter(|_| fits_a_result)
-                .ok_or_else(cannot)?;
             let (answer, answered) = oneshot::channel();
             let params = Json::from(request.params).detached();
             let _room = outlet::room_for(params.size(), &self.caller);

@@ -35,11 +35,8 @@ impl Connection {
     /// Opens a connection for this caller. It also gives the messages for the transport to write.
     pub fn open(server: Arc<Server>, caller: Caller) -> (Self, Outflow) {
         let (outlet, outflow) = Outlet::channel(&caller.name);
-        let session = ClientSession::new(
-            ClientId::new(caller.id()),
-            None,
-            server.gateway.closing.clone(),
-        );
+        let session =
+            ClientSession::new(ClientId::new(caller.id()), server.gateway.closing.clone());
         session.open_stream(outlet.clone());
         let changes = ListChanges::new(server.gateway.clone());
         let view = caller.view.clone();
@@ -72,14 +69,8 @@ impl Connection {
                 .map(|reply| reply.map(Json::from))
                 .boxed(),
             Payload::Batch(members) => {
-                let limit = self
-                    .server
-                    .gateway
-                    .snapshot()
-                    .settings
-                    .server
-                    .max_result_bytes;
                 let server = self.server.clone();
+                let limit = server.gateway.snapshot().settings.server.max_result_bytes;
                 batch::receive_all(members, &arrival, limit, move |member, arrival| {
                     receive(&server, member, arrival)
                 })

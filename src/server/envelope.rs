@@ -5,10 +5,9 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::Arrival;
 use crate::protocol::{
-    Capabilities, ClientId, ClientProfile, Era, Json, LogLevel, LogWish, MODERN, REVISIONS,
-    Request, RpcError, code, meta, method,
+    Capabilities, ClientProfile, Era, Json, LogLevel, LogWish, MODERN, REVISIONS, Request,
+    RpcError, code, meta, method,
 };
 use crate::text::{excerpt, quote};
 
@@ -68,18 +67,8 @@ pub fn client_name(info: Option<&Json>) -> Option<Arc<str>> {
 /// Works out the client, and takes what it says of itself out of the request.
 pub(super) fn take_client(
     request: &mut Request,
-    arrival: &Arrival,
+    mut client: ClientProfile,
 ) -> Result<ClientProfile, RpcError> {
-    let mut client = match &arrival.session {
-        Some(session) => session.profile(),
-        None => ClientProfile {
-            id: ClientId::new(arrival.caller.id()),
-            era: Era::Handshake,
-            capabilities: Capabilities::default(),
-            logs: LogWish::None,
-            session: None,
-        },
-    };
     let revision = named_revision(request);
     if let Some(unknown) = revision
         .as_deref()

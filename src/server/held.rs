@@ -39,16 +39,18 @@ enum State {
 }
 
 /// Whom a state is for, and for which request.
-struct Binding {
+struct Binding<'a> {
+    gateway: &'a Gateway,
     caller: CallerId,
     view: Arc<str>,
     method: String,
     subject: String,
 }
 
-impl Binding {
-    fn new(request: &Request, caller: &Caller) -> Self {
+impl<'a> Binding<'a> {
+    fn new(gateway: &'a Gateway, request: &Request, caller: &Caller) -> Self {
         Self {
+            gateway,
             caller: caller.id(),
             view: caller.view.clone().unwrap_or_default(),
             method: request.method.clone(),
@@ -62,18 +64,15 @@ impl Binding {
         parts
     }
 
-    fn seal(&self, state: &State, gateway: &Gateway) -> Json {
-        gateway
-            .snapshot()
-            .signer
-            .seal(state, &self.parts(), Some(LIFETIME))
-            .as_str()
-            .into()
+    fn seal(&self, state: &State) -> Json {
+        let signer = &self.gateway.snapshot().signer;
+        Json::from(&*signer.seal(state, &self.parts(), Some(LIFETIME)))
     }
 
-    fn open(&self, sealed: &Json, gateway: &Gateway) -> Result<State, RpcError> {
-        let sealed = sealed.text().unwrap_or_default();
-        gateway.snapshot().signer.open(&sealed, &self.parts()).map_err(|bad| match bad {
+    fn open(&self, sealed: &Json) -> Result<State, RpcError> {
+        let signer = &self.gateway.snapshot().signer;
+        let opened = signer.open(&sealed.text().unwrap_or_default(), &self.parts());
+        opened.map_err(|bad| match bad {
             BadState::Expired => {
                 RpcError::invalid_params("The requestState has expired. Send the request afresh")
             }
@@ -82,6 +81,18 @@ impl Binding {
                 Replica::ADVICE
             )),
         })
+    }
+
+    /// Seals an upstream's own `requestState`, if the answer has one.
+    fn seal_upstream_state(&self, answer: Answer) -> Answer {
+        let mut result = answer?;
+        if needs_input(&result)
+            && let Some(state) = result.object_mut().and_then(|fields| fields.get_mut(STATE))
+            && !state.is_null()
+        {
+            *state = self.seal(&State::Upstream(state.to_string()));
+        }
+        Ok(result)
     }
 }
 
@@ -136,12 +147,11 @@ impl Call {
 
     /// A question that the client leaves out stays open, and is asked again.
     fn take_answers(&mut self, responses: &Object) {
-        for (key, question) in self.open.extract_if(.., |(key, _)| {
-            responses.get(key).is_some_and(Json::is_object)
-        }) {
-            let _ = question
-                .answer
-                .send(responses.get(&key).cloned().unwrap_or(Json::NULL));
+        for (key, question) in std::mem::take(&mut self.open) {
+            match responses.get(&key).filter(|answer| answer.is_object()) {
+                Some(answer) => drop(question.answer.send(answer.clone())),
+                None => self.open.push((key, question)),
+            }
         }
     }
 
@@ -192,14 +202,14 @@ impl HeldCalls {
         client: ClientProfile,
         arrival: &mut Arrival,
     ) -> Answer {
-        let binding = Binding::new(&request, &arrival.caller);
-        match self.take_state(&mut request, gateway, &binding) {
+        let binding = Binding::new(gateway, &request, &arrival.caller);
+        match self.take_state(&mut request, &binding) {
             Ok(Some(mut call)) => {
                 *call.downstream.stream.lock() = ReplyStream::new(&request, arrival, client.logs);
                 // The result is counted under the request that began the call.
                 arrival.allowance = call.allowance.clone();
                 call.take_answers(&request.params.object("inputResponses").unwrap_or_default());
-                return self.follow(call, gateway, &binding).await;
+                return self.follow(call, &binding).await;
             }
             Ok(None) => {}
             Err(error) => return arrival.refuse(gateway, &request, error).await,
@@ -217,7 +227,7 @@ impl HeldCalls {
         )
         .boxed();
         let Some(questions) = questions else {
-            return seal_upstream_state(work.await, gateway, &binding);
+            return binding.seal_upstream_state(work.await);
         };
         let call = Call {
             work,
@@ -229,20 +239,19 @@ impl HeldCalls {
             keys_used: 0,
             arguments,
         };
-        self.follow(call, gateway, &binding).await
+        self.follow(call, &binding).await
     }
 
     /// The held call that a request continues. An upstream's own state is put back in the request.
     fn take_state(
         &self,
         request: &mut Request,
-        gateway: &Gateway,
         binding: &Binding,
     ) -> Result<Option<Call>, RpcError> {
         let Some(sealed) = request.params.get(STATE) else {
             return Ok(None);
         };
-        match binding.open(sealed, gateway)? {
+        match binding.open(sealed)? {
             State::Held(replica, ticket) => {
                 let call = self.claim(&replica, ticket)?;
                 call.check_arguments(request)?;
@@ -256,16 +265,11 @@ impl HeldCalls {
         }
     }
 
-    async fn follow(
-        self: &Arc<Self>,
-        mut call: Call,
-        gateway: &Gateway,
-        binding: &Binding,
-    ) -> Answer {
+    async fn follow(self: &Arc<Self>, mut call: Call, binding: &Binding<'_>) -> Answer {
         if let Some(answer) = call.advance().await {
-            return seal_upstream_state(answer, gateway, binding);
+            return binding.seal_upstream_state(answer);
         }
-        let snapshot = gateway.snapshot();
+        let snapshot = binding.gateway.snapshot();
         let settings = &snapshot.settings.server;
         let requests = call.input_requests();
         let ticket = self.hold(
@@ -273,7 +277,7 @@ impl HeldCalls {
             &binding.caller.name,
             settings.max_in_flight,
         )?;
-        let state = binding.seal(&State::Held(Replica::this_one(settings), ticket), gateway);
+        let state = binding.seal(&State::Held(Replica::this_one(settings), ticket));
         Ok(Object::default()
             .with(RESULT_TYPE, "input_required")
             .with("inputRequests", requests)
@@ -313,27 +317,18 @@ impl HeldCalls {
                 Replica::ADVICE
             )));
         }
-        let gone =
-            || RpcError::invalid_params("The requestState has been used. Send the request afresh");
-        self.by_ticket
-            .lock()
-            .remove(&ticket)
-            .map(|waiting| waiting.call)
-            .ok_or_else(gone)
+        let waiting = self.by_ticket.lock().remove(&ticket);
+        let used = "The requestState has been used. Send the request afresh";
+        Ok(waiting.ok_or_else(|| RpcError::invalid_params(used))?.call)
     }
+}
 
-    /// The replica that holds the call which this request continues, if that is another one.
-    pub fn other_holder(
-        &self,
-        gateway: &Gateway,
-        request: &Request,
-        caller: &Caller,
-    ) -> Option<Url> {
-        let sealed = request.params.get(STATE)?;
-        match Binding::new(request, caller).open(sealed, gateway).ok()? {
-            State::Held(replica, _) => replica.url_if_other(),
-            State::Upstream(_) => None,
-        }
+/// Returns the replica that holds the call which this request continues, if that is another one.
+pub fn other_holder(gateway: &Gateway, request: &Request, caller: &Caller) -> Option<Url> {
+    let sealed = request.params.get(STATE)?;
+    match Binding::new(gateway, request, caller).open(sealed).ok()? {
+        State::Held(replica, _) => replica.url_if_other(),
+        State::Upstream(_) => None,
     }
 }
 
@@ -349,15 +344,4 @@ async fn dispatch(
     // The rest holds the request's stream, which must end if the call outlives its request.
     drop((arrival.outlet, arrival.session));
     gateway::dispatch(&gateway, request, &context, &arrival.record).await
-}
-
-fn seal_upstream_state(answer: Answer, gateway: &Gateway, binding: &Binding) -> Answer {
-    let mut result = answer?;
-    if needs_input(&result)
-        && let Some(state) = result.object_mut().and_then(|fields| fields.get_mut(STATE))
-        && !state.is_null()
-    {
-        *state = binding.seal(&State::Upstream(state.to_string()), gateway);
-    }
-    Ok(result)
 }

@@ -16,6 +16,13 @@ use crate::protocol::{
 };
 use crate::sources::{RequestContext, Topic};
 
+type MakeTopic = fn(String) -> Topic;
+
+/// The keys of a filter that list subjects, each with the kind of topic that its subjects are.
+const TOPIC_FILTERS: [(&str, MakeTopic); 2] = [
+    ("resourceSubscriptions", Topic::Resource),
+    ("taskIds", Topic::Task),
+];
 const MAX_TOPICS: usize = 1000;
 /// Each holds one of the `server.max_in_flight` slots until its source has taken it.
 const SUBSCRIBED_AT_ONCE: usize = 16;
@@ -27,13 +34,10 @@ pub async fn change_subscription(
     client: ClientProfile,
     arrival: &Arrival,
 ) -> Answer {
-    let no_session = || {
-        RpcError::new(
-            code::METHOD_NOT_FOUND,
-            "A subscription needs the Mcp-Session-Id from initialize",
-        )
+    let Some(session) = &arrival.session else {
+        let message = "A subscription needs the Mcp-Session-Id from initialize";
+        return Err(RpcError::new(code::METHOD_NOT_FOUND, message));
     };
-    let session = arrival.session.as_ref().ok_or_else(no_session)?;
     let uri = request
         .subject()
         .ok_or_else(|| RpcError::invalid_params("\"uri\" must be a string"))?
@@ -71,11 +75,9 @@ impl Listening {
         );
         self.outlet
             .send(Message::Notification(self.tagged(acknowledgement)));
-        early
-            .take()
-            .into_iter()
-            .flatten()
-            .for_each(|update| self.outlet.push(update));
+        for update in early.take().unwrap_or_default() {
+            self.outlet.push(update);
+        }
     }
 }
 
@@ -105,16 +107,10 @@ pub async fn listen(
         .clone()
         .ok_or_else(|| RpcError::invalid_params("A batch cannot hold a subscription"))?;
     let limit = gateway.snapshot().settings.server.max_streams;
-    let full = || {
-        RpcError::new(
-            code::OVERLOADED,
-            format!("The server is busy: {limit} streams are open (server.max_streams)"),
-        )
+    let Some(_slot) = gateway.streams.take(&arrival.caller.name, limit) else {
+        let message = format!("The server is busy: {limit} streams are open (server.max_streams)");
+        return Err(RpcError::new(code::OVERLOADED, message));
     };
-    let _slot = gateway
-        .streams
-        .take(&arrival.caller.name, limit)
-        .ok_or_else(full)?;
 
     let stream = Arc::new(Listening {
         id: Json::of(id),
@@ -129,13 +125,7 @@ pub async fn listen(
         accepted.set(kind.filter_key(), json!(true));
     }
     let mut subscriptions = Vec::new();
-    for (key, topic) in [
-        (
-            "resourceSubscriptions",
-            Topic::Resource as fn(String) -> Topic,
-        ),
-        ("taskIds", Topic::Task),
-    ] {
+    for (key, topic) in TOPIC_FILTERS {
         let Some(subjects) = filter.read::<Vec<String>>(key) else {
             continue;
         };
@@ -170,7 +160,7 @@ pub async fn listen(
 async fn subscribe_all(
     gateway: &Arc<Gateway>,
     mut subjects: Vec<String>,
-    topic: fn(String) -> Topic,
+    topic: MakeTopic,
     context: &RequestContext,
 ) -> Result<Vec<(String, Subscription)>, RpcError> {
     if subjects.len() > MAX_TOPICS {

@@ -1,6 +1,7 @@
 //! MCP for every transport: the handshake, client sessions, and each era's way to ask a client.
 //! Whatever concerns tools, resources or prompts goes on to the gateway.
 
+mod arrival;
 mod asking;
 pub mod batch;
 mod connection;
@@ -15,8 +16,8 @@ mod sessions;
 
 use std::sync::Arc;
 
+pub use arrival::Arrival;
 use asking::ByRequest;
-use axum::http::HeaderMap;
 pub use connection::Connection;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -27,13 +28,11 @@ pub use sessions::{Sessions, new_session_id};
 
 use crate::auth::Caller;
 use crate::gateway::{self, Gateway};
-use crate::limits::{Allowance, Held};
 use crate::protocol::{
-    Answer, Capabilities, ClientProfile, Downstream, Era, Message, Object, Request, RequestId,
-    RpcError, Silent, code, meta, method, shape,
+    Answer, Capabilities, ClientProfile, Era, Message, Object, Request, RequestId, RpcError,
+    Silent, code, meta, method, shape,
 };
-use crate::sources::RequestContext;
-use crate::telemetry::{Outcome, Record};
+use crate::telemetry::Outcome;
 use crate::text::excerpt;
 
 /// The methods that only the older revisions have.
@@ -47,61 +46,6 @@ const HANDSHAKE_ONLY: [&str; 7] = [
     method::TASK_RESULT,
 ];
 const MODERN_ONLY: [&str; 2] = [method::LISTEN, method::UPDATE_TASK];
-
-/// What a transport knows about a message. It is kept until the message has been answered.
-#[derive(Clone)]
-pub struct Arrival {
-    pub caller: Caller,
-    pub record: Arc<Record>,
-    /// The body's share of `server.max_body_memory_bytes`.
-    pub _memory: Option<Arc<Held>>,
-    /// What a large reply is counted under.
-    pub allowance: Allowance,
-    pub session: Option<Arc<ClientSession>>,
-    /// Where messages about this request go before its reply, if the client reads them.
-    pub outlet: Option<Outlet>,
-    /// The `Mcp-Param-*` headers, where the transport and the revision have them.
-    pub param_headers: Option<HeaderMap>,
-}
-
-impl Arrival {
-    /// A message that has come with nothing more than its sender.
-    pub fn new(caller: Caller, record: Arc<Record>, gateway: &Gateway) -> Self {
-        Self {
-            allowance: gateway.result_memory().allowance(&caller.name),
-            caller,
-            record,
-            _memory: None,
-            session: None,
-            outlet: None,
-            param_headers: None,
-        }
-    }
-
-    /// Answers with this error before the request has reached the gateway, whose audit is told.
-    async fn refuse(&self, gateway: &Gateway, request: &Request, error: RpcError) -> Answer {
-        self.record.set_reason(&error.message());
-        let snapshot = gateway.snapshot();
-        let recording = gateway::record_refusal(
-            &snapshot,
-            request,
-            &self.caller,
-            &self.record,
-            Outcome::Error,
-        );
-        Box::pin(recording).await;
-        Err(error)
-    }
-
-    fn context(&self, client: ClientProfile, downstream: Arc<dyn Downstream>) -> RequestContext {
-        RequestContext::new(
-            self.caller.clone(),
-            client,
-            downstream,
-            self.allowance.clone(),
-        )
-    }
-}
 
 /// The one server behind every transport.
 pub struct Server {
@@ -161,7 +105,7 @@ impl Server {
             .as_ref()
             .map(|session| session.begin(&id, &request, arrival.outlet.clone()));
         self.describe(&id, &request, &arrival);
-        let client = envelope::take_client(&mut request, &arrival);
+        let client = envelope::take_client(&mut request, arrival.client());
         let server = self.clone();
         async move {
             let record = arrival.record.clone();
@@ -218,13 +162,8 @@ impl Server {
                 capabilities: Capabilities::read(request.params.get("capabilities")),
                 ..client
             };
-            return handshake::initialize(
-                &self.gateway,
-                &request,
-                &arrival.context(client, Arc::new(Silent)),
-            )
-            .boxed()
-            .await;
+            let context = arrival.context(client, Arc::new(Silent));
+            return Box::pin(handshake::initialize(&self.gateway, &request, &context)).await;
         }
         check_method(&request, &client)?;
         if client.era == Era::Handshake {
@@ -270,7 +209,7 @@ impl Server {
     /// The replica that holds the call or the result which this request continues, if that is
     /// another one.
     pub fn holder_of(&self, request: &Request, caller: &Caller) -> Option<url::Url> {
-        let of_call = self.held.other_holder(&self.gateway, request, caller);
+        let of_call = held::other_holder(&self.gateway, request, caller);
         of_call.or_else(|| gateway::holder_of_result(request, caller, &self.gateway))
     }
 }

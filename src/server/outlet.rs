@@ -35,6 +35,7 @@ pub struct Outflow {
     unread: Arc<Unread>,
 }
 
+#[derive(Default)]
 struct Unread {
     caller: Holder,
     notification_bytes: AtomicUsize,
@@ -66,8 +67,7 @@ impl Outlet {
         let (sender, receiver) = mpsc::unbounded_channel();
         let unread = Arc::new(Unread {
             caller: caller.clone(),
-            notification_bytes: AtomicUsize::new(0),
-            replies: AtomicUsize::new(0),
+            ..Unread::default()
         });
         let outlet = Self {
             queue: sender,

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
+use smart_default::SmartDefault;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
@@ -21,8 +22,6 @@ use crate::protocol::{
 /// One client's session.
 pub struct ClientSession {
     id: ClientId,
-    /// Its id holds what the client declared, so no later `initialize` changes that.
-    has_session_id: bool,
     /// Fires when the session is over, which cancels its calls.
     pub ended: CancellationToken,
     /// Fires when the server takes no more messages, so that no answer can come.
@@ -30,10 +29,14 @@ pub struct ClientSession {
     state: Mutex<State>,
 }
 
+#[derive(SmartDefault)]
 struct State {
+    /// The session's id holds what the client declared, so a later `initialize` cannot change that.
+    has_session_id: bool,
     capabilities: Capabilities,
     /// What the client calls itself.
     name: Option<Arc<str>>,
+    #[default(LogWish::None)]
     logs: LogWish,
     /// The handshake is complete, so the client may be told things unasked.
     is_greeted: bool,
@@ -44,6 +47,17 @@ struct State {
     requests_begun: u64,
     questions: HashMap<RequestId, oneshot::Sender<Answer>>,
     subscriptions: HashMap<String, Subscription>,
+}
+
+impl State {
+    /// Returns `preferred` if its stream is open, or else the session's own stream if that is.
+    fn open_outlet<'a>(&'a self, preferred: Option<&'a Outlet>) -> Option<&'a Outlet> {
+        let own = self.stream.as_ref().map(|(outlet, _)| outlet);
+        preferred
+            .into_iter()
+            .chain(own)
+            .find(|outlet| outlet.is_open())
+    }
 }
 
 struct RunningRequest {
@@ -66,35 +80,26 @@ impl Drop for Running {
 }
 
 impl ClientSession {
-    /// `declared` is what the client said in its handshake, if that is already behind it.
-    pub fn new(
-        id: ClientId,
-        declared: Option<Capabilities>,
-        closing: CancellationToken,
-    ) -> Arc<Self> {
-        let has_session_id = declared.is_some();
-        let state = State {
-            is_greeted: declared.is_some(),
-            logs: if declared.is_some() {
-                LogWish::ServersChoice
-            } else {
-                LogWish::None
-            },
-            capabilities: declared.unwrap_or_default(),
-            name: None,
-            stream: None,
-            running: HashMap::new(),
-            requests_begun: 0,
-            questions: HashMap::new(),
-            subscriptions: HashMap::new(),
-        };
+    /// Returns a session whose handshake is still to come.
+    pub fn new(id: ClientId, closing: CancellationToken) -> Arc<Self> {
         Arc::new(Self {
             id,
-            has_session_id,
             ended: CancellationToken::new(),
             closing,
-            state: Mutex::new(state),
+            state: Mutex::default(),
         })
+    }
+
+    /// Completes the handshake with what the session's id holds.
+    pub(super) fn restore(&self, capabilities: Capabilities, name: Option<Arc<str>>) {
+        *self.state.lock() = State {
+            has_session_id: true,
+            is_greeted: true,
+            logs: LogWish::ServersChoice,
+            capabilities,
+            name,
+            ..State::default()
+        };
     }
 
     /// The client as it is now.
@@ -118,11 +123,6 @@ impl ClientSession {
         self.state.lock().name.clone()
     }
 
-    /// Notes the name that a session's id holds.
-    pub(super) fn set_name(&self, name: Option<Arc<str>>) {
-        self.state.lock().name = name;
-    }
-
     /// Notes that a request has come, and takes in what it says of the client.
     pub(super) fn begin(
         self: &Arc<Self>,
@@ -133,17 +133,14 @@ impl ClientSession {
         let cancelled = self.ended.child_token();
         let mut state = self.state.lock();
         match request.method.as_str() {
-            method::INITIALIZE if !self.has_session_id => {
+            method::INITIALIZE if !state.has_session_id => {
                 let declared = Capabilities::read(request.params.get("capabilities"));
                 state.capabilities = declared.to_keep();
                 state.name = envelope::client_name(request.params.get("clientInfo"));
                 state.logs = LogWish::ServersChoice;
             }
-            method::SET_LOG_LEVEL => {
-                state.logs = request
-                    .params
-                    .read("level")
-                    .map_or(state.logs, LogWish::From)
+            method::SET_LOG_LEVEL if let Some(level) = request.params.read("level") => {
+                state.logs = LogWish::From(level);
             }
             _ => {}
         }
@@ -225,11 +222,7 @@ impl ClientSession {
     /// Whether a request is running or a stream is open.
     pub(super) fn is_active(&self) -> bool {
         let state = self.state.lock();
-        !state.running.is_empty()
-            || state
-                .stream
-                .as_ref()
-                .is_some_and(|(outlet, _)| outlet.is_open())
+        !state.running.is_empty() || state.open_outlet(None).is_some()
     }
 
     /// Whether forgetting the session would lose anything that its id does not hold.
@@ -265,13 +258,7 @@ impl ClientSession {
             method::PROGRESS => false,
             _ => state.is_greeted || preferred.is_some(),
         };
-        let mut outlets = preferred
-            .into_iter()
-            .chain(state.stream.as_ref().map(|(outlet, _)| outlet));
-        if let Some(outlet) = outlets
-            .find(|outlet| outlet.is_open())
-            .filter(|_| is_wanted)
-        {
+        if is_wanted && let Some(outlet) = state.open_outlet(preferred) {
             outlet.offer(notification);
         }
     }
@@ -289,14 +276,12 @@ impl ClientSession {
         }
         // The id is random, so that a late answer from before a restart fits no new question.
         let id = RequestId::Number(rand::random_range(1..i64::from(i32::MAX)));
+        let outlet = self.outlet_for_question(preferred, &question)?;
+        let queued = outlet.admit(Message::Request(id.clone(), question));
+        let queued = queued.ok_or_else(outlet::far_behind)?;
         let (asker, answered) = oneshot::channel();
-        let outlet = self.open_question(preferred, &question, &id, asker)?;
-        let question = outlet.admit(Message::Request(id.clone(), question));
-        let Some(question) = question else {
-            self.state.lock().questions.remove(&id);
-            return Err(outlet::far_behind());
-        };
-        outlet.push(question);
+        self.state.lock().questions.insert(id.clone(), asker);
+        outlet.push(queued);
         let _withdraw = WithdrawOnDrop {
             session: self,
             id,
@@ -314,34 +299,23 @@ impl ClientSession {
         ))
     }
 
-    fn open_question(
+    /// Fails if the client has not declared that it takes this question, or reads no stream.
+    fn outlet_for_question(
         &self,
         preferred: Option<&Outlet>,
         question: &Request,
-        id: &RequestId,
-        asker: oneshot::Sender<Answer>,
     ) -> Result<Outlet, RpcError> {
-        let mut state = self.state.lock();
+        let state = self.state.lock();
         state.capabilities.check(question)?;
-        let own_stream = state.stream.as_ref().map(|(outlet, _)| outlet);
-        let of_requests = state
-            .running
-            .values()
-            .filter_map(|request| request.outlet.as_ref());
-        let open = preferred
-            .into_iter()
-            .chain(own_stream)
-            .chain(of_requests)
-            .find(|outlet| outlet.is_open());
-        let no_stream = || {
-            RpcError::new(
-                code::METHOD_NOT_FOUND,
-                "The client reads no stream, so it cannot be asked",
-            )
+        let of_any_request = || {
+            let mut outlets = state.running.values().flat_map(|request| &request.outlet);
+            outlets.find(|outlet| outlet.is_open())
         };
-        let outlet = open.cloned().ok_or_else(no_stream)?;
-        state.questions.insert(id.clone(), asker);
-        Ok(outlet)
+        let outlet = state.open_outlet(preferred).or_else(of_any_request);
+        let message = "The client reads no stream, so it cannot be asked";
+        outlet
+            .cloned()
+            .ok_or_else(|| RpcError::new(code::METHOD_NOT_FOUND, message))
     }
 }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use parking_lot::Mutex;
+use smart_default::SmartDefault;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
@@ -45,22 +46,19 @@ pub struct Sessions {
     closing: CancellationToken,
 }
 
+#[derive(SmartDefault)]
 struct State {
     /// Each with the time of its latest use.
     known: HashMap<ClientId, (Arc<ClientSession>, Instant)>,
+    #[default(Instant::now())]
     swept_at: Instant,
     left_by_sweep: usize,
 }
 
 impl Sessions {
     pub(super) fn new(closing: CancellationToken) -> Self {
-        let state = State {
-            known: HashMap::new(),
-            swept_at: Instant::now(),
-            left_by_sweep: 0,
-        };
         Self {
-            state: Mutex::new(state),
+            state: Mutex::default(),
             closing,
         }
     }
@@ -95,9 +93,9 @@ impl Sessions {
         let capabilities = lines.next().filter(|json| json.len() <= MAX_DECLARED_BYTES);
         let capabilities = Json::parse(capabilities?.to_owned().into()).ok();
         let capabilities = Capabilities::read(Some(&capabilities.filter(Json::is_object)?));
-        let session = ClientSession::new(id.clone(), Some(capabilities), self.closing.clone());
+        let session = ClientSession::new(id.clone(), self.closing.clone());
         let name = lines.next().map(|name| quote(name, MAX_CLIENT_NAME_LENGTH));
-        session.set_name(name.map(Into::into));
+        session.restore(capabilities, name.map(Into::into));
         state.known.insert(id, (session.clone(), now));
         Some(session)
     }
