@@ -7,8 +7,9 @@ use futures_util::stream::FuturesUnordered;
 use rmcp::model::JsonObject;
 use serde_json::{Value, json};
 
+use super::step::{Show, Step};
 use super::tools::OfferedTools;
-use super::{Show, Step, ToolSource, history, result_text};
+use super::{AgentError, ToolSource, history, result_text};
 use crate::llm;
 use crate::tools::portable_name;
 
@@ -23,7 +24,7 @@ pub struct ToolCall {
     name: String,
     /// The arguments as the model wrote them.
     written: String,
-    arguments: Result<JsonObject, String>,
+    arguments: Result<JsonObject, AgentError>,
 }
 
 /// A choice's calls, and the message that stands for that choice in the conversation.
@@ -63,10 +64,10 @@ fn normalize(call: &mut Value, ids: &mut HashSet<String>) -> ToolCall {
         other => other.to_string(),
     };
     let arguments = serde_json::from_str::<JsonObject>(&written).map_err(|error| {
-        format!(
+        AgentError(format!(
             "The arguments are not a valid JSON object ({error}). Call the tool again. You sent: \
              {written}"
-        )
+        ))
     });
     let valid_arguments = if arguments.is_ok() { &written } else { "{}" };
     call["id"] = json!(id);
@@ -105,7 +106,7 @@ pub async fn run_all(
     }
     while let Some((index, outcome)) = running.next().await {
         let failed = outcome.is_err();
-        let text = history::clip(&outcome.unwrap_or_else(|why| why), calls.len());
+        let text = history::clip(&outcome.unwrap_or_else(|why| why.to_string()), calls.len());
         let lead = if failed { "Error: " } else { "" };
         conversation[first_place + index]["content"] = format!("{lead}{text}").into();
         show(Step::Result {
@@ -119,12 +120,16 @@ pub async fn run_all(
 }
 
 /// The text of the result, or of the error.
-async fn run(call: &ToolCall, source: &ToolSource, tools: &OfferedTools) -> Result<String, String> {
+async fn run(
+    call: &ToolCall,
+    source: &ToolSource,
+    tools: &OfferedTools,
+) -> Result<String, AgentError> {
     let arguments = call.arguments.clone()?;
     let result = tools.call(source, &call.name, arguments).await?;
     let text = result_text(&result);
     if result["isError"] == true {
-        return Err(text);
+        return Err(AgentError(text));
     }
     Ok(text)
 }

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::AgentError;
 use crate::gateway::confirmation;
 use crate::protocol::{Answer, Downstream, Object, Request, RpcError, code, method};
 
@@ -73,7 +74,7 @@ impl Consent {
         tool: &str,
         arguments: &Object,
         is_read_only: bool,
-    ) -> Result<Option<Arc<dyn Downstream>>, String> {
+    ) -> Result<Option<Arc<dyn Downstream>>, AgentError> {
         let mut agreed = None;
         if !is_read_only && !self.allows_every_tool {
             agreed = self.ask_about_call(tool, arguments).await?;
@@ -91,16 +92,16 @@ impl Consent {
         &self,
         tool: &str,
         arguments: &Object,
-    ) -> Result<Option<String>, String> {
+    ) -> Result<Option<String>, AgentError> {
         let _our_turn = self.asking.lock().await;
         if self.allowed_tools.lock().contains(tool) {
             return Ok(None);
         }
         let Some(user) = &self.user else {
-            return Err(format!(
+            return Err(AgentError(format!(
                 "Not allowed: {tool} may change something, and there is no terminal at which to \
                  ask the user. They can allow such calls with --yes"
-            ));
+            )));
         };
         let text = confirmation(tool, arguments);
         let question = Question {
@@ -112,9 +113,9 @@ impl Consent {
             Reply::Yes => {}
             Reply::Always => self.allow([tool.into()]),
             Reply::No => {
-                return Err(format!(
+                return Err(AgentError(format!(
                     "Not allowed: the user did not agree to this call of {tool}. Do not repeat it"
-                ));
+                )));
             }
         }
         Ok(Some(text))

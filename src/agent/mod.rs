@@ -2,19 +2,23 @@
 
 mod calls;
 mod consent;
+mod error;
 mod history;
 mod model;
 mod source;
+mod step;
 mod tools;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub use consent::{Consent, Question, Reply, User};
+pub use error::AgentError;
 use model::Model;
-use serde::Serialize;
 use serde_json::{Value, json};
 pub use source::{ACTING_AS_A_KEY, Listener, ToolSource, result_text};
+use step::Show;
+pub use step::Step;
 use tools::OfferedTools;
 
 use crate::llm;
@@ -29,35 +33,6 @@ const INSTRUCTIONS: &str = "You are a careful assistant with tools. Use them for
 
 const TRIMMED: &str = "The conversation has passed 100 kB, so the model no longer sees all of \
                        its oldest results and turns.";
-
-/// What a turn is doing. `messages` is the conversation as it stands if the turn is stopped there.
-#[derive(Serialize)]
-#[serde(tag = "type", rename_all = "lowercase")]
-pub enum Step<'a> {
-    /// The next piece of what the model writes.
-    Text {
-        text: &'a str,
-    },
-    Call {
-        id: &'a str,
-        tool: &'a str,
-        arguments: &'a str,
-        /// Of the calls that begin together, only the first has this.
-        messages: Option<&'a [Value]>,
-    },
-    Result {
-        id: &'a str,
-        tool: &'a str,
-        text: &'a str,
-        failed: bool,
-        messages: &'a [Value],
-    },
-    Note {
-        text: &'a str,
-    },
-}
-
-type Show<'a> = &'a (dyn Fn(Step) + Sync);
 
 /// The end of a turn.
 pub struct Answer {
@@ -74,17 +49,11 @@ pub struct Agent {
 
 impl Agent {
     /// Sets up the model of this name, or the one in the settings. The error says what to set.
-    pub fn new(settings: &Settings, model: Option<&str>) -> Result<Self, String> {
+    pub fn new(settings: &Settings, model: Option<&str>) -> Result<Self, AgentError> {
         Ok(Self {
             model: Model::new(settings, model)?,
             max_steps: settings.agent.max_steps,
         })
-    }
-
-    /// The same agent, which shows each text while the model writes it.
-    pub fn streaming(mut self) -> Self {
-        self.model.streams = true;
-        self
     }
 
     /// Answers `prompt`. If the turn fails or is dropped, the conversation stays valid. It then
@@ -96,7 +65,7 @@ impl Agent {
         conversation: &mut Vec<Value>,
         prompt: &str,
         show: Show<'_>,
-    ) -> Result<Answer, String> {
+    ) -> Result<Answer, AgentError> {
         let tools = OfferedTools::new(source.tools().await?, consent.clone());
         let mut messages = conversation.clone();
         history::begin_turn(&mut messages, prompt);
@@ -125,10 +94,10 @@ impl Agent {
             calls::run_all(calls, source, &tools, conversation, show).await;
             messages = conversation.clone();
         }
-        Err(format!(
+        Err(AgentError(format!(
             "The model had no answer after {} steps (agent.max_steps).",
             self.max_steps
-        ))
+        )))
     }
 
     async fn ask_model(
@@ -136,7 +105,7 @@ impl Agent {
         messages: &[Value],
         tools: &OfferedTools,
         show: Show<'_>,
-    ) -> Result<Value, String> {
+    ) -> Result<Value, AgentError> {
         let mut sent = vec![json!({ "role": "system", "content": INSTRUCTIONS })];
         sent.extend_from_slice(messages);
         let was_streamed = AtomicBool::new(false);
@@ -158,7 +127,7 @@ impl Agent {
     }
 }
 
-fn answer_of(choice: &Value) -> Result<Answer, String> {
+fn answer_of(choice: &Value) -> Result<Answer, AgentError> {
     let refusal = choice["message"]["refusal"].as_str().unwrap_or_default();
     let reason = &choice["finish_reason"];
     let note = match reason.as_str() {
@@ -169,9 +138,9 @@ fn answer_of(choice: &Value) -> Result<Answer, String> {
     };
     let text = llm::text(choice) + refusal;
     if text.trim().is_empty() {
-        return Err(format!(
+        return Err(AgentError(format!(
             "The model gave no answer (finish_reason: {reason}). Ask again, or in other words."
-        ));
+        )));
     }
     Ok(Answer { text, note })
 }

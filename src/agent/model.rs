@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::AgentError;
 use crate::llm::{LlmError, Refused, Server};
 use crate::settings::{Endpoint, HUGGING_FACE_ROUTER, Secret, Settings, secs};
 
@@ -52,21 +53,23 @@ pub struct Model {
 
 impl Model {
     /// Sets up the model of this name, or the one in the settings. The error says what to set.
-    pub fn new(settings: &Settings, name: Option<&str>) -> Result<Self, String> {
+    pub fn new(settings: &Settings, name: Option<&str>) -> Result<Self, AgentError> {
         let agent = &settings.agent;
         let account = Account::choose(settings);
         let is_router = account.base_url.is(HUGGING_FACE_ROUTER);
         if account.key.get().is_none() && (is_router || account.base_url.is(OPENAI)) {
             let advice = "No model is set up: set OPENAI_API_KEY or HF_TOKEN, or OPENAI_BASE_URL \
                           for a local server.";
-            return Err(advice.into());
+            return Err(AgentError::new(advice));
         }
         let name = [name, Some(&agent.model), is_router.then_some(ROUTER_MODEL)]
             .into_iter()
             .flatten()
             .map(str::trim)
             .find(|name| !name.is_empty())
-            .ok_or("No model is named: set OPENAI_MODEL, or agent.model.")?;
+            .ok_or_else(|| {
+                AgentError::new("No model is named: set OPENAI_MODEL, or agent.model.")
+            })?;
         Ok(Self {
             name: name.into(),
             streams: false,
@@ -84,7 +87,7 @@ impl Model {
         tools: &[Value],
         on_text: &(dyn Fn(&str) + Sync),
         on_retry: impl Fn(String),
-    ) -> Result<Value, String> {
+    ) -> Result<Value, AgentError> {
         let mut body = json!({ "model": self.name, "messages": messages });
         if !tools.is_empty() {
             body["tools"] = tools.into();
@@ -112,7 +115,7 @@ impl Model {
                     continue;
                 }
                 Err(LlmError::Refused(refused)) => refused,
-                Err(error) => return Err(self.explain_failure(error)),
+                Err(error) => return Err(AgentError(self.explain_failure(error))),
             };
             let wait = refused
                 .retry_after_secs
@@ -120,7 +123,7 @@ impl Model {
             let is_temporary =
                 matches!(refused.status, 408 | 429 | 500..) && !refused.is_out_of_credits();
             if !is_temporary || retries == RETRIES || wait > LONGEST_WAIT {
-                return Err(self.explain(&refused));
+                return Err(AgentError(self.explain_refusal(&refused)));
             }
             on_retry(format!(
                 "The model server answered {}; trying again in {wait:?}",
@@ -150,7 +153,7 @@ impl Model {
         }
     }
 
-    fn explain(&self, refused: &Refused) -> String {
+    fn explain_refusal(&self, refused: &Refused) -> String {
         let name = &self.name;
         let Account {
             base_url,

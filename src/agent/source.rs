@@ -7,8 +7,9 @@ use reqwest::header::HeaderMap;
 use rmcp::model::JsonObject;
 use serde_json::{Value, json};
 
+use super::AgentError;
 use crate::auth::Caller;
-use crate::client::{self, Cause, Client};
+use crate::client::{self, Cause, Client, within};
 use crate::gateway::{Gateway, dispatch};
 use crate::limits::Deadline;
 use crate::protocol::shape::RESULT_TYPE;
@@ -44,30 +45,13 @@ pub enum Listener {
     Questions(Arc<dyn Downstream>),
 }
 
-async fn within<T>(
-    limit: Duration,
-    work: impl Future<Output = Result<T, client::Error>>,
-) -> Result<T, String> {
-    let outcome = tokio::time::timeout(limit, work)
-        .await
-        .unwrap_or(Err(client::Error::Timeout(limit)));
-    outcome.map_err(describe)
-}
-
-fn describe(error: client::Error) -> String {
-    match error {
-        client::Error::Rpc(_) => error.to_string(),
-        _ => format!("The server failed: {error}"),
-    }
-}
-
 /// The time that the user takes over a question does not count against `timeout`.
 async fn call_server(
     client: &Client,
     mut call: Request,
     listener: Listener,
     timeout: Duration,
-) -> Result<Value, String> {
+) -> Result<Value, AgentError> {
     let mut longest = timeout;
     if let Listener::Questions(_) = listener {
         longest += LONGEST_QUESTIONS;
@@ -86,7 +70,7 @@ async fn call_server(
         result = client.call(call, &cause, &headers) => result,
         _ = cause.deadline.expired() => Err(client::Error::Timeout(timeout)),
     };
-    Ok(result.map_err(describe)?.to_value())
+    Ok(result?.to_value())
 }
 
 impl Listener {
@@ -100,7 +84,7 @@ impl Listener {
 
 impl ToolSource {
     /// Returns the tools' definitions.
-    pub async fn tools(&self) -> Result<Vec<Value>, String> {
+    pub async fn tools(&self) -> Result<Vec<Value>, AgentError> {
         let tools = match self {
             Self::Server { client, timeout } => {
                 let listed = within(*timeout, client.list_tools()).await?;
@@ -113,8 +97,12 @@ impl ToolSource {
                 gateway, caller, ..
             } => {
                 // The request that has started the agent has paid for its list.
-                let context = context_for(gateway, caller, Arc::new(Silent), false);
-                list_gateway_tools(gateway, &context).await?
+                let memory = gateway.result_memory();
+                let context = RequestContext::local(caller.clone(), Arc::new(Silent), memory);
+                let request = Request::bare(method::LIST_TOOLS);
+                let result = dispatch(gateway, request, &context, &Record::unlogged()).await?;
+                let tools = result.into_object().unwrap_or_default().remove("tools");
+                tools.and_then(Json::into_array).unwrap_or_default()
             }
         };
         Ok(tools.iter().map(Json::to_value).collect())
@@ -126,7 +114,7 @@ impl ToolSource {
         name: &str,
         arguments: JsonObject,
         listener: Listener,
-    ) -> Result<Value, String> {
+    ) -> Result<Value, AgentError> {
         let mut params = Object::default()
             .with("name", name)
             .with("arguments", Json::of(&arguments));
@@ -151,9 +139,11 @@ impl ToolSource {
                 }
                 record.start_span(&call);
                 let downstream = listener.into_downstream();
-                let context = context_for(gateway, caller, downstream, request.is_some());
-                let answer = dispatch(gateway, call, &context, &record).await;
-                let mut result = answer.map_err(|error| error.message())?;
+                let context = RequestContext {
+                    is_nested: request.is_some(),
+                    ..RequestContext::local(caller.clone(), downstream, gateway.result_memory())
+                };
+                let mut result = dispatch(gateway, call, &context, &record).await?;
                 if let Some(fields) = result.object_mut() {
                     fields.remove(RESULT_TYPE);
                 }
@@ -169,29 +159,6 @@ impl ToolSource {
             Self::Gateway { gateway, .. } => gateway.control.shared.upstreams.shut_down().await,
         }
     }
-}
-
-fn context_for(
-    gateway: &Gateway,
-    caller: &Caller,
-    downstream: Arc<dyn Downstream>,
-    is_nested: bool,
-) -> RequestContext {
-    RequestContext {
-        is_nested,
-        ..RequestContext::local(caller.clone(), downstream, gateway.result_memory())
-    }
-}
-
-async fn list_gateway_tools(
-    gateway: &Gateway,
-    context: &RequestContext,
-) -> Result<Vec<Json>, String> {
-    let request = Request::bare(method::LIST_TOOLS);
-    let answer = dispatch(gateway, request, context, &Record::unlogged()).await;
-    let result = answer.map_err(|error| error.message())?;
-    let tools = result.into_object().unwrap_or_default().remove("tools");
-    Ok(tools.and_then(Json::into_array).unwrap_or_default())
 }
 
 /// Returns a result as text, for a reader who takes nothing else.

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use rmcp::model::JsonObject;
 use serde_json::{Value, json};
 
-use super::{Consent, Listener, ToolSource};
+use super::{AgentError, Consent, Listener, ToolSource};
 use crate::catalog::search::{self, CALL_TOOL, Card, FIND_TOOLS, Search, WordIndex};
 use crate::protocol::{Json, Object, meta};
 use crate::text::excerpt;
@@ -45,13 +45,11 @@ impl OfferedTools {
             let cards: Vec<_> = tools.iter().map(|tool| Card::of(tool, "")).collect();
             WordIndex::new(&cards)
         });
-        let definitions = match index {
-            Some(_) => search::definitions(&servers(&names), false)
-                .iter()
-                .map(function_definition)
-                .collect(),
-            None => tools.iter().map(function_definition).collect(),
+        let listed = match index {
+            Some(_) => &search::definitions(&servers(&names), false)[..],
+            None => &tools,
         };
+        let definitions = listed.iter().map(function_definition).collect();
         Self {
             tools,
             names,
@@ -68,27 +66,27 @@ impl OfferedTools {
         source: &ToolSource,
         name: &str,
         mut arguments: JsonObject,
-    ) -> Result<Value, String> {
+    ) -> Result<Value, AgentError> {
         let mut name = name.to_owned();
         if let Some(index) = &self.index {
             let given = Json::of(&arguments).into_object().unwrap_or_default();
             if name == FIND_TOOLS {
                 return self.find(index, &given);
             } else if name == CALL_TOOL {
-                let (inner, given) = search::read_call(&given)?;
+                let (inner, given) = search::read_call(&given).map_err(AgentError::new)?;
                 name = portable_name(&inner);
-                arguments = Json::from(given)
-                    .read()
-                    .map_err(|error| error.to_string())?;
+                arguments = Json::from(given).read().map_err(AgentError::new)?;
             }
         }
         match self.names.iter().position(|known| *known == name) {
             Some(position) => self.run(source, &self.tools[position], arguments).await,
-            None if self.index.is_some() => Err(search::unknown_tool(&name, &self.names)),
-            None => Err(format!(
+            None if self.index.is_some() => {
+                Err(AgentError::new(search::unknown_tool(&name, &self.names)))
+            }
+            None => Err(AgentError(format!(
                 "Unknown tool: {name}. The tools are: {}",
                 self.names.join(", ")
-            )),
+            ))),
         }
     }
 
@@ -97,7 +95,7 @@ impl OfferedTools {
         source: &ToolSource,
         tool: &Value,
         arguments: JsonObject,
-    ) -> Result<Value, String> {
+    ) -> Result<Value, AgentError> {
         let name = own_name(tool);
         let given = Json::of(&arguments).into_object().unwrap_or_default();
         // The user agrees to the tool that runs, and not to the `call_tool` that carries it.
@@ -122,8 +120,8 @@ impl OfferedTools {
         Ok(result)
     }
 
-    fn find(&self, index: &WordIndex, arguments: &Object) -> Result<Value, String> {
-        let search = Search::read(arguments)?;
+    fn find(&self, index: &WordIndex, arguments: &Object) -> Result<Value, AgentError> {
+        let search = Search::read(arguments).map_err(AgentError::new)?;
         let ranked = search::best_first(&search::score_all(&[index], &search.query));
         let found = ranked
             .take(search.limit)

@@ -1,5 +1,6 @@
 //! Reads a tool's arguments from the command line.
 
+use anyhow::{Context, Result, ensure};
 use rmcp::model::JsonObject;
 use serde_json::Value;
 
@@ -8,27 +9,26 @@ const MAX_DEPTH: usize = 6;
 const MAX_BRANCHES: usize = 8;
 
 /// Reads one JSON object, or `name=value` pairs, which take their types from the schema.
-pub fn read_arguments(given: &[String], schema: &Value) -> Result<JsonObject, String> {
+pub fn read_arguments(given: &[String], schema: &Value) -> Result<JsonObject> {
     if let [json] = given
         && json.trim_start().starts_with(['{', '['])
     {
-        return serde_json::from_str(json)
-            .map_err(|error| format!("ARGS is not a JSON object: {error}"));
+        return serde_json::from_str(json).context("ARGS is not a JSON object");
     }
     let mut arguments = JsonObject::new();
     for pair in given {
         let (name, text) = pair
             .split_once('=')
-            .ok_or_else(|| format!("Expected name=value or one JSON object, not {pair:?}"))?;
+            .with_context(|| format!("Expected name=value or one JSON object, not {pair:?}"))?;
         let mut types = Vec::new();
         collect_types(&schema["properties"][name], schema, MAX_DEPTH, &mut types);
-        let value = read_value(text, &types)
-            .ok_or_else(|| format!("Argument {name} takes {}, not {text:?}", types.join(" or ")))?;
-        if arguments.insert(name.into(), value).is_some() {
-            return Err(format!(
-                "Argument {name} is given twice. Write a list as JSON: {name}='[1,2]'"
-            ));
-        }
+        let value = read_value(text, &types).with_context(|| {
+            format!("Argument {name} takes {}, not {text:?}", types.join(" or "))
+        })?;
+        ensure!(
+            arguments.insert(name.into(), value).is_none(),
+            "Argument {name} is given twice. Write a list as JSON: {name}='[1,2]'"
+        );
     }
     Ok(arguments)
 }
@@ -133,12 +133,12 @@ mod tests {
             "list": [1],
         });
         assert_eq!(
-            read("text=007 count=007 loop=a=b ratio=-.5 loud=True list=[1]"),
-            Ok(expected)
+            read("text=007 count=007 loop=a=b ratio=-.5 loud=True list=[1]").unwrap(),
+            expected
         );
         assert_eq!(
-            read("count=1.5"),
-            Err("Argument count takes integer, not \"1.5\"".into())
+            read("count=1.5").unwrap_err().to_string(),
+            "Argument count takes integer, not \"1.5\""
         );
         assert!(
             ["ratio=inf", "text", "text=a text=b", "{", "[]"]

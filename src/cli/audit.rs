@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind, Write};
-use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -34,7 +33,7 @@ pub struct Args {
 }
 
 /// Prints the records that match, oldest first.
-pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
+pub(super) async fn run(setup: Setup, args: Args) -> Result<()> {
     let store = Store::new(&setup.settings.store, None);
     if !setup.settings.audit.enabled {
         note("These settings record nothing, as audit.enabled is false.");
@@ -52,7 +51,7 @@ pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
     match printing.await {
         Err(error) if error.is::<StoreError>() => Err(anyhow!("Cannot read the audit: {error}")),
         Err(error) if !error.downcast_ref().is_some_and(is_closed) => Err(error),
-        _ => Ok(ExitCode::SUCCESS),
+        _ => Ok(()),
     }
 }
 
@@ -153,9 +152,8 @@ fn print<'a>(rows: impl IntoIterator<Item = &'a FoundRow>, args: &Args) -> io::R
             lines += &clean(&row.record);
         } else {
             let record = Json::parse(row.record.clone().into()).ok();
-            lines += &clean(summary(
-                &record.and_then(Json::into_object).unwrap_or_default(),
-            ));
+            let record = record.and_then(Json::into_object).unwrap_or_default();
+            lines += &clean(summary(&record));
         }
         lines.push('\n');
     }

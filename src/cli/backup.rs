@@ -1,7 +1,6 @@
 //! `toolgate backup` copies a SQLite store, also while the server runs.
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 
@@ -18,7 +17,7 @@ pub struct Args {
 }
 
 /// Writes the copy, and prints the names of its files.
-pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
+pub(super) async fn run(setup: Setup, args: Args) -> Result<()> {
     let settings = &setup.settings.store;
     let store = match &settings.place {
         StorePlace::File(path) => path,
@@ -51,5 +50,5 @@ pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
     if settings.secret.get().is_some() {
         note("Keep store.secret too, since the logins in the copy open only with it.");
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

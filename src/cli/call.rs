@@ -1,17 +1,16 @@
 //! `toolgate call` calls one tool.
 
-use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Error, Result};
+use anyhow::{Result, ensure};
 use indicatif::{ProgressBar, ProgressDrawTarget};
 use rmcp::model::JsonObject;
 use serde_json::Value;
 
 use super::arguments::read_arguments;
 use super::connect;
-use super::setup::{Setup, usage};
+use super::setup::{Exit, Setup, usage};
 use super::terminal::{clean, note, print, print_json};
 use crate::agent::{Listener, ToolSource, result_text};
 use crate::protocol::{Downstream, Request, method};
@@ -37,7 +36,7 @@ pub struct Args {
 }
 
 /// Calls the tool and prints its result. A tool's own error exits with 1.
-pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
+pub(super) async fn run(setup: Setup, args: Args) -> Result<()> {
     let source = args.server.open(&setup).await?;
     let result = call(&source, &args).await;
     source.close().await;
@@ -48,29 +47,24 @@ pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
         (false, true) => note(result_text(&result)),
         (false, false) => print(result_text(&result))?,
     }
-    Ok(if failed {
-        ExitCode::FAILURE
-    } else {
-        ExitCode::SUCCESS
-    })
+    ensure!(!failed, Exit::Failure);
+    Ok(())
 }
 
 async fn call(source: &ToolSource, args: &Args) -> Result<Value> {
-    let tools = source.tools().await.map_err(Error::msg)?;
+    let tools = source.tools().await?;
     let tool = tools.iter().find(|tool| tool["name"] == args.tool);
     let schema = tool.map_or(&Value::Null, |tool| &tool["inputSchema"]);
     let arguments = read_arguments(&args.arguments, schema).map_err(usage)?;
     warn_of_unknown(&arguments, schema, &args.tool);
-
-    let result = call_with_spinner(source, &args.tool, arguments).await;
-    result.map_err(Error::msg)
+    call_with_spinner(source, &args.tool, arguments).await
 }
 
 async fn call_with_spinner(
     source: &ToolSource,
     tool: &str,
     arguments: JsonObject,
-) -> Result<Value, String> {
+) -> Result<Value> {
     let spinner = ProgressBar::with_draw_target(None, ProgressDrawTarget::hidden());
     let terminal = ProgressDrawTarget::stderr();
     let listener = if terminal.is_hidden() {
@@ -90,7 +84,7 @@ async fn call_with_spinner(
         never = spin => never,
     };
     spinner.finish_and_clear();
-    result
+    Ok(result?)
 }
 
 fn warn_of_unknown(arguments: &JsonObject, schema: &Value, tool: &str) {

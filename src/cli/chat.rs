@@ -1,19 +1,17 @@
 //! `toolgate chat` lets a model answer with a server's tools.
 
 use std::io::IsTerminal;
-use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Error, Result};
+use anyhow::Result;
 use serde_json::Value;
 use tokio::signal::ctrl_c;
 
 use super::connect;
 use super::keyboard::Keyboard;
-use super::setup::{Setup, usage};
-use super::signals::INTERRUPTED;
+use super::setup::{Exit, Setup, usage};
 use super::terminal::{note, print};
-use crate::agent::{Agent, Answer, Consent, Step, ToolSource};
+use crate::agent::{Agent, AgentError, Answer, Consent, Step, ToolSource};
 use crate::limits::task;
 use crate::protocol::Capabilities;
 use crate::text::excerpt;
@@ -41,7 +39,7 @@ struct Chat {
 }
 
 /// Answers the prompt, or holds a conversation if there is none.
-pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
+pub(super) async fn run(setup: Setup, args: Args) -> Result<()> {
     let agent = Agent::new(&setup.settings, args.model.as_deref()).map_err(usage)?;
     let is_typed = std::io::stdin().is_terminal();
     let keyboard = is_typed.then(Keyboard::open).transpose()?;
@@ -50,7 +48,7 @@ pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
     let capabilities = user.as_ref().map(|_| Capabilities::of_the_agent());
     let source = tokio::select! {
         source = args.server.open_declaring(capabilities.unwrap_or_default(), &setup) => source?,
-        _ = ctrl_c() => return Ok(INTERRUPTED.into()),
+        _ = ctrl_c() => return Err(Exit::Interrupted.into()),
     };
     let mut consent = Consent::new(user.map(|user| Arc::new(user) as _));
     if args.yes {
@@ -64,22 +62,22 @@ pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
     let outcome = if args.prompt.is_empty() {
         chat.converse(keyboard).await
     } else {
-        chat.answer_once(&args.prompt.join(" ")).await
+        let answer = chat.turn(&mut Vec::new(), &args.prompt.join(" ")).await;
+        answer.map_err(Into::into).and_then(print_answer)
     };
     chat.source.close().await;
-    outcome.map(|()| ExitCode::SUCCESS)
+    outcome
 }
 
 impl Chat {
-    async fn turn(&self, conversation: &mut Vec<Value>, prompt: &str) -> Result<Answer, String> {
+    async fn turn(
+        &self,
+        conversation: &mut Vec<Value>,
+        prompt: &str,
+    ) -> Result<Answer, AgentError> {
         self.agent
             .turn(&self.source, &self.consent, conversation, prompt, &show)
             .await
-    }
-
-    async fn answer_once(&self, prompt: &str) -> Result<()> {
-        let answer = self.turn(&mut Vec::new(), prompt).await;
-        print_answer(answer.map_err(Error::msg)?)
     }
 
     async fn converse(&self, keyboard: Option<Keyboard>) -> Result<()> {

@@ -1,11 +1,10 @@
 //! `toolgate check` prints the settings in force, and can try each upstream.
 
-use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-use super::setup::{Listen, Setup};
+use super::setup::{Exit, Listen, Setup};
 use super::terminal::print;
 use crate::control::{Control, Status, statuses};
 use crate::policy::{Policy, declared_problem};
@@ -25,15 +24,15 @@ pub struct Args {
 }
 
 /// Prints the settings, and fails if an upstream that was tried does not work.
-pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
+pub(super) async fn run(setup: Setup, args: Args) -> Result<()> {
     for warning in &setup.policy.warnings {
         tracing::warn!("{warning}");
     }
     print(setup.settings.to_toml(&setup.policy.upstreams)?.trim_end())?;
-    if args.upstreams && !upstreams_work(&setup.policy).await? {
-        return Ok(ExitCode::FAILURE);
+    if args.upstreams {
+        ensure!(upstreams_work(&setup.policy).await?, Exit::Failure);
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// What it finds is printed as comments, so that the output is still a settings file.
@@ -47,14 +46,10 @@ async fn upstreams_work(policy: &Arc<Policy>) -> Result<bool> {
     }
     let mut statuses = statuses(&snapshot);
     for status in &mut statuses {
-        if let Some(keyring) = control.shared.upstreams.keyrings.get(&status.name) {
-            status.problems.extend(
-                keyring
-                    .probe()
-                    .await
-                    .err()
-                    .map(|why| scrub(&why.to_string()).into()),
-            );
+        if let Some(keyring) = control.shared.upstreams.keyrings.get(&status.name)
+            && let Err(why) = keyring.probe().await
+        {
+            status.problems.push(scrub(&why.to_string()).into());
         }
     }
     let withheld = snapshot.withheld_of_our_own();
@@ -71,33 +66,30 @@ async fn upstreams_work(policy: &Arc<Policy>) -> Result<bool> {
     for sentence in &withheld {
         print(format_args!("# {sentence}"))?;
     }
-    let mut all_can_be_called = withheld.is_empty();
+    let mut all_work = withheld.is_empty() && settings.left_out.is_empty();
     for tool in settings.declarations() {
         let problem = declared_problem(tool.name, policy);
         let state = problem.as_deref().unwrap_or("ready");
         print(format_args!("# {}: {}", tool.key, scrub(state)))?;
-        all_can_be_called &= problem.is_none();
+        all_work &= problem.is_none();
     }
-    let mut issuer_works = true;
     if let Some(oauth) = &snapshot.keys.oauth {
         let probed = oauth.probe().await;
-        issuer_works = probed.is_ok();
-        let state = probed.map_or_else(|why| why, |keys| format!("ready, with {keys} keys"));
+        all_work &= probed.is_ok();
+        let state = probed.map_or_else(
+            |why| why.to_string(),
+            |keys| format!("ready, with {keys} keys"),
+        );
         print(format_args!("# oauth.issuer: {}", scrub(&state)))?;
     }
-    let mut audit_works = true;
     if settings.audit.enabled {
         let probed = control.store().write_audit(&[]).await;
-        audit_works = probed.is_ok();
+        all_work &= probed.is_ok();
         let state = probed.map_or_else(|why| why.to_string(), |()| "ready".into());
         print(format_args!("# audit: {state}"))?;
     }
     let is_sound = |status: &Status| status.state.is_up() && status.problems.is_empty();
-    Ok(all_can_be_called
-        && issuer_works
-        && audit_works
-        && settings.left_out.is_empty()
-        && statuses.iter().all(is_sound))
+    Ok(all_work && statuses.iter().all(is_sound))
 }
 
 fn print_status(status: &Status) -> Result<()> {

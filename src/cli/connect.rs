@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
+use reqwest::header::{AUTHORIZATION, HeaderMap};
 
 use super::setup::{Setup, usage};
 use super::terminal::note;
@@ -51,7 +52,13 @@ pub(super) fn remote(url: &str, token: Option<&String>, setup: &Setup) -> Result
     let endpoint = Endpoint::try_from(url.to_owned())
         .map_err(|why| usage(format!("The URL is not valid: {why}")))?;
     let token = token.or(setup.variables.get("TOOLGATE_TOKEN"));
-    Remote::new(endpoint.url().clone(), token.map(String::as_str)).map_err(usage)
+    let mut headers = HeaderMap::new();
+    if let Some(token) = token.map(|it| it.trim()).filter(|it| !it.is_empty()) {
+        let value = format!("Bearer {}", token.trim_start_matches("Bearer ")).parse();
+        let value = value.map_err(|_| usage("A token may hold only printable ASCII characters"))?;
+        headers.insert(AUTHORIZATION, value);
+    }
+    Ok(Remote::with_headers(endpoint.url().clone(), headers))
 }
 
 impl Args {

@@ -1,6 +1,5 @@
 //! `toolgate health` is a probe for an image that has no other HTTP client.
 
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -13,7 +12,7 @@ use crate::settings::Sources;
 const TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Succeeds if the running server answers `/health`.
-pub(super) async fn run(sources: &Sources) -> Result<ExitCode> {
+pub(super) async fn run(sources: &Sources) -> Result<()> {
     let response = running::ask(sources, Method::GET, "/health", None, TIMEOUT).await?;
     ensure!(
         response.status().is_success(),
@@ -21,6 +20,5 @@ pub(super) async fn run(sources: &Sources) -> Result<ExitCode> {
         response.url(),
         response.status()
     );
-    print("ok")?;
-    Ok(ExitCode::SUCCESS)
+    print("ok")
 }

@@ -1,7 +1,5 @@
 //! `toolgate key` makes a token, and prints its block for the settings file.
 
-use std::process::ExitCode;
-
 use anyhow::Result;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -26,7 +24,7 @@ pub struct Args {
 }
 
 /// Prints a new token. The block holds only its hash. A key that exists keeps its rights.
-pub(super) fn run(sources: &Sources, args: &Args) -> Result<ExitCode> {
+pub(super) fn run(sources: &Sources, args: &Args) -> Result<()> {
     let name = &args.name;
     if !is_plain_name(name) || name == "default" {
         return Err(usage(
@@ -52,8 +50,7 @@ pub(super) fn run(sources: &Sources, args: &Args) -> Result<ExitCode> {
     for (key, value) in rights {
         block += &format!("\n{key} = {value}");
     }
-    print(format_args!("{token}\n\n{block}"))?;
-    Ok(ExitCode::SUCCESS)
+    print(format_args!("{token}\n\n{block}"))
 }
 
 /// The key's table without its token, and with what the flags change.

@@ -1,7 +1,7 @@
 //! `toolgate login` signs the gateway in to an upstream, and `toolgate logout` forgets that.
 
 use std::net::Ipv4Addr;
-use std::process::{ExitCode, Stdio};
+use std::process::Stdio;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
@@ -46,7 +46,7 @@ pub struct Args {
 }
 
 /// Has a person log in, by a browser here or on another machine.
-pub(super) async fn login(setup: Setup, args: Args) -> Result<ExitCode> {
+pub(super) async fn login(setup: Setup, args: Args) -> Result<()> {
     let name = &args.upstream.name;
     let cannot = |why| anyhow!("Cannot log in to {name}: {why}");
     let keyring = keyring(&setup.policy, name)?;
@@ -74,11 +74,11 @@ pub(super) async fn login(setup: Setup, args: Args) -> Result<ExitCode> {
     let returned = waiting.await.map_err(too_late)??;
     account.finish(attempt, &returned).await.map_err(cannot)?;
     note(format_args!("Logged in to {name}."));
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// Forgets the gateway's own account.
-pub(super) async fn logout(setup: Setup, Name { name }: Name) -> Result<ExitCode> {
+pub(super) async fn logout(setup: Setup, Name { name }: Name) -> Result<()> {
     let keyring = keyring(&setup.policy, &name)?;
     let forgetting = keyring.own().disconnect().await;
     if forgetting.map_err(|why| anyhow!("Cannot log out of {name}: {why}"))? {
@@ -86,7 +86,7 @@ pub(super) async fn logout(setup: Setup, Name { name }: Name) -> Result<ExitCode
     } else {
         note(format_args!("There was no login to {name}."));
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 fn keyring(policy: &Policy, name: &str) -> Result<Arc<Keyring>> {

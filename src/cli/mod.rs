@@ -8,7 +8,6 @@ mod call;
 mod chat;
 mod check;
 mod connect;
-mod describe;
 mod doctor;
 mod health;
 mod key;
@@ -28,15 +27,15 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
-use setup::{Listen, Setup, usage};
+use clap::{CommandFactory, Parser, Subcommand};
+use setup::{Exit, Listen, Setup, usage};
 use signals::{CtrlC, until_signal};
 use tracing::Level;
 
 use crate::control;
 use crate::policy::{Policy, compile};
 use crate::secrets::scrub;
-use crate::settings::{Settings, SettingsError, Sources, Spec, Transport, Variables};
+use crate::settings::{Settings, SettingsError, Sources, Spec, Transport, Variables, file_schema};
 use crate::telemetry;
 
 /// The whole command line.
@@ -102,13 +101,17 @@ impl Cli {
         crate::audit::flush();
         crate::store::checkpoint_all();
         telemetry::flush();
-        outcome.unwrap_or_else(|error| {
-            terminal::note(scrub(&format!("{error:#}")));
-            ExitCode::from(if error.is::<SettingsError>() { 2 } else { 1 })
-        })
+        let Err(error) = outcome else {
+            return ExitCode::SUCCESS;
+        };
+        if let Some(&exit) = error.downcast_ref::<Exit>() {
+            return ExitCode::from(exit as u8);
+        }
+        terminal::note(scrub(&format!("{error:#}")));
+        ExitCode::from(if error.is::<SettingsError>() { 2 } else { 1 })
     }
 
-    fn dispatch(self) -> Result<ExitCode> {
+    fn dispatch(self) -> Result<()> {
         let setup = self.load_setup()?;
         self.check_view(&setup.policy)?;
         let serves = matches!(self.command, None | Some(Command::Serve(_)));
@@ -136,10 +139,8 @@ impl Cli {
         let (policy, variables) = match &self.command {
             Some(command) if command.needs_no_settings() => {
                 let variables = Variables::new();
-                (
-                    compile(Spec::default(), Settings::default(), &variables)?,
-                    variables,
-                )
+                let policy = compile(Spec::default(), Settings::default(), &variables)?;
+                (policy, variables)
             }
             _ => control::load(&sources, None)?,
         };
@@ -218,7 +219,7 @@ impl Command {
         }
     }
 
-    async fn run(self, setup: Setup) -> Result<ExitCode> {
+    async fn run(self, setup: Setup) -> Result<()> {
         match self {
             Self::Serve(_) => serve::run(setup).await,
             Self::Health(_) => health::run(&setup.sources).await,
@@ -240,8 +241,14 @@ impl Command {
                 until_signal(ctrl_c, chat::run(setup, args)).await
             }
             Self::Doctor(args) => doctor::run(setup, args).await,
-            Self::Completions { shell } => describe::completions(shell),
-            Self::Schema => describe::schema(),
+            Self::Completions { shell } => print_completions(shell),
+            Self::Schema => terminal::print_json(&file_schema()),
         }
     }
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "toolgate", &mut script);
+    terminal::print(String::from_utf8_lossy(&script).trim_end())
 }

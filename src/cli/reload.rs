@@ -1,6 +1,5 @@
 //! `toolgate reload` asks the running server to reread its settings.
 
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
@@ -26,7 +25,7 @@ pub struct Args {
 }
 
 /// Asks for the reload, and reports the server's warnings or its refusal.
-pub(super) async fn run(sources: &Sources, args: Args) -> Result<ExitCode> {
+pub(super) async fn run(sources: &Sources, args: Args) -> Result<()> {
     let token = args
         .token
         .map_or_else(|| token_at_hand(sources), |given| Ok(Some(given)))?;
@@ -69,7 +68,7 @@ pub(super) async fn run(sources: &Sources, args: Args) -> Result<ExitCode> {
         withheld.is_empty(),
         "They are in force, but some tools are withheld:\n{withheld}"
     );
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 /// A settings file that cannot be parsed is passed over, since the server will report that.

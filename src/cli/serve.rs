@@ -3,7 +3,6 @@
 use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,7 +25,7 @@ use crate::transport::{http, stdio};
 const GATHER_CHANGES: Duration = Duration::from_millis(500);
 
 /// Serves over HTTP or stdio, and reloads the settings at each SIGHUP.
-pub(super) async fn run(setup: Setup) -> Result<ExitCode> {
+pub(super) async fn run(setup: Setup) -> Result<()> {
     let settings = &setup.settings;
     let stop = StopSignals::listen()?;
     let hang_ups = signal(SignalKind::hangup())?;
@@ -72,7 +71,7 @@ pub(super) async fn run(setup: Setup) -> Result<ExitCode> {
         () = give_memory_back() => {}
         () = stop.at_once.cancelled() => {}
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 async fn listen(settings: &Settings) -> Result<TcpListener> {

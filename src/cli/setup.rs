@@ -1,5 +1,6 @@
 //! Holds what the commands share: their settings, the flags for an address, and usage errors.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use crate::policy::Policy;
@@ -47,6 +48,15 @@ pub struct Setup {
 }
 
 /// Marks a mistake in the command or its settings, which exits with 2. Other errors exit with 1.
-pub fn usage(mistake: impl Into<String>) -> anyhow::Error {
-    SettingsError::from(mistake.into()).into()
+pub fn usage(mistake: impl Display) -> anyhow::Error {
+    SettingsError::from(format!("{mistake:#}")).into()
+}
+
+/// Ends a command with this status, and prints nothing more.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("{self:?}")]
+pub enum Exit {
+    Failure = 1,
+    /// A shell gives this status to a command that Ctrl-C has ended.
+    Interrupted = 130,
 }

@@ -1,6 +1,5 @@
 //! Decides how signals end a command.
 
-use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -8,10 +7,9 @@ use rustix::process::Signal;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use super::setup::Exit;
 use crate::limits::task;
 
-/// The shell's status for a command that Ctrl-C ended.
-pub const INTERRUPTED: u8 = 130;
 /// This is long enough for a cancellation to be sent.
 const CANCEL_GRACE: Duration = Duration::from_millis(100);
 
@@ -31,10 +29,7 @@ pub fn survive_file_size_limit() -> std::io::Result<()> {
 
 /// Drops the command at a signal, which ends its children. They have process groups of their own,
 /// so the signal itself does not reach them.
-pub async fn until_signal(
-    ctrl_c: CtrlC,
-    command: impl Future<Output = Result<ExitCode>>,
-) -> Result<ExitCode> {
+pub async fn until_signal(ctrl_c: CtrlC, command: impl Future<Output = Result<()>>) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut hang_up = signal(SignalKind::hangup())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
@@ -45,7 +40,7 @@ pub async fn until_signal(
         _ = interrupt.recv(), if ctrl_c == CtrlC::Ends => {}
     }
     tokio::time::sleep(CANCEL_GRACE).await;
-    Ok(INTERRUPTED.into())
+    Err(Exit::Interrupted.into())
 }
 
 /// The two ways in which a server is told to stop.

@@ -1,8 +1,6 @@
 //! `toolgate tools` lists a server's tools.
 
-use std::process::ExitCode;
-
-use anyhow::{Error, Result};
+use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::connect;
@@ -23,7 +21,7 @@ pub struct Args {
 }
 
 /// Prints each tool's name, arguments and description, or its whole definition.
-pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
+pub(super) async fn run(setup: Setup, args: Args) -> Result<()> {
     let source = args.server.open(&setup).await?;
     let tools = source.tools().await;
     // Only a caller can list an upstream whose credentials are their own, so `check` cannot.
@@ -37,12 +35,12 @@ pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
         }
     }
     source.close().await;
-    match tools.map_err(Error::msg)? {
+    match tools? {
         tools if args.json => print_json(&json!({ "tools": tools }))?,
         tools if tools.is_empty() => note("The server has no tools."),
         tools => print(tools.iter().map(describe).collect::<Vec<_>>().join("\n"))?,
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
 
 fn describe(tool: &Value) -> String {

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::markdown;
 use super::questions::{OpenQuestions, PageUser};
-use crate::agent::{Agent, Answer, Consent, Step, ToolSource};
+use crate::agent::{Agent, AgentError, Answer, Consent, Step, ToolSource};
 use crate::auth::Caller;
 use crate::gateway::Gateway;
 use crate::limits::Holder;
@@ -23,13 +23,15 @@ use crate::telemetry::{Outcome, Record};
 const RENDER_PAUSE: Duration = Duration::from_millis(50);
 
 /// Returns the agent, or says why there is none.
-pub fn agent(settings: &Settings) -> Result<Agent, String> {
+pub fn agent(settings: &Settings) -> Result<Agent, AgentError> {
     if !settings.console.chat {
         let why = "Chat is off, since it spends the operator's model credits. \
                    Set console.chat = true to turn it on.";
-        return Err(why.into());
+        return Err(AgentError::new(why));
     }
-    Ok(Agent::new(settings, None)?.streaming())
+    let mut agent = Agent::new(settings, None)?;
+    agent.model.streams = true;
+    Ok(agent)
 }
 
 /// A prompt, and the conversation before it.
@@ -96,16 +98,17 @@ impl Turn {
             let turn = agent.turn(&source, &consent, &mut self.messages, &self.prompt, &show);
             let answer = tokio::select! {
                 answer = turn => answer,
-                () = caller.lapsed() => Err(lapsed.into()),
+                () = caller.lapsed() => Err(AgentError::new(lapsed)),
             };
             let last_event = match answer {
                 Ok(Answer { text, note }) => {
                     record.set_outcome(Outcome::Ok);
-                    json!({ "type": "answer", "text": text, "note": note, "messages": self.messages })
+                    let messages = self.messages;
+                    json!({ "type": "answer", "text": text, "note": note, "messages": messages })
                 }
-                Err(text) => {
+                Err(error) => {
                     record.set_outcome(Outcome::Error);
-                    json!({ "type": "error", "text": text })
+                    json!({ "type": "error", "text": error.to_string() })
                 }
             };
             let _ = sender.send(last_event);

@@ -24,7 +24,7 @@ pub fn session(snapshot: &Snapshot, caller: &Caller) -> Value {
         "admin": caller.grant.is_admin(),
         "needs_token": snapshot.policy.needs_token,
         "views": snapshot.views_for(caller),
-        "chat_is_off": agent(settings).err(),
+        "chat_is_off": agent(settings).err().map(|why| why.to_string()),
     })
 }
 

@@ -15,12 +15,6 @@ const MAX_REDIRECTS: usize = 5;
 /// Only an MCP server answers `initialize` with one of these errors.
 const MCP_ERROR_CODES: [&str; 3] = ["-32022", "-32020", "-32601"];
 
-/// A URL at which an MCP server answers.
-pub struct Reached {
-    pub remote: Remote,
-    pub transport: UrlTransport,
-}
-
 /// What the checks need to know of a response.
 struct Answer {
     status: u16,
@@ -122,20 +116,20 @@ pub fn buffered<T>(seen: &str) -> Checked<T> {
 }
 
 /// Follows the URL to an MCP server, and finds which transport it speaks.
-pub async fn check(mut remote: Remote) -> Checked<Reached> {
-    let answer = initialize(&remote).await?;
+pub async fn check(remote: &mut Remote) -> Checked<UrlTransport> {
+    let answer = initialize(remote).await?;
     check_tls(&remote.url, &answer)?;
-    let mut answer = follow_redirects(&mut remote, answer).await?;
+    let mut answer = follow_redirects(remote, answer).await?;
 
     let mut transport = UrlTransport::Http;
-    if let Some(stream) = try_legacy_stream(&remote, &answer).await? {
+    if let Some(stream) = try_legacy_stream(remote, &answer).await? {
         answer = stream;
         transport = UrlTransport::Sse;
     }
     if !answer.is_mcp() {
-        return explain_refusal(&remote, &answer).await;
+        return explain_refusal(remote, &answer).await;
     }
-    if has_token(&remote) {
+    if has_token(remote) {
         ok("token", "accepted");
     } else {
         ok("token", "none is needed");
@@ -144,7 +138,7 @@ pub async fn check(mut remote: Remote) -> Checked<Reached> {
         UrlTransport::Sse => ok("transport", "legacy HTTP+SSE"),
         _ => ok("transport", "Streamable HTTP"),
     }
-    Ok(Reached { remote, transport })
+    Ok(transport)
 }
 
 fn has_token(remote: &Remote) -> bool {

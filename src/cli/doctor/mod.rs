@@ -7,15 +7,13 @@ mod protocol;
 mod report;
 mod schemas;
 
-use std::process::ExitCode;
-
 use anyhow::Result;
 use report::Checked;
 
 use super::connect;
-use super::setup::Setup;
+use super::setup::{Exit, Setup};
 use super::terminal::print;
-use crate::client::Remote;
+use crate::client::{Options, Remote};
 
 /// The arguments of `toolgate doctor`.
 #[derive(clap::Args)]
@@ -28,22 +26,20 @@ pub struct Args {
 }
 
 /// Checks the URL, and exits with 1 if a client could not use it.
-pub(super) async fn run(setup: Setup, args: Args) -> Result<ExitCode> {
+pub(super) async fn run(setup: Setup, args: Args) -> Result<()> {
     let remote = connect::remote(&args.url, args.token.as_ref(), &setup)?;
-    match check(remote, setup.settings.server.max_result_bytes).await {
-        Ok(()) => {
-            print("\nClients can use this URL.")?;
-            Ok(ExitCode::SUCCESS)
-        }
+    let options = Options::plain(setup.settings.server.max_result_bytes);
+    match check(remote, &options).await {
+        Ok(()) => print("\nClients can use this URL."),
         Err(failure) => {
             failure.print()?;
-            Ok(ExitCode::FAILURE)
+            Err(Exit::Failure.into())
         }
     }
 }
 
-async fn check(remote: Remote, max_result_bytes: usize) -> Checked {
+async fn check(mut remote: Remote, options: &Options) -> Checked {
     network::check(&remote.url).await?;
-    let reached = endpoint::check(remote).await?;
-    protocol::check(reached.remote, reached.transport, max_result_bytes).await
+    let transport = endpoint::check(&mut remote).await?;
+    protocol::check(remote, transport, options).await
 }

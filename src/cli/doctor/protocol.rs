@@ -7,13 +7,13 @@ use url::Url;
 use super::endpoint::{buffered, shown};
 use super::report::{Checked, STEP_TIMEOUT, fail, ok, skipped, warn};
 use super::schemas;
-use crate::client::{Client, Error, Options, Remote, Target};
+use crate::client::{Client, Error, Options, Remote, Target, within};
 use crate::protocol::{Json, LAST_HANDSHAKE, MODERN, REVISIONS};
 use crate::settings::UrlTransport;
 
 /// Tries each revision, and then uses the newest that the server speaks.
-pub async fn check(remote: Remote, transport: UrlTransport, max_result_bytes: usize) -> Checked {
-    let client = check_revisions(remote, transport, max_result_bytes).await?;
+pub async fn check(remote: Remote, transport: UrlTransport, options: &Options) -> Checked {
+    let client = check_revisions(remote, transport, options).await?;
     let outcome = check_session(&client, transport).await;
     client.close().await;
     outcome
@@ -23,7 +23,7 @@ pub async fn check(remote: Remote, transport: UrlTransport, max_result_bytes: us
 async fn check_revisions(
     remote: Remote,
     transport: UrlTransport,
-    max_result_bytes: usize,
+    options: &Options,
 ) -> Checked<Client> {
     let url = remote.url.clone();
     let target = Target::Url(remote, transport);
@@ -38,9 +38,8 @@ async fn check_revisions(
             skipped(revision, "not tried on a server this old");
             continue;
         }
-        let mut client = open(&target, max_result_bytes).await?;
-        let greeting = timeout(STEP_TIMEOUT, client.greet(revision)).await;
-        if let Err(error) = greeting.unwrap_or(Err(Error::Timeout(STEP_TIMEOUT))) {
+        let mut client = open(&target, options).await?;
+        if let Err(error) = within(STEP_TIMEOUT, client.greet(revision)).await {
             if let Some(endpoint) = client.legacy_endpoint().filter(|_| newest.is_none()) {
                 check_legacy_endpoint(&url, endpoint, &error)?;
             }
@@ -77,9 +76,8 @@ async fn check_session(client: &Client, transport: UrlTransport) -> Checked {
     check_schemas(&tools)
 }
 
-async fn open(target: &Target, max_result_bytes: usize) -> Checked<Client> {
-    let options = Options::plain(max_result_bytes);
-    match timeout(STEP_TIMEOUT, Client::open(target, &options)).await {
+async fn open(target: &Target, options: &Options) -> Checked<Client> {
+    match timeout(STEP_TIMEOUT, Client::open(target, options)).await {
         Ok(Ok(client)) => Ok(client),
         Ok(Err(error)) => fail(
             "endpoint",
@@ -142,9 +140,7 @@ async fn check_stream(client: &Client) -> Checked {
 }
 
 async fn check_tools(client: &Client) -> Checked<Vec<Value>> {
-    let limit = 2 * STEP_TIMEOUT;
-    let listed = timeout(limit, client.list_tools()).await;
-    let tools = match listed.unwrap_or(Err(Error::Timeout(limit))) {
+    let tools = match within(2 * STEP_TIMEOUT, client.list_tools()).await {
         Ok(listed) => {
             if let Some(problem) = listed.problem {
                 warn("tools", problem);
