@@ -27,7 +27,7 @@ pub struct ToolCall {
     arguments: Result<JsonObject, AgentError>,
 }
 
-/// A choice's calls, and the message that stands for that choice in the conversation.
+/// Returns the assistant's message for the conversation, and the calls that it asks for.
 pub fn read(choice: &Value) -> (Value, Vec<ToolCall>) {
     let listed = choice["message"]["tool_calls"].as_array();
     let listed = listed.into_iter().flatten();
@@ -81,8 +81,8 @@ fn normalize(call: &mut Value, ids: &mut HashSet<String>) -> ToolCall {
     }
 }
 
-/// Each call has its message in the conversation from the start, and its result is put there as
-/// soon as it comes. So this may be dropped at any moment.
+/// Runs the calls together. Each has a placeholder in the conversation until its result comes, so
+/// the future may be dropped at any moment.
 pub async fn run_all(
     calls: Vec<ToolCall>,
     source: &ToolSource,
@@ -119,7 +119,7 @@ pub async fn run_all(
     }
 }
 
-/// The text of the result, or of the error.
+/// Returns the result's text. A result with `isError` is an error.
 async fn run(
     call: &ToolCall,
     source: &ToolSource,

@@ -18,7 +18,7 @@ use crate::protocol::{Answer, Downstream, Object, Request, RpcError, code, metho
 pub struct Question {
     pub tool: String,
     pub text: String,
-    /// A rule wants each call confirmed, so its question does not offer this.
+    /// Whether "always" is a valid reply. It is not when a rule wants each call confirmed.
     pub offers_always: bool,
 }
 
@@ -43,12 +43,12 @@ pub struct Consent {
     user: Option<Arc<dyn User>>,
     allows_every_tool: bool,
     allowed_tools: Mutex<HashSet<String>>,
-    /// The calls of a step run together, and their questions come one by one.
+    /// Held while the user is asked, so that the questions of parallel calls come one by one.
     asking: tokio::sync::Mutex<()>,
 }
 
 impl Consent {
-    /// With no user, nothing can be asked, and what needs their word is refused.
+    /// With no user, every call that needs consent is refused.
     pub fn new(user: Option<Arc<dyn User>>) -> Self {
         Self {
             user,
@@ -58,17 +58,17 @@ impl Consent {
         }
     }
 
-    /// Has every tool run unasked. That confirms nothing for a rule.
+    /// Lets every tool run without asking. A rule's confirmation is still asked for.
     pub fn allow_every_tool(&mut self) {
         self.allows_every_tool = true;
     }
 
-    /// Has these tools run unasked.
+    /// Lets these tools run without asking.
     pub fn allow(&self, tools: impl IntoIterator<Item = String>) {
         self.allowed_tools.lock().extend(tools);
     }
 
-    /// Decides a call, and gives the way back for its own questions. The error is for the model.
+    /// Asks for consent if the call needs it, and returns the downstream for the call's questions.
     pub(super) async fn decide(
         self: &Arc<Self>,
         tool: &str,
@@ -87,7 +87,7 @@ impl Consent {
         Ok(self.user.as_ref().map(|_| Arc::new(confirmations) as _))
     }
 
-    /// Returns the question, if there was one to which the user has agreed.
+    /// Returns the text to which the user has agreed, or `None` if the tool is allowed already.
     async fn ask_about_call(
         &self,
         tool: &str,
@@ -126,7 +126,7 @@ impl Consent {
 struct Confirmations {
     consent: Arc<Consent>,
     tool: String,
-    /// The user has just said yes to these very words, and is not asked them twice.
+    /// The text to which the user has just agreed, so that a rule does not ask it again.
     agreed: Mutex<Option<String>>,
 }
 

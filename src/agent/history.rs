@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 const MAX_BYTES: usize = 100_000;
 const MAX_RESULT_BYTES: usize = 16_000;
-/// What is kept of an old result when room is short.
+/// An old result is cut to this size when the conversation is too large.
 const STUB_BYTES: usize = 300;
 
 fn cut(text: &str, limit: usize) -> String {
@@ -16,7 +16,7 @@ fn cut(text: &str, limit: usize) -> String {
     }
 }
 
-/// Cuts one of `count` results in a step to its share of the room.
+/// Cuts one of a step's `count` results to its share of the size limit.
 pub fn clip(result: &str, count: usize) -> String {
     cut(result, MAX_RESULT_BYTES.min(MAX_BYTES / 2 / count.max(1)))
 }
@@ -32,7 +32,7 @@ pub fn begin_turn(messages: &mut Vec<Value>, prompt: &str) {
 
 /// Shortens old results first, then drops the oldest turns, whole, so that no result loses its
 /// call. It returns whether it has left anything out.
-pub fn bound(messages: &mut Vec<Value>) -> bool {
+pub fn trim(messages: &mut Vec<Value>) -> bool {
     let total_before: usize = messages.iter().map(size).sum();
     let mut total = total_before;
     // The results of the last step stay whole.
@@ -88,7 +88,7 @@ mod tests {
                 messages.push(json!({ "role": "user", "content": question, "turn": number }));
                 messages.push(json!({ "role": "assistant" }));
                 messages.extend((0..calls).map(|_| json!({ "role": "tool", "content": result })));
-                bound(&mut messages);
+                trim(&mut messages);
                 prop_assert!(json!(messages).to_string().len() <= MAX_BYTES + messages.len() + 2);
                 prop_assert!(messages[0]["role"] == "user");
                 prop_assert!(messages[messages.len() - 2 - calls]["turn"] == number);

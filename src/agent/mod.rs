@@ -70,19 +70,19 @@ impl Agent {
         let mut messages = conversation.clone();
         history::begin_turn(&mut messages, prompt);
         let mut has_trimmed = false;
-        let mut bound = |messages: &mut Vec<Value>| {
-            if history::bound(messages) && !std::mem::replace(&mut has_trimmed, true) {
+        let mut trim = |messages: &mut Vec<Value>| {
+            if history::trim(messages) && !std::mem::replace(&mut has_trimmed, true) {
                 show(Step::Note { text: TRIMMED });
             }
         };
         for step in 1..=self.max_steps {
-            bound(&mut messages);
+            trim(&mut messages);
             let choice = self.ask_model(&messages, &tools, show).await?;
             let (message, calls) = calls::read(&choice);
             if calls.is_empty() {
                 let answer = answer_of(&choice)?;
                 messages.push(json!({ "role": "assistant", "content": answer.text }));
-                bound(&mut messages);
+                trim(&mut messages);
                 *conversation = messages;
                 return Ok(answer);
             }

@@ -44,7 +44,7 @@ impl Account {
 /// One model on one server.
 pub struct Model {
     pub name: String,
-    /// Whether it is asked to send its text as it writes it.
+    /// Whether the model is asked to stream its text.
     pub streams: bool,
     account: Account,
     reasoning_effort: String,

@@ -26,7 +26,7 @@ const LONGEST_QUESTIONS: Duration = Duration::from_secs(1800);
 pub enum ToolSource {
     Server {
         client: Client,
-        /// Each answer may take this long.
+        /// The time limit for each answer.
         timeout: Duration,
     },
     Gateway {
@@ -38,7 +38,7 @@ pub enum ToolSource {
     },
 }
 
-/// Who hears from a call while it runs.
+/// Who receives a call's progress or questions while it runs.
 pub enum Listener {
     None,
     Progress(Arc<dyn Downstream>),
@@ -96,7 +96,7 @@ impl ToolSource {
             Self::Gateway {
                 gateway, caller, ..
             } => {
-                // The request that has started the agent has paid for its list.
+                // The list is not counted as a request, since the one that started the agent was.
                 let memory = gateway.result_memory();
                 let context = RequestContext::local(caller.clone(), Arc::new(Silent), memory);
                 let request = Request::bare(method::LIST_TOOLS);
@@ -152,7 +152,7 @@ impl ToolSource {
         }
     }
 
-    /// Ends every child. That includes a gateway's, so the source must have its gateway to itself.
+    /// Ends every child process. That includes a gateway's, so the gateway must not be shared.
     pub async fn close(&self) {
         match self {
             Self::Server { client, .. } => client.close().await,
@@ -161,7 +161,7 @@ impl ToolSource {
     }
 }
 
-/// Returns a result as text, for a reader who takes nothing else.
+/// Renders a tool's result as plain text.
 pub fn result_text(result: &Value) -> String {
     let blocks: Vec<String> = result["content"]
         .as_array()

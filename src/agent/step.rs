@@ -15,7 +15,7 @@ pub enum Step<'a> {
         id: &'a str,
         tool: &'a str,
         arguments: &'a str,
-        /// Of the calls that begin together, only the first has this.
+        /// Of the calls that begin together, only the first carries the conversation.
         messages: Option<&'a [Value]>,
     },
     Result {

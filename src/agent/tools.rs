@@ -1,4 +1,4 @@
-//! The tools that a model is told of. Past the number that it can take, it searches for them.
+//! Offers tools to a model. If there are too many to list, the model is offered a search instead.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -21,9 +21,9 @@ pub struct OfferedTools {
     tools: Vec<Value>,
     /// Each tool's name for the model.
     names: Vec<String>,
-    /// There is one only if the tools are too many to list.
+    /// The search index, if the tools are too many to list.
     index: Option<WordIndex>,
-    /// These are in the form that a model server takes.
+    /// The listed tools, in the form that a model server takes.
     pub definitions: Vec<Value>,
     consent: Arc<Consent>,
     /// The tools that the source's own `find_tools` has shown to change nothing.
@@ -39,14 +39,14 @@ impl OfferedTools {
         });
         let names: Vec<_> = tools
             .iter()
-            .map(|tool| portable_name(own_name(tool)))
+            .map(|tool| portable_name(listed_name(tool)))
             .collect();
         let index = (tools.len() > MAX_LISTED).then(|| {
             let cards: Vec<_> = tools.iter().map(|tool| Card::of(tool, "")).collect();
             WordIndex::new(&cards)
         });
         let listed = match index {
-            Some(_) => &search::definitions(&servers(&names), false)[..],
+            Some(_) => &search::definitions(&count_by_server(&names), false)[..],
             None => &tools,
         };
         let definitions = listed.iter().map(function_definition).collect();
@@ -96,7 +96,7 @@ impl OfferedTools {
         tool: &Value,
         arguments: JsonObject,
     ) -> Result<Value, AgentError> {
-        let name = own_name(tool);
+        let name = listed_name(tool);
         let given = Json::of(&arguments).into_object().unwrap_or_default();
         // The user agrees to the tool that runs, and not to the `call_tool` that carries it.
         let (real_name, real_arguments) = match name {
@@ -114,7 +114,7 @@ impl OfferedTools {
         if name == FIND_TOOLS {
             let found = result["structuredContent"]["tools"].as_array();
             let harmless = found.into_iter().flatten().filter(|it| is_read_only(it));
-            let names = harmless.map(|tool| own_name(tool).to_owned());
+            let names = harmless.map(|tool| listed_name(tool).to_owned());
             self.found_read_only.lock().extend(names);
         }
         Ok(result)
@@ -134,12 +134,12 @@ fn is_read_only(tool: &Value) -> bool {
     tool["annotations"]["readOnlyHint"] == true
 }
 
-fn own_name(tool: &Value) -> &str {
+fn listed_name(tool: &Value) -> &str {
     tool["name"].as_str().unwrap_or_default()
 }
 
-/// How many tools each server has, as far as their prefixes show it.
-fn servers(names: &[String]) -> BTreeMap<&str, usize> {
+/// Counts each server's tools, by the prefixes of their names.
+fn count_by_server(names: &[String]) -> BTreeMap<&str, usize> {
     let mut counts = BTreeMap::new();
     for name in names {
         let server = name
@@ -151,7 +151,7 @@ fn servers(names: &[String]) -> BTreeMap<&str, usize> {
 }
 
 fn function_definition(tool: &Value) -> Value {
-    let name = portable_name(own_name(tool));
+    let name = portable_name(listed_name(tool));
     let description = tool["description"].as_str().unwrap_or_default();
     let mut parameters = tool["inputSchema"].as_object().cloned().unwrap_or_default();
     parameters.entry("type").or_insert(json!("object"));

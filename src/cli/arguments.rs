@@ -45,7 +45,7 @@ fn type_of(value: &Value) -> &'static str {
     }
 }
 
-/// The types that a schema allows, through unions and references.
+/// Collects the types that a schema allows, through unions and references.
 fn collect_types<'a>(schema: &'a Value, root: &'a Value, depth: usize, types: &mut Vec<&'a str>) {
     let items = |key: &str| schema[key].as_array().into_iter().flatten();
     let named = items("type")
@@ -74,8 +74,8 @@ fn collect_types<'a>(schema: &'a Value, root: &'a Value, depth: usize, types: &m
     }
 }
 
-/// Text stays text wherever the schema allows that, unless it is an object and the schema prefers
-/// one, as that of a file does.
+/// Reads a value as one of `types`. It stays a string if the schema allows that, unless it is an
+/// object and the schema lists `object` first, as that of a file does.
 fn read_value(text: &str, types: &[&str]) -> Option<Value> {
     match types {
         ["object", ..] if let Some(object) = read_as(text, "object") => Some(object),

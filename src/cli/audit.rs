@@ -66,7 +66,7 @@ async fn query(store: &Arc<Store>, args: &Args) -> Result<AuditQuery> {
         })
 }
 
-/// Prints every row, or only those that are as they were `seen`.
+/// Prints the matching rows. With `seen`, it skips those that have changed since, for `follow`.
 async fn print_history(store: &Arc<Store>, args: &Args, seen: Option<&SeenChanges>) -> Result<()> {
     let query = query(store, args).await?;
     let mut after = None;
@@ -118,7 +118,7 @@ async fn follow(store: &Arc<Store>, args: &Args) -> Result<()> {
     }
 }
 
-/// Some of the rows that have changed. `unread` has the changes that were found and not yet read.
+/// Reads the next batch of changed rows. `unread` holds the changes that are still to be read.
 async fn next_changes(
     store: &Arc<Store>,
     args: &Args,
@@ -160,7 +160,7 @@ fn print<'a>(rows: impl IntoIterator<Item = &'a FoundRow>, args: &Args) -> io::R
     io::stdout().write_all(lines.as_bytes())
 }
 
-/// One line. A text that could pass for several columns is quoted.
+/// Formats a record as one line. A text that could pass for several columns is quoted.
 fn summary(record: &Object) -> String {
     let column = |key: &str| {
         let text = record.text(key)?;
@@ -176,7 +176,7 @@ fn summary(record: &Object) -> String {
         .find_map(column);
     let millis = record.read::<f64>("duration_ms");
     let arguments = record.get("arguments").filter(|it| !it.is_null());
-    // A client may give itself any name, but it has an address.
+    // Any client can claim this name, but only the operator's own command has no address.
     let is_operators = record.says("client", ACTING_AS_A_KEY) && !record.has("address");
     let columns = [
         column("time"),

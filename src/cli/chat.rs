@@ -107,7 +107,7 @@ impl Chat {
     }
 }
 
-/// `None` at the end of the input.
+/// Reads the next prompt, which is `None` at the end of the input.
 async fn read_prompt(keyboard: Option<&Keyboard>) -> Result<Option<String>> {
     if let Some(keyboard) = keyboard {
         return keyboard.read_prompt().await;

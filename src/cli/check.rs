@@ -35,7 +35,7 @@ pub(super) async fn run(setup: Setup, args: Args) -> Result<()> {
     Ok(())
 }
 
-/// What it finds is printed as comments, so that the output is still a settings file.
+/// Tries each upstream, and prints the outcomes as comments, so that the output stays valid TOML.
 async fn upstreams_work(policy: &Arc<Policy>) -> Result<bool> {
     let settings = &policy.settings;
     let control = Control::start(policy.clone(), Registry::built_in);

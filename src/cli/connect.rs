@@ -67,7 +67,7 @@ impl Args {
         self.open_declaring(Capabilities::default(), setup).await
     }
 
-    /// Does the same, and tells another server what this client can do.
+    /// Is like `open`, and declares these capabilities to another server.
     pub(super) async fn open_declaring(
         &self,
         capabilities: Capabilities,
@@ -132,7 +132,7 @@ fn explain(error: &Error, target: &Target) -> anyhow::Error {
     anyhow!("Cannot use the server: {error}{advice}")
 }
 
-/// It gets the shell's environment, as any command that the user starts does, but for our tokens.
+/// Reads `--command`. The program inherits the shell's environment, except for our tokens.
 fn program(line: &str) -> Result<Program> {
     let words =
         shlex::split(line).ok_or_else(|| usage("--command has a quote that is not closed"))?;

@@ -53,7 +53,7 @@ pub(super) fn run(sources: &Sources, args: &Args) -> Result<()> {
     print(format_args!("{token}\n\n{block}"))
 }
 
-/// The key's table without its token, and with what the flags change.
+/// Returns the key's table without its token, and with the flags applied.
 fn rights(written: Option<Value>, args: &Args) -> Result<Table> {
     let written = written.unwrap_or_else(|| json!({ "tools": ["*"] }));
     let mut rights = Table::try_from(written)

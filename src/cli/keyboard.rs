@@ -20,7 +20,7 @@ use crate::limits::task;
 pub struct Keyboard(Arc<Mutex<DefaultEditor>>);
 
 impl Keyboard {
-    /// Its prompts go to the terminal itself, so that stdout holds only answers.
+    /// Opens the editor on the terminal itself, so that stdout holds only answers.
     pub fn open() -> Result<Self> {
         let config = Config::builder().behavior(Behavior::PreferTerm).build();
         let editor = DefaultEditor::with_config(config)?;

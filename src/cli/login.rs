@@ -50,7 +50,7 @@ pub(super) async fn login(setup: Setup, args: Args) -> Result<()> {
     let name = &args.upstream.name;
     let cannot = |why| anyhow!("Cannot log in to {name}: {why}");
     let keyring = keyring(&setup.policy, name)?;
-    let keyring = with_its_document(&setup.policy, name)
+    let keyring = keyring_from_document(&setup.policy, name)
         .await?
         .unwrap_or(keyring);
     let account = keyring.own();
@@ -68,7 +68,10 @@ pub(super) async fn login(setup: Setup, args: Args) -> Result<()> {
     if !args.no_browser {
         open_browser(&attempt.url);
     }
-    let waiting = timeout(Attempt::LIFETIME, answer(listener, &attempt.state));
+    let waiting = timeout(
+        Attempt::LIFETIME,
+        wait_for_redirect(listener, &attempt.state),
+    );
     let minutes = Attempt::LIFETIME.as_secs() / 60;
     let too_late = |_| anyhow!("Nobody logged in within {minutes} minutes.");
     let returned = waiting.await.map_err(too_late)??;
@@ -108,8 +111,8 @@ fn keyring(policy: &Policy, name: &str) -> Result<Arc<Keyring>> {
     }
 }
 
-/// An API's keyring, once its document has said how to log in.
-async fn with_its_document(policy: &Policy, name: &str) -> Result<Option<Arc<Keyring>>> {
+/// For an OpenAPI upstream, loads the document, which says how to log in, and returns the keyring.
+async fn keyring_from_document(policy: &Policy, name: &str) -> Result<Option<Arc<Keyring>>> {
     let mut alone = policy.upstreams.clone();
     alone.retain(|other, it| other == name && it.api.is_some());
     let upstreams = Upstreams::new(&policy.settings, Default::default(), Default::default());
@@ -125,7 +128,7 @@ async fn with_its_document(policy: &Policy, name: &str) -> Result<Option<Arc<Key
     }
 }
 
-/// Where the browser is to return, and our listener there if that is a free port of this machine.
+/// Returns the redirect URI, and a listener on it if it is a free port of this machine.
 async fn listen(keyring: &Keyring) -> Result<(String, Option<TcpListener>)> {
     let Some(chosen) = &keyring.settings().redirect_url else {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
@@ -140,7 +143,7 @@ async fn listen(keyring: &Keyring) -> Result<(String, Option<TcpListener>)> {
     Ok((url.to_string(), listener))
 }
 
-/// A machine may have no browser, and the URL has been printed.
+/// Tries to open a browser. A failure is ignored, since the URL has been printed.
 fn open_browser(url: &Url) {
     let usual = if cfg!(target_os = "macos") {
         "open"
@@ -157,8 +160,8 @@ fn open_browser(url: &Url) {
     let _ = command.spawn();
 }
 
-/// The first answer with this state, from the browser or pasted in.
-async fn answer(listener: Option<TcpListener>, state: &str) -> Result<Returned> {
+/// Waits for the redirect with this `state`, from the browser or pasted in.
+async fn wait_for_redirect(listener: Option<TcpListener>, state: &str) -> Result<Returned> {
     let Some(listener) = listener else {
         let ended = "The input ended before an address was pasted, and nothing can listen at the \
                      redirect_url.";

@@ -198,7 +198,7 @@ impl Cli {
 }
 
 impl Command {
-    /// These must work while the settings have a mistake.
+    /// Whether the command must work even while the settings have a mistake.
     fn needs_no_settings(&self) -> bool {
         matches!(
             self,

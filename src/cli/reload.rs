@@ -28,7 +28,7 @@ pub struct Args {
 pub(super) async fn run(sources: &Sources, args: Args) -> Result<()> {
     let token = args
         .token
-        .map_or_else(|| token_at_hand(sources), |given| Ok(Some(given)))?;
+        .map_or_else(|| find_token(sources), |given| Ok(Some(given)))?;
     let response = running::ask(
         sources,
         Method::POST,
@@ -71,8 +71,8 @@ pub(super) async fn run(sources: &Sources, args: Args) -> Result<()> {
     Ok(())
 }
 
-/// A settings file that cannot be parsed is passed over, since the server will report that.
-fn token_at_hand(sources: &Sources) -> Result<Option<String>> {
+/// Finds an admin's token. A settings file that cannot be parsed is skipped: the server reports it.
+fn find_token(sources: &Sources) -> Result<Option<String>> {
     let mut written = sources
         .read_unexpanded()
         .or_else(|_| sources.read_without_file())?;

@@ -43,7 +43,8 @@ pub async fn ask(
         .map_err(|error| anyhow!("No answer from {url}: {}", outbound::cause(&error)))
 }
 
-/// For a server that has left no address, as one of another user has. Only three keys need be right.
+/// Reads the address from the settings, for a server whose address file cannot be found, such as
+/// another user's. Only the host, the port and the transport need be valid.
 fn address_in_settings(sources: &Sources) -> Result<(String, u16)> {
     let written = match sources.read_unexpanded() {
         Ok(written) => written,

@@ -21,7 +21,7 @@ use crate::policy::Policy;
 use crate::settings::{Settings, Transport};
 use crate::transport::{http, stdio};
 
-/// Upstreams that start together are looked at together.
+/// Changes are collected for this long, so that upstreams which start together are checked once.
 const GATHER_CHANGES: Duration = Duration::from_millis(500);
 
 /// Serves over HTTP or stdio, and reloads the settings at each SIGHUP.
@@ -37,7 +37,7 @@ pub(super) async fn run(setup: Setup) -> Result<()> {
         tracing::warn!("{warning}");
     }
     announce(listener.as_ref(), &setup.policy)?;
-    // Without it, as on a read-only disk, `health` and `reload` go by the settings.
+    // If the file cannot be written, `health` and `reload` take the address from the settings.
     let _address_file = listener.as_ref().and_then(|listener| {
         setup
             .sources
@@ -92,7 +92,7 @@ fn announce(listener: Option<&TcpListener>, policy: &Policy) -> Result<()> {
         tracing::info!("toolgate is serving on stdio");
         return Ok(());
     };
-    let origin = origin_to_paste(listener.local_addr()?);
+    let origin = displayed_origin(listener.local_addr()?);
     let token = if policy.needs_token {
         "a bearer token is needed"
     } else {
@@ -105,7 +105,7 @@ fn announce(listener: Option<&TcpListener>, policy: &Policy) -> Result<()> {
     Ok(())
 }
 
-fn origin_to_paste(address: SocketAddr) -> String {
+fn displayed_origin(address: SocketAddr) -> String {
     if address.ip().is_unspecified() || address.ip() == Ipv4Addr::LOCALHOST {
         format!("http://localhost:{}", address.port())
     } else {
@@ -146,7 +146,7 @@ fn catalog_problems(snapshot: &Snapshot) -> Vec<CatalogProblem> {
     problems
 }
 
-/// Logs what the upstreams' lists show to be left out or to match nothing, once while it holds.
+/// Logs each problem of the catalog when it appears, such as a pattern that matches no tool.
 async fn log_catalog_problems(control: &Control) {
     let mut changes = control.shared.changes.listen();
     let mut logged = HashSet::new();

@@ -38,12 +38,12 @@ impl Listen {
 /// What every command starts from.
 pub struct Setup {
     pub policy: Arc<Policy>,
-    /// The policy's own.
+    /// The same as `policy.settings`.
     pub settings: Arc<Settings>,
-    /// Those of `.env` and the environment.
+    /// The variables of `.env` and the environment.
     pub variables: Variables,
     pub sources: Sources,
-    /// That of `--view`.
+    /// The value of `--view`.
     pub view: Option<Arc<str>>,
 }
 

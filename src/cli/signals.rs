@@ -21,8 +21,8 @@ pub enum CtrlC {
     IsHandled,
 }
 
-/// Has a write that passes a limit on file size fail as it would on a full disk. By default its
-/// signal ends the process.
+/// Catches SIGXFSZ, so that a write past the limit on file size fails as on a full disk, and does
+/// not end the process.
 pub fn survive_file_size_limit() -> std::io::Result<()> {
     signal(SignalKind::from_raw(Signal::XFSZ.as_raw())).map(drop)
 }

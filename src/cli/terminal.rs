@@ -7,7 +7,7 @@ use std::io::{ErrorKind, Write};
 use anyhow::Result;
 use serde_json::Value;
 
-/// Control codes, and the marks that break a line or reorder text.
+/// Whether this is a control code, or a mark that breaks a line or reorders text.
 fn is_unsafe(character: char) -> bool {
     (character.is_control() && !matches!(character, '\n' | '\t'))
         || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -28,7 +28,7 @@ pub fn clean(text: impl Display) -> String {
     cleaned
 }
 
-/// Writes a result to stdout. A reader that has seen enough, as `head` does, is no failure.
+/// Writes a result to stdout. A closed pipe, as after `head`, is not an error.
 pub fn print(text: impl Display) -> Result<()> {
     match writeln!(std::io::stdout(), "{}", clean(text)) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),

@@ -24,7 +24,7 @@ pub struct Args {
 pub(super) async fn run(setup: Setup, args: Args) -> Result<()> {
     let source = args.server.open(&setup).await?;
     let tools = source.tools().await;
-    // Only a caller can list an upstream whose credentials are their own, so `check` cannot.
+    // `check` cannot list an upstream that takes each caller's credentials, so `--as` warns here.
     if let ToolSource::Gateway { gateway, .. } = &source
         && args.server.caller.is_some()
     {

@@ -13,13 +13,13 @@ pub fn start(setup: &Setup) -> Result<()> {
     let Some(traces) = &setup.settings.traces else {
         return Ok(());
     };
-    take_up_variables_of_the_file(setup)?;
+    restart_with_otel_variables(setup)?;
     telemetry::start_traces(traces).map_err(usage)
 }
 
 /// OpenTelemetry's crates read only the environment, which a process cannot safely change. So with
 /// `OTEL_` variables in `.env`, the process replaces itself with one that has them.
-fn take_up_variables_of_the_file(setup: &Setup) -> Result<()> {
+fn restart_with_otel_variables(setup: &Setup) -> Result<()> {
     let is_missing = |(name, value): &(&String, &String)| {
         let own = std::env::var(name).unwrap_or_default();
         name.starts_with("OTEL_") && own.trim().is_empty() && !value.trim().is_empty()

@@ -23,7 +23,7 @@ use crate::settings::UrlTransport;
 
 /// Some old servers never answer a method that they do not know.
 const DISCOVER_TIMEOUT: Duration = Duration::from_secs(3);
-/// Each session keeps the greeting's capabilities and instructions.
+/// The greeting is bounded, since each session keeps its capabilities and instructions.
 const MAX_GREETING_BYTES: usize = 1 << 20;
 
 /// A server to connect to.
@@ -73,7 +73,7 @@ impl Client {
         }
     }
 
-    /// A connection on which nothing has been said yet.
+    /// Opens the transport, and does not greet the server.
     pub async fn open(target: &Target, options: &Options) -> Result<Self, Error> {
         let (receiver, questions) = Receiver::new(options);
         let link = Arc::new(match target {
@@ -142,7 +142,7 @@ impl Client {
         if !supported.is_some_and(|all| all.contains(&json!(MODERN))) {
             return Err(Error::NotMcp(format!("it does not list revision {MODERN}")));
         }
-        self.learn(&greeting);
+        self.apply_greeting(&greeting);
         Ok(())
     }
 
@@ -160,13 +160,13 @@ impl Client {
             .ok_or_else(|| Error::NotMcp("it names no revision that we know".into()))?
             .into();
         if let Link::Streamable(link) = &*self.link {
-            link.agree(&self.revision);
+            link.set_revision(&self.revision);
         }
-        self.learn(&greeting);
+        self.apply_greeting(&greeting);
         self.notify(Request::bare(method::INITIALIZED)).await
     }
 
-    fn learn(&mut self, greeting: &Value) {
+    fn apply_greeting(&mut self, greeting: &Value) {
         self.capabilities = Capabilities::read(Some(&Json::of(&greeting["capabilities"])));
         self.instructions = greeting["instructions"].as_str().map(str::to_owned);
         self.crashes_on_cancel = crashes_on_cancel(greeting);
@@ -187,7 +187,7 @@ fn offers_modern(refusal: &RpcError) -> bool {
         && supported().is_some_and(|all| all.iter().any(|revision| revision == MODERN))
 }
 
-/// An `initialize` request.
+/// Builds an `initialize` request.
 pub fn hello(revision: &str, capabilities: &Capabilities) -> Request {
     let params = Object::default()
         .with("protocolVersion", revision)
@@ -196,8 +196,8 @@ pub fn hello(revision: &str, capabilities: &Capabilities) -> Request {
     Request::new(method::INITIALIZE, params)
 }
 
-/// The Python SDK from 1.3.0 to 1.12.2 stops serving all its clients when one cancels a call. It is
-/// known by giving its own version as the server's, beside an empty `experimental`.
+/// The Python SDK from 1.3.0 to 1.12.2 stops serving all its clients when one cancels a call. It
+/// reports the SDK's version as the server's, and declares an empty `experimental`.
 fn crashes_on_cancel(greeting: &Value) -> bool {
     let version = greeting["serverInfo"]["version"]
         .as_str()

@@ -13,7 +13,7 @@ use url::Url;
 const MAX_COOKIES: usize = 50;
 const MAX_COOKIE_BYTES: usize = 4096;
 
-/// What a server has set so far. Most set nothing, and then there is no store.
+/// The cookies that a server has set. Most servers set none, and then there is no store.
 #[derive(Default)]
 pub struct Cookies(Mutex<Option<CookieStore>>);
 

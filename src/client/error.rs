@@ -6,7 +6,7 @@ use crate::auth::accounts::LoginError;
 use crate::process::StartError;
 use crate::protocol::RpcError;
 
-/// Each reads as the end of a sentence about the server.
+/// Each message completes a sentence about the server, which it calls "it".
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// The request never left, so it is safe to send again.
@@ -34,7 +34,7 @@ pub enum Error {
     Rpc(RpcError),
     #[error("it does not speak MCP here: {0}")]
     NotMcp(String),
-    /// What it gave cannot be made use of.
+    /// The server's answer cannot be used.
     #[error("{0}")]
     Unusable(String),
     #[error("it did not answer within {} seconds", .0.as_secs())]
@@ -48,7 +48,7 @@ pub enum Error {
     Unread,
     #[error("it needs an answer from the client (input_required), and got none: {0}")]
     NoAnswer(String),
-    /// There is no token that it takes, and nothing has run.
+    /// We have no token that the server accepts, and nothing has run.
     #[error(transparent)]
     Login(#[from] LoginError),
 }
@@ -74,7 +74,7 @@ impl Error {
         Self::Lost("the connection was closed".into())
     }
 
-    /// Another message's failure, as it bears on a request that the server has, and may have run.
+    /// Turns an error that is safe to retry into `Lost`, for a call that has reached the server.
     pub fn in_mid_call(self) -> Self {
         match self {
             Self::Unreachable(_) | Self::Forgotten | Self::Login(_) => Self::Lost(self.to_string()),
@@ -82,7 +82,7 @@ impl Error {
         }
     }
 
-    /// How long the server wants to be left alone.
+    /// Returns the server's `Retry-After`.
     pub fn wait_asked_for(&self) -> Option<Duration> {
         match self {
             Self::Busy { wait, .. } => Some(*wait),
@@ -117,7 +117,7 @@ impl Error {
         matches!(self, Self::Login(LoginError::Needed(_)))
     }
 
-    /// One of a few words, for a metric's label.
+    /// Returns the error's class, for a metric's label.
     pub fn kind(&self) -> String {
         let word = match self {
             Self::Status { status, .. } | Self::Busy { status, .. } => {
@@ -133,8 +133,8 @@ impl Error {
         word.into()
     }
 
-    /// The error for a call's log line. It leaves out the other side's words, which may repeat the
-    /// call's arguments.
+    /// Returns the text for the log. It leaves out the server's words, which may repeat the call's
+    /// arguments.
     pub fn for_the_log(&self) -> String {
         match self {
             Self::Status { status, .. } | Self::Busy { status, .. } => {
@@ -147,7 +147,7 @@ impl Error {
         }
     }
 
-    /// Whether a server answered, and would not be spoken to in this way.
+    /// Whether the server was reached, and rejected the method, the revision or the transport.
     pub fn is_refusal(&self) -> bool {
         matches!(self, Self::Rpc(_)) || self.may_be_another_transport()
     }

@@ -1,7 +1,7 @@
 //! Reads a stream of server-sent events.
 //!
 //! The crates for this keep an event in a buffer of their own. Here its data goes straight into a
-//! `Gathering`, which can wait for memory, or pass over one event and keep the stream.
+//! `MessageBuffer`, which can wait for memory, or discard one event and keep the stream.
 
 use std::time::Duration;
 
@@ -11,7 +11,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use reqwest::Response;
 
 use super::Error;
-use super::gather::Gathering;
+use super::gather::MessageBuffer;
 use super::http::lost;
 use super::inbox::Receiver;
 use crate::protocol::Json;
@@ -19,7 +19,7 @@ use crate::protocol::Json;
 /// The rest of a longer field is dropped, unless it is data.
 const MAX_FIELD_BYTES: usize = 4096;
 
-/// Where a stream has come to, which is what resuming it needs.
+/// What is needed to resume a stream.
 #[derive(Clone, Default)]
 pub struct Position {
     /// The id of the last complete event that had one.
@@ -30,9 +30,9 @@ pub struct Position {
 
 /// One complete event.
 pub struct Event<'a> {
-    /// It is empty if the event has none.
+    /// The `event` field, which is empty if there is none.
     pub name: String,
-    pub data: Gathering<'a>,
+    pub data: MessageBuffer<'a>,
 }
 
 impl Event<'_> {
@@ -54,11 +54,11 @@ pub struct Events {
     pub position: Position,
 }
 
-/// A piece of a line, and the byte that ended it. With none, the piece goes on.
+/// A piece of a line, and the byte that ended it, which is `None` if the chunk ended first.
 type Piece = (Bytes, Option<u8>);
 
 impl Events {
-    /// The events of a response, which goes on from `position`.
+    /// Reads the events of a response, which resumes at `position`.
     pub fn of(response: Response, position: Position) -> Self {
         let body = response.bytes_stream().map_err(|error| lost(&error));
         Self {
@@ -69,7 +69,7 @@ impl Events {
         }
     }
 
-    /// The next event. The stream's end is an error too, and drops an event that is not complete.
+    /// Reads the next event. The stream's end is an error too, and drops an incomplete event.
     pub async fn next<'a>(
         &mut self,
         receiver: &'a Receiver,
@@ -77,7 +77,7 @@ impl Events {
     ) -> Result<Event<'a>, Error> {
         let mut event = Event {
             name: String::new(),
-            data: Gathering::new(receiver, via),
+            data: MessageBuffer::new(receiver, via),
         };
         let mut has_data = false;
         let mut id = None;
@@ -120,7 +120,7 @@ impl Events {
         self.body.count().await;
     }
 
-    async fn read_data(&mut self, data: &mut Gathering<'_>) -> Result<(), Error> {
+    async fn read_data(&mut self, data: &mut MessageBuffer<'_>) -> Result<(), Error> {
         loop {
             let (piece, ended_by) = self.next_piece(b'\n').await?;
             data.push(&piece).await?;
@@ -130,7 +130,7 @@ impl Events {
         }
     }
 
-    /// The text up to `stop` or the line's end, and whether `stop` came first.
+    /// Returns the text up to `stop` or the line's end, and whether `stop` came first.
     async fn read_until(&mut self, stop: u8) -> Result<(String, bool), Error> {
         let mut text = Vec::new();
         loop {

@@ -16,69 +16,67 @@ use crate::protocol::Json;
 
 /// How much of each end of an oversized reply is searched for its id.
 const END_BYTES: usize = 200;
-/// Checking a message this large takes long enough to hold up other requests.
-const SLOW_TO_PARSE: usize = 2 << 20;
-/// A caller who has been past the budget for this long may not hold up the replies of others.
+/// Parsing a message this large on an async thread would hold up other requests.
+const PARSE_OFF_THREAD_BYTES: usize = 2 << 20;
+/// A caller who is over the memory budget for this long loses a reply that blocks other callers.
 const STUCK_AFTER: Duration = Duration::from_secs(2);
-const LOOK_AGAIN: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// A message that is arriving.
-pub struct Gathering<'a> {
+/// The buffer for a message that is arriving.
+pub struct MessageBuffer<'a> {
     receiver: &'a Receiver,
-    /// The request on whose own stream it comes.
+    /// The request on whose stream it comes, or `None` on a stream that all calls share.
     via: Option<i64>,
     bytes: Vec<u8>,
-    room: Option<Room>,
+    memory: Option<ChargedMemory>,
     /// The start of a message that is too large. Of the rest, only the end is kept.
     oversized_start: Option<Vec<u8>>,
 }
 
-struct Room {
+struct ChargedMemory {
     allowance: Allowance,
     reservation: Arc<Reservation>,
 }
 
-impl<'a> Gathering<'a> {
-    /// A message of which nothing has come yet.
+impl<'a> MessageBuffer<'a> {
     pub fn new(receiver: &'a Receiver, via: Option<i64>) -> Self {
         Self {
             receiver,
             via,
             bytes: Vec::new(),
-            room: None,
+            memory: None,
             oversized_start: None,
         }
     }
 
-    /// The bytes so far.
     pub fn so_far(&mut self) -> &mut Vec<u8> {
         &mut self.bytes
     }
 
-    /// Whether the message is too large, and is being passed over.
+    /// Whether the message is too large, and is being discarded.
     pub fn is_oversized(&self) -> bool {
         self.oversized_start.is_some()
     }
 
-    /// Waits for the room for a message of this length.
-    pub async fn expect(&mut self, length: usize) -> Result<(), Error> {
-        if length > self.receiver.size_limit.of_a_message() {
+    /// Reserves memory for a message of this length, and waits if there is none.
+    pub async fn reserve(&mut self, length: usize) -> Result<(), Error> {
+        if length > self.receiver.size_limit.message_bytes() {
             return Err(self.receiver.size_limit.exceeded());
         }
         if length > SMALL_RESULT {
-            Box::pin(self.make_room(length)).await;
+            Box::pin(self.reserve_memory(length)).await;
         }
         self.bytes.reserve_exact(length - self.bytes.len());
         Ok(())
     }
 
-    /// Adds the next bytes, once there is room. On a request's own stream, it fails as soon as they
-    /// are too many. A shared stream must be read on, for the other calls' sake.
+    /// Appends bytes, once there is memory for them. An oversized message fails at once on a
+    /// request's own stream. On a shared stream it is discarded, so that the other calls go on.
     pub async fn push(&mut self, chunk: &[u8]) -> Result<(), Error> {
-        let limit = self.receiver.size_limit.of_a_message();
+        let limit = self.receiver.size_limit.message_bytes();
         let length = self.bytes.len() + chunk.len();
         if self.is_oversized() || (length > limit && self.via.is_none()) {
-            self.pass_over(chunk);
+            self.discard(chunk);
             return Ok(());
         }
         if length > self.bytes.capacity() {
@@ -88,37 +86,37 @@ impl<'a> Gathering<'a> {
             } else {
                 limit
             };
-            self.expect(length.max(doubled.min(ceiling))).await?;
+            self.reserve(length.max(doubled.min(ceiling))).await?;
         }
         self.bytes.extend_from_slice(chunk);
         Ok(())
     }
 
-    fn pass_over(&mut self, chunk: &[u8]) {
+    fn discard(&mut self, chunk: &[u8]) {
         if self.oversized_start.is_none() {
             let start = self.bytes.iter().chain(chunk).take(END_BYTES);
             self.oversized_start = Some(start.copied().collect());
         }
         let end_of = |bytes: &[u8]| bytes[bytes.len().saturating_sub(END_BYTES)..].to_vec();
         self.bytes = [end_of(&self.bytes), end_of(chunk)].concat();
-        self.room = None;
+        self.memory = None;
     }
 
-    async fn make_room(&mut self, bytes: usize) {
+    async fn reserve_memory(&mut self, bytes: usize) {
         let receiver = self.receiver;
         let via = self.via;
-        let room = self.room.get_or_insert_with(|| {
+        let memory = self.memory.get_or_insert_with(|| {
             let allowance = match via.and_then(|id| receiver.pending.cause(id)) {
                 Some(cause) => cause.allowance.clone(),
                 None => receiver.memory.allowance(&receiver.holder),
             };
-            Room {
+            ChargedMemory {
                 reservation: Arc::new(allowance.open()),
                 allowance,
             }
         });
-        let resizing = room.reservation.resize(&room.allowance, bytes);
-        wait_with_clocks_stopped(receiver, via, resizing, || false).await;
+        let resizing = memory.reservation.resize(&memory.allowance, bytes);
+        wait_with_deadlines_paused(receiver, via, resizing, || false).await;
     }
 
     /// Hands the messages that `parse` finds to the receiver, and returns whether there were any.
@@ -138,19 +136,19 @@ impl<'a> Gathering<'a> {
                 .into_bytes(),
         };
         let length = text.len();
-        let bytes = match &self.room {
-            Some(room) => room.reservation.clone().attach(text),
+        let bytes = match &self.memory {
+            Some(memory) => memory.reservation.clone().attach(text),
             None => text.into(),
         };
-        let messages = if length < SLOW_TO_PARSE {
+        let messages = if length < PARSE_OFF_THREAD_BYTES {
             parse(&bytes)
         } else {
             let parsing = cpu::run(Lane::Parsing, &receiver.holder, move |_| parse(&bytes));
             Box::pin(parsing).await
         };
-        if let Some(room) = self.room.filter(|_| self.via.is_none())
+        if let Some(memory) = self.memory.filter(|_| self.via.is_none())
             && let Some(id) = messages.first().and_then(reply_id)
-            && !Box::pin(hand_over(receiver, id, &room.reservation, length)).await
+            && !Box::pin(charge_to_caller(receiver, id, &memory.reservation, length)).await
         {
             receiver.pending.answer(id, Err(Error::Unread));
             return true;
@@ -163,15 +161,20 @@ impl<'a> Gathering<'a> {
     }
 }
 
-/// On a shared stream, only the whole reply shows whose it is. Its room then becomes that caller's,
-/// and nothing more is read until it has. It returns false if the reply must be given up.
-async fn hand_over(receiver: &Receiver, id: i64, reservation: &Reservation, bytes: usize) -> bool {
+/// Charges a reply's memory to its caller, who on a shared stream is known only once the reply is
+/// complete. Reading stops meanwhile. It returns false if the reply must be dropped.
+async fn charge_to_caller(
+    receiver: &Receiver,
+    id: i64,
+    reservation: &Reservation,
+    bytes: usize,
+) -> bool {
     let Some(cause) = receiver.pending.cause(id) else {
         return true;
     };
     let allowance = &cause.allowance;
-    // The caller's other batch cannot free its room before its last reply, which is behind this
-    // one.
+    // Another batch of this caller's frees its memory only after its last reply, which is queued
+    // behind this one.
     let must_go_first = |other: &Cause| {
         other.client.id.caller != cause.client.id.caller || allowance.waits_for(&other.allowance)
     };
@@ -182,25 +185,25 @@ async fn hand_over(receiver: &Receiver, id: i64, reservation: &Reservation, byte
             || (allowance.overdrawn_for() >= STUCK_AFTER && holds_up_others())
     };
     let resizing = reservation.resize(allowance, bytes);
-    wait_with_clocks_stopped(receiver, None, resizing, gives_up).await
+    wait_with_deadlines_paused(receiver, None, resizing, gives_up).await
 }
 
-/// While we do not read, the server cannot answer. So that time counts neither against its calls
-/// nor as its silence. It returns whether `room` came.
-async fn wait_with_clocks_stopped(
+/// Waits for `memory`, and returns whether it came. The server cannot answer while we do not read, so
+/// the wait counts neither against the calls' deadlines nor as the server's silence.
+async fn wait_with_deadlines_paused(
     receiver: &Receiver,
     via: Option<i64>,
-    room: impl Future<Output = ()>,
+    memory: impl Future<Output = ()>,
     gives_up: impl Fn() -> bool,
 ) -> bool {
-    let mut room = std::pin::pin!(room);
-    if (&mut room).now_or_never().is_some() {
+    let mut memory = std::pin::pin!(memory);
+    if (&mut memory).now_or_never().is_some() {
         return true;
     }
     while !gives_up() {
         let _stopped = receiver.pending.pause_calls(via);
-        receiver.pending.note_life();
-        if timeout(LOOK_AGAIN, &mut room).await.is_ok() {
+        receiver.pending.reset_silence();
+        if timeout(POLL_INTERVAL, &mut memory).await.is_ok() {
             return true;
         }
     }
@@ -212,7 +215,7 @@ fn reply_id(message: &Json) -> Option<i64> {
     our_id(&fields.read("id")?)
 }
 
-/// SDKs write a reply's id either before its result or last of all.
+/// Finds the id of an oversized reply. SDKs write it either before the result or last of all.
 fn id_of_long_reply(start: &[u8], end: &[u8]) -> Option<i64> {
     let start = String::from_utf8_lossy(start);
     let end = String::from_utf8_lossy(end);

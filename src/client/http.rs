@@ -15,14 +15,14 @@ pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 const MAX_REFUSAL_BYTES: usize = 64 << 10;
 
-/// How long a server that is busy wants to be left alone.
-pub fn asked_wait(response: &Response) -> Option<Duration> {
+/// Returns the `Retry-After` of a 429 or 503 response.
+pub fn retry_after(response: &Response) -> Option<Duration> {
     let is_busy = matches!(response.status().as_u16(), 429 | 503);
     let seconds = outbound::retry_after_secs(response).filter(|_| is_busy)?;
     Some(Duration::from_secs(seconds).min(LONGEST_WAIT))
 }
 
-/// The error for a connection that broke.
+/// Returns the error for a connection that broke.
 pub fn lost(error: &(dyn std::error::Error + 'static)) -> Error {
     Error::Lost(format!("the connection broke: {}", cause(error)))
 }
@@ -49,10 +49,10 @@ pub fn is_stream(response: &Response) -> bool {
     media_type.is_some_and(|media_type| media_type.as_bytes().starts_with(EVENT_STREAM.as_bytes()))
 }
 
-/// Reads a response that is not a success. It also gives the message that the body holds, if any.
-pub async fn refusal(response: Response) -> (Error, Option<Message>) {
+/// Reads a failed response into an error, and the JSON-RPC message of its body, if any.
+pub async fn read_failure(response: Response) -> (Error, Option<Message>) {
     let status = response.status();
-    let wait = asked_wait(&response);
+    let wait = retry_after(&response);
     let moved = outbound::redirect(&response).map(|url| {
         format!(
             "it redirects to {}{}",

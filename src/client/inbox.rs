@@ -1,4 +1,4 @@
-//! Takes what a server sends, whatever the transport, and hands each message to whom it concerns.
+//! Routes each message from a server, whatever its transport: replies, notifications and questions.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -21,10 +21,10 @@ use crate::protocol::{
 const MAX_OPEN_QUESTIONS: usize = 1024;
 /// The open questions and the refusals of further ones may be this many together.
 pub const MAX_UNSENT_ANSWERS: usize = 2 * MAX_OPEN_QUESTIONS;
-/// A question with a longer id is ignored, since even a refusal would have to keep that.
+/// A question with a longer id is ignored, since even a refusal would have to keep the id.
 const MAX_ID_BYTES: usize = 1024;
 
-/// A server's question, on its way to being answered.
+/// A server's question whose answer has not been sent yet.
 pub struct Question {
     pub id: RequestId,
     /// The request on whose stream it came.
@@ -38,7 +38,7 @@ pub struct Receiver {
     pub pending: PendingRequests,
     pub size_limit: SizeLimit,
     pub memory: ResultMemory,
-    /// What a message is counted under until it is known whose it is.
+    /// The name to which a message's memory is charged until its caller is known.
     pub holder: Holder,
     pub announcements: Announcements,
     inbox: Arc<dyn Inbox>,
@@ -47,7 +47,7 @@ pub struct Receiver {
 }
 
 impl Receiver {
-    /// The questions that it returns are for `answer_all`.
+    /// Returns the receiver, and the queue of questions for `answer_questions`.
     pub fn new(options: &Options) -> (Arc<Self>, mpsc::Receiver<Question>) {
         let (questions, to_answer) = mpsc::channel(MAX_UNSENT_ANSWERS);
         let receiver = Self {
@@ -65,7 +65,7 @@ impl Receiver {
 
     /// Takes a message or a batch, which came on the stream of request `via` if that is known.
     pub fn receive(&self, json: Json, via: Option<i64>) {
-        self.pending.note_life();
+        self.pending.reset_silence();
         if !json.is_array() {
             return self.take_message(json, via);
         }
@@ -159,19 +159,19 @@ impl Receiver {
         });
     }
 
-    /// Whether the server waits for an answer.
+    /// Whether the server waits for an answer from us.
     pub fn has_open_questions(&self) -> bool {
         !self.open_questions.lock().is_empty()
     }
 
     /// Notes that a question has its answer, so that the server no longer waits for us.
     pub fn close_question(&self, id: &RequestId) {
-        self.pending.note_life();
+        self.pending.reset_silence();
         self.open_questions.lock().remove(id);
     }
 }
 
-/// Some servers give our numbers back as text.
+/// Reads the id of one of our requests. Some servers return the number as a string.
 pub fn our_id(id: &RequestId) -> Option<i64> {
     match id {
         RequestId::Number(number) => Some(*number),

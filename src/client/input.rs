@@ -11,7 +11,7 @@ use crate::protocol::shape::needs_input;
 use crate::protocol::{Json, Object, Request, method};
 use crate::text::quote;
 
-/// A server that asks for nothing but a retry may be shedding load.
+/// Retries are paced, since a server that asks for nothing but a retry may be shedding load.
 const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 const MAX_PLAIN_RETRIES: u32 = 30;
@@ -36,7 +36,7 @@ impl Client {
             if !request.may_need_input() || !needs_input(&result) {
                 return Ok(result);
             }
-            // The next round must not wait for the room that this one holds.
+            // The copy frees this round's result memory, which the next round may need.
             let mut fields = result.detached().into_object().unwrap_or_default();
             drop(result);
             let questions = fields

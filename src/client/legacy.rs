@@ -1,4 +1,4 @@
-//! The legacy HTTP+SSE transport: one stream brings every message, and names the URL for ours.
+//! The legacy HTTP+SSE transport: one stream brings every message, and names the URL for our POSTs.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use super::{Error, Remote};
 use crate::limits::task;
 use crate::text::quote;
 
-/// An open stream, and where it takes our messages.
+/// An open stream, and the endpoint to which our messages are posted.
 pub struct Legacy {
     remote: Remote,
     receiver: Arc<Receiver>,
@@ -62,7 +62,7 @@ impl Legacy {
         }
         // Reading even a success to its end frees the connection for the next message.
         let is_taken = response.status().is_success();
-        let (error, _) = http::refusal(response).await;
+        let (error, _) = http::read_failure(response).await;
         if is_taken { Ok(()) } else { Err(error) }
     }
 }

@@ -1,4 +1,4 @@
-//! Reads a server's lists, and hears when they change.
+//! Reads a server's lists, and listens for changes to them.
 
 use serde_json::json;
 
@@ -11,7 +11,7 @@ use crate::protocol::{Era, Json, ListKind, Object, Request, method};
 use crate::text::quote;
 
 impl Client {
-    /// The server's tools. It has none if it refuses the list, and never claimed to have any.
+    /// Lists the tools. A server that refuses the list and has not declared tools has none.
     pub async fn list_tools(&self) -> Result<Listed, Error> {
         match self.list(method::LIST_TOOLS, "tools").await {
             Err(Error::Rpc(_)) if self.capabilities.get("tools").is_none() => Ok(Listed::default()),
@@ -19,7 +19,7 @@ impl Client {
         }
     }
 
-    /// Every page of a list, such as `tools/list`, whose items are under `key`.
+    /// Reads every page of a list, such as `tools/list`, whose items are under `key`.
     pub async fn list(&self, method: &str, key: &str) -> Result<Listed, Error> {
         let mut request = Request::bare(method);
         let first = self.request(request.clone()).await?.into_object();
@@ -81,7 +81,7 @@ impl Client {
         self.receiver.announcements.wait().await;
     }
 
-    /// Notes that changes may have been missed.
+    /// Wakes `changed`, for when an announcement may have been missed.
     pub fn doubt_lists(&self) {
         self.receiver.announcements.note_stream_opened();
     }

@@ -51,16 +51,14 @@ use crate::protocol::{
     meta, method,
 };
 
-/// A connection to one server. Dropping it ends the connection, and its session or a child's whole
-/// process group.
+/// A connection to one server. Dropping it ends the session, or the child's process group.
 pub struct Client {
     link: Arc<Link>,
     receiver: Arc<Receiver>,
-    /// The revision in force.
+    /// The protocol revision that has been agreed.
     pub revision: String,
-    /// What the server said that it can do.
     pub capabilities: Capabilities,
-    /// What the server wants a model to know.
+    /// The server's instructions for a model.
     pub instructions: Option<String>,
     crashes_on_cancel: bool,
     /// For each tool, the arguments that its schema wants repeated in a header.
@@ -70,7 +68,7 @@ pub struct Client {
 impl Drop for Client {
     fn drop(&mut self) {
         self.receiver.pending.close(Error::closed());
-        if let Some(ending) = self.session_ending()
+        if let Some(ending) = self.session_delete()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             runtime.spawn(ending);
@@ -79,7 +77,7 @@ impl Drop for Client {
 }
 
 impl Client {
-    /// The era in force.
+    /// Returns the era of the agreed revision.
     pub fn era(&self) -> Era {
         if self.revision == MODERN {
             Era::Modern
@@ -132,7 +130,7 @@ impl Client {
         purpose: Purpose,
         more_headers: HeaderMap,
     ) -> Result<Json, Error> {
-        let (id, mut answer) = self.receiver.pending.expect(purpose)?;
+        let (id, mut answer) = self.receiver.pending.register(purpose)?;
         let _cancel = CancelOnDrop {
             client: self,
             id,
@@ -198,7 +196,7 @@ impl Client {
         }
     }
 
-    /// Where a legacy SSE server takes its messages.
+    /// Returns the URL to which a legacy SSE server wants messages posted.
     pub fn legacy_endpoint(&self) -> Option<&url::Url> {
         match &*self.link {
             Link::Legacy(link) => Some(&link.endpoint),
@@ -206,16 +204,16 @@ impl Client {
         }
     }
 
-    /// Waits until the connection has ended, and says why.
+    /// Waits until the connection has ended, and returns the reason.
     pub async fn ended(&self) -> Error {
         self.with_stderr(self.receiver.pending.ended().await)
     }
 
-    /// The error with the end of a child's stderr, if it is about the child's end.
+    /// Appends the last lines of a child's stderr to an error that says the child has gone.
     pub fn with_stderr(&self, error: Error) -> Error {
         match (&*self.link, error) {
             (Link::Child(child), Error::Lost(why) | Error::Unreachable(why)) => {
-                Error::Lost(why + &child.stderr_ending())
+                Error::Lost(why + &child.stderr_tail())
             }
             (_, error) => error,
         }
@@ -225,18 +223,18 @@ impl Client {
     pub async fn close(&self) {
         self.receiver.pending.close(Error::closed());
         if let Link::Child(link) = &*self.link {
-            link.gone().await;
-        } else if let Some(ending) = self.session_ending() {
+            link.exited().await;
+        } else if let Some(ending) = self.session_delete() {
             ending.await;
         }
     }
 
-    /// The request that ends our session over Streamable HTTP, unless that has been sent.
-    fn session_ending(&self) -> Option<impl Future<Output = ()> + use<>> {
+    /// Returns the DELETE that ends a Streamable HTTP session, unless none is to be sent.
+    fn session_delete(&self) -> Option<impl Future<Output = ()> + use<>> {
         let Link::Streamable(link) = &*self.link else {
             return None;
         };
-        // Ending a session takes a Python server of mid-2025 down for all.
+        // A Python SDK server of mid-2025 stops serving all its clients when one ends its session.
         let may_be_python = self.capabilities.get("experimental") == Some(Json::literal("{}"));
         if may_be_python && self.revision.as_str() <= REVISIONS[1] {
             return None;
@@ -245,7 +243,7 @@ impl Client {
         Some(async move { drop(timeout(Duration::from_secs(1), ending).await) })
     }
 
-    /// Asks for any answer at all. 2026-07-28 has no `ping`.
+    /// Checks that the server answers. 2026-07-28 has no `ping`, so it is sent `server/discover`.
     pub async fn ping(&self) -> Result<(), Error> {
         let method = match self.era() {
             Era::Handshake => method::PING,
@@ -259,7 +257,8 @@ impl Client {
         !matches!(*self.link, Link::Streamable(_))
     }
 
-    /// For how long the server has owed an answer, with none owed to it, and said nothing at all.
+    /// Returns how long the server has been silent with a request open. It is zero while the server
+    /// waits for an answer from us.
     pub fn silent_for(&self) -> Duration {
         if self.receiver.has_open_questions() {
             Duration::ZERO
@@ -269,7 +268,7 @@ impl Client {
     }
 }
 
-/// A forwarded request already says what its client can do. Our own declare nothing.
+/// Adds the `_meta` that 2026-07-28 requires. A forwarded request keeps its client's capabilities.
 fn add_modern_meta(params: &mut Object) {
     params.set_within(meta::KEY, meta::VERSION, MODERN);
     if params.at(&[meta::KEY, meta::CAPABILITIES]).is_none() {
@@ -282,7 +281,7 @@ fn add_modern_meta(params: &mut Object) {
     );
 }
 
-/// Tells the server to stop, if the request has left and is still unanswered.
+/// Cancels a request at the server, if it has been sent and is still unanswered.
 struct CancelOnDrop<'a> {
     client: &'a Client,
     id: i64,

@@ -13,8 +13,8 @@ use crate::protocol::{Answer, Capabilities, Downstream, Request, Silent};
 /// Which era to try first.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Approach {
-    /// Discovery over Streamable HTTP. Elsewhere the handshake, since a method that they do not
-    /// know makes some old servers exit.
+    /// Discovery over Streamable HTTP, and the handshake elsewhere, since some old servers exit at
+    /// an unknown method.
     Usual,
     /// Discovery, for a server that is known to survive it.
     DiscoverFirst,
@@ -26,7 +26,7 @@ pub enum Approach {
 #[derive(Clone)]
 pub struct Options {
     pub approach: Approach,
-    /// What the handshake says that the client can do.
+    /// The capabilities that the handshake declares.
     pub capabilities: Capabilities,
     pub size_limit: SizeLimit,
     pub memory: ResultMemory,
@@ -34,21 +34,20 @@ pub struct Options {
 }
 
 impl Options {
-    /// For a command of our own, which declares nothing.
+    /// Returns the options for toolgate's own commands, which declare no capabilities.
     pub fn plain(max_result_bytes: usize) -> Self {
         Self {
             approach: Approach::Usual,
             capabilities: Capabilities::default(),
             size_limit: SizeLimit::new(max_result_bytes),
             memory: ResultMemory::default(),
-            inbox: Arc::new(AsksTheCaller),
+            inbox: Arc::new(CommandInbox),
         }
     }
 }
 
-/// Where a server's questions, and the notifications that the client does not use itself, go.
+/// Receives a server's questions, and the notifications that `Client` does not handle itself.
 pub trait Inbox: Send + Sync {
-    /// Takes a notification.
     fn notify(&self, notification: Request, origin: Origin);
 
     /// Takes a question. The future is dropped if the server withdraws it.
@@ -58,10 +57,10 @@ pub trait Inbox: Send + Sync {
     fn observe(&self, _cause: &Cause, _answer: &Answer) {}
 }
 
-/// The inbox of a command of our own, whose calls all have one user.
-struct AsksTheCaller;
+/// Passes questions to the oldest running call. All the calls of a command have the same user.
+struct CommandInbox;
 
-impl Inbox for AsksTheCaller {
+impl Inbox for CommandInbox {
     fn notify(&self, _: Request, _: Origin) {}
 
     fn ask(&self, question: Request, origin: Origin) -> BoxFuture<'static, Answer> {
@@ -85,7 +84,6 @@ impl Inbox for AsksTheCaller {
 pub struct SizeLimit(Arc<AtomicUsize>);
 
 impl SizeLimit {
-    /// A limit of this many bytes.
     pub fn new(bytes: usize) -> Self {
         Self(Arc::new(bytes.into()))
     }
@@ -95,12 +93,12 @@ impl SizeLimit {
         self.0.store(bytes, Relaxed);
     }
 
-    /// The most to read of one message, which wraps its result in a little more.
-    pub(super) fn of_a_message(&self) -> usize {
+    /// Returns the limit for a whole message, which is a little larger than its result.
+    pub(super) fn message_bytes(&self) -> usize {
         self.0.load(Relaxed).saturating_add(64 << 10)
     }
 
-    /// The error for a message that is larger.
+    /// Returns the error for a message over the limit.
     pub(super) fn exceeded(&self) -> Error {
         Error::TooLarge(self.0.load(Relaxed))
     }

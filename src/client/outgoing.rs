@@ -12,7 +12,7 @@ pub struct Outgoing {
     pub is_initialize: bool,
     /// Its JSON, on one line.
     pub body: Bytes,
-    /// Only Streamable HTTP sends these.
+    /// Further headers, which only Streamable HTTP sends.
     pub headers: HeaderMap,
 }
 

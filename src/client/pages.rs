@@ -9,12 +9,12 @@ use crate::text::quote;
 
 const MAX_ITEMS: usize = 50_000;
 const MAX_BYTES: usize = 64 << 20;
-/// The catalog reads each item into a tree, which may take thirty times its room.
+/// The catalog reads each item into a tree, which may take thirty times its size.
 const MAX_ITEM_BYTES: usize = 2 << 20;
 /// A list has ended when this many pages in a row bring nothing new, whatever their cursors.
-const MAX_BARREN_PAGES: usize = 100;
-/// The first of these that an item has tells it from the others.
-const IDENTIFYING: [&str; 4] = ["uri", "uriTemplate", "taskId", "name"];
+const MAX_STALE_PAGES: usize = 100;
+/// An item is identified by the first of these keys that it has.
+const ID_KEYS: [&str; 4] = ["uri", "uriTemplate", "taskId", "name"];
 
 /// A server's list.
 #[derive(Default)]
@@ -30,9 +30,9 @@ pub struct Pages {
     pub listed: Listed,
     bytes: usize,
     names: HashSet<Vec<u8>>,
-    /// The digest of each, since a cursor may be as large as a page.
+    /// The digests of the cursors so far, since a cursor may be as large as a page.
     cursors: HashSet<[u8; 32]>,
-    barren_pages: usize,
+    stale_pages: usize,
 }
 
 impl Pages {
@@ -40,7 +40,7 @@ impl Pages {
     pub fn add(&mut self, mut page: Object, key: &str) -> Option<Json> {
         let items = page.remove(key).and_then(Json::into_array);
         let mut names = Vec::new();
-        self.barren_pages += 1;
+        self.stale_pages += 1;
         for item in items.into_iter().flatten() {
             let Some(fields) = item.object() else {
                 continue;
@@ -50,8 +50,8 @@ impl Pages {
                 self.listed.problem = Some(format!("{name:?} is left out: it is over 2 MiB"));
                 continue;
             }
-            // A name that one page has twice is a clash, which the catalog reports.
-            let name = IDENTIFYING.iter().find_map(|key| fields.get(key));
+            // Only repeats from earlier pages are dropped. The catalog reports one within a page.
+            let name = ID_KEYS.iter().find_map(|key| fields.get(key));
             let name = name.unwrap_or(&item).to_vec();
             if self.names.contains(&name) {
                 continue;
@@ -64,16 +64,17 @@ impl Pages {
                 return None;
             }
             names.push(name);
-            self.barren_pages = 0;
+            self.stale_pages = 0;
             self.listed.items.push(item.detached());
         }
         self.names.extend(names);
-        // An empty cursor is a cursor. A server that means "no more" by it gives it again.
+        // An empty cursor is valid. A server that means "no more" by it repeats it, which ends the
+        // list.
         let cursor = page
             .remove("nextCursor")
             .filter(|cursor| !cursor.is_null())?;
         let is_new = self.cursors.insert(Sha256::digest(cursor.to_vec()).into());
-        let goes_on = is_new && self.barren_pages < MAX_BARREN_PAGES;
+        let goes_on = is_new && self.stale_pages < MAX_STALE_PAGES;
         goes_on.then(|| cursor.detached())
     }
 }

@@ -1,4 +1,4 @@
-//! The requests that wait for their answers, and whose calls the server may be working on.
+//! Tracks the unanswered requests, and the abandoned calls that the server may still be running.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -16,8 +16,8 @@ use crate::protocol::{CallerId, ClientId, ClientProfile, Downstream, Json};
 /// A server may go on with a call that was cancelled, and need not say when it has stopped.
 const ABANDONED_FOR: Duration = Duration::from_secs(60);
 const MAX_ABANDONED: usize = 4096;
-/// The place of the abandoned calls that are too many to note. No request has this id.
-const UNNOTED: i64 = 0;
+/// The one entry for all abandoned calls beyond `MAX_ABANDONED`. No request has this id.
+const OVERFLOW_ID: i64 = 0;
 
 /// The client's call on whose behalf a request is sent.
 #[derive(Clone)]
@@ -25,7 +25,7 @@ pub struct Cause {
     pub client: ClientProfile,
     pub downstream: Arc<dyn Downstream>,
     pub deadline: Arc<Deadline>,
-    /// What a large reply is counted under.
+    /// The memory budget to which a large reply is charged.
     pub allowance: Allowance,
     /// The task that the call is about, by the server's own id.
     pub task: Option<String>,
@@ -36,7 +36,7 @@ pub struct Cause {
 }
 
 impl Cause {
-    /// For a call that a command of our own makes.
+    /// Returns the cause of a call that toolgate itself makes.
     pub fn local(downstream: Arc<dyn Downstream>, timeout: Duration) -> Self {
         Self {
             client: ClientProfile::local(CallerId::local()),
@@ -52,13 +52,13 @@ impl Cause {
 
 /// What may have caused a message that a server sent.
 pub enum Origin {
-    /// It came on the reply's own stream.
+    /// The message came on this call's own stream.
     Call(Cause),
-    /// It came on a channel that all calls share.
+    /// The message came on a channel that all calls share.
     Shared {
-        /// The oldest comes first.
+        /// The unanswered calls, oldest first.
         running: Vec<Cause>,
-        /// Up to two of the clients whose calls have ended for us, and may still run there.
+        /// Up to two of the clients whose abandoned calls the server may still be running.
         abandoned: Vec<ClientId>,
     },
 }
@@ -92,10 +92,10 @@ impl Waiting {
 struct State {
     last_id: i64,
     waiting: BTreeMap<i64, Waiting>,
-    /// Each with its client, and the moment from which it no longer counts.
+    /// Each abandoned call's client, and the time at which the entry expires.
     abandoned: HashMap<i64, (ClientId, Instant)>,
     why_closed: Option<Error>,
-    /// When the first request was made that the server has said nothing since.
+    /// When the first request since the server's last message was made.
     silent_since: Option<Instant>,
 }
 
@@ -114,8 +114,8 @@ impl State {
             }
             let (id, client) = match self.abandoned.len() {
                 ..MAX_ABANDONED => (id, cause.client.id.clone()),
-                // This client is nobody's, so no message is then taken for a running call's.
-                _ => (UNNOTED, ClientId::new(CallerId::local())),
+                // The id matches no real client, so no message is attributed to a running call.
+                _ => (OVERFLOW_ID, ClientId::new(CallerId::local())),
             };
             let until = Instant::now() + ABANDONED_FOR;
             self.abandoned.insert(id, (client, until));
@@ -132,8 +132,8 @@ pub struct PendingRequests {
 }
 
 impl PendingRequests {
-    /// A new request's id, which is its progress token too, and where its outcome will come.
-    pub fn expect(&self, purpose: Purpose) -> Result<(i64, oneshot::Receiver<Outcome>), Error> {
+    /// Registers a request. It returns the id, which is the progress token too, and the outcome.
+    pub fn register(&self, purpose: Purpose) -> Result<(i64, oneshot::Receiver<Outcome>), Error> {
         let mut state = self.state.lock();
         if let Some(why) = &state.why_closed {
             return Err(Error::Unreachable(why.to_string()));
@@ -164,18 +164,18 @@ impl PendingRequests {
             .is_some()
     }
 
-    /// Notes that the server has said something, or that its silence is not its fault.
-    pub fn note_life(&self) {
+    /// Restarts `silent_for`: the server has sent something, or is not to blame for its silence.
+    pub fn reset_silence(&self) {
         self.state.lock().silent_since = None;
     }
 
-    /// For how long the server has owed an answer, and said nothing at all.
+    /// Returns how long the server has been silent since a request was made.
     pub fn silent_for(&self) -> Duration {
         let since = self.state.lock().silent_since;
         since.map_or(Duration::ZERO, |since| since.elapsed())
     }
 
-    /// Stops the clock of call `only`, or else of every call.
+    /// Pauses the deadline of call `only`, or else of every call.
     pub fn pause_calls(&self, only: Option<i64>) -> Vec<Pause> {
         let state = self.state.lock();
         let ids = only.map_or(i64::MIN..=i64::MAX, |id| id..=id);
@@ -201,7 +201,7 @@ impl PendingRequests {
         self.state.lock().waiting.contains_key(&id)
     }
 
-    /// Why an unanswered request was sent.
+    /// Returns why an unanswered request was sent.
     pub fn purpose(&self, id: i64) -> Option<Purpose> {
         Some(self.state.lock().waiting.get(&id)?.purpose.clone())
     }
@@ -211,7 +211,7 @@ impl PendingRequests {
         self.state.lock().waiting.get(&id)?.cause().cloned()
     }
 
-    /// What may have caused a message, which came on the stream of request `via` if that is known.
+    /// Returns the possible causes of a message, which came on the stream of request `via`, if any.
     pub fn origin(&self, via: Option<i64>) -> Origin {
         let mut state = self.state.lock();
         let cause = |waiting: &Waiting| {
@@ -241,7 +241,7 @@ impl PendingRequests {
     /// Hands the server's answer to its request.
     pub fn answer(&self, id: i64, outcome: Outcome) {
         let mut state = self.state.lock();
-        if id != UNNOTED {
+        if id != OVERFLOW_ID {
             state.abandoned.remove(&id);
         }
         let waiting = state.waiting.remove(&id);
@@ -296,7 +296,7 @@ impl PendingRequests {
         self.closed.cancel();
     }
 
-    /// Waits until the connection has ended, and says why.
+    /// Waits until the connection has ended, and returns the reason.
     pub async fn ended(&self) -> Error {
         self.closed.cancelled().await;
         self.state

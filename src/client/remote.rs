@@ -30,17 +30,17 @@ pub struct Remote {
     pub headers: HeaderMap,
     connector: Connector,
     plain: Option<Arc<PlainClient>>,
-    /// All sessions with the server wait together.
-    hold: Arc<Mutex<Option<Hold>>>,
+    /// The latest `Retry-After`, which all sessions with the server obey.
+    retry_after: Arc<Mutex<Option<RetryAfter>>>,
     cookies: Arc<Cookies>,
     account: Option<Arc<Account>>,
-    /// The login, or none, under which the session began. No other may use it.
+    /// The login, or none, under which the session began. No other login may use the session.
     login: Arc<OnceLock<Option<i64>>>,
 }
 
 /// The server has answered with this status and `Retry-After`.
 #[derive(Clone, Copy)]
-struct Hold {
+struct RetryAfter {
     status: u16,
     until: Instant,
 }
@@ -48,7 +48,8 @@ struct Hold {
 impl Remote {
     /// A server to which every request carries these headers.
     pub fn with_headers(mut url: Url, mut headers: HeaderMap) -> Self {
-        // A response's URL has no password, and later requests go to that.
+        // The password moves to a header, since later requests go to a response's URL, which has
+        // none.
         if let Some(basic) = take_password(&mut url) {
             headers.entry(header::AUTHORIZATION).or_insert(basic);
         }
@@ -57,21 +58,21 @@ impl Remote {
             url,
             headers,
             connector: Connector::default(),
-            hold: Arc::default(),
+            retry_after: Arc::default(),
             cookies: Arc::default(),
             account: None,
             login: Arc::default(),
         }
     }
 
-    /// The same server under other credentials, which share no cookie or wait with these.
+    /// Returns a copy with other credentials, which shares no cookies or `Retry-After` with this.
     pub fn under(
         &self,
         headers: &[(HeaderName, HeaderValue)],
         account: Option<Arc<Account>>,
     ) -> Self {
         let mut remote = Self {
-            hold: Arc::default(),
+            retry_after: Arc::default(),
             account,
             ..self.for_new_session()
         };
@@ -86,13 +87,13 @@ impl Remote {
         self.account.as_ref()
     }
 
-    /// The same server, for which these certificates are trusted beside the system's.
+    /// Trusts these certificates beside the system's.
     pub fn trusting(mut self, certificates: &[CertificateDer<'static>]) -> Self {
         self.connector = Connector::trusting(certificates);
         self
     }
 
-    /// The same server, with no cookies yet. A balancer may keep a session on one replica by them.
+    /// Returns a copy with no cookies, since a balancer may pin a session to a replica by them.
     pub(super) fn for_new_session(&self) -> Self {
         Self {
             cookies: Arc::default(),
@@ -101,10 +102,10 @@ impl Remote {
         }
     }
 
-    /// Fails for as long as the server has asked to be left alone.
+    /// Fails until the server's `Retry-After` has passed.
     pub fn check_hold(&self) -> Result<(), Error> {
-        match *self.hold.lock() {
-            Some(Hold { status, until }) if until > Instant::now() => Err(Error::Busy {
+        match *self.retry_after.lock() {
+            Some(RetryAfter { status, until }) if until > Instant::now() => Err(Error::Busy {
                 status,
                 message: "this request was not sent".into(),
                 wait: until - Instant::now(),
@@ -113,7 +114,7 @@ impl Remote {
         }
     }
 
-    /// A request to `url`, with this server's headers and any token that is at hand.
+    /// Builds a request to `url`, with this server's headers and any token that needs no renewal.
     pub fn request(&self, method: Method, url: &Url) -> Result<RequestBuilder, Error> {
         let bearer = self.account.as_ref().and_then(|it| it.bearer_at_hand());
         let headers = self.headers_for(url, bearer, &HeaderMap::new())?;
@@ -148,7 +149,8 @@ impl Remote {
         Ok(headers)
     }
 
-    /// Follows redirects within the origin, which alone may see the token.
+    /// Sends a request. It follows redirects only within the origin, so that no other gets the
+    /// token.
     pub(super) async fn send(
         &self,
         method: Method,
@@ -162,8 +164,9 @@ impl Remote {
                 Some(account) => account.send(send).await?,
                 None => send(None).await?,
             };
-            self.remember(&response);
-            // After any other redirect a POST may have run.
+            self.note_response(&response);
+            // A POST is repeated only after 307 or 308, since after any other redirect it may have
+            // run.
             let may_repeat =
                 method == Method::GET || matches!(response.status().as_u16(), 307 | 308);
             match outbound::redirect(&response) {
@@ -184,7 +187,7 @@ impl Remote {
         headers.insert(header::ACCEPT, HeaderValue::from_static(EVENT_STREAM));
         let response = self.send(Method::GET, url, &headers, None).await?;
         if !response.status().is_success() {
-            return Err(http::refusal(response).await.0);
+            return Err(http::read_failure(response).await.0);
         }
         if !http::is_stream(&response) {
             return Err(Error::NotMcp("it sends no event stream".into()));
@@ -213,10 +216,10 @@ impl Remote {
         Ok(request.send().await?)
     }
 
-    fn remember(&self, response: &Response) {
+    fn note_response(&self, response: &Response) {
         self.cookies.remember(response.headers(), response.url());
-        if let Some(wait) = http::asked_wait(response).filter(|wait| *wait > Duration::ZERO) {
-            *self.hold.lock() = Some(Hold {
+        if let Some(wait) = http::retry_after(response).filter(|wait| *wait > Duration::ZERO) {
+            *self.retry_after.lock() = Some(RetryAfter {
                 status: response.status().as_u16(),
                 until: Instant::now() + wait,
             });

@@ -11,7 +11,7 @@ use super::inbox::Receiver;
 use super::outgoing::Outgoing;
 use crate::protocol::Json;
 
-/// It answers the handshake, `ping` and `tools/list`, and leaves the rest to the test.
+/// A server that answers the handshake, `ping` and `tools/list`, and leaves the rest to the test.
 #[derive(Default)]
 pub struct Server {
     pub state: Mutex<State>,
@@ -54,7 +54,7 @@ impl Server {
             .close(Error::Lost("it crashed".into()));
     }
 
-    /// The messages of this method that it has been sent.
+    /// Returns the messages of this method that the client has sent.
     pub fn sent(&self, method: &str) -> Vec<Value> {
         let mut received = self.state.lock().received.clone();
         received.retain(|message| message["method"] == method);

@@ -11,7 +11,7 @@ use reqwest::{Method, Response};
 use url::Url;
 
 use super::events::{Events, Position};
-use super::gather::Gathering;
+use super::gather::MessageBuffer;
 use super::http::{self, JSON};
 use super::inbox::Receiver;
 use super::outgoing::Outgoing;
@@ -33,15 +33,15 @@ pub struct Streamable {
     remote: Remote,
     receiver: Arc<Receiver>,
     session: Mutex<Session>,
-    /// Where the last stream of unprompted messages ended.
-    listened_to: Mutex<Position>,
+    /// Where the last GET stream ended, so that the next can resume there.
+    listen_position: Mutex<Position>,
 }
 
 #[derive(Clone)]
 struct Session {
-    /// Where redirects last led.
+    /// The server's URL, after any redirects.
     url: Url,
-    /// Its id and revision, once they are agreed.
+    /// The headers with the session's id and revision, once they are agreed.
     headers: HeaderMap,
 }
 
@@ -56,12 +56,12 @@ impl Streamable {
             remote: remote.for_new_session(),
             receiver,
             session,
-            listened_to: Mutex::default(),
+            listen_position: Mutex::default(),
         }
     }
 
-    /// Names this revision in every later request.
-    pub fn agree(&self, revision: &str) {
+    /// Sets the revision header of every later request.
+    pub fn set_revision(&self, revision: &str) {
         if let Ok(revision) = HeaderValue::from_str(revision) {
             self.session
                 .lock()
@@ -85,9 +85,9 @@ impl Streamable {
         }
         let response = self.post(message).await?;
         if !response.status().is_success() {
-            return Err(Box::pin(self.explain(message, response)).await);
+            return Err(Box::pin(self.error_for(message, response)).await);
         }
-        self.remember(message, &response);
+        self.update_session(message, &response);
         match message.request {
             Some(id) if http::is_stream(&response) => self.read_stream(response, id).await,
             Some(id) if response.status() != 202 => self.read_json(response, id).await,
@@ -107,7 +107,7 @@ impl Streamable {
             .await
     }
 
-    fn remember(&self, message: &Outgoing, response: &Response) {
+    fn update_session(&self, message: &Outgoing, response: &Response) {
         let mut session = self.session.lock();
         if session.url != *response.url() {
             session.url = response.url().clone();
@@ -121,11 +121,11 @@ impl Streamable {
         }
     }
 
-    /// The specification says 404 for a forgotten session, and many servers say 400. Either may
-    /// also be the outcome of a call that ran, which must not be sent again.
-    async fn explain(&self, message: &Outgoing, response: Response) -> Error {
+    /// Returns the error for a failed POST. The specification says 404 for a forgotten session, and
+    /// many servers say 400. A call that ran may end in either too, and must not be sent again.
+    async fn error_for(&self, message: &Outgoing, response: Response) -> Error {
         let status = response.status().as_u16();
-        let (error, body) = http::refusal(response).await;
+        let (error, body) = http::read_failure(response).await;
         if !matches!(status, 400 | 404) {
             return error;
         }
@@ -148,7 +148,7 @@ impl Streamable {
         answer.map_or(error, Error::Rpc)
     }
 
-    /// Any live session takes a ping, so a refused one shows that the session is gone.
+    /// Whether a ping gets the same status, which shows that the session is gone.
     async fn refuses_a_ping(&self, status: u16) -> bool {
         let ping = Message::Request(
             RequestId::String("session-probe".into()),
@@ -161,15 +161,16 @@ impl Streamable {
 
     /// Reads a JSON reply. Some servers write several messages into one, a line each, as they come.
     async fn read_json(&self, mut response: Response, id: i64) -> Result<(), Error> {
-        let mut body = Gathering::new(&self.receiver, Some(id));
+        let mut body = MessageBuffer::new(&self.receiver, Some(id));
         let length = response.content_length();
         if let Some(length) = length {
-            body.expect(length.try_into().unwrap_or(usize::MAX)).await?;
+            body.reserve(length.try_into().unwrap_or(usize::MAX))
+                .await?;
         }
         while let Some(chunk) = response.chunk().await.map_err(|error| http::lost(&error))? {
             body.push(&chunk).await?;
             if length.is_none() {
-                self.take_early_messages(body.so_far(), id);
+                self.deliver_early_messages(body.so_far(), id);
             }
         }
         body.deliver(|bytes| Json::parse_leading(bytes).0).await;
@@ -179,8 +180,9 @@ impl Streamable {
         Ok(())
     }
 
-    /// A reply waits for the body's end, which frees the connection for the next request.
-    fn take_early_messages(&self, body: &mut Vec<u8>, id: i64) {
+    /// Delivers the notifications and questions that are complete so far. A reply is left until the
+    /// body ends, so that the connection can be reused.
+    fn deliver_early_messages(&self, body: &mut Vec<u8>, id: i64) {
         if !body.ends_with(b"}\n") || body.len() >= SMALL_BODY_BYTES {
             return;
         }
@@ -210,8 +212,7 @@ impl Streamable {
         Ok(())
     }
 
-    /// A server that numbers its events goes on from the last that we had, however the stream
-    /// ended.
+    /// Reopens a stream after the last event that we received, if the server gives its events ids.
     async fn resume(&self, position: Position) -> Option<Events> {
         position.last_id.as_ref()?;
         let mut backoff = Backoff::new(FIRST_RESUME_PAUSE, LONGEST_RESUME_PAUSE);
@@ -237,16 +238,16 @@ impl Streamable {
         self.remote.open_stream(url, headers).await
     }
 
-    /// Reads the stream of unprompted messages to its end, and goes on where the last one ended.
+    /// Reads the GET stream to its end. It resumes where the previous one ended.
     pub async fn listen(&self) -> Result<(), Error> {
-        let mut position = std::mem::take(&mut *self.listened_to.lock());
+        let mut position = std::mem::take(&mut *self.listen_position.lock());
         let response = match self.open_stream(&position).await {
             // The server may have forgotten the event, and still offer the stream.
             Err(error) if position.last_id.is_some() && !error.may_pass() => {
                 position = Position::default();
                 self.open_stream(&position).await?
             }
-            opened => opened.inspect_err(|_| *self.listened_to.lock() = position.clone())?,
+            opened => opened.inspect_err(|_| *self.listen_position.lock() = position.clone())?,
         };
         self.receiver.announcements.note_stream_opened();
         let mut events = Events::of(response, position);
@@ -254,7 +255,7 @@ impl Streamable {
             event.deliver().await;
         }
         let retry = events.position.retry;
-        *self.listened_to.lock() = events.position;
+        *self.listen_position.lock() = events.position;
         tokio::time::sleep(retry.unwrap_or_default()).await;
         Ok(())
     }

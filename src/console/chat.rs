@@ -46,7 +46,7 @@ pub struct Turn {
 }
 
 impl Turn {
-    /// Reads what the browser sent. It may not speak as the system.
+    /// Reads the browser's request, and refuses one with a `system` message.
     pub fn read(json: &Json) -> Option<Self> {
         let has_a_known_role = |message: &Value| {
             matches!(

@@ -13,7 +13,8 @@ const MAX_DEPTH: usize = 24;
 /// A longer text is shown as it is.
 const MAX_BYTES: usize = 500_000;
 
-/// Each piece is a text, the start of an element as `[name, attributes]`, or null for an end.
+/// Renders `text` as pieces: a text, an element's start as `[name, attributes]`, or null for its
+/// end.
 pub async fn render(text: String, caller: &Holder) -> Vec<Value> {
     cpu::run(Lane::Parsing, caller, move |_| pieces(&text)).await
 }
@@ -54,7 +55,7 @@ fn element(tag: Tag, is_in_table_head: bool) -> Option<Value> {
     let name = match tag {
         Tag::Paragraph => "p",
         Tag::HtmlBlock => return Some(json!(["p", { "class": "plain" }])),
-        // The page has the first two levels for itself.
+        // The page itself uses `h1` and `h2`.
         Tag::Heading { level, .. } if level <= HeadingLevel::H2 => "h3",
         Tag::Heading { .. } => "h4",
         Tag::BlockQuote(_) => "blockquote",

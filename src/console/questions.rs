@@ -82,7 +82,7 @@ impl User for PageUser {
     }
 }
 
-/// Takes a question away when its turn no longer waits for it.
+/// Removes a question from `OpenQuestions` when its turn no longer waits for it.
 struct Waiting<'a> {
     open: &'a OpenQuestions,
     number: u64,

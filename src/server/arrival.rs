@@ -12,14 +12,14 @@ use crate::protocol::{Answer, ClientProfile, Downstream, Era, Request, RpcError}
 use crate::sources::RequestContext;
 use crate::telemetry::{Outcome, Record};
 
-/// What a transport knows about a message. It is kept until the message has been answered.
+/// A message's sender and context, which are kept until the message has been answered.
 #[derive(Clone)]
 pub struct Arrival {
     pub caller: Caller,
     pub record: Arc<Record>,
     /// The body's share of `server.max_body_memory_bytes`.
     pub _memory: Option<Arc<Held>>,
-    /// What a large reply is counted under.
+    /// The memory budget to which a large reply is charged.
     pub allowance: Allowance,
     pub session: Option<Arc<ClientSession>>,
     /// Where messages about this request go before its reply, if the client reads them.
@@ -29,7 +29,7 @@ pub struct Arrival {
 }
 
 impl Arrival {
-    /// A message that has come with nothing more than its sender.
+    /// Returns the arrival of a message with no session, stream or headers.
     pub fn new(caller: Caller, record: Arc<Record>, gateway: &Gateway) -> Self {
         Self {
             allowance: gateway.result_memory().allowance(&caller.name),
@@ -42,7 +42,7 @@ impl Arrival {
         }
     }
 
-    /// Answers with this error before the request has reached the gateway, whose audit is told.
+    /// Refuses a request before it reaches the gateway, and records that in the audit.
     pub(super) async fn refuse(
         &self,
         gateway: &Gateway,

@@ -1,4 +1,4 @@
-//! The way back to a client during one of its requests, in each era.
+//! Sends notifications and questions to a client during one of its requests, in each era.
 
 use std::sync::Arc;
 
@@ -22,7 +22,6 @@ pub struct ReplyStream {
 }
 
 impl ReplyStream {
-    /// The stream that came with this request.
     pub fn new(request: &Request, arrival: &Arrival, logs: LogWish) -> Self {
         let progress_token = request
             .meta(meta::PROGRESS_TOKEN)
@@ -43,13 +42,12 @@ impl ReplyStream {
 }
 
 /// Before 2026-07-28: a question is a request, and its answer comes back through the session.
-pub struct ByRequest {
+pub struct HandshakeDownstream {
     stream: ReplyStream,
     session: Option<Arc<ClientSession>>,
 }
 
-impl ByRequest {
-    /// For the client that sent this request.
+impl HandshakeDownstream {
     pub fn new(request: &Request, arrival: &Arrival) -> Self {
         Self {
             stream: ReplyStream::new(request, arrival, LogWish::None),
@@ -58,7 +56,7 @@ impl ByRequest {
     }
 }
 
-impl Downstream for ByRequest {
+impl Downstream for HandshakeDownstream {
     fn notify(&self, notification: Request) {
         if notification.method == method::PROGRESS {
             self.stream.report_progress(notification);
@@ -84,13 +82,13 @@ impl Downstream for ByRequest {
 pub struct Question {
     pub request: Request,
     pub answer: oneshot::Sender<Json>,
-    /// A question that its upstream withdraws stays here until the client comes back.
+    /// The question's memory. Even a withdrawn question is kept until the client comes back.
     _room: Held,
 }
 
 /// On 2026-07-28: a question ends the request with `input_required`, and a retry brings the answer.
-pub struct ByResult {
-    /// Each retry brings a stream of its own.
+pub struct ModernDownstream {
+    /// The stream of the latest retry.
     pub stream: Mutex<ReplyStream>,
     caller: Holder,
     capabilities: Capabilities,
@@ -98,8 +96,8 @@ pub struct ByResult {
     questions: Option<mpsc::UnboundedSender<Question>>,
 }
 
-impl ByResult {
-    /// For the client that sent this request. It also gives the questions, if there can be any.
+impl ModernDownstream {
+    /// Returns the downstream for this request, and the queue of its questions if it can have any.
     pub fn new(
         request: &Request,
         client: &ClientProfile,
@@ -117,7 +115,7 @@ impl ByResult {
     }
 }
 
-impl Downstream for ByResult {
+impl Downstream for ModernDownstream {
     fn notify(&self, notification: Request) {
         let stream = self.stream.lock();
         match (notification.method.as_str(), &stream.outlet) {
@@ -139,8 +137,8 @@ impl Downstream for ByResult {
             };
             let (answer, answered) = oneshot::channel();
             let params = Json::from(request.params).detached();
-            let _room = outlet::room_for(params.size(), &self.caller);
-            let _room = _room.ok_or_else(outlet::far_behind)?;
+            let _room = outlet::reserve_unread(params.size(), &self.caller);
+            let _room = _room.ok_or_else(outlet::backlog_error)?;
             let request = Request::new(&request.method, params.into_object().unwrap_or_default());
             let _ = questions.send(Question {
                 request,

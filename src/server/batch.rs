@@ -1,4 +1,4 @@
-//! The one reply to a batch, on any transport.
+//! Runs the members of a batch and joins their replies, on any transport.
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesUnordered;
@@ -9,7 +9,7 @@ use crate::protocol::payload::Invalid;
 use crate::protocol::{Json, Message, RpcError, code};
 use crate::telemetry::{Outcome, Record};
 
-/// The reply to a message that could not be read.
+/// Records a message that could not be read, and returns the reply to it.
 pub fn refusal(invalid: &Invalid, record: &Record) -> Message {
     record.set_outcome(Outcome::Refused(invalid.cause()));
     Message::Reply(invalid.id(), Err(invalid.error()))
@@ -40,7 +40,7 @@ pub fn receive_all<F: Fn(Message, Arrival) -> BoxFuture<'static, Option<Message>
         }
     };
     let gathering = gather(members.into_iter().map(start).collect(), limit);
-    async move { Some(reply::in_one_buffer(gathering.await?, &allowance).await) }
+    async move { Some(reply::charge_json(gathering.await?, &allowance).await) }
 }
 
 async fn gather(members: Vec<BoxFuture<'static, Option<Message>>>, limit: usize) -> Option<Json> {

@@ -1,4 +1,4 @@
-//! A long-lived conversation with one client, as legacy SSE and stdio have: one stream carries all.
+//! A client's connection over stdio or legacy SSE, where one stream carries every message.
 
 use std::sync::Arc;
 
@@ -82,7 +82,7 @@ impl Connection {
             .spawn(reply.map(move |reply| reply.into_iter().for_each(|reply| outlet.send(reply))));
     }
 
-    /// Whether the client is so far behind that it should be given no more to read.
+    /// Whether the client has so many unread replies that no more requests should be taken.
     pub fn is_backed_up(&self) -> bool {
         self.outlet.is_backed_up()
     }
@@ -99,7 +99,8 @@ impl Connection {
     }
 }
 
-/// On one stream, the client could not tell apart the replies to two requests with one id.
+/// Passes a message to the server, unless a request with its id is running. On one stream, the
+/// client could not tell the two replies apart.
 fn receive(
     server: &Arc<Server>,
     message: Message,

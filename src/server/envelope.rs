@@ -1,5 +1,4 @@
-//! What a request says of its client. On 2026-07-28 that is in its `_meta`, and before in the
-//! session.
+//! Reads what a request says about its client, which on 2026-07-28 is in its `_meta`.
 
 use std::sync::Arc;
 
@@ -14,7 +13,7 @@ use crate::text::{excerpt, quote};
 /// A client's name is cut after this many characters.
 pub const MAX_CLIENT_NAME_LENGTH: usize = 80;
 
-/// The revision that a request names in its `_meta`.
+/// Returns the revision that a request names in its `_meta`.
 pub fn named_revision(request: &Request) -> Option<String> {
     Some(request.meta(meta::VERSION)?.text()?.into_owned())
 }
@@ -36,7 +35,7 @@ pub fn require_modern_meta(request: &Request) -> Result<(), RpcError> {
     )))
 }
 
-/// The error for a revision that we do not speak.
+/// Returns the error for a revision that we do not speak.
 pub fn unsupported(revision: &str) -> RpcError {
     let revision = excerpt(revision, 64);
     let error = RpcError::new(
@@ -56,7 +55,7 @@ pub fn log_level(level: Option<&Json>) -> Result<LogLevel, RpcError> {
         .ok_or_else(invalid)
 }
 
-/// What a `clientInfo` says, as one short line.
+/// Returns the name and version in a `clientInfo`, as one short line.
 pub fn client_name(info: Option<&Json>) -> Option<Arc<str>> {
     let info = info?.object()?;
     let version = info.text("version").unwrap_or_default();
@@ -64,7 +63,7 @@ pub fn client_name(info: Option<&Json>) -> Option<Arc<str>> {
     Some(quote(&name, MAX_CLIENT_NAME_LENGTH).into())
 }
 
-/// Works out the client, and takes what it says of itself out of the request.
+/// Updates `client` from the request's `_meta`, and removes those fields from the request.
 pub(super) fn take_client(
     request: &mut Request,
     mut client: ClientProfile,

@@ -8,7 +8,7 @@ use crate::gateway::{About, Gateway, about};
 use crate::protocol::{Answer, Era, Json, Request, RpcError, meta};
 use crate::sources::RequestContext;
 
-/// What one caller is told of us.
+/// The capabilities and instructions that one caller is given.
 struct Greeting(ServerConfig);
 
 impl ServerHandler for Greeting {
@@ -48,7 +48,7 @@ impl Greeting {
 
 /// Answers `initialize`.
 pub async fn initialize(gateway: &Gateway, request: &Request, context: &RequestContext) -> Answer {
-    // Only the revision decides the answer, so no oddity in the rest may fail it.
+    // Only the revision is passed to rmcp, so that a malformed other field cannot fail the request.
     let wanted = request.params.text("protocolVersion");
     let params = json!({
         "protocolVersion": wanted,

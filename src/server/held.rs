@@ -17,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 use super::Arrival;
-use super::asking::{ByResult, Question, ReplyStream};
+use super::asking::{ModernDownstream, Question, ReplyStream};
 use crate::auth::{BadState, Caller, Replica};
 use crate::gateway::{self, Gateway};
 use crate::limits::{Allowance, Held, Holder, Slots, task};
@@ -38,8 +38,8 @@ enum State {
     Held(Replica, u64),
 }
 
-/// Whom a state is for, and for which request.
-struct Binding<'a> {
+/// Seals and opens states, each of which is valid for one caller, view, method and subject.
+struct StateSealer<'a> {
     gateway: &'a Gateway,
     caller: CallerId,
     view: Arc<str>,
@@ -47,7 +47,7 @@ struct Binding<'a> {
     subject: String,
 }
 
-impl<'a> Binding<'a> {
+impl<'a> StateSealer<'a> {
     fn new(gateway: &'a Gateway, request: &Request, caller: &Caller) -> Self {
         Self {
             gateway,
@@ -58,7 +58,7 @@ impl<'a> Binding<'a> {
         }
     }
 
-    fn parts(&self) -> Vec<&str> {
+    fn binding(&self) -> Vec<&str> {
         let mut parts = Vec::from(self.caller.binding(STATE));
         parts.extend([&*self.view, &self.method, &self.subject]);
         parts
@@ -66,12 +66,12 @@ impl<'a> Binding<'a> {
 
     fn seal(&self, state: &State) -> Json {
         let signer = &self.gateway.snapshot().signer;
-        Json::from(&*signer.seal(state, &self.parts(), Some(LIFETIME)))
+        Json::from(&*signer.seal(state, &self.binding(), Some(LIFETIME)))
     }
 
     fn open(&self, sealed: &Json) -> Result<State, RpcError> {
         let signer = &self.gateway.snapshot().signer;
-        let opened = signer.open(&sealed.text().unwrap_or_default(), &self.parts());
+        let opened = signer.open(&sealed.text().unwrap_or_default(), &self.binding());
         opened.map_err(|bad| match bad {
             BadState::Expired => {
                 RpcError::invalid_params("The requestState has expired. Send the request afresh")
@@ -99,14 +99,14 @@ impl<'a> Binding<'a> {
 /// A call that may outlast the request that began it. Dropping it cancels the call.
 struct Call {
     work: BoxFuture<'static, Answer>,
-    /// The work has a task of its own, so that it goes on while no request waits for it.
+    /// Whether `work` has a task of its own, so that it goes on while no request waits for it.
     is_spawned: bool,
-    downstream: Arc<ByResult>,
+    downstream: Arc<ModernDownstream>,
     allowance: Allowance,
     questions: mpsc::UnboundedReceiver<Question>,
     /// The questions that the client has been given, by their keys.
     open: Vec<(String, Question)>,
-    keys_used: u64,
+    last_key: u64,
     arguments: Option<Json>,
 }
 
@@ -122,15 +122,15 @@ impl Call {
                 Some(question) = self.questions.recv() => question,
             };
             if !question.answer.is_closed() {
-                self.keys_used += 1;
+                self.last_key += 1;
                 self.open
-                    .push((format!("input-{}", self.keys_used), question));
+                    .push((format!("input-{}", self.last_key), question));
             }
         }
         None
     }
 
-    /// An answer, such as a confirmation, counts only for the arguments that it was asked about.
+    /// Refuses a retry with other arguments, since a confirmation holds only for those it showed.
     fn check_arguments(&self, retry: &Request) -> Result<(), RpcError> {
         let tree = |arguments: Option<&Json>| arguments.map_or_else(|| json!({}), Json::to_value);
         let given = retry.params.get("arguments");
@@ -145,7 +145,7 @@ impl Call {
         ))
     }
 
-    /// A question that the client leaves out stays open, and is asked again.
+    /// Passes on the client's answers. A question with none stays open, and is asked again.
     fn take_answers(&mut self, responses: &Object) {
         for (key, question) in std::mem::take(&mut self.open) {
             match responses.get(&key).filter(|answer| answer.is_object()) {
@@ -202,20 +202,20 @@ impl HeldCalls {
         client: ClientProfile,
         arrival: &mut Arrival,
     ) -> Answer {
-        let binding = Binding::new(gateway, &request, &arrival.caller);
-        match self.take_state(&mut request, &binding) {
+        let sealer = StateSealer::new(gateway, &request, &arrival.caller);
+        match self.take_state(&mut request, &sealer) {
             Ok(Some(mut call)) => {
                 *call.downstream.stream.lock() = ReplyStream::new(&request, arrival, client.logs);
-                // The result is counted under the request that began the call.
+                // The result is charged to the request that began the call.
                 arrival.allowance = call.allowance.clone();
                 call.take_answers(&request.params.object("inputResponses").unwrap_or_default());
-                return self.follow(call, &binding).await;
+                return self.finish_or_hold(call, &sealer).await;
             }
             Ok(None) => {}
             Err(error) => return arrival.refuse(gateway, &request, error).await,
         }
 
-        let (downstream, questions) = ByResult::new(&request, &client, arrival);
+        let (downstream, questions) = ModernDownstream::new(&request, &client, arrival);
         let downstream = Arc::new(downstream);
         let arguments = request.params.get("arguments").cloned();
         let work = dispatch(
@@ -227,7 +227,7 @@ impl HeldCalls {
         )
         .boxed();
         let Some(questions) = questions else {
-            return binding.seal_upstream_state(work.await);
+            return sealer.seal_upstream_state(work.await);
         };
         let call = Call {
             work,
@@ -236,22 +236,22 @@ impl HeldCalls {
             allowance: arrival.allowance.clone(),
             questions,
             open: Vec::new(),
-            keys_used: 0,
+            last_key: 0,
             arguments,
         };
-        self.follow(call, &binding).await
+        self.finish_or_hold(call, &sealer).await
     }
 
-    /// The held call that a request continues. An upstream's own state is put back in the request.
+    /// Returns the held call that a request continues, or unseals its upstream's state in place.
     fn take_state(
         &self,
         request: &mut Request,
-        binding: &Binding,
+        sealer: &StateSealer,
     ) -> Result<Option<Call>, RpcError> {
         let Some(sealed) = request.params.get(STATE) else {
             return Ok(None);
         };
-        match binding.open(sealed)? {
+        match sealer.open(sealed)? {
             State::Held(replica, ticket) => {
                 let call = self.claim(&replica, ticket)?;
                 call.check_arguments(request)?;
@@ -265,19 +265,19 @@ impl HeldCalls {
         }
     }
 
-    async fn follow(self: &Arc<Self>, mut call: Call, binding: &Binding<'_>) -> Answer {
+    async fn finish_or_hold(self: &Arc<Self>, mut call: Call, sealer: &StateSealer<'_>) -> Answer {
         if let Some(answer) = call.advance().await {
-            return binding.seal_upstream_state(answer);
+            return sealer.seal_upstream_state(answer);
         }
-        let snapshot = binding.gateway.snapshot();
+        let snapshot = sealer.gateway.snapshot();
         let settings = &snapshot.settings.server;
         let requests = call.input_requests();
         let ticket = self.hold(
             call.into_spawned(),
-            &binding.caller.name,
+            &sealer.caller.name,
             settings.max_in_flight,
         )?;
-        let state = binding.seal(&State::Held(Replica::this_one(settings), ticket));
+        let state = sealer.seal(&State::Held(Replica::this_one(settings), ticket));
         Ok(Object::default()
             .with(RESULT_TYPE, "input_required")
             .with("inputRequests", requests)
@@ -309,7 +309,7 @@ impl HeldCalls {
         Ok(ticket)
     }
 
-    /// A ticket works once.
+    /// Takes a held call out, so that its ticket works only once.
     fn claim(&self, replica: &Replica, ticket: u64) -> Result<Call, RpcError> {
         if !replica.is_this_one() {
             return Err(RpcError::invalid_params(format!(
@@ -326,7 +326,8 @@ impl HeldCalls {
 /// Returns the replica that holds the call which this request continues, if that is another one.
 pub fn other_holder(gateway: &Gateway, request: &Request, caller: &Caller) -> Option<Url> {
     let sealed = request.params.get(STATE)?;
-    match Binding::new(gateway, request, caller).open(sealed).ok()? {
+    let sealer = StateSealer::new(gateway, request, caller);
+    match sealer.open(sealed).ok()? {
         State::Held(replica, _) => replica.url_if_other(),
         State::Upstream(_) => None,
     }
@@ -336,12 +337,12 @@ async fn dispatch(
     gateway: Arc<Gateway>,
     request: Request,
     client: ClientProfile,
-    downstream: Arc<ByResult>,
+    downstream: Arc<ModernDownstream>,
     arrival: Arrival,
 ) -> Answer {
     let mut context = RequestContext::new(arrival.caller, client, downstream, arrival.allowance);
     context.param_headers = arrival.param_headers;
-    // The rest holds the request's stream, which must end if the call outlives its request.
+    // These hold the request's stream, which must end if the call outlives its request.
     drop((arrival.outlet, arrival.session));
     gateway::dispatch(&gateway, request, &context, &arrival.record).await
 }

@@ -24,7 +24,7 @@ const TOPIC_FILTERS: [(&str, MakeTopic); 2] = [
     ("taskIds", Topic::Task),
 ];
 const MAX_TOPICS: usize = 1000;
-/// Each holds one of the `server.max_in_flight` slots until its source has taken it.
+/// Each subscription holds a `server.max_in_flight` slot until its source has accepted it.
 const SUBSCRIBED_AT_ONCE: usize = 16;
 
 /// Answers `resources/subscribe` or `resources/unsubscribe`.
@@ -52,14 +52,14 @@ pub async fn change_subscription(
 }
 
 /// The stream of one `subscriptions/listen`.
-struct Listening {
+struct ListenStream {
     id: Json,
     outlet: Outlet,
     /// Nothing may come before the acknowledgement, so updates wait here until that is sent.
-    early: Mutex<Option<Vec<Queued>>>,
+    buffered: Mutex<Option<Vec<Queued>>>,
 }
 
-impl Listening {
+impl ListenStream {
     fn tagged(&self, mut notification: Request) -> Request {
         notification
             .params
@@ -68,30 +68,30 @@ impl Listening {
     }
 
     fn acknowledge(&self, accepted: Object) {
-        let mut early = self.early.lock();
+        let mut buffered = self.buffered.lock();
         let acknowledgement = Request::new(
             method::ACKNOWLEDGED,
             Object::default().with("notifications", accepted),
         );
         self.outlet
             .send(Message::Notification(self.tagged(acknowledgement)));
-        for update in early.take().unwrap_or_default() {
+        for update in buffered.take().unwrap_or_default() {
             self.outlet.push(update);
         }
     }
 }
 
-impl Downstream for Listening {
+impl Downstream for ListenStream {
     fn notify(&self, update: Request) {
         let update = self.tagged(update);
-        match &mut *self.early.lock() {
-            Some(early) => early.extend(self.outlet.admit(Message::Notification(update))),
+        match &mut *self.buffered.lock() {
+            Some(buffered) => buffered.extend(self.outlet.admit(Message::Notification(update))),
             None => self.outlet.offer(update),
         }
     }
 }
 
-/// Answers `subscriptions/listen`, when the server stops or the caller's credential lapses.
+/// Serves `subscriptions/listen` until the server stops or the caller's credential lapses.
 pub async fn listen(
     gateway: &Arc<Gateway>,
     id: &RequestId,
@@ -112,10 +112,10 @@ pub async fn listen(
         return Err(RpcError::new(code::OVERLOADED, message));
     };
 
-    let stream = Arc::new(Listening {
+    let stream = Arc::new(ListenStream {
         id: Json::of(id),
         outlet,
-        early: Mutex::new(Some(Vec::new())),
+        buffered: Mutex::new(Some(Vec::new())),
     });
     let context = arrival.context(client, stream.clone());
     let mut changes = ListChanges::new(gateway.clone());
@@ -156,7 +156,7 @@ pub async fn listen(
     Ok(stream.tagged(Request::bare(method::LISTEN)).params.into())
 }
 
-/// The subjects that a source has taken, each with its subscription.
+/// Subscribes to each subject, and returns those that a source has accepted.
 async fn subscribe_all(
     gateway: &Arc<Gateway>,
     mut subjects: Vec<String>,

@@ -17,7 +17,7 @@ mod sessions;
 use std::sync::Arc;
 
 pub use arrival::Arrival;
-use asking::ByRequest;
+use asking::HandshakeDownstream;
 pub use connection::Connection;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -56,7 +56,6 @@ pub struct Server {
 }
 
 impl Server {
-    /// A server for this gateway.
     pub fn new(gateway: Arc<Gateway>) -> Arc<Self> {
         Arc::new(Self {
             sessions: Sessions::new(gateway.closing.clone()),
@@ -65,9 +64,8 @@ impl Server {
         })
     }
 
-    /// Takes a message. What it changes in the session is done at once, so that messages keep their
-    /// order. The future gives the reply, which a notification or a cancelled request does not
-    /// have.
+    /// Takes a message, and applies it to the session at once, so that messages keep their order.
+    /// The future gives the reply, or `None` for a notification or a cancelled request.
     pub fn receive(
         self: &Arc<Self>,
         message: Message,
@@ -104,7 +102,7 @@ impl Server {
             .session
             .as_ref()
             .map(|session| session.begin(&id, &request, arrival.outlet.clone()));
-        self.describe(&id, &request, &arrival);
+        self.record_request(&id, &request, &arrival);
         let client = envelope::take_client(&mut request, arrival.client());
         let server = self.clone();
         async move {
@@ -115,7 +113,7 @@ impl Server {
                     Err(error) => return arrival.refuse(&server.gateway, &request, error).await,
                 };
                 let answer = server.answer(&id, request, client, &mut arrival).await;
-                reply::counted(answer, &arrival.allowance).await
+                reply::charge_answer(answer, &arrival.allowance).await
             };
             let answer = match &running {
                 Some(running) => running.cancelled.run_until_cancelled(answering).await?,
@@ -133,7 +131,7 @@ impl Server {
     }
 
     /// Notes what the traces and the audit want to know of a request.
-    fn describe(&self, id: &RequestId, request: &Request, arrival: &Arrival) {
+    fn record_request(&self, id: &RequestId, request: &Request, arrival: &Arrival) {
         let record = &arrival.record;
         record.start_span(request);
         record.with_span(|span| span.set("jsonrpc.request.id", excerpt(&id.to_string(), 128)));
@@ -167,7 +165,7 @@ impl Server {
         }
         check_method(&request, &client)?;
         if client.era == Era::Handshake {
-            return self.answer_older_client(request, client, arrival).await;
+            return self.answer_handshake_client(request, client, arrival).await;
         }
         let answer = match name.as_str() {
             method::DISCOVER => {
@@ -185,7 +183,7 @@ impl Server {
         shape::for_modern_client(&name, answer)
     }
 
-    async fn answer_older_client(
+    async fn answer_handshake_client(
         &self,
         request: Request,
         client: ClientProfile,
@@ -201,13 +199,13 @@ impl Server {
             method::SET_LOG_LEVEL => drop(envelope::log_level(request.params.get("level"))?),
             _ => {}
         }
-        let downstream = Arc::new(ByRequest::new(&request, arrival));
+        let downstream = Arc::new(HandshakeDownstream::new(&request, arrival));
         let context = arrival.context(client, downstream);
         gateway::dispatch(&self.gateway, request, &context, &arrival.record).await
     }
 
-    /// The replica that holds the call or the result which this request continues, if that is
-    /// another one.
+    /// Returns the other replica, if any, that holds the call or result which this request
+    /// continues.
     pub fn holder_of(&self, request: &Request, caller: &Caller) -> Option<url::Url> {
         let of_call = held::other_holder(&self.gateway, request, caller);
         of_call.or_else(|| gateway::holder_of_result(request, caller, &self.gateway))

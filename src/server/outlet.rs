@@ -14,7 +14,7 @@ use crate::protocol::{Json, Message, Request, RpcError, code};
 /// A stream's notifications beyond this many unread bytes are dropped, so that a slow reader holds
 /// up nobody.
 const MAX_NOTIFICATION_BYTES: usize = 1 << 20;
-/// The limit for what all clients have yet to read, but for large results, which have their own.
+/// The limit for all clients' unread messages together. Large results have a limit of their own.
 const MAX_UNREAD_BYTES: usize = 32 << 20;
 /// What a message takes in memory beside its text.
 const BYTES_PER_MESSAGE: usize = 256;
@@ -42,27 +42,27 @@ struct Unread {
     replies: AtomicUsize,
 }
 
-/// A message that has been given room.
+/// A message for which memory has been reserved.
 pub struct Queued {
     json: Json,
     is_notification: bool,
     room: Held,
 }
 
-/// The room for a message of this many bytes, for as long as the caller has not read it.
-pub fn room_for(bytes: usize, caller: &Holder) -> Option<Held> {
+/// Reserves memory for a message of this many bytes, to be held until the caller has read it.
+pub fn reserve_unread(bytes: usize, caller: &Holder) -> Option<Held> {
     UNREAD_BYTES.take_many(caller, bytes + BYTES_PER_MESSAGE, MAX_UNREAD_BYTES)
 }
 
-/// What an upstream is told when there is no room for its question.
-pub fn far_behind() -> RpcError {
+/// Returns the error that an upstream gets when there is no memory for its question.
+pub fn backlog_error() -> RpcError {
     let limit = MAX_UNREAD_BYTES >> 20;
     let message = format!("The client cannot be asked: clients have {limit} MiB still to read");
     RpcError::new(code::OVERLOADED, message)
 }
 
 impl Outlet {
-    /// A new queue, for a client of this caller's.
+    /// Makes a queue for one of this caller's clients.
     pub fn channel(caller: &Holder) -> (Self, Outflow) {
         let (sender, receiver) = mpsc::unbounded_channel();
         let unread = Arc::new(Unread {
@@ -92,7 +92,7 @@ impl Outlet {
         });
     }
 
-    /// Whether the client is so far behind that it should be given no more replies to read.
+    /// Whether the client has so many unread replies that no more requests should be taken.
     pub fn is_backed_up(&self) -> bool {
         match self.unread.replies.load(Relaxed) {
             0 => false,
@@ -108,7 +108,7 @@ impl Outlet {
         }
     }
 
-    /// Finds room for a notification or a question, which `push` then queues.
+    /// Reserves memory for a notification or a question, which `push` then queues.
     pub fn admit(&self, message: Message) -> Option<Queued> {
         let unread = &*self.unread;
         let is_notification = matches!(message, Message::Notification(_));
@@ -116,7 +116,7 @@ impl Outlet {
             return None;
         }
         let json = Json::from(message);
-        let room = room_for(json.size(), &unread.caller)?;
+        let room = reserve_unread(json.size(), &unread.caller)?;
         if is_notification {
             unread.notification_bytes.fetch_add(room.count(), Relaxed);
         } else {
@@ -135,7 +135,7 @@ impl Outlet {
         let _ = self.queue.send(message);
     }
 
-    /// Whether the stream is still there.
+    /// Whether the transport still reads the queue.
     pub fn is_open(&self) -> bool {
         !self.queue.is_closed()
     }

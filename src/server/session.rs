@@ -38,8 +38,8 @@ struct State {
     name: Option<Arc<str>>,
     #[default(LogWish::None)]
     logs: LogWish,
-    /// The handshake is complete, so the client may be told things unasked.
-    is_greeted: bool,
+    /// Whether the handshake is complete, so that the client may be sent notifications.
+    is_initialized: bool,
     /// The stream for unprompted messages, and the token that ends it.
     stream: Option<(Outlet, CancellationToken)>,
     /// The requests that are running, by a number of our own, since a client may use an id twice.
@@ -67,13 +67,13 @@ struct RunningRequest {
 }
 
 /// Keeps a request among those that the client can cancel.
-pub struct Running {
+pub struct RunningGuard {
     session: Arc<ClientSession>,
     number: u64,
     pub cancelled: CancellationToken,
 }
 
-impl Drop for Running {
+impl Drop for RunningGuard {
     fn drop(&mut self) {
         self.session.state.lock().running.remove(&self.number);
     }
@@ -94,7 +94,7 @@ impl ClientSession {
     pub(super) fn restore(&self, capabilities: Capabilities, name: Option<Arc<str>>) {
         *self.state.lock() = State {
             has_session_id: true,
-            is_greeted: true,
+            is_initialized: true,
             logs: LogWish::ServersChoice,
             capabilities,
             name,
@@ -102,7 +102,7 @@ impl ClientSession {
         };
     }
 
-    /// The client as it is now.
+    /// Returns the client's current profile.
     pub(super) fn profile(self: &Arc<Self>) -> ClientProfile {
         let state = self.state.lock();
         ClientProfile {
@@ -123,13 +123,13 @@ impl ClientSession {
         self.state.lock().name.clone()
     }
 
-    /// Notes that a request has come, and takes in what it says of the client.
+    /// Registers a request, and applies `initialize` and `logging/setLevel` to the session.
     pub(super) fn begin(
         self: &Arc<Self>,
         id: &RequestId,
         request: &Request,
         outlet: Option<Outlet>,
-    ) -> Running {
+    ) -> RunningGuard {
         let cancelled = self.ended.child_token();
         let mut state = self.state.lock();
         match request.method.as_str() {
@@ -154,7 +154,7 @@ impl ClientSession {
                 outlet,
             },
         );
-        Running {
+        RunningGuard {
             session: self.clone(),
             number,
             cancelled,
@@ -173,7 +173,7 @@ impl ClientSession {
     pub(super) fn take_notification(&self, notification: &Request) {
         let mut state = self.state.lock();
         match notification.method.as_str() {
-            method::INITIALIZED => state.is_greeted = true,
+            method::INITIALIZED => state.is_initialized = true,
             method::CANCELLED => {
                 let id: Option<RequestId> = notification.params.read("requestId");
                 let named = state
@@ -226,15 +226,15 @@ impl ClientSession {
     }
 
     /// Whether forgetting the session would lose anything that its id does not hold.
-    pub(super) fn has_more_than_its_id(&self) -> bool {
+    pub(super) fn has_state_beyond_its_id(&self) -> bool {
         let state = self.state.lock();
         !state.subscriptions.is_empty()
             || !state.questions.is_empty()
             || matches!(state.logs, LogWish::From(_))
     }
 
-    /// Drops the subscriptions, which would otherwise keep the session in memory, and whatever is
-    /// large, since a task may still lead to the session.
+    /// Drops the subscriptions, which refer back to the session, and frees the large fields, since
+    /// an upstream's task may keep the session alive.
     pub(super) fn release(&self) {
         let mut state = self.state.lock();
         state.subscriptions = HashMap::new();
@@ -256,7 +256,7 @@ impl ClientSession {
         let is_wanted = match notification.method.as_str() {
             method::LOG_MESSAGE => state.logs.admits(notification.params.read("level")),
             method::PROGRESS => false,
-            _ => state.is_greeted || preferred.is_some(),
+            _ => state.is_initialized || preferred.is_some(),
         };
         if is_wanted && let Some(outlet) = state.open_outlet(preferred) {
             outlet.offer(notification);
@@ -278,7 +278,7 @@ impl ClientSession {
         let id = RequestId::Number(rand::random_range(1..i64::from(i32::MAX)));
         let outlet = self.outlet_for_question(preferred, &question)?;
         let queued = outlet.admit(Message::Request(id.clone(), question));
-        let queued = queued.ok_or_else(outlet::far_behind)?;
+        let queued = queued.ok_or_else(outlet::backlog_error)?;
         let (asker, answered) = oneshot::channel();
         self.state.lock().questions.insert(id.clone(), asker);
         outlet.push(queued);
@@ -329,7 +329,7 @@ impl Downstream for ClientSession {
     }
 }
 
-/// Tells the client when nobody waits for its answer any more.
+/// Sends `notifications/cancelled` for a question that is dropped before its answer has come.
 struct WithdrawOnDrop<'a> {
     session: &'a ClientSession,
     id: RequestId,

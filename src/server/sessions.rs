@@ -1,7 +1,7 @@
 //! The sessions on `/mcp`.
 //!
-//! An id holds 128 random bits and what the client declared, so any process can take a session up.
-//! It proves nothing: a session is kept under its caller as well as its id.
+//! An id holds 128 random bits and what the client declared, so any replica can resume a session.
+//! An id is no credential: a session is looked up by its caller as well as its id.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -26,7 +26,7 @@ const FORGET_AFTER: Duration = Duration::from_secs(3600);
 const SWEEP_EVERY: Duration = Duration::from_secs(60);
 const MAX_INACTIVE: usize = 10_000;
 
-/// The id for a client whose `initialize` has these parameters.
+/// Makes the id for a client whose `initialize` has these parameters.
 pub fn new_session_id(hello: &Object) -> String {
     let capabilities = Capabilities::read(hello.get("capabilities"));
     let mut declared = capabilities
@@ -48,7 +48,7 @@ pub struct Sessions {
 
 #[derive(SmartDefault)]
 struct State {
-    /// Each with the time of its latest use.
+    /// Each session, with the time of its latest use.
     known: HashMap<ClientId, (Arc<ClientSession>, Instant)>,
     #[default(Instant::now())]
     swept_at: Instant,
@@ -63,14 +63,14 @@ impl Sessions {
         }
     }
 
-    /// How many there are.
+    /// Drops the idle sessions, and counts the rest.
     pub fn count(&self) -> usize {
         let mut state = self.state.lock();
         state.sweep(Instant::now());
         state.known.len()
     }
 
-    /// This caller's session of that id, or `None` if the id cannot be read.
+    /// Finds this caller's session, or restores it from the id. It gives `None` for a malformed id.
     pub fn find(&self, caller: &CallerId, session_id: &[u8]) -> Option<Arc<ClientSession>> {
         let bytes = BASE64_URL_SAFE_NO_PAD.decode(session_id).ok()?;
         let (random, declared) = bytes.split_first_chunk::<RANDOM_BYTES>()?;
@@ -102,7 +102,7 @@ impl Sessions {
 }
 
 impl State {
-    /// When there are too many, those that lose nothing by it go first.
+    /// Drops idle sessions. If too many remain, those that their ids can fully restore go first.
     fn sweep(&mut self, now: Instant) {
         for (session, last_used) in self.known.values_mut() {
             if session.is_active() {
@@ -111,7 +111,7 @@ impl State {
         }
         self.forget(|_, _, last_used| now - last_used > FORGET_AFTER);
         if self.known.len() > MAX_INACTIVE {
-            self.forget(|_, session, _| !session.is_active() && !session.has_more_than_its_id());
+            self.forget(|_, session, _| !session.is_active() && !session.has_state_beyond_its_id());
         }
         if self.known.len() > 2 * MAX_INACTIVE {
             let greedy = self.callers_over_their_share();

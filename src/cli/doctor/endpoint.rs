@@ -212,7 +212,7 @@ fn check_redirect(from: &Url, to: &Url, status: u16, hops: usize) -> Checked {
     fail("redirects", seen, cause, fix)
 }
 
-/// A legacy server takes no POST here, and may check its token only on the stream.
+/// Tries a GET, since a legacy server takes no POST here, and may check its token only there.
 async fn try_legacy_stream(remote: &Remote, posted: &Answer) -> Checked<Option<Answer>> {
     if posted.is_mcp() || !matches!(posted.status, 200 | 400 | 404 | 405) {
         return Ok(None);
@@ -262,7 +262,7 @@ async fn explain_broken_connection<T>(url: &Url, seen: &str) -> Checked<T> {
     )
 }
 
-/// The same port and path with no credentials, since no token goes over plain HTTP unasked.
+/// Returns the same port and path over plain HTTP, without credentials, which must not leak.
 fn over_plain_http(secure: &Url) -> Remote {
     let mut url = secure.clone();
     let _ = url.set_scheme("http");
@@ -368,7 +368,7 @@ async fn explain_wrong_path<T>(remote: &Remote, seen: &str) -> Checked<T> {
     )
 }
 
-/// The other URLs on this origin at which servers often answer.
+/// Returns the other URLs on this origin at which servers often answer.
 fn usual_endpoints(url: &Url) -> Vec<Url> {
     let own = url.path().trim_end_matches('/');
     let (parent, _) = own.rsplit_once('/').unwrap_or_default();

@@ -30,7 +30,7 @@ async fn check_revisions(
     let mut newest: Option<Client> = None;
     let mut last_error = String::new();
     for revision in REVISIONS {
-        // A method that they do not know makes some old servers exit.
+        // Some old servers exit at an unknown method.
         let is_old = newest
             .as_ref()
             .is_some_and(|client| client.revision != LAST_HANDSHAKE);
@@ -114,7 +114,7 @@ fn check_legacy_endpoint(url: &Url, endpoint: &Url, error: &Error) -> Checked {
     }
 }
 
-/// Only a stream that stays open shows whether a proxy holds events back.
+/// Opens a long-lived stream, since only that shows whether a proxy buffers events.
 async fn check_stream(client: &Client) -> Checked {
     let opens = async {
         tokio::select! {

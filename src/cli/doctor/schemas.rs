@@ -21,7 +21,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// Whether it costs a client the whole list.
+    /// Whether the problem makes some clients reject the whole list.
     pub fn is_fatal(&self) -> bool {
         [NOT_AN_OBJECT, BOOLEAN_SCHEMA].contains(&self.problem)
     }
@@ -82,7 +82,10 @@ fn check_root(tool: &Value, name: &str, problems: &mut Vec<&'static str>) {
         problems.push(BOOLEAN_SCHEMA);
     }
     if has_any(input, &UNIONS) {
-        problems.push("a union at the root, which Claude rejects. toolgate mends it with schemas = \"portable\"");
+        problems.push(
+            "a union at the root, which Claude rejects. toolgate mends it with \
+             schemas = \"portable\"",
+        );
     }
     if input.get("properties").is_none() {
         problems.push("no `properties`, which OpenAI and smolagents reject");

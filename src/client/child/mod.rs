@@ -19,13 +19,13 @@ use crate::limits::task;
 use crate::process::{GRACE, LastLines, ProcessGroup, Program, log_stderr};
 
 /// How long each step of ending a child waits for the one before to take effect.
-const MOMENT: Duration = Duration::from_millis(200);
+const STEP_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// A running server. It is ended when its connection closes.
 pub struct Child {
     outbox: mpsc::Sender<Outgoing>,
     stderr: LastLines,
-    gone: CancellationToken,
+    exited: CancellationToken,
 }
 
 impl Child {
@@ -36,7 +36,7 @@ impl Child {
         let child = Self {
             outbox,
             stderr: LastLines::default(),
-            gone: CancellationToken::new(),
+            exited: CancellationToken::new(),
         };
         let logging = task::spawn(log_stderr(
             program.name.clone(),
@@ -55,22 +55,22 @@ impl Child {
             logging: AbortOnDropHandle::new(logging),
             receiver,
         };
-        let gone = child.gone.clone().drop_guard();
+        let exited = child.exited.clone().drop_guard();
         task::spawn(async move {
             running.watch(started.stdin, queue).await;
-            drop(gone);
+            drop(exited);
         });
         Ok(child)
     }
 
-    /// Queues a message. If the child has gone, its requests are about to be told why.
+    /// Queues a message. If the child has exited, `Running::watch` fails its requests.
     pub async fn send(&self, message: Outgoing) -> Result<(), Error> {
         let _ = self.outbox.send(message).await;
         Ok(())
     }
 
-    /// A sentence with the last lines of its stderr, to follow an error.
-    pub fn stderr_ending(&self) -> String {
+    /// Returns a sentence with the last lines of stderr, to append to an error.
+    pub fn stderr_tail(&self) -> String {
         let lines = self.stderr.telling();
         if lines.is_empty() {
             String::new()
@@ -80,8 +80,8 @@ impl Child {
     }
 
     /// Waits until its whole process group has ended.
-    pub async fn gone(&self) {
-        self.gone.cancelled().await;
+    pub async fn exited(&self) {
+        self.exited.cancelled().await;
     }
 }
 
@@ -103,13 +103,13 @@ impl Running {
             _ = &mut self.reading => {}
             _ = self.process.wait() => {}
         }
-        // Its stdin has closed now, which is the polite way to ask.
-        let status = timeout(2 * MOMENT, self.process.wait()).await;
+        // The child's stdin is closed now, which asks it to exit.
+        let status = timeout(2 * STEP_TIMEOUT, self.process.wait()).await;
         self.group.terminate();
         if !self.reading.is_finished() {
-            let _ = timeout(MOMENT, &mut self.reading).await;
+            let _ = timeout(STEP_TIMEOUT, &mut self.reading).await;
         }
-        let _ = timeout(MOMENT, &mut self.logging).await;
+        let _ = timeout(STEP_TIMEOUT, &mut self.logging).await;
         pending.close(Error::Lost(match status {
             Ok(Ok(status)) => format!("its process ended ({status})"),
             _ => "its process closed its stdin or stdout".into(),
@@ -121,6 +121,6 @@ impl Running {
         };
         let _ = timeout(GRACE, group_has_ended).await;
         drop(self.group);
-        let _ = timeout(MOMENT, self.process.wait()).await;
+        let _ = timeout(STEP_TIMEOUT, self.process.wait()).await;
     }
 }

@@ -1,4 +1,4 @@
-//! Writes to a child's stdin, and never a request whose caller has gone.
+//! Writes messages to a child's stdin, and skips a request that has been cancelled.
 //!
 //! What is in the pipe cannot be taken back. So while the child has not read all of it, messages
 //! wait here, where a cancellation still reaches them.
@@ -16,7 +16,7 @@ use crate::client::pending::PendingRequests;
 const BATCH_BYTES: usize = 32 << 10;
 const LONGEST_PAUSE: Duration = Duration::from_millis(50);
 
-/// Returns when the child closes its stdin.
+/// Writes the queue's messages, until the child closes its stdin.
 pub async fn write_all(
     mut stdin: ChildStdin,
     mut queue: mpsc::Receiver<Outgoing>,

@@ -6,14 +6,14 @@ use bytes::Bytes;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::ChildStdout;
 
-use crate::client::gather::Gathering;
+use crate::client::gather::MessageBuffer;
 use crate::client::inbox::Receiver;
 use crate::process::Brake;
 use crate::protocol::Json;
 
 const READ_BYTES: usize = 64 << 10;
 
-/// Hands each message to the receiver, and passes over anything else.
+/// Hands each message to the receiver, and ignores other lines.
 pub async fn read_stdout(name: String, stdout: ChildStdout, receiver: Arc<Receiver>) {
     let mut stdout = BufReader::with_capacity(READ_BYTES, stdout);
     let mut brake = Brake::default();
@@ -32,13 +32,13 @@ pub async fn read_stdout(name: String, stdout: ChildStdout, receiver: Arc<Receiv
     }
 }
 
-/// The last line need not have a line end.
+/// Reads a line. The last one need not end in a newline.
 async fn read_line<'a>(
     stdout: &mut BufReader<ChildStdout>,
     receiver: &'a Receiver,
     brake: &mut Brake,
-) -> Option<Gathering<'a>> {
-    let mut line = Gathering::new(receiver, None);
+) -> Option<MessageBuffer<'a>> {
+    let mut line = MessageBuffer::new(receiver, None);
     loop {
         let unread = stdout.fill_buf().await.ok()?;
         if unread.is_empty() {
@@ -57,7 +57,7 @@ async fn read_line<'a>(
     }
 }
 
-/// A stray print with no newline ends up before the next message.
+/// Finds the message in a line. A stray print with no newline may come before it.
 fn find_message(line: &Bytes) -> Vec<Json> {
     let is_message = |json: &Json| {
         json.object()
