@@ -3,30 +3,36 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use smart_default::SmartDefault;
+
 use super::naming::Names;
-use super::{APP_SCHEME, Naming, normalize, portable};
+use super::{APP_SCHEME, Naming, normalize};
 use crate::protocol::headers::MirroredArgument;
 use crate::protocol::{Era, Json, Object, meta};
 use crate::settings::ToolName;
 use crate::text::quote;
+use crate::tools::portable;
 
 /// Where an early form of MCP Apps names a tool's app.
 const FLAT_APP_KEY: &str = "ui/resourceUri";
 const COMPOSING: [&str; 4] = ["$ref", "allOf", "anyOf", "oneOf"];
 
 /// A tool, prompt, resource or template.
+#[derive(SmartDefault)]
 pub struct Entry {
     /// No other entry of this process has the same.
     pub id: u64,
     /// The public one is the name or URI that clients use.
     pub names: Names,
     pub own_name: String,
+    #[default(Json::NULL)]
     definition: Json,
     for_older_clients: Option<Json>,
     argument_names: OnceLock<Vec<String>>,
     /// A tool that says that it changes nothing.
     pub is_read_only: bool,
     /// Otherwise the tool is for its app alone, and a model must not be offered it.
+    #[default(true)]
     pub is_for_model: bool,
     /// The prefix of an upstream, if this is the tool that connects an account there. Whoever may
     /// use any tool under that prefix may use this one, and no rule applies to it.
@@ -45,14 +51,7 @@ impl Entry {
             id: NEXT_ID.fetch_add(1, Relaxed),
             names,
             own_name,
-            definition: Json::NULL,
-            for_older_clients: None,
-            argument_names: OnceLock::new(),
-            is_read_only: false,
-            is_for_model: true,
-            connects: None,
-            mirrored: Vec::new(),
-            app_uri: None,
+            ..Self::default()
         }
     }
 
@@ -151,12 +150,12 @@ impl Entry {
         if !fields.has("inputSchema") {
             fields.set("uri", uri);
         } else if let Some(meta) = fields.object_mut(meta::KEY) {
-            meta.get_mut(FLAT_APP_KEY)
-                .into_iter()
-                .for_each(|flat| *flat = uri.into());
-            meta.object_mut("ui")
-                .into_iter()
-                .for_each(|app| app.set("resourceUri", uri));
+            if let Some(flat) = meta.get_mut(FLAT_APP_KEY) {
+                *flat = uri.into();
+            }
+            if let Some(app) = meta.object_mut("ui") {
+                app.set("resourceUri", uri);
+            }
         }
         fields.into()
     }

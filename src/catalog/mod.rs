@@ -8,7 +8,6 @@ mod lists;
 mod naming;
 mod normalize;
 mod part;
-pub mod portable;
 mod schema;
 pub mod search;
 
@@ -17,3 +16,5 @@ pub use listing::{CONNECT_TOOL, Listing};
 pub use lists::Lists;
 pub use naming::{APP_SCHEME, Naming, Namings};
 pub use part::{Index, Part, clash};
+
+pub use crate::tools::portable;

@@ -93,7 +93,7 @@ impl Reserved {
 }
 
 /// What one tool or prompt is called.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, Default, PartialEq)]
 pub struct Names {
     pub public: String,
     /// `None` unless it has been renamed.
@@ -105,17 +105,10 @@ impl Names {
     /// The names of a tool, which may have been given a new one.
     pub fn new(spelled_out: String, new_name: Option<&String>) -> Self {
         let usual = portable_name(&spelled_out);
-        match new_name {
-            Some(public) => Self {
-                public: public.clone(),
-                former: Some(usual),
-                spelled_out,
-            },
-            None => Self {
-                public: usual,
-                former: None,
-                spelled_out,
-            },
+        Self {
+            public: new_name.unwrap_or(&usual).clone(),
+            former: new_name.map(|_| usual),
+            spelled_out,
         }
     }
 
@@ -123,8 +116,7 @@ impl Names {
     pub fn only(public: String) -> Self {
         Self {
             public,
-            former: None,
-            spelled_out: String::new(),
+            ..Self::default()
         }
     }
 
@@ -198,7 +190,7 @@ impl Namings {
 }
 
 /// The names of one source.
-#[derive(PartialEq)]
+#[derive(Default, PartialEq)]
 pub struct Naming {
     /// What a grant's `resources` calls the source.
     pub source: Arc<str>,
@@ -227,18 +219,10 @@ impl Naming {
     fn with_no_prefix(disabled: Patterns, foreign_prefixes: Vec<Claim>) -> Self {
         Self {
             source: OUR_OWN.into(),
-            is_upstream: false,
-            prefix: String::new(),
-            connect_name: None,
-            uri_starts: None,
             kept: Patterns::all(),
-            is_api: false,
-            overrides: BTreeMap::new(),
-            renamed: BTreeMap::new(),
-            is_direct: false,
             disabled,
             foreign_prefixes,
-            foreign_uris: Vec::new(),
+            ..Self::default()
         }
     }
 
@@ -250,14 +234,13 @@ impl Naming {
             Some((names.public.clone(), names))
         });
         let renamed: BTreeMap<_, _> = new_names.collect();
-        let is_foreign = |claim: &&Claim| match upstream.prefix {
-            _ if claim.upstream != name
-                && renamed.keys().any(|new| new.starts_with(&claim.start)) =>
-            {
-                true
-            }
-            None => claim.start.starts_with(&prefix) && claim.start != prefix,
-            Some(_) => claim.start.starts_with(&prefix) || prefix.starts_with(&claim.start),
+        let is_foreign = |claim: &&Claim| {
+            let holds_a_new_name = renamed.keys().any(|new| new.starts_with(&claim.start));
+            let overlaps_prefix = match upstream.prefix {
+                None => claim.start.starts_with(&prefix) && claim.start != prefix,
+                Some(_) => claim.start.starts_with(&prefix) || prefix.starts_with(&claim.start),
+            };
+            overlaps_prefix || (holds_a_new_name && claim.upstream != name)
         };
         Self {
             source: name.into(),
@@ -294,10 +277,9 @@ impl Naming {
     pub fn direct(name: &str) -> Self {
         Self {
             source: name.into(),
-            kept: Patterns::default(),
             is_upstream: true,
             is_direct: true,
-            ..Self::with_no_prefix(Patterns::default(), Vec::new())
+            ..Self::default()
         }
     }
 

@@ -66,10 +66,9 @@ pub fn tool_for_older_clients(tool: &Object) -> Option<Object> {
 /// is no use even then.
 pub fn keep_what_is_readable<T: DeserializeOwned>(definition: &mut Object) -> bool {
     definition.remove_nulls(&OPTIONAL);
-    definition
-        .object_mut("annotations")
-        .into_iter()
-        .for_each(|hints| hints.remove_nulls(&OPTIONAL));
+    if let Some(hints) = definition.object_mut("annotations") {
+        hints.remove_nulls(&OPTIONAL);
+    }
     if let Some(arguments) = definition.get_mut("arguments") {
         arguments.tidy_items(|argument| {
             if let Some(fields) = argument.object_mut() {

@@ -15,21 +15,24 @@ use crate::secrets::{Mask, Recipient};
 use crate::settings::matches;
 use crate::text::quote;
 
+/// An entry is not offered to clients. The message is for the operator.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct LeftOut(String);
+
+impl LeftOut {
+    fn new(noun: &str, entry: &Entry, why: &str) -> Self {
+        let name = quote(&entry.own_name, 100);
+        Self(format!("the {noun} {name:?} is left out: {why}"))
+    }
+}
+
 /// Says that an entry is left out because `owner` has its name.
 pub fn clash(noun: &str, entry: &Entry, owner: &str) -> String {
     let name = quote(&entry.names.public, 100);
-    left_out(
-        noun,
-        entry,
-        &format!("its name {name} clashes with {owner}. Change the prefix, or narrow the tools"),
-    )
-}
-
-fn left_out(noun: &str, entry: &Entry, why: &str) -> String {
-    format!(
-        "the {noun} {:?} is left out: {why}",
-        quote(&entry.own_name, 100)
-    )
+    let why =
+        format!("its name {name} clashes with {owner}. Change the prefix, or narrow the tools");
+    LeftOut::new(noun, entry, &why).to_string()
 }
 
 /// A server may repeat a credential in what it lists, as in a database's URI.
@@ -82,20 +85,25 @@ impl Index {
         mut entry: Entry,
         mut definition: Object,
         naming: &Naming,
-    ) -> Result<(), String> {
+    ) -> Result<(), LeftOut> {
         if let Some(owner) = naming.other_owner(&entry.names.public) {
             let name = quote(&entry.names.public, 100);
             let why = format!(
                 "its name {name} falls under the prefix of upstream {owner}. Change one of the \
                  prefixes"
             );
-            return Err(left_out(self.noun, &entry, &why));
+            return Err(LeftOut::new(self.noun, &entry, &why));
         }
         if let Some(first) = self.get(&entry.names.public) {
-            return Err(clash(self.noun, &entry, &first.describe(&naming.source)));
+            let owner = first.describe(&naming.source);
+            return Err(LeftOut(clash(self.noun, &entry, &owner)));
         }
         if entry.own_name.is_empty() || !normalize::keep_what_is_readable::<T>(&mut definition) {
-            return Err(left_out(self.noun, &entry, "its definition is not valid"));
+            return Err(LeftOut::new(
+                self.noun,
+                &entry,
+                "its definition is not valid",
+            ));
         }
         // A short credential may be a word such as `password`, which a schema needs as it is.
         definition.mask(&Mask::default());
@@ -164,7 +172,7 @@ impl Part {
             own_uris: HashSet::new(),
             uri_patterns: Vec::new(),
         };
-        type Add = fn(&mut Part, Object, &Naming) -> Result<(), String>;
+        type Add = fn(&mut Part, Object, &Naming) -> Result<(), LeftOut>;
         let lists: [(&[Json], Add); 4] = [
             (&listing.tools, Self::add_tool),
             (&listing.prompts, Self::add_prompt),
@@ -173,21 +181,23 @@ impl Part {
         ];
         for (definitions, add) in lists {
             for definition in definitions.iter().cloned().filter_map(Json::into_object) {
-                let problem = add(&mut part, definition, naming).err();
-                part.problems.extend(problem);
+                if let Err(left_out) = add(&mut part, definition, naming) {
+                    part.problems.push(left_out.to_string());
+                }
             }
         }
         for (own_name, why) in &listing.left_out {
             let entry = Entry::new(own_name.clone(), naming.of_tool(own_name));
             if naming.keeps(own_name, entry.name()) {
-                part.problems.push(left_out("tool", &entry, why));
+                part.problems
+                    .push(LeftOut::new("tool", &entry, why).to_string());
             }
             part.filtered_tools.push(entry);
         }
         part
     }
 
-    fn add_tool(&mut self, mut definition: Object, naming: &Naming) -> Result<(), String> {
+    fn add_tool(&mut self, mut definition: Object, naming: &Naming) -> Result<(), LeftOut> {
         let own_name = definition.text("name").unwrap_or_default();
         let mut entry = Entry::new(own_name.to_string(), naming.of_tool(&own_name));
         if let Some(name) = naming
@@ -207,13 +217,13 @@ impl Part {
         self.tools.add::<Tool>(entry, definition, naming)
     }
 
-    fn add_prompt(&mut self, definition: Object, naming: &Naming) -> Result<(), String> {
+    fn add_prompt(&mut self, definition: Object, naming: &Naming) -> Result<(), LeftOut> {
         let own_name = definition.text("name").unwrap_or_default();
         let entry = Entry::new(own_name.to_string(), naming.of_prompt(&own_name));
         self.prompts.add::<Prompt>(entry, definition, naming)
     }
 
-    fn add_resource(&mut self, definition: Object, naming: &Naming) -> Result<(), String> {
+    fn add_resource(&mut self, definition: Object, naming: &Naming) -> Result<(), LeftOut> {
         let own_uri = definition.text("uri").unwrap_or_default().into_owned();
         let app_uri = own_uri.starts_with(APP_SCHEME).then(|| own_uri.clone());
         let public_uri = app_uri
@@ -225,7 +235,7 @@ impl Part {
         self.resources.add::<Resource>(entry, definition, naming)
     }
 
-    fn add_template(&mut self, definition: Object, naming: &Naming) -> Result<(), String> {
+    fn add_template(&mut self, definition: Object, naming: &Naming) -> Result<(), LeftOut> {
         let template = definition
             .text("uriTemplate")
             .unwrap_or_default()

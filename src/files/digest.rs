@@ -6,7 +6,8 @@ use std::io::{self, Read};
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
-use super::{Entry, Roots};
+use super::walk::Walk;
+use super::{Entry, FileError, Roots};
 
 /// A SHA-256 digest.
 pub type Hash = [u8; 32];
@@ -44,7 +45,7 @@ pub fn duplicates(
     roots: &Roots,
     wanted: &Wanted,
     stop: &CancellationToken,
-) -> Result<Matches, String> {
+) -> Result<Matches, FileError> {
     // Roots may overlap, and a file is no duplicate of itself.
     let mut seen = HashSet::new();
     let mut size = None;
@@ -57,7 +58,8 @@ pub fn duplicates(
         Wanted::Hash(given) => hash = Some(*given),
     }
     let mut matches = Matches::default();
-    for file in roots.all()?.into_iter().flat_map(|root| root.walk(stop)) {
+    let mut walk = Walk::new(roots.all()?);
+    while let Some(file) = walk.next(stop) {
         let Ok((length, file)) = file.and_then(|file| Ok((file.size()?, file))) else {
             matches.unreadable += 1;
             continue;

@@ -12,11 +12,23 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use cap_std::fs::{Dir, FileType, OpenOptions, OpenOptionsExt};
-pub use names::shown;
+use names::shown;
 use rustix::fs::OFlags;
 
 /// More lines than this would crowd a model's context.
 pub const MAX_LISTED: usize = 1000;
+
+/// A path could not be found or read. The message is a sentence for the caller.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct FileError(String);
+
+// TEMP
+impl From<FileError> for String {
+    fn from(error: FileError) -> Self {
+        error.0
+    }
+}
 
 /// The folders as the settings give them. They are opened for each call, since they may come and
 /// go.
@@ -83,14 +95,14 @@ impl Roots {
         Self(roots.into())
     }
 
-    fn open(&self) -> impl Iterator<Item = Result<Entry, String>> {
+    fn open(&self) -> impl Iterator<Item = Result<Entry, FileError>> {
         self.0.iter().map(|configured| {
             let root = Root::open(configured).map_err(|error| {
-                format!(
+                FileError(format!(
                     "Not a directory: {} ({}). Create it, or change files.roots",
                     shown(configured),
                     error.kind()
-                )
+                ))
             })?;
             Ok(Entry {
                 root: Arc::new(root),
@@ -100,14 +112,13 @@ impl Roots {
     }
 
     /// Opens the first root, or says why it cannot be opened.
-    pub fn first(&self) -> Result<Entry, String> {
-        self.open()
-            .next()
-            .unwrap_or_else(|| Err("There is no folder to read: files.roots is empty".into()))
+    pub fn first(&self) -> Result<Entry, FileError> {
+        let no_roots = || FileError("There is no folder to read: files.roots is empty".into());
+        self.open().next().ok_or_else(no_roots)?
     }
 
     /// Opens the roots that exist. If none does, it says why the first does not.
-    pub fn all(&self) -> Result<Vec<Entry>, String> {
+    pub fn all(&self) -> Result<Vec<Entry>, FileError> {
         let roots: Vec<Entry> = self.open().flatten().collect();
         if roots.is_empty() {
             self.first().map(|root| vec![root])
@@ -118,7 +129,7 @@ impl Roots {
 
     /// Finds a path as a person gives it. The error is the same whether or not something outside
     /// the roots exists.
-    pub fn find(&self, given: &str, kind: Kind) -> Result<Entry, String> {
+    pub fn find(&self, given: &str, kind: Kind) -> Result<Entry, FileError> {
         let roots: Vec<Entry> = self.open().flatten().collect();
         let tidied = given.trim().trim_matches(['"', '\'', '`']);
         [given, tidied]
@@ -126,13 +137,13 @@ impl Roots {
             .flat_map(|path| readings(&roots, Path::new(path)))
             .filter_map(|reading| reading.root.descend(&reading.rest))
             .find(|entry| entry.kind() == Some(kind))
-            .ok_or_else(|| self.explain_not_found(Path::new(given), kind))
+            .ok_or_else(|| FileError(self.explain_not_found(Path::new(given), kind)))
     }
 
     fn explain_not_found(&self, path: &Path, kind: Kind) -> String {
         let problem = format!("Not a {}: {}", kind.noun(), shown(path));
         match self.open().find_map(Result::err) {
-            Some(missing) if missing.starts_with(&format!("{problem} (")) => missing,
+            Some(FileError(missing)) if missing.starts_with(&format!("{problem} (")) => missing,
             Some(missing) => format!("{problem}. {missing}"),
             None if self.looks_outside(path) => {
                 let roots: Vec<String> = self.0.iter().map(|root| shown(root)).collect();
@@ -250,11 +261,8 @@ impl Entry {
     }
 
     /// Describes a failure to read this entry.
-    pub fn unreadable(&self, error: &io::Error) -> String {
-        format!(
-            "Cannot read {}: {}",
-            shown(&self.root.configured.join(&self.inner)),
-            error.kind()
-        )
+    pub fn unreadable(&self, error: &io::Error) -> FileError {
+        let path = shown(&self.root.configured.join(&self.inner));
+        FileError(format!("Cannot read {path}: {}", error.kind()))
     }
 }

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::walk::Walk;
-use super::{Entry, Kind, MAX_LISTED, Roots, shown};
+use super::{Entry, FileError, Kind, MAX_LISTED, Roots, shown};
 
 const MAX_BYTES: u64 = 8 << 20;
 /// About what the largest file comes to in base64.
@@ -117,10 +117,10 @@ pub fn read(roots: &Roots, uri: &str) -> Result<Option<Value>, String> {
         .and_then(|open| open.take(MAX_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|error| file.unreadable(&error))?;
     if length as u64 > MAX_BYTES {
-        return Err(format!(
-            "{} is larger than {MAX_BYTES} bytes, the limit for a resource",
-            file.name()
-        ));
+        let name = file.name();
+        let too_large =
+            format!("{name} is larger than {MAX_BYTES} bytes, the limit for a resource");
+        return Err(FileError(too_large).into());
     }
     let kind = media_type(&file.real_path());
     let content = match std::str::from_utf8(&bytes) {

@@ -118,12 +118,6 @@ impl Entry {
         Ok(found)
     }
 
-    /// Yields the files of a `Walk` from this folder.
-    pub fn walk(self, stop: &CancellationToken) -> impl Iterator<Item = io::Result<Self>> {
-        let mut walk = Walk::new(vec![self]);
-        std::iter::from_fn(move || walk.next(stop))
-    }
-
     fn sorted_children(&self) -> io::Result<Vec<Pending>> {
         let mut children = Vec::new();
         for item in self.as_dir()?.entries()?.flatten() {

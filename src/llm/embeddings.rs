@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Server;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{LlmError, Server};
 use crate::settings::Embeddings;
 
 /// Some servers take no more texts in one request.
@@ -12,26 +15,47 @@ pub const BATCH: usize = 32;
 /// A meaning, as numbers whose squares add up to 1.
 pub type Vector = Arc<[f32]>;
 
-/// A vector for each text. The error is empty if no server is set up.
+/// One item of a reply's `data`.
+#[derive(Deserialize)]
+struct Item {
+    #[serde(default)]
+    index: usize,
+    embedding: Vec<f32>,
+}
+
+/// Returns a vector for each text, in their order.
 pub async fn embed(
     texts: &[&str],
     settings: &Embeddings,
     timeout: Duration,
-) -> Result<Vec<Vector>, String> {
+) -> Result<Vec<Vector>, LlmError> {
+    let not_set = || LlmError::Other("embeddings.base_url is not set".into());
     let server = Server {
-        base_url: settings.base_url.as_ref().ok_or_else(String::new)?,
+        base_url: settings.base_url.as_ref().ok_or_else(not_set)?,
         key: &settings.api_key,
         timeout,
     };
-    let vectors = server
-        .embed(&settings.model, texts)
-        .await
-        .map_err(|error| error.to_string())?;
-    let normalize = |vector: Vec<f32>| {
-        let length = cosine(&vector, &vector).sqrt().max(f32::EPSILON);
-        vector.iter().map(|number| number / length).collect()
+    let request = json!({ "model": settings.model, "input": texts });
+    let reply = server.post("embeddings", &request).await?;
+    let mut items = Vec::<Item>::deserialize(&reply["data"]).unwrap_or_default();
+    let is_valid = |item: &Item| {
+        !item.embedding.is_empty() && item.embedding.iter().all(|number| number.is_finite())
     };
-    Ok(vectors.into_iter().map(normalize).collect())
+    if items.len() != texts.len() || !items.iter().all(is_valid) {
+        return Err(LlmError::Other(
+            "the reply has no embedding for each text".into(),
+        ));
+    }
+    items.sort_by_key(|item| item.index);
+    Ok(items
+        .iter()
+        .map(|item| normalize(&item.embedding))
+        .collect())
+}
+
+fn normalize(vector: &[f32]) -> Vector {
+    let length = cosine(vector, vector).sqrt().max(f32::EPSILON);
+    vector.iter().map(|number| number / length).collect()
 }
 
 /// How alike two meanings are, from -1 to 1. Eight sums side by side let the compiler use SIMD.

@@ -7,8 +7,7 @@ mod stream;
 use std::time::Duration;
 
 use reqwest::{Response, StatusCode, header};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::outbound::{self, BodyError, Connector};
 use crate::settings::{Endpoint, Secret};
@@ -96,30 +95,6 @@ impl Server<'_> {
         first_choice(self.read(response).await?)
     }
 
-    /// Returns a vector for each text, in their order.
-    pub async fn embed(&self, model: &str, texts: &[&str]) -> Result<Vec<Vec<f32>>, LlmError> {
-        #[derive(Deserialize)]
-        struct Item {
-            #[serde(default)]
-            index: usize,
-            embedding: Vec<f32>,
-        }
-        let reply = self
-            .post("embeddings", &json!({ "model": model, "input": texts }))
-            .await?;
-        let mut items = Vec::<Item>::deserialize(&reply["data"]).unwrap_or_default();
-        let is_sound = |item: &Item| {
-            !item.embedding.is_empty() && item.embedding.iter().all(|number| number.is_finite())
-        };
-        if items.len() != texts.len() || !items.iter().all(is_sound) {
-            return Err(LlmError::Other(
-                "the reply has no embedding for each text".into(),
-            ));
-        }
-        items.sort_by_key(|item| item.index);
-        Ok(items.into_iter().map(|item| item.embedding).collect())
-    }
-
     async fn post(&self, route: &str, body: &Value) -> Result<Value, LlmError> {
         self.read(self.send(route, body).await?).await
     }
@@ -128,7 +103,7 @@ impl Server<'_> {
         let connector = Connector::default();
         let client = connector
             .client(self.base_url.url())
-            .map_err(LlmError::Other)?;
+            .map_err(|error| LlmError::Other(error.to_string()))?;
         let mut request = client
             .post(self.base_url.join(route))
             .timeout(self.timeout)

@@ -1,6 +1,6 @@
 //! Finds where sentences end.
 
-use super::terms::is_unspaced;
+use super::terms::{is_listed, is_unspaced};
 
 /// Abbreviations that a name or an example follows, so they end no sentence.
 const LEADING: &str = "mr mrs ms dr prof st mt gen gov sen rep rev lt col capt sgt hon messrs mme \
@@ -46,11 +46,6 @@ pub fn split(text: &str) -> Vec<&str> {
     sentences.push(text[start..].trim());
     sentences.retain(|sentence| !sentence.is_empty());
     sentences
-}
-
-fn is_in(list: &str, word: &str) -> bool {
-    list.split(' ')
-        .any(|entry| entry.eq_ignore_ascii_case(word))
 }
 
 /// A blank line, a heading or a list item does; a line that was only wrapped does not.
@@ -101,11 +96,12 @@ fn stop_ends_sentence(before: &str, stop: char, after: &str) -> bool {
     let is_list_number = word.len() <= 2
         && word.bytes().all(|byte| byte.is_ascii_digit())
         && before.trim_start() == word;
-    let precedes_number = is_in(NUMBERED, word) && next.starts_with(|c: char| c.is_ascii_digit());
-    if is_in(LEADING, word) || is_list_number || precedes_number {
+    let precedes_number =
+        is_listed(NUMBERED, word) && next.starts_with(|c: char| c.is_ascii_digit());
+    if is_listed(LEADING, word) || is_list_number || precedes_number {
         false
-    } else if is_initials || is_in(COMPANY, word) || word.eq_ignore_ascii_case("ph.d") {
-        !is_lower && is_in(OPENERS, next_word) && !next[next_word.len()..].starts_with('.')
+    } else if is_initials || is_listed(COMPANY, word) || word.eq_ignore_ascii_case("ph.d") {
+        !is_lower && is_listed(OPENERS, next_word) && !next[next_word.len()..].starts_with('.')
     } else {
         !is_lower || (before.trim_start().starts_with(char::is_lowercase) && word != "etc")
     }

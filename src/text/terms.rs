@@ -28,6 +28,12 @@ pub fn is_unspaced(character: char) -> bool {
     )
 }
 
+/// Whether a list of words, separated by spaces, has this word in any case.
+pub fn is_listed(list: &str, word: &str) -> bool {
+    list.split(' ')
+        .any(|entry| entry.eq_ignore_ascii_case(word))
+}
+
 /// Calls `each` with every term but the most common English words.
 pub fn for_each(text: &str, each: impl FnMut(&str)) {
     visit(text, false, |_| true, each);

@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 use validator::Validate;
 
-use super::{Others, ToolError, screen_arguments};
+use super::{ArgumentError, Others, screen_arguments};
 use crate::protocol::Object;
 
 /// What a tool takes, as its schema says.
@@ -37,7 +37,10 @@ impl Parameters {
 
     /// Reads a tool's input, and drops an unknown argument unless it looks like a slip. The error
     /// names each argument at fault, and says what it accepts.
-    pub fn read<T: DeserializeOwned + Validate>(&self, mut given: Object) -> Result<T, ToolError> {
+    pub fn read<T: DeserializeOwned + Validate>(
+        &self,
+        mut given: Object,
+    ) -> Result<T, ArgumentError> {
         let names: Vec<_> = self.0.iter().map(|it| it.name.as_str()).collect();
         screen_arguments(&mut given, &names, Others::Allowed)?;
         let mut values = Vec::with_capacity(self.0.len());
@@ -45,57 +48,59 @@ impl Parameters {
         for parameter in &self.0 {
             match parameter.value_in(&given)? {
                 Some(value) => values.push((parameter.name.as_str(), value)),
-                None if parameter.is_required => missing.push(parameter.advice("Missing")),
+                None if parameter.is_required => missing.push(parameter.missing()),
                 None => {}
             }
         }
         if !missing.is_empty() {
-            return Err(one_error(missing));
+            return Err(join_errors(missing));
         }
         let values = MapDeserializer::<_, serde_json::Error>::new(values.into_iter());
         let input: T = serde_path_to_error::deserialize(values).map_err(|error| {
             match error.path().iter().next() {
                 Some(Segment::Map { key }) => self.invalid(key),
-                _ => format!("Invalid arguments: {}", error.inner()),
+                _ => ArgumentError(format!("Invalid arguments: {}", error.inner())),
             }
         })?;
         if let Err(errors) = input.validate() {
             let invalid = errors.errors().keys().map(|name| self.invalid(name));
-            return Err(one_error(invalid.collect()));
+            return Err(join_errors(invalid));
         }
         Ok(input)
     }
 
-    fn invalid(&self, name: &str) -> String {
+    fn invalid(&self, name: &str) -> ArgumentError {
         match self.0.iter().find(|parameter| parameter.name == name) {
-            Some(parameter) => parameter.advice("Invalid"),
-            None => format!("Invalid argument `{name}`"),
+            Some(parameter) => parameter.invalid(),
+            None => ArgumentError(format!("Invalid argument `{name}`")),
         }
     }
 }
 
 impl Parameter {
     /// Its value in its own type. Null stands for none, and so does "" unless it is required.
-    fn value_in(&self, given: &Object) -> Result<Option<Value>, String> {
+    fn value_in(&self, given: &Object) -> Result<Option<Value>, ArgumentError> {
         let Some(json) = given.get(&self.name) else {
             return Ok(None);
         };
-        let value: Value = json.read().map_err(|_| self.advice("Invalid"))?;
+        let value: Value = json.read().map_err(|_| self.invalid())?;
         let is_left_out = value.is_null() || (!self.is_required && value == "");
         Ok((!is_left_out).then(|| self.kind.convert(&value).unwrap_or(value)))
     }
 
-    fn advice(&self, problem: &str) -> String {
-        format!(
-            "{problem} argument `{}`: expected {}",
-            self.name, self.expected
-        )
+    fn invalid(&self) -> ArgumentError {
+        ArgumentError::invalid(&self.name, &self.expected)
+    }
+
+    fn missing(&self) -> ArgumentError {
+        ArgumentError::missing(&self.name, &format!("expected {}", self.expected))
     }
 }
 
-fn one_error(mut sentences: Vec<String>) -> ToolError {
+fn join_errors(errors: impl IntoIterator<Item = ArgumentError>) -> ArgumentError {
+    let mut sentences: Vec<_> = errors.into_iter().map(|error| error.0).collect();
     sentences.sort();
-    ToolError(sentences.join(". "))
+    ArgumentError(sentences.join(". "))
 }
 
 /// The type that a schema asks for.
@@ -206,7 +211,7 @@ mod tests {
         loud: Option<bool>,
     }
 
-    fn input(given: Value) -> Result<Input, ToolError> {
+    fn input(given: Value) -> Result<Input, ArgumentError> {
         let given = crate::protocol::Json::from(given).into_object().unwrap();
         Parameters::of(&crate::tools::schema::of::<Input>()).read(given)
     }

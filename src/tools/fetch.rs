@@ -11,7 +11,7 @@ use validator::Validate;
 
 use super::{Context, Output, Reach, Tool, ToolError, schema};
 use crate::text::excerpt;
-use crate::web::{self, Link, Mode, Page, without_fragment};
+use crate::web::{self, FetchError, Link, Mode, Page, without_fragment};
 
 const DEFAULT_LENGTH: usize = 10_000;
 /// The list of links gets a third of the room of the text, but at least this.
@@ -104,7 +104,7 @@ async fn load(
     url: &Url,
     mode: Mode,
     fragment: Option<&str>,
-) -> Result<Arc<Page>, String> {
+) -> Result<Arc<Page>, FetchError> {
     let web = &context.services.web;
     let page = web.page(url, mode, context.caller).await?;
     if let Some(fragment) = fragment
@@ -144,15 +144,20 @@ struct Part<'a> {
 
 impl<'a> Part<'a> {
     /// The characters are counted from `first_byte`.
-    fn of(page: &'a Page, first_byte: usize, start: usize, length: usize) -> Result<Self, String> {
+    fn of(
+        page: &'a Page,
+        first_byte: usize,
+        start: usize,
+        length: usize,
+    ) -> Result<Self, ToolError> {
         let whole = &page.body.text;
         let index = page.body.char_index();
         let skipped = index.count_before(whole, first_byte);
         let total_length = index.length - skipped;
         if start > 0 && start >= total_length {
-            return Err(format!(
+            return Err(ToolError(format!(
                 "start_index {start} is past the end: the text has {total_length} characters"
-            ));
+            )));
         }
         let end = start + length;
         Ok(Self {

@@ -36,16 +36,16 @@ impl Tool for FindDuplicates {
         let roots = context.services.roots.clone();
         let matches = cpu::run(Lane::Hashing, context.caller, move |stop| {
             let wanted = wanted(input, &roots)?;
-            digest::duplicates(&roots, &wanted, stop)
+            digest::duplicates(&roots, &wanted, stop).map_err(ToolError::from)
         })
         .await?;
         Ok(Output::text(describe(matches)))
     }
 }
 
-fn wanted(input: Input, roots: &Roots) -> Result<Wanted, String> {
+fn wanted(input: Input, roots: &Roots) -> Result<Wanted, ToolError> {
     match (input.path, input.sha256) {
-        (Some(path), None) => roots.find(&path, Kind::File).map(Wanted::SameAs),
+        (Some(path), None) => Ok(Wanted::SameAs(roots.find(&path, Kind::File)?)),
         (None, Some(digits)) => hex::FromHex::from_hex(digits.trim())
             .map(Wanted::Hash)
             .map_err(|_| "Invalid argument `sha256`: expected 64 hex digits".into()),

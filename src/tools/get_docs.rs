@@ -57,7 +57,7 @@ fn libraries(settings: &Settings) -> BTreeMap<&str, Endpoint> {
 }
 
 /// Finds a library's site by its exact name, or else by the letters of its name.
-fn site_of(library: &str, settings: &Settings) -> Result<Url, String> {
+fn site_of(library: &str, settings: &Settings) -> Result<Url, ToolError> {
     let known = libraries(settings);
     let letters = |name: &str| name.to_lowercase().replace(['-', '_', ' '], "");
     let alike = || {
@@ -70,9 +70,9 @@ fn site_of(library: &str, settings: &Settings) -> Result<Url, String> {
     }
     let name = excerpt(library, 100);
     let names = known.keys().copied().collect::<Vec<_>>().join(", ");
-    Err(format!(
+    Err(ToolError(format!(
         "Library {name} not supported by this tool. Supported libraries: {names}"
-    ))
+    )))
 }
 
 /// The site's pages that a search provider suggests. There are none if it fails or is not set up.

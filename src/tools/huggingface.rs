@@ -121,14 +121,14 @@ fn explain(error: LlmError, model: &str) -> String {
         LlmError::Refused(refused) => refused,
         other => return format!("Unexpected error: {other}"),
     };
+    let is_rate_limit = !refused.is_out_of_credits();
     match (refused.status, refused.retry_after_secs) {
         _ if refused.is_unknown_model() => format!("Model not found: {model}"),
         (401, _) => "Invalid Hugging Face token. Check HF_TOKEN".into(),
-        (status @ 429, _) if refused.is_out_of_credits() => {
-            format!("Hugging Face API error: {status} {}", refused.message)
+        (429, Some(seconds)) if is_rate_limit => {
+            format!("Rate limit exceeded. Try again in {seconds} seconds")
         }
-        (429, Some(seconds)) => format!("Rate limit exceeded. Try again in {seconds} seconds"),
-        (429, None) => "Rate limit exceeded. Try again later".into(),
+        (429, None) if is_rate_limit => "Rate limit exceeded. Try again later".into(),
         // The service's own text names the account.
         (403, _) => {
             "Hugging Face API error: 403 The token lacks the permission to call Inference Providers"

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod names;
+pub mod portable;
 mod prompts;
 mod registry;
 mod schema;
@@ -12,7 +13,7 @@ pub use arguments::convert as convert_argument;
 pub use names::{UNCUT_LENGTH, portable_name, portable_name_within};
 pub use prompts::PROMPTS;
 pub use registry::Registry;
-pub use tool::{Context, Output, Reach, Services, Tool, ToolError};
+pub use tool::{ArgumentError, Context, Output, Reach, Services, Tool, ToolError};
 pub use unknown::{Others, screen_arguments, screen_members};
 
 /// Declares each tool's module and registers it, in the order in which clients list them.

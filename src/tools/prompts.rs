@@ -3,6 +3,8 @@
 use rmcp::model::JsonObject;
 use serde_json::{Value, json};
 
+use super::ArgumentError;
+
 /// A message that a client can offer its user, with blanks to fill in.
 pub struct Prompt {
     pub name: &'static str,
@@ -102,14 +104,13 @@ impl Argument {
         })
     }
 
-    fn value(&self, given: &JsonObject) -> Result<String, String> {
-        let name = self.name;
+    fn value(&self, given: &JsonObject) -> Result<String, ArgumentError> {
         given
-            .get(name)
+            .get(self.name)
             .and_then(Value::as_str)
             .filter(|value| !value.trim().is_empty())
             .or(self.default)
             .map(str::to_owned)
-            .ok_or_else(|| format!("Missing argument `{name}`: expected a string"))
+            .ok_or_else(|| ArgumentError::missing(self.name, "expected a string"))
     }
 }

@@ -7,6 +7,7 @@ use validator::Validate;
 
 use super::{Context, Output, Reach, Tool, ToolError, schema};
 use crate::web::search::{Hit, Provider};
+use crate::web::site::EmptyQuery;
 
 /// Returns the results of the search provider that the settings choose.
 pub struct Search;
@@ -43,7 +44,7 @@ impl Tool for Search {
     async fn call(&self, input: Input, context: &Context<'_>) -> Result<Output, ToolError> {
         let query = input.query.trim();
         if query.is_empty() {
-            return Err("Invalid argument `query`: expected some words to search for".into());
+            return Err(EmptyQuery.into());
         }
         let settings = &context.services.settings.search;
         let provider = Provider::choose(settings);

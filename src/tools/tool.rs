@@ -137,6 +137,30 @@ impl Output {
     }
 }
 
+/// An argument is missing, unknown or invalid. The message is a sentence for the caller.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0}")]
+pub struct ArgumentError(pub String);
+
+impl ArgumentError {
+    /// Says that an argument's value is wrong, and what is `expected` instead.
+    pub fn invalid(name: &str, expected: &str) -> Self {
+        Self(format!("Invalid argument `{name}`: expected {expected}"))
+    }
+
+    /// Says that a required argument is missing, and gives this `advice`.
+    pub fn missing(name: &str, advice: &str) -> Self {
+        Self(format!("Missing argument `{name}`: {advice}"))
+    }
+}
+
+// TEMP
+impl From<ArgumentError> for String {
+    fn from(error: ArgumentError) -> Self {
+        error.0
+    }
+}
+
 /// A sentence that a model can act on.
 #[derive(Debug, PartialEq)]
 pub struct ToolError(pub String);

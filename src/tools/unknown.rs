@@ -5,6 +5,7 @@
 
 use serde_json::Value;
 
+use super::ArgumentError;
 use crate::protocol::{Json, Object};
 use crate::text::{Skeleton, excerpt, nearest};
 
@@ -22,7 +23,11 @@ pub enum Others {
 }
 
 /// Takes a client's own extras out of `given`, and fails if another argument is unknown.
-pub fn screen_arguments(given: &mut Object, known: &[&str], others: Others) -> Result<(), String> {
+pub fn screen_arguments(
+    given: &mut Object,
+    known: &[&str],
+    others: Others,
+) -> Result<(), ArgumentError> {
     if given.iter().all(|(name, _)| known.contains(&&*name)) {
         return Ok(());
     }
@@ -55,7 +60,10 @@ pub fn screen_arguments(given: &mut Object, known: &[&str], others: Others) -> R
 
 /// Fails if a member within an argument looks like a slip for one that the tool's schema names. A
 /// server would pass over it, as over a misspelt argument.
-pub fn screen_members(given: &Object, input_schema: impl FnOnce() -> Value) -> Result<(), String> {
+pub fn screen_members(
+    given: &Object,
+    input_schema: impl FnOnce() -> Value,
+) -> Result<(), ArgumentError> {
     let has_members = |value: &Json| value.is_object() || value.is_array();
     let mut nested = given.iter().filter(|(_, it)| has_members(it)).peekable();
     if nested.peek().is_none() {
@@ -65,7 +73,7 @@ pub fn screen_members(given: &Object, input_schema: impl FnOnce() -> Value) -> R
     nested.try_for_each(|(name, value)| screen_within(value, &schema["properties"][&*name]))
 }
 
-fn screen_within(value: &Json, schema: &Value) -> Result<(), String> {
+fn screen_within(value: &Json, schema: &Value) -> Result<(), ArgumentError> {
     if let Some(of_items) = schema.get("items") {
         let items = value.clone().into_array().unwrap_or_default();
         return items.iter().try_for_each(|it| screen_within(it, of_items));
@@ -80,13 +88,15 @@ fn screen_within(value: &Json, schema: &Value) -> Result<(), String> {
     members.try_for_each(|(name, member)| screen_within(member, &schema["properties"][&*name]))
 }
 
-fn unknown(name: &str, nearest: Option<&str>) -> String {
+fn unknown(name: &str, nearest: Option<&str>) -> ArgumentError {
     let advice = match nearest {
         Some(nearest) => format!("The nearest is `{}`", excerpt(nearest, 100)),
         None => "This tool takes none".into(),
     };
     let name = excerpt(name, 100);
-    format!("Unknown argument `{name}`, so nothing was done. {advice}")
+    ArgumentError(format!(
+        "Unknown argument `{name}`, so nothing was done. {advice}"
+    ))
 }
 
 #[cfg(test)]
@@ -95,7 +105,7 @@ mod tests {
 
     use super::*;
 
-    fn screen(given: Value, others: Others) -> Result<Value, String> {
+    fn screen(given: Value, others: Others) -> Result<Value, ArgumentError> {
         let mut given = Json::from(given).into_object().unwrap();
         screen_arguments(&mut given, &["older_than", "session_id", "tool"], others)?;
         Ok(Json::from(given).to_value())
@@ -105,7 +115,7 @@ mod tests {
     fn a_slip_is_refused_even_where_others_are_allowed() {
         for others in [Others::Refused, Others::Allowed] {
             for (written, meant) in [("olderThan", "older_than"), ("sessionId", "session_id")] {
-                let refusal = screen(json!({ written: 1 }), others).unwrap_err();
+                let refusal = screen(json!({ written: 1 }), others).unwrap_err().0;
                 assert!(refusal.ends_with(&format!("`{meant}`")), "{refusal}");
             }
         }

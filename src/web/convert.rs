@@ -1,80 +1,13 @@
 //! Reads a download by its type and charset.
 
 use encoding_rs::{Encoding, UTF_8};
-use mime::Mime;
 use tokio_util::sync::CancellationToken;
 
 use super::download::Download;
+use super::error::LoadError;
+use super::format::{self, Format};
 use super::page::{Body, Mode, Page};
 use super::{html, index, markdown, pdf};
-use crate::text::excerpt;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Format {
-    Html,
-    Markdown,
-    Text,
-    Pdf,
-}
-
-fn format_by_type(kind: &Mime) -> Option<Format> {
-    let suffix = kind.suffix().map(|suffix| suffix.as_str());
-    match (kind.type_().as_str(), kind.subtype().as_str(), suffix) {
-        ("text", "html", _) | ("application", "xhtml", _) => Some(Format::Html),
-        ("text", "markdown" | "x-markdown", _) => Some(Format::Markdown),
-        ("application", "pdf" | "x-pdf", _) => Some(Format::Pdf),
-        ("text", ..)
-        | ("application", _, Some("json" | "xml" | "yaml"))
-        | (
-            "application",
-            "json" | "x-ndjson" | "xml" | "yaml" | "x-yaml" | "toml" | "javascript",
-            _,
-        ) => Some(Format::Text),
-        _ => None,
-    }
-}
-
-fn unreadable(kind: &Mime) -> String {
-    format!(
-        "its type is {}, and only HTML, text, Markdown, JSON, XML and PDF can be read",
-        excerpt(kind.essence_str(), 80)
-    )
-}
-
-/// Refuses a type that cannot be read. Servers send `application/octet-stream` for a file name that
-/// they do not know, so then the name decides.
-pub fn check_type(kind: &Mime) -> Result<(), String> {
-    if format_by_type(kind).is_some() || kind.subtype() == mime::OCTET_STREAM {
-        Ok(())
-    } else {
-        Err(unreadable(kind))
-    }
-}
-
-fn format_by_name(path: &str) -> Option<Format> {
-    let path = path.to_ascii_lowercase();
-    match path.rsplit('.').next() {
-        Some("md" | "mdx" | "markdown") => Some(Format::Markdown),
-        Some("txt") if path.contains("llms") => Some(Format::Markdown),
-        Some("pdf") => Some(Format::Pdf),
-        _ => None,
-    }
-}
-
-fn format_of(download: &Download) -> Result<Format, String> {
-    let by_name = format_by_name(download.url.path());
-    let Some(kind) = &download.content_type else {
-        if download.body.trim_ascii_start().starts_with(b"<") {
-            return Ok(Format::Html);
-        }
-        return Ok(by_name.unwrap_or(Format::Text));
-    };
-    match format_by_type(kind) {
-        Some(Format::Text) if by_name == Some(Format::Markdown) => Ok(Format::Markdown),
-        Some(declared) => Ok(declared),
-        None => by_name.ok_or_else(|| unreadable(kind)),
-    }
-}
 
 /// This is the order of the HTML and XML standards. `decode` itself lets a byte-order mark win.
 fn encoding_of(download: &Download, format: Format, stop: &CancellationToken) -> &'static Encoding {
@@ -105,9 +38,9 @@ fn xml_encoding(body: &[u8]) -> Option<&'static Encoding> {
 }
 
 /// Turns a download into a page of text. It gives up at `stop`.
-pub fn page(download: &Download, mode: Mode, stop: &CancellationToken) -> Result<Page, String> {
+pub fn page(download: &Download, mode: Mode, stop: &CancellationToken) -> Result<Page, LoadError> {
     let url = &download.url;
-    let format = format_of(download)?;
+    let format = format::detect(download.content_type.as_ref(), url.path(), &download.body)?;
     if format == Format::Pdf {
         return Ok(Page::plain(url, pdf::text(&download.body, stop)?));
     }
@@ -120,7 +53,7 @@ pub fn page(download: &Download, mode: Mode, stop: &CancellationToken) -> Result
 }
 
 /// Turns one of a site's maps into a page that has only links and hints.
-pub fn map(download: &Download, stop: &CancellationToken) -> Result<Page, String> {
+pub fn map(download: &Download, stop: &CancellationToken) -> Result<Page, LoadError> {
     if let Some(index) = index::read(&download.url, &download.body) {
         return Ok(index);
     }

@@ -5,14 +5,15 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use moka::future::Cache;
-use reqwest::{Client, Response, StatusCode, header};
+use reqwest::{Client, Response, header};
 use url::Url;
 
+use super::error::LoadError;
+use super::format::check_type;
 use super::robots::{self, Robots};
 use crate::limits::{Held, Holder, Slots};
 use crate::outbound::{Guard, cause, redirect};
 use crate::settings::{Fetch, secs};
-use crate::text::excerpt;
 
 const MAX_REDIRECTS: usize = 10;
 const MAX_ROBOTS_REDIRECTS: usize = 5;
@@ -31,26 +32,11 @@ pub struct Download {
     _memory: Held,
 }
 
-/// Why there is no download, as the end of a sentence.
-#[derive(Debug, thiserror::Error)]
-pub enum Failure {
-    #[error("the server answered HTTP {0}")]
-    Absent(StatusCode),
-    #[error("{0}")]
-    Other(String),
-}
-
-impl From<String> for Failure {
-    fn from(why: String) -> Self {
-        Self::Other(why)
-    }
-}
-
 /// Holds what all downloads share: the client, the guard, each site's robots.txt, and memory.
 pub struct Downloader {
     settings: Fetch,
     guard: Guard,
-    client: OnceLock<Result<Client, String>>,
+    client: OnceLock<Result<Client, LoadError>>,
     robots: Cache<String, Arc<Robots>>,
     memory: Slots,
 }
@@ -75,33 +61,19 @@ impl Downloader {
         }
     }
 
-    /// Downloads a URL. `check_type` may refuse a content type before the body is read.
-    pub async fn get(
-        &self,
-        url: Url,
-        caller: &Holder,
-        check_type: impl Fn(&mime::Mime) -> Result<(), String>,
-    ) -> Result<Download, Failure> {
+    /// Downloads a URL. A content type that cannot be read is refused before its body is.
+    pub async fn get(&self, url: Url, caller: &Holder) -> Result<Download, LoadError> {
         let seconds = self.settings.timeout_secs;
-        let timed_out = |_| format!("it timed out after {seconds} seconds (fetch.timeout_secs)");
-        tokio::time::timeout(secs(seconds), self.download(url, caller, check_type))
+        let timed_out = || format!("it timed out after {seconds} seconds (fetch.timeout_secs)");
+        tokio::time::timeout(secs(seconds), self.download(url, caller))
             .await
-            .map_err(timed_out)?
+            .map_err(|_| LoadError::other(timed_out()))?
     }
 
-    async fn download(
-        &self,
-        url: Url,
-        caller: &Holder,
-        check_type: impl Fn(&mime::Mime) -> Result<(), String>,
-    ) -> Result<Download, Failure> {
+    async fn download(&self, url: Url, caller: &Holder) -> Result<Download, LoadError> {
         let (mut response, redirects) = self.follow_redirects(url).await?;
-        match response.status() {
-            status if status.is_success() => {}
-            status @ (StatusCode::NOT_FOUND | StatusCode::GONE) => {
-                return Err(Failure::Absent(status));
-            }
-            status => return Err(format!("the server answered HTTP {status}").into()),
+        if !response.status().is_success() {
+            return Err(LoadError::Status(response.status()));
         }
         let content_type = response
             .headers()
@@ -114,11 +86,11 @@ impl Downloader {
         let limit = self.settings.max_bytes;
         let too_large = || format!("it is larger than {limit} bytes (fetch.max_bytes)");
         if response.content_length().unwrap_or(0) > limit as u64 {
-            return Err(too_large().into());
+            return Err(LoadError::other(too_large()));
         }
         let (body, memory) = self.read_past(&mut response, limit, caller).await?;
         if body.len() > limit {
-            return Err(too_large().into());
+            return Err(LoadError::other(too_large()));
         }
         Ok(Download {
             url: response.url().clone(),
@@ -130,45 +102,46 @@ impl Downloader {
     }
 
     /// Returns the last response, and the number of redirects that led to it.
-    async fn follow_redirects(&self, mut url: Url) -> Result<(Response, usize), String> {
+    async fn follow_redirects(&self, mut url: Url) -> Result<(Response, usize), LoadError> {
         for hop in 0..=MAX_REDIRECTS {
             let response = match self.send_if_allowed(&url).await {
                 Ok(response) => response,
-                Err(why) if hop == 0 => return Err(why),
-                Err(why) => {
-                    let target = excerpt(url.as_str(), 200);
-                    return Err(format!("it redirects to {target}, and {why}"));
-                }
+                Err(error) if hop == 0 => return Err(error),
+                Err(error) => return Err(error.after_redirect(&url)),
             };
             match redirect(&response) {
                 Some(next) => url = next,
                 None => return Ok((response, hop)),
             }
         }
-        Err(format!(
+        Err(LoadError::Other(format!(
             "it redirects in a loop, or more than {MAX_REDIRECTS} times"
-        ))
+        )))
     }
 
-    async fn send_if_allowed(&self, url: &Url) -> Result<Response, String> {
-        self.guard.check(url)?;
+    async fn send_if_allowed(&self, url: &Url) -> Result<Response, LoadError> {
+        self.guard.check(url).map_err(LoadError::other)?;
         if self.settings.respect_robots && !self.robots_of(url).await?.allows(url) {
-            return Err("the site's robots.txt forbids it (fetch.respect_robots)".into());
+            return Err(LoadError::other(
+                "the site's robots.txt forbids it (fetch.respect_robots)",
+            ));
         }
         self.send(url).await
     }
 
-    async fn send(&self, url: &Url) -> Result<Response, String> {
+    async fn send(&self, url: &Url) -> Result<Response, LoadError> {
+        let build = || self.guard.client(&[]).map_err(LoadError::other);
         let client = self
             .client
-            .get_or_init(|| self.guard.client(&[]))
-            .as_ref()?;
+            .get_or_init(build)
+            .as_ref()
+            .map_err(Clone::clone)?;
         client
             .get(url.clone())
             .header(header::ACCEPT, ACCEPT)
             .send()
             .await
-            .map_err(|error| cause(&error))
+            .map_err(|error| LoadError::other(cause(&error)))
     }
 
     /// Reads to the end, or to the first chunk past `limit`, counted after decompression.
@@ -177,21 +150,21 @@ impl Downloader {
         response: &mut Response,
         limit: usize,
         holder: &Holder,
-    ) -> Result<(Vec<u8>, Held), String> {
+    ) -> Result<(Vec<u8>, Held), LoadError> {
         let budget = self
             .settings
             .max_bytes
             .saturating_mul(LARGEST_AT_ONCE)
             .max(MIN_MEMORY);
         let busy = "too many large pages are being read at once. Try again shortly";
-        let broke_off = |error: reqwest::Error| format!("the reply broke off: {}", cause(&error));
+        let broke_off = |error| LoadError::Other(format!("the reply broke off: {}", cause(&error)));
         let mut body = Vec::new();
         let mut memory = self.memory.none(holder);
         while body.len() <= limit
             && let Some(chunk) = response.chunk().await.map_err(broke_off)?
         {
             if !memory.grow_to(body.len() + chunk.len(), budget) {
-                return Err(busy.into());
+                return Err(LoadError::other(busy));
             }
             body.extend_from_slice(&chunk);
         }
@@ -207,7 +180,7 @@ impl Downloader {
             .unwrap_or_default()
     }
 
-    async fn robots_of(&self, page: &Url) -> Result<Arc<Robots>, String> {
+    async fn robots_of(&self, page: &Url) -> Result<Arc<Robots>, LoadError> {
         let origin = page.origin().ascii_serialization();
         self.robots
             .try_get_with(origin, self.download_robots(page))
@@ -215,10 +188,8 @@ impl Downloader {
             .map_err(Arc::unwrap_or_clone)
     }
 
-    async fn download_robots(&self, page: &Url) -> Result<Arc<Robots>, String> {
-        let url = page
-            .join("/robots.txt")
-            .map_err(|error| error.to_string())?;
+    async fn download_robots(&self, page: &Url) -> Result<Arc<Robots>, LoadError> {
+        let url = page.join("/robots.txt").map_err(LoadError::other)?;
         let mut response = self.send(&url).await?;
         for _ in 0..MAX_ROBOTS_REDIRECTS {
             if let Some(target) = redirect(&response)
@@ -232,10 +203,10 @@ impl Downloader {
         }
         let status = response.status();
         if status.is_server_error() {
-            return Err(format!(
+            return Err(LoadError::Other(format!(
                 "the site's robots.txt answered HTTP {status}, which allows nothing \
                  (fetch.respect_robots)"
-            ));
+            )));
         }
         if !status.is_success() {
             return Ok(Arc::default());

@@ -2,6 +2,8 @@
 
 mod convert;
 mod download;
+mod error;
+mod format;
 mod html;
 mod index;
 mod markdown;
@@ -10,13 +12,16 @@ mod pdf;
 mod robots;
 pub mod search;
 pub mod site;
+mod word_index;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use download::Failure;
+pub use error::FetchError;
+use error::LoadError;
 use moka::future::Cache;
 pub use page::{Link, Mode, Page, without_fragment};
+use reqwest::StatusCode;
 use url::Url;
 
 use crate::limits::Holder;
@@ -44,7 +49,8 @@ struct PageKey {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Purpose {
     Text(Mode),
-    /// Only the pages that it lists.
+    /// Only the links of a search index, table of contents or sitemap. A map that the site does not
+    /// have counts as empty, so that its absence is cached too.
     Map,
 }
 
@@ -80,16 +86,14 @@ impl Web {
         }
     }
 
-    /// Reads a page. Callers who ask at once share one download. The error is a sentence for the
-    /// caller.
-    pub async fn page(&self, url: &Url, mode: Mode, caller: &Holder) -> Result<Arc<Page>, String> {
+    /// Reads a page. Callers who ask at once share one download.
+    pub async fn page(
+        &self,
+        url: &Url,
+        mode: Mode,
+        caller: &Holder,
+    ) -> Result<Arc<Page>, FetchError> {
         self.cached(url, Purpose::Text(mode), caller).await
-    }
-
-    /// Reads the links of a site's index, table of contents or sitemap. One that the site does not
-    /// have has none, and that is remembered too.
-    async fn map(&self, url: &Url, caller: &Holder) -> Result<Arc<Page>, String> {
-        self.cached(url, Purpose::Map, caller).await
     }
 
     async fn cached(
@@ -97,30 +101,33 @@ impl Web {
         url: &Url,
         purpose: Purpose,
         caller: &Holder,
-    ) -> Result<Arc<Page>, String> {
+    ) -> Result<Arc<Page>, FetchError> {
         let mut url = url.clone();
         url.set_fragment(None);
         let key = PageKey { url, purpose };
         let load = Box::pin(self.follow_refreshes(&key, caller));
         let page = self.pages.try_get_with(key.clone(), load).await;
-        page.map_err(|why: Arc<String>| {
-            format!("Cannot fetch {}: {why}", excerpt(key.url.as_str(), 200))
+        page.map_err(|cause| FetchError {
+            url: excerpt(key.url.as_str(), 200),
+            cause,
         })
     }
 
-    async fn follow_refreshes(&self, key: &PageKey, caller: &Holder) -> Result<Arc<Page>, String> {
+    async fn follow_refreshes(
+        &self,
+        key: &PageKey,
+        caller: &Holder,
+    ) -> Result<Arc<Page>, LoadError> {
         let mut page = self.load(&key.url, key.purpose, caller).await?;
         let mut refreshes = 0;
         while let Some(target) = &page.hints.moved_to {
             if refreshes == MAX_REFRESHES {
-                return Err(format!(
+                return Err(LoadError::Other(format!(
                     "it redirects in a loop, or more than {MAX_REFRESHES} times by a refresh"
-                ));
+                )));
             }
-            let shown_target = excerpt(target.as_str(), 200);
             let next = self.load(target, key.purpose, caller).await;
-            let mut next =
-                next.map_err(|why| format!("it redirects to {shown_target}, and {why}"))?;
+            let mut next = next.map_err(|error| error.after_redirect(target))?;
             next.redirects += page.redirects + 1;
             page = next;
             refreshes += 1;
@@ -128,15 +135,14 @@ impl Web {
         Ok(Arc::new(page))
     }
 
-    async fn load(&self, url: &Url, purpose: Purpose, caller: &Holder) -> Result<Page, String> {
-        let downloading = self
-            .downloader
-            .get(url.clone(), caller, convert::check_type);
-        let download = match downloading.await {
-            Err(Failure::Absent(_)) if purpose == Purpose::Map => {
+    async fn load(&self, url: &Url, purpose: Purpose, caller: &Holder) -> Result<Page, LoadError> {
+        let download = match self.downloader.get(url.clone(), caller).await {
+            Err(LoadError::Status(StatusCode::NOT_FOUND | StatusCode::GONE))
+                if purpose == Purpose::Map =>
+            {
                 return Ok(Page::plain(url, String::new()));
             }
-            other => other.map_err(|failure| failure.to_string())?,
+            other => other?,
         };
         let redirects = download.redirects;
         let converting = cpu::run(Lane::Computing, caller, move |stop| match purpose {
@@ -150,8 +156,13 @@ impl Web {
     }
 }
 
+/// The argument `url` of a tool is not a URL.
+#[derive(Debug, thiserror::Error)]
+#[error("Invalid argument `url`: expected an absolute http or https URL ({0})")]
+pub struct InvalidUrl(url::ParseError);
+
 /// Reads a URL as a model or a person writes it, which may be without its scheme.
-pub fn parse_url(text: &str) -> Result<Url, String> {
+pub fn parse_url(text: &str) -> Result<Url, InvalidUrl> {
     let text = text.trim().trim_start_matches('<').trim_end_matches('>');
     let after_colon = text
         .split(['/', '?'])
@@ -163,9 +174,7 @@ pub fn parse_url(text: &str) -> Result<Url, String> {
     } else {
         format!("https://{text}").parse()
     };
-    url.map_err(|error| {
-        format!("Invalid argument `url`: expected an absolute http or https URL ({error})")
-    })
+    url.map_err(InvalidUrl)
 }
 
 #[cfg(test)]

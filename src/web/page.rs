@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use super::index::WordIndex;
+use super::word_index::WordIndex;
 use crate::text::{CharIndex, excerpt};
 
 /// No page has more links.
@@ -182,6 +182,11 @@ pub fn without_fragment(url: &str) -> &str {
     url.split_once('#').map_or(url, |(page, _)| page)
 }
 
+/// Whether two URLs differ at most in their fragments.
+pub fn is_same_page(one: &Url, other: &Url) -> bool {
+    without_fragment(one.as_str()) == without_fragment(other.as_str())
+}
+
 /// Gathers unique, labelled links to other pages.
 pub struct Links<'a> {
     own: &'a Url,
@@ -215,7 +220,7 @@ impl<'a> Links<'a> {
 
     /// Adds a link, unless it leads to the page itself. `around` is the text in which it stands.
     pub fn add(&mut self, url: Url, label: &str, around: &str, is_navigation: bool) {
-        if self.is_full() || without_fragment(url.as_str()) == without_fragment(self.own.as_str()) {
+        if self.is_full() || is_same_page(&url, self.own) {
             return;
         }
         let text = excerpt(label, 160);

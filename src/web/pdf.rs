@@ -6,20 +6,21 @@ use std::time::{Duration, Instant};
 use lopdf::{Document, LoadOptions, ObjectId, dictionary};
 use tokio_util::sync::CancellationToken;
 
+use super::error::LoadError;
 use crate::limits::cpu::unless_stopped;
 
 const MAX_UNPACKED_BYTES: usize = 16 << 20;
 const TIME_LIMIT: Duration = Duration::from_secs(15);
 
 /// Returns the text of every page, within limits of size and time.
-pub fn text(bytes: &[u8], stop: &CancellationToken) -> Result<String, String> {
+pub fn text(bytes: &[u8], stop: &CancellationToken) -> Result<String, LoadError> {
     std::panic::catch_unwind(AssertUnwindSafe(|| read(bytes, stop)))
-        .unwrap_or_else(|_| Err("the PDF is damaged".into()))
+        .unwrap_or_else(|_| Err(LoadError::other("the PDF is damaged")))
 }
 
-fn read(bytes: &[u8], stop: &CancellationToken) -> Result<String, String> {
+fn read(bytes: &[u8], stop: &CancellationToken) -> Result<String, LoadError> {
     let started = Instant::now();
-    let unreadable = |error: lopdf::Error| format!("the PDF cannot be read: {error}");
+    let unreadable = |error| LoadError::Other(format!("the PDF cannot be read: {error}"));
     let options = LoadOptions {
         max_decompressed_size: Some(MAX_UNPACKED_BYTES),
         ..LoadOptions::default()
@@ -29,7 +30,7 @@ fn read(bytes: &[u8], stop: &CancellationToken) -> Result<String, String> {
     let mut has_text = false;
     let mut failure = None;
     for (number, page) in document.get_pages() {
-        unless_stopped(stop)?;
+        unless_stopped(stop).map_err(LoadError::other)?;
         if started.elapsed() > TIME_LIMIT || text.len() > MAX_UNPACKED_BYTES {
             text += &format!(
                 "[Pages from {number} on are left out: a PDF gets {TIME_LIMIT:?} and 16 MiB of \
@@ -52,7 +53,7 @@ fn read(bytes: &[u8], stop: &CancellationToken) -> Result<String, String> {
         return Ok(text.trim().to_owned());
     }
     Err(failure.map_or_else(
-        || "the PDF holds no text. It may be a scan, or need a password".into(),
+        || LoadError::other("the PDF holds no text. It may be a scan, or need a password"),
         unreadable,
     ))
 }

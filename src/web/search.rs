@@ -23,6 +23,14 @@ pub struct Hit {
     pub snippet: String,
 }
 
+/// A search failed. The message is a sentence for the caller.
+#[derive(Debug, thiserror::Error)]
+#[error("Search failed: {provider} {reason}")]
+pub struct SearchError {
+    provider: &'static str,
+    reason: String,
+}
+
 /// What a search has found.
 pub struct Results {
     pub hits: Vec<Hit>,
@@ -77,13 +85,13 @@ impl<'a> Provider<'a> {
         }
     }
 
-    /// Returns up to `limit` results. The error is a sentence for the caller.
+    /// Returns up to `limit` results.
     pub async fn search(
         self,
         settings: &Search,
         query: &str,
         limit: usize,
-    ) -> Result<Results, String> {
+    ) -> Result<Results, SearchError> {
         self.ask(settings, query, limit, None).await
     }
 
@@ -93,7 +101,7 @@ impl<'a> Provider<'a> {
         settings: &Search,
         query: &str,
         site: &Url,
-    ) -> Result<Results, String> {
+    ) -> Result<Results, SearchError> {
         let host = site.host_str().unwrap_or_default();
         match self {
             Self::Tavily(_) => self.ask(settings, query, 10, Some(host)).await,
@@ -111,17 +119,14 @@ impl<'a> Provider<'a> {
         query: &str,
         limit: usize,
         domain: Option<&str>,
-    ) -> Result<Results, String> {
-        let failed = |why: String| format!("Search failed: {} {why}", self.name());
+    ) -> Result<Results, SearchError> {
         let broken = |error: BodyError| match error {
             BodyError::Broken(error) if error.is_timeout() => {
-                failed(format!("timed out after {TIMEOUT:?}"))
+                self.error(format!("timed out after {TIMEOUT:?}"))
             }
-            error => failed(format!("could not be reached: {error}")),
+            error => self.error(format!("could not be reached: {error}")),
         };
-        let request = self
-            .request(settings, query, limit, domain)
-            .map_err(failed)?;
+        let request = self.request(settings, query, limit, domain)?;
         let response = request
             .timeout(TIMEOUT)
             .send()
@@ -134,13 +139,20 @@ impl<'a> Provider<'a> {
             .map_err(broken)?;
         let reply: Value = serde_json::from_slice(&body).unwrap_or_default();
         if !status.is_success() {
-            return Err(failed(self.explain(
-                status.as_u16(),
-                &reply,
-                retry_after_secs,
-            )));
+            let reason = self.explain(status.as_u16(), &reply, retry_after_secs);
+            return Err(self.error(reason));
         }
-        self.hits(&reply, limit).map_err(|why| failed(why.into()))
+        if !reply.is_object() {
+            return Err(self.error("sent a reply that is not JSON"));
+        }
+        Ok(self.results(&reply, limit))
+    }
+
+    fn error(self, reason: impl ToString) -> SearchError {
+        SearchError {
+            provider: self.name(),
+            reason: reason.to_string(),
+        }
     }
 
     fn request(
@@ -149,15 +161,13 @@ impl<'a> Provider<'a> {
         query: &str,
         limit: usize,
         domain: Option<&str>,
-    ) -> Result<RequestBuilder, String> {
+    ) -> Result<RequestBuilder, SearchError> {
         let connector = Connector::default();
         let prepare = |method: Method, usual: &Endpoint, path: &str| {
             let base = settings.base_url.as_ref().unwrap_or(usual);
-            Ok::<_, String>(
-                connector
-                    .client(base.url())?
-                    .request(method, base.join(path)),
-            )
+            let client = connector.client(base.url());
+            let client = client.map_err(|error| self.error(error))?;
+            Ok(client.request(method, base.join(path)))
         };
         let request = match self {
             Self::Serper(key) => {
@@ -175,7 +185,7 @@ impl<'a> Provider<'a> {
             Self::Brave(key) => {
                 if query.chars().count() > 400 || query.split_whitespace().count() > 50 {
                     let why = "takes a query of at most 400 characters and 50 words. Shorten it";
-                    return Err(why.into());
+                    return Err(self.error(why));
                 }
                 let usual = Endpoint::built_in("https://api.search.brave.com");
                 prepare(Method::GET, &usual, "res/v1/web/search")?
@@ -189,7 +199,7 @@ impl<'a> Provider<'a> {
             }
             Self::Tavily(key) => {
                 if query.chars().count() > 400 {
-                    return Err("takes a query of at most 400 characters. Shorten it".into());
+                    return Err(self.error("takes a query of at most 400 characters. Shorten it"));
                 }
                 let usual = Endpoint::built_in("https://api.tavily.com");
                 let mut body = json!({ "query": query, "max_results": limit });
@@ -210,10 +220,7 @@ impl<'a> Provider<'a> {
         Ok(request)
     }
 
-    fn hits(self, reply: &Value, limit: usize) -> Result<Results, &'static str> {
-        if !reply.is_object() {
-            return Err("sent a reply that is not JSON");
-        }
+    fn results(self, reply: &Value, limit: usize) -> Results {
         let list = match self {
             Self::Serper(_) => &reply["organic"],
             Self::Brave(_) => &reply["web"]["results"],
@@ -231,10 +238,10 @@ impl<'a> Provider<'a> {
             .into_iter()
             .flatten();
         let names = engines.filter_map(|engine| Some(excerpt(engine[0].as_str()?, 40)));
-        Ok(Results {
+        Results {
             hits,
             silent_engines: names.take(20).collect(),
-        })
+        }
     }
 
     fn hit(self, item: &Value) -> Option<Hit> {

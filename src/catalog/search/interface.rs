@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::protocol::shape::text_block;
 use crate::protocol::{Json, Object};
 use crate::text::excerpt;
-use crate::tools::{Others, convert_argument, screen_arguments};
+use crate::tools::{ArgumentError, Others, convert_argument, screen_arguments};
 
 /// The tool that searches.
 pub const FIND_TOOLS: &str = "find_tools";
@@ -39,7 +39,9 @@ pub fn definitions(servers: &BTreeMap<&str, usize>, is_read_only: bool) -> [Valu
             "type": "object",
             "properties": {
                 "query": { "type": "string", "description": "The task, in a few words." },
-                "limit": { "type": "integer", "minimum": 1, "maximum": MAX_LIMIT, "default": USUAL_LIMIT },
+                "limit": {
+                    "type": "integer", "minimum": 1, "maximum": MAX_LIMIT, "default": USUAL_LIMIT,
+                },
             },
             "required": ["query"],
         },
@@ -72,21 +74,20 @@ pub struct Search {
 
 impl Search {
     /// Reads its arguments.
-    pub fn read(arguments: &Object) -> Result<Self, String> {
+    pub fn read(arguments: &Object) -> Result<Self, ArgumentError> {
         let query = arguments
             .text("query")
             .filter(|query| !query.trim().is_empty());
-        let query = query.ok_or("Missing argument `query`: say what you want to do")?;
+        let query =
+            query.ok_or_else(|| ArgumentError::missing("query", "say what you want to do"))?;
         if query.chars().nth(MAX_QUERY_CHARS).is_some() {
-            return Err(format!(
-                "Invalid argument `query`: expected at most {MAX_QUERY_CHARS} characters"
-            ));
+            let expected = format!("at most {MAX_QUERY_CHARS} characters");
+            return Err(ArgumentError::invalid("query", &expected));
         }
         let limit = whole_number(arguments, "limit")?.unwrap_or(USUAL_LIMIT);
         if !(1..=MAX_LIMIT).contains(&limit) {
-            return Err(format!(
-                "Invalid argument `limit`: expected an integer from 1 to {MAX_LIMIT}"
-            ));
+            let expected = format!("an integer from 1 to {MAX_LIMIT}");
+            return Err(ArgumentError::invalid("limit", &expected));
         }
         Ok(Self {
             query: query.into(),
@@ -117,7 +118,7 @@ impl Search {
 }
 
 /// An argument that is a whole number, even in quotes.
-pub fn whole_number(arguments: &Object, name: &str) -> Result<Option<usize>, String> {
+pub fn whole_number(arguments: &Object, name: &str) -> Result<Option<usize>, ArgumentError> {
     let Some(given) = arguments.get(name).filter(|value| !value.is_null()) else {
         return Ok(None);
     };
@@ -126,16 +127,17 @@ pub fn whole_number(arguments: &Object, name: &str) -> Result<Option<usize>, Str
     let number = number.as_u64().and_then(|number| number.try_into().ok());
     number
         .map(Some)
-        .ok_or_else(|| format!("Invalid argument `{name}`: expected a whole number"))
+        .ok_or_else(|| ArgumentError::invalid(name, "a whole number"))
 }
 
 /// The tool and the arguments that a call of `call_tool` holds. The arguments may be JSON text.
 pub fn read_call(outer: &Object) -> Result<(String, Object), String> {
     let screened = screen_arguments(&mut outer.clone(), &["name", "arguments"], Others::Refused);
-    screened.map_err(|why| format!("{why}. The tool's own arguments go inside `arguments`"))?;
+    let advice = "The tool's own arguments go inside `arguments`";
+    screened.map_err(|error| ArgumentError(format!("{error}. {advice}")))?;
     let name = outer
         .text("name")
-        .ok_or("Missing argument `name`: the tool to run")?;
+        .ok_or_else(|| ArgumentError::missing("name", "the tool to run"))?;
     let given = outer.get("arguments").filter(|value| !value.is_null());
     let arguments = match given.map(|value| (value, value.text())) {
         None => Some(Object::default()),
@@ -145,7 +147,7 @@ pub fn read_call(outer: &Object) -> Result<(String, Object), String> {
             .and_then(Json::into_object),
         Some((value, None)) => value.clone().into_object(),
     };
-    let arguments = arguments.ok_or("Invalid argument `arguments`: expected an object")?;
+    let arguments = arguments.ok_or_else(|| ArgumentError::invalid("arguments", "an object"))?;
     Ok((name.into(), arguments))
 }
 

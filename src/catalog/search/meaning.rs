@@ -56,21 +56,17 @@ impl Embedder {
         let sentences = cpu::run(Lane::Computing, &Holder::from("tool search"), writing).await;
         let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(30));
         while part.strong_count() > 0 {
-            match self.embed_all(&sentences, &settings).await {
-                Ok(vectors) => {
-                    return drop(part.upgrade().map(|part| part.search.meanings.set(vectors)));
+            if let Some(vectors) = self.embed_all(&sentences, &settings).await {
+                if let Some(part) = part.upgrade() {
+                    part.search.meanings.get_or_init(|| vectors);
                 }
-                Err(error) => self.note_failure(&error),
+                return;
             }
             backoff.wait().await;
         }
     }
 
-    async fn embed_all(
-        &self,
-        sentences: &[String],
-        settings: &Embeddings,
-    ) -> Result<Vec<Vector>, String> {
+    async fn embed_all(&self, sentences: &[String], settings: &Embeddings) -> Option<Vec<Vector>> {
         let mut known = self.known.lock().await;
         let server = settings.base_url.as_ref().map(ToString::to_string);
         let key =
@@ -81,12 +77,11 @@ impl Embedder {
             .collect();
         // While the server is down, one part's attempt stands for all.
         if !missing.is_empty() && self.has_failed_within(Duration::from_millis(500)) {
-            return Err(String::new());
+            return None;
         }
         for batch in missing.chunks(BATCH) {
             let texts: Vec<_> = batch.iter().map(|text| text.as_str()).collect();
-            let vectors = embed(&texts, settings, BATCH_TIMEOUT).await?;
-            *self.failed_at.lock() = None;
+            let vectors = self.embed_batch(&texts, settings, BATCH_TIMEOUT).await?;
             known.extend(texts.into_iter().map(key).zip(vectors));
         }
         let vectors = sentences
@@ -99,33 +94,41 @@ impl Embedder {
         if sizes.sum::<usize>() > MAX_UNUSED_BYTES {
             known.retain(|_, vector| is_used(vector));
         }
-        Ok(vectors)
+        Some(vectors)
     }
 
     /// The meaning of a query, unless the server is down or slow.
     pub async fn of_query(&self, query: &str, settings: &Embeddings) -> Option<Vector> {
-        if self.has_failed_within(REST) {
+        if settings.base_url.is_none() || self.has_failed_within(REST) {
             return None;
         }
-        let embedded = embed(&[query], settings, QUERY_TIMEOUT).await;
-        let mut vectors = embedded
-            .inspect_err(|error| self.note_failure(error))
-            .ok()?;
-        *self.failed_at.lock() = None;
-        vectors.pop()
+        self.embed_batch(&[query], settings, QUERY_TIMEOUT)
+            .await?
+            .pop()
     }
 
     fn has_failed_within(&self, time: Duration) -> bool {
         self.failed_at.lock().is_some_and(|at| at.elapsed() < time)
     }
 
-    /// An empty error stands for an attempt that was not made.
-    fn note_failure(&self, error: &str) {
-        if !error.is_empty() && self.failed_at.lock().replace(Instant::now()).is_none() {
+    /// Sends one request, and records whether it failed. Only the first failure in a row is logged.
+    async fn embed_batch(
+        &self,
+        texts: &[&str],
+        settings: &Embeddings,
+        timeout: Duration,
+    ) -> Option<Vec<Vector>> {
+        let result = embed(texts, settings, timeout).await;
+        let mut failed_at = self.failed_at.lock();
+        if let Err(error) = &result
+            && failed_at.is_none()
+        {
             tracing::warn!(
-                error,
+                error = error.to_string(),
                 "the embeddings server has failed, so searches go by words"
             );
         }
+        *failed_at = result.is_err().then(Instant::now);
+        result.ok()
     }
 }

@@ -3,6 +3,7 @@
 use dom_query::{Document, NodeRef, Selection};
 
 use super::element::is_block;
+use crate::text::terms::is_listed;
 
 /// Words in a class or id that mark what surrounds an article.
 const AROUND: &str = "ad ads advert advertisement affiliate author bio boilerplate breadcrumb \
@@ -143,10 +144,7 @@ fn has_word_in_names(node: NodeRef, list: &str) -> bool {
         names.push(letter);
     }
     let mut words = names.split(|letter: char| !letter.is_ascii_alphabetic());
-    words.any(|word| {
-        list.split(' ')
-            .any(|listed| listed.eq_ignore_ascii_case(word))
-    })
+    words.any(|word| is_listed(list, word))
 }
 
 /// Publishers put links to other stories between an article's paragraphs. They stay in the page's

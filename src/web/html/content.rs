@@ -10,6 +10,7 @@ use dom_smoothie::{Config, Readability};
 use super::clutter;
 use super::render::{self, PageUrls};
 use crate::text::terms::is_unspaced;
+use crate::web::error::LoadError;
 use crate::web::page::Body;
 
 const MIN_WORDS: usize = 50;
@@ -54,7 +55,7 @@ pub fn main(
     weight: usize,
     is_article: bool,
     urls: PageUrls,
-) -> Result<Option<Body>, String> {
+) -> Result<Option<Body>, LoadError> {
     let is_documentation = is_documentation(document, is_article);
     if !is_documentation
         && weight <= MAX_WEIGHT
@@ -186,7 +187,7 @@ fn read_article(
     document: Document,
     is_article: bool,
     urls: PageUrls,
-) -> Result<Option<Article>, String> {
+) -> Result<Option<Article>, LoadError> {
     narrow_to_declared_body(&document);
     clutter::remove_surroundings(&document);
     let config = Config {

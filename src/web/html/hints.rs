@@ -5,7 +5,7 @@ use dom_query::{Document, NodeRef};
 use url::Url;
 
 use super::render::PageUrls;
-use crate::web::page::{Hints, resolve, without_fragment};
+use crate::web::page::{Hints, is_same_page, resolve};
 
 /// A page with more text than this is worth reading, unless it sends its reader on at once.
 const MAX_SIGNPOST_CHARS: usize = 500;
@@ -62,7 +62,7 @@ fn moved_to(document: &Document, urls: PageUrls) -> Option<Url> {
     let metas = document.select("meta[http-equiv]");
     let refresh = metas.nodes().iter().copied().find_map(refresh_of)?;
     let target = resolve(urls.base, &refresh.target)?;
-    let is_elsewhere = without_fragment(target.as_str()) != without_fragment(urls.own.as_str());
+    let is_elsewhere = !is_same_page(&target, urls.own);
     let is_signpost = || {
         let body = document.body();
         body.is_none_or(|body| body.normalized_char_count() <= MAX_SIGNPOST_CHARS)

@@ -18,12 +18,18 @@ use render::PageUrls;
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
+use super::error::LoadError;
 use super::page::{Mode, Page, resolve};
 use crate::limits::cpu::unless_stopped;
 use crate::text::excerpt;
 
 /// Converts the page at `url`, or only its main content if `mode` asks for that.
-pub fn page(html: &str, url: &Url, mode: Mode, stop: &CancellationToken) -> Result<Page, String> {
+pub fn page(
+    html: &str,
+    url: &Url,
+    mode: Mode,
+    stop: &CancellationToken,
+) -> Result<Page, LoadError> {
     let Parsed { document, weight } = parse::document(html, stop)?;
     let is_article = content::says_article(&document);
     let base = document
@@ -41,7 +47,7 @@ pub fn page(html: &str, url: &Url, mode: Mode, stop: &CancellationToken) -> Resu
     let title = title(&document);
     let links = links::collect(&document, urls);
     code::normalize(&document);
-    unless_stopped(stop)?;
+    unless_stopped(stop).map_err(LoadError::other)?;
 
     let main = match mode {
         Mode::Main => content::main(&document, weight, is_article, urls)?,

@@ -12,6 +12,7 @@ use html5ever::{ParseOpts, parse_document};
 use tokio_util::sync::CancellationToken;
 
 use crate::limits::cpu::unless_stopped;
+use crate::web::error::LoadError;
 
 const CHUNK: usize = 4096;
 const MAX_DEPTH: usize = 256;
@@ -37,14 +38,14 @@ pub struct Parsed {
 }
 
 /// Parses a page, or says which limit it passes.
-pub fn document(mut html: &str, stop: &CancellationToken) -> Result<Parsed, String> {
+pub fn document(mut html: &str, stop: &CancellationToken) -> Result<Parsed, LoadError> {
     let mut options = ParseOpts::default();
     // With scripts off, `noscript` is markup, and some sites put all their content there.
     options.tree_builder.scripting_enabled = false;
     let mut parser = parse_document(Document::default(), options);
     let started = Instant::now();
     while !html.is_empty() {
-        unless_stopped(stop)?;
+        unless_stopped(stop).map_err(LoadError::other)?;
         let (chunk, rest) = html.split_at(html.floor_char_boundary(CHUNK));
         parser.process(chunk.into());
         html = rest;
@@ -69,7 +70,7 @@ pub fn document(mut html: &str, stop: &CancellationToken) -> Result<Parsed, Stri
 }
 
 /// Measures a tree, and refuses one that is too deep.
-fn weigh(document: &Document) -> Result<usize, String> {
+fn weigh(document: &Document) -> Result<usize, LoadError> {
     let mut weight = 0;
     let mut pending = vec![(document.root(), 0)];
     while let Some((node, depth)) = pending.pop() {
@@ -83,12 +84,12 @@ fn weigh(document: &Document) -> Result<usize, String> {
     Ok(weight)
 }
 
-fn too_deep() -> String {
+fn too_deep() -> LoadError {
     refusal(&format!("is nested more than {MAX_DEPTH} levels deep"))
 }
 
-fn refusal(why: &str) -> String {
-    format!("the page {why}. mode=raw gives its source")
+fn refusal(why: &str) -> LoadError {
+    LoadError::Other(format!("the page {why}. mode=raw gives its source"))
 }
 
 /// Returns the charset that a `meta` element declares. That is nearly always near the start, but

@@ -8,7 +8,8 @@ use super::element::{anchor_of, is_block, is_permalink, is_phrase, visible_text}
 use super::table;
 use super::writer::{Writer, fence};
 use crate::text::excerpt;
-use crate::web::page::{Body, Section, TERM_LEVEL, resolve, without_fragment};
+use crate::web::error::LoadError;
+use crate::web::page::{Body, Section, TERM_LEVEL, is_same_page, resolve};
 
 /// Deep indents and long link targets can make Markdown far larger than its page.
 const MAX_BYTES: usize = 16 << 20;
@@ -23,7 +24,7 @@ pub struct PageUrls<'a> {
 }
 
 /// Writes everything beneath `root` as Markdown.
-pub fn markdown(root: NodeRef, urls: PageUrls) -> Result<Body, String> {
+pub fn markdown(root: NodeRef, urls: PageUrls) -> Result<Body, LoadError> {
     let mut renderer = Renderer {
         out: Writer::default(),
         urls,
@@ -33,9 +34,9 @@ pub fn markdown(root: NodeRef, urls: PageUrls) -> Result<Body, String> {
     };
     renderer.children(root);
     if renderer.is_full() {
-        return Err(format!(
+        return Err(LoadError::Other(format!(
             "the page makes more than {MAX_BYTES} bytes of Markdown. mode=raw gives its source"
-        ));
+        )));
     }
     Ok(renderer.out.body)
 }
@@ -359,12 +360,10 @@ impl Renderer<'_> {
         if is_permalink(node) {
             return;
         }
-        let is_elsewhere =
-            |url: &Url| without_fragment(url.as_str()) != without_fragment(self.urls.own.as_str());
         let target = node
             .attr("href")
             .and_then(|href| resolve(self.urls.base, &href))
-            .filter(is_elsewhere);
+            .filter(|url| !is_same_page(url, self.urls.own));
         // A card is one link, but a link that was never closed may hold the rest of the page.
         let is_small = || node.descendants_it().nth(60).is_none() && node.text().len() < 2000;
         match target.filter(|_| !self.is_in_link() && is_small()) {

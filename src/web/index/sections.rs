@@ -3,9 +3,9 @@
 use serde::Deserialize;
 use url::Url;
 
-use super::WordIndex;
 use crate::text::{excerpt, terms};
 use crate::web::page::{Link, MAX_LINKS, Page, resolve};
+use crate::web::word_index::WordIndex;
 
 #[derive(Deserialize)]
 struct Index {

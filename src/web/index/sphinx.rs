@@ -6,9 +6,9 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use url::Url;
 
-use super::WordIndex;
 use crate::text::excerpt;
 use crate::web::page::{Link, MAX_LINKS, Page, resolve};
+use crate::web::word_index::WordIndex;
 
 /// The headings and names of one page are kept up to this size.
 const MAX_ABOUT_BYTES: usize = 30_000;
@@ -61,10 +61,8 @@ pub fn read(url: &Url, json: &[u8]) -> Option<Page> {
         }
     }
 
-    let mut words = WordIndex {
-        sizes: vec![0; links.len()],
-        ..WordIndex::default()
-    };
+    let mut words = WordIndex::default();
+    words.sizes = vec![0; links.len()];
     for (word, pages) in index.terms.iter().chain(&index.titleterms) {
         let word = word.to_lowercase();
         match pages {

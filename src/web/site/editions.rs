@@ -1,7 +1,7 @@
 //! Tells a page's translations and versions apart by their paths, so that only one is read.
 
-const LANGUAGES: &str = "ar bg bn ca cs da de el en es et fa fi fr he hi hr hu id it ja ko lt nl no \
-                         pl pt ro ru sk sl sr sv th tr uk vi zh";
+const LANGUAGES: &str = "ar bg bn ca cs da de el en es et fa fi fr he hi hr hu id it ja ko lt nl \
+                         no pl pt ro ru sk sl sr sv th tr uk vi zh";
 const NEWEST: [&str; 3] = ["current", "latest", "stable"];
 const UNRELEASED: [&str; 5] = ["dev", "devel", "main", "master", "next"];
 

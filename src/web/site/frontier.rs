@@ -33,7 +33,7 @@ pub struct Frontier {
     /// The same, by what its editions have in common.
     editions: HashMap<String, usize>,
     /// The links that have been taken in, since a menu repeats them on every page.
-    seen: HashSet<(String, String)>,
+    seen: HashSet<(String, String, usize)>,
     /// The maps that links have named, and that are still to be read.
     pub maps: VecDeque<Url>,
     hubs_taken: i32,
@@ -123,10 +123,8 @@ impl Frontier {
         let (address, fragment) = link.url.split_once('#').unwrap_or((&link.url, ""));
         let is_map =
             hubs::is_nested_map(address) || (fragment.is_empty() && hubs::names_a_map(&link.text));
-        let is_new = self.seen.insert((
-            link.url.clone(),
-            format!("{}{}", link.text, link.about.len()),
-        ));
+        let identity = (link.url.clone(), link.text.clone(), link.about.len());
+        let is_new = self.seen.insert(identity);
         if is_map
             && is_new
             && let Ok(url) = address.parse()

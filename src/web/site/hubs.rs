@@ -1,5 +1,7 @@
 //! Recognises the pages that lead to many others, by their labels and file names.
 
+use crate::text::terms::is_listed;
+
 /// Labels of a page that lists all of a site, or all of its terms.
 const MAPS: [&str; 16] = [
     "a z",
@@ -32,8 +34,8 @@ const HUBS: [(&str, f64); 3] = [
     ),
 ];
 /// Pages that mention everything and explain nothing.
-const HISTORY: &str = "changelog changes whatsnew release releases relnotes releaselog news genindex announcement \
-                       _sources _modules login signup";
+const HISTORY: &str = "changelog changes whatsnew release releases relnotes releaselog news \
+                       genindex announcement _sources _modules login signup";
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|letter: char| !letter.is_alphabetic())
@@ -58,12 +60,7 @@ pub fn is_nested_map(path: &str) -> bool {
 
 /// How surely a label or a file's name is that of a page which leads to many others, from 0 to 1.
 pub fn strength(name: &str) -> f64 {
-    let is_among = |list: &str| {
-        words(name).any(|word| {
-            list.split(' ')
-                .any(|known| known.eq_ignore_ascii_case(word))
-        })
-    };
+    let is_among = |list: &str| words(name).any(|word| is_listed(list, word));
     let hub = HUBS.iter().find(|(list, _)| is_among(list));
     hub.map_or(0.0, |(_, strength)| *strength)
 }

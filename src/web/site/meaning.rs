@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 
+use crate::llm::LlmError;
 use crate::llm::embeddings::{BATCH, Vector, cosine, embed};
 use crate::settings::Embeddings;
 
@@ -41,9 +42,9 @@ impl<'a> Meaning<'a> {
     }
 }
 
-fn warn(error: &String) {
+fn warn(error: &LlmError) {
     tracing::warn!(
-        error,
+        error = error.to_string(),
         "the embeddings server has failed, so this search goes by words"
     );
 }

@@ -12,5 +12,5 @@ mod pieces;
 mod research;
 mod scope;
 
-pub use research::{Budget, Research, Seeker};
+pub use research::{Budget, EmptyQuery, Research, Seeker};
 pub use scope::Scope;

@@ -18,8 +18,10 @@ use crate::limits::Holder;
 use crate::limits::cpu::{self, Lane};
 use crate::settings::Embeddings;
 use crate::text::query::Query;
-use crate::web::{Mode, Page, Web};
+use crate::web::{FetchError, Mode, Page, Purpose, Web};
 
+const MAIN_TEXT: Purpose = Purpose::Text(Mode::Main);
+/// A round starts this many downloads.
 const ROUND: usize = 3;
 /// A page slower than this finishes beside the next round.
 const ROUND_TIME: Duration = Duration::from_secs(3);
@@ -60,22 +62,14 @@ pub struct Seeker<'a> {
 /// The outcome of one download.
 struct Loaded {
     asked: Url,
-    is_map: bool,
-    page: Result<Arc<Page>, String>,
+    purpose: Purpose,
+    page: Result<Arc<Page>, FetchError>,
 }
 
-async fn load(seeker: Seeker<'_>, asked: Url, is_map: bool) -> Loaded {
-    let Seeker { web, caller, .. } = seeker;
-    let page = match is_map {
-        true => web.map(&asked, caller).await,
-        false => web.page(&asked, Mode::Main, caller).await,
-    };
-    Loaded {
-        asked,
-        is_map,
-        page,
-    }
-}
+/// The query has no words.
+#[derive(Debug, thiserror::Error)]
+#[error("Invalid argument `query`: expected some words to search for")]
+pub struct EmptyQuery;
 
 /// One query's search, with the pages that it has read so far.
 pub struct Research<'a> {
@@ -92,16 +86,16 @@ pub struct Research<'a> {
     requests: usize,
     /// The most redirects that a download has taken. Each further one is expected to take as many.
     longest_chain: usize,
-    first_failure: Option<String>,
+    first_failure: Option<FetchError>,
     is_out_of_time: bool,
 }
 
 impl<'a> Research<'a> {
-    /// Prepares a search. It fails if the query has no words.
-    pub async fn new(seeker: Seeker<'a>, query: &str, budget: Budget) -> Result<Self, String> {
+    /// Prepares a search.
+    pub async fn new(seeker: Seeker<'a>, query: &str, budget: Budget) -> Result<Self, EmptyQuery> {
         let query = Arc::new(Query::new(query));
         if query.len() == 0 {
-            return Err("Invalid argument `query`: expected some words to search for".into());
+            return Err(EmptyQuery);
         }
         let time = seeker.deadline - Instant::now();
         let meaning = Meaning::of(&query.text, seeker.embeddings);
@@ -153,7 +147,7 @@ impl<'a> Research<'a> {
 
     /// Reads these pages, and follows no link. It is `None` if the time has run out.
     pub async fn read_all(&mut self, urls: Vec<Url>) -> Option<Vec<Arc<Page>>> {
-        let loading = urls.into_iter().map(|url| self.begin(url, false));
+        let loading = urls.into_iter().map(|url| self.begin(url, MAIN_TEXT));
         let mut loading: FuturesUnordered<_> = loading.collect();
         let mut pages = Vec::new();
         while let Ok(next) = timeout_at(self.reading_deadline, loading.next()).await {
@@ -182,9 +176,13 @@ impl<'a> Research<'a> {
             if next_maps.is_empty() && count.min(pages_left) > 0 {
                 self.compare_links(&mut frontier).await;
                 let urls = frontier.take(count.min(pages_left));
-                loading.extend(urls.into_iter().map(|url| self.begin(url, false)));
+                loading.extend(urls.into_iter().map(|url| self.begin(url, MAIN_TEXT)));
             }
-            loading.extend(next_maps.into_iter().map(|url| self.begin(url, true)));
+            loading.extend(
+                next_maps
+                    .into_iter()
+                    .map(|url| self.begin(url, Purpose::Map)),
+            );
             if loading.is_empty() {
                 return frontier;
             }
@@ -204,19 +202,28 @@ impl<'a> Research<'a> {
         }
     }
 
-    fn begin(&mut self, url: Url, is_map: bool) -> impl Future<Output = Loaded> + use<'a> {
+    fn begin(&mut self, asked: Url, purpose: Purpose) -> impl Future<Output = Loaded> + use<'a> {
         self.requests += 1;
-        self.pages_begun += usize::from(!is_map);
-        load(self.seeker, url, is_map)
+        self.pages_begun += usize::from(purpose != Purpose::Map);
+        let Seeker { web, caller, .. } = self.seeker;
+        async move {
+            let page = web.cached(&asked, purpose, caller).await;
+            Loaded {
+                asked,
+                purpose,
+                page,
+            }
+        }
     }
 
     /// Keeps a new page's passages. It gives the page, if that has links worth taking in.
     async fn finish(&mut self, loaded: Loaded) -> Option<Arc<Page>> {
         let Loaded {
             asked,
-            is_map,
+            purpose,
             page,
         } = loaded;
+        let is_map = purpose == Purpose::Map;
         if !is_map {
             self.pages_ended += 1;
             (self.seeker.report)(self.pages_ended, self.budget.pages, &asked);
@@ -277,7 +284,7 @@ impl<'a> Research<'a> {
     }
 
     /// Presents the best passages. It is an error only if no page could be read.
-    pub async fn answer(self) -> Result<String, String> {
+    pub async fn answer(self) -> Result<String, FetchError> {
         if let Some(failure) = self.first_failure.filter(|_| self.pages.is_empty()) {
             return Err(failure);
         }

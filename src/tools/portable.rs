@@ -23,6 +23,11 @@ const REWORDED: [&str; 3] = ["type", "const", "format"];
 
 /// The portable form of an input schema.
 pub fn rewrite(root: &Value) -> Value {
+    rewrite_object(root).into()
+}
+
+/// Does what `rewrite` does, and returns the schema's keywords as a map.
+pub(super) fn rewrite_object(root: &Value) -> Schema {
     let mut unlimited = Budget(usize::MAX);
     unlimited.spend_on(root);
     let size = usize::MAX - unlimited.0;
@@ -36,7 +41,7 @@ pub fn rewrite(root: &Value) -> Value {
     let mut schema = rewriter.rewrite(root);
     schema.insert("type".into(), "object".into());
     schema.entry("properties").or_insert(json!({}));
-    schema.into()
+    schema
 }
 
 struct Rewriter<'a> {
@@ -339,22 +344,31 @@ mod tests {
 
     #[test]
     fn references_and_a_union_at_the_root_become_plain_properties() {
-        let by = |name: &str| json!({ "properties": { "kind": { "const": name }, name: { "$ref": "#/$defs/Node" } }, "required": ["kind", name] });
+        let by = |name: &str| {
+            json!({
+                "properties": { "kind": { "const": name }, name: { "$ref": "#/$defs/Node" } },
+                "required": ["kind", name],
+            })
+        };
         let next =
             json!({ "anyOf": [{ "$ref": "#/$defs/Node" }, { "type": "null" }], "default": null });
         let count =
             json!({ "type": ["integer", "null"], "exclusiveMinimum": 0, "format": "uint32" });
+        let definition =
+            json!({ "type": "object", "properties": { "next": next, "count": count } });
         let schema = json!({
-            "$schema": "x", "type": "object", "oneOf": [by("id"), by("url")], "additionalProperties": false,
-            "$defs": { "Node": { "type": "object", "properties": { "next": next, "count": count } } },
+            "$schema": "x", "type": "object", "oneOf": [by("id"), by("url")],
+            "additionalProperties": false,
+            "$defs": { "Node": definition },
         });
         let node = json!({ "type": "object", "properties": {
             "next": { "type": "object", "properties": {} },
             "count": { "type": "integer", "minimum": 1 },
         } });
+        let kind = json!({ "type": "string", "enum": ["id", "url"] });
         let expected = json!({
             "type": "object",
-            "properties": { "kind": { "type": "string", "enum": ["id", "url"] }, "id": node, "url": node },
+            "properties": { "kind": kind, "id": node, "url": node },
             "required": ["kind"],
             "description": "Give kind and id, or kind and url.",
         });
