@@ -13,25 +13,25 @@ use crate::settings::ToolName;
 use crate::text::quote;
 use crate::tools::portable;
 
-/// Where an early form of MCP Apps names a tool's app.
+/// The key in `_meta` under which an early form of MCP Apps names a tool's app.
 const FLAT_APP_KEY: &str = "ui/resourceUri";
 const COMPOSING: [&str; 4] = ["$ref", "allOf", "anyOf", "oneOf"];
 
 /// A tool, prompt, resource or template.
 #[derive(SmartDefault)]
 pub struct Entry {
-    /// No other entry of this process has the same.
+    /// A number that is unique in this process.
     pub id: u64,
-    /// The public one is the name or URI that clients use.
+    /// Its names. `public` is the name or URI that clients use.
     pub names: Names,
     pub own_name: String,
     #[default(Json::NULL)]
     definition: Json,
     for_older_clients: Option<Json>,
     argument_names: OnceLock<Vec<String>>,
-    /// A tool that says that it changes nothing.
+    /// Whether the tool says that it changes nothing.
     pub is_read_only: bool,
-    /// Otherwise the tool is for its app alone, and a model must not be offered it.
+    /// Whether a model may be offered the tool. If not, it is for its MCP App alone.
     #[default(true)]
     pub is_for_model: bool,
     /// The prefix of an upstream, if this is the tool that connects an account there. Whoever may
@@ -44,7 +44,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// An entry that has no definition yet.
+    /// Makes an entry that has no definition yet.
     pub(super) fn new(own_name: String, names: Names) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         Self {
@@ -55,7 +55,7 @@ impl Entry {
         }
     }
 
-    /// Applies the settings to a tool's definition, and notes what that says.
+    /// Normalises a tool's definition, applies its overrides, and reads its hints into the fields.
     pub(super) fn read_tool(&mut self, definition: &mut Object, naming: &Naming) {
         normalize::tool(definition);
         if let Some(changes) = naming.override_of(&self.own_name) {
@@ -79,26 +79,26 @@ impl Entry {
             .filter(|uri: &String| uri.starts_with(APP_SCHEME));
     }
 
-    /// Gives it its definition, in buffers of its own.
+    /// Stores a copy of the definition, so that the buffer of the whole list can be freed.
     pub(super) fn define(&mut self, definition: Object) {
         let older = normalize::tool_for_older_clients(&definition);
         self.for_older_clients = older.map(|older| Json::from(older).detached());
         self.definition = Json::from(definition).detached();
     }
 
-    /// Of a tool that is left out, only the rules need to know anything.
+    /// Stores only the input schema of a tool that is left out. The checks of rules need it.
     pub(super) fn keep_only_arguments(&mut self, definition: &Object) {
         let schema = definition.get("inputSchema").cloned();
         let definition = Object::default().with("inputSchema", schema.unwrap_or(Json::NULL));
         self.definition = definition.into();
     }
 
-    /// The names by which patterns know it.
+    /// Returns the names that patterns are matched against.
     pub fn name(&self) -> ToolName<'_> {
         self.names.for_patterns()
     }
 
-    /// What a client of this era is sent.
+    /// Returns the definition that a client of this era is sent.
     pub fn definition_for(&self, era: Era) -> Json {
         let special = self
             .for_older_clients
@@ -107,13 +107,13 @@ impl Entry {
         special.unwrap_or(&self.definition).clone()
     }
 
-    /// A tool's input schema.
+    /// Returns a tool's input schema.
     pub fn schema(&self) -> Json {
         let fields = self.definition.object().unwrap_or_default();
         fields.get("inputSchema").cloned().unwrap_or(Json::NULL)
     }
 
-    /// The bytes of its definition.
+    /// Returns the size of the definition in bytes.
     pub fn definition_size(&self) -> usize {
         self.definition.size()
     }
@@ -124,7 +124,7 @@ impl Entry {
         COMPOSING.iter().any(|keyword| schema.has(keyword))
     }
 
-    /// The arguments that a tool's schema names.
+    /// Returns the names of the arguments in a tool's schema.
     pub fn argument_names(&self) -> &[String] {
         self.argument_names.get_or_init(|| {
             let schema = if self.is_composed() {
@@ -144,7 +144,7 @@ impl Entry {
         self.argument_names().iter().any(|own| own == name)
     }
 
-    /// A tool's or resource's definition, with another URI for its app.
+    /// Replaces the app's URI in a tool's or resource's definition.
     pub fn with_app_uri(definition: Json, uri: &str) -> Json {
         let mut fields = definition.into_object().unwrap_or_default();
         if !fields.has("inputSchema") {
@@ -160,7 +160,7 @@ impl Entry {
         fields.into()
     }
 
-    /// What a message calls it.
+    /// Names the entry for a message, as in "upstream git's status".
     pub fn describe(&self, upstream: &str) -> String {
         format!("upstream {upstream}'s {}", quote(&self.own_name, 100))
     }

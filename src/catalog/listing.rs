@@ -15,13 +15,13 @@ pub struct Listing {
     pub prompts: Arc<[Json]>,
     pub resources: Arc<[Json]>,
     pub templates: Arc<[Json]>,
-    /// Why a list may not be whole, by the key of its items.
+    /// Why a list may be incomplete, by the list's key, such as `tools`.
     pub problems: BTreeMap<&'static str, String>,
     /// The tools that the source has and cannot offer, each by its name and with the reason.
     pub left_out: Vec<(String, String)>,
     pub capabilities: Capabilities,
     pub instructions: Option<String>,
-    /// The source has too many resources to list here, all under this scheme. It answers
+    /// The URI scheme of resources that are too many to list here. The source then answers
     /// `resources/list` itself, a page at a time.
     pub paged_scheme: Option<&'static str>,
 }

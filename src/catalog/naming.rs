@@ -10,12 +10,12 @@ use crate::settings::{
 };
 use crate::tools::{UNCUT_LENGTH, portable_name};
 
-/// What a key's `resources` calls our own resources and prompts.
+/// The source name by which a key's `resources` grants the built-in resources and prompts.
 const OUR_OWN: &str = "files";
 /// Clients know the resource of an MCP App by this scheme.
 pub const APP_SCHEME: &str = "ui://";
 
-/// What stands before the names of an upstream's tools and prompts.
+/// Returns the prefix of an upstream's tools and prompts.
 fn prefix_of(name: &str, upstream: &UpstreamSpec) -> String {
     upstream
         .prefix
@@ -27,7 +27,7 @@ fn default_prefix(name: &str) -> String {
     portable_name(name) + "__"
 }
 
-fn uri_starts(name: &str) -> [String; 2] {
+fn uri_prefixes(name: &str) -> [String; 2] {
     let host = portable_name(name);
     [
         format!("toolgate://{host}/"),
@@ -35,14 +35,14 @@ fn uri_starts(name: &str) -> [String; 2] {
     ]
 }
 
-/// The start of some names or URIs, and the upstream that they belong to.
+/// A prefix of names or URIs, and the upstream that owns it.
 #[derive(Clone, PartialEq)]
 struct Claim {
     start: String,
     upstream: String,
 }
 
-/// What upstreams must leave to one another, and to the settings.
+/// The prefixes that upstreams own, and the names that the settings disable.
 struct Reserved {
     prefixes: Vec<Claim>,
     uris: Vec<Claim>,
@@ -79,7 +79,7 @@ impl Reserved {
             .iter()
             .filter(|(name, upstream)| !prefix_of(name, upstream).is_empty());
         let uris = prefixed.flat_map(|(name, _)| {
-            uri_starts(name).map(|start| Claim {
+            uri_prefixes(name).map(|start| Claim {
                 start,
                 upstream: name.clone(),
             })
@@ -96,13 +96,13 @@ impl Reserved {
 #[derive(Clone, Default, PartialEq)]
 pub struct Names {
     pub public: String,
-    /// `None` unless it has been renamed.
+    /// The public name that it would have had, if an override has renamed it.
     former: Option<String>,
     spelled_out: String,
 }
 
 impl Names {
-    /// The names of a tool, which may have been given a new one.
+    /// Makes a tool's names from its prefixed name, and from the new name that an override gives.
     pub fn new(spelled_out: String, new_name: Option<&String>) -> Self {
         let usual = portable_name(&spelled_out);
         Self {
@@ -112,7 +112,7 @@ impl Names {
         }
     }
 
-    /// For what no pattern of tools concerns, such as a resource.
+    /// Makes the names of an entry that tool patterns do not apply to, such as a resource.
     pub fn only(public: String) -> Self {
         Self {
             public,
@@ -120,7 +120,7 @@ impl Names {
         }
     }
 
-    /// The names as patterns take them.
+    /// Returns the names that patterns are matched against.
     pub fn for_patterns(&self) -> ToolName<'_> {
         ToolName {
             public: &self.public,
@@ -198,17 +198,18 @@ pub struct Naming {
     pub prefix: String,
     /// The tool with which a caller connects their own account, if the source has one.
     pub connect_name: Option<String>,
-    /// What its URIs start with, in general and for an app. `None` if they stay as they are.
-    uri_starts: Option<[String; 2]>,
+    /// The prefixes of its public URIs: for a resource, and for an app. It is `None` if its URIs
+    /// are not rewritten.
+    uri_prefixes: Option<[String; 2]>,
     kept: Patterns,
     /// Clients show an operation's id in its portable form, so patterns may use that too.
     is_api: bool,
     disabled: Patterns,
-    /// By the source's own names.
+    /// The overrides, by the source's own names for the tools.
     overrides: BTreeMap<String, Override>,
     /// Each renamed tool's names, by its new one.
     renamed: BTreeMap<String, Names>,
-    /// Its names are its own, as they are in an upstream's own view.
+    /// Whether names pass through unchanged, as in an upstream's own view.
     is_direct: bool,
     /// The default prefixes of others that one of its names could fall under.
     foreign_prefixes: Vec<Claim>,
@@ -226,7 +227,7 @@ impl Naming {
         }
     }
 
-    /// For an upstream. Of two default prefixes that a name falls under, the longer decides.
+    /// Makes an upstream's naming. A name under two default prefixes belongs to the longer one.
     fn of_upstream(name: &str, upstream: &UpstreamSpec, reserved: &Reserved) -> Self {
         let prefix = prefix_of(name, upstream);
         let new_names = upstream.overrides.iter().filter_map(|(own_name, changes)| {
@@ -248,7 +249,7 @@ impl Naming {
             connect_name: upstream
                 .is_per_caller()
                 .then(|| portable_name(&(default_prefix(name) + "connect"))),
-            uri_starts: (!prefix.is_empty()).then(|| uri_starts(name)),
+            uri_prefixes: (!prefix.is_empty()).then(|| uri_prefixes(name)),
             kept: upstream.tools.clone(),
             is_api: upstream
                 .openapi
@@ -273,7 +274,7 @@ impl Naming {
         }
     }
 
-    /// For an upstream's prompts and resources in its own view, where nothing is added to them.
+    /// Makes the naming of an upstream's own view, where prompts and resources get no prefix.
     pub fn direct(name: &str) -> Self {
         Self {
             source: name.into(),
@@ -288,7 +289,7 @@ impl Naming {
         self.is_upstream.then_some(&self.source)
     }
 
-    /// The source, or for one of our own its tool of this name, as a recipient of credentials.
+    /// Returns who receives credentials in a call: the upstream, or else our own tool of this name.
     pub fn as_recipient(&self, own_name: &str) -> Recipient {
         if self.is_upstream {
             Recipient::Upstream(self.source.clone())
@@ -306,7 +307,7 @@ impl Naming {
         }
     }
 
-    /// What each of its public names starts with, even one that had to be cut.
+    /// Returns the part of the prefix that every public name keeps, even one that had to be cut.
     pub fn stem(&self) -> &str {
         self.prefix.get(..UNCUT_LENGTH).unwrap_or(&self.prefix)
     }
@@ -337,7 +338,7 @@ impl Naming {
         self.renamed.values().map(Names::for_patterns)
     }
 
-    /// What the settings change of a tool.
+    /// Returns the override of a tool, if the settings have one.
     pub fn override_of(&self, own_name: &str) -> Option<&Override> {
         self.overrides.get(own_name)
     }
@@ -358,7 +359,7 @@ impl Naming {
         Names::new(format!("{}{own_name}", self.prefix), None)
     }
 
-    /// The other upstream that this public name or URI belongs to.
+    /// Returns the other upstream whose prefix this public name or URI falls under.
     pub fn other_owner(&self, public: &str) -> Option<&str> {
         let claims = self.foreign_prefixes.iter().chain(&self.foreign_uris);
         let longest = claims
@@ -375,8 +376,7 @@ impl Naming {
             && !self.disabled.restricts(name)
     }
 
-    /// Whether a pattern in the upstream's `tools` means a tool, by its own name or with the
-    /// prefix.
+    /// Whether a pattern in the upstream's `tools` matches a tool, with or without the prefix.
     pub fn means(&self, pattern: &str, own_name: &str, name: ToolName) -> bool {
         matches(pattern, own_name)
             || (self.is_api && matches(pattern, &portable_name(own_name)))
@@ -386,23 +386,23 @@ impl Naming {
 
     /// A resource's URI as `toolgate://NAME/ORIGINAL`, unless the prefix is empty.
     pub fn public_uri(&self, own_uri: &str) -> String {
-        match &self.uri_starts {
+        match &self.uri_prefixes {
             Some([start, _]) => format!("{start}{own_uri}"),
             None => own_uri.into(),
         }
     }
 
-    /// An app's URI in a form that leads to this source alone, and is still a `ui://` URI.
+    /// Returns a `ui://` URI for an app that no other source can have.
     pub fn distinct_app_uri(&self, own_uri: &str) -> String {
-        match &self.uri_starts {
+        match &self.uri_prefixes {
             Some([_, start]) => own_uri.replacen(APP_SCHEME, start, 1),
             None => own_uri.into(),
         }
     }
 
-    /// The source's own URI, if this is one of the two public forms above.
+    /// Reverses `public_uri` or `distinct_app_uri`. Returns `None` for any other URI.
     pub fn own_uri(&self, public_uri: &str) -> Option<String> {
-        let [start, app_start] = self.uri_starts.as_ref()?;
+        let [start, app_start] = self.uri_prefixes.as_ref()?;
         let of_an_app = || {
             Some(format!(
                 "{APP_SCHEME}{}",

@@ -1,4 +1,4 @@
-//! A definition passes through as it came, but for what would make a client reject the whole list.
+//! Repairs the parts of a definition for which a client would reject the whole list.
 
 use rmcp::model::JsonObject;
 use serde::de::DeserializeOwned;
@@ -8,7 +8,7 @@ use serde_path_to_error::Segment;
 use super::schema;
 use crate::protocol::{Json, Object};
 
-/// The TypeScript SDK refuses null for these, where it takes their absence.
+/// The TypeScript SDK accepts a definition without these fields, but not with null in them.
 const OPTIONAL: [&str; 17] = [
     "title",
     "description",
@@ -38,7 +38,7 @@ pub fn tool(tool: &mut Object) {
         if !input.says("type", "object") {
             input.set("type", "object");
         }
-        schema::mend_root(input);
+        schema::repair_root(input);
         if !input.has("properties") {
             input.set("properties", Object::default());
         }
@@ -47,12 +47,12 @@ pub fn tool(tool: &mut Object) {
         .object_mut("outputSchema")
         .filter(|output| output.says("type", "object"))
     {
-        schema::mend_root(output);
+        schema::repair_root(output);
     }
 }
 
-/// A tool for clients before 2026-07-28, if they need another form: they take only an object's
-/// schema.
+/// Returns the tool without its output schema, if that is not an object's. Clients before
+/// 2026-07-28 accept no other kind.
 pub fn tool_for_older_clients(tool: &Object) -> Option<Object> {
     if tool.object("outputSchema")?.says("type", "object") {
         return None;
@@ -62,8 +62,8 @@ pub fn tool_for_older_clients(tool: &Object) -> Option<Object> {
     Some(older)
 }
 
-/// Drops each optional field that rmcp's type `T` cannot read. It returns false if the definition
-/// is no use even then.
+/// Drops each optional field that rmcp's type `T` cannot read. Returns false if `T` still cannot
+/// read the definition.
 pub fn keep_what_is_readable<T: DeserializeOwned>(definition: &mut Object) -> bool {
     definition.remove_nulls(&OPTIONAL);
     if let Some(hints) = definition.object_mut("annotations") {
@@ -76,7 +76,7 @@ pub fn keep_what_is_readable<T: DeserializeOwned>(definition: &mut Object) -> bo
             }
         });
     }
-    // Schemas are large, and `tool` has seen to them.
+    // Schemas are not checked here: they are large, and `tool` has repaired them.
     let as_checked = |key: &str, value: &Json| {
         if key.ends_with("Schema") && value.is_object() {
             json!({})

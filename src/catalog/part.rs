@@ -35,7 +35,7 @@ pub fn clash(noun: &str, entry: &Entry, owner: &str) -> String {
     LeftOut::new(noun, entry, &why).to_string()
 }
 
-/// A server may repeat a credential in what it lists, as in a database's URI.
+/// Returns the mask for what a source lists, which may repeat a credential, as in a database's URI.
 fn mask_of(naming: &Naming) -> Mask {
     Mask::default().for_source(Recipient::Upstream(naming.source.clone()))
 }
@@ -64,12 +64,12 @@ impl Index {
         self.entries.get(*self.positions.get(public_name)?)
     }
 
-    /// The entry at a place that `position` gave, or that counts `iter`.
+    /// Returns the entry at this position in the order of `iter`.
     pub fn at(&self, position: usize) -> &Entry {
         &self.entries[position]
     }
 
-    /// The place of the entry of this public name.
+    /// Returns the position of the entry of this public name.
     pub fn position(&self, public_name: &str) -> Option<usize> {
         self.positions.get(public_name).copied()
     }
@@ -105,7 +105,8 @@ impl Index {
                 "its definition is not valid",
             ));
         }
-        // A short credential may be a word such as `password`, which a schema needs as it is.
+        // Short credentials are masked only in the description. One may be a word such as
+        // `password`, which a schema needs as it is.
         definition.mask(&Mask::default());
         if let Some(description) = definition.get_mut("description") {
             *description = description.clone().masked(&mask_of(naming));
@@ -256,7 +257,7 @@ impl Part {
         self.tools.iter().chain(&self.filtered_tools)
     }
 
-    /// What the source itself calls those tools.
+    /// Returns the source's own names for all its tools, offered or not.
     pub fn own_tool_names(&self) -> Arc<HashSet<String>> {
         let names = || self.every_tool().map(|tool| tool.own_name.clone());
         let names = self
@@ -280,7 +281,8 @@ impl Part {
             .is_some_and(|scheme| uri.starts_with(scheme))
     }
 
-    /// Whether the source offers anything under this URI's scheme. Many sources share the web's.
+    /// Whether the source offers anything under this URI's scheme. `http` and `https` never count,
+    /// since many sources use them.
     pub fn has_scheme_of(&self, uri: &str) -> bool {
         let scheme = uri.split_inclusive(':').next().unwrap_or_default();
         !["http:", "https:"].contains(&scheme)

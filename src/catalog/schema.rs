@@ -23,20 +23,20 @@ const NESTED: [&str; 10] = [
     "else",
 ];
 
-/// Mends the schema of a tool's arguments or structured result.
-pub fn mend_root(schema: &mut Object) {
+/// Repairs the schema of a tool's arguments or structured result.
+pub fn repair_root(schema: &mut Object) {
     let text = Json::from(schema.clone()).to_vec();
-    // `items` would count as having evaluated every item.
+    // Adding `items` would change what `unevaluatedItems` allows.
     let may_add_items = memchr::memmem::find(&text, b"unevaluatedItems").is_none();
-    Mender { may_add_items }.mend(schema, 0);
+    Repairer { may_add_items }.repair(schema, 0);
 }
 
-struct Mender {
+struct Repairer {
     may_add_items: bool,
 }
 
-impl Mender {
-    fn mend(&self, schema: &mut Object, depth: usize) {
+impl Repairer {
+    fn repair(&self, schema: &mut Object, depth: usize) {
         if depth > MAX_DEPTH {
             return;
         }
@@ -64,7 +64,7 @@ impl Mender {
                 .flat_map(Object::values_mut)
             {
                 if keyword == "properties" {
-                    spell_out(member);
+                    make_object(member);
                 }
                 self.descend(member, depth);
             }
@@ -79,7 +79,7 @@ impl Mender {
 
     fn descend(&self, nested: &mut Json, depth: usize) {
         if let Some(schema) = nested.object_mut() {
-            self.mend(schema, depth + 1);
+            self.repair(schema, depth + 1);
         }
     }
 }
@@ -94,8 +94,8 @@ fn allows_arrays(schema: &Object) -> bool {
     }
 }
 
-/// The TypeScript SDK takes only an object as a property's schema.
-fn spell_out(property: &mut Json) {
+/// Rewrites a property's schema such as `true` as an object. The TypeScript SDK takes no other.
+fn make_object(property: &mut Json) {
     if *property == Json::literal("false") {
         *property = json!({ "not": {} }).into();
     } else if !property.is_object() {
@@ -109,9 +109,9 @@ mod tests {
 
     use super::*;
 
-    fn mended(schema: &Value) -> Value {
+    fn repaired(schema: &Value) -> Value {
         let mut object = Json::of(schema).into_object().unwrap();
-        mend_root(&mut object);
+        repair_root(&mut object);
         Json::from(object).to_value()
     }
 
@@ -126,7 +126,7 @@ mod tests {
         };
         for kind in [json!("array"), json!(["array", "null"])] {
             let filled = around(json!({ "type": kind, "items": {} }));
-            assert_eq!(mended(&around(json!({ "type": kind }))), filled);
+            assert_eq!(repaired(&around(json!({ "type": kind }))), filled);
         }
     }
 
@@ -136,7 +136,7 @@ mod tests {
             json!({ "allOf": [{ "type": "array" }], "unevaluatedItems": false }),
             json!({ "type": "array", "items": false, "additionalProperties": false }),
         ] {
-            assert_eq!(mended(&schema), schema);
+            assert_eq!(repaired(&schema), schema);
         }
     }
 }

@@ -12,7 +12,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use cap_std::fs::{Dir, FileType, OpenOptions, OpenOptionsExt};
-use names::shown;
+use names::display_path;
 use rustix::fs::OFlags;
 
 /// More lines than this would crowd a model's context.
@@ -37,7 +37,7 @@ pub struct Roots(Arc<[PathBuf]>);
 
 struct Root {
     configured: PathBuf,
-    /// With every symlink resolved.
+    /// The path with every symlink resolved.
     real: PathBuf,
     dir: Dir,
 }
@@ -59,7 +59,7 @@ impl Root {
 #[derive(Clone)]
 pub struct Entry {
     root: Arc<Root>,
-    /// From the root, with no symlink in it. Empty for the root itself.
+    /// The path from the root, with no symlink in it. It is empty for the root itself.
     inner: PathBuf,
 }
 
@@ -100,7 +100,7 @@ impl Roots {
             let root = Root::open(configured).map_err(|error| {
                 FileError(format!(
                     "Not a directory: {} ({}). Create it, or change files.roots",
-                    shown(configured),
+                    display_path(configured),
                     error.kind()
                 ))
             })?;
@@ -134,19 +134,19 @@ impl Roots {
         let tidied = given.trim().trim_matches(['"', '\'', '`']);
         [given, tidied]
             .into_iter()
-            .flat_map(|path| readings(&roots, Path::new(path)))
-            .filter_map(|reading| reading.root.descend(&reading.rest))
+            .flat_map(|path| interpretations(&roots, Path::new(path)))
+            .filter_map(|rooted| rooted.root.descend(&rooted.rest))
             .find(|entry| entry.kind() == Some(kind))
             .ok_or_else(|| FileError(self.explain_not_found(Path::new(given), kind)))
     }
 
     fn explain_not_found(&self, path: &Path, kind: Kind) -> String {
-        let problem = format!("Not a {}: {}", kind.noun(), shown(path));
+        let problem = format!("Not a {}: {}", kind.noun(), display_path(path));
         match self.open().find_map(Result::err) {
             Some(FileError(missing)) if missing.starts_with(&format!("{problem} (")) => missing,
             Some(missing) => format!("{problem}. {missing}"),
             None if self.looks_outside(path) => {
-                let roots: Vec<String> = self.0.iter().map(|root| shown(root)).collect();
+                let roots: Vec<String> = self.0.iter().map(|root| display_path(root)).collect();
                 let roots = roots.join(", ");
                 format!("{problem}. Only what is inside files.roots can be read: {roots}")
             }
@@ -154,7 +154,8 @@ impl Roots {
         }
     }
 
-    /// Judges by the path's text alone, so the answer tells nothing of what exists.
+    /// Whether a path seems to lie outside the roots. Only its text is used, so the answer tells
+    /// nothing of what exists.
     fn looks_outside(&self, path: &Path) -> bool {
         let is_beneath =
             |root: &PathBuf| std::path::absolute(root).is_ok_and(|root| path.starts_with(root));
@@ -164,30 +165,30 @@ impl Roots {
 }
 
 /// One way to understand a path: as a root, and the rest of the path from there.
-struct Reading<'a> {
+struct RootedPath<'a> {
     root: &'a Entry,
     rest: PathBuf,
 }
 
-/// The ways to understand `path`: first as naming a root, then as starting inside one.
-fn readings<'a>(roots: &'a [Entry], path: &Path) -> Vec<Reading<'a>> {
+/// Lists the ways to understand `path`: first as starting with a root, then as relative to one.
+fn interpretations<'a>(roots: &'a [Entry], path: &Path) -> Vec<RootedPath<'a>> {
     let absolute = std::path::absolute(path).unwrap_or_default();
-    let mut readings = Vec::new();
+    let mut interpretations = Vec::new();
     for root in roots {
         let configured = std::path::absolute(&root.root.configured).ok();
         for prefix in configured.iter().chain([&root.root.real]) {
             if let Some(rest) = names::strip_prefix(&absolute, prefix) {
-                readings.push(Reading { root, rest });
+                interpretations.push(RootedPath { root, rest });
             }
         }
     }
     if path.is_relative() {
         for root in roots {
             let rest = path.to_owned();
-            readings.push(Reading { root, rest });
+            interpretations.push(RootedPath { root, rest });
         }
     }
-    readings
+    interpretations
 }
 
 impl Entry {
@@ -247,7 +248,7 @@ impl Entry {
 
     /// Returns the path from its root.
     pub fn name(&self) -> String {
-        shown(&self.inner)
+        display_path(&self.inner)
     }
 
     /// Returns a path that `Roots::find` takes back to this entry. It starts with the root only if
@@ -256,13 +257,13 @@ impl Entry {
         if roots.0.len() == 1 {
             self.name()
         } else {
-            shown(&self.root.configured.join(&self.inner))
+            display_path(&self.root.configured.join(&self.inner))
         }
     }
 
     /// Describes a failure to read this entry.
     pub fn unreadable(&self, error: &io::Error) -> FileError {
-        let path = shown(&self.root.configured.join(&self.inner));
+        let path = display_path(&self.root.configured.join(&self.inner));
         FileError(format!("Cannot read {path}: {}", error.kind()))
     }
 }

@@ -9,7 +9,7 @@ use cap_std::fs::Dir;
 use unicode_normalization::UnicodeNormalization;
 
 /// Shows a path as one line with no tab in it, and differently for each name.
-pub fn shown(path: &Path) -> String {
+pub fn display_path(path: &Path) -> String {
     let mut text = String::new();
     for chunk in path.as_os_str().as_bytes().utf8_chunks() {
         for character in chunk.valid().chars() {
@@ -26,14 +26,15 @@ pub fn shown(path: &Path) -> String {
     text
 }
 
-/// macOS stores an accent apart from its letter, and keyboards type them as one.
+/// Compares names by their NFC forms. macOS stores an accent apart from its letter, and keyboards
+/// type them as one.
 fn same_letters(left: &str, right: &str) -> bool {
     let are_ascii = left.is_ascii() && right.is_ascii();
     left == right || (!are_ascii && left.nfc().eq(right.nfc()))
 }
 
-/// Finds the entry of `dir` that `given` stands for: as `shown` prints it, as it is, or with its
-/// accents composed otherwise.
+/// Finds the entry of `dir` that `given` stands for: as `display_path` prints it, as it is, or with
+/// its accents composed otherwise.
 pub fn on_disk(dir: &Dir, given: &OsStr) -> Option<OsString> {
     let as_it_is = dir
         .symlink_metadata(given)
@@ -45,7 +46,7 @@ pub fn on_disk(dir: &Dir, given: &OsStr) -> Option<OsString> {
     }
     let names = dir.entries().ok()?.flatten().map(|entry| entry.file_name());
     names
-        .filter(|name| same_letters(&shown(Path::new(name)), &text))
+        .filter(|name| same_letters(&display_path(Path::new(name)), &text))
         .min()
         .or(as_it_is)
 }
@@ -81,7 +82,7 @@ mod tests {
             names in prop::collection::hash_set(awkward_name(), 2..40),
         ) {
             let paths = names.iter().map(|name| Path::new(OsStr::from_bytes(name)));
-            let all: HashSet<String> = paths.map(shown).collect();
+            let all: HashSet<String> = paths.map(display_path).collect();
             prop_assert_eq!(all.len(), names.len());
             prop_assert!(all.iter().all(|name| !name.contains(char::is_control)));
         }

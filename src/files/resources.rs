@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::walk::Walk;
-use super::{Entry, FileError, Kind, MAX_LISTED, Roots, shown};
+use super::{Entry, FileError, Kind, MAX_LISTED, Roots, display_path};
 
 const MAX_BYTES: u64 = 8 << 20;
 /// About what the largest file comes to in base64.
@@ -30,8 +30,8 @@ pub struct Page {
     pub next: Option<usize>,
 }
 
-/// Lists the files a page at a time. Each page goes on with the walk of the one before, so that
-/// paging through all takes one walk. With that walk gone, a page is found by walking afresh.
+/// Lists the files a page at a time. Each page resumes the directory walk of the page before. If
+/// that walk has expired, a new one skips to the page.
 pub struct Pager {
     roots: Roots,
     paused: Mutex<Vec<PausedWalk>>,
@@ -52,7 +52,7 @@ impl Pager {
         }
     }
 
-    /// The page that begins after `position` files.
+    /// Returns the page that begins after `position` files.
     pub fn page(&self, position: usize, stop: &CancellationToken) -> Page {
         let resumed = self.resume(position);
         let skip = if resumed.is_some() { 0 } else { position };
@@ -108,7 +108,7 @@ pub fn read(roots: &Roots, uri: &str) -> Result<Option<Value>, String> {
         .ok()
         .filter(|url| url.scheme() == "file")
         .and_then(|url| url.to_file_path().ok());
-    let Some(file) = path.and_then(|path| roots.find(&shown(&path), Kind::File).ok()) else {
+    let Some(file) = path.and_then(|path| roots.find(&display_path(&path), Kind::File).ok()) else {
         return Ok(None);
     };
     let mut bytes = Vec::new();

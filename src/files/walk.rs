@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
 
-use super::{Entry, Kind, shown};
+use super::{Entry, Kind, display_path};
 
 /// The files directly in a folder.
 pub struct Listing {
@@ -42,7 +42,7 @@ pub struct Walk {
 }
 
 impl Walk {
-    /// A walk that has not begun.
+    /// Starts a walk of these folders.
     pub fn new(folders: Vec<Entry>) -> Self {
         let kind = Kind::Directory;
         let pending = folders
@@ -54,7 +54,7 @@ impl Walk {
         }
     }
 
-    /// The next file. An `Err` is a folder that could not be read.
+    /// Returns the next file. An `Err` stands for a folder that could not be read.
     pub fn next(&mut self, stop: &CancellationToken) -> Option<io::Result<Entry>> {
         while !stop.is_cancelled() {
             let Pending { entry, kind } = self.pending.pop()?;
@@ -69,7 +69,7 @@ impl Walk {
         None
     }
 
-    /// Makes a file that the walk has just given its next one again.
+    /// Puts a file back, so that `next` returns it again.
     pub fn put_back(&mut self, entry: Entry) {
         let kind = Kind::File;
         self.pending.push(Pending { entry, kind });
@@ -87,7 +87,7 @@ impl Entry {
         for Found { name, link_target } in found.into_iter().take(limit) {
             let file = self.in_same_root(link_target.unwrap_or_else(|| self.inner.join(&name)));
             if let Ok(size) = file.size() {
-                let name = shown(Path::new(&name));
+                let name = display_path(Path::new(&name));
                 files.push(ListedFile { name, size });
             }
         }

@@ -12,7 +12,7 @@ use crate::settings::Embeddings;
 /// Some servers take no more texts in one request.
 pub const BATCH: usize = 32;
 
-/// A meaning, as numbers whose squares add up to 1.
+/// An embedding, normalised to length 1.
 pub type Vector = Arc<[f32]>;
 
 /// One item of a reply's `data`.
@@ -58,7 +58,8 @@ fn normalize(vector: &[f32]) -> Vector {
     vector.iter().map(|number| number / length).collect()
 }
 
-/// How alike two meanings are, from -1 to 1. Eight sums side by side let the compiler use SIMD.
+/// Returns the cosine similarity of two normalised vectors. Eight sums side by side let the
+/// compiler use SIMD.
 pub fn cosine(first: &[f32], second: &[f32]) -> f32 {
     let (first_chunks, first_rest) = first.as_chunks::<8>();
     let (second_chunks, second_rest) = second.as_chunks::<8>();

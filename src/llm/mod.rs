@@ -152,13 +152,13 @@ fn first_choice(mut reply: Value) -> Result<Value, LlmError> {
     choice.filter(Value::is_object).ok_or_else(problem)
 }
 
-/// An error that came with the status of a success.
+/// Returns the error in a reply that had a success status, if there is one.
 fn reported_error(reply: &Value) -> Option<LlmError> {
     let message = error_message(reply)?;
     Some(LlmError::Other(quote(message, MAX_QUOTED_CHARS)))
 }
 
-/// Servers put an error's message in different places.
+/// Finds an error's message, which servers put in different fields.
 fn error_message(reply: &Value) -> Option<&str> {
     let error = &reply["error"];
     let places = [
@@ -170,7 +170,7 @@ fn error_message(reply: &Value) -> Option<&str> {
     places.into_iter().find_map(Value::as_str)
 }
 
-/// The message in the JSON, or else a body of plain text, or else the name of the status.
+/// Returns the message in the JSON, or else a body of plain text, or else the name of the status.
 fn refusal_message(status: StatusCode, reply: &Value, body: &[u8]) -> String {
     let body = String::from_utf8_lossy(body);
     let plain = Some(body.trim()).filter(|text| !text.is_empty() && !text.starts_with(['<', '{']));

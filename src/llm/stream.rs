@@ -91,7 +91,8 @@ impl Choice {
         }
     }
 
-    /// Some servers give every call the same index, or none, so a second name begins a new call.
+    /// Adds a piece of a tool call. Some servers give every call the same index, or none, so a
+    /// second name begins a new call.
     fn add_to_call(&mut self, piece: &Value) {
         let name = piece["function"]["name"].as_str().unwrap_or_default();
         let arguments = match &piece["function"]["arguments"] {

@@ -2,7 +2,8 @@
 
 const STEP: usize = 4096;
 
-/// Where some of a text's characters start. Each method must be given that same text.
+/// A sparse index from character numbers to byte offsets. Each method must be given the text from
+/// which the index was built.
 pub struct CharIndex {
     /// The byte offset of every `STEP`th character, from the first.
     offsets: Vec<usize>,
@@ -11,7 +12,7 @@ pub struct CharIndex {
 }
 
 impl CharIndex {
-    /// Passes once over the text.
+    /// Builds the index of a text.
     pub fn of(text: &str) -> Self {
         let step = |offset: &usize| Some(offset + bytes_of(&text[*offset..], STEP));
         let offsets = std::iter::successors(Some(0), step);
@@ -21,14 +22,14 @@ impl CharIndex {
         }
     }
 
-    /// Up to `count` characters, from the one of number `start`.
+    /// Returns up to `count` characters, starting at character number `start`.
     pub fn slice<'a>(&self, text: &'a str, start: usize, count: usize) -> &'a str {
         let near = self.offsets.get(start / STEP).map_or("", |at| &text[*at..]);
         let rest = &near[bytes_of(near, start % STEP)..];
         &rest[..bytes_of(rest, count)]
     }
 
-    /// How many characters come before the one that starts at this byte.
+    /// Counts the characters before this byte offset.
     pub fn count_before(&self, text: &str, byte: usize) -> usize {
         let steps = self.offsets.partition_point(|offset| *offset <= byte);
         let steps = steps.saturating_sub(1);
@@ -37,7 +38,7 @@ impl CharIndex {
     }
 }
 
-/// The bytes that a text's first `count` characters take.
+/// Returns the length in bytes of a text's first `count` characters.
 fn bytes_of(text: &str, count: usize) -> usize {
     let mut letters = text.chars();
     if let Some(last) = count.checked_sub(1) {

@@ -21,8 +21,8 @@ pub fn quote(text: &str, limit: usize) -> String {
     excerpt(&scrub(text), limit)
 }
 
-/// Returns about the first `limit` bytes of an error that a caller will get. It is masked only on
-/// its way to them, so the cut leaves every credential whole.
+/// Returns about the first `limit` bytes of an error that a caller will get. The cut never splits a
+/// credential, because half of one would escape the masking that follows.
 pub fn start_of_error(text: &str, limit: usize) -> Cow<'_, str> {
     shorten(text, widen_to_whole_secrets(text, 0..limit).end)
 }

@@ -7,33 +7,33 @@ const MAX_COMPARED_CHARS: usize = 128;
 /// Only this many names are compared letter by letter.
 const SHORTLIST: usize = 32;
 
-/// Returns the name that is most like `written`. It is quick among thousands, since the names are
-/// first sifted by which letters they have.
+/// Returns the name that is most like `written`. The names are first shortlisted by their letter
+/// counts, so this is quick among thousands.
 pub fn nearest<'a>(written: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let letters = letter_counts(written);
-    let sifted = names.into_iter().enumerate().map(|(place, name)| {
+    let distances = names.into_iter().enumerate().map(|(position, name)| {
         let counts = letter_counts(name).into_iter().zip(letters);
         let differences = counts.map(|(ours, theirs)| u16::from(ours.abs_diff(theirs)));
-        (differences.sum::<u16>(), place, name)
+        (differences.sum::<u16>(), position, name)
     });
     let mut shortlist = BinaryHeap::new();
-    for candidate in sifted {
+    for candidate in distances {
         shortlist.push(candidate);
         if shortlist.len() > SHORTLIST {
             shortlist.pop();
         }
     }
     let written = comparable(written);
-    let rated = shortlist.into_iter().map(|(_, place, name)| {
+    let rated = shortlist.into_iter().map(|(_, position, name)| {
         let name_letters = comparable(name);
         let longer = written.len().max(name_letters.len()).max(1);
         let edits = strsim::osa_distance(&written, &name_letters);
-        (edits * 1000 / longer, place, name)
+        (edits * 1000 / longer, position, name)
     });
     rated.min().map(|(_, _, name)| name)
 }
 
-/// How often a name has each letter, whatever its case. Some rare characters share a count.
+/// Counts each letter of a name, whatever its case. Some rare characters share a count.
 fn letter_counts(name: &str) -> [u8; 64] {
     let mut counts = [0; 64];
     for byte in name.bytes().take(MAX_COMPARED_CHARS) {
@@ -46,15 +46,16 @@ fn letter_counts(name: &str) -> [u8; 64] {
 pub struct Skeleton(Vec<char>);
 
 impl Skeleton {
-    /// That of this name.
+    /// Strips a name of its case and punctuation.
     pub fn of(name: &str) -> Self {
         let letters = comparable(name);
         Self(letters.chars().filter(|it| it.is_alphanumeric()).collect())
     }
 
-    /// Whether this is a real name, but for one letter that is added, lost, wrong or out of turn.
+    /// Whether this name differs from `real` by at most one typo: a letter that is added, missing,
+    /// wrong or swapped with its neighbour.
     pub fn looks_like(&self, real: &Self) -> bool {
-        // Short names such as `id` and `ip` differ by one letter without any slip.
+        // Short names such as `id` and `ip` differ by one letter without any typo.
         if real.0.len() <= 3 {
             return self.0 == real.0;
         }
@@ -94,7 +95,7 @@ mod tests {
     proptest! {
         #![proptest_config(crate::seeded())]
         #[test]
-        fn a_slip_is_one_edit(written in "[ab]{3,6}", real in "[ab]{4,5}") {
+        fn a_typo_is_one_edit(written in "[ab]{3,6}", real in "[ab]{4,5}") {
             let is_one_edit = strsim::osa_distance(&written, &real) <= 1;
             prop_assert_eq!(looks_like(&written, &real), is_one_edit);
         }
@@ -112,7 +113,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_slip_looks_like_a_name() {
+    fn only_a_typo_looks_like_a_name() {
         for written in ["olderThan", "older-than", "older_then", "OLDER_THAN"] {
             assert!(looks_like(written, "older_than"), "{written}");
         }

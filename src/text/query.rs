@@ -1,4 +1,4 @@
-//! A question as the terms that it is searched by, and where a text has them.
+//! Splits a search query into terms, and finds those terms in texts.
 
 use super::glossary;
 use super::terms::{for_each, visit};
@@ -6,18 +6,18 @@ use super::terms::{for_each, visit};
 /// A set of a query's terms must fit in the bits of a `u64`.
 const MAX_WORDS: usize = 56;
 const MAX_IDENTIFIERS: usize = 8;
-/// A shorter word would be a part of too many others.
+/// A word matches inside longer words only if it has this many bytes.
 const MIN_PART_BYTES: usize = 3;
 /// A term within a longer word counts for this part of a whole one.
 const PART_STRENGTH: f64 = 0.4;
 
-/// Words that people use to ask. Manuals have few of them, so their rarity would mislead.
-const CONVERSATIONAL: &str = "all always another any anything automatically each else even ever every \
-                              get give go happen just know let like look make mean much need never one \
-                              only other own particular please put really same see several some \
-                              something specific still sure take tell thing too try use via want way \
-                              whether while without work";
-const CONVERSATIONAL_EMPHASIS: f64 = 0.5;
+/// Filler words of questions. Manuals have few of them, so their IDF would overrate them.
+const FILLER_WORDS: &str = "\
+    all always another any anything automatically each else even ever every get give go happen \
+    just know let like look make mean much need never one only other own particular please put \
+    really same see several some something specific still sure take tell thing too try use via \
+    want way whether while without work";
+const FILLER_EMPHASIS: f64 = 0.5;
 
 /// Phrases of a question, each with the word that manuals have for it.
 const PHRASES: [(&str, &str); 12] = [
@@ -36,7 +36,7 @@ const PHRASES: [(&str, &str); 12] = [
 ];
 
 /// A set of a query's terms, with a bit for each.
-pub type Terms = u64;
+pub type TermSet = u64;
 
 /// A query's terms: its distinct words in order, their synonyms, and then its identifiers.
 pub struct Query {
@@ -47,20 +47,20 @@ pub struct Query {
     asked_for: Vec<usize>,
     /// Such as `core.autocrlf`, in lower case. Their parts are among the words too.
     identifiers: Vec<String>,
-    conversational: Terms,
-    /// A query such as "with" has no other words to go by.
-    keep_common: bool,
+    fillers: TermSet,
+    /// Whether stop words count as terms. They do if the query has no others, such as "with".
+    keep_stop_words: bool,
 }
 
 /// The terms that a short text has.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub struct Found {
-    pub exact: Terms,
-    /// Whole, or within a longer word.
-    pub loose: Terms,
+pub struct TermMatches {
+    pub exact: TermSet,
+    /// The terms that occur as a whole word, or inside a longer one.
+    pub loose: TermSet,
 }
 
-impl std::ops::BitOr for Found {
+impl std::ops::BitOr for TermMatches {
     type Output = Self;
 
     fn bitor(self, other: Self) -> Self {
@@ -71,15 +71,15 @@ impl std::ops::BitOr for Found {
     }
 }
 
-impl Found {
+impl TermMatches {
     /// Whether the text has nothing of the query.
     pub fn is_empty(self) -> bool {
         self.exact | self.loose == 0
     }
 
-    /// How fully the text has this term, from 0 to 1.
+    /// Returns how fully the text has this term, from 0 to 1.
     pub fn strength(self, term: usize) -> f64 {
-        let has = |terms: Terms| terms >> term & 1 == 1;
+        let has = |terms: TermSet| terms >> term & 1 == 1;
         match (has(self.exact), has(self.loose)) {
             (true, _) => 1.0,
             (false, true) => PART_STRENGTH,
@@ -95,27 +95,27 @@ impl Query {
         let reworded = &PHRASES
             .iter()
             .fold(lower, |text, (phrase, word)| text.replace(phrase, word));
-        let mut keep_common = true;
-        for_each(reworded, |_| keep_common = false);
+        let mut keep_stop_words = true;
+        for_each(reworded, |_| keep_stop_words = false);
         let mut words: Vec<String> = Vec::new();
         let add = |word: &str| {
             if words.len() < MAX_WORDS && !words.iter().any(|known| known == word) {
                 words.push(word.into());
             }
         };
-        visit(reworded, keep_common, |_| true, add);
-        let mut conversational = 0;
-        for_each(CONVERSATIONAL, |stem| {
+        visit(reworded, keep_stop_words, |_| true, add);
+        let mut fillers = 0;
+        for_each(FILLER_WORDS, |stem| {
             let term = words.iter().position(|word| word == stem);
-            conversational |= term.map_or(0, |term| 1 << term);
+            fillers |= term.map_or(0, |term| 1 << term);
         });
         Self {
-            asked_for: add_synonyms(&mut words, conversational),
+            asked_for: add_synonyms(&mut words, fillers),
             text: text.into(),
-            conversational,
+            fillers,
             identifiers: identifiers(text),
             words,
-            keep_common,
+            keep_stop_words,
         }
     }
 
@@ -124,14 +124,10 @@ impl Query {
         self.words.len() + self.identifiers.len()
     }
 
-    /// Returns the part of its weight that a term keeps, whatever its rarity.
+    /// Returns the factor for a term's weight, which is below 1 for a filler word.
     pub fn emphasis(&self, term: usize) -> f64 {
-        let is_conversational = self.conversational >> term & 1 == 1;
-        if is_conversational {
-            CONVERSATIONAL_EMPHASIS
-        } else {
-            1.0
-        }
+        let is_filler = self.fillers >> term & 1 == 1;
+        if is_filler { FILLER_EMPHASIS } else { 1.0 }
     }
 
     /// Returns the word for which a synonym stands. Any other term stands for itself.
@@ -145,11 +141,11 @@ impl Query {
     }
 
     /// Whether any of these terms was asked, and is no mere synonym.
-    pub fn has_asked(&self, terms: Terms) -> bool {
+    pub fn has_asked(&self, terms: TermSet) -> bool {
         (0..self.len()).any(|term| terms >> term & 1 == 1 && !self.is_synonym(term))
     }
 
-    /// Returns each term, by its number.
+    /// Returns the terms. A term's position here is its number everywhere else.
     pub fn terms(&self) -> impl Iterator<Item = &str> {
         self.words
             .iter()
@@ -157,17 +153,17 @@ impl Query {
             .map(String::as_str)
     }
 
-    /// Returns the term of each of the words that `text` has, in the text's order.
+    /// Returns a term's number for each word of `text` that matches it, in the text's order.
     pub fn hits(&self, text: &str) -> Vec<usize> {
         let may_match = |word: &str| self.words.iter().any(|stem| starts_alike(stem, word));
         let mut hits = Vec::new();
-        visit(text, self.keep_common, may_match, |stem| {
+        visit(text, self.keep_stop_words, may_match, |stem| {
             hits.extend(self.words.iter().position(|known| known == stem));
         });
         hits
     }
 
-    /// Returns the term of each identifier that `text` has whole, once for each time.
+    /// Returns a term's number for each occurrence of a whole identifier in `text`.
     pub fn identifier_hits(&self, text: &str) -> Vec<usize> {
         if self.identifiers.is_empty() {
             return Vec::new();
@@ -186,8 +182,8 @@ impl Query {
     }
 
     /// Returns the terms of a label or a heading. "limit" is loosely in `setrecursionlimit`.
-    pub fn find(&self, text: &str) -> Found {
-        let mut found = Found::default();
+    pub fn find(&self, text: &str) -> TermMatches {
+        let mut found = TermMatches::default();
         for term in self
             .hits(text)
             .into_iter()
@@ -199,16 +195,16 @@ impl Query {
         let lower = text.to_lowercase();
         for (term, word) in self.words.iter().enumerate() {
             let may_be_part = word.len() >= MIN_PART_BYTES && !self.is_synonym(term);
-            found.loose |= Terms::from(may_be_part && lower.contains(word)) << term;
+            found.loose |= TermSet::from(may_be_part && lower.contains(word)) << term;
         }
         found
     }
 }
 
 /// Adds the synonyms that there is room for, and returns the word that each term stands for.
-fn add_synonyms(words: &mut Vec<String>, conversational: Terms) -> Vec<usize> {
+fn add_synonyms(words: &mut Vec<String>, fillers: TermSet) -> Vec<usize> {
     let mut asked_for = Vec::from_iter(0..words.len());
-    for asked in (0..words.len()).filter(|term| conversational >> term & 1 == 0) {
+    for asked in (0..words.len()).filter(|term| fillers >> term & 1 == 0) {
         for synonym in glossary::synonyms(&words[asked]) {
             if words.len() < MAX_WORDS && !words.contains(synonym) {
                 words.push(synonym.clone());
@@ -219,12 +215,13 @@ fn add_synonyms(words: &mut Vec<String>, conversational: Terms) -> Vec<usize> {
     asked_for
 }
 
-/// A stem starts as its word does, which spares most words the stemmer.
+/// Whether a word could have this stem. The check is cheap, and saves stemming most words.
 fn starts_alike(stem: &str, word: &str) -> bool {
     stem.bytes().zip(word.bytes()).take(2).all(|(a, b)| a == b)
 }
 
-/// The words that are joined by `_`, `.`, `::` or `/`, and the options that begin with `--`.
+/// Returns the words that are joined by `_`, `.`, `::` or `/`, and the options that begin with
+/// `--`.
 fn identifiers(text: &str) -> Vec<String> {
     let is_inside = |letter: char| letter.is_ascii_alphanumeric() || "_.:/-".contains(letter);
     let lower = text.to_lowercase();

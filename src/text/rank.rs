@@ -1,34 +1,34 @@
 //! Ranks passages by BM25, with extra weight for a heading and for words that stand together as in
 //! the query.
 
-use super::query::{Found, Query, Terms};
+use super::query::{Query, TermMatches, TermSet};
 use super::weights::Weights;
 
 /// A shorter passage counts as this long, so that a scrap of text does not win by being short.
 const MIN_LENGTH: usize = 130;
 /// A term in a passage's heading counts as this many in its text.
 const HEADING_WEIGHT: f64 = 1.3;
-/// The same, for a term in the page's title or in a heading further up.
+/// A term in the page's title or in an outer heading counts as this many in the text.
 const CONTEXT_WEIGHT: f64 = 1.1;
-/// The part of their weights that two terms gain by standing together as in the query.
+/// Two terms that are adjacent as in the query gain this share of their weights.
 const PAIR_WEIGHT: f64 = 0.13;
 /// BM25's `k1`: the larger, the longer repeats of a term go on counting.
-const SATURATION: f64 = 2.5;
+const BM25_K1: f64 = 2.5;
 /// BM25's `b`: how much a passage's length counts against it.
-const LENGTH_WEIGHT: f64 = 0.55;
+const BM25_B: f64 = 0.55;
 
-/// What ranking needs to know of one passage.
-pub struct Counts {
+/// The term frequencies and the length of one passage.
+pub struct TermCounts {
     frequency: Vec<f64>,
     /// Whether each term is directly followed by the query's next.
     followed: Vec<bool>,
     length: f64,
 }
 
-impl Counts {
-    /// Counts the query's terms in a passage. `context` is what the passage stands under, such as
-    /// its page's title.
-    pub fn new(query: &Query, context: Found, heading: &str, body: &str) -> Self {
+impl TermCounts {
+    /// Counts the query's terms in a passage. `context` has the terms of the page's title and of
+    /// the outer headings.
+    pub fn new(query: &Query, context: TermMatches, heading: &str, body: &str) -> Self {
         let mut counts = Self {
             frequency: vec![0.0; query.len()],
             followed: vec![false; query.len()],
@@ -69,21 +69,20 @@ impl Counts {
     }
 
     /// Returns the terms that the passage has whole, or else in part.
-    pub fn found(&self) -> Found {
-        let mut found = Found::default();
+    pub fn found(&self) -> TermMatches {
+        let mut found = TermMatches::default();
         for (term, &frequency) in self.frequency.iter().enumerate() {
-            found.exact |= Terms::from(frequency >= 1.0) << term;
-            found.loose |= Terms::from(frequency > 0.0) << term;
+            found.exact |= TermSet::from(frequency >= 1.0) << term;
+            found.loose |= TermSet::from(frequency > 0.0) << term;
         }
         found
     }
 
-    fn score(&self, weights: &Weights, usual_length: f64) -> f64 {
-        let damping =
-            SATURATION * (1.0 - LENGTH_WEIGHT + LENGTH_WEIGHT * self.length / usual_length);
+    fn score(&self, weights: &Weights, average_length: f64) -> f64 {
+        let damping = BM25_K1 * (1.0 - BM25_B + BM25_B * self.length / average_length);
         let strength = |term: usize| {
             let frequency = self.frequency[term];
-            frequency * (SATURATION + 1.0) / (frequency + damping)
+            frequency * (BM25_K1 + 1.0) / (frequency + damping)
         };
         let pairs = (0..self.followed.len()).filter(|&term| self.followed[term]);
         let together = pairs.map(|term| weights.of(term) + weights.of(term + 1));
@@ -92,20 +91,20 @@ impl Counts {
 }
 
 /// Weighs the query's terms by how few of these passages have them.
-pub fn weights(query: &Query, passages: &[&Counts]) -> Weights {
+pub fn weights(query: &Query, passages: &[&TermCounts]) -> Weights {
     Weights::new(query, passages.len(), |term| {
-        let has_term = |passage: &&&Counts| passage.frequency[term] >= 1.0;
+        let has_term = |passage: &&&TermCounts| passage.frequency[term] >= 1.0;
         passages.iter().filter(has_term).count()
     })
 }
 
 /// Returns a score for each passage, which is 0 if it has none of the terms.
-pub fn scores(weights: &Weights, passages: &[&Counts]) -> Vec<f64> {
+pub fn scores(weights: &Weights, passages: &[&TermCounts]) -> Vec<f64> {
     let total_length: f64 = passages.iter().map(|passage| passage.length).sum();
-    let usual_length = total_length / passages.len().max(1) as f64;
+    let average_length = total_length / passages.len().max(1) as f64;
     passages
         .iter()
-        .map(|passage| passage.score(weights, usual_length))
+        .map(|passage| passage.score(weights, average_length))
         .collect()
 }
 
@@ -123,8 +122,8 @@ mod tests {
             ("", "server"),
             ("", "cats"),
         ];
-        let counts =
-            texts.map(|(heading, body)| Counts::new(&query, Found::default(), heading, body));
+        let counts = texts
+            .map(|(heading, body)| TermCounts::new(&query, TermMatches::default(), heading, body));
         let counts = counts.each_ref();
         let scores = scores(&weights(&query, &counts), &counts);
         assert!(

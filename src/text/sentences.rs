@@ -48,7 +48,8 @@ pub fn split(text: &str) -> Vec<&str> {
     sentences
 }
 
-/// A blank line, a heading or a list item does; a line that was only wrapped does not.
+/// Whether a line break ends a sentence. It does at a blank line, a heading or a list item, and not
+/// in a line that was only wrapped.
 fn line_ends_sentence(before: &str, after: &str) -> bool {
     let next = after.trim_start_matches([' ', '\t', '\r']);
     let line = before.rsplit('\n').next().unwrap_or_default().trim();

@@ -51,7 +51,7 @@ fn parse_entry(line: &str) -> Option<(&str, Entry)> {
 }
 
 /// The polarity of each emoticon, in lower case.
-static FACES: LazyLock<HashMap<String, f64>> = LazyLock::new(|| {
+static EMOTICON_POLARITIES: LazyLock<HashMap<String, f64>> = LazyLock::new(|| {
     let mut polarities = HashMap::new();
     for (polarity, faces) in tokens::EMOTICONS {
         for face in faces.split(' ').map(str::to_lowercase) {
@@ -66,16 +66,16 @@ static FACES: LazyLock<HashMap<String, f64>> = LazyLock::new(|| {
 
 /// The tone of a text.
 pub struct Sentiment {
-    /// It runs from -1, negative, to 1, positive.
+    /// The polarity runs from -1, negative, to 1, positive.
     pub polarity: f64,
-    /// It runs from 0, objective, to 1, subjective.
+    /// The subjectivity runs from 0, objective, to 1, subjective.
     pub subjectivity: f64,
 }
 
 /// Scores a text by the mean of the opinions in it. It gives up at `stop`.
 pub fn score(text: &str, stop: &CancellationToken) -> Sentiment {
     let mut reader = Reader::default();
-    for token in &tokens::of(text, stop) {
+    for token in &tokens::split(text, stop) {
         match LEXICON.get_key_value(token.as_str()) {
             Some((spelling, entry)) => reader.read_known(spelling, entry),
             None => reader.read_unknown(token),
@@ -112,7 +112,7 @@ struct Reader {
     opinions: Vec<Opinion>,
     /// A word such as "very" that waits for the word that it modifies.
     modifier: Option<&'static str>,
-    /// A word such as "not" waits for the word that it negates.
+    /// Whether a word such as "not" waits for the word that it negates.
     is_negating: bool,
 }
 
@@ -158,7 +158,7 @@ impl Reader {
         {
             last.word.polarity = clamp(last.word.polarity * 1.25);
         }
-        if let Some(&polarity) = FACES.get(token) {
+        if let Some(&polarity) = EMOTICON_POLARITIES.get(token) {
             self.opinions.push(Opinion::new(Word {
                 polarity,
                 subjectivity: 1.0,

@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{sentences, terms};
 
-/// A sentence this like one already chosen is a repeat.
+/// A sentence is a repeat if its similarity to a chosen one is above this.
 const REPEAT_SIMILARITY: f64 = 0.8;
 /// The score of a sentence that may not be chosen again.
 const TAKEN: f64 = -1.0;
@@ -52,7 +52,7 @@ fn centralities(vectors: &[Vector]) -> Vec<f64> {
             .iter()
             .map(|(&term, weight)| weight * (totals[term] - weight))
             .sum();
-        // Writers put the point first, and a heading or a scrap is no summary.
+        // Early sentences gain, since writers put the point first. Headings and fragments lose.
         let earliness = 1.0 + 0.3 / (index + 1) as f64;
         let fullness = (vector.len() as f64 / 4.0).min(1.0);
         shared * earliness * fullness
@@ -60,7 +60,7 @@ fn centralities(vectors: &[Vector]) -> Vec<f64> {
     vectors.iter().enumerate().map(centrality).collect()
 }
 
-/// Of equal sentences, the first wins.
+/// Returns the index of the best sentence that is not taken. Of equal ones, the first wins.
 fn best_remaining(scores: &[f64]) -> Option<usize> {
     (0..scores.len())
         .rev()
@@ -96,16 +96,17 @@ pub fn join(sentences: &[&str]) -> String {
         .to_owned()
 }
 
-/// A TF-IDF vector of length 1 for each sentence.
+/// Returns a TF-IDF vector of length 1 for each sentence.
 fn tf_idf_vectors(sentences: &[&str], stop: &CancellationToken) -> Vec<Vector> {
     let mut vectors = term_frequencies(sentences, stop);
-    let mut holding = vec![0.0; term_count(&vectors)];
+    let mut document_frequency = vec![0.0; term_count(&vectors)];
     for (&term, _) in vectors.iter().flatten() {
-        holding[term] += 1.0;
+        document_frequency[term] += 1.0;
     }
     for vector in &mut vectors {
         for (&term, weight) in vector.iter_mut() {
-            *weight = weight.sqrt() * (1.0 + sentences.len() as f64 / holding[term]).ln();
+            *weight =
+                weight.sqrt() * (1.0 + sentences.len() as f64 / document_frequency[term]).ln();
         }
         let squares: f64 = vector.values().map(|weight| weight * weight).sum();
         let length = squares.sqrt();

@@ -8,7 +8,7 @@ use rust_stemmers::{Algorithm, Stemmer};
 
 const MAX_WORD_BYTES: usize = 60;
 
-static COMMON: LazyLock<HashSet<&str>> = LazyLock::new(|| {
+static STOP_WORDS: LazyLock<HashSet<&str>> = LazyLock::new(|| {
     "a about also am an and are as at be been but by can could did do does for from had has have \
      he her his how i if in into is it its me my of on or our s she should so t than that the \
      their them then there these they this to was we were what when where which who why will with \
@@ -39,10 +39,11 @@ pub fn for_each(text: &str, each: impl FnMut(&str)) {
     visit(text, false, |_| true, each);
 }
 
-/// As `for_each`, for the words that are `worth_stemming`, and perhaps for common ones too.
+/// Calls `each` with the terms of the words that are `worth_stemming`. Stop words are left out
+/// unless `keep_stop_words` is set.
 pub(super) fn visit(
     text: &str,
-    keep_common: bool,
+    keep_stop_words: bool,
     worth_stemming: impl Fn(&str) -> bool,
     mut each: impl FnMut(&str),
 ) {
@@ -51,7 +52,7 @@ pub(super) fn visit(
     for word in lower.split(|c: char| !c.is_alphanumeric() || is_unspaced(c)) {
         if (1..=MAX_WORD_BYTES).contains(&word.len())
             && worth_stemming(word)
-            && (keep_common || !COMMON.contains(word))
+            && (keep_stop_words || !STOP_WORDS.contains(word))
         {
             each(&stemmer.stem(word));
         }

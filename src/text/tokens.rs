@@ -1,9 +1,9 @@
 //! Splits text for `sentiment` exactly as TextBlob does, oddities included, since the scores depend
 //! on them.
 
-use tokio_util::sync::CancellationToken;
-
 use std::sync::LazyLock;
+
+use tokio_util::sync::CancellationToken;
 
 const PUNCTUATION: &str = ",;:!?()[]{}`'\"@#$^&*+-|=~_";
 const ABBREVIATIONS: &str = "Med. Mil. Mr. adj. adv. al. cf. comp. conf. def. ed. esp. etc. ex. \
@@ -11,7 +11,7 @@ const ABBREVIATIONS: &str = "Med. Mil. Mr. adj. adv. al. cf. comp. conf. def. ed
 /// Stands for a blank line. No token holds white space, so it cannot be mistaken for one.
 const BREAK: &str = "\n";
 
-/// Each polarity stands with the emoticons that have it.
+/// Each polarity, with the emoticons that have it.
 pub const EMOTICONS: [(f64, &str); 8] = [
     (1.0, "<3 ♥ 8-D :-D :D =-D =D >:D X-D XD x-D xD"),
     (0.75, ":-P :-b :-p :P :^) :b :c) :o) :p >:P"),
@@ -24,7 +24,7 @@ pub const EMOTICONS: [(f64, &str); 8] = [
 ];
 
 /// Splits a text into lower-case words, punctuation marks and emoticons.
-pub fn of(text: &str, stop: &CancellationToken) -> Vec<String> {
+pub fn split(text: &str, stop: &CancellationToken) -> Vec<String> {
     let text = expand_contractions(text)
         .replace("n't", " n't")
         .replace("\r\n", "\n");
@@ -81,7 +81,8 @@ fn is_space(character: char) -> bool {
     character.is_whitespace() || ('\u{1c}'..='\u{1f}').contains(&character)
 }
 
-/// Our one correction: TextBlob never sees the negation in "isn't".
+/// Replaces "n't" with " not". This is the one departure from TextBlob, which misses the negation
+/// in "isn't".
 fn expand_contractions(text: &str) -> String {
     let mut expanded = String::new();
     let mut chars = text.chars();
@@ -138,8 +139,8 @@ fn split_off_punctuation<'a>(mut chunk: &'a str, pieces: &mut Vec<&'a str>) {
     pieces.extend(tail.into_iter().rev());
 }
 
-/// Both patterns are read from the end, where marks are taken off, which keeps a long chunk's cost
-/// linear.
+/// Whether a chunk is an abbreviation. The caller strips marks from the end, so the patterns are
+/// matched from there too, which keeps the cost of a long chunk linear.
 fn is_abbreviation(chunk: &str) -> bool {
     let initials = chunk
         .as_bytes()

@@ -1,6 +1,6 @@
-//! How much each of a query's terms says, among the texts that are compared.
+//! Weighs a query's terms by their inverse document frequency (IDF).
 
-use super::query::{Found, Query};
+use super::query::{Query, TermMatches};
 
 /// A synonym counts for at most this part of the word that was asked.
 const SYNONYM_SHARE: f64 = 0.6;
@@ -14,13 +14,13 @@ pub struct Weights {
 }
 
 impl Weights {
-    /// Weighs the terms by `holding`, which says how many of the `texts` have one.
-    pub fn new(query: &Query, texts: usize, holding: impl Fn(usize) -> usize) -> Self {
+    /// Weighs the terms among this many `texts`. `document_frequency` says how many have a term.
+    pub fn new(query: &Query, texts: usize, document_frequency: impl Fn(usize) -> usize) -> Self {
         let mut by_term = Vec::new();
         let mut groups = vec![Vec::new(); query.len()];
         for term in 0..query.len() {
             let asked = query.asked_for(term);
-            let own = query.emphasis(term) * rarity(holding(term), texts);
+            let own = query.emphasis(term) * idf(document_frequency(term), texts);
             by_term.push(match query.is_synonym(term) {
                 true => SYNONYM_SHARE * own.min(by_term[asked]),
                 false => own,
@@ -50,14 +50,15 @@ impl Weights {
     }
 
     /// Returns the part of the query that these terms make up, from 0 to 1.
-    pub fn share(&self, found: Found) -> f64 {
+    pub fn share(&self, found: TermMatches) -> f64 {
         self.score(|term| found.strength(term)) / self.total
     }
 }
 
-/// Returns how much a term says when `holding` of `total` texts have it.
-pub fn rarity(holding: usize, total: usize) -> f64 {
-    (1.0 + (total as f64 - holding as f64 + 0.5) / (holding as f64 + 0.5)).ln()
+/// Returns BM25's inverse document frequency of a term that some of `total` texts have.
+pub fn idf(document_frequency: usize, total: usize) -> f64 {
+    (1.0 + (total as f64 - document_frequency as f64 + 0.5) / (document_frequency as f64 + 0.5))
+        .ln()
 }
 
 #[cfg(test)]

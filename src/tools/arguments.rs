@@ -22,7 +22,7 @@ struct Parameter {
 }
 
 impl Parameters {
-    /// The parameters of an input schema.
+    /// Reads the parameters from an input schema.
     pub fn of(schema: &JsonObject) -> Self {
         let required = schema.get("required").and_then(Value::as_array);
         let properties = schema.get("properties").and_then(Value::as_object);
@@ -35,7 +35,7 @@ impl Parameters {
         Self(properties.into_iter().flatten().map(parameter).collect())
     }
 
-    /// Reads a tool's input, and drops an unknown argument unless it looks like a slip. The error
+    /// Reads a tool's input, and drops an unknown argument unless it looks like a typo. The error
     /// names each argument at fault, and says what it accepts.
     pub fn read<T: DeserializeOwned + Validate>(
         &self,
@@ -78,7 +78,8 @@ impl Parameters {
 }
 
 impl Parameter {
-    /// Its value in its own type. Null stands for none, and so does "" unless it is required.
+    /// Returns the argument, converted to the schema's type. Null counts as left out, and so does
+    /// "" unless the argument is required.
     fn value_in(&self, given: &Object) -> Result<Option<Value>, ArgumentError> {
         let Some(json) = given.get(&self.name) else {
             return Ok(None);
@@ -108,7 +109,7 @@ enum Kind {
     Number,
     Integer,
     Boolean,
-    /// It has the texts that are allowed, unless any is.
+    /// A string, with the values of its `enum` if it has one.
     Text(Vec<String>),
     ArrayOrObject,
     Other,
@@ -154,7 +155,8 @@ impl Kind {
     }
 }
 
-/// `value` in the type that `schema` asks for, where its meaning is plain.
+/// Converts `value` to the type that `schema` asks for, such as "3" to 3. Returns `None` if no
+/// conversion applies.
 pub fn convert(value: &Value, schema: &Value) -> Option<Value> {
     Kind::of(schema).convert(value)
 }
@@ -167,7 +169,7 @@ fn finite_number(value: &Value) -> Option<f64> {
     number.is_finite().then_some(number)
 }
 
-/// What a property accepts, in words.
+/// Describes in words what a property accepts.
 fn accepts(schema: &Value) -> String {
     if let Some(names) = schema["enum"].as_array() {
         let names: Vec<&str> = names.iter().filter_map(Value::as_str).collect();

@@ -143,7 +143,7 @@ struct Part<'a> {
 }
 
 impl<'a> Part<'a> {
-    /// The characters are counted from `first_byte`.
+    /// Takes `length` characters from number `start`. Character 0 is the one at `first_byte`.
     fn of(
         page: &'a Page,
         first_byte: usize,
@@ -250,8 +250,8 @@ fn choose_links<'a>(links: &'a [Link], shown: &str, mut room: usize) -> ChosenLi
     ChosenLinks { listed, left_out }
 }
 
-/// One link for each page, the most wanted first. Navigation and the other links take turns, so
-/// that neither crowds the other out, and those that the text shows already come last.
+/// Returns one link for each page, the most wanted first. Navigation and the other links take
+/// turns, so that neither crowds the other out, and those that the text shows already come last.
 fn rank_links<'a>(links: &'a [Link], shown: &str) -> Vec<RankedLink<'a>> {
     let inline_pages = pages_linked_in(shown);
     let all_urls: HashSet<&str> = links.iter().map(|link| link.url.as_str()).collect();

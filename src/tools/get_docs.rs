@@ -12,7 +12,7 @@ use super::{Context, Output, Reach, Tool, ToolError, schema};
 use crate::settings::{Endpoint, Settings};
 use crate::text::excerpt;
 use crate::web::search::Provider;
-use crate::web::site::{Budget, Research, Scope};
+use crate::web::site::{Budget, Scope, SiteSearch};
 
 const LIBRARIES: [(&str, &str); 8] = [
     ("langchain", "https://docs.langchain.com/oss/python/"),
@@ -44,7 +44,7 @@ pub struct Input {
     library: String,
 }
 
-/// The built-in libraries and the operator's, which win.
+/// Returns the built-in libraries and the operator's, which override them.
 fn libraries(settings: &Settings) -> BTreeMap<&str, Endpoint> {
     let mut libraries = BTreeMap::new();
     for (name, url) in LIBRARIES {
@@ -91,7 +91,7 @@ async fn suggested_pages(query: &str, site: &Url, context: &Context<'_>) -> Vec<
         .hits
         .iter()
         .filter_map(|hit| hit.url.parse().ok())
-        .filter(|url| Scope::Site.holds(site, url))
+        .filter(|url| Scope::Site.contains(site, url))
         .take(3)
         .collect()
 }
@@ -109,14 +109,18 @@ impl Tool for GetDocs {
     async fn call(&self, input: Input, context: &Context<'_>) -> Result<Output, ToolError> {
         let site = site_of(&input.library, &context.services.settings)?;
         let report = |done, total, url: &Url| context.report(done, total, url);
-        let mut research =
-            Research::new(context.seeker(&report), &input.query, Budget::of(None)).await?;
+        let mut search = SiteSearch::new(
+            context.search_context(&report),
+            &input.query,
+            Budget::of(None),
+        )
+        .await?;
         let suggested = suggested_pages(&input.query, &site, context).await;
-        research.read_all(suggested).await;
-        if !research.has_results() {
-            research.crawl(&site, Scope::Folder).await;
+        search.read_all(suggested).await;
+        if !search.has_results() {
+            search.crawl(&site, Scope::Folder).await;
         }
-        Ok(Output::text(research.answer().await?))
+        Ok(Output::text(search.answer().await?))
     }
 
     fn input_schema(settings: &Settings) -> JsonObject {

@@ -15,7 +15,7 @@ pub fn portable_name(name: &str) -> String {
     portable_name_within(name, USUAL_NAME_LENGTH)
 }
 
-/// As `portable_name`, for a client that takes names of another length.
+/// Does what `portable_name` does, for a client with another limit on the length.
 pub fn portable_name_within(name: &str, max_length: usize) -> String {
     let safe = name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
     if name.is_ascii() && (1..=max_length).contains(&safe.len()) {

@@ -12,16 +12,16 @@ type Schema = Map<String, Value>;
 const KEPT: &str = "title description enum default minimum maximum minLength maxLength minItems \
                     maxItems pattern x-mcp-header";
 const MAX_DEPTH: usize = 24;
-/// References can repeat each other without end. So what is copied may be this many times the
-/// schema, and at most this much more than it. The rest is left open.
+/// References can expand without end. So the result may be at most this many times the size of the
+/// schema, and `MAX_GROWTH_BYTES` larger. Beyond that, subschemas accept anything.
 const MAX_GROWTH_FACTOR: usize = 32;
 const MAX_GROWTH_BYTES: usize = 512 << 10;
 /// A value counts as this much, beside the bytes of its text.
 const BYTES_PER_VALUE: usize = 16;
-/// These are copied too, in another form.
+/// These keywords are copied in another form, and count against the budget too.
 const REWORDED: [&str; 3] = ["type", "const", "format"];
 
-/// The portable form of an input schema.
+/// Returns the portable form of an input schema.
 pub fn rewrite(root: &Value) -> Value {
     rewrite_object(root).into()
 }
@@ -35,8 +35,8 @@ pub(super) fn rewrite_object(root: &Value) -> Schema {
     let mut rewriter = Rewriter {
         root,
         open: Vec::new(),
-        for_keywords: Budget(limit),
-        for_members: Budget(limit),
+        keyword_budget: Budget(limit),
+        member_budget: Budget(limit),
     };
     let mut schema = rewriter.rewrite(root);
     schema.insert("type".into(), "object".into());
@@ -48,9 +48,9 @@ struct Rewriter<'a> {
     root: &'a Value,
     /// The schemas that are being rewritten, from the outermost.
     open: Vec<&'a Value>,
-    /// With a budget of their own, large keywords cannot crowd out the arguments' names.
-    for_keywords: Budget,
-    for_members: Budget,
+    /// Keywords have their own budget, so that large ones cannot crowd out the arguments' names.
+    keyword_budget: Budget,
+    member_budget: Budget,
 }
 
 /// The bytes that may still be copied. The first thing that does not fit uses it up.
@@ -80,7 +80,7 @@ impl<'a> Rewriter<'a> {
     fn rewrite(&mut self, source: &'a Value) -> Schema {
         let copied = KEPT.split(' ').chain(REWORDED);
         let mut copied = copied.filter_map(|keyword| source.get(keyword));
-        let mut schema = if copied.all(|value| self.for_keywords.spend_on(value)) {
+        let mut schema = if copied.all(|value| self.keyword_budget.spend_on(value)) {
             own_keywords(source)
         } else {
             let kind = source["type"]
@@ -103,9 +103,9 @@ impl<'a> Rewriter<'a> {
         schema
     }
 
-    /// Pays for the names and places of the schemas that lie directly within this one.
+    /// Charges the budget for the direct subschemas and their names. Returns whether they fit.
     fn spend_on_members(&mut self, source: &Value) -> bool {
-        let budget = &mut self.for_members;
+        let budget = &mut self.member_budget;
         let mut names = source["properties"]
             .as_object()
             .into_iter()
@@ -233,7 +233,7 @@ pub fn add_sentence(schema: &mut Schema, sentence: &str) {
     }
 }
 
-/// Adds a schema that applies as well. Where both have a keyword, the one that is there counts.
+/// Merges `part` in, as `allOf` would. Where both have a keyword, `schema` keeps its own.
 fn add_all_of(schema: &mut Schema, part: Schema) {
     for (keyword, value) in part {
         match (schema.get_mut(&keyword), value) {
@@ -261,7 +261,8 @@ fn add_new(values: &mut Vec<Value>, mut more: Vec<Value>) {
     values.extend(more);
 }
 
-/// One schema for the choices of the first one's type, and a sentence about what that leaves out.
+/// Merges the choices that have the first one's type. Also returns a sentence that describes what
+/// the merged schema cannot express.
 fn merge_choices(choices: Vec<Schema>) -> Option<(Schema, String)> {
     let kind = choices.first()?.get("type").cloned();
     let (alike, others): (Vec<_>, Vec<_>) = choices
@@ -286,12 +287,12 @@ fn merge_choices(choices: Vec<Schema>) -> Option<(Schema, String)> {
     if !other_types.is_empty() {
         note += &format!("It may also be: {}.", other_types.join(", "));
     }
-    let merged = alike.into_iter().reduce(either)?;
+    let merged = alike.into_iter().reduce(union)?;
     Some((merged, note.trim_end().into()))
 }
 
-/// A schema that allows what either of two allows.
-fn either(first: Schema, mut second: Schema) -> Schema {
+/// Returns a schema that allows what either of two allows.
+fn union(first: Schema, mut second: Schema) -> Schema {
     let mut merged = Schema::new();
     if let Some(properties) = second
         .get("properties")
@@ -302,10 +303,10 @@ fn either(first: Schema, mut second: Schema) -> Schema {
     for (keyword, value) in first {
         let value = match (keyword.as_str(), value, second.remove(&keyword)) {
             ("properties", Value::Object(own), Some(Value::Object(other))) => {
-                either_property(own, other).into()
+                union_of_properties(own, other).into()
             }
             ("properties" | "title" | "description", value, _) => value,
-            ("items", Value::Object(own), Some(Value::Object(other))) => either(own, other).into(),
+            ("items", Value::Object(own), Some(Value::Object(other))) => union(own, other).into(),
             ("enum", Value::Array(mut own), Some(Value::Array(other))) => {
                 add_new(&mut own, other);
                 own.into()
@@ -324,11 +325,11 @@ fn either(first: Schema, mut second: Schema) -> Schema {
     merged
 }
 
-fn either_property(mut properties: Schema, others: Schema) -> Schema {
+fn union_of_properties(mut properties: Schema, others: Schema) -> Schema {
     for (name, other) in others {
         match (properties.get_mut(&name), other) {
             (Some(Value::Object(own)), Value::Object(other)) => {
-                *own = either(std::mem::take(own), other)
+                *own = union(std::mem::take(own), other)
             }
             (_, other) => _ = properties.insert(name, other),
         }

@@ -46,7 +46,7 @@ impl<T: Tool> Handler for T {
 }
 
 impl Registry {
-    /// A registry with no tools yet.
+    /// Makes an empty registry.
     pub fn new(services: Services) -> Self {
         Self {
             services,
@@ -54,7 +54,7 @@ impl Registry {
         }
     }
 
-    /// The registry with one more tool.
+    /// Adds a tool.
     pub fn with<T: Tool>(mut self, tool: T) -> Self {
         let mut definition = model::Tool::new(
             T::NAME,
@@ -78,12 +78,12 @@ impl Registry {
         self
     }
 
-    /// What clients are told of each tool.
+    /// Returns the definition of each tool, as `tools/list` shows it.
     pub fn definitions(&self) -> impl Iterator<Item = &model::Tool> {
         self.entries.iter().map(|entry| &entry.definition)
     }
 
-    /// The tool of this name.
+    /// Returns the tool of this name.
     pub fn find(&self, name: &str) -> Option<&Entry> {
         self.entries
             .iter()

@@ -6,7 +6,7 @@ use validator::Validate;
 
 use super::{Context, Output, Reach, Tool, ToolError};
 use crate::web;
-use crate::web::site::{Budget, Research, Scope};
+use crate::web::site::{Budget, Scope, SiteSearch};
 
 /// Follows a site's links, and returns the best passages.
 pub struct SearchSite;
@@ -39,8 +39,9 @@ impl Tool for SearchSite {
         let report = |done, total, url: &url::Url| context.report(done, total, url);
         let start = web::parse_url(&input.url)?;
         let budget = Budget::of(input.max_pages);
-        let mut research = Research::new(context.seeker(&report), &input.query, budget).await?;
-        research.crawl(&start, Scope::Site).await;
-        Ok(Output::text(research.answer().await?))
+        let mut search =
+            SiteSearch::new(context.search_context(&report), &input.query, budget).await?;
+        search.crawl(&start, Scope::Site).await;
+        Ok(Output::text(search.answer().await?))
     }
 }

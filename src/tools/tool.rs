@@ -1,4 +1,4 @@
-//! What a tool is, and what it is given.
+//! Defines the `Tool` trait, and the types that a tool takes and returns.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use crate::limits::Holder;
 use crate::protocol::{Downstream, Json, Object, Request, method};
 use crate::settings::Settings;
 use crate::web::Web;
-use crate::web::site::Seeker;
+use crate::web::site::SearchContext;
 
 /// A built-in tool.
 pub trait Tool: Send + Sync + 'static {
@@ -28,19 +28,19 @@ pub trait Tool: Send + Sync + 'static {
     /// The arguments. Doc comments and `validate` bounds show in the published schema.
     type Input: DeserializeOwned + JsonSchema + Validate + Send;
 
-    /// The future is dropped when the call is cancelled or its time is up.
+    /// Runs the tool. The future is dropped when the call is cancelled or its time is up.
     fn call(
         &self,
         input: Self::Input,
         context: &Context<'_>,
     ) -> impl Future<Output = Result<Output, ToolError>> + Send;
 
-    /// For a schema that depends on the settings.
+    /// Returns the input schema. Override it if the schema depends on the settings.
     fn input_schema(_: &Settings) -> JsonObject {
         super::schema::of::<Self::Input>()
     }
 
-    /// A tool that has one must answer with structured content.
+    /// Returns the output schema. A tool that has one must answer with structured content.
     fn output_schema() -> Option<JsonObject> {
         None
     }
@@ -65,7 +65,7 @@ pub struct Services {
 }
 
 impl Services {
-    /// The services that these settings describe.
+    /// Builds the services for these settings.
     pub fn new(settings: Arc<Settings>, web: Arc<Web>) -> Self {
         Self {
             roots: Roots::new(&settings.files.roots),
@@ -99,9 +99,12 @@ impl Context<'_> {
         }
     }
 
-    /// What a search of a site needs to know of this call.
-    pub fn seeker<'a>(&'a self, report: &'a (dyn Fn(usize, usize, &Url) + Sync)) -> Seeker<'a> {
-        Seeker {
+    /// Returns what a search of a site needs from this call.
+    pub fn search_context<'a>(
+        &'a self,
+        report: &'a (dyn Fn(usize, usize, &Url) + Sync),
+    ) -> SearchContext<'a> {
+        SearchContext {
             web: &self.services.web,
             embeddings: &self.services.settings.embeddings,
             caller: self.caller,
@@ -119,7 +122,7 @@ pub struct Output {
 }
 
 impl Output {
-    /// An answer that is only text.
+    /// Makes an answer that is only text.
     pub fn text(text: impl Into<String>) -> Self {
         Self {
             text: text.into(),
@@ -127,7 +130,7 @@ impl Output {
         }
     }
 
-    /// The same JSON as text and as structured content.
+    /// Makes an answer that has the same JSON as text and as structured content.
     pub fn json(answer: &impl Serialize) -> Result<Self, ToolError> {
         let value = serde_json::to_value(answer)?;
         Ok(Self {
@@ -161,7 +164,7 @@ impl From<ArgumentError> for String {
     }
 }
 
-/// A sentence that a model can act on.
+/// A tool's failure, as a sentence that a model can act on. Any error converts to it with `?`.
 #[derive(Debug, PartialEq)]
 pub struct ToolError(pub String);
 

@@ -9,20 +9,20 @@ use super::ArgumentError;
 use crate::protocol::{Json, Object};
 use crate::text::{Skeleton, excerpt, nearest};
 
-/// n8n adds these. The first two have no other use, and so show that the rest are n8n's too.
-const CLIENT_EXTRAS: [&str; 5] = ["toolCallId", "chatInput", "sessionId", "action", "tool"];
+/// n8n adds these to every call. Only n8n sends the first two, so they identify it.
+const N8N_EXTRAS: [&str; 5] = ["toolCallId", "chatInput", "sessionId", "action", "tool"];
 /// Cursor gives a tool that has no arguments this one.
-const PLACEHOLDER: &str = "random_string";
+const CURSOR_PLACEHOLDER: &str = "random_string";
 
 /// What a tool does with the arguments that it does not name.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Others {
     Refused,
-    /// It sends them on or ignores them, so only one that looks like a slip is refused.
+    /// The tool forwards or ignores them, so only one that looks like a typo is refused.
     Allowed,
 }
 
-/// Takes a client's own extras out of `given`, and fails if another argument is unknown.
+/// Removes the arguments that a client adds by itself, and fails if another is unknown.
 pub fn screen_arguments(
     given: &mut Object,
     known: &[&str],
@@ -31,9 +31,9 @@ pub fn screen_arguments(
     if given.iter().all(|(name, _)| known.contains(&&*name)) {
         return Ok(());
     }
-    let is_its_mark = |name: &&str| given.has(name) && !known.contains(name);
-    if CLIENT_EXTRAS[..2].iter().any(is_its_mark) {
-        for extra in CLIENT_EXTRAS.iter().filter(|extra| !known.contains(extra)) {
+    let identifies_n8n = |name: &&str| given.has(name) && !known.contains(name);
+    if N8N_EXTRAS[..2].iter().any(identifies_n8n) {
+        for extra in N8N_EXTRAS.iter().filter(|extra| !known.contains(extra)) {
             given.remove(extra);
         }
     }
@@ -46,20 +46,20 @@ pub fn screen_arguments(
         if let Some((_, meant)) = left_out.iter().find(|(real, _)| skeleton.looks_like(real)) {
             return Err(unknown(&name, Some(meant)));
         }
-        let is_a_clients_own = match &*name {
+        let is_added_by_client = match &*name {
             "sessionId" => true,
             "action" => value.text().is_some_and(|it| it == "sendMessage"),
-            _ => known.is_empty() && name == PLACEHOLDER,
+            _ => known.is_empty() && name == CURSOR_PLACEHOLDER,
         };
-        if others == Others::Refused && !is_a_clients_own {
+        if others == Others::Refused && !is_added_by_client {
             return Err(unknown(&name, nearest(&name, known.iter().copied())));
         }
     }
     Ok(())
 }
 
-/// Fails if a member within an argument looks like a slip for one that the tool's schema names. A
-/// server would pass over it, as over a misspelt argument.
+/// Fails if a nested member looks like a typo for one that the tool's schema names. A server would
+/// silently ignore it.
 pub fn screen_members(
     given: &Object,
     input_schema: impl FnOnce() -> Value,
@@ -112,7 +112,7 @@ mod tests {
     }
 
     #[test]
-    fn a_slip_is_refused_even_where_others_are_allowed() {
+    fn a_typo_is_refused_even_where_others_are_allowed() {
         for others in [Others::Refused, Others::Allowed] {
             for (written, meant) in [("olderThan", "older_than"), ("sessionId", "session_id")] {
                 let refusal = screen(json!({ written: 1 }), others).unwrap_err().0;

@@ -1,4 +1,4 @@
-//! Reads a download by its type and charset.
+//! Decodes a download, and converts it to a page.
 
 use encoding_rs::{Encoding, UTF_8};
 use tokio_util::sync::CancellationToken;
@@ -9,7 +9,8 @@ use super::format::{self, Format};
 use super::page::{Body, Mode, Page};
 use super::{html, index, markdown, pdf};
 
-/// This is the order of the HTML and XML standards. `decode` itself lets a byte-order mark win.
+/// Finds the encoding, in the order that the HTML and XML standards give. `decode` itself lets a
+/// byte-order mark win.
 fn encoding_of(download: &Download, format: Format, stop: &CancellationToken) -> &'static Encoding {
     let content_type = download.content_type.as_ref();
     let in_header = content_type

@@ -17,7 +17,7 @@ use crate::settings::{Fetch, secs};
 
 const MAX_REDIRECTS: usize = 10;
 const MAX_ROBOTS_REDIRECTS: usize = 5;
-/// All downloads in flight share the room of this many of the largest, and at least `MIN_MEMORY`.
+/// All downloads in flight share this many times `fetch.max_bytes`, and at least `MIN_MEMORY`.
 const LARGEST_AT_ONCE: usize = 8;
 const MIN_MEMORY: usize = 64 << 20;
 const ACCEPT: &str = "text/html, application/xhtml+xml, text/markdown;q=0.9, */*;q=0.8";
@@ -171,7 +171,7 @@ impl Downloader {
         Ok((body, memory))
     }
 
-    /// The sitemaps that a site's robots.txt names, if that file is heeded.
+    /// Returns the sitemaps that a site's robots.txt names, if that file is in the cache.
     pub async fn sitemaps(&self, page: &Url) -> Vec<Url> {
         let origin = page.origin().ascii_serialization();
         let robots = self.robots.get(&origin).await;
@@ -220,7 +220,7 @@ impl Downloader {
     }
 }
 
-/// A malformed parameter does not hide the type.
+/// Parses a `Content-Type`. If its parameters are malformed, they are dropped.
 fn media_type(header: &str) -> Option<mime::Mime> {
     header
         .parse()

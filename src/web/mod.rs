@@ -29,8 +29,8 @@ use crate::limits::cpu::{self, Lane};
 use crate::settings::Fetch;
 use crate::text::excerpt;
 
-const KEEP_PAGE: Duration = Duration::from_secs(300);
-const KEEP_MAP: Duration = Duration::from_secs(3600);
+const PAGE_TTL: Duration = Duration::from_secs(300);
+const MAP_TTL: Duration = Duration::from_secs(3600);
 const MAX_REFRESHES: usize = 5;
 
 /// Reads pages, and remembers them for a short time.
@@ -45,7 +45,7 @@ struct PageKey {
     purpose: Purpose,
 }
 
-/// What is wanted of a URL.
+/// What a download is converted to.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Purpose {
     Text(Mode),
@@ -59,9 +59,9 @@ struct Lifetimes;
 impl moka::Expiry<PageKey, Arc<Page>> for Lifetimes {
     fn expire_after_create(&self, key: &PageKey, _: &Arc<Page>, _: Instant) -> Option<Duration> {
         Some(if key.purpose == Purpose::Map {
-            KEEP_MAP
+            MAP_TTL
         } else {
-            KEEP_PAGE
+            PAGE_TTL
         })
     }
 }
@@ -71,8 +71,8 @@ impl Web {
     pub fn new(settings: &Fetch) -> Self {
         let pages = Cache::builder()
             .max_capacity(settings.cache_bytes)
-            // The page just read is the one whose next part will be asked for, however rarely it
-            // was read before.
+            // The default policy may turn away a new page, whose next part is about to be asked
+            // for.
             .eviction_policy(moka::policy::EvictionPolicy::lru())
             .weigher(|key: &PageKey, page: &Arc<Page>| {
                 let bytes = key.url.as_str().len() + page.bytes();

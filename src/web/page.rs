@@ -11,7 +11,7 @@ use url::Url;
 use super::word_index::WordIndex;
 use crate::text::{CharIndex, excerpt};
 
-/// No page has more links.
+/// The links of a page beyond this number are dropped.
 pub const MAX_LINKS: usize = 20_000;
 const MAX_LINK_BYTES: usize = 2048;
 const MAX_ABOUT_BYTES: usize = 2000;
@@ -35,7 +35,7 @@ pub struct Page {
     pub title: String,
     pub is_html: bool,
     pub body: Body,
-    /// These come from the whole page, in its order.
+    /// The links of the whole page, in its order, even if `body` is only the main content.
     pub links: Vec<Link>,
     pub hints: Hints,
     /// Which of the links lead to which words, if this is a site's search index.
@@ -45,7 +45,7 @@ pub struct Page {
 /// What a page's markup says of other URLs.
 #[derive(Default)]
 pub struct Hints {
-    /// The page has only been left here to send its reader on.
+    /// The target of a `<meta>` refresh, if the page only forwards its reader.
     pub moved_to: Option<Url>,
     /// The index by which the site searches itself.
     pub search_index: Option<Url>,
@@ -64,7 +64,7 @@ pub struct Body {
 }
 
 impl Body {
-    /// The index of its text, which must be final by now.
+    /// Returns the character index of the text, which must not change afterwards.
     pub fn char_index(&self) -> &CharIndex {
         self.char_index.get_or_init(|| CharIndex::of(&self.text))
     }
@@ -73,8 +73,8 @@ impl Body {
 /// Sections from this level on are the terms of a definition list.
 pub const TERM_LEVEL: usize = 7;
 
-/// What stands under a heading or a term, up to the next. After a list of terms, one with no
-/// heading takes up the section around that list.
+/// The text from one heading or defined term to the next. The text after a definition list is a
+/// section with no heading.
 pub struct Section {
     pub start: usize,
     /// 1 to 6 for a heading, and more for a signature.
@@ -96,7 +96,7 @@ pub struct Link {
 }
 
 impl Link {
-    /// A link of which nothing more is known.
+    /// Makes a link that has only a URL and a label.
     pub fn new(url: Url, text: String) -> Self {
         Self {
             text,
@@ -191,7 +191,7 @@ pub fn is_same_page(one: &Url, other: &Url) -> bool {
 pub struct Links<'a> {
     own: &'a Url,
     /// Each URL's place in `labelled`.
-    places: HashMap<String, usize>,
+    positions: HashMap<String, usize>,
     labelled: Vec<Link>,
     bare: Vec<BareLink>,
 }
@@ -207,7 +207,7 @@ impl<'a> Links<'a> {
     pub fn new(own: &'a Url) -> Self {
         Self {
             own,
-            places: HashMap::new(),
+            positions: HashMap::new(),
             labelled: Vec::new(),
             bare: Vec::new(),
         }
@@ -239,19 +239,19 @@ impl<'a> Links<'a> {
         }
     }
 
-    /// The link to this URL, which gets this label if it is new.
+    /// Returns the link to this URL. If there is none, it is added with this label.
     fn entry(&mut self, url: Url, text: &str, is_navigation: bool) -> &mut Link {
-        let place = *self
-            .places
+        let position = *self
+            .positions
             .entry(url.to_string())
             .or_insert(self.labelled.len());
-        if place == self.labelled.len() {
+        if position == self.labelled.len() {
             self.labelled.push(Link {
                 is_navigation,
                 ..Link::new(url, text.into())
             });
         }
-        &mut self.labelled[place]
+        &mut self.labelled[position]
     }
 
     /// Returns the links. A link that no anchor labelled is named by the end of its path.

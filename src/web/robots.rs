@@ -13,7 +13,7 @@ const MAX_SITEMAPS: usize = 20;
 /// What a robots.txt says to us.
 #[derive(Default)]
 pub struct Robots {
-    /// The one that takes precedence is first.
+    /// The rules, in order of precedence.
     rules: Vec<Rule>,
     pub sitemaps: Vec<Url>,
 }
@@ -113,8 +113,9 @@ impl Robots {
     }
 }
 
-/// One spelling for a path. A reserved character differs from its escape, so `%2A` is no wildcard
-/// and `%2F` no slash. Only in a query does the standard treat `:` and `/` as their escapes.
+/// Returns the canonical spelling of a path. A reserved character differs from its escape, so `%2A`
+/// is no wildcard and `%2F` no slash. Only in a query does the standard treat `:` and `/` as their
+/// escapes.
 fn normalized(path: &str) -> String {
     let (path, query) = path.split_at(path.find('?').unwrap_or(path.len()));
     let both = unescaped(path, b":/?#[]@!$&'()*+,;=%") + &unescaped(query, b"#$&*+=%");

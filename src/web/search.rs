@@ -213,7 +213,7 @@ impl<'a> Provider<'a> {
                 }
             }
             Self::Searxng(base) => prepare(Method::GET, base, "search")?
-                // Its limiter takes a request without this for a robot's.
+                // SearXNG's limiter treats a request without this header as a robot's.
                 .header("Accept-Language", "en")
                 .query(&[("q", query), ("format", "json")]),
         };
@@ -262,7 +262,8 @@ impl<'a> Provider<'a> {
         })
     }
 
-    /// In our own words: a provider's text may quote the key, or invite a model to sign up and pay.
+    /// Explains an error status. The provider's own text is left out, since it may quote the key,
+    /// or invite a model to sign up and pay.
     fn explain(self, status: u16, reply: &Value, retry_after_secs: Option<u64>) -> String {
         let error = &reply["error"];
         let wait = match retry_after_secs.or(error["retry_after_seconds"].as_u64()) {

@@ -8,7 +8,7 @@ use crate::limits::Holder;
 use crate::limits::cpu::{self, Lane};
 use crate::protocol::Era;
 
-/// Each tool of a part as search sees it.
+/// Returns the searchable text of each tool of a part.
 pub fn cards(part: &Part, server: &str) -> Vec<Card> {
     let card = |tool: &Entry| {
         let mut card = Card::of(&tool.definition_for(Era::Modern).to_value(), server);

@@ -8,7 +8,7 @@ use tokio::sync::OnceCell;
 use super::WordIndex;
 use crate::llm::embeddings::Vector;
 
-/// Each is worked out once, at its first use.
+/// The word index and the embeddings of one source's tools. Each is built once, at first use.
 #[derive(Default)]
 pub struct PartIndex {
     pub(super) words: OnceCell<WordIndex>,

@@ -13,13 +13,13 @@ use crate::tools::{ArgumentError, Others, convert_argument, screen_arguments};
 pub const FIND_TOOLS: &str = "find_tools";
 /// The tool that calls what was found.
 pub const CALL_TOOL: &str = "call_tool";
-const USUAL_LIMIT: usize = 5;
+const DEFAULT_LIMIT: usize = 5;
 const MAX_LIMIT: usize = 50;
 const MAX_QUERY_CHARS: usize = 2000;
 const MAX_SERVERS_NAMED: usize = 100;
 const SUGGESTIONS: usize = 3;
 
-/// The two definitions, given how many tools each server has.
+/// Returns the definitions of `find_tools` and `call_tool`, given how many tools each server has.
 pub fn definitions(servers: &BTreeMap<&str, usize>, is_read_only: bool) -> [Value; 2] {
     let total: usize = servers.values().sum();
     let names = servers.keys().take(MAX_SERVERS_NAMED);
@@ -40,7 +40,7 @@ pub fn definitions(servers: &BTreeMap<&str, usize>, is_read_only: bool) -> [Valu
             "properties": {
                 "query": { "type": "string", "description": "The task, in a few words." },
                 "limit": {
-                    "type": "integer", "minimum": 1, "maximum": MAX_LIMIT, "default": USUAL_LIMIT,
+                    "type": "integer", "minimum": 1, "maximum": MAX_LIMIT, "default": DEFAULT_LIMIT,
                 },
             },
             "required": ["query"],
@@ -73,7 +73,7 @@ pub struct Search {
 }
 
 impl Search {
-    /// Reads its arguments.
+    /// Reads the arguments of `find_tools`.
     pub fn read(arguments: &Object) -> Result<Self, ArgumentError> {
         let query = arguments
             .text("query")
@@ -84,7 +84,7 @@ impl Search {
             let expected = format!("at most {MAX_QUERY_CHARS} characters");
             return Err(ArgumentError::invalid("query", &expected));
         }
-        let limit = whole_number(arguments, "limit")?.unwrap_or(USUAL_LIMIT);
+        let limit = whole_number(arguments, "limit")?.unwrap_or(DEFAULT_LIMIT);
         if !(1..=MAX_LIMIT).contains(&limit) {
             let expected = format!("an integer from 1 to {MAX_LIMIT}");
             return Err(ArgumentError::invalid("limit", &expected));
@@ -95,7 +95,7 @@ impl Search {
         })
     }
 
-    /// The result that gives these definitions.
+    /// Makes the result of `find_tools` from the definitions that were found.
     pub fn result(tools: Vec<Json>, ranking: &str) -> Json {
         let advice = tools
             .is_empty()
@@ -117,7 +117,7 @@ impl Search {
     }
 }
 
-/// An argument that is a whole number, even in quotes.
+/// Reads an optional argument that is a whole number, even in quotes.
 pub fn whole_number(arguments: &Object, name: &str) -> Result<Option<usize>, ArgumentError> {
     let Some(given) = arguments.get(name).filter(|value| !value.is_null()) else {
         return Ok(None);
@@ -130,7 +130,7 @@ pub fn whole_number(arguments: &Object, name: &str) -> Result<Option<usize>, Arg
         .ok_or_else(|| ArgumentError::invalid(name, "a whole number"))
 }
 
-/// The tool and the arguments that a call of `call_tool` holds. The arguments may be JSON text.
+/// Reads the tool's name and arguments from a call of `call_tool`. The arguments may be JSON text.
 pub fn read_call(outer: &Object) -> Result<(String, Object), String> {
     let screened = screen_arguments(&mut outer.clone(), &["name", "arguments"], Others::Refused);
     let advice = "The tool's own arguments go inside `arguments`";

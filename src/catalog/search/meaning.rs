@@ -20,17 +20,18 @@ use crate::settings::Embeddings;
 const BATCH_TIMEOUT: Duration = Duration::from_secs(60);
 const QUERY_TIMEOUT: Duration = Duration::from_secs(2);
 /// After a query has failed, searches go by words for this long.
-const REST: Duration = Duration::from_secs(5);
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 /// The vectors that no tool has any more are dropped once they take this much.
 const MAX_UNUSED_BYTES: usize = 32 << 20;
 /// What a vector takes in memory beside its numbers.
 const BYTES_PER_VECTOR: usize = 100;
 
-/// It outlives a reload, so that each definition is embedded once.
+/// Embeds tools and queries. It outlives a reload, so that each definition is embedded once.
 #[derive(Default)]
 pub struct Embedder {
-    /// By a digest of the server, the model and the text. Its lock lets one part work at a time.
-    known: tokio::sync::Mutex<HashMap<[u8; 32], Vector>>,
+    /// The vectors so far, by a digest of the server, the model and the text. Its lock lets one
+    /// part work at a time.
+    cache: tokio::sync::Mutex<HashMap<[u8; 32], Vector>>,
     failed_at: Mutex<Option<Instant>>,
 }
 
@@ -38,25 +39,32 @@ impl Embedder {
     /// Starts embedding a part's tools, unless that has begun or is not set up.
     pub fn start_on(self: &Arc<Self>, part: &Arc<Part>, server: &str, settings: &Embeddings) {
         if settings.base_url.is_some() && !part.search.is_being_embedded.swap(true, Relaxed) {
-            let work =
-                self.clone()
-                    .keep_trying(Arc::downgrade(part), server.into(), settings.clone());
+            let work = self.clone().embed_with_retries(
+                Arc::downgrade(part),
+                server.into(),
+                settings.clone(),
+            );
             task::spawn(work);
         }
     }
 
-    async fn keep_trying(self: Arc<Self>, part: Weak<Part>, server: String, settings: Embeddings) {
+    async fn embed_with_retries(
+        self: Arc<Self>,
+        part: Weak<Part>,
+        server: String,
+        settings: Embeddings,
+    ) {
         let Some(tools) = part.upgrade() else { return };
         let writing = move |_: &_| {
             cards(&tools, &server)
                 .iter()
-                .map(Card::sentence)
+                .map(Card::embedding_text)
                 .collect::<Vec<_>>()
         };
-        let sentences = cpu::run(Lane::Computing, &Holder::from("tool search"), writing).await;
+        let texts = cpu::run(Lane::Computing, &Holder::from("tool search"), writing).await;
         let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(30));
         while part.strong_count() > 0 {
-            if let Some(vectors) = self.embed_all(&sentences, &settings).await {
+            if let Some(vectors) = self.embed_all(&texts, &settings).await {
                 if let Some(part) = part.upgrade() {
                     part.search.meanings.get_or_init(|| vectors);
                 }
@@ -66,40 +74,40 @@ impl Embedder {
         }
     }
 
-    async fn embed_all(&self, sentences: &[String], settings: &Embeddings) -> Option<Vec<Vector>> {
-        let mut known = self.known.lock().await;
+    async fn embed_all(&self, texts: &[String], settings: &Embeddings) -> Option<Vec<Vector>> {
+        let mut cache = self.cache.lock().await;
         let server = settings.base_url.as_ref().map(ToString::to_string);
         let key =
             |text: &str| Sha256::digest(format!("{server:?} {:?} {text}", settings.model)).into();
-        let missing: Vec<_> = sentences
+        let missing: Vec<_> = texts
             .iter()
-            .filter(|text| !known.contains_key(&key(text)))
+            .filter(|text| !cache.contains_key(&key(text)))
             .collect();
         // While the server is down, one part's attempt stands for all.
         if !missing.is_empty() && self.has_failed_within(Duration::from_millis(500)) {
             return None;
         }
         for batch in missing.chunks(BATCH) {
-            let texts: Vec<_> = batch.iter().map(|text| text.as_str()).collect();
-            let vectors = self.embed_batch(&texts, settings, BATCH_TIMEOUT).await?;
-            known.extend(texts.into_iter().map(key).zip(vectors));
+            let batch: Vec<_> = batch.iter().map(|text| text.as_str()).collect();
+            let vectors = self.embed_batch(&batch, settings, BATCH_TIMEOUT).await?;
+            cache.extend(batch.into_iter().map(key).zip(vectors));
         }
-        let vectors = sentences
+        let vectors = texts
             .iter()
-            .filter_map(|text| known.get(&key(text)).cloned())
+            .filter_map(|text| cache.get(&key(text)).cloned())
             .collect();
         let is_used = |vector: &Vector| Arc::strong_count(vector) > 1;
-        let unused = known.values().filter(|vector| !is_used(vector));
+        let unused = cache.values().filter(|vector| !is_used(vector));
         let sizes = unused.map(|vector| size_of_val(&**vector) + BYTES_PER_VECTOR);
         if sizes.sum::<usize>() > MAX_UNUSED_BYTES {
-            known.retain(|_, vector| is_used(vector));
+            cache.retain(|_, vector| is_used(vector));
         }
         Some(vectors)
     }
 
-    /// The meaning of a query, unless the server is down or slow.
+    /// Returns a query's embedding, unless the server is down or slow.
     pub async fn of_query(&self, query: &str, settings: &Embeddings) -> Option<Vector> {
-        if settings.base_url.is_none() || self.has_failed_within(REST) {
+        if settings.base_url.is_none() || self.has_failed_within(PAUSE_AFTER_FAILURE) {
             return None;
         }
         self.embed_batch(&[query], settings, QUERY_TIMEOUT)

@@ -6,11 +6,11 @@ use std::collections::{BinaryHeap, HashMap};
 use serde_json::Value;
 
 use super::vocabulary;
-use crate::text::weights::rarity;
+use crate::text::weights::idf;
 use crate::text::{shorten, terms};
 
-const SATURATION: f32 = 1.6;
-const LENGTH_WEIGHT: f32 = 0.6;
+const BM25_K1: f32 = 1.6;
+const BM25_B: f32 = 0.6;
 const NAME_WEIGHT: f32 = 3.0;
 const SERVER_WEIGHT: f32 = 1.0;
 /// A description's start says what the tool does, and the rest mostly how.
@@ -22,19 +22,19 @@ const LEAD_BYTES: usize = 200;
 const MAX_FIELD_BYTES: usize = 2000;
 const MAX_QUERY_TERMS: usize = 64;
 
-/// What search knows of one tool.
+/// The searchable text of one tool.
 pub struct Card {
     pub name: String,
     title: String,
     server: String,
     description: String,
     argument_names: String,
-    /// Their names, prose and choices.
+    /// The arguments' names, descriptions and `enum` values.
     arguments: String,
 }
 
 impl Card {
-    /// The card of a tool's definition.
+    /// Extracts the text from a tool's definition.
     pub fn of(tool: &Value, server: &str) -> Self {
         let text = |value: &Value| {
             shorten(value.as_str().unwrap_or_default(), MAX_FIELD_BYTES).into_owned()
@@ -73,9 +73,9 @@ impl Card {
         }
     }
 
-    /// The text whose meaning stands for the tool.
-    pub fn sentence(&self) -> String {
-        let as_words = |names: &str| split_names(names).replace(['_', '-'], " ");
+    /// Returns the text that is embedded for the tool.
+    pub fn embedding_text(&self) -> String {
+        let as_words = |names: &str| split_camel_case(names).replace(['_', '-'], " ");
         let heading = as_words(&format!("{} {}", self.server, self.name));
         let description = shorten(&self.description, 2 * LEAD_BYTES);
         let arguments = as_words(&self.argument_names);
@@ -85,7 +85,7 @@ impl Card {
 }
 
 /// Puts a space into `getUser` and `HTMLPage`.
-fn split_names(text: &str) -> String {
+fn split_camel_case(text: &str) -> String {
     let letters: Vec<char> = text.chars().collect();
     let mut split = String::new();
     for (index, letter) in letters.iter().enumerate() {
@@ -100,12 +100,13 @@ fn split_names(text: &str) -> String {
     split
 }
 
-/// Each term of a text. A name such as GitHub counts both whole and in its parts.
+/// Calls `each` with every term of a text. A name such as GitHub counts both whole and in its
+/// parts.
 fn for_each_term(text: &str, mut each: impl FnMut(&str)) {
     terms::for_each(text, &mut each);
     for word in text.split(|letter: char| !letter.is_alphanumeric()) {
         if word.chars().skip(1).any(char::is_uppercase) {
-            let parts = split_names(word);
+            let parts = split_camel_case(word);
             if parts.len() > word.len() {
                 terms::for_each(&parts, &mut each);
             }
@@ -113,7 +114,8 @@ fn for_each_term(text: &str, mut each: impl FnMut(&str)) {
     }
 }
 
-/// Each two neighbouring words as one, since people write "check out" for `checkout`.
+/// Calls `each` with every two neighbouring words joined, since people write "check out" for
+/// `checkout`.
 fn for_each_compound(text: &str, mut each: impl FnMut(&str)) {
     let words = text.split(|letter: char| !letter.is_alphanumeric());
     let words: Vec<_> = words.take(MAX_QUERY_TERMS).collect();
@@ -122,9 +124,9 @@ fn for_each_compound(text: &str, mut each: impl FnMut(&str)) {
     }
 }
 
-/// The words of one source's tools.
+/// An inverted index of one source's tools.
 pub struct WordIndex {
-    /// For each term, the tools that have it, and how much.
+    /// For each term, the position of each tool that has it, and its weighted frequency there.
     postings: HashMap<Box<str>, Vec<(u32, f32)>>,
     lengths: Vec<f32>,
 }
@@ -154,7 +156,7 @@ impl WordIndex {
                     length += weight;
                     let tools = postings.entry(term.into()).or_default();
                     match tools.last_mut().filter(|(last, _)| *last == position) {
-                        Some((_, amount)) => *amount += weight,
+                        Some((_, frequency)) => *frequency += weight,
                         None => tools.push((position, weight)),
                     }
                 });
@@ -164,19 +166,22 @@ impl WordIndex {
         Self { postings, lengths }
     }
 
-    fn holders(&self, term: &str) -> &[(u32, f32)] {
+    fn postings_of(&self, term: &str) -> &[(u32, f32)] {
         self.postings.get(term).map_or(&[], Vec::as_slice)
     }
 }
 
-/// A score for each tool of each index, which is 0 if it has nothing of the query.
+/// Returns a score for each tool of each index, which is 0 if it has no term of the query.
 pub fn score_all(indexes: &[&WordIndex], query: &str) -> Vec<Vec<f32>> {
     let lengths = indexes.iter().flat_map(|index| &index.lengths);
     let total = lengths.clone().count();
-    let usual_length = lengths.sum::<f32>() / total.max(1) as f32;
-    let rarity_of = |term: &str| {
-        let holding = indexes.iter().map(|index| index.holders(term).len()).sum();
-        rarity(holding, total) as f32
+    let average_length = lengths.sum::<f32>() / total.max(1) as f32;
+    let idf_of = |term: &str| {
+        let document_frequency = indexes
+            .iter()
+            .map(|index| index.postings_of(term).len())
+            .sum();
+        idf(document_frequency, total) as f32
     };
     let mut wanted: Vec<String> = Vec::new();
     for_each_term(query, |term| {
@@ -185,7 +190,11 @@ pub fn score_all(indexes: &[&WordIndex], query: &str) -> Vec<Vec<f32>> {
         }
     });
 
-    let is_known = |term: &str| indexes.iter().any(|index| !index.holders(term).is_empty());
+    let is_known = |term: &str| {
+        indexes
+            .iter()
+            .any(|index| !index.postings_of(term).is_empty())
+    };
     for_each_compound(query, |term| {
         if is_known(term) && wanted.iter().all(|known| known != term) {
             wanted.push(term.into());
@@ -199,21 +208,20 @@ pub fn score_all(indexes: &[&WordIndex], query: &str) -> Vec<Vec<f32>> {
     let mut best = Vec::new();
     for term in &wanted {
         // A rare synonym must not outweigh the common word that was asked for.
-        let own_rarity = rarity_of(term);
+        let own_idf = idf_of(term);
         let synonyms =
             vocabulary::synonyms(term).filter(|other| wanted.iter().all(|known| known != other));
-        let synonyms =
-            synonyms.map(|other| (other, SYNONYM_WEIGHT * rarity_of(other).min(own_rarity)));
-        let readings: Vec<_> = synonyms.chain([(term.as_str(), own_rarity)]).collect();
+        let synonyms = synonyms.map(|other| (other, SYNONYM_WEIGHT * idf_of(other).min(own_idf)));
+        let alternatives: Vec<_> = synonyms.chain([(term.as_str(), own_idf)]).collect();
         for (index, scores) in indexes.iter().zip(&mut scores) {
             best.clear();
             best.resize(scores.len(), 0.0_f32);
-            for (reading, weight) in &readings {
-                for &(position, amount) in index.holders(reading) {
-                    let length = index.lengths[position as usize] / usual_length;
-                    let damping = SATURATION * (1.0 - LENGTH_WEIGHT + LENGTH_WEIGHT * length);
+            for (alternative, weight) in &alternatives {
+                for &(position, frequency) in index.postings_of(alternative) {
+                    let length = index.lengths[position as usize] / average_length;
+                    let damping = BM25_K1 * (1.0 - BM25_B + BM25_B * length);
                     let so_far = &mut best[position as usize];
-                    *so_far = so_far.max(weight * amount / (amount + damping));
+                    *so_far = so_far.max(weight * frequency / (frequency + damping));
                 }
             }
             scores
@@ -225,7 +233,7 @@ pub fn score_all(indexes: &[&WordIndex], query: &str) -> Vec<Vec<f32>> {
     scores
 }
 
-/// The index and the position of each tool that has a score, from the highest.
+/// Yields the index and the position of each tool that has a score, best first.
 pub fn best_first(scores: &[Vec<f32>]) -> impl Iterator<Item = (usize, usize)> + use<> {
     let mut heap = BinaryHeap::new();
     for (index, scores) in scores.iter().enumerate() {

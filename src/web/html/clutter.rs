@@ -6,15 +6,15 @@ use super::element::is_block;
 use crate::text::terms::is_listed;
 
 /// Words in a class or id that mark what surrounds an article.
-const AROUND: &str = "ad ads advert advertisement affiliate author bio boilerplate breadcrumb \
+const BOILERPLATE: &str = "ad ads advert advertisement affiliate author bio boilerplate breadcrumb \
                       breadcrumbs byline caption captions comments consent cookie copyright credit \
                       credits cta cutline date dateline disclaimer disclosure footer meta modal \
                       newsletter outbrain pagination popular popup posted promo published recirc \
                       recommended related share sharing signup social sponsored subscribe \
                       subscription taboola tagline tags timestamp toolbar trending updated";
-/// Within a paragraph, only these mark what is no part of it.
+/// Within a paragraph, only these words in a class or id mark clutter.
 const OVERLAYS: &str = "hovercard popover tooltiptext caption credit";
-/// What a short paragraph says when it asks something of the reader, or credits the writers.
+/// Phrases that mark a short paragraph as an appeal to the reader, or a credit.
 const NOTICES: [&str; 20] = [
     "additional reporting",
     "affiliate link",
@@ -50,7 +50,7 @@ const LABELS: [&str; 6] = [
 const BLOCKS: &str = "p, h2, h3, h4, h5, h6, ul, div";
 
 /// Removes the parts of a page whose names say that they are not its article.
-pub fn remove_surroundings(document: &Document) {
+pub fn remove_boilerplate(document: &Document) {
     let Some(body) = document.body() else { return };
     let all_prose = length_within(body, "p");
     let all_text = body.normalized_char_count();
@@ -63,7 +63,7 @@ pub fn remove_surroundings(document: &Document) {
         let is_clutter = if is_in_paragraph {
             is_overlay(node)
         } else {
-            is_around(node)
+            is_boilerplate(node)
         };
         // A wrapper of the article itself may have any class.
         if is_clutter
@@ -83,19 +83,20 @@ pub fn remove_surroundings(document: &Document) {
     }
 }
 
-fn is_around(node: NodeRef) -> bool {
+fn is_boilerplate(node: NodeRef) -> bool {
     match node.node_name().as_deref() {
         Some("nav" | "aside" | "footer" | "figcaption" | "button") => true,
         Some("td" | "th" | "tr" | "code") => false,
         // A post that is quoted from a social network is a part of the article.
         _ => {
-            has_word_in_names(node, AROUND)
+            class_or_id_has(node, BOILERPLATE)
                 && !node.children_it(false).any(|it| it.has_name("blockquote"))
         }
     }
 }
 
-/// A span with a picture and several links is a card that opens under the pointer.
+/// Whether an element in a paragraph is a tooltip, a caption or a hover card. A hover card is a
+/// span with a picture and several links.
 fn is_overlay(node: NodeRef) -> bool {
     let count = |name| {
         node.descendants_it()
@@ -111,13 +112,13 @@ fn is_overlay(node: NodeRef) -> bool {
             && count("img") > 0
             && count("a") > 2
     };
-    has_word_in_names(node, OVERLAYS) || is_card()
+    class_or_id_has(node, OVERLAYS) || is_card()
 }
 
-/// A picture's own wrapper has no words but the caption. The picture itself stays.
+/// Removes the text from a picture's wrapper, since that is its caption. The picture stays.
 fn remove_caption(node: NodeRef) {
     let is_wrapper =
-        node.has_name("figure") || has_word_in_names(node, "gallery photo slider slideshow");
+        node.has_name("figure") || class_or_id_has(node, "gallery photo slider slideshow");
     let is_content = |inner: NodeRef| {
         ["table", "pre", "blockquote"]
             .iter()
@@ -133,7 +134,7 @@ fn remove_caption(node: NodeRef) {
 }
 
 /// Whether the class or id has one of these words, also as in `imageCaption`.
-fn has_word_in_names(node: NodeRef, list: &str) -> bool {
+fn class_or_id_has(node: NodeRef, list: &str) -> bool {
     let class = node.class().unwrap_or_default();
     let id = node.id_attr().unwrap_or_default();
     let mut names = String::new();
@@ -147,13 +148,13 @@ fn has_word_in_names(node: NodeRef, list: &str) -> bool {
     words.any(|word| is_listed(list, word))
 }
 
-/// Publishers put links to other stories between an article's paragraphs. They stay in the page's
-/// list of links.
+/// Removes the links to other stories between an article's paragraphs. They stay in the page's list
+/// of links.
 pub fn remove_teasers(root: NodeRef, length: usize) {
     let blocks = Selection::from(root).select("p, h2, h3, h4, h5, ul");
     let teasers: Vec<NodeRef> = blocks.nodes().iter().copied().filter(is_teaser).collect();
     let teaser_length: usize = teasers.iter().map(NodeRef::normalized_char_count).sum();
-    // Otherwise the links are the article.
+    // If links are a quarter of the text or more, they are the article.
     if teaser_length * 4 < length {
         teasers.iter().for_each(NodeRef::remove_from_parent);
     }
@@ -193,17 +194,17 @@ pub fn remove_notices(root: NodeRef, length: usize) {
     let mut leaves: Vec<_> = blocks.nodes().iter().copied().filter(is_leaf).collect();
     leaves.retain(|leaf| leaf.normalized_char_count() > 0);
     let count = leaves.len();
-    let is_wanted_out = |(place, leaf): &(usize, NodeRef)| {
-        let is_at_an_end = *place < 2 || place + 4 >= count;
-        is_notice(*leaf, is_at_an_end) || (*place < 3 && is_dateline(*leaf))
+    let is_unwanted = |(position, leaf): &(usize, NodeRef)| {
+        let is_at_an_end = *position < 2 || position + 4 >= count;
+        is_notice(*leaf, is_at_an_end) || (*position < 3 && is_dateline(*leaf))
     };
     let (notices, mut kept): (Vec<_>, Vec<_>) =
-        leaves.into_iter().enumerate().partition(is_wanted_out);
+        leaves.into_iter().enumerate().partition(is_unwanted);
     let notice_length: usize = notices
         .iter()
         .map(|(_, it)| it.normalized_char_count())
         .sum();
-    // Otherwise they are what the article is about.
+    // If notices are a quarter of the text or more, they are what the article is about.
     if notice_length * 4 < length {
         notices
             .iter()
@@ -239,7 +240,7 @@ fn is_notice(block: NodeRef, is_at_an_end: bool) -> bool {
         || (is_at_an_end && is_set_apart && has_link)
 }
 
-/// A short line with a time of day, which is no sentence.
+/// Whether a block is a short line with a time of day, and no sentence.
 fn is_dateline(block: NodeRef) -> bool {
     let text = block.text();
     let is_time = |part: &[u8]| matches!(part, [b'0'..=b'9', b':', b'0'..=b'5', b'0'..=b'9']);

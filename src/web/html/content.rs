@@ -17,8 +17,8 @@ const MIN_WORDS: usize = 50;
 const MIN_DOCUMENTATION_WORDS: usize = 10;
 const MAX_INTRODUCTION_CHARS: usize = 1500;
 const MAX_PLAIN_EXTRA_CHARS: usize = 700;
-/// Readability cannot be stopped, and would take seconds on a tree that weighs more.
-const MAX_WEIGHT: usize = 1_500_000;
+/// Readability cannot be stopped, and would take seconds on a tree of a higher `Parsed::cost`.
+const MAX_READABILITY_COST: usize = 1_500_000;
 
 const CONTAINERS: [&str; 5] = [
     "[role=main]",
@@ -48,17 +48,17 @@ pub fn says_article(document: &Document) -> bool {
     scripts.nodes().iter().any(describes_article)
 }
 
-/// Renders the main content. It is `None` when there is next to nothing, and the whole page is the
-/// better answer.
+/// Renders the main content. Returns `None` if that is nearly empty, so that the whole page is used
+/// instead.
 pub fn main(
     document: &Document,
-    weight: usize,
+    cost: usize,
     is_article: bool,
     urls: PageUrls,
 ) -> Result<Option<Body>, LoadError> {
     let is_documentation = is_documentation(document, is_article);
     if !is_documentation
-        && weight <= MAX_WEIGHT
+        && cost <= MAX_READABILITY_COST
         && let Some(article) = read_article(document.clone(), is_article, urls)?
     {
         if count_words(&article.body.text) < MIN_WORDS {
@@ -83,14 +83,15 @@ pub fn main(
     Ok((count_words(&body.text) >= min_words).then_some(body))
 }
 
-/// Readability takes a listing's introduction for the whole of it.
+/// Whether the page is a listing of which Readability has kept only the introduction.
 fn is_listing(document: &Document, article: &Article) -> bool {
     let declared = document.select_single("main, [role=main]");
     let is_far_longer = |main: &NodeRef| main.normalized_char_count() > 2 * article.length;
     article.length < MAX_INTRODUCTION_CHARS && declared.nodes().iter().any(is_far_longer)
 }
 
-/// A large menu stays, since a table of contents may be all that a page has.
+/// Removes the small menus. A large one stays, since a table of contents may be all that a page
+/// has.
 fn remove_menus(document: &Document, content_length: usize) {
     for menu in document.select(MENUS).nodes().iter().take(200) {
         if menu.normalized_char_count() * 2 < content_length {
@@ -99,7 +100,7 @@ fn remove_menus(document: &Document, content_length: usize) {
     }
 }
 
-/// Scripts without spaces have about two characters to a word. Link targets are not counted.
+/// Counts the words of a text. In scripts without spaces, two characters count as a word.
 fn count_words(text: &str) -> usize {
     let text = &text[..text.floor_char_boundary(50_000)];
     let unspaced = text.chars().filter(|c| is_unspaced(*c)).count();
@@ -126,7 +127,7 @@ fn is_documentation(document: &Document, is_article: bool) -> bool {
         || permalinks.length() >= 2
 }
 
-/// A page with little but its text has nothing that is worth removing.
+/// Whether the page has little but its text, and so nothing that is worth removing.
 fn is_plain(document: &Document, article: &Article) -> bool {
     let has_frame = document
         .select_single("footer, aside, iframe, form textarea")
@@ -137,8 +138,8 @@ fn is_plain(document: &Document, article: &Article) -> bool {
     !has_frame && length < article.length + MAX_PLAIN_EXTRA_CHARS
 }
 
-/// The first kind of container that the page has, narrowed to one inside it that holds nearly all
-/// its text.
+/// Returns the element that holds the main content: the first of `CONTAINERS` that the page has, or
+/// an article within it that holds most of its text.
 fn container(document: &Document) -> Option<NodeRef<'_>> {
     let is_listing = document.select("article").length() > 2;
     let outer = CONTAINERS
@@ -189,7 +190,7 @@ fn read_article(
     urls: PageUrls,
 ) -> Result<Option<Article>, LoadError> {
     narrow_to_declared_body(&document);
-    clutter::remove_surroundings(&document);
+    clutter::remove_boilerplate(&document);
     let config = Config {
         keep_classes: true,
         disable_json_ld: true,
@@ -214,8 +215,8 @@ fn read_article(
     Ok(Some(Article { body, length }))
 }
 
-/// A page that marks its article's body, by schema.org or hAtom, knows better than Readability
-/// where that ends. Its comments may well be longer.
+/// Keeps only the article's body, if the page marks that by schema.org or hAtom. Readability might
+/// pick the comments instead, where those are longer.
 fn narrow_to_declared_body(document: &Document) {
     let sole = |selector| match document.select(selector).nodes() {
         [body] if count_words(&body.text()) >= MIN_WORDS => Some(*body),

@@ -7,8 +7,8 @@ use url::Url;
 use super::render::PageUrls;
 use crate::web::page::{Hints, is_same_page, resolve};
 
-/// A page with more text than this is worth reading, unless it sends its reader on at once.
-const MAX_SIGNPOST_CHARS: usize = 500;
+/// A refresh is followed if it is immediate, or if the page has no more text than this.
+const MAX_STUB_CHARS: usize = 500;
 
 /// For each generator: a part of the address of one of its scripts, which begins at the site's
 /// root, and the place of its search index under that root.
@@ -63,11 +63,11 @@ fn moved_to(document: &Document, urls: PageUrls) -> Option<Url> {
     let refresh = metas.nodes().iter().copied().find_map(refresh_of)?;
     let target = resolve(urls.base, &refresh.target)?;
     let is_elsewhere = !is_same_page(&target, urls.own);
-    let is_signpost = || {
+    let is_stub = || {
         let body = document.body();
-        body.is_none_or(|body| body.normalized_char_count() <= MAX_SIGNPOST_CHARS)
+        body.is_none_or(|body| body.normalized_char_count() <= MAX_STUB_CHARS)
     };
-    (is_elsewhere && (refresh.is_immediate || is_signpost())).then_some(target)
+    (is_elsewhere && (refresh.is_immediate || is_stub())).then_some(target)
 }
 
 fn search_index(document: &Document, base: &Url) -> Option<Url> {

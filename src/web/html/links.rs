@@ -80,7 +80,7 @@ fn label_of(anchor: NodeRef) -> String {
     description.unwrap_or_default().into()
 }
 
-/// What a page says of a link: its entry in an index, its row in a table, or its sentence.
+/// Returns the text around a link: its entry in an index, its row in a table, or its sentence.
 fn surroundings(anchor: NodeRef) -> String {
     let Some(block) = anchor.ancestors_it(Some(6)).find(|outer| is_block(*outer)) else {
         return String::new();

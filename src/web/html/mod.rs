@@ -30,7 +30,7 @@ pub fn page(
     mode: Mode,
     stop: &CancellationToken,
 ) -> Result<Page, LoadError> {
-    let Parsed { document, weight } = parse::document(html, stop)?;
+    let Parsed { document, cost } = parse::document(html, stop)?;
     let is_article = content::says_article(&document);
     let base = document
         .select_single("base[href]")
@@ -50,7 +50,7 @@ pub fn page(
     unless_stopped(stop).map_err(LoadError::other)?;
 
     let main = match mode {
-        Mode::Main => content::main(&document, weight, is_article, urls)?,
+        Mode::Main => content::main(&document, cost, is_article, urls)?,
         Mode::Page | Mode::Raw => None,
     };
     let mut body = match main {

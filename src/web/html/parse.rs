@@ -33,8 +33,8 @@ impl Tracer for HandleCounter {
 /// A page's tree.
 pub struct Parsed {
     pub document: Document,
-    /// This is about the cost of reading the text beneath every element.
-    pub weight: usize,
+    /// An estimate of the work of reading the text beneath every element.
+    pub cost: usize,
 }
 
 /// Parses a page, or says which limit it passes.
@@ -65,23 +65,23 @@ pub fn document(mut html: &str, stop: &CancellationToken) -> Result<Parsed, Load
         }
     }
     let document = parser.finish();
-    let weight = weigh(&document)?;
-    Ok(Parsed { document, weight })
+    let cost = measure(&document)?;
+    Ok(Parsed { document, cost })
 }
 
-/// Measures a tree, and refuses one that is too deep.
-fn weigh(document: &Document) -> Result<usize, LoadError> {
-    let mut weight = 0;
+/// Returns a tree's `Parsed::cost`, and refuses a tree that is too deep.
+fn measure(document: &Document) -> Result<usize, LoadError> {
+    let mut cost = 0;
     let mut pending = vec![(document.root(), 0)];
     while let Some((node, depth)) = pending.pop() {
         if depth > MAX_DEPTH {
             return Err(too_deep());
         }
         let text_bytes = if node.is_text() { node.text().len() } else { 0 };
-        weight += depth * (1 + text_bytes / 64);
+        cost += depth * (1 + text_bytes / 64);
         pending.extend(node.children_it(false).map(|child| (child, depth + 1)));
     }
-    Ok(weight)
+    Ok(cost)
 }
 
 fn too_deep() -> LoadError {

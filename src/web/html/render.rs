@@ -17,9 +17,9 @@ const MAX_BYTES: usize = 16 << 20;
 /// The URLs against which a page's links are read.
 #[derive(Clone, Copy)]
 pub struct PageUrls<'a> {
-    /// The page itself is here.
+    /// The URL of the page itself.
     pub own: &'a Url,
-    /// Relative links start from here.
+    /// The URL against which relative links are resolved.
     pub base: &'a Url,
 }
 
@@ -202,7 +202,7 @@ impl Renderer<'_> {
         }
     }
 
-    /// A term of a definition list, which documentation uses for API signatures.
+    /// Writes a term of a definition list, which documentation uses for API signatures.
     fn term(&mut self, node: NodeRef) {
         self.out.line_break(2);
         let before = self.bytes_written();
@@ -274,7 +274,8 @@ impl Renderer<'_> {
         self.out.line_break(1);
     }
 
-    /// Cells are not padded to a common width, which could make a page a thousand times its size.
+    /// Writes a table. Cells are not padded to a common width, which could make a page a thousand
+    /// times its size.
     fn table(&mut self, node: NodeRef) {
         let mut children = node.children_it(false);
         if let Some(caption) = children.find(|child| child.has_name("caption")) {

@@ -169,8 +169,8 @@ impl Writer {
         });
     }
 
-    /// Gives the waiting ids to the current line, as those of an empty anchor at the end of a
-    /// heading need.
+    /// Makes the waiting ids lead to the current line. An empty anchor at the end of a heading
+    /// needs this, or it would lead to the next line.
     pub fn settle_ids(&mut self) {
         for id in self.pending_ids.drain(..) {
             self.body.anchors.entry(id).or_insert(self.line_start);

@@ -20,7 +20,7 @@ struct Section {
     text: String,
 }
 
-/// Locations start from `root`.
+/// Makes a link of each section. The sections' locations are relative to `root`.
 pub fn read(url: &Url, root: &Url, json: &[u8]) -> Option<Page> {
     let index: Index = serde_json::from_slice(json).ok()?;
     let mut links = Vec::new();
@@ -29,11 +29,11 @@ pub fn read(url: &Url, root: &Url, json: &[u8]) -> Option<Page> {
         let Some(target) = resolve(root, &format!("./{}", section.location)) else {
             continue;
         };
-        let place = links.len() as u32;
+        let position = links.len() as u32;
         links.push(Link::new(target, excerpt(&section.title, 160)));
         words.sizes.push(0);
         for text in [&section.title, &section.text] {
-            terms::for_each(text, |word| words.add(word, place));
+            terms::for_each(text, |word| words.add(word, position));
         }
     }
     Some(Page {

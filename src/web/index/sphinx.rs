@@ -13,7 +13,7 @@ use crate::web::word_index::WordIndex;
 /// The headings and names of one page are kept up to this size.
 const MAX_ABOUT_BYTES: usize = 30_000;
 
-/// A number in it is a page's place in `docnames`.
+/// The content of `searchindex.js`. Its numbers are positions in `docnames`.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Index {
@@ -22,7 +22,7 @@ struct Index {
     terms: BTreeMap<String, Pages>,
     titleterms: BTreeMap<String, Pages>,
     alltitles: BTreeMap<String, Vec<(u32, IgnoredAny)>>,
-    /// By the prefix of their names.
+    /// The API objects, by the prefix of their names.
     objects: BTreeMap<String, Vec<Object>>,
 }
 

@@ -1,24 +1,24 @@
-//! What is known of a page before it is read, and how much that promises.
+//! Estimates a page's relevance before it is read, from the links that lead to it.
 
 use url::Url;
 
-use crate::text::query::Found;
+use crate::text::query::TermMatches;
 use crate::text::weights::Weights;
 
 const MAX_LABELS: usize = 200;
-/// Titles on one site are about this near to any question about it.
-const CHANCE_NEARNESS: f64 = 0.3;
+/// Any title on a site is about this similar to any question about the site.
+const BASELINE_SIMILARITY: f64 = 0.3;
 
-/// Something that another page calls this one, or a place in it.
+/// The text of a link to a page, or to a fragment of it.
 #[derive(PartialEq)]
 pub struct Label {
-    pub found: Found,
+    pub found: TermMatches,
     pub words: usize,
     pub fragment: String,
 }
 
 impl Label {
-    /// A label that says little else counts for more than a sentence.
+    /// Returns a factor from 0.6 to 1, which is highest if the label has only the query's words.
     pub fn focus(&self) -> f64 {
         let matched = f64::from(self.found.loose.count_ones());
         let share = (matched / self.words.max(1) as f64).min(1.0);
@@ -29,31 +29,32 @@ impl Label {
 /// A page that is linked to.
 pub struct Candidate {
     pub url: Url,
-    /// Its first label, by which it is compared with the query's meaning.
+    /// The first label of a link to the page. Its embedding is compared with the query's.
     pub title: String,
     /// Its rank among its translations and versions.
     pub edition: Vec<u16>,
     pub is_taken: bool,
-    /// In its path, and in the labels of the page as a whole.
-    pub in_names: Found,
-    pub in_any: Found,
+    /// The terms in the page's path, and in the labels of links that have no fragment.
+    pub in_names: TermMatches,
+    /// The terms in the page's path, and in any label.
+    pub in_any: TermMatches,
     pub labels: Vec<Label>,
-    /// In the title of a page that links here.
-    pub in_referrer: Found,
+    /// The terms in the titles of the pages that link here.
+    pub in_referrer: TermMatches,
     /// How many different links lead here.
     pub mentions: u32,
     /// How well its text matches by the site's search index, from 0 to 1.
     pub text_match: f64,
-    /// How near its title is to the query's meaning, from 0 to 1.
-    pub nearness: Option<f64>,
+    /// The similarity of its title's embedding to the query's, from 0 to 1.
+    pub similarity: Option<f64>,
     pub hub_strength: f64,
-    /// Below 1 for a page that is less likely to be wanted, whatever its words.
-    pub fit: f64,
+    /// A factor that is below 1 for a page that is seldom wanted, such as a changelog.
+    pub prior: f64,
 }
 
 impl Candidate {
-    /// A page of which nothing is known yet but its address.
-    pub fn new(url: Url, in_path: Found, fit: f64) -> Self {
+    /// Makes a candidate of which only the address is known.
+    pub fn new(url: Url, in_path: TermMatches, prior: f64) -> Self {
         Self {
             url,
             title: String::new(),
@@ -62,16 +63,16 @@ impl Candidate {
             in_names: in_path,
             in_any: in_path,
             labels: Vec::new(),
-            in_referrer: Found::default(),
+            in_referrer: TermMatches::default(),
             mentions: 0,
             text_match: 0.0,
-            nearness: None,
+            similarity: None,
             hub_strength: 0.0,
-            fit,
+            prior,
         }
     }
 
-    /// Keeps a label, if it has a term of the query and says something new.
+    /// Keeps a label, if it has a term of the query and is not a repeat.
     pub fn add_label(&mut self, label: Label) {
         self.in_any = self.in_any | label.found;
         if !label.found.is_empty()
@@ -82,7 +83,7 @@ impl Candidate {
         }
     }
 
-    /// How likely the page is to hold the answer.
+    /// Estimates how likely the page is to hold the answer.
     pub fn relevance(&self, weights: &Weights) -> f64 {
         let of_label = |label: &Label| weights.share(label.found | self.in_names) * label.focus();
         let best_label = self.labels.iter().map(of_label).fold(0.0, f64::max);
@@ -93,9 +94,9 @@ impl Candidate {
             + 0.1 * weights.share(self.in_referrer)
             + self.text_match
             + self
-                .nearness
-                .map_or(0.0, |near| (near - CHANCE_NEARNESS).max(0.0))
+                .similarity
+                .map_or(0.0, |near| (near - BASELINE_SIMILARITY).max(0.0))
             + 0.04 * popularity;
-        relevance * self.fit
+        relevance * self.prior
     }
 }

@@ -52,7 +52,7 @@ impl Edition {
         folders(&self.start).any(|own| own == part) || words.any(|word| word == part)
     }
 
-    /// Whether a path has another language or version just where the start has its own.
+    /// Whether a path names another language or version in the segment where the start names one.
     pub fn excludes(&self, path: &str) -> bool {
         let differing = folders(&self.start)
             .zip(folders(path))
@@ -62,7 +62,8 @@ impl Edition {
         })
     }
 
-    /// What a page's editions have in common, and this one's rank among them. The lowest is best.
+    /// Returns the path without its language and version, and the rank of this edition among those
+    /// of the same page. The lowest rank is best.
     pub fn split(&self, path: &str) -> (String, Vec<u16>) {
         let mut common = String::new();
         let mut rank = vec![0];

@@ -1,4 +1,4 @@
-//! Keeps the pages that could be read next, and picks those that promise most.
+//! Keeps the pages that could be read next, and picks the most relevant.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
@@ -9,16 +9,16 @@ use url::Url;
 use super::candidate::{Candidate, Label};
 use super::editions::Edition;
 use super::hubs;
-use super::scope::{Scope, is_page, key};
-use crate::text::query::{Found, Query};
+use super::scope::{Scope, is_page, page_key};
+use crate::text::query::{Query, TermMatches};
 use crate::text::weights::Weights;
 use crate::web::page::{Link, Page, without_fragment};
 
 const MAX_CANDIDATES: usize = 20_000;
-/// Each index or table of contents that is read leaves the next this part of its worth.
+/// Each hub page that is read multiplies the bonus of the next one by this.
 const HUB_DECAY: f64 = 0.75;
 
-/// The pages of one search that are known.
+/// The crawl frontier: every page that one search has found a link to.
 pub struct Frontier {
     query: Arc<Query>,
     /// The starting URL, and where it redirected to.
@@ -27,12 +27,13 @@ pub struct Frontier {
     edition: Edition,
     /// Of two equal pages, the one that was found first wins.
     candidates: Vec<Candidate>,
-    /// Each candidate's place, by the key of any of its URLs. `None` is for a URL that is not
-    /// wanted.
-    places: HashMap<String, Option<usize>>,
-    /// The same, by what its editions have in common.
+    /// Each candidate's position, by the `page_key` of any of its URLs. A URL that is not wanted
+    /// has `None`.
+    positions: HashMap<String, Option<usize>>,
+    /// Each candidate's position, by its path without language and version.
     editions: HashMap<String, usize>,
-    /// The links that have been taken in, since a menu repeats them on every page.
+    /// The URL, label and context length of each link so far. A menu repeats its links on every
+    /// page, and they count once.
     seen: HashSet<(String, String, usize)>,
     /// The maps that links have named, and that are still to be read.
     pub maps: VecDeque<Url>,
@@ -47,7 +48,7 @@ impl Frontier {
             scope,
             edition: Edition::new(start.path(), &query.text),
             candidates: Vec::new(),
-            places: HashMap::new(),
+            positions: HashMap::new(),
             editions: HashMap::new(),
             seen: HashSet::new(),
             maps: VecDeque::new(),
@@ -62,10 +63,10 @@ impl Frontier {
         self.edition = Edition::new(url.path(), &self.query.text);
     }
 
-    /// Keeps a page from being offered.
+    /// Keeps `take` from returning this page.
     pub fn mark_taken(&mut self, url: &Url) {
-        if let Some(place) = self.place_of(url.as_str()) {
-            self.candidates[place].is_taken = true;
+        if let Some(position) = self.position_of(url.as_str()) {
+            self.candidates[position].is_taken = true;
         }
     }
 
@@ -75,41 +76,44 @@ impl Frontier {
     }
 
     fn is_within(&self, scope: Scope, url: &Url) -> bool {
-        self.starts.iter().any(|start| scope.holds(start, url))
+        self.starts.iter().any(|start| scope.contains(start, url))
     }
 
-    /// Takes in the links of a page or a map.
+    /// Adds the links of a page or a map.
     pub fn add(&mut self, page: &Page) {
         let in_referrer = self.query.find(&page.title);
-        let places: Vec<_> = page
+        let positions: Vec<_> = page
             .links
             .iter()
             .map(|link| self.add_link(link, in_referrer))
             .collect();
-        for (place, score) in places.into_iter().zip(self.text_matches(page)) {
-            if let Some(candidate) = place.map(|place| &mut self.candidates[place]) {
+        for (position, score) in positions.into_iter().zip(self.text_matches(page)) {
+            if let Some(candidate) = position.map(|position| &mut self.candidates[position]) {
                 candidate.text_match = candidate.text_match.max(score);
             }
         }
     }
 
-    /// By a search index, how well the text behind each of its links matches, with 1 for the best.
+    /// Scores the text behind each link of a site's search index. The best gets 1.
     fn text_matches(&self, index: &Page) -> Vec<f64> {
         let sizes = &index.words.sizes;
-        let usual_size = sizes.iter().copied().map(f64::from).sum::<f64>() / sizes.len() as f64;
-        let places = self.query.terms().map(|term| index.words.places_of(term));
-        let places: Vec<_> = places.collect();
-        let holding = |term: usize| places[term].len().min(sizes.len());
-        let weights = Weights::new(&self.query, sizes.len(), holding);
-        let mut found = vec![Found::default(); sizes.len()];
-        for (term, places) in places.iter().enumerate() {
-            for place in *places {
-                found[*place as usize].exact |= 1 << term;
+        let average_size = sizes.iter().copied().map(f64::from).sum::<f64>() / sizes.len() as f64;
+        let positions = self
+            .query
+            .terms()
+            .map(|term| index.words.positions_of(term));
+        let positions: Vec<_> = positions.collect();
+        let document_frequency = |term: usize| positions[term].len().min(sizes.len());
+        let weights = Weights::new(&self.query, sizes.len(), document_frequency);
+        let mut found = vec![TermMatches::default(); sizes.len()];
+        for (term, positions) in positions.iter().enumerate() {
+            for position in *positions {
+                found[*position as usize].exact |= 1 << term;
             }
         }
         // A long text has most words by chance.
-        let score = |(found, size): (Found, &u32)| {
-            weights.share(found) / (1.0 + 0.1 * f64::from(*size) / usual_size)
+        let score = |(found, size): (TermMatches, &u32)| {
+            weights.share(found) / (1.0 + 0.1 * f64::from(*size) / average_size)
         };
         let scores: Vec<_> = found.into_iter().zip(sizes).map(score).collect();
         let best = scores.iter().copied().fold(f64::EPSILON, f64::max);
@@ -119,7 +123,7 @@ impl Frontier {
             .collect()
     }
 
-    fn add_link(&mut self, link: &Link, in_referrer: Found) -> Option<usize> {
+    fn add_link(&mut self, link: &Link, in_referrer: TermMatches) -> Option<usize> {
         let (address, fragment) = link.url.split_once('#').unwrap_or((&link.url, ""));
         let is_map =
             hubs::is_nested_map(address) || (fragment.is_empty() && hubs::names_a_map(&link.text));
@@ -132,13 +136,13 @@ impl Frontier {
         {
             self.maps.push_back(url);
         }
-        let place = self
-            .place_of(address)
+        let position = self
+            .position_of(address)
             .filter(|_| !hubs::is_nested_map(address))?;
-        let candidate = &mut self.candidates[place];
+        let candidate = &mut self.candidates[position];
         candidate.in_referrer = candidate.in_referrer | in_referrer;
         if !is_new {
-            return Some(place);
+            return Some(position);
         }
         candidate.mentions += 1;
         let in_fragment = self.query.find(fragment);
@@ -162,21 +166,21 @@ impl Frontier {
                 link.about.lines().next().unwrap_or_default()
             );
         }
-        Some(place)
+        Some(position)
     }
 
-    /// The place of a URL's candidate, which is made if there is none and it is wanted.
-    fn place_of(&mut self, address: &str) -> Option<usize> {
+    /// Returns the position of a URL's candidate. A new URL gets one, if it is wanted.
+    fn position_of(&mut self, address: &str) -> Option<usize> {
         let address = without_fragment(address);
-        if let Some(known) = self.places.get(key(address)) {
+        if let Some(known) = self.positions.get(page_key(address)) {
             return *known;
         }
-        if self.places.len() >= 2 * MAX_CANDIDATES {
+        if self.positions.len() >= 2 * MAX_CANDIDATES {
             return None;
         }
-        let place = self.add_candidate(address);
-        self.places.insert(key(address).into(), place);
-        place
+        let position = self.add_candidate(address);
+        self.positions.insert(page_key(address).into(), position);
+        position
     }
 
     fn add_candidate(&mut self, address: &str) -> Option<usize> {
@@ -189,42 +193,42 @@ impl Frontier {
             return None;
         }
         let (common, edition) = self.edition.split(&path);
-        let common = format!("{}?{}", key(&common), url.query().unwrap_or_default());
-        if let Some(&place) = self.editions.get(&common) {
-            let twin = &mut self.candidates[place];
-            if edition < twin.edition {
-                twin.url = url;
-                twin.edition = edition;
+        let common = format!("{}?{}", page_key(&common), url.query().unwrap_or_default());
+        if let Some(&position) = self.editions.get(&common) {
+            let other_edition = &mut self.candidates[position];
+            if edition < other_edition.edition {
+                other_edition.url = url;
+                other_edition.edition = edition;
             }
-            return Some(place);
+            return Some(position);
         }
         // The part of the path that all pages share says nothing of this one.
         let start_folder = super::scope::folder(self.starts.last()?);
         let own_path = path.strip_prefix(&start_folder).unwrap_or(&path);
-        let in_path = self.query.find(key(own_path));
-        let fit = self.fit(&url, &path);
+        let in_path = self.query.find(page_key(own_path));
+        let prior = self.prior(&url, &path);
         self.editions.insert(common, self.candidates.len());
         self.candidates.push(Candidate {
             edition,
-            hub_strength: hubs::strength(key(&path).rsplit('/').next().unwrap_or_default()),
-            ..Candidate::new(url, in_path, fit)
+            hub_strength: hubs::strength(page_key(&path).rsplit('/').next().unwrap_or_default()),
+            ..Candidate::new(url, in_path, prior)
         });
         Some(self.candidates.len() - 1)
     }
 
-    fn fit(&self, url: &Url, path: &str) -> f64 {
-        let mut fit = 1.0;
+    fn prior(&self, url: &Url, path: &str) -> f64 {
+        let mut prior = 1.0;
         if !self.is_within(Scope::Folder, url) {
-            fit *= 0.6;
+            prior *= 0.6;
         }
         let is_asked = |word| self.query.has_asked(self.query.find(word).exact);
-        if hubs::history_word(path).is_some_and(|word| !is_asked(word)) {
-            fit *= 0.4;
+        if hubs::low_value_segment(path).is_some_and(|word| !is_asked(word)) {
+            prior *= 0.4;
         }
         if url.query().is_some() {
-            fit *= 0.8;
+            prior *= 0.8;
         }
-        fit
+        prior
     }
 
     /// Returns up to `count` of the most promising pages, which are not offered again.
@@ -234,12 +238,12 @@ impl Frontier {
         while taken.len() < count {
             // Hubs are worth most at first, while few links are known.
             let hub_weight = HUB_DECAY.powi(self.hubs_taken);
-            let promise = |(place, relevance): &(usize, f64)| {
-                let page = &self.candidates[*place];
-                relevance + hub_weight * page.hub_strength * page.fit
+            let priority = |(position, relevance): &(usize, f64)| {
+                let page = &self.candidates[*position];
+                relevance + hub_weight * page.hub_strength * page.prior
             };
             let best =
-                (0..open.len()).min_by(|a, b| promise(&open[*b]).total_cmp(&promise(&open[*a])));
+                (0..open.len()).min_by(|a, b| priority(&open[*b]).total_cmp(&priority(&open[*a])));
             let Some(best) = best else { break };
             let page = &mut self.candidates[open.remove(best).0];
             page.is_taken = true;
@@ -249,7 +253,7 @@ impl Frontier {
         taken
     }
 
-    /// The place and relevance of each page that has not been taken, the most relevant first.
+    /// Returns the position and relevance of each page that has not been taken, best first.
     fn open_by_relevance(&self) -> Vec<(usize, f64)> {
         let weights = self.term_weights();
         let open = self
@@ -258,28 +262,31 @@ impl Frontier {
             .enumerate()
             .filter(|(_, page)| !page.is_taken);
         let mut open: Vec<_> = open
-            .map(|(place, page)| (place, page.relevance(&weights)))
+            .map(|(position, page)| (position, page.relevance(&weights)))
             .collect();
         open.sort_by(|a, b| b.1.total_cmp(&a.1));
         open
     }
 
-    /// The most relevant pages that have not been compared with the query's meaning yet.
-    pub fn uncompared(&mut self, count: usize) -> Vec<&mut Candidate> {
-        let open = self.open_by_relevance().into_iter().map(|(place, _)| place);
-        let open = open.filter(|place| self.candidates[*place].nearness.is_none());
+    /// Returns the most relevant pages that have no embedding similarity yet.
+    pub fn without_similarity(&mut self, count: usize) -> Vec<&mut Candidate> {
+        let open = self
+            .open_by_relevance()
+            .into_iter()
+            .map(|(position, _)| position);
+        let open = open.filter(|position| self.candidates[*position].similarity.is_none());
         let wanted: HashSet<_> = open.take(count).collect();
         let all = self.candidates.iter_mut().enumerate();
-        all.filter_map(|(place, page)| wanted.contains(&place).then_some(page))
+        all.filter_map(|(position, page)| wanted.contains(&position).then_some(page))
             .collect()
     }
 
-    /// What other pages have said of this one.
+    /// Returns the candidate of a URL.
     pub fn candidate(&self, url: &Url) -> Option<&Candidate> {
-        Some(&self.candidates[(*self.places.get(key(url.as_str()))?)?])
+        Some(&self.candidates[(*self.positions.get(page_key(url.as_str()))?)?])
     }
 
-    /// A term says more, the fewer pages are described by it.
+    /// Weighs each term by how few candidates have it in their paths and labels.
     pub fn term_weights(&self) -> Weights {
         Weights::new(&self.query, self.candidates.len(), |term| {
             let has_term = |page: &&Candidate| page.in_any.exact >> term & 1 == 1;

@@ -33,8 +33,8 @@ const HUBS: [(&str, f64); 3] = [
         0.25,
     ),
 ];
-/// Pages that mention everything and explain nothing.
-const HISTORY: &str = "changelog changes whatsnew release releases relnotes releaselog news \
+/// Path segments of pages that mention everything and explain nothing.
+const LOW_VALUE_SEGMENTS: &str = "changelog changes whatsnew release releases relnotes releaselog news \
                        genindex announcement _sources _modules login signup";
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
@@ -52,21 +52,21 @@ pub fn names_a_map(label: &str) -> bool {
         .any(|name| label == *name || (name.contains(' ') && label.ends_with(name)))
 }
 
-/// Whether a path is that of a map for programs, to which another such map may lead.
+/// Whether a path is that of a sitemap or an `llms.txt`, which may link to more of its kind.
 pub fn is_nested_map(path: &str) -> bool {
     let is_sitemap = path.ends_with(".xml") && path.contains("sitemap");
     is_sitemap || path.ends_with("/llms.txt") || path.contains("/_llms/")
 }
 
-/// How surely a label or a file's name is that of a page which leads to many others, from 0 to 1.
+/// Returns how strongly a label or a file name suggests a hub page, from 0 to 1.
 pub fn strength(name: &str) -> f64 {
     let is_among = |list: &str| words(name).any(|word| is_listed(list, word));
     let hub = HUBS.iter().find(|(list, _)| is_among(list));
     hub.map_or(0.0, |(_, strength)| *strength)
 }
 
-/// The part of a path which says that its page is a list of changes, or the like.
-pub fn history_word(path: &str) -> Option<&str> {
-    let is_history = |part: &&str| HISTORY.split(' ').any(|word| word == *part);
-    path.split(['/', '.', '-']).find(is_history)
+/// Returns the segment of a path that marks a changelog or another page of little use.
+pub fn low_value_segment(path: &str) -> Option<&str> {
+    let is_low_value = |part: &&str| LOW_VALUE_SEGMENTS.split(' ').any(|word| word == *part);
+    path.split(['/', '.', '-']).find(is_low_value)
 }

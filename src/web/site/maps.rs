@@ -6,11 +6,11 @@ use url::Url;
 
 use super::frontier::Frontier;
 use super::hubs::is_nested_map;
-use super::scope::{folder, key};
+use super::scope::{folder, page_key};
 use crate::web::Page;
 
 const MAX_MAPS: usize = 8;
-/// Of those, this many may be pages for people.
+/// At most this many of the maps are HTML pages, such as a table of contents.
 const MAX_LINKED_MAPS: usize = 3;
 
 /// The maps of one search.
@@ -21,12 +21,12 @@ pub struct Maps {
     is_complete: bool,
     /// Addresses at which a site may have a map, though no page says so.
     guesses: VecDeque<Url>,
-    asked: HashSet<String>,
+    requested: HashSet<String>,
     linked_maps: usize,
 }
 
 impl Maps {
-    /// The maps to try for a search from this page. `sitemaps` are those of robots.txt.
+    /// Lists the maps to try for a search from this page. `sitemaps` are those of robots.txt.
     pub fn of(start: &Page, sitemaps: Vec<Url>, frontier: &mut Frontier) -> Self {
         let own_folder = folder(&start.url);
         let beside = |name: &str| start.url.join(&format!("{own_folder}{name}"));
@@ -43,17 +43,17 @@ impl Maps {
         Self {
             search_index: start.hints.search_index.clone(),
             guesses,
-            asked: HashSet::from([key(start.url.as_str()).to_owned()]),
+            requested: HashSet::from([page_key(start.url.as_str()).to_owned()]),
             ..Self::default()
         }
     }
 
-    /// Notes what a map has given.
+    /// Records a map that has been read.
     pub fn note(&mut self, map: &Page) {
         self.is_complete |= !map.words.sizes.is_empty();
     }
 
-    /// Up to `count` maps to read now.
+    /// Returns up to `count` maps to read now.
     pub fn take(&mut self, frontier: &mut Frontier, count: usize) -> Vec<Url> {
         if let Some(index) = self
             .search_index
@@ -65,7 +65,7 @@ impl Maps {
         let mut taken = Vec::new();
         while !self.is_complete
             && taken.len() < count
-            && self.asked.len() <= MAX_MAPS
+            && self.requested.len() <= MAX_MAPS
             && let Some(url) = frontier
                 .maps
                 .pop_front()
@@ -73,7 +73,9 @@ impl Maps {
         {
             let is_linked = !is_nested_map(url.path());
             let has_room = !is_linked || self.linked_maps < MAX_LINKED_MAPS;
-            if has_room && frontier.is_on_site(&url) && self.asked.insert(key(url.as_str()).into())
+            if has_room
+                && frontier.is_on_site(&url)
+                && self.requested.insert(page_key(url.as_str()).into())
             {
                 self.linked_maps += usize::from(is_linked);
                 frontier.mark_taken(&url);

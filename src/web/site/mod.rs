@@ -3,14 +3,14 @@
 mod answer;
 mod candidate;
 mod editions;
+mod embedding;
 mod frontier;
 mod hubs;
 mod maps;
-mod meaning;
 mod passages;
 mod pieces;
-mod research;
 mod scope;
+mod search;
 
-pub use research::{Budget, EmptyQuery, Research, Seeker};
 pub use scope::Scope;
+pub use search::{Budget, EmptyQuery, SearchContext, SiteSearch};

@@ -1,4 +1,4 @@
-//! Cuts a page into passages, and notes what speaks for each.
+//! Cuts a page into passages, and collects the signals by which each is ranked.
 
 use std::sync::Arc;
 
@@ -7,8 +7,8 @@ use url::Url;
 use super::candidate::Candidate;
 use super::pieces::{self, Piece};
 use crate::text::excerpt;
-use crate::text::query::{Found, Query};
-use crate::text::rank::Counts;
+use crate::text::query::{Query, TermMatches};
+use crate::text::rank::TermCounts;
 use crate::text::weights::Weights;
 use crate::web::page::{Page, Section, TERM_LEVEL, without_fragment};
 
@@ -16,52 +16,67 @@ const MAX_PAGE_BYTES: usize = 2 << 20;
 
 /// A page that has been read, as its passages.
 pub struct ReadPage {
-    pub asked: Url,
+    pub requested: Url,
     pub page: Arc<Page>,
     pub passages: Vec<Passage>,
-    /// How much other pages had promised of it.
+    /// The relevance that the links to the page gave it.
     pub relevance: f64,
-    /// Below 1 for a list of changes, or the like.
-    pub fit: f64,
+    /// A factor that is below 1 for a page that is seldom wanted, such as a changelog.
+    pub prior: f64,
 }
 
 /// A part of a page, of a size to be ranked and quoted.
 pub struct Passage {
-    pub counts: Counts,
-    /// Near 0 for a list of links, which names an answer and does not give it.
-    pub substance: f64,
+    pub counts: TermCounts,
+    /// A factor that is near 0 for a list of links, and above 1 for prose with an example.
+    pub quality: f64,
     /// How much of its heading is the query's words or their synonyms, if it begins its section.
-    pub defines: f64,
+    pub heading_match: f64,
     /// How many passages of its section come before it.
-    pub depth: usize,
-    /// The part of the query that a link to just this place had in its label.
-    pub recommendation: f64,
+    pub index_in_section: usize,
+    /// The share of the query in the best label of a link to this passage.
+    pub link_match: f64,
     /// The byte of the page at which it ends.
     end: usize,
-    /// Kept only if it has a term of the query.
-    pub shown: Option<Shown>,
+    /// The text to show. Only a passage that has a term of the query keeps it.
+    pub snippet: Option<Snippet>,
 }
 
 /// A passage as an answer shows it.
-pub struct Shown {
+pub struct Snippet {
     pub heading: String,
     pub url: String,
     pub text: String,
-    /// It stands under a term, such as a function or an option, and not under a heading.
+    /// Whether it defines a term, such as a function or an option.
     pub is_definition: bool,
 }
 
 impl ReadPage {
+    /// Cuts a page into passages, and counts the query's terms in each.
+    pub fn new(requested: Url, page: Arc<Page>, query: &Query) -> Self {
+        let mut passages = Vec::new();
+        for section in section_texts(&page, query) {
+            section.add_passages(&page, query, &mut passages);
+        }
+        Self {
+            requested,
+            page,
+            passages,
+            relevance: 0.0,
+            prior: 1.0,
+        }
+    }
+
     /// Whether any passage has a word that was asked.
     pub fn matches(&self, query: &Query) -> bool {
         let mut in_each = self.passages.iter().map(|passage| passage.counts.found());
         in_each.any(|found| query.has_asked(found.loose))
     }
 
-    /// Credits the page, and the places in it, with what other pages call them.
-    pub fn note_labels(&mut self, candidate: &Candidate, weights: &Weights) {
+    /// Credits the page and its passages with the labels of the links that lead to them.
+    pub fn credit_labels(&mut self, candidate: &Candidate, weights: &Weights) {
         self.relevance = candidate.relevance(weights);
-        self.fit = candidate.fit;
+        self.prior = candidate.prior;
         for label in candidate
             .labels
             .iter()
@@ -76,19 +91,19 @@ impl ReadPage {
                 .find(|passage| passage.end > target)
             {
                 let share = weights.share(label.found) * label.focus();
-                passage.recommendation = passage.recommendation.max(share);
+                passage.link_match = passage.link_match.max(share);
             }
         }
     }
 }
 
 /// A section of a page, or the text before its first section.
-struct Part<'a> {
+struct SectionText<'a> {
     /// The byte of the page at which its text starts.
     start: usize,
     heading: String,
     /// The terms in the page's title and in the headings that this one stands under.
-    context: Found,
+    context: TermMatches,
     /// The heading as an answer shows it.
     title: String,
     anchor: Option<&'a str>,
@@ -96,7 +111,7 @@ struct Part<'a> {
     text: &'a str,
 }
 
-impl Part<'_> {
+impl SectionText<'_> {
     fn add_passages(&self, page: &Page, query: &Query, passages: &mut Vec<Passage>) {
         let in_heading = query.find(&self.heading);
         // In `Function: plot (x, y)`, only `plot` is the name.
@@ -109,17 +124,17 @@ impl Part<'_> {
         let words = words
             .split(|letter: char| !letter.is_alphabetic())
             .filter(|word| word.len() > 2);
-        let defines = f64::from(in_heading.exact.count_ones()) / words.count().max(1) as f64;
+        let heading_match = f64::from(in_heading.exact.count_ones()) / words.count().max(1) as f64;
         let mut url = without_fragment(page.url.as_str()).to_owned();
         url.extend(self.anchor.into_iter().flat_map(|anchor| ["#", anchor]));
-        for (index, piece) in pieces::of(self.text).into_iter().enumerate() {
+        for (index, piece) in pieces::split(self.text).into_iter().enumerate() {
             // A section's start is its best summary.
             let counts = match index {
-                0 => Counts::new(query, self.context, &self.heading, &piece.text),
-                _ => Counts::new(query, self.context | in_heading, "", &piece.text),
+                0 => TermCounts::new(query, self.context, &self.heading, &piece.text),
+                _ => TermCounts::new(query, self.context | in_heading, "", &piece.text),
             };
-            let substance = substance_of(&piece);
-            let shown = counts.has_terms().then(|| Shown {
+            let quality = quality_of(&piece);
+            let snippet = counts.has_terms().then(|| Snippet {
                 heading: self.title.clone(),
                 url: url.replace(char::is_whitespace, "%20"),
                 text: piece.text,
@@ -127,34 +142,34 @@ impl Part<'_> {
             });
             passages.push(Passage {
                 counts,
-                substance,
-                defines: if index == 0 { defines.min(1.0) } else { 0.0 },
-                depth: index,
-                recommendation: 0.0,
+                quality,
+                heading_match: if index == 0 {
+                    heading_match.min(1.0)
+                } else {
+                    0.0
+                },
+                index_in_section: index,
+                link_match: 0.0,
                 end: self.start + piece.end,
-                shown,
+                snippet,
             });
         }
     }
 }
 
-/// Menus, tables of contents and scraps have little. An example adds some.
-fn substance_of(piece: &Piece) -> f64 {
+/// Rates a piece low if it is mostly links or short lines, as a menu is. An example raises it.
+fn quality_of(piece: &Piece) -> f64 {
     let text = &piece.text;
     let has_example = text.contains("```");
-    let is_scrap = |line: &&str| line.len() < 60 && !line.ends_with(['.', ':', '|']);
-    let scraps = text.lines().filter(is_scrap).filter(|_| !has_example);
-    let scrap_bytes: usize = scraps.map(str::len).sum();
-    let idle_bytes = 1.4 * piece.link_bytes as f64 + 0.7 * scrap_bytes as f64;
-    let substance = (1.25 - idle_bytes / text.len() as f64).clamp(0.1, 1.0);
-    if has_example {
-        substance * 1.3
-    } else {
-        substance
-    }
+    let is_short_line = |line: &&str| line.len() < 60 && !line.ends_with(['.', ':', '|']);
+    let short_lines = text.lines().filter(is_short_line).filter(|_| !has_example);
+    let short_line_bytes: usize = short_lines.map(str::len).sum();
+    let noise_bytes = 1.4 * piece.link_bytes as f64 + 0.7 * short_line_bytes as f64;
+    let quality = (1.25 - noise_bytes / text.len() as f64).clamp(0.1, 1.0);
+    if has_example { quality * 1.3 } else { quality }
 }
 
-/// The heading as an answer shows it, after the outermost one above it.
+/// Returns the heading as an answer shows it: `outermost heading > heading`.
 fn title_of(heading: &str, top: &str) -> String {
     if heading.is_empty() || top.contains(heading) || top.is_empty() {
         heading.to_owned()
@@ -163,7 +178,7 @@ fn title_of(heading: &str, top: &str) -> String {
     }
 }
 
-fn parts<'a>(page: &'a Page, query: &Query) -> Vec<Part<'a>> {
+fn section_texts<'a>(page: &'a Page, query: &Query) -> Vec<SectionText<'a>> {
     let text = &page.body.text;
     let sections = &page.body.sections;
     let limit = text.floor_char_boundary(MAX_PAGE_BYTES);
@@ -173,7 +188,7 @@ fn parts<'a>(page: &'a Page, query: &Query) -> Vec<Part<'a>> {
             .map_or(limit, |next| next.start.min(limit))
     };
     let in_title = query.find(&page.title);
-    let mut parts = vec![Part {
+    let mut section_texts = vec![SectionText {
         start: 0,
         heading: page.title.clone(),
         context: in_title,
@@ -182,72 +197,52 @@ fn parts<'a>(page: &'a Page, query: &Query) -> Vec<Part<'a>> {
         is_definition: false,
         text: text.get(..end_before(0)).unwrap_or_default(),
     }];
-    let mut above: Vec<(&Section, Found)> = Vec::new();
+    let mut outer_sections: Vec<(&Section, TermMatches)> = Vec::new();
     for (index, section) in sections.iter().enumerate() {
         let Some(own_text) = text.get(section.start..end_before(index + 1)) else {
             continue;
         };
         // Terms that follow each other, such as `-u` and `--untracked`, share one definition.
-        let follows_term = above
+        let follows_term = outer_sections
             .last()
             .is_some_and(|(last, _)| last.level == section.level);
-        let is_alias = |last: &mut Part| {
+        let is_alias = |last: &mut SectionText| {
             follows_term
                 && section.level >= TERM_LEVEL
                 && !last.heading.is_empty()
                 && last.text.trim().is_empty()
         };
-        let alias = parts.pop_if(is_alias);
-        above.retain(|(outer, _)| outer.level < section.level);
+        let alias = section_texts.pop_if(is_alias);
+        outer_sections.retain(|(outer, _)| outer.level < section.level);
         let (_, body) = own_text.split_once('\n').unwrap_or_default();
-        let shown_section = match above.last() {
-            Some((outer, _)) if section.heading.is_empty() => outer,
-            _ => section,
-        };
         let heading = match &alias {
             Some(alias) => excerpt(&format!("{}, {}", alias.heading, section.heading), 600),
             None => section.heading.clone(),
         };
-        let top = above
+        let shown_heading = match outer_sections.last() {
+            Some((outer, _)) if heading.is_empty() => &outer.heading,
+            _ => &heading,
+        };
+        let top = outer_sections
             .first()
             .map_or(&page.title, |(outer, _)| &outer.heading);
-        let anchors = above.iter().rev().map(|(outer, _)| *outer);
+        let anchors = outer_sections.iter().rev().map(|(outer, _)| *outer);
         let anchor = [section]
             .into_iter()
             .chain(anchors)
             .find_map(|it| it.anchor.as_deref());
-        parts.push(Part {
+        section_texts.push(SectionText {
             start: section.start + own_text.len() - body.len(),
-            context: above.iter().fold(in_title, |all, (_, found)| all | *found),
-            title: title_of(
-                if heading.is_empty() {
-                    &shown_section.heading
-                } else {
-                    &heading
-                },
-                top,
-            ),
+            context: outer_sections
+                .iter()
+                .fold(in_title, |all, (_, found)| all | *found),
+            title: title_of(shown_heading, top),
             is_definition: section.level >= TERM_LEVEL && !heading.is_empty(),
             heading,
             anchor,
             text: body,
         });
-        above.push((section, query.find(&section.heading)));
+        outer_sections.push((section, query.find(&section.heading)));
     }
-    parts
-}
-
-/// Cuts a page into passages, and counts the query's terms in each.
-pub fn of(asked: Url, page: Arc<Page>, query: &Query) -> ReadPage {
-    let mut passages = Vec::new();
-    for part in parts(&page, query) {
-        part.add_passages(&page, query, &mut passages);
-    }
-    ReadPage {
-        asked,
-        page,
-        passages,
-        relevance: 0.0,
-        fit: 1.0,
-    }
+    section_texts
 }

@@ -1,11 +1,12 @@
 //! Cuts a section's Markdown into pieces of a readable size, without link targets.
 
 /// A piece ends at the first paragraph break past this size.
-const USUAL_BYTES: usize = 250;
+const TARGET_BYTES: usize = 250;
 /// A piece ends inside a paragraph only past this size.
-const MOST_BYTES: usize = 650;
+const MAX_BYTES: usize = 650;
 
-/// A longer line that opens a code block is repeated as its marks alone, and longer marks are text.
+/// After a cut, a code block's opening line is repeated only if it is shorter than this. Otherwise
+/// only its fence is. A run of marks this long is no fence.
 const MAX_REPEATED_BYTES: usize = 100;
 
 /// A stretch of text without link targets.
@@ -19,7 +20,7 @@ pub struct Piece {
 }
 
 /// Cuts a section into pieces. A code block that is cut is fenced in each of them.
-pub fn of(section: &str) -> Vec<Piece> {
+pub fn split(section: &str) -> Vec<Piece> {
     let mut cutter = Cutter::default();
     for line in section.split_inclusive('\n') {
         cutter.add_line(line.trim_end_matches(['\r', '\n']));
@@ -68,15 +69,15 @@ impl<'a> Cutter<'a> {
         // An example stays with the paragraph that introduces it, and a list item's name with the
         // indented text that explains it.
         let is_in_example = self.fence.is_some() || fence_before.is_some();
-        let is_in_short_item = trimmed != line && self.position - self.item_start < USUAL_BYTES;
+        let is_in_short_item = trimmed != line && self.position - self.item_start < TARGET_BYTES;
         let starts_paragraph = self.is_after_blank && !is_in_example && !is_in_short_item;
 
         let mut rest = plain.text.as_str();
         loop {
             let (chunk, after) = rest.split_at(chunk_length(rest));
             let size = self.current.text.len();
-            let is_break = starts_paragraph && size > USUAL_BYTES;
-            let overflows = size + chunk.len() > MOST_BYTES && !closes_block;
+            let is_break = starts_paragraph && size > TARGET_BYTES;
+            let overflows = size + chunk.len() > MAX_BYTES && !closes_block;
             if is_break || overflows {
                 self.cut(fence_before);
             }
@@ -133,9 +134,10 @@ fn closes(opening: &str, line: &str) -> bool {
     line.trim_end() == fence_marks(line) && line.starts_with(fence_marks(opening))
 }
 
-/// How much of a line fits in one piece. A long line is cut after a sentence if it has one.
+/// Returns how many bytes of a line fit in one piece. A long line is cut after a sentence if it has
+/// one.
 fn chunk_length(line: &str) -> usize {
-    let most = line.floor_char_boundary(MOST_BYTES);
+    let most = line.floor_char_boundary(MAX_BYTES);
     if most == line.len() {
         return most;
     }
@@ -191,7 +193,7 @@ mod tests {
 
     #[test]
     fn a_long_code_block_is_fenced_in_every_piece() {
-        let pieces = of(&format!("```rust\n{}```", "let x = 1;\n".repeat(400)));
+        let pieces = split(&format!("```rust\n{}```", "let x = 1;\n".repeat(400)));
         assert!(pieces.len() > 2);
         for Piece { text, .. } in pieces {
             assert!(text.starts_with("```rust\n") && text.ends_with("\n```"));
@@ -201,7 +203,7 @@ mod tests {
     #[test]
     fn a_list_items_name_stays_with_its_explanation() {
         let before = "Word ".repeat(48);
-        let pieces = of(&format!(
+        let pieces = split(&format!(
             "{before}\n\n- `depth`: How far.\n\n  It is 3.\n\n- `width`"
         ));
         assert!(pieces[0].text.ends_with("It is 3.") && pieces[1].text == "- `width`");
@@ -211,7 +213,7 @@ mod tests {
     fn tildes_and_long_openings_are_fences_too() {
         for opening in ["~~~".into(), format!("``` title={}", "a".repeat(200))] {
             let marks = &opening[..3];
-            let pieces = of(&format!(
+            let pieces = split(&format!(
                 "{opening}\n{}{marks}{marks}\nAfter",
                 "x = [1](/)\n".repeat(200)
             ));
@@ -224,8 +226,8 @@ mod tests {
         #![proptest_config(crate::seeded())]
         #[test]
         fn pieces_are_bounded_and_lose_nothing(text in "(é{0,900}|a\\. |\n|\n\n| ){0,12}") {
-            let pieces = of(&text);
-            prop_assert!(pieces.iter().all(|piece| piece.text.len() <= MOST_BYTES));
+            let pieces = split(&text);
+            prop_assert!(pieces.iter().all(|piece| piece.text.len() <= MAX_BYTES));
             let words = pieces.iter().flat_map(|piece| piece.text.split_whitespace());
             let joined: String = words.collect();
             prop_assert_eq!(joined, text.split_whitespace().collect::<String>());

@@ -1,4 +1,4 @@
-//! Which URLs a search may read, and which of them are the same page.
+//! Decides which URLs a search may read, and which of them are the same page.
 
 use url::Url;
 
@@ -18,7 +18,7 @@ pub enum Scope {
 
 impl Scope {
     /// Whether a search that began at `start` may read `url`.
-    pub fn holds(self, start: &Url, url: &Url) -> bool {
+    pub fn contains(self, start: &Url, url: &Url) -> bool {
         let is_same_site = bare_host(start) == bare_host(url) && start.port() == url.port();
         is_same_site
             && (self == Self::Site || format!("{}/", url.path()).starts_with(&folder(start)))
@@ -29,7 +29,7 @@ fn bare_host(url: &Url) -> Option<&str> {
     url.host_str().map(|host| host.trim_start_matches("www."))
 }
 
-/// The path of the folder that a URL names, or stands in.
+/// Returns the path of the folder that a URL names, or that holds its file.
 pub fn folder(url: &Url) -> String {
     let (parent, last) = url.path().rsplit_once('/').unwrap_or_default();
     let is_file = last
@@ -42,8 +42,8 @@ pub fn folder(url: &Url) -> String {
     }
 }
 
-/// One name for the ways to write a page's URL.
-pub fn key(url: &str) -> &str {
+/// Returns a key that is the same for all spellings of a page's URL.
+pub fn page_key(url: &str) -> &str {
     let url = without_fragment(url)
         .split_once("://")
         .map_or(url, |(_, rest)| rest)
@@ -54,7 +54,7 @@ pub fn key(url: &str) -> &str {
         .trim_end_matches('/')
 }
 
-/// Whether a path may be that of something to read.
+/// Whether a path may be that of a page, and not of an image, an archive or the like.
 pub fn is_page(path: &str) -> bool {
     path.rsplit_once('.')
         .is_none_or(|(_, extension)| !NOT_PAGES.split(' ').any(|known| known == extension))

@@ -1,4 +1,5 @@
-//! One search: it downloads in rounds, so that each round can use what the last one found.
+//! Runs one search of a site. It downloads in rounds, so that each round can follow the links that
+//! the last one found.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -9,10 +10,10 @@ use futures_util::stream::FuturesUnordered;
 use tokio::time::{Instant, timeout_at};
 use url::Url;
 
+use super::embedding::QueryEmbedding;
 use super::frontier::Frontier;
 use super::maps::Maps;
-use super::meaning::Meaning;
-use super::passages::{self, ReadPage};
+use super::passages::ReadPage;
 use super::{Scope, answer};
 use crate::limits::Holder;
 use crate::limits::cpu::{self, Lane};
@@ -22,7 +23,7 @@ use crate::web::{FetchError, Mode, Page, Purpose, Web};
 
 const MAIN_TEXT: Purpose = Purpose::Text(Mode::Main);
 /// A round starts this many downloads.
-const ROUND: usize = 3;
+const DOWNLOADS_PER_ROUND: usize = 3;
 /// A page slower than this finishes beside the next round.
 const ROUND_TIME: Duration = Duration::from_secs(3);
 /// With embeddings, this many links are compared with the query before the first round.
@@ -34,12 +35,12 @@ const COMPARED_IN_A_ROUND: usize = 32;
 #[derive(Clone, Copy)]
 pub struct Budget {
     pages: usize,
-    /// For pages, maps, robots.txt and redirects together, whether or not the cache answers them.
+    /// This counts pages, maps, robots.txt and redirects, even if the cache answers them.
     requests: usize,
 }
 
 impl Budget {
-    /// The budget for this many pages, or the usual one.
+    /// Returns the budget for this many pages, or the default one.
     pub fn of(max_pages: Option<usize>) -> Self {
         Self {
             pages: max_pages.unwrap_or(27),
@@ -48,20 +49,20 @@ impl Budget {
     }
 }
 
-/// Who searches, and with what.
+/// The services, the caller and the deadline of a search.
 #[derive(Clone, Copy)]
-pub struct Seeker<'a> {
+pub struct SearchContext<'a> {
     pub web: &'a Web,
     pub embeddings: &'a Embeddings,
     pub caller: &'a Holder,
     pub deadline: Instant,
-    /// It gets the number of pages tried, the most that will be, and the last one's URL.
+    /// Reports progress: the number of pages tried, the most that will be, and the last one's URL.
     pub report: &'a (dyn Fn(usize, usize, &Url) + Sync),
 }
 
 /// The outcome of one download.
 struct Loaded {
-    asked: Url,
+    requested: Url,
     purpose: Purpose,
     page: Result<Arc<Page>, FetchError>,
 }
@@ -72,52 +73,59 @@ struct Loaded {
 pub struct EmptyQuery;
 
 /// One query's search, with the pages that it has read so far.
-pub struct Research<'a> {
-    seeker: Seeker<'a>,
+pub struct SiteSearch<'a> {
+    context: SearchContext<'a>,
     query: Arc<Query>,
-    meaning: Option<Meaning<'a>>,
+    embedding: Option<QueryEmbedding<'a>>,
     budget: Budget,
     /// When reading must end, so that the caller gets what was found rather than a time-out.
     reading_deadline: Instant,
     pages: Vec<ReadPage>,
-    read: HashSet<Url>,
-    pages_begun: usize,
-    pages_ended: usize,
+    read_urls: HashSet<Url>,
+    pages_started: usize,
+    pages_finished: usize,
     requests: usize,
     /// The most redirects that a download has taken. Each further one is expected to take as many.
-    longest_chain: usize,
+    most_redirects: usize,
     first_failure: Option<FetchError>,
     is_out_of_time: bool,
 }
 
-impl<'a> Research<'a> {
+impl<'a> SiteSearch<'a> {
     /// Prepares a search.
-    pub async fn new(seeker: Seeker<'a>, query: &str, budget: Budget) -> Result<Self, EmptyQuery> {
+    pub async fn new(
+        context: SearchContext<'a>,
+        query: &str,
+        budget: Budget,
+    ) -> Result<Self, EmptyQuery> {
         let query = Arc::new(Query::new(query));
         if query.len() == 0 {
             return Err(EmptyQuery);
         }
-        let time = seeker.deadline - Instant::now();
-        let meaning = Meaning::of(&query.text, seeker.embeddings);
+        let time = context.deadline - Instant::now();
+        let embedding = QueryEmbedding::of(&query.text, context.embeddings);
         Ok(Self {
-            meaning: tokio::time::timeout(time / 5, meaning).await.ok().flatten(),
-            reading_deadline: seeker.deadline - (time / 5).min(Duration::from_secs(10)),
-            seeker,
+            embedding: tokio::time::timeout(time / 5, embedding)
+                .await
+                .ok()
+                .flatten(),
+            reading_deadline: context.deadline - (time / 5).min(Duration::from_secs(10)),
+            context,
             query,
             budget,
             pages: Vec::new(),
-            read: HashSet::new(),
-            pages_begun: 0,
-            pages_ended: 0,
-            // The first is for robots.txt.
+            read_urls: HashSet::new(),
+            pages_started: 0,
+            pages_finished: 0,
+            // The request for robots.txt is counted in advance.
             requests: 1,
-            longest_chain: 0,
+            most_redirects: 0,
             first_failure: None,
             is_out_of_time: false,
         })
     }
 
-    /// Reads `start`, its site's maps, and the pages that these promise most of.
+    /// Reads `start`, its site's maps, and then the most relevant pages that these link to.
     pub async fn crawl(&mut self, start: &Url, scope: Scope) {
         let mut frontier = Frontier::new(start, scope, self.query.clone());
         let Some(first) = self.read_all(vec![start.clone()]).await else {
@@ -126,35 +134,37 @@ impl<'a> Research<'a> {
         let first = first.into_iter().next();
         let first = first.unwrap_or_else(|| Arc::new(Page::plain(start, String::new())));
         frontier.add_start(&first.url);
-        self.read
+        self.read_urls
             .iter()
             .chain([start])
             .for_each(|url| frontier.mark_taken(url));
-        let sitemaps = self.seeker.web.downloader.sitemaps(&first.url).await;
+        let sitemaps = self.context.web.downloader.sitemaps(&first.url).await;
         let maps = Maps::of(&first, sitemaps, &mut frontier);
         let frontier = self.add_links(frontier, first).await;
         let frontier = self.explore(frontier, maps).await;
         let weights = frontier.term_weights();
         for page in &mut self.pages {
-            let said = [&page.asked, &page.page.url]
+            let candidate = [&page.requested, &page.page.url]
                 .into_iter()
                 .find_map(|url| frontier.candidate(url));
-            if let Some(candidate) = said {
-                page.note_labels(candidate, &weights);
+            if let Some(candidate) = candidate {
+                page.credit_labels(candidate, &weights);
             }
         }
     }
 
-    /// Reads these pages, and follows no link. It is `None` if the time has run out.
+    /// Reads these pages, and follows no link. Returns `None` if the time runs out.
     pub async fn read_all(&mut self, urls: Vec<Url>) -> Option<Vec<Arc<Page>>> {
-        let loading = urls.into_iter().map(|url| self.begin(url, MAIN_TEXT));
+        let loading = urls
+            .into_iter()
+            .map(|url| self.start_download(url, MAIN_TEXT));
         let mut loading: FuturesUnordered<_> = loading.collect();
         let mut pages = Vec::new();
         while let Ok(next) = timeout_at(self.reading_deadline, loading.next()).await {
             let Some(loaded) = next else {
                 return Some(pages);
             };
-            pages.extend(self.finish(loaded).await);
+            pages.extend(self.finish_download(loaded).await);
         }
         self.is_out_of_time = true;
         None
@@ -163,25 +173,28 @@ impl<'a> Research<'a> {
     async fn explore(&mut self, mut frontier: Frontier, mut maps: Maps) -> Frontier {
         let mut loading = FuturesUnordered::new();
         loop {
-            let cost = 1 + self.longest_chain;
+            let cost = 1 + self.most_redirects;
             let affordable = self.budget.requests.saturating_sub(self.requests) / cost;
-            let pages_left = self.budget.pages.saturating_sub(self.pages_begun);
-            let count = ROUND
-                .min(2 * ROUND - loading.len())
+            let pages_left = self.budget.pages.saturating_sub(self.pages_started);
+            let count = DOWNLOADS_PER_ROUND
+                .min(2 * DOWNLOADS_PER_ROUND - loading.len())
                 .min(affordable.saturating_sub(loading.len() * (cost - 1)));
             let next_maps = match count.min(pages_left) {
                 0 => Vec::new(),
                 _ => maps.take(&mut frontier, count),
             };
             if next_maps.is_empty() && count.min(pages_left) > 0 {
-                self.compare_links(&mut frontier).await;
+                self.embed_link_titles(&mut frontier).await;
                 let urls = frontier.take(count.min(pages_left));
-                loading.extend(urls.into_iter().map(|url| self.begin(url, MAIN_TEXT)));
+                loading.extend(
+                    urls.into_iter()
+                        .map(|url| self.start_download(url, MAIN_TEXT)),
+                );
             }
             loading.extend(
                 next_maps
                     .into_iter()
-                    .map(|url| self.begin(url, Purpose::Map)),
+                    .map(|url| self.start_download(url, Purpose::Map)),
             );
             if loading.is_empty() {
                 return frontier;
@@ -189,7 +202,7 @@ impl<'a> Research<'a> {
 
             let round_end = self.reading_deadline.min(Instant::now() + ROUND_TIME);
             while let Ok(Some(loaded)) = timeout_at(round_end, loading.next()).await {
-                if let Some(page) = self.finish(loaded).await {
+                if let Some(page) = self.finish_download(loaded).await {
                     maps.note(&page);
                     frontier.mark_taken(&page.url);
                     frontier = self.add_links(frontier, page).await;
@@ -202,31 +215,36 @@ impl<'a> Research<'a> {
         }
     }
 
-    fn begin(&mut self, asked: Url, purpose: Purpose) -> impl Future<Output = Loaded> + use<'a> {
+    fn start_download(
+        &mut self,
+        requested: Url,
+        purpose: Purpose,
+    ) -> impl Future<Output = Loaded> + use<'a> {
         self.requests += 1;
-        self.pages_begun += usize::from(purpose != Purpose::Map);
-        let Seeker { web, caller, .. } = self.seeker;
+        self.pages_started += usize::from(purpose != Purpose::Map);
+        let SearchContext { web, caller, .. } = self.context;
         async move {
-            let page = web.cached(&asked, purpose, caller).await;
+            let page = web.cached(&requested, purpose, caller).await;
             Loaded {
-                asked,
+                requested,
                 purpose,
                 page,
             }
         }
     }
 
-    /// Keeps a new page's passages. It gives the page, if that has links worth taking in.
-    async fn finish(&mut self, loaded: Loaded) -> Option<Arc<Page>> {
+    /// Counts a finished download, and keeps a new page's passages. Returns the page, unless the
+    /// download failed.
+    async fn finish_download(&mut self, loaded: Loaded) -> Option<Arc<Page>> {
         let Loaded {
-            asked,
+            requested,
             purpose,
             page,
         } = loaded;
         let is_map = purpose == Purpose::Map;
         if !is_map {
-            self.pages_ended += 1;
-            (self.seeker.report)(self.pages_ended, self.budget.pages, &asked);
+            self.pages_finished += 1;
+            (self.context.report)(self.pages_finished, self.budget.pages, &requested);
         }
         let page = match page {
             Ok(page) => page,
@@ -236,18 +254,18 @@ impl<'a> Research<'a> {
             }
         };
         self.requests += page.redirects;
-        // That the starting URL redirects says nothing of the site's own links.
-        if self.pages_ended > 1 {
-            self.longest_chain = self.longest_chain.max(page.redirects);
+        // A redirect of the starting URL does not predict redirects of the site's own links.
+        if self.pages_finished > 1 {
+            self.most_redirects = self.most_redirects.max(page.redirects);
         }
-        if is_map || !self.read.insert(page.url.clone()) {
+        if is_map || !self.read_urls.insert(page.url.clone()) {
             return Some(page);
         }
         let query = self.query.clone();
         let to_cut = page.clone();
-        let cutting = move |_: &_| passages::of(asked, to_cut, &query);
+        let cutting = move |_: &_| ReadPage::new(requested, to_cut, &query);
         self.pages
-            .push(cpu::run(Lane::Computing, self.seeker.caller, cutting).await);
+            .push(cpu::run(Lane::Computing, self.context.caller, cutting).await);
         Some(page)
     }
 
@@ -256,25 +274,27 @@ impl<'a> Research<'a> {
             frontier.add(&page);
             frontier
         };
-        cpu::run(Lane::Computing, self.seeker.caller, adding).await
+        cpu::run(Lane::Computing, self.context.caller, adding).await
     }
 
-    async fn compare_links(&mut self, frontier: &mut Frontier) {
-        let Some(meaning) = &self.meaning else { return };
-        let count = if self.pages_begun <= 1 {
+    async fn embed_link_titles(&mut self, frontier: &mut Frontier) {
+        let Some(embedding) = &self.embedding else {
+            return;
+        };
+        let count = if self.pages_started <= 1 {
             COMPARED_AT_FIRST
         } else {
             COMPARED_IN_A_ROUND
         };
-        let candidates = frontier.uncompared(count);
+        let candidates = frontier.without_similarity(count);
         let titles: Vec<_> = candidates.iter().map(|page| page.title.clone()).collect();
-        match timeout_at(self.reading_deadline, meaning.nearness(&titles)).await {
+        match timeout_at(self.reading_deadline, embedding.similarity(&titles)).await {
             Ok(Some(all)) => {
-                for (page, nearness) in candidates.into_iter().zip(all) {
-                    page.nearness = Some(nearness);
+                for (page, similarity) in candidates.into_iter().zip(all) {
+                    page.similarity = Some(similarity);
                 }
             }
-            _ => self.meaning = None,
+            _ => self.embedding = None,
         }
     }
 
@@ -289,14 +309,14 @@ impl<'a> Research<'a> {
             return Err(failure);
         }
         let mut ranked = answer::best_first(&self.query, &self.pages);
-        if let Some(meaning) = &self.meaning {
-            let time = (self.seeker.deadline - Instant::now()).mul_f64(0.8);
-            let _ = tokio::time::timeout(time, answer::rerank(&mut ranked, meaning)).await;
+        if let Some(embedding) = &self.embedding {
+            let time = (self.context.deadline - Instant::now()).mul_f64(0.8);
+            let _ = tokio::time::timeout(time, answer::rerank(&mut ranked, embedding)).await;
         }
         let mut answer = answer::present(ranked).unwrap_or_else(|| "No results found".into());
         if self.is_out_of_time {
-            let read = self.pages.len();
-            answer += &format!("\n\n[Time ran out (tools.timeout_secs); pages read: {read}]");
+            let count = self.pages.len();
+            answer += &format!("\n\n[Time ran out (tools.timeout_secs); pages read: {count}]");
         }
         Ok(answer)
     }

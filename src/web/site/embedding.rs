@@ -1,4 +1,4 @@
-//! Compares links and passages with the query's meaning, through the `[embeddings]` server.
+//! Compares links and passages with the query by their embeddings.
 
 use std::time::Duration;
 
@@ -9,17 +9,17 @@ use crate::llm::embeddings::{BATCH, Vector, cosine, embed};
 use crate::settings::Embeddings;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
-/// Models for this read no further.
+/// Embedding models ignore the text beyond about this size.
 const MAX_TEXT_BYTES: usize = 1500;
 
-/// The meaning of one query.
-pub struct Meaning<'a> {
+/// The embedding of one query, and the server that made it.
+pub struct QueryEmbedding<'a> {
     settings: &'a Embeddings,
     query: Vector,
 }
 
-impl<'a> Meaning<'a> {
-    /// It is `None` if no server is set up, or if that fails.
+impl<'a> QueryEmbedding<'a> {
+    /// Embeds the query. Returns `None` if no server is set up, or if it fails.
     pub async fn of(query: &str, settings: &'a Embeddings) -> Option<Self> {
         settings.base_url.as_ref()?;
         let query = embed(&[query], settings, TIMEOUT).await.inspect_err(warn);
@@ -27,8 +27,8 @@ impl<'a> Meaning<'a> {
         Some(Self { settings, query })
     }
 
-    /// How near each text is to the query, from 0 to 1.
-    pub async fn nearness(&self, texts: &[String]) -> Option<Vec<f64>> {
+    /// Returns each text's cosine similarity to the query, from 0 to 1.
+    pub async fn similarity(&self, texts: &[String]) -> Option<Vec<f64>> {
         let cut = texts
             .iter()
             .map(|text| &text[..text.floor_char_boundary(MAX_TEXT_BYTES)]);
@@ -37,8 +37,8 @@ impl<'a> Meaning<'a> {
             .chunks(BATCH)
             .map(|batch| embed(batch, self.settings, TIMEOUT));
         let vectors = try_join_all(batches).await.inspect_err(warn).ok()?.concat();
-        let nearness = |vector: &Vector| f64::from(cosine(vector, &self.query)).max(0.0);
-        Some(vectors.iter().map(nearness).collect())
+        let similarity = |vector: &Vector| f64::from(cosine(vector, &self.query)).max(0.0);
+        Some(vectors.iter().map(similarity).collect())
     }
 }
 
