@@ -13,7 +13,7 @@ from harness import BINARY, ROOT, TOKEN, ask, call, post, serving
 
 TOOLS, SEARCHES, DIMENSIONS, LIMIT_MS = 10_000, 200, 384, 10
 # These are the words with the most synonyms, and so the slowest to search for.
-WORDS = (ROOT / "src/gateway/search/vocabulary.txt").read_text().split()
+WORDS = (ROOT / "src/catalog/search/vocabulary.txt").read_text().split()
 VECTOR = [round(random.gauss(0, 1), 3) for _ in range(DIMENSIONS)]
 
 

@@ -2,7 +2,6 @@
 
 mod char_index;
 mod excerpt;
-mod glossary;
 mod nearest;
 pub mod query;
 pub mod rank;

@@ -1,6 +1,5 @@
 //! Splits a search query into terms, and finds those terms in texts.
 
-use super::glossary;
 use super::terms::{for_each, visit};
 
 /// A set of a query's terms must fit in the bits of a `u64`.
@@ -38,13 +37,11 @@ const PHRASES: [(&str, &str); 12] = [
 /// A set of a query's terms, with a bit for each.
 pub type TermSet = u64;
 
-/// A query's terms: its distinct words in order, their synonyms, and then its identifiers.
+/// A query's terms: its distinct words in order, and then its identifiers.
 pub struct Query {
     pub text: String,
-    /// The stems of the words that were asked, and then those of their synonyms.
+    /// The stems of the words.
     words: Vec<String>,
-    /// For each of those, the word that was asked.
-    asked_for: Vec<usize>,
     /// Such as `core.autocrlf`, in lower case. Their parts are among the words too.
     identifiers: Vec<String>,
     fillers: TermSet,
@@ -110,7 +107,6 @@ impl Query {
             fillers |= term.map_or(0, |term| 1 << term);
         });
         Self {
-            asked_for: add_synonyms(&mut words, fillers),
             text: text.into(),
             fillers,
             identifiers: identifiers(text),
@@ -128,21 +124,6 @@ impl Query {
     pub fn emphasis(&self, term: usize) -> f64 {
         let is_filler = self.fillers >> term & 1 == 1;
         if is_filler { FILLER_EMPHASIS } else { 1.0 }
-    }
-
-    /// Returns the word for which a synonym stands. Any other term stands for itself.
-    pub fn asked_for(&self, term: usize) -> usize {
-        self.asked_for.get(term).copied().unwrap_or(term)
-    }
-
-    /// Whether the term only stands for a word that was asked.
-    pub fn is_synonym(&self, term: usize) -> bool {
-        self.asked_for(term) != term
-    }
-
-    /// Whether any of these terms was asked, and is no mere synonym.
-    pub fn has_asked(&self, terms: TermSet) -> bool {
-        (0..self.len()).any(|term| terms >> term & 1 == 1 && !self.is_synonym(term))
     }
 
     /// Returns the terms. A term's position here is its number everywhere else.
@@ -194,25 +175,11 @@ impl Query {
         found.loose = found.exact;
         let lower = text.to_lowercase();
         for (term, word) in self.words.iter().enumerate() {
-            let may_be_part = word.len() >= MIN_PART_BYTES && !self.is_synonym(term);
+            let may_be_part = word.len() >= MIN_PART_BYTES;
             found.loose |= TermSet::from(may_be_part && lower.contains(word)) << term;
         }
         found
     }
-}
-
-/// Adds the synonyms that there is room for, and returns the word that each term stands for.
-fn add_synonyms(words: &mut Vec<String>, fillers: TermSet) -> Vec<usize> {
-    let mut asked_for = Vec::from_iter(0..words.len());
-    for asked in (0..words.len()).filter(|term| fillers >> term & 1 == 0) {
-        for synonym in glossary::synonyms(&words[asked]) {
-            if words.len() < MAX_WORDS && !words.contains(synonym) {
-                words.push(synonym.clone());
-                asked_for.push(asked);
-            }
-        }
-    }
-    asked_for
 }
 
 /// Whether a word could have this stem. The check is cheap, and saves stemming most words.
@@ -242,10 +209,7 @@ mod tests {
     use super::*;
 
     fn hits(query: &str, text: &str) -> Vec<usize> {
-        let query = Query::new(query);
-        let mut hits = query.hits(text);
-        hits.retain(|term| !query.is_synonym(*term));
-        hits
+        Query::new(query).hits(text)
     }
 
     #[test]
@@ -260,20 +224,10 @@ mod tests {
     fn a_question_is_put_in_a_manuals_words() {
         let query = Query::new("Turn off logs, and tell me how many?");
         assert_eq!(
-            Vec::from_iter(query.terms().take(4)),
+            Vec::from_iter(query.terms()),
             ["disabl", "log", "tell", "number"]
         );
         assert!(query.emphasis(2) < query.emphasis(1));
-    }
-
-    #[test]
-    fn synonyms_never_take_the_place_of_a_word_that_was_asked() {
-        let numbers: String = (0..MAX_WORDS - 2)
-            .map(|number| format!("{number} "))
-            .collect();
-        let query = Query::new(&format!("folder {numbers} a_bc"));
-        assert_eq!(query.len(), MAX_WORDS + 1);
-        assert!((0..query.len()).all(|term| !query.is_synonym(term)));
     }
 
     #[test]

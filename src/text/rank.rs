@@ -49,11 +49,10 @@ impl TermCounts {
 
     fn add(&mut self, query: &Query, text: &str) {
         for clause in text.split(['\n', ';']).flat_map(|line| line.split(". ")) {
-            let mut hits = query.hits(clause);
+            let hits = query.hits(clause);
             for &term in &hits {
                 self.frequency[term] += 1.0;
             }
-            hits.retain(|term| !query.is_synonym(*term));
             for pair in hits.windows(2).filter(|pair| pair[0] + 1 == pair[1]) {
                 self.followed[pair[0]] = true;
             }

@@ -195,7 +195,9 @@ mod tests {
     proptest! {
         #![proptest_config(crate::seeded())]
         #[test]
-        fn scores_stay_in_range(text in "(very |not |good|bad|n't|really |[.!:)( ’\n°é]){0,30}") {
+        fn scores_stay_in_range(
+            text in "(very |not |good|bad|n't|really |[.!:)( ’\n°é]){0,30}",
+        ) {
             let Sentiment { polarity, subjectivity } = score(&text, &CancellationToken::new());
             prop_assert!((-1.0..=1.0).contains(&polarity));
             prop_assert!((0.0..=1.0).contains(&subjectivity));

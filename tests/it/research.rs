@@ -234,7 +234,7 @@ async fn get_docs_follows_links_with_no_provider_or_a_failing_one() {
 }
 
 #[tokio::test]
-async fn get_docs_follows_links_if_the_providers_page_has_only_a_synonym() {
+async fn get_docs_follows_links_if_the_providers_page_has_no_word_of_the_query() {
     let site = Site::new(vec![
         ("/docs/", html("<a href=folders>Folders</a>")),
         ("/docs/folders", html("<p>A folder holds files.</p>")),

@@ -129,15 +129,6 @@ async fn the_definition_comes_first_and_no_page_gives_four_passages() {
 }
 
 #[tokio::test]
-async fn an_everyday_word_finds_the_page_and_the_passage_that_have_the_manuals_word() {
-    let pages = vec![("/docs/en/x", html("<p>Remove a directory with prune.</p>"))];
-    let last_links: String = (0..60).map(|n| format!("<a href=q{n}>More</a> ")).collect();
-    let site = site(&format!("{last_links}<a href=x>Directories</a>"), pages).await;
-    let answer = ask(&Setup::fetching().start().await, &site, "wipe a folder").await;
-    assert!(answer.contains("with prune"), "{answer}");
-}
-
-#[tokio::test]
 async fn embeddings_find_a_page_by_its_meaning_and_their_failure_costs_nothing() {
     let embed = |request: &wiremock::Request| {
         let body: Value = request.body_json().unwrap();

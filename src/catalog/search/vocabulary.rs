@@ -1,4 +1,4 @@
-//! The words that people and tools use for the same thing, across software in general.
+//! Looks up synonyms: the words that people and tools use for the same thing.
 
 use std::collections::HashMap;
 use std::sync::LazyLock;
@@ -24,7 +24,7 @@ static SYNONYMS: LazyLock<HashMap<String, Vec<String>>> = LazyLock::new(|| {
     synonyms
 });
 
-/// The terms that can stand for this one.
+/// Returns the stems that can stand for this one.
 pub fn synonyms(term: &str) -> impl Iterator<Item = &'static str> + use<> {
     SYNONYMS.get(term).into_iter().flatten().map(String::as_str)
 }

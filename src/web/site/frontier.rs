@@ -221,7 +221,7 @@ impl Frontier {
         if !self.is_within(Scope::Folder, url) {
             prior *= 0.6;
         }
-        let is_asked = |word| self.query.has_asked(self.query.find(word).exact);
+        let is_asked = |word| self.query.find(word).exact != 0;
         if hubs::low_value_segment(path).is_some_and(|word| !is_asked(word)) {
             prior *= 0.4;
         }

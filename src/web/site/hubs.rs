@@ -34,8 +34,9 @@ const HUBS: [(&str, f64); 3] = [
     ),
 ];
 /// Path segments of pages that mention everything and explain nothing.
-const LOW_VALUE_SEGMENTS: &str = "changelog changes whatsnew release releases relnotes releaselog news \
-                       genindex announcement _sources _modules login signup";
+const LOW_VALUE_SEGMENTS: &str = "\
+    changelog changes whatsnew release releases relnotes releaselog news genindex announcement \
+    _sources _modules login signup";
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|letter: char| !letter.is_alphabetic())

@@ -30,7 +30,7 @@ pub struct Passage {
     pub counts: TermCounts,
     /// A factor that is near 0 for a list of links, and above 1 for prose with an example.
     pub quality: f64,
-    /// How much of its heading is the query's words or their synonyms, if it begins its section.
+    /// How much of its heading is the query's words, if it begins its section.
     pub heading_match: f64,
     /// How many passages of its section come before it.
     pub index_in_section: usize,
@@ -67,10 +67,11 @@ impl ReadPage {
         }
     }
 
-    /// Whether any passage has a word that was asked.
-    pub fn matches(&self, query: &Query) -> bool {
-        let mut in_each = self.passages.iter().map(|passage| passage.counts.found());
-        in_each.any(|found| query.has_asked(found.loose))
+    /// Whether any passage has a term of the query.
+    pub fn has_terms(&self) -> bool {
+        self.passages
+            .iter()
+            .any(|passage| passage.counts.has_terms())
     }
 
     /// Credits the page and its passages with the labels of the links that lead to them.

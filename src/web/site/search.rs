@@ -22,7 +22,6 @@ use crate::text::query::Query;
 use crate::web::{FetchError, Mode, Page, Purpose, Web};
 
 const MAIN_TEXT: Purpose = Purpose::Text(Mode::Main);
-/// A round starts this many downloads.
 const DOWNLOADS_PER_ROUND: usize = 3;
 /// A page slower than this finishes beside the next round.
 const ROUND_TIME: Duration = Duration::from_secs(3);
@@ -262,10 +261,10 @@ impl<'a> SiteSearch<'a> {
             return Some(page);
         }
         let query = self.query.clone();
-        let to_cut = page.clone();
-        let cutting = move |_: &_| ReadPage::new(requested, to_cut, &query);
+        let page_to_split = page.clone();
+        let splitting = move |_: &_| ReadPage::new(requested, page_to_split, &query);
         self.pages
-            .push(cpu::run(Lane::Computing, self.context.caller, cutting).await);
+            .push(cpu::run(Lane::Computing, self.context.caller, splitting).await);
         Some(page)
     }
 
@@ -298,9 +297,9 @@ impl<'a> SiteSearch<'a> {
         }
     }
 
-    /// Whether any passage so far has a word that was asked.
+    /// Whether any passage so far has a term of the query.
     pub fn has_results(&self) -> bool {
-        self.pages.iter().any(|page| page.matches(&self.query))
+        self.pages.iter().any(ReadPage::has_terms)
     }
 
     /// Presents the best passages. It is an error only if no page could be read.
