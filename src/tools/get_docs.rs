@@ -83,7 +83,7 @@ async fn suggested_pages(query: &str, site: &Url, context: &Context<'_>) -> Vec<
     };
     // A slow provider leaves time to follow the site's links.
     let timeout = (context.deadline - tokio::time::Instant::now()) / 4;
-    let search = provider.search_site(settings, query, site);
+    let search = provider.search(settings, query, 10, Some(site));
     let Ok(Ok(results)) = tokio::time::timeout(timeout, search).await else {
         return Vec::new();
     };

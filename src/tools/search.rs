@@ -49,7 +49,7 @@ impl Tool for Search {
         let settings = &context.services.settings.search;
         let provider = Provider::choose(settings);
         let results = provider
-            .search(settings, query, input.limit.unwrap_or(5))
+            .search(settings, query, input.limit.unwrap_or(5), None)
             .await?;
         let silent = results.silent_engines.join(", ");
         let is_in_doubt = results.hits.is_empty() && !silent.is_empty();

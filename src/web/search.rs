@@ -85,40 +85,13 @@ impl<'a> Provider<'a> {
         }
     }
 
-    /// Returns up to `limit` results.
+    /// Returns up to `limit` results, from the whole web or only from `site`.
     pub async fn search(
         self,
         settings: &Search,
         query: &str,
         limit: usize,
-    ) -> Result<Results, SearchError> {
-        self.ask(settings, query, limit, None).await
-    }
-
-    /// Returns up to ten results from one site.
-    pub async fn search_site(
-        self,
-        settings: &Search,
-        query: &str,
-        site: &Url,
-    ) -> Result<Results, SearchError> {
-        let host = site.host_str().unwrap_or_default();
-        match self {
-            Self::Tavily(_) => self.ask(settings, query, 10, Some(host)).await,
-            _ => {
-                let path = site.path().trim_end_matches('/');
-                let query = format!("site:{host}{path} {query}");
-                self.ask(settings, &query, 10, None).await
-            }
-        }
-    }
-
-    async fn ask(
-        self,
-        settings: &Search,
-        query: &str,
-        limit: usize,
-        domain: Option<&str>,
+        site: Option<&Url>,
     ) -> Result<Results, SearchError> {
         let broken = |error: BodyError| match error {
             BodyError::Broken(error) if error.is_timeout() => {
@@ -126,7 +99,7 @@ impl<'a> Provider<'a> {
             }
             error => self.error(format!("could not be reached: {error}")),
         };
-        let request = self.request(settings, query, limit, domain)?;
+        let request = self.request(settings, query, limit, site)?;
         let response = request
             .timeout(TIMEOUT)
             .send()
@@ -160,8 +133,17 @@ impl<'a> Provider<'a> {
         settings: &Search,
         query: &str,
         limit: usize,
-        domain: Option<&str>,
+        site: Option<&Url>,
     ) -> Result<RequestBuilder, SearchError> {
+        let domain = site.map(|site| site.host_str().unwrap_or_default());
+        // Tavily has a field for the site, and the others have an operator.
+        let query = match site.zip(domain) {
+            Some((site, host)) if !matches!(self, Self::Tavily(_)) => {
+                let path = site.path().trim_end_matches('/');
+                &format!("site:{host}{path} {query}")
+            }
+            _ => query,
+        };
         let connector = Connector::default();
         let prepare = |method: Method, usual: &Endpoint, path: &str| {
             let base = settings.base_url.as_ref().unwrap_or(usual);

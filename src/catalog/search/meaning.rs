@@ -1,4 +1,4 @@
-//! Has the `[embeddings]` server turn tools and queries into vectors.
+//! Embeds tools and queries through the `[embeddings]` server.
 
 use std::collections::HashMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -55,13 +55,13 @@ impl Embedder {
         settings: Embeddings,
     ) {
         let Some(tools) = part.upgrade() else { return };
-        let writing = move |_: &_| {
+        let extracting = move |_: &_| {
             cards(&tools, &server)
                 .iter()
                 .map(Card::embedding_text)
                 .collect::<Vec<_>>()
         };
-        let texts = cpu::run(Lane::Computing, &Holder::from("tool search"), writing).await;
+        let texts = cpu::run(Lane::Computing, &Holder::from("tool search"), extracting).await;
         let mut backoff = Backoff::new(Duration::from_secs(1), Duration::from_secs(30));
         while part.strong_count() > 0 {
             if let Some(vectors) = self.embed_all(&texts, &settings).await {

@@ -93,9 +93,9 @@ impl Candidate {
             + 0.4 * weights.share(self.in_names)
             + 0.1 * weights.share(self.in_referrer)
             + self.text_match
-            + self
-                .similarity
-                .map_or(0.0, |near| (near - BASELINE_SIMILARITY).max(0.0))
+            + self.similarity.map_or(0.0, |similarity| {
+                (similarity - BASELINE_SIMILARITY).max(0.0)
+            })
             + 0.04 * popularity;
         relevance * self.prior
     }
