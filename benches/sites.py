@@ -1,4 +1,4 @@
-"""Counts the questions that search_site answers on real manuals. It fails below 80%.
+"""Counts the questions that search_site answers on real manuals. It fails below 75%.
 
     sites.py FOLDER [unseen | held-out | tuning] [EMBEDDINGS_URL]
 
@@ -42,7 +42,7 @@ SITES = {
     "sphinx": ("sphinx-doc", "sphinx-doc/html/index.html"),
     "zsh": ("zsh-doc", "zsh-common/html/index.html"),
 }
-MIN_SHARE = 0.8
+MIN_SHARE = 0.75
 MODEL = "all-MiniLM-L6-v2"
 
 

@@ -161,7 +161,7 @@ impl Downstream for Confirmations {
             let fields = params.at(&["requestedSchema", "properties"]);
             let has_fields = fields.is_some_and(|it| it.object().is_some_and(|it| !it.is_empty()));
             let text = params.text("message").unwrap_or_default();
-            let answer = if has_fields || params.says("mode", "url") {
+            let answer = if has_fields || params.has_text("mode", "url") {
                 json!({ "action": "cancel" })
             } else if self.confirms(text.into()).await {
                 json!({ "action": "accept", "content": {} })

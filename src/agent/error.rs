@@ -28,10 +28,3 @@ impl From<RpcError> for AgentError {
         Self(error.message())
     }
 }
-
-// TEMP
-impl AsRef<str> for AgentError {
-    fn as_ref(&self) -> &str {
-        &self.0
-    }
-}

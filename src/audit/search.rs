@@ -100,7 +100,7 @@ async fn names(
         return Ok(Some(vec![list.into()]));
     }
     let patterns = Patterns::from(list.split(',').map(String::from).collect::<Vec<_>>());
-    let patterns = patterns.starting_from_all();
+    let patterns = patterns.with_implied_star();
     let is_wanted = |name: &str| {
         let without_kind = name.split_once(':').filter(|_| is_caller);
         patterns.grants(ToolName {

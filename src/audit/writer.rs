@@ -10,7 +10,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio::time::{sleep, timeout};
 
 use super::Entry;
-use crate::limits::{Held, Holder, Slots};
+use crate::limits::{Holder, SlotGuard, Slots};
 use crate::settings;
 use crate::store::{AuditKey, AuditRow, Store, StoreError};
 
@@ -69,7 +69,7 @@ pub struct Backlog {
 /// A row of the backlog.
 struct Unwritten {
     row: AuditRow,
-    _room: Held,
+    _room: SlotGuard,
 }
 
 /// The rows of one commit.

@@ -63,13 +63,6 @@ pub struct Login {
 #[error("{0}")]
 pub struct CallerValueError(String);
 
-// TEMP
-impl From<CallerValueError> for String {
-    fn from(error: CallerValueError) -> Self {
-        error.to_string()
-    }
-}
-
 impl Caller {
     /// A caller with no view, whose credential does not run out.
     pub fn new(name: impl Into<Arc<str>>, grant: Grant) -> Self {
@@ -104,7 +97,7 @@ impl Caller {
     }
 
     /// The caller's value for a field of the settings, such as `${caller.name}`.
-    pub fn value_of(&self, field: &CallerField) -> Result<String, String> {
+    pub fn value_of(&self, field: &CallerField) -> Result<String, CallerValueError> {
         let login = self.login.as_deref();
         let value = match field {
             CallerField::Id => Some(self.name.to_string()),
@@ -120,11 +113,8 @@ impl Caller {
                 let mut values = self.grant.values_of(name);
                 let first = values.next();
                 if values.any(|other| Some(other) != first) {
-                    return Err(CallerValueError(format!(
-                        "the grants of {} differ on {field}",
-                        self.name
-                    ))
-                    .into());
+                    let why = format!("the grants of {} differ on {field}", self.name);
+                    return Err(CallerValueError(why));
                 }
                 first.map(Into::into)
             }
@@ -133,18 +123,14 @@ impl Caller {
                 let mut values = self.http.iter().flat_map(|http| http.headers.get_all(name));
                 let first = values.next();
                 if values.next().is_some() {
-                    return Err(CallerValueError(format!(
-                        "the request has {field} more than once"
-                    ))
-                    .into());
+                    let why = format!("the request has {field} more than once");
+                    return Err(CallerValueError(why));
                 }
                 first.map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
             }
         };
         let value = value.filter(|value| !value.is_empty());
-        value.ok_or_else(|| {
-            CallerValueError(format!("{} has no value for {field}", self.name)).into()
-        })
+        value.ok_or_else(|| CallerValueError(format!("{} has no value for {field}", self.name)))
     }
 
     /// Waits until the caller's credential is revoked or runs out.

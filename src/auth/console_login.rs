@@ -6,7 +6,9 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::issuer;
-use super::oauth::{Authorization, OAuthError, Returned, describe_error, random_text, read_json};
+use super::oauth::{
+    Authorization, AuthorizationResponse, OAuthError, describe_error, random_text, read_json,
+};
 use crate::outbound::Connector;
 use crate::settings::OAuth;
 
@@ -55,7 +57,7 @@ impl<'a> ConsoleLogin<'a> {
     /// Trades the code for an access token, which is then checked like any other.
     pub async fn finish(
         &self,
-        returned: &Returned,
+        returned: &AuthorizationResponse,
         verifier: &str,
         redirect_uri: &str,
     ) -> Result<String, OAuthError> {

@@ -142,10 +142,10 @@ impl Verifier {
     }
 
     /// Fetches the issuer's metadata and keys, and returns the number of keys.
-    pub async fn probe(&self) -> Result<usize, String> {
+    pub async fn probe(&self) -> Result<usize, OAuthError> {
         let metadata = issuer::metadata(&self.settings.issuer).await;
         if let Err(why @ OAuthError::OtherIssuer(_)) = metadata {
-            return Err(why.into());
+            return Err(why);
         }
         match self.jwks.newer_than(None).await?.count() {
             0 => Err("it has no key that can be used".into()),

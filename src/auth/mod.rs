@@ -17,5 +17,5 @@ pub use console_login::ConsoleLogin;
 pub use grant::Grant;
 pub use jwt::{METADATA_PATH, Rejection, Verifier};
 pub use keys::Keys;
-pub use oauth::Returned;
+pub use oauth::AuthorizationResponse;
 pub use state::{BadState, Replica, StateSigner};

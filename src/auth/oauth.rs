@@ -38,13 +38,6 @@ impl OAuthError {
     }
 }
 
-// TEMP
-impl From<OAuthError> for String {
-    fn from(error: OAuthError) -> Self {
-        error.to_string()
-    }
-}
-
 impl From<String> for OAuthError {
     fn from(message: String) -> Self {
         Self::Other(message)
@@ -135,7 +128,7 @@ impl Authorization<'_> {
 /// What the browser brings back from the issuer.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Returned {
+pub struct AuthorizationResponse {
     pub state: String,
     code: String,
     iss: Option<String>,
@@ -143,7 +136,7 @@ pub struct Returned {
     error_description: Option<String>,
 }
 
-impl Returned {
+impl AuthorizationResponse {
     /// Reads the query of the URL that the browser came to.
     pub fn of(url: &Url) -> Self {
         let pairs = url.query_pairs().into_owned();

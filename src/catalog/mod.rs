@@ -16,5 +16,3 @@ pub use listing::{CONNECT_TOOL, Listing};
 pub use lists::Lists;
 pub use naming::{APP_SCHEME, Naming, Namings};
 pub use part::{Index, Part, clash};
-
-pub use crate::tools::portable;

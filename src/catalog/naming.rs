@@ -324,7 +324,10 @@ impl Naming {
         let fixed_start = pattern.split('*').next().unwrap_or_default();
         let is_under_prefix =
             may_match_under(pattern, self.stem()) && self.other_owner(fixed_start).is_none();
-        is_under_prefix || self.renamed().any(|name| name.fits(pattern))
+        is_under_prefix
+            || self
+                .renamed()
+                .any(|name| name.matches_any_spelling(pattern))
     }
 
     /// The names of a tool of this public name, as far as they are known without the source's list.
@@ -380,7 +383,7 @@ impl Naming {
     pub fn means(&self, pattern: &str, own_name: &str, name: ToolName) -> bool {
         matches(pattern, own_name)
             || (self.is_api && matches(pattern, &portable_name(own_name)))
-            || (pattern.starts_with(&self.prefix) && name.fits(pattern))
+            || (pattern.starts_with(&self.prefix) && name.matches_any_spelling(pattern))
             || (name.public != name.former && matches(pattern, name.public))
     }
 

@@ -35,7 +35,7 @@ pub fn tool(tool: &mut Object) {
         tool.set("inputSchema", Object::default());
     }
     if let Some(input) = tool.object_mut("inputSchema") {
-        if !input.says("type", "object") {
+        if !input.has_text("type", "object") {
             input.set("type", "object");
         }
         schema::repair_root(input);
@@ -45,7 +45,7 @@ pub fn tool(tool: &mut Object) {
     }
     if let Some(output) = tool
         .object_mut("outputSchema")
-        .filter(|output| output.says("type", "object"))
+        .filter(|output| output.has_text("type", "object"))
     {
         schema::repair_root(output);
     }
@@ -54,7 +54,7 @@ pub fn tool(tool: &mut Object) {
 /// Returns the tool without its output schema, if that is not an object's. Clients before
 /// 2026-07-28 accept no other kind.
 pub fn tool_for_older_clients(tool: &Object) -> Option<Object> {
-    if tool.object("outputSchema")?.says("type", "object") {
+    if tool.object("outputSchema")?.has_text("type", "object") {
         return None;
     }
     let mut older = tool.clone();
@@ -70,7 +70,7 @@ pub fn keep_what_is_readable<T: DeserializeOwned>(definition: &mut Object) -> bo
         hints.remove_nulls(&OPTIONAL);
     }
     if let Some(arguments) = definition.get_mut("arguments") {
-        arguments.tidy_items(|argument| {
+        arguments.for_each_item(|argument| {
             if let Some(fields) = argument.object_mut() {
                 fields.remove_nulls(&OPTIONAL);
             }

@@ -71,7 +71,7 @@ impl Repairer {
         }
         for keyword in NESTED {
             if let Some(nested) = schema.get_mut(keyword) {
-                nested.tidy_items(|member| self.descend(member, depth));
+                nested.for_each_item(|member| self.descend(member, depth));
                 self.descend(nested, depth);
             }
         }
@@ -90,7 +90,7 @@ fn allows_arrays(schema: &Object) -> bool {
             let names = several.read::<Vec<String>>().unwrap_or_default();
             names.iter().any(|name| name == "array")
         }
-        _ => schema.says("type", "array"),
+        _ => schema.has_text("type", "array"),
     }
 }
 

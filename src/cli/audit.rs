@@ -177,7 +177,7 @@ fn summary(record: &Object) -> String {
     let millis = record.read::<f64>("duration_ms");
     let arguments = record.get("arguments").filter(|it| !it.is_null());
     // Any client can claim this name, but only the operator's own command has no address.
-    let is_operators = record.says("client", ACTING_AS_A_KEY) && !record.has("address");
+    let is_operators = record.has_text("client", ACTING_AS_A_KEY) && !record.has("address");
     let columns = [
         column("time"),
         column("caller"),

@@ -40,7 +40,7 @@ async fn upstreams_work(policy: &Arc<Policy>) -> Result<bool> {
     let settings = &policy.settings;
     let control = Control::start(policy.clone(), Registry::built_in);
     let snapshot = control.snapshot();
-    control.shared.upstreams.probed().await;
+    control.shared.upstreams.wait_for_first_attempts().await;
     for warning in snapshot.list_warnings() {
         tracing::warn!("{warning}");
     }

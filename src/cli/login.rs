@@ -19,8 +19,8 @@ use url::Url;
 
 use super::setup::{Setup, usage};
 use super::terminal::{note, print};
-use crate::auth::Returned;
-use crate::auth::accounts::{Attempt, Keyring, Keyrings};
+use crate::auth::AuthorizationResponse;
+use crate::auth::accounts::{Keyring, Keyrings, PendingLogin};
 use crate::limits::task;
 use crate::policy::Policy;
 use crate::settings::{OAuthGrant, is_loopback};
@@ -69,10 +69,10 @@ pub(super) async fn login(setup: Setup, args: Args) -> Result<()> {
         open_browser(&attempt.url);
     }
     let waiting = timeout(
-        Attempt::LIFETIME,
+        PendingLogin::LIFETIME,
         wait_for_redirect(listener, &attempt.state),
     );
-    let minutes = Attempt::LIFETIME.as_secs() / 60;
+    let minutes = PendingLogin::LIFETIME.as_secs() / 60;
     let too_late = |_| anyhow!("Nobody logged in within {minutes} minutes.");
     let returned = waiting.await.map_err(too_late)??;
     account.finish(attempt, &returned).await.map_err(cannot)?;
@@ -119,7 +119,7 @@ async fn keyring_from_document(policy: &Policy, name: &str) -> Result<Option<Arc
     let Some(api) = upstreams.apply(&policy.settings, &alone).remove(name) else {
         return Ok(None);
     };
-    upstreams.probed().await;
+    upstreams.wait_for_first_attempts().await;
     upstreams.shut_down().await;
     let health = api.health();
     match health.last_error.filter(|_| health.phase == Phase::Down) {
@@ -161,7 +161,10 @@ fn open_browser(url: &Url) {
 }
 
 /// Waits for the redirect with this `state`, from the browser or pasted in.
-async fn wait_for_redirect(listener: Option<TcpListener>, state: &str) -> Result<Returned> {
+async fn wait_for_redirect(
+    listener: Option<TcpListener>,
+    state: &str,
+) -> Result<AuthorizationResponse> {
     let Some(listener) = listener else {
         let ended = "The input ended before an address was pasted, and nothing can listen at the \
                      redirect_url.";
@@ -173,11 +176,11 @@ async fn wait_for_redirect(listener: Option<TcpListener>, state: &str) -> Result
     }
 }
 
-async fn pasted(state: &str) -> Option<Returned> {
+async fn pasted(state: &str) -> Option<AuthorizationResponse> {
     let mut lines = BufReader::new(tokio::io::stdin()).lines();
     while let Ok(Some(line)) = lines.next_line().await {
         let line = line.trim().trim_matches(['"', '\'']);
-        match Url::parse(line).map(|url| Returned::of(&url)) {
+        match Url::parse(line).map(|url| AuthorizationResponse::of(&url)) {
             Ok(returned) if returned.state == state && !line.contains("code_challenge=") => {
                 return Some(returned);
             }
@@ -189,7 +192,7 @@ async fn pasted(state: &str) -> Option<Returned> {
 }
 
 /// Any program or page can reach this port, so only a request with the state counts.
-async fn from_browser(listener: &TcpListener, state: &str) -> Result<Returned> {
+async fn from_browser(listener: &TcpListener, state: &str) -> Result<AuthorizationResponse> {
     let (found, mut answers) = mpsc::channel(1);
     loop {
         let stream = tokio::select! {
@@ -202,7 +205,7 @@ async fn from_browser(listener: &TcpListener, state: &str) -> Result<Returned> {
             let seen = parking_lot::Mutex::new(None);
             let respond = async |request: Request<Incoming>| {
                 let url = Url::parse(&format!("http://localhost{}", request.uri()));
-                let returned = url.map(|url| Returned::of(&url)).ok();
+                let returned = url.map(|url| AuthorizationResponse::of(&url)).ok();
                 let returned = returned.filter(|returned| returned.state == state);
                 let (status, text) = match returned {
                     Some(_) => (StatusCode::OK, DONE_PAGE),

@@ -32,7 +32,7 @@ async fn send_answer(receiver: &Receiver, question: Question, link: &Link) {
     let reply = Message::Reply(Some(question.id), answer);
     // If the answer does not arrive, the server waits for ever, and so would the call.
     match (link.send(reply.into()).await, question.via) {
-        (Err(error), Some(call)) => receiver.pending.fail(call, error.in_mid_call()),
+        (Err(error), Some(call)) => receiver.pending.fail(call, error.into_unretryable()),
         (Err(Error::Forgotten), None) => receiver.pending.close(Error::Forgotten),
         _ => {}
     }

@@ -75,7 +75,7 @@ impl Error {
     }
 
     /// Turns an error that is safe to retry into `Lost`, for a call that has reached the server.
-    pub fn in_mid_call(self) -> Self {
+    pub fn into_unretryable(self) -> Self {
         match self {
             Self::Unreachable(_) | Self::Forgotten | Self::Login(_) => Self::Lost(self.to_string()),
             other => other,
@@ -83,7 +83,7 @@ impl Error {
     }
 
     /// Returns the server's `Retry-After`.
-    pub fn wait_asked_for(&self) -> Option<Duration> {
+    pub fn retry_after(&self) -> Option<Duration> {
         match self {
             Self::Busy { wait, .. } => Some(*wait),
             _ => None,
@@ -91,7 +91,7 @@ impl Error {
     }
 
     /// Whether the same request may succeed later.
-    pub fn may_pass(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         match self {
             Self::Status { status, .. } => matches!(status, 429 | 500..),
             _ => matches!(

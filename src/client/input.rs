@@ -31,8 +31,13 @@ impl Client {
         loop {
             let outcome = self.forward(request.clone(), cause, headers).await;
             // After the first round, sending the call again from its start would repeat that round.
-            let result =
-                outcome.map_err(|error| if is_retry { error.in_mid_call() } else { error })?;
+            let result = outcome.map_err(|error| {
+                if is_retry {
+                    error.into_unretryable()
+                } else {
+                    error
+                }
+            })?;
             if !request.may_need_input() || !needs_input(&result) {
                 return Ok(result);
             }
@@ -46,7 +51,7 @@ impl Client {
             let asks_for_roots = |question: &Json| {
                 question
                     .object()
-                    .is_some_and(|fields| fields.says("method", method::LIST_ROOTS))
+                    .is_some_and(|fields| fields.has_text("method", method::LIST_ROOTS))
             };
             if !cause.allows_roots
                 && questions

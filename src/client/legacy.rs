@@ -42,7 +42,7 @@ impl Legacy {
     /// Posts a message. Its reply comes on the stream.
     pub async fn send(&self, message: &Outgoing) -> Result<(), Error> {
         if let Some(id) = message.request {
-            self.remote.check_hold()?;
+            self.remote.check_retry_after()?;
             if !self.receiver.pending.mark_sent(id) {
                 return Ok(());
             }

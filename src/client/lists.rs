@@ -82,7 +82,7 @@ impl Client {
     }
 
     /// Wakes `changed`, for when an announcement may have been missed.
-    pub fn doubt_lists(&self) {
+    pub fn mark_lists_stale(&self) {
         self.receiver.announcements.note_stream_opened();
     }
 
@@ -92,7 +92,7 @@ impl Client {
     }
 
     /// Takes the changes that have been announced.
-    pub fn take_news(&self) -> Announced {
+    pub fn take_announced(&self) -> Announced {
         self.receiver.announcements.take()
     }
 }

@@ -287,7 +287,7 @@ impl PendingRequests {
         drop(state);
         for waiting in all.into_values() {
             let error = if waiting.is_sent {
-                why.clone().in_mid_call()
+                why.clone().into_unretryable()
             } else {
                 Error::Unreachable(why.to_string())
             };

@@ -66,7 +66,7 @@ impl Remote {
     }
 
     /// Returns a copy with other credentials, which shares no cookies or `Retry-After` with this.
-    pub fn under(
+    pub fn with_credentials(
         &self,
         headers: &[(HeaderName, HeaderValue)],
         account: Option<Arc<Account>>,
@@ -103,7 +103,7 @@ impl Remote {
     }
 
     /// Fails until the server's `Retry-After` has passed.
-    pub fn check_hold(&self) -> Result<(), Error> {
+    pub fn check_retry_after(&self) -> Result<(), Error> {
         match *self.retry_after.lock() {
             Some(RetryAfter { status, until }) if until > Instant::now() => Err(Error::Busy {
                 status,
@@ -116,7 +116,7 @@ impl Remote {
 
     /// Builds a request to `url`, with this server's headers and any token that needs no renewal.
     pub fn request(&self, method: Method, url: &Url) -> Result<RequestBuilder, Error> {
-        let bearer = self.account.as_ref().and_then(|it| it.bearer_at_hand());
+        let bearer = self.account.as_ref().and_then(|it| it.cached_bearer());
         let headers = self.headers_for(url, bearer, &HeaderMap::new())?;
         Ok(self.builder(method, url)?.headers(headers))
     }
@@ -183,7 +183,7 @@ impl Remote {
         url: Url,
         mut headers: HeaderMap,
     ) -> Result<Response, Error> {
-        self.check_hold()?;
+        self.check_retry_after()?;
         headers.insert(header::ACCEPT, HeaderValue::from_static(EVENT_STREAM));
         let response = self.send(Method::GET, url, &headers, None).await?;
         if !response.status().is_success() {

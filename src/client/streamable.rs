@@ -78,7 +78,7 @@ impl Streamable {
     /// Posts a message, and reads the reply if it is a request.
     pub async fn send(&self, message: &Outgoing) -> Result<(), Error> {
         if let Some(id) = message.request {
-            self.remote.check_hold()?;
+            self.remote.check_retry_after()?;
             if !self.receiver.pending.mark_sent(id) {
                 return Ok(());
             }
@@ -221,8 +221,8 @@ impl Streamable {
             tokio::time::sleep(pause.max(SHORTEST_RESUME_PAUSE)).await;
             match self.open_stream(&position).await {
                 Ok(response) => return Some(Events::of(response, position)),
-                Err(error) if error.may_pass() => {
-                    let asked = error.wait_asked_for().max(position.retry);
+                Err(error) if error.is_transient() => {
+                    let asked = error.retry_after().max(position.retry);
                     pause = backoff.next_pause().max(asked.unwrap_or_default());
                 }
                 Err(_) => break,
@@ -243,7 +243,7 @@ impl Streamable {
         let mut position = std::mem::take(&mut *self.listen_position.lock());
         let response = match self.open_stream(&position).await {
             // The server may have forgotten the event, and still offer the stream.
-            Err(error) if position.last_id.is_some() && !error.may_pass() => {
+            Err(error) if position.last_id.is_some() && !error.is_transient() => {
                 position = Position::default();
                 self.open_stream(&position).await?
             }

@@ -15,7 +15,7 @@ pub struct Mount {
     pub source: Arc<dyn Source>,
     pub naming: Arc<Naming>,
     pub time_limits: TimeLimits,
-    pub traits: Traits,
+    pub traits: SourceTraits,
     pub(super) upstream: Option<Upstream>,
     /// The indexed form of each listing that the source still keeps.
     parts: Mutex<Vec<(Weak<Listing>, Arc<Part>)>>,
@@ -26,7 +26,7 @@ pub struct Mount {
 
 /// The facts about a source by which the gateway treats it.
 #[derive(Clone, Default)]
-pub struct Traits {
+pub struct SourceTraits {
     /// What the audit and traces call it.
     pub origin: String,
     /// Its calls go to another process or server.
@@ -46,7 +46,7 @@ impl Mount {
         source: Arc<dyn Source>,
         naming: Arc<Naming>,
         time_limits: TimeLimits,
-        traits: Traits,
+        traits: SourceTraits,
         parts_made: &Arc<AtomicU64>,
     ) -> Self {
         Self {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use super::mount::{Mount, Traits};
+use super::mount::{Mount, SourceTraits};
 use super::time_limit::TimeLimits;
 use crate::catalog::{Lists, Naming};
 use crate::policy::{Policy, View};
@@ -54,9 +54,9 @@ impl Mounts {
     fn add_our_own(&mut self, source: Arc<dyn Source>, policy: &Policy) {
         let naming = policy.namings.our_own.clone();
         let limits = TimeLimits::of_our_own(&policy.settings);
-        let traits = Traits {
+        let traits = SourceTraits {
             origin: env!("CARGO_PKG_NAME").into(),
-            ..Traits::default()
+            ..SourceTraits::default()
         };
         let mount = Mount::new(source, naming, limits, traits, &self.parts_made);
         self.all.push(Arc::new(mount));
@@ -66,10 +66,10 @@ impl Mounts {
         let source = Arc::new(Declared::new(&policy.settings, queues));
         let naming = policy.namings.declared.clone();
         let limits = TimeLimits::of_declared(&policy.settings);
-        let traits = Traits {
+        let traits = SourceTraits {
             origin: "declared".into(),
             is_external: true,
-            ..Traits::default()
+            ..SourceTraits::default()
         };
         let mount = Mount::new(source, naming, limits, traits, &self.parts_made);
         self.all.push(Arc::new(mount));
@@ -84,7 +84,7 @@ impl Mounts {
     ) {
         // A session for each client, or one that takes roots, cannot open before our own greeting.
         let can_open_early = upstream.spec.sessions == Sharing::Caller && !upstream.spec.roots;
-        let traits = Traits {
+        let traits = SourceTraits {
             origin: name.clone(),
             is_external: true,
             is_remote: !matches!(upstream.launch, Some(Launch::Command { .. })),

@@ -23,13 +23,6 @@ pub const MAX_LISTED: usize = 1000;
 #[error("{0}")]
 pub struct FileError(String);
 
-// TEMP
-impl From<FileError> for String {
-    fn from(error: FileError) -> Self {
-        error.0
-    }
-}
-
 /// The folders as the settings give them. They are opened for each call, since they may come and
 /// go.
 #[derive(Clone)]

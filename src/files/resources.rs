@@ -103,7 +103,7 @@ fn describe(file: &Entry, roots: &Roots) -> Option<Value> {
 }
 
 /// Reads a resource. It is `Ok(None)` if the URI names no file under the roots.
-pub fn read(roots: &Roots, uri: &str) -> Result<Option<Value>, String> {
+pub fn read(roots: &Roots, uri: &str) -> Result<Option<Value>, FileError> {
     let path = Url::parse(uri)
         .ok()
         .filter(|url| url.scheme() == "file")
@@ -120,7 +120,7 @@ pub fn read(roots: &Roots, uri: &str) -> Result<Option<Value>, String> {
         let name = file.name();
         let too_large =
             format!("{name} is larger than {MAX_BYTES} bytes, the limit for a resource");
-        return Err(FileError(too_large).into());
+        return Err(FileError(too_large));
     }
     let kind = media_type(&file.real_path());
     let content = match std::str::from_utf8(&bytes) {

@@ -11,6 +11,7 @@ use crate::catalog::search::whole_number;
 use crate::limits::cpu;
 use crate::protocol::shape::text_block;
 use crate::protocol::{Json, Object, Request, method};
+use crate::tools::ArgumentError;
 
 /// Cuts a tool's result, wherever it stands in the answer to this request.
 pub fn fit_to_view(mut answer: Json, request: &Request, scope: &RequestScope<'_>) -> Json {
@@ -108,26 +109,26 @@ fn open(arguments: &Object, caller: &Caller, signer: &StateSigner) -> Option<(Re
 }
 
 /// Answers `read_result`.
-pub fn read_result(arguments: &Object, scope: &RequestScope<'_>) -> Result<Json, String> {
+pub fn read_result(arguments: &Object, scope: &RequestScope<'_>) -> Result<Json, ArgumentError> {
     let caller = &scope.context.caller;
-    let advice = Replica::ADVICE;
-    let (replica, ticket) = open(arguments, caller, &scope.snapshot.signer).ok_or_else(|| {
-        format!("The id is not one that this server gave to this caller. {advice}")
-    })?;
+    let gone = |why: &str| ArgumentError(format!("{why}. {}", Replica::ADVICE));
+    let (replica, ticket) = open(arguments, caller, &scope.snapshot.signer)
+        .ok_or_else(|| gone("The id is not one that this server gave to this caller"))?;
     if !replica.is_this_one() {
-        return Err(format!(
-            "The result is at another replica, or was lost in a restart. {advice}"
+        return Err(gone(
+            "The result is at another replica, or was lost in a restart",
         ));
     }
-    let text = scope.gateway.cut_results.get(ticket, &caller.name);
-    let text =
-        text.ok_or("The result has expired, or has made room for newer ones. Call its tool again")?;
-    let start = whole_number(arguments, "start_index")?.ok_or("Missing argument `start_index`")?;
+    let Some(text) = scope.gateway.cut_results.get(ticket, &caller.name) else {
+        let why = "The result has expired, or has made room for newer ones. Call its tool again";
+        return Err(ArgumentError::new(why));
+    };
+    let start = whole_number(arguments, "start_index")?;
+    let start = start.ok_or_else(|| ArgumentError::missing("start_index"))?;
     let length = text.index.length;
     if start >= length {
-        return Err(format!(
-            "start_index {start} is past the end: the text has {length} characters"
-        ));
+        let why = format!("start_index {start} is past the end: the text has {length} characters");
+        return Err(ArgumentError(why));
     }
     let id = || arguments.text("id").unwrap_or_default().trim().to_owned();
     let part = text.part(start, scope.view.settings.max_result_chars, id);
@@ -137,7 +138,7 @@ pub fn read_result(arguments: &Object, scope: &RequestScope<'_>) -> Result<Json,
 
 /// The replica that keeps the result which this request reads, if that is another one.
 pub fn holder_of_result(request: &Request, caller: &Caller, gateway: &Gateway) -> Option<Url> {
-    if request.method != method::CALL_TOOL || !request.params.says("name", READ_RESULT) {
+    if request.method != method::CALL_TOOL || !request.params.has_text("name", READ_RESULT) {
         return None;
     }
     let (replica, _) = open(&request.arguments(), caller, &gateway.snapshot().signer)?;

@@ -4,12 +4,13 @@
 use parking_lot::Mutex;
 
 use crate::auth::Caller;
-use crate::catalog::{Entry, portable};
+use crate::catalog::Entry;
 use crate::limits::FairMap;
 use crate::policy::{self, Label, Rule, View};
 use crate::protocol::{Era, Json};
 use crate::settings::Schemas;
 use crate::sources::RequestContext;
+use crate::tools::portable;
 
 const MAX_KEPT_BYTES: usize = 64 << 20;
 /// What a kept definition takes in memory beside its text.

@@ -91,7 +91,7 @@ impl Exit {
         if result.size() <= SMALL_RESULT {
             return Cleared(result.masked(&self.mask));
         }
-        if !result.needs(&self.mask) {
+        if !result.needs_masking(&self.mask) {
             return Cleared(result);
         }
         let mask = self.mask.clone();
@@ -112,7 +112,7 @@ impl Exit {
     /// Clears the words of a failure.
     pub fn failure(&self, failure: Failure) -> Failure {
         match failure {
-            Failure::Told(outcome, message) => Failure::Told(outcome, self.text(&message)),
+            Failure::Message(outcome, message) => Failure::Message(outcome, self.text(&message)),
             Failure::Upstream { message, reason } => Failure::Upstream {
                 message: self.text(&message),
                 reason: self.text(&reason),
@@ -125,7 +125,7 @@ impl Exit {
                 let error = Json::from(error).masked(&self.mask);
                 Failure::Protocol(outcome, RpcError::from_json(error))
             }
-            Failure::NotMine | Failure::DecideAgain => failure,
+            Failure::NotFound | Failure::DecideAgain => failure,
         }
     }
 
@@ -178,7 +178,7 @@ impl SourceExit {
         });
         if let Some(session) = &mut relayed.client.session {
             let mut exit = self.clone();
-            exit.base.mask = exit.base.mask.beyond_its_request();
+            exit.base.mask = exit.base.mask.without_echoes();
             session.memory += size_of::<Relay>() + exit.base.memory();
             let client = session.downstream.clone();
             session.downstream = Arc::new(Relay { exit, client });

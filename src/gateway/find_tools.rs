@@ -11,6 +11,7 @@ use crate::control::Mount;
 use crate::llm::embeddings::{Vector, cosine};
 use crate::protocol::{Json, Object};
 use crate::settings::{Discovery, Embeddings};
+use crate::tools::ArgumentError;
 
 /// The best match of words counts for this much, beside a cosine of meanings.
 const WORDS_WEIGHT: f32 = 0.15;
@@ -48,7 +49,10 @@ async fn prepare<'p>(
 }
 
 /// Answers `find_tools`.
-pub async fn find_tools(arguments: &Object, scope: &RequestScope<'_>) -> Result<Json, String> {
+pub async fn find_tools(
+    arguments: &Object,
+    scope: &RequestScope<'_>,
+) -> Result<Json, ArgumentError> {
     let search = Search::read(arguments)?;
     let offer = Offer::gather(scope).await;
     let embeddings = &scope.snapshot.settings.embeddings;

@@ -82,7 +82,7 @@ pub async fn gather(
 pub fn at_hand(kind: ListKind, scope: &RequestScope<'_>) -> Vec<Json> {
     let mounts = scope.mounts().iter();
     let allowed = mounts.filter(|mount| scope.access().allows_source(&mount.naming));
-    let routes: Vec<_> = allowed.map(|mount| route_at_hand(mount, scope)).collect();
+    let routes: Vec<_> = allowed.map(|mount| current_route(mount, scope)).collect();
     match kind {
         ListKind::Tools => tools(&Offer::current(scope), scope).unwrap_or_default(),
         ListKind::Prompts => definitions(&routes, |part| &part.prompts, scope),
@@ -115,7 +115,7 @@ pub fn pins_of(gateway: &Gateway, tool: &str, caller: Caller) -> Vec<String> {
 /// With search, a model is sent only the tools that it always needs.
 fn tools(offer: &Offer, scope: &RequestScope<'_>) -> Result<Vec<Json>, Failure> {
     let settings = &scope.view.settings;
-    let always = settings.always.starting_from_all();
+    let always = settings.always.with_implied_star();
     let tools = offer.tools();
     let listed = tools.iter().filter(|(_, tool)| {
         settings.discovery == Discovery::List
@@ -135,7 +135,7 @@ async fn routes(list: List, scope: &RequestScope<'_>) -> Vec<Route> {
         List::Tools => Vec::new(),
         List::Tasks | List::LogLevel => {
             let serving = mounts.filter(|mount| access.may_serve(&mount.naming));
-            serving.map(|mount| route_at_hand(mount, scope)).collect()
+            serving.map(|mount| current_route(mount, scope)).collect()
         }
         List::Prompts | List::Resources | List::Templates => {
             let settled = async |mount: &Arc<Mount>| Route {
@@ -150,7 +150,7 @@ async fn routes(list: List, scope: &RequestScope<'_>) -> Vec<Route> {
     }
 }
 
-fn route_at_hand(mount: &Arc<Mount>, scope: &RequestScope<'_>) -> Route {
+fn current_route(mount: &Arc<Mount>, scope: &RequestScope<'_>) -> Route {
     Route {
         mount: mount.clone(),
         part: mount.current(Some(scope.context)),

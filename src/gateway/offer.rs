@@ -41,11 +41,11 @@ pub struct OfferingSource<'a> {
 impl<'a> Offer<'a> {
     /// Waits a bounded time for the lists of the sources that the caller could use.
     pub async fn gather(scope: &RequestScope<'a>) -> Self {
-        let mut sources = Self::sources_at_hand(scope);
+        let mut sources = Self::current_sources(scope);
         let context = scope.context;
         let awaited = sources
             .iter_mut()
-            .filter(|it| it.is_reachable && !context.is_impatient);
+            .filter(|it| it.is_reachable && !context.skips_starting_upstreams);
         let settle = async |source: &mut OfferingSource<'a>| {
             source.part = source.mount.settled(Some(context)).await;
         };
@@ -56,10 +56,10 @@ impl<'a> Offer<'a> {
 
     /// The lists as they are known now.
     pub fn current(scope: &RequestScope<'a>) -> Self {
-        Self::new(scope, Self::sources_at_hand(scope))
+        Self::new(scope, Self::current_sources(scope))
     }
 
-    fn sources_at_hand(scope: &RequestScope<'a>) -> Vec<OfferingSource<'a>> {
+    fn current_sources(scope: &RequestScope<'a>) -> Vec<OfferingSource<'a>> {
         let source = |mount: &'a Arc<Mount>| OfferingSource {
             mount,
             part: mount.current(Some(scope.context)),

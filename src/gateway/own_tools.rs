@@ -25,7 +25,11 @@ pub async fn answer(
     let arguments = request.arguments();
     let result = match tool {
         OwnTool::Find => find_tools(&arguments, scope).await,
-        OwnTool::Call => Err("call_tool cannot call itself. Give the name of the tool".into()),
+        OwnTool::Call => {
+            return Err(Failure::refusal(
+                "call_tool cannot call itself. Give the name of the tool",
+            ));
+        }
         OwnTool::Read => cut::read_result(&arguments, scope),
     };
     result.map_err(Failure::refusal)
@@ -71,5 +75,5 @@ pub async fn suggest(wanted: &str, scope: &RequestScope<'_>) -> Failure {
     let wanted = wanted.to_owned();
     let comparing = move |_: &_| search::unknown_tool(&wanted, &names);
     let message = cpu::run(Lane::Computing, &scope.context.caller.name, comparing).await;
-    Failure::Told(Outcome::UnknownTool, message)
+    Failure::Message(Outcome::UnknownTool, message)
 }

@@ -35,7 +35,7 @@ pub fn request(public: &Request, route: &Route, ids: &TaskIds) -> Request {
 }
 
 fn set_if_other(holder: &mut Object, key: &'static str, text: &str) {
-    if !holder.says(key, text) {
+    if !holder.has_text(key, text) {
         holder.set(key, text);
     }
 }
@@ -56,7 +56,7 @@ impl Rewriter<'_> {
         };
         self.task_ids.make_related_public(fields);
         match request.method.as_str() {
-            method::CALL_TOOL if fields.says(RESULT_TYPE, "task") => self.task(fields),
+            method::CALL_TOOL if fields.has_text(RESULT_TYPE, "task") => self.task(fields),
             method::CALL_TOOL if request.params.has("task") && fields.has("task") => {
                 let created = fields.object_mut("task");
                 created.map_or(Ok(()), |created| self.task(created))
@@ -165,9 +165,9 @@ fn content_block(block: &mut Object, route: &Route) {
         "icons",
         meta::KEY,
     ]);
-    if block.says("type", "resource_link") {
+    if block.has_text("type", "resource_link") {
         rename_uri(block, |own| uris::in_link(route, own));
-    } else if block.says("type", "resource")
+    } else if block.has_text("type", "resource")
         && let Some(embedded) = block.object_mut("resource")
     {
         embedded.remove_nulls(&["mimeType", meta::KEY]);

@@ -14,7 +14,7 @@ use super::target::Route;
 use crate::auth::Caller;
 use crate::catalog::Part;
 use crate::control::Mount;
-use crate::limits::{Backoff, Held, task};
+use crate::limits::{Backoff, SlotGuard, task};
 use crate::protocol::{Downstream, Request, RpcError, code, meta, method};
 use crate::settings::secs;
 use crate::sources::{Failure, RequestContext, Topic, Watch};
@@ -63,7 +63,7 @@ fn take_slots(
     gateway: &Gateway,
     topic: &Topic,
     context: &RequestContext,
-) -> Result<Held, RpcError> {
+) -> Result<SlotGuard, RpcError> {
     let (Topic::Resource(subject) | Topic::Task(subject)) = topic;
     let caller = &context.caller;
     let bytes = COPIES_OF_A_URI * subject.len()
@@ -115,11 +115,11 @@ impl Watcher {
         for route in routes {
             let exit = Exit::for_caller(caller, &snapshot).for_source(&route, caller, &snapshot);
             match self.start_at(&route, &exit, &context).await {
-                Err(Failure::NotMine) => {}
+                Err(Failure::NotFound) => {}
                 outcome => return outcome.map_err(|failure| exit.failure(failure)),
             }
         }
-        Err(Failure::NotMine)
+        Err(Failure::NotFound)
     }
 
     async fn start_at(
@@ -197,7 +197,8 @@ impl Downstream for Updates {
                 true
             }
             Topic::Task(_)
-                if params.says("taskId", &route.own_name) && access.may_serve(&mount.naming) =>
+                if params.has_text("taskId", &route.own_name)
+                    && access.may_serve(&mount.naming) =>
             {
                 self.exit.task_update(params, &route).is_ok()
             }

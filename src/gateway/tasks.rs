@@ -15,12 +15,12 @@ pub fn find(public_id: &str, scope: &RequestScope<'_>) -> Result<Route, Failure>
     let caller = scope.context.caller.id();
     let signer = &scope.snapshot.signer;
     let opened = signer.open(public_id, &caller.binding(PURPOSE));
-    let (source, own_name): (String, String) = opened.map_err(|_| Failure::NotMine)?;
+    let (source, own_name): (String, String) = opened.map_err(|_| Failure::NotFound)?;
     // Upstreams come last, and one may have the name that our own sources go by.
     let mount = scope.mounts().iter().rfind(|mount| mount.name() == source);
     let mount = mount
         .filter(|mount| scope.access().may_serve(&mount.naming))
-        .ok_or(Failure::NotMine)?;
+        .ok_or(Failure::NotFound)?;
     Ok(Route {
         mount: mount.clone(),
         part: mount.current(Some(scope.context)),

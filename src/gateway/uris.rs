@@ -31,7 +31,7 @@ pub async fn readers(uri: &str, scope: &RequestScope<'_>) -> Result<Vec<Route>, 
         .iter()
         .find_map(|mount| Some((mount, mount.naming.own_uri(uri)?)))
     {
-        let mount = Some(mount).filter(is_allowed).ok_or(Failure::NotMine)?;
+        let mount = Some(mount).filter(is_allowed).ok_or(Failure::NotFound)?;
         return Ok(vec![route(mount, mount.current(Some(context)), &own_uri)]);
     }
 

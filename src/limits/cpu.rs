@@ -100,15 +100,8 @@ pub fn in_place_if_large<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
 #[error("it was cancelled")]
 pub struct Cancelled;
 
-// TEMP
-impl From<Cancelled> for String {
-    fn from(error: Cancelled) -> Self {
-        error.to_string()
-    }
-}
-
 /// Lets a job leave by `?` once nobody waits for it.
-pub fn unless_stopped(stop: &CancellationToken) -> Result<(), Cancelled> {
+pub fn check_cancelled(stop: &CancellationToken) -> Result<(), Cancelled> {
     if stop.is_cancelled() {
         Err(Cancelled)
     } else {

@@ -23,7 +23,7 @@ pub use bucket::{Bucket, Exceeded};
 pub use deadline::{Deadline, Expiry, Pause};
 pub use fair_map::FairMap;
 pub use results::{Allowance, Reservation, ResultMemory, SMALL_RESULT};
-pub use slots::{Held, Slots};
+pub use slots::{SlotGuard, Slots};
 pub use turns::{Capacity, Turn, Turns};
 
 /// The name of a caller, or of whatever else holds a share of a limit.

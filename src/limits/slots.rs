@@ -28,7 +28,7 @@ struct Counts {
 
 /// Gives its slots back when dropped.
 #[derive(Debug)]
-pub struct Held {
+pub struct SlotGuard {
     slots: Slots,
     holder: Holder,
     count: usize,
@@ -40,8 +40,8 @@ impl Slots {
     }
 
     /// A share that holds nothing yet, and can grow.
-    pub fn none(&self, holder: &Holder) -> Held {
-        Held {
+    pub fn empty_share(&self, holder: &Holder) -> SlotGuard {
+        SlotGuard {
             slots: self.clone(),
             holder: holder.clone(),
             count: 0,
@@ -49,13 +49,13 @@ impl Slots {
     }
 
     /// Takes one slot, if there is room for this holder.
-    pub fn take(&self, holder: &Holder, limit: usize) -> Option<Held> {
+    pub fn take(&self, holder: &Holder, limit: usize) -> Option<SlotGuard> {
         self.take_many(holder, 1, limit)
     }
 
     /// Takes several slots, such as one for each byte, if there is room for this holder.
-    pub fn take_many(&self, holder: &Holder, count: usize, limit: usize) -> Option<Held> {
-        let mut held = self.none(holder);
+    pub fn take_many(&self, holder: &Holder, count: usize, limit: usize) -> Option<SlotGuard> {
+        let mut held = self.empty_share(holder);
         held.grow_to(count, limit).then_some(held)
     }
 
@@ -64,11 +64,11 @@ impl Slots {
     }
 
     /// Counts what a holder has already been allowed, even if that passes the limit.
-    pub fn take_anyway(&self, holder: &Holder, count: usize, limit: usize) -> Held {
+    pub fn take_anyway(&self, holder: &Holder, count: usize, limit: usize) -> SlotGuard {
         self.take_many(holder, count, limit).unwrap_or_else(|| {
             let excess = self.0.lock().excess.get_or_insert_default().clone();
             excess.0.lock().add(holder, count);
-            Held {
+            SlotGuard {
                 slots: excess,
                 holder: holder.clone(),
                 count,
@@ -98,7 +98,7 @@ impl Counts {
     }
 }
 
-impl Held {
+impl SlotGuard {
     pub fn count(&self) -> usize {
         self.count
     }
@@ -140,7 +140,7 @@ fn share_of_reserve(limit: usize, held_by_others: usize) -> usize {
     ceiling.saturating_sub(held_by_others).div_ceil(4)
 }
 
-impl Drop for Held {
+impl Drop for SlotGuard {
     fn drop(&mut self) {
         self.shrink_to(0);
     }
@@ -152,7 +152,7 @@ mod tests {
 
     use super::*;
 
-    fn take_all(slots: &Slots, holder: &str, limit: usize) -> Vec<Held> {
+    fn take_all(slots: &Slots, holder: &str, limit: usize) -> Vec<SlotGuard> {
         std::iter::from_fn(|| slots.take(&holder.into(), limit)).collect()
     }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt};
 use tokio_util::io::StreamReader;
 
-use super::{LlmError, reported_error};
+use super::error::{LlmError, reported_error};
 
 /// Each token comes in some 200 bytes of JSON.
 const MAX_STREAM_BYTES: u64 = 32 << 20;

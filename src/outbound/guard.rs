@@ -10,6 +10,7 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use rustls::pki_types::CertificateDer;
 use url::{Host, Url};
 
+use super::ClientError;
 use crate::settings::Network;
 use crate::text::excerpt;
 
@@ -23,13 +24,6 @@ pub enum UrlRefused {
     TooLong,
     #[error("{0} is not a public address. The operator can allow it in fetch.allow_networks")]
     NotPublic(String),
-}
-
-// TEMP
-impl From<UrlRefused> for String {
-    fn from(error: UrlRefused) -> Self {
-        error.to_string()
-    }
 }
 
 /// Allows public addresses, and the networks that it is given.
@@ -82,13 +76,13 @@ impl Guard {
     }
 
     /// A client that connects only to allowed names. `check` each URL too.
-    pub fn client(&self, certificates: &[CertificateDer<'static>]) -> Result<Client, String> {
+    pub fn client(&self, certificates: &[CertificateDer<'static>]) -> Result<Client, ClientError> {
         let builder = super::builder()
             // A proxy would resolve names itself, past the guard.
             .no_proxy()
             .dns_resolver(self.clone())
             .pool_max_idle_per_host(4);
-        Ok(super::build(builder, certificates)?)
+        super::build(builder, certificates)
     }
 
     fn allows(&self, address: IpAddr) -> bool {

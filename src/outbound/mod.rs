@@ -36,13 +36,6 @@ pub fn builder() -> ClientBuilder {
 #[error("{0}")]
 pub struct ClientError(String);
 
-// TEMP
-impl From<ClientError> for String {
-    fn from(error: ClientError) -> Self {
-        error.to_string()
-    }
-}
-
 type BuiltClient = Result<Client, ClientError>;
 
 /// Builds a client that trusts these certificates beside the system's.
@@ -55,19 +48,19 @@ fn build(mut builder: ClientBuilder, certificates: &[CertificateDer<'static>]) -
     builder.build().map_err(|error| ClientError(cause(&error)))
 }
 
-fn borrow(built: &BuiltClient) -> Result<&Client, String> {
-    built.as_ref().map_err(|error| error.clone().into())
+fn borrow(built: &BuiltClient) -> Result<&Client, ClientError> {
+    built.as_ref().map_err(Clone::clone)
 }
 
 /// The client for services that the operator named. It is built on first use, since loading
 /// certificates is slow.
-pub fn client() -> Result<&'static Client, String> {
+pub fn client() -> Result<&'static Client, ClientError> {
     static CLIENT: LazyLock<BuiltClient> = LazyLock::new(|| build(builder(), &[]));
     borrow(&CLIENT)
 }
 
 /// The client for plain HTTP to our own machine or network. It uses no proxy and no certificates.
-pub fn plain_client() -> Result<&'static Client, String> {
+pub fn plain_client() -> Result<&'static Client, ClientError> {
     static CLIENT: LazyLock<BuiltClient> =
         LazyLock::new(|| build(builder().no_proxy().tls_certs_only([]), &[]));
     borrow(&CLIENT)
@@ -99,7 +92,7 @@ impl Connector {
     }
 
     /// The client for this URL. A loopback URL skips the proxy, which could not reach it.
-    pub fn client(&self, url: &Url) -> Result<&Client, String> {
+    pub fn client(&self, url: &Url) -> Result<&Client, ClientError> {
         static WITHOUT_PROXY: LazyLock<BuiltClient> =
             LazyLock::new(|| build(builder().no_proxy(), &[]));
         let is_local = url.host_str().is_some_and(is_loopback);

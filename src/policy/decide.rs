@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::restrictions::{self, Cause, Finding};
+use super::rules::Violation;
 use super::rules::{Rule, Tool, enforce};
 use super::{Access, Policy, View};
 use crate::auth::Caller;
@@ -48,7 +49,7 @@ pub enum Denial<'p> {
     /// The call may write, and its arguments hold the marker of a masked value.
     Marker,
     /// The arguments break this rule, in the way that the sentence says.
-    Rule(&'p Rule, String),
+    Rule(&'p Rule, Violation),
 }
 
 /// The policy as it applies to one caller in one view.
@@ -92,8 +93,7 @@ impl<'p> Decider<'p> {
         }
         let mut arguments = call.arguments;
         if let Err((rule, why)) = enforce::all(&rules, call.tool, &mut arguments, self.caller) {
-            // TEMP
-            return Decision::Deny(Denial::Rule(rule, why.to_string()));
+            return Decision::Deny(Denial::Rule(rule, why));
         }
         if rules.iter().any(|rule| rule.confirm) {
             let question = Question {

@@ -26,6 +26,6 @@ pub use decide::{Call, Decider, Decision, Denial, Question};
 pub use diff::differences;
 pub use restrictions::{Finding, History, Report};
 pub use revision::{Revision, Revisions};
-pub use rules::{Bound, Label, Rule, Tool, folder, label, pinned_names, show};
+pub use rules::{Bound, Label, Rule, Tool, Violation, folder, label, pinned_names, show};
 pub use unmatched::{declared_problem, unmatched_in_lists};
 pub use view::{Access, View};

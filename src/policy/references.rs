@@ -7,7 +7,7 @@ use ipnet::Ipv6Net;
 
 use super::{Policy, Rule};
 use crate::settings::{Mistake, Patterns, matches, mistake};
-use crate::text::{Skeleton, nearest};
+use crate::text::{NormalizedName, nearest};
 
 /// Adds a mistake for each such name.
 pub fn check(policy: &Policy, mistakes: &mut Vec<Mistake>) {
@@ -65,10 +65,10 @@ fn misspelt_group(name: &str, policy: &Policy) -> Option<String> {
     if name.contains('*') || groups.contains_key(name) {
         return None;
     }
-    let written = Skeleton::of(name);
+    let written = NormalizedName::of(name);
     let meant = groups
         .keys()
-        .find(|it| written.looks_like(&Skeleton::of(it)))?;
+        .find(|it| written.looks_like(&NormalizedName::of(it)))?;
     Some(format!(
         "the nearest is group:{meant}. If both exist, give this one an empty table in oauth.groups"
     ))

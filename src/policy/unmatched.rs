@@ -44,7 +44,7 @@ impl<'a> KnownTools<'a> {
         self.listed
             .iter()
             .chain(&self.left_out)
-            .any(|tool| tool.fits(pattern))
+            .any(|tool| tool.matches_any_spelling(pattern))
             || self.may_appear(pattern)
     }
 }

@@ -43,8 +43,8 @@ impl Views {
 impl View {
     fn new(settings: settings::View, upstream: Option<Arc<Naming>>) -> Self {
         let scope = Scope {
-            tools: settings.tools.starting_from_all(),
-            resources: settings.resources.starting_from_all(),
+            tools: settings.tools.with_implied_star(),
+            resources: settings.resources.with_implied_star(),
             ..Scope::default()
         };
         Self {

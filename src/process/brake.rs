@@ -5,9 +5,9 @@ use std::time::Duration;
 
 /// Counts the reads so far.
 #[derive(Default)]
-pub struct Brake(u64);
+pub struct Throttle(u64);
 
-impl Brake {
+impl Throttle {
     /// Sleeps briefly on every hundredth call.
     pub async fn apply(&mut self) {
         self.0 += 1;

@@ -5,7 +5,7 @@ mod program;
 mod reaper;
 mod stderr;
 
-pub use brake::Brake;
+pub use brake::Throttle;
 pub use program::{Program, StartError, Started};
 pub use reaper::{GRACE, ProcessGroup, REAPER_COMMAND, reap};
 pub use stderr::{LastLines, log_stderr};

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::ChildStderr;
 
-use super::brake::Brake;
+use super::brake::Throttle;
 use crate::text::{excerpt, quote};
 
 /// Secrets are masked in a whole line, so that none is cut in two. Bytes past this are dropped.
@@ -61,7 +61,7 @@ impl LastLines {
 
     /// Returns the last few lines that are not details. If none of them names an error, the last
     /// earlier line that does comes first.
-    pub fn telling(&self) -> Vec<String> {
+    pub fn summary(&self) -> Vec<String> {
         let lines = self.0.lock();
         let has_only_details = lines.iter().all(|line| line.is_detail);
         let kept = lines
@@ -85,7 +85,7 @@ fn names_an_error(line: &str) -> bool {
 /// Logs each line under the child's name, and adds it to both of `places`.
 pub async fn log_stderr(name: String, stderr: ChildStderr, places: [LastLines; 2]) {
     let mut stderr = BufReader::new(stderr);
-    let mut brake = Brake::default();
+    let mut brake = Throttle::default();
     let mut is_line_start = true;
     let mut part = Vec::new();
     while let Ok(1..) = (&mut stderr)
@@ -109,23 +109,23 @@ pub async fn log_stderr(name: String, stderr: ChildStderr, places: [LastLines; 2
 mod tests {
     use super::*;
 
-    fn telling(stderr: &str) -> String {
+    fn summary(stderr: &str) -> String {
         let last_lines = LastLines::default();
         for line in stderr.lines() {
             last_lines.push(line, line.trim());
         }
-        last_lines.telling().join(" | ")
+        last_lines.summary().join(" | ")
     }
 
     #[test]
     fn the_cause_is_kept_and_the_stack_is_not() {
         let frames = "    at load (a.js:1:1)\n".repeat(12);
         let node = format!("    ^\nError: TOKEN is required\n{frames}}}\nNode.js v22.1.0");
-        assert_eq!(telling(&node), "Error: TOKEN is required");
+        assert_eq!(summary(&node), "Error: TOKEN is required");
         let python = "Traceback (most recent call last):\n  File \"a.py\"\n    f()\nKeyError: 'T'";
-        assert_eq!(telling(python), "KeyError: 'T'");
+        assert_eq!(summary(python), "KeyError: 'T'");
         let go = "panic: no token\ngoroutine 1:\nmain.a()\n\ta.go:1\nmain.b()\nexit status 2";
-        assert!(telling(go).starts_with("panic: no token | "));
-        assert_eq!(telling("  only this"), "only this");
+        assert!(summary(go).starts_with("panic: no token | "));
+        assert_eq!(summary("  only this"), "only this");
     }
 }

@@ -122,7 +122,7 @@ impl Capabilities {
         let has_mode = |mode| self.at(&[feature, mode]).is_some();
         let knows_the_mode = if question.method != method::ELICIT {
             true
-        } else if question.params.says("mode", "url") {
+        } else if question.params.has_text("mode", "url") {
             has_mode("url")
         } else {
             // A client that names no mode takes forms.

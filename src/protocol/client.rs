@@ -15,7 +15,7 @@ pub struct ClientProfile {
     pub id: ClientId,
     pub era: Era,
     pub capabilities: Capabilities,
-    pub logs: LogWish,
+    pub logs: LogFilter,
     /// `None` for a client that is known only for the length of one request.
     pub session: Option<SessionLink>,
 }
@@ -27,7 +27,7 @@ impl ClientProfile {
             id: ClientId::new(caller),
             era: Era::Modern,
             capabilities: Capabilities::default(),
-            logs: LogWish::None,
+            logs: LogFilter::None,
             session: None,
         }
     }
@@ -135,14 +135,14 @@ pub enum LogLevel {
 
 /// Which log messages a client is sent.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum LogWish {
+pub enum LogFilter {
     None,
     /// The client has a session and has set no level, so each server decides.
     ServersChoice,
     From(LogLevel),
 }
 
-impl LogWish {
+impl LogFilter {
     /// Whether the client wants a message of this level.
     pub fn admits(self, level: Option<LogLevel>) -> bool {
         match self {

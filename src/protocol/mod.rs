@@ -14,7 +14,7 @@ mod revision;
 pub mod shape;
 
 pub use capabilities::Capabilities;
-pub use client::{CallerId, ClientId, ClientProfile, Contact, LogLevel, LogWish, SessionLink};
+pub use client::{CallerId, ClientId, ClientProfile, Contact, LogFilter, LogLevel, SessionLink};
 pub use downstream::{Downstream, Silent};
 pub use error::{RpcError, code};
 pub use json::{Json, Object, TooLarge};

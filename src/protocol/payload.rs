@@ -126,7 +126,7 @@ fn read_message(json: Json, limits: &Server, values: &mut usize) -> Result<Messa
         problem,
         id: id.as_ref().and_then(|id| id.read().ok()),
     };
-    if !fields.says("jsonrpc", "2.0") {
+    if !fields.has_text("jsonrpc", "2.0") {
         return Err(invalid("expected an object with \"jsonrpc\": \"2.0\""));
     }
     let mut message = Message::read(fields).map_err(|Malformed(problem)| invalid(problem))?;

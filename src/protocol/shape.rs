@@ -22,7 +22,7 @@ pub const RESULT_TYPE: &str = "resultType";
 pub fn needs_input(result: &Json) -> bool {
     result
         .object()
-        .is_some_and(|fields| fields.says(RESULT_TYPE, "input_required"))
+        .is_some_and(|fields| fields.has_text(RESULT_TYPE, "input_required"))
 }
 
 /// Adds what 2026-07-28 requires of an answer to this method.
@@ -41,7 +41,7 @@ pub fn for_modern_client(method_name: &str, answer: Answer) -> Answer {
     if !fields.has(RESULT_TYPE) {
         fields.set(RESULT_TYPE, Json::literal(r#""complete""#));
     }
-    if CACHEABLE.contains(&method_name) && fields.says(RESULT_TYPE, "complete") {
+    if CACHEABLE.contains(&method_name) && fields.has_text(RESULT_TYPE, "complete") {
         if !fields.has("ttlMs") {
             fields.set("ttlMs", json!(0));
         }

@@ -78,7 +78,7 @@ impl Mask {
     }
 
     /// Returns a copy for messages that do not answer the request for which it was made.
-    pub fn beyond_its_request(&self) -> Self {
+    pub fn without_echoes(&self) -> Self {
         Self {
             sent: Vec::new(),
             ..self.clone()
@@ -255,7 +255,7 @@ mod tests {
         let text = "the-guessed-secret the-unguessed-secret";
         assert_eq!(mask.apply(text), "the-guessed-secret [masked:secret]");
         assert_eq!(
-            mask.beyond_its_request().apply(text),
+            mask.without_echoes().apply(text),
             "[masked:secret] [masked:secret]"
         );
     }

@@ -7,7 +7,7 @@ use axum::http::HeaderMap;
 use super::{ClientSession, Outlet};
 use crate::auth::Caller;
 use crate::gateway::{Gateway, record_refusal};
-use crate::limits::{Allowance, Held};
+use crate::limits::{Allowance, SlotGuard};
 use crate::protocol::{Answer, ClientProfile, Downstream, Era, Request, RpcError};
 use crate::sources::RequestContext;
 use crate::telemetry::{Outcome, Record};
@@ -18,7 +18,7 @@ pub struct Arrival {
     pub caller: Caller,
     pub record: Arc<Record>,
     /// The body's share of `server.max_body_memory_bytes`.
-    pub _memory: Option<Arc<Held>>,
+    pub _memory: Option<Arc<SlotGuard>>,
     /// The memory budget to which a large reply is charged.
     pub allowance: Allowance,
     pub session: Option<Arc<ClientSession>>,

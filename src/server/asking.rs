@@ -8,21 +8,21 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{Arrival, ClientSession, Outlet, outlet};
-use crate::limits::{Held, Holder};
+use crate::limits::{Holder, SlotGuard};
 use crate::protocol::{
-    Answer, Capabilities, ClientProfile, Downstream, Json, LogWish, Request, RpcError, code, meta,
-    method,
+    Answer, Capabilities, ClientProfile, Downstream, Json, LogFilter, Request, RpcError, code,
+    meta, method,
 };
 
 /// The stream of one request, and what the client wants to read on it.
 pub struct ReplyStream {
     outlet: Option<Outlet>,
     progress_token: Option<Json>,
-    logs: LogWish,
+    logs: LogFilter,
 }
 
 impl ReplyStream {
-    pub fn new(request: &Request, arrival: &Arrival, logs: LogWish) -> Self {
+    pub fn new(request: &Request, arrival: &Arrival, logs: LogFilter) -> Self {
         let progress_token = request
             .meta(meta::PROGRESS_TOKEN)
             .filter(|token| !token.is_null());
@@ -50,7 +50,7 @@ pub struct HandshakeDownstream {
 impl HandshakeDownstream {
     pub fn new(request: &Request, arrival: &Arrival) -> Self {
         Self {
-            stream: ReplyStream::new(request, arrival, LogWish::None),
+            stream: ReplyStream::new(request, arrival, LogFilter::None),
             session: arrival.session.clone(),
         }
     }
@@ -83,7 +83,7 @@ pub struct Question {
     pub request: Request,
     pub answer: oneshot::Sender<Json>,
     /// The question's memory. Even a withdrawn question is kept until the client comes back.
-    _room: Held,
+    _room: SlotGuard,
 }
 
 /// On 2026-07-28: a question ends the request with `input_required`, and a retry brings the answer.

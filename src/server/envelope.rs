@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use crate::protocol::{
-    Capabilities, ClientProfile, Era, Json, LogLevel, LogWish, MODERN, REVISIONS, Request,
+    Capabilities, ClientProfile, Era, Json, LogFilter, LogLevel, MODERN, REVISIONS, Request,
     RpcError, code, meta, method,
 };
 use crate::text::{excerpt, quote};
@@ -84,8 +84,8 @@ pub(super) fn take_client(
             .meta(meta::LOG_LEVEL)
             .filter(|level| !level.is_null())
         {
-            Some(level) => LogWish::From(log_level(Some(&level))?),
-            None => LogWish::None,
+            Some(level) => LogFilter::From(log_level(Some(&level))?),
+            None => LogFilter::None,
         };
     }
     meta::remove(&mut request.params, &meta::ABOUT_THE_CLIENT);

@@ -20,7 +20,7 @@ use super::Arrival;
 use super::asking::{ModernDownstream, Question, ReplyStream};
 use crate::auth::{BadState, Caller, Replica};
 use crate::gateway::{self, Gateway};
-use crate::limits::{Allowance, Held, Holder, Slots, task};
+use crate::limits::{Allowance, Holder, SlotGuard, Slots, task};
 use crate::protocol::shape::{RESULT_TYPE, needs_input};
 use crate::protocol::{Answer, CallerId, ClientProfile, Json, Object, Request, RpcError, code};
 use crate::sources::RequestContext;
@@ -35,7 +35,7 @@ enum State {
     /// The JSON of the upstream's own `requestState`.
     Upstream(String),
     /// The replica that holds the call, and the call's ticket there.
-    Held(Replica, u64),
+    SlotGuard(Replica, u64),
 }
 
 /// Seals and opens states, each of which is valid for one caller, view, method and subject.
@@ -190,7 +190,7 @@ pub struct HeldCalls {
 struct Waiting {
     call: Call,
     _expiry: AbortOnDropHandle<()>,
-    _slot: Held,
+    _slot: SlotGuard,
 }
 
 impl HeldCalls {
@@ -252,7 +252,7 @@ impl HeldCalls {
             return Ok(None);
         };
         match sealer.open(sealed)? {
-            State::Held(replica, ticket) => {
+            State::SlotGuard(replica, ticket) => {
                 let call = self.claim(&replica, ticket)?;
                 call.check_arguments(request)?;
                 Ok(Some(call))
@@ -277,7 +277,7 @@ impl HeldCalls {
             &sealer.caller.name,
             settings.max_in_flight,
         )?;
-        let state = sealer.seal(&State::Held(Replica::this_one(settings), ticket));
+        let state = sealer.seal(&State::SlotGuard(Replica::this_one(settings), ticket));
         Ok(Object::default()
             .with(RESULT_TYPE, "input_required")
             .with("inputRequests", requests)
@@ -328,7 +328,7 @@ pub fn other_holder(gateway: &Gateway, request: &Request, caller: &Caller) -> Op
     let sealed = request.params.get(STATE)?;
     let sealer = StateSealer::new(gateway, request, caller);
     match sealer.open(sealed).ok()? {
-        State::Held(replica, _) => replica.url_if_other(),
+        State::SlotGuard(replica, _) => replica.url_if_other(),
         State::Upstream(_) => None,
     }
 }

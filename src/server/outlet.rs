@@ -8,7 +8,7 @@ use std::task::{Context, Poll};
 use futures_util::Stream;
 use tokio::sync::mpsc;
 
-use crate::limits::{Held, Holder, SMALL_RESULT, Slots};
+use crate::limits::{Holder, SMALL_RESULT, SlotGuard, Slots};
 use crate::protocol::{Json, Message, Request, RpcError, code};
 
 /// A stream's notifications beyond this many unread bytes are dropped, so that a slow reader holds
@@ -46,11 +46,11 @@ struct Unread {
 pub struct Queued {
     json: Json,
     is_notification: bool,
-    room: Held,
+    room: SlotGuard,
 }
 
 /// Reserves memory for a message of this many bytes, to be held until the caller has read it.
-pub fn reserve_unread(bytes: usize, caller: &Holder) -> Option<Held> {
+pub fn reserve_unread(bytes: usize, caller: &Holder) -> Option<SlotGuard> {
     UNREAD_BYTES.take_many(caller, bytes + BYTES_PER_MESSAGE, MAX_UNREAD_BYTES)
 }
 

@@ -15,8 +15,8 @@ use super::{Outlet, envelope, outlet};
 use crate::auth::Caller;
 use crate::gateway::{ListChanges, Subscription};
 use crate::protocol::{
-    Answer, Capabilities, ClientId, ClientProfile, Downstream, Era, Json, LogWish, Message, Object,
-    Request, RequestId, RpcError, SessionLink, code, method,
+    Answer, Capabilities, ClientId, ClientProfile, Downstream, Era, Json, LogFilter, Message,
+    Object, Request, RequestId, RpcError, SessionLink, code, method,
 };
 
 /// One client's session.
@@ -36,8 +36,8 @@ struct State {
     capabilities: Capabilities,
     /// What the client calls itself.
     name: Option<Arc<str>>,
-    #[default(LogWish::None)]
-    logs: LogWish,
+    #[default(LogFilter::None)]
+    logs: LogFilter,
     /// Whether the handshake is complete, so that the client may be sent notifications.
     is_initialized: bool,
     /// The stream for unprompted messages, and the token that ends it.
@@ -95,7 +95,7 @@ impl ClientSession {
         *self.state.lock() = State {
             has_session_id: true,
             is_initialized: true,
-            logs: LogWish::ServersChoice,
+            logs: LogFilter::ServersChoice,
             capabilities,
             name,
             ..State::default()
@@ -137,10 +137,10 @@ impl ClientSession {
                 let declared = Capabilities::read(request.params.get("capabilities"));
                 state.capabilities = declared.to_keep();
                 state.name = envelope::client_name(request.params.get("clientInfo"));
-                state.logs = LogWish::ServersChoice;
+                state.logs = LogFilter::ServersChoice;
             }
             method::SET_LOG_LEVEL if let Some(level) = request.params.read("level") => {
-                state.logs = LogWish::From(level);
+                state.logs = LogFilter::From(level);
             }
             _ => {}
         }
@@ -230,7 +230,7 @@ impl ClientSession {
         let state = self.state.lock();
         !state.subscriptions.is_empty()
             || !state.questions.is_empty()
-            || matches!(state.logs, LogWish::From(_))
+            || matches!(state.logs, LogFilter::From(_))
     }
 
     /// Drops the subscriptions, which refer back to the session, and frees the large fields, since
@@ -267,7 +267,7 @@ impl ClientSession {
     pub(super) async fn ask_on(&self, preferred: Option<&Outlet>, mut question: Request) -> Answer {
         // 2026-07-28 has dropped this field, which older clients require.
         if question.method == method::ELICIT
-            && question.params.says("mode", "url")
+            && question.params.has_text("mode", "url")
             && !question.params.has("elicitationId")
         {
             question

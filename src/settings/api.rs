@@ -70,7 +70,7 @@ impl Api {
 
     /// Says what to set if requests would go to a server that only a fetched document has chosen.
     /// Whoever serves that document can change it at any time.
-    pub fn doubt_about(&self, server: Option<&Url>) -> Option<String> {
+    pub fn host_warning(&self, server: Option<&Url>) -> Option<String> {
         let document = self.document.url().filter(|_| self.base_url.is_none())?;
         let server = server.filter(|server| !is_same_host(document, server))?;
         let address = &server[Position::BeforeHost..Position::AfterPath];

@@ -21,13 +21,6 @@ impl From<&str> for Mistake {
     }
 }
 
-// TEMP
-impl From<Mistake> for String {
-    fn from(mistake: Mistake) -> Self {
-        mistake.0
-    }
-}
-
 /// Says where a mistake stands.
 pub trait AtKey {
     /// Prefixes the mistake with a key or a file's name, as in `upstreams.notes: give a url`.

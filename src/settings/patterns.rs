@@ -38,7 +38,7 @@ impl ToolName<'_> {
     }
 
     /// Whether the pattern matches any spelling.
-    pub fn fits(&self, pattern: &str) -> bool {
+    pub fn matches_any_spelling(&self, pattern: &str) -> bool {
         self.is_called(pattern) || matches(pattern, self.spelled_out)
     }
 }
@@ -87,7 +87,9 @@ impl Patterns {
     /// Whether the list, as a grant, allows the name. Leaving names out never grants the rest.
     pub fn grants(&self, name: ToolName) -> bool {
         self.included().any(|pattern| name.is_called(pattern))
-            && !self.excluded().any(|pattern| name.fits(pattern))
+            && !self
+                .excluded()
+                .any(|pattern| name.matches_any_spelling(pattern))
     }
 
     /// Whether the list, as a grant, is sure to allow every name that the other one does. It may
@@ -101,12 +103,15 @@ impl Patterns {
     /// Whether the list, as `tools.disabled` or a rule's `tools`, matches the tool. A list with
     /// only exclusions matches every other tool.
     pub fn restricts(&self, name: ToolName) -> bool {
-        (self.only_excludes() || self.included().any(|pattern| name.fits(pattern)))
+        (self.only_excludes()
+            || self
+                .included()
+                .any(|pattern| name.matches_any_spelling(pattern)))
             && !self.excluded().any(|pattern| name.is_called(pattern))
     }
 
     /// Returns the list with `*` added, if it has only exclusions.
-    pub fn starting_from_all(&self) -> Self {
+    pub fn with_implied_star(&self) -> Self {
         let all = self.only_excludes().then(|| "*".to_owned());
         Self(all.into_iter().chain(self.0.iter().cloned()).collect())
     }

@@ -39,22 +39,6 @@ pub struct PersonalValues {
 #[error("{0}")]
 pub struct UnusableValue(String);
 
-// TEMP
-impl From<UnusableValue> for String {
-    fn from(error: UnusableValue) -> Self {
-        error.0
-    }
-}
-
-// TEMP
-impl std::ops::Deref for UnusableValue {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
-    }
-}
-
 impl Personal {
     /// Whether nothing differs by caller.
     pub fn is_empty(&self) -> bool {

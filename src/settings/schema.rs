@@ -94,11 +94,6 @@ impl Schema {
         })
     }
 
-    // TEMP
-    pub fn check(&self, value: &Value) -> Result<(), String> {
-        self.validate(value).map_err(|mismatch| mismatch.0)
-    }
-
     /// Checks a value against the schema.
     pub fn validate(&self, value: &Value) -> Result<(), Mismatch> {
         let Err(first) = self.validator.validate(value) else {

@@ -45,7 +45,7 @@ impl BuiltIn {
         let tool = request
             .subject()
             .and_then(|name| self.registry.find(&name))
-            .ok_or(Failure::NotMine)?;
+            .ok_or(Failure::NotFound)?;
         if request.params.has("arguments")
             && !request.params.get("arguments").is_some_and(Json::is_object)
         {
@@ -77,8 +77,8 @@ fn result_of(output: &Output) -> Json {
 fn get_prompt(request: &Request) -> Result<Json, Failure> {
     let prompt = PROMPTS
         .iter()
-        .find(|prompt| request.params.says("name", prompt.name))
-        .ok_or(Failure::NotMine)?;
+        .find(|prompt| request.params.has_text("name", prompt.name))
+        .ok_or(Failure::NotFound)?;
     let given = request.params.get("arguments").map(Json::read).transpose();
     let given: Option<JsonObject> =
         given.map_err(|error| RpcError::invalid_params(format!("Invalid arguments: {error}")))?;
@@ -103,7 +103,7 @@ impl Source for BuiltIn {
             match request.method.as_str() {
                 method::CALL_TOOL => self.call_tool(request, context, deadline).await,
                 method::GET_PROMPT => get_prompt(&request),
-                _ => Err(Failure::NotMine),
+                _ => Err(Failure::NotFound),
             }
         })
     }

@@ -11,7 +11,7 @@ use super::failure::NEEDS_LOGIN;
 use super::rest::target::encode;
 use super::{Failure, RequestContext, Source, Topic, Watch};
 use crate::auth::Caller;
-use crate::auth::accounts::{Account, Attempt, Keyring, LoginError, Standing};
+use crate::auth::accounts::{Account, ConnectionState, Keyring, LoginError, PendingLogin};
 use crate::catalog::{CONNECT_TOOL, Listing};
 use crate::limits::{Deadline, task};
 use crate::protocol::shape::text_block;
@@ -53,18 +53,20 @@ impl Connect {
         }
     }
 
-    fn standing(&self, caller: &Caller) -> Standing {
+    fn connection_state(&self, caller: &Caller) -> ConnectionState {
         let account = self.keyring.account_of(caller);
-        account.map_or(Standing::Unknown, |account| account.standing())
+        account.map_or(ConnectionState::Unknown, |account| {
+            account.connection_state()
+        })
     }
 
     /// Whether the caller has no account, or has one that the upstream refuses.
     fn must_connect(&self, context: &RequestContext) -> bool {
-        match self.standing(&context.caller) {
-            Standing::Unknown | Standing::Disconnected => true,
-            Standing::Connected(_) => matches!(
+        match self.connection_state(&context.caller) {
+            ConnectionState::Unknown | ConnectionState::Disconnected => true,
+            ConnectionState::Connected(_) => matches!(
                 self.upstream.refusal_reason(context),
-                Some(Failure::Told(NEEDS_LOGIN, _))
+                Some(Failure::Message(NEEDS_LOGIN, _))
             ),
         }
     }
@@ -75,7 +77,7 @@ impl Connect {
 
     /// The caller's account, and whether that is connected.
     async fn account(&self, caller: &Caller) -> Result<(Arc<Account>, bool), Failure> {
-        let account = self.keyring.account_of(caller).ok_or(Failure::NotMine)?;
+        let account = self.keyring.account_of(caller).ok_or(Failure::NotFound)?;
         let is_connected = account.is_connected().await;
         Ok((account, is_connected.map_err(|error| self.failure(error))?))
     }
@@ -100,7 +102,7 @@ impl Connect {
     ) -> Result<Json, Failure> {
         let name = &self.name;
         let (account, _) = self.account(&context.caller).await?;
-        let before = account.standing();
+        let before = account.connection_state();
         let link = self.link(&account, &context.caller).await?;
         let id = hex::encode(rand::random::<[u8; 16]>());
         let mut params = Object::default()
@@ -119,7 +121,7 @@ impl Connect {
         let action = answer.and_then(|answer| Some(answer.object()?.text("action")?.into_owned()));
         let text = match action.as_deref() {
             Some("accept")
-                if account.is_connected().await.is_ok() && account.standing() != before =>
+                if account.is_connected().await.is_ok() && account.connection_state() != before =>
             {
                 format!("The account is connected. List the tools again to find those of {name}.")
             }
@@ -150,7 +152,7 @@ fn advice_without_a_link(upstream: &str, caller: &Caller) -> String {
 }
 
 fn invitation(link: &str) -> String {
-    let minutes = Attempt::LIFETIME.as_secs() / 60;
+    let minutes = PendingLogin::LIFETIME.as_secs() / 60;
     format!(
         "Ask the user to open this link, which works once, for them alone and for {minutes} \
          minutes: {link}"
@@ -160,7 +162,7 @@ fn invitation(link: &str) -> String {
 /// Notifies a client from before 2026-07-28 once its user has connected the account.
 fn announce_completion(
     account: Arc<Account>,
-    before: Standing,
+    before: ConnectionState,
     id: String,
     client: &ClientProfile,
 ) {
@@ -172,7 +174,7 @@ fn announce_completion(
         return;
     };
     task::spawn(session.ended.run_until_cancelled_owned(async move {
-        if timeout(Attempt::LIFETIME * 2, account.changed_from(before))
+        if timeout(PendingLogin::LIFETIME * 2, account.changed_from(before))
             .await
             .is_ok()
         {
@@ -187,7 +189,7 @@ fn announce_completion(
 impl Source for Connect {
     fn listed(&self, context: Option<&RequestContext>) -> Arc<Listing> {
         match context {
-            Some(context) if self.standing(&context.caller) == Standing::Unknown => {
+            Some(context) if self.connection_state(&context.caller) == ConnectionState::Unknown => {
                 self.nothing.clone()
             }
             Some(context) if self.must_connect(context) => self.only_connect.clone(),
@@ -221,7 +223,7 @@ impl Source for Connect {
         let message = format!(
             "Upstream {name} cannot be used: it needs you to connect your account. {advice}"
         );
-        Some(Failure::Told(NEEDS_LOGIN, message))
+        Some(Failure::Message(NEEDS_LOGIN, message))
     }
 
     fn refuses_argument(&self, tool: &str, argument: &str) -> bool {
@@ -236,7 +238,7 @@ impl Source for Connect {
     ) -> BoxFuture<'a, Result<Json, Failure>> {
         Box::pin(async move {
             let is_tool_call = request.method == method::CALL_TOOL;
-            if is_tool_call && request.params.says("name", CONNECT_TOOL) {
+            if is_tool_call && request.params.has_text("name", CONNECT_TOOL) {
                 return self.connect(context, deadline).await;
             }
             let (account, is_connected) = self.account(&context.caller).await?;
@@ -246,12 +248,12 @@ impl Source for Connect {
                 Err(self.failure(account.needs_login("")))
             };
             match outcome {
-                Err(Failure::Told(NEEDS_LOGIN, why))
+                Err(Failure::Message(NEEDS_LOGIN, why))
                     if is_tool_call && context.caller.http.is_some() =>
                 {
                     let link = self.link(&account, &context.caller).await?;
                     let message = format!("{why}. {}", invitation(&link));
-                    Err(Failure::Told(NEEDS_LOGIN, message))
+                    Err(Failure::Message(NEEDS_LOGIN, message))
                 }
                 other => other,
             }

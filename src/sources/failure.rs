@@ -5,6 +5,7 @@ use std::fmt::Display;
 use crate::client::Error;
 use crate::protocol::{RpcError, code};
 use crate::telemetry::Outcome;
+use crate::tools::ArgumentError;
 
 /// The outcome of a request that cannot succeed until someone logs in.
 pub const NEEDS_LOGIN: Outcome = Outcome::Refused("needs_login");
@@ -13,7 +14,7 @@ pub const NEEDS_LOGIN: Outcome = Outcome::Refused("needs_login");
 #[derive(Debug)]
 pub enum Failure {
     /// A message for the caller. After a tool call the model reads it, and can try something else.
-    Told(Outcome, String),
+    Message(Outcome, String),
     /// An upstream gave no answer. The caller is told the message, and the log the reason.
     Upstream { message: String, reason: String },
     /// A command or an API reported a failure. The caller gets the message, the log the reason.
@@ -21,7 +22,7 @@ pub enum Failure {
     /// A JSON-RPC error, whatever the request was.
     Protocol(Outcome, RpcError),
     /// The source has no such tool, prompt, resource or task. Another source may have it.
-    NotMine,
+    NotFound,
     /// The policy changed while the request waited. Nothing was sent, and it must be decided again.
     DecideAgain,
 }
@@ -33,7 +34,7 @@ impl Failure {
         let message = match error {
             Error::Rpc(error) => return error.into(),
             error if error.needs_login() => {
-                return Self::Told(NEEDS_LOGIN, format!("{subject} cannot be used: {error}"));
+                return Self::Message(NEEDS_LOGIN, format!("{subject} cannot be used: {error}"));
             }
             Error::Lost(why) => format!(
                 "{subject} failed in mid-call: {why}. The call may have run, and was not sent again"
@@ -45,7 +46,7 @@ impl Failure {
 
     /// A tool error with this message, for example about arguments that cannot be used.
     pub fn refusal(why: impl Display) -> Self {
-        Self::Told(Outcome::ToolError, why.to_string())
+        Self::Message(Outcome::ToolError, why.to_string())
     }
 
     /// A JSON-RPC error that says that the request's parameters are wrong.
@@ -54,9 +55,9 @@ impl Failure {
     }
 
     /// The caller lacks a value that the settings need, or has one that cannot be sent.
-    pub fn no_value(subject: &str, why: impl Display) -> Self {
+    pub fn missing_caller_value(subject: &str, why: impl Display) -> Self {
         let message = format!("{subject} cannot be used: {why}");
-        Self::Told(Outcome::Refused("caller_value"), message)
+        Self::Message(Outcome::Refused("caller_value"), message)
     }
 
     /// The caller's key has been removed.
@@ -68,10 +69,10 @@ impl Failure {
     /// The outcome that the log and the audit record.
     pub fn outcome(&self) -> Outcome {
         match self {
-            Self::Told(outcome, _) | Self::Protocol(outcome, _) => *outcome,
+            Self::Message(outcome, _) | Self::Protocol(outcome, _) => *outcome,
             Self::Upstream { .. } => Outcome::UpstreamError,
             Self::Answered { .. } => Outcome::ToolError,
-            Self::NotMine => Outcome::Error,
+            Self::NotFound => Outcome::Error,
             Self::DecideAgain => Outcome::Cancelled,
         }
     }
@@ -80,10 +81,10 @@ impl Failure {
     pub fn into_error(self) -> RpcError {
         match self {
             Self::Protocol(_, error) => error,
-            Self::Told(_, message)
+            Self::Message(_, message)
             | Self::Upstream { message, .. }
             | Self::Answered { message, .. } => RpcError::internal(message),
-            Self::NotMine | Self::DecideAgain => RpcError::internal("No source took the request"),
+            Self::NotFound | Self::DecideAgain => RpcError::internal("No source took the request"),
         }
     }
 
@@ -98,28 +99,6 @@ impl Failure {
 impl From<RpcError> for Failure {
     fn from(error: RpcError) -> Self {
         Self::Protocol(Outcome::Error, error)
-    }
-}
-
-/// A call's arguments cannot be made into a command or a request. The model reads the message.
-#[derive(Debug, PartialEq, thiserror::Error)]
-#[error("{0}")]
-pub struct ArgumentError(String);
-
-impl ArgumentError {
-    /// An error with this whole message.
-    pub fn new(message: impl Display) -> Self {
-        Self(message.to_string())
-    }
-
-    /// The named argument has a value that cannot be used.
-    pub fn invalid(name: &str, why: impl Display) -> Self {
-        Self(format!("Invalid argument `{name}`: {why}"))
-    }
-
-    /// The named argument is required, and was left out.
-    pub fn missing(name: &str) -> Self {
-        Self(format!("Missing argument `{name}`"))
     }
 }
 

@@ -63,7 +63,7 @@ impl Files {
             .await;
         let read = move |_: &_| {
             let contents = resources::read(&roots, &uri).map_err(Failure::invalid_params)?;
-            let result = Json::from(contents.ok_or(Failure::NotMine)?);
+            let result = Json::from(contents.ok_or(Failure::NotFound)?);
             Ok(result.kept_in(|text| Arc::new(room).attach(text)))
         };
         cpu::run(Lane::Reading, &context.caller.name, read).await
@@ -85,7 +85,7 @@ impl Source for Files {
             match request.method.as_str() {
                 method::LIST_RESOURCES => self.list_page(&request, context).await,
                 method::READ_RESOURCE => self.read(&request, context).await,
-                _ => Err(Failure::NotMine),
+                _ => Err(Failure::NotFound),
             }
         })
     }

@@ -29,6 +29,6 @@ pub async fn wait_for_turn(
             "Upstream {name} is busy with {places} calls (upstreams.{name}.max_in_flight). The \
              call was not sent. Try again shortly"
         );
-        Failure::Told(Outcome::Refused("upstream_busy"), message)
+        Failure::Message(Outcome::Refused("upstream_busy"), message)
     })
 }

@@ -20,7 +20,6 @@ use axum::http::HeaderMap;
 pub use builtin::BuiltIn;
 pub use changes::{Change, Changes, Listener};
 pub use declared::{Declared, Queues};
-use failure::ArgumentError;
 pub use failure::Failure;
 pub use files::Files;
 use futures_util::FutureExt;
@@ -68,7 +67,7 @@ pub trait Source: Send + Sync {
         _: &'a Topic,
         _: &'a RequestContext,
     ) -> BoxFuture<'a, Result<Watch, Failure>> {
-        std::future::ready(Err(Failure::NotMine)).boxed()
+        std::future::ready(Err(Failure::NotFound)).boxed()
     }
 
     /// Handles a notification from a client.
@@ -89,7 +88,7 @@ pub struct RequestContext {
     /// against the caller's request limit.
     pub is_nested: bool,
     /// Lists answer at once, and do not wait for upstreams that are starting.
-    pub is_impatient: bool,
+    pub skips_starting_upstreams: bool,
     /// The policy revision under which the request was decided. It is `None` until then.
     pub revision: Option<Revision>,
 }
@@ -109,7 +108,7 @@ impl RequestContext {
             allowance,
             param_headers: None,
             is_nested: false,
-            is_impatient: false,
+            skips_starting_upstreams: false,
             revision: None,
         }
     }

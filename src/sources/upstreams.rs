@@ -183,7 +183,7 @@ impl Upstreams {
     }
 
     /// Waits until each upstream's first attempt to connect has ended.
-    pub async fn probed(&self) {
+    pub async fn wait_for_first_attempts(&self) {
         for upstream in self.all().values() {
             upstream.first_attempt().await;
         }

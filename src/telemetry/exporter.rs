@@ -26,13 +26,6 @@ static RUNNING: OnceLock<(SdkTracerProvider, SdkTracer)> = OnceLock::new();
 #[error("The OTEL_ variables cannot be used: {0}")]
 pub struct TracesError(ExporterBuildError);
 
-// TEMP
-impl From<TracesError> for String {
-    fn from(error: TracesError) -> Self {
-        error.to_string()
-    }
-}
-
 /// Turns traces on. Call it outside the runtime.
 pub fn start(settings: &Traces) -> Result<(), TracesError> {
     let protocol = if settings.is_json {

@@ -153,18 +153,18 @@ pub fn set_reload_outcome(succeeded: bool) {
 }
 
 /// The values of the gauges at the moment of a scrape.
-pub struct Now {
+pub struct Gauges {
     pub calls: usize,
     pub streams: usize,
     pub result_bytes: usize,
     pub client_sessions: usize,
     pub unwritten_records: usize,
     pub audit_lag: Duration,
-    pub upstreams: Vec<UpstreamNow>,
+    pub upstreams: Vec<UpstreamGauges>,
 }
 
 /// One upstream at the moment of a scrape.
-pub struct UpstreamNow {
+pub struct UpstreamGauges {
     pub name: String,
     pub is_ready: bool,
     pub state: &'static str,
@@ -174,7 +174,7 @@ pub struct UpstreamNow {
 }
 
 /// All metrics, in Prometheus's text format.
-pub fn render(now: &Now) -> Option<String> {
+pub fn render(now: &Gauges) -> Option<String> {
     let gauges = Registry::new();
     let gauge = |name: &str, help: &str, labels: &[&str]| {
         register_gauge_vec_with_registry!(name, help, labels, gauges).ok()

@@ -32,13 +32,6 @@ pub enum LogError {
     Init(#[from] TryInitError),
 }
 
-// TEMP
-impl From<LogError> for String {
-    fn from(error: LogError) -> Self {
-        error.to_string()
-    }
-}
-
 /// Starts logging to stderr. `filter` is the value of `RUST_LOG`, and `default` applies where it is
 /// silent.
 pub fn start(format: LogFormat, filter: Option<&String>, default: Level) -> Result<(), LogError> {

@@ -14,4 +14,4 @@ pub mod weights;
 
 pub use char_index::CharIndex;
 pub use excerpt::{excerpt, quote, shorten, start_of_error};
-pub use nearest::{Skeleton, nearest};
+pub use nearest::{NormalizedName, nearest};

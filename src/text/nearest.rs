@@ -43,9 +43,9 @@ fn letter_counts(name: &str) -> [u8; 64] {
 }
 
 /// A name without its case and punctuation.
-pub struct Skeleton(Vec<char>);
+pub struct NormalizedName(Vec<char>);
 
-impl Skeleton {
+impl NormalizedName {
     /// Strips a name of its case and punctuation.
     pub fn of(name: &str) -> Self {
         let letters = comparable(name);
@@ -89,7 +89,7 @@ mod tests {
     use super::*;
 
     fn looks_like(written: &str, real: &str) -> bool {
-        Skeleton::of(written).looks_like(&Skeleton::of(real))
+        NormalizedName::of(written).looks_like(&NormalizedName::of(real))
     }
 
     proptest! {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use serde_path_to_error::Segment;
 use validator::Validate;
 
-use super::{ArgumentError, Others, screen_arguments};
+use super::{ArgumentError, Others, check_unknown_arguments};
 use crate::protocol::Object;
 
 /// What a tool takes, as its schema says.
@@ -42,7 +42,7 @@ impl Parameters {
         mut given: Object,
     ) -> Result<T, ArgumentError> {
         let names: Vec<_> = self.0.iter().map(|it| it.name.as_str()).collect();
-        screen_arguments(&mut given, &names, Others::Allowed)?;
+        check_unknown_arguments(&mut given, &names, Others::Allowed)?;
         let mut values = Vec::with_capacity(self.0.len());
         let mut missing = Vec::new();
         for parameter in &self.0 {
@@ -90,11 +90,11 @@ impl Parameter {
     }
 
     fn invalid(&self) -> ArgumentError {
-        ArgumentError::invalid(&self.name, &self.expected)
+        ArgumentError::unexpected(&self.name, &self.expected)
     }
 
     fn missing(&self) -> ArgumentError {
-        ArgumentError::missing(&self.name, &format!("expected {}", self.expected))
+        ArgumentError::missing(&self.name).with_advice(format!("expected {}", self.expected))
     }
 }
 

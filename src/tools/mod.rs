@@ -14,7 +14,7 @@ pub use names::{UNCUT_LENGTH, portable_name, portable_name_within};
 pub use prompts::PROMPTS;
 pub use registry::Registry;
 pub use tool::{ArgumentError, Context, Output, Reach, Services, Tool, ToolError};
-pub use unknown::{Others, screen_arguments, screen_members};
+pub use unknown::{Others, check_unknown_arguments, screen_members};
 
 /// Declares each tool's module and registers it, in the order in which clients list them.
 macro_rules! built_in {

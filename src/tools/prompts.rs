@@ -84,7 +84,7 @@ impl Prompt {
     }
 
     /// Returns the result of `prompts/get`, or names an argument that is missing.
-    pub fn fill(&self, given: &JsonObject) -> Result<Value, String> {
+    pub fn fill(&self, given: &JsonObject) -> Result<Value, ArgumentError> {
         let values = self.arguments.iter().map(|argument| argument.value(given));
         let values: Vec<String> = values.collect::<Result<_, _>>()?;
         let text = (self.text)(&values);
@@ -111,6 +111,6 @@ impl Argument {
             .filter(|value| !value.trim().is_empty())
             .or(self.default)
             .map(str::to_owned)
-            .ok_or_else(|| ArgumentError::missing(self.name, "expected a string"))
+            .ok_or_else(|| ArgumentError::missing(self.name).with_advice("expected a string"))
     }
 }

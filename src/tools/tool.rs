@@ -1,5 +1,6 @@
 //! Defines the `Tool` trait, and the types that a tool takes and returns.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use rmcp::model::JsonObject;
@@ -146,21 +147,29 @@ impl Output {
 pub struct ArgumentError(pub String);
 
 impl ArgumentError {
-    /// Says that an argument's value is wrong, and what is `expected` instead.
-    pub fn invalid(name: &str, expected: &str) -> Self {
-        Self(format!("Invalid argument `{name}`: expected {expected}"))
+    /// An error with this whole message.
+    pub fn new(message: impl Display) -> Self {
+        Self(message.to_string())
     }
 
-    /// Says that a required argument is missing, and gives this `advice`.
-    pub fn missing(name: &str, advice: &str) -> Self {
-        Self(format!("Missing argument `{name}`: {advice}"))
+    /// The named argument has a value that cannot be used.
+    pub fn invalid(name: &str, why: impl Display) -> Self {
+        Self(format!("Invalid argument `{name}`: {why}"))
     }
-}
 
-// TEMP
-impl From<ArgumentError> for String {
-    fn from(error: ArgumentError) -> Self {
-        error.0
+    /// The named argument is not what is `expected`.
+    pub fn unexpected(name: &str, expected: &str) -> Self {
+        Self::invalid(name, format_args!("expected {expected}"))
+    }
+
+    /// The named argument is required, and was left out.
+    pub fn missing(name: &str) -> Self {
+        Self(format!("Missing argument `{name}`"))
+    }
+
+    /// The same error, followed by advice.
+    pub fn with_advice(self, advice: impl Display) -> Self {
+        Self(format!("{self}: {advice}"))
     }
 }
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::ArgumentError;
 use crate::protocol::{Json, Object};
-use crate::text::{Skeleton, excerpt, nearest};
+use crate::text::{NormalizedName, excerpt, nearest};
 
 /// n8n adds these to every call. Only n8n sends the first two, so they identify it.
 const N8N_EXTRAS: [&str; 5] = ["toolCallId", "chatInput", "sessionId", "action", "tool"];
@@ -23,7 +23,7 @@ pub enum Others {
 }
 
 /// Removes the arguments that a client adds by itself, and fails if another is unknown.
-pub fn screen_arguments(
+pub fn check_unknown_arguments(
     given: &mut Object,
     known: &[&str],
     others: Others,
@@ -38,11 +38,13 @@ pub fn screen_arguments(
         }
     }
     let left_out = known.iter().filter(|name| !given.has(name));
-    let left_out: Vec<_> = left_out.map(|name| (Skeleton::of(name), *name)).collect();
+    let left_out: Vec<_> = left_out
+        .map(|name| (NormalizedName::of(name), *name))
+        .collect();
     // Models send null for what they mean to leave out.
     let with_values = given.iter().filter(|(_, value)| !value.is_null());
     for (name, value) in with_values.filter(|(name, _)| !known.contains(&&**name)) {
-        let skeleton = Skeleton::of(&name);
+        let skeleton = NormalizedName::of(&name);
         if let Some((_, meant)) = left_out.iter().find(|(real, _)| skeleton.looks_like(real)) {
             return Err(unknown(&name, Some(meant)));
         }
@@ -83,7 +85,7 @@ fn screen_within(value: &Json, schema: &Value) -> Result<(), ArgumentError> {
         return Ok(());
     };
     let known: Vec<_> = properties.keys().map(String::as_str).collect();
-    screen_arguments(&mut members.clone().into_owned(), &known, Others::Allowed)?;
+    check_unknown_arguments(&mut members.clone().into_owned(), &known, Others::Allowed)?;
     let mut members = members.iter();
     members.try_for_each(|(name, member)| screen_within(member, &schema["properties"][&*name]))
 }
@@ -107,7 +109,7 @@ mod tests {
 
     fn screen(given: Value, others: Others) -> Result<Value, ArgumentError> {
         let mut given = Json::from(given).into_object().unwrap();
-        screen_arguments(&mut given, &["older_than", "session_id", "tool"], others)?;
+        check_unknown_arguments(&mut given, &["older_than", "session_id", "tool"], others)?;
         Ok(Json::from(given).to_value())
     }
 

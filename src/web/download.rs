@@ -11,7 +11,7 @@ use url::Url;
 use super::error::LoadError;
 use super::format::check_type;
 use super::robots::{self, Robots};
-use crate::limits::{Held, Holder, Slots};
+use crate::limits::{Holder, SlotGuard, Slots};
 use crate::outbound::{Guard, cause, redirect};
 use crate::settings::{Fetch, secs};
 
@@ -29,7 +29,7 @@ pub struct Download {
     pub redirects: usize,
     pub content_type: Option<mime::Mime>,
     pub body: Vec<u8>,
-    _memory: Held,
+    _memory: SlotGuard,
 }
 
 /// Holds what all downloads share: the client, the guard, each site's robots.txt, and memory.
@@ -150,7 +150,7 @@ impl Downloader {
         response: &mut Response,
         limit: usize,
         holder: &Holder,
-    ) -> Result<(Vec<u8>, Held), LoadError> {
+    ) -> Result<(Vec<u8>, SlotGuard), LoadError> {
         let budget = self
             .settings
             .max_bytes
@@ -159,7 +159,7 @@ impl Downloader {
         let busy = "too many large pages are being read at once. Try again shortly";
         let broke_off = |error| LoadError::Other(format!("the reply broke off: {}", cause(&error)));
         let mut body = Vec::new();
-        let mut memory = self.memory.none(holder);
+        let mut memory = self.memory.empty_share(holder);
         while body.len() <= limit
             && let Some(chunk) = response.chunk().await.map_err(broke_off)?
         {

@@ -7,7 +7,7 @@ use lopdf::{Document, LoadOptions, ObjectId, dictionary};
 use tokio_util::sync::CancellationToken;
 
 use super::error::LoadError;
-use crate::limits::cpu::unless_stopped;
+use crate::limits::cpu::check_cancelled;
 
 const MAX_UNPACKED_BYTES: usize = 16 << 20;
 const TIME_LIMIT: Duration = Duration::from_secs(15);
@@ -30,7 +30,7 @@ fn read(bytes: &[u8], stop: &CancellationToken) -> Result<String, LoadError> {
     let mut has_text = false;
     let mut failure = None;
     for (number, page) in document.get_pages() {
-        unless_stopped(stop).map_err(LoadError::other)?;
+        check_cancelled(stop).map_err(LoadError::other)?;
         if started.elapsed() > TIME_LIMIT || text.len() > MAX_UNPACKED_BYTES {
             text += &format!(
                 "[Pages from {number} on are left out: a PDF gets {TIME_LIMIT:?} and 16 MiB of \

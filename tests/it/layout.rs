@@ -74,8 +74,12 @@ impl Sources {
         for (module, code) in &self.0 {
             let is_used = |path: &&Module| {
                 let words = code.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
-                let mentions = words.filter(|word| word == path.last().unwrap()).count();
-                mentions > 1 || !path.starts_with(module)
+                let name = path.last().unwrap();
+                let mentions = words.filter(|word| word == name).count();
+                let mut statements = code.split(';').map(str::trim);
+                let is_exported =
+                    statements.any(|it| it.starts_with("pub use") && it.contains(name));
+                mentions > 1 || !is_exported
             };
             let paths = self.paths_in(module);
             let files = paths.iter().filter(is_used).map(|path| self.file_of(path));

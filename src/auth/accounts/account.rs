@@ -74,7 +74,7 @@ pub(super) struct HeldTokens {
 
 /// Whether an account is connected, as far as is known without asking the store.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Standing {
+pub enum ConnectionState {
     Unknown,
     Disconnected,
     /// The number tells one login from the next.
@@ -109,19 +109,19 @@ impl Account {
         })
     }
 
-    pub fn standing(&self) -> Standing {
+    pub fn connection_state(&self) -> ConnectionState {
         let cache = self.cache.lock();
         match (&cache.held, cache.read_at) {
-            (Some(held), _) => Standing::Connected(held.login),
-            (None, Some(_)) => Standing::Disconnected,
-            (None, None) => Standing::Unknown,
+            (Some(held), _) => ConnectionState::Connected(held.login),
+            (None, Some(_)) => ConnectionState::Disconnected,
+            (None, None) => ConnectionState::Unknown,
         }
     }
 
     /// Whether the account is connected. A disconnected one is read from the store again, since
     /// another replica may just have connected it.
     pub async fn is_connected(&self) -> Result<bool, LoginError> {
-        if self.standing() != Standing::Disconnected {
+        if self.connection_state() != ConnectionState::Disconnected {
             return Ok(self.held().await?.is_some());
         }
         let _updating = self.update_lock.lock().await;
@@ -129,7 +129,7 @@ impl Account {
     }
 
     /// Waits until a login, a logout or a revocation makes the standing differ from `before`.
-    pub async fn changed_from(&self, before: Standing) {
+    pub async fn changed_from(&self, before: ConnectionState) {
         let target = &self.provider.target;
         if target.uses_client_credentials() {
             return std::future::pending().await;
@@ -137,14 +137,14 @@ impl Account {
         let mut revision = self.provider.shared.revision.subscribe();
         loop {
             let _ = self.held().await;
-            if self.standing() != before || revision.changed().await.is_err() {
+            if self.connection_state() != before || revision.changed().await.is_err() {
                 return;
             }
         }
     }
 
     /// Returns the cached token without renewing it, for a last request that cannot wait.
-    pub fn bearer_at_hand(&self) -> Option<Bearer> {
+    pub fn cached_bearer(&self) -> Option<Bearer> {
         self.cache.lock().held.as_ref()?.bearer()
     }
 

@@ -11,7 +11,7 @@ use super::issuer_client::IssuerClient;
 use super::metadata::Discovered;
 use super::tokens::Tokens;
 use super::{Account, LoginError};
-use crate::auth::oauth::{Authorization, OAuthError, Returned, random_text};
+use crate::auth::oauth::{Authorization, AuthorizationResponse, OAuthError, random_text};
 use crate::store::{StoreError, id_of};
 
 /// A registered client is used for further callers this long after a login with it has worked.
@@ -21,7 +21,7 @@ const OFFLINE: &str = "offline_access";
 
 /// A login that has begun, and waits for the browser to come back from the issuer.
 #[derive(Deserialize, Serialize)]
-pub struct Attempt {
+pub struct PendingLogin {
     /// Where the browser is to go.
     pub url: Url,
     pub state: String,
@@ -32,14 +32,14 @@ pub struct Attempt {
     must_name_issuer: bool,
 }
 
-impl Attempt {
+impl PendingLogin {
     /// How long a login link is valid, and also how long the login that it starts may take.
     pub const LIFETIME: Duration = Duration::from_secs(600);
 }
 
 impl Account {
     /// Begins a login, which asks for the scopes of the last one and those that a 403 has named.
-    pub async fn begin(&self, redirect_uri: &str) -> Result<Attempt, LoginError> {
+    pub async fn begin(&self, redirect_uri: &str) -> Result<PendingLogin, LoginError> {
         let provider = &self.provider;
         let found = Box::pin(discover(provider)).await?;
         let issuer = &found.issuer;
@@ -74,7 +74,7 @@ impl Account {
             scopes: &scopes,
             resource: found.resource.as_deref(),
         };
-        Ok(Attempt {
+        Ok(PendingLogin {
             url: authorization.url(endpoint.as_str())?,
             state,
             verifier,
@@ -121,12 +121,14 @@ impl Account {
             &scopes.join(" "),
         ]);
         let store = self.provider.store();
-        if let Some(client) = store.read_note(&note, Attempt::LIFETIME).await? {
+        if let Some(client) = store.read_note(&note, PendingLogin::LIFETIME).await? {
             return Ok(client);
         }
         let mut client = registering.await?;
         client.note = Some(note.clone());
-        store.put_note(&note, &client, Attempt::LIFETIME).await?;
+        store
+            .put_note(&note, &client, PendingLogin::LIFETIME)
+            .await?;
         Ok(client)
     }
 
@@ -157,7 +159,11 @@ impl Account {
     }
 
     /// Trades the browser's code for tokens, and keeps them.
-    pub async fn finish(&self, attempt: Attempt, returned: &Returned) -> Result<(), LoginError> {
+    pub async fn finish(
+        &self,
+        attempt: PendingLogin,
+        returned: &AuthorizationResponse,
+    ) -> Result<(), LoginError> {
         let mut client = attempt.client;
         if returned.state != attempt.state {
             return Err(OAuthError::new("the answer is for another login").into());
@@ -235,7 +241,7 @@ impl Account {
         let note = self.note_id("ticket", &ticket);
         self.provider
             .store()
-            .put_note(&note, &(), Attempt::LIFETIME)
+            .put_note(&note, &(), PendingLogin::LIFETIME)
             .await?;
         Ok(ticket)
     }
@@ -252,16 +258,16 @@ impl Account {
     }
 
     /// Stores an attempt, so that any replica can finish it.
-    pub async fn keep_attempt(&self, attempt: &Attempt) -> Result<(), StoreError> {
+    pub async fn keep_attempt(&self, attempt: &PendingLogin) -> Result<(), StoreError> {
         let note = self.note_id("attempt", &attempt.state);
         self.provider
             .store()
-            .put_note(&note, attempt, Attempt::LIFETIME)
+            .put_note(&note, attempt, PendingLogin::LIFETIME)
             .await
     }
 
     /// Removes and returns this account's attempt with this state.
-    pub async fn take_attempt(&self, state: &str) -> Result<Option<Attempt>, StoreError> {
+    pub async fn take_attempt(&self, state: &str) -> Result<Option<PendingLogin>, StoreError> {
         let note = self.note_id("attempt", state);
         self.provider.store().take_note(&note).await
     }

@@ -24,9 +24,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use account::{Account, LoginError, Standing};
+pub use account::{Account, ConnectionState, LoginError};
 use arc_swap::{ArcSwap, ArcSwapOption};
-pub use attempt::Attempt;
+pub use attempt::PendingLogin;
 pub use metadata::SecurityScheme;
 
 pub use keyring::Keyring;

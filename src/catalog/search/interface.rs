@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::protocol::shape::text_block;
 use crate::protocol::{Json, Object};
 use crate::text::excerpt;
-use crate::tools::{ArgumentError, Others, convert_argument, screen_arguments};
+use crate::tools::{ArgumentError, Others, check_unknown_arguments, convert_argument};
 
 /// The tool that searches.
 pub const FIND_TOOLS: &str = "find_tools";
@@ -78,16 +78,17 @@ impl Search {
         let query = arguments
             .text("query")
             .filter(|query| !query.trim().is_empty());
-        let query =
-            query.ok_or_else(|| ArgumentError::missing("query", "say what you want to do"))?;
+        let query = query.ok_or_else(|| {
+            ArgumentError::missing("query").with_advice("say what you want to do")
+        })?;
         if query.chars().nth(MAX_QUERY_CHARS).is_some() {
             let expected = format!("at most {MAX_QUERY_CHARS} characters");
-            return Err(ArgumentError::invalid("query", &expected));
+            return Err(ArgumentError::unexpected("query", &expected));
         }
         let limit = whole_number(arguments, "limit")?.unwrap_or(DEFAULT_LIMIT);
         if !(1..=MAX_LIMIT).contains(&limit) {
             let expected = format!("an integer from 1 to {MAX_LIMIT}");
-            return Err(ArgumentError::invalid("limit", &expected));
+            return Err(ArgumentError::unexpected("limit", &expected));
         }
         Ok(Self {
             query: query.into(),
@@ -127,17 +128,18 @@ pub fn whole_number(arguments: &Object, name: &str) -> Result<Option<usize>, Arg
     let number = number.as_u64().and_then(|number| number.try_into().ok());
     number
         .map(Some)
-        .ok_or_else(|| ArgumentError::invalid(name, "a whole number"))
+        .ok_or_else(|| ArgumentError::unexpected(name, "a whole number"))
 }
 
 /// Reads the tool's name and arguments from a call of `call_tool`. The arguments may be JSON text.
-pub fn read_call(outer: &Object) -> Result<(String, Object), String> {
-    let screened = screen_arguments(&mut outer.clone(), &["name", "arguments"], Others::Refused);
+pub fn read_call(outer: &Object) -> Result<(String, Object), ArgumentError> {
+    let screened =
+        check_unknown_arguments(&mut outer.clone(), &["name", "arguments"], Others::Refused);
     let advice = "The tool's own arguments go inside `arguments`";
     screened.map_err(|error| ArgumentError(format!("{error}. {advice}")))?;
     let name = outer
         .text("name")
-        .ok_or_else(|| ArgumentError::missing("name", "the tool to run"))?;
+        .ok_or_else(|| ArgumentError::missing("name").with_advice("the tool to run"))?;
     let given = outer.get("arguments").filter(|value| !value.is_null());
     let arguments = match given.map(|value| (value, value.text())) {
         None => Some(Object::default()),
@@ -147,7 +149,7 @@ pub fn read_call(outer: &Object) -> Result<(String, Object), String> {
             .and_then(Json::into_object),
         Some((value, None)) => value.clone().into_object(),
     };
-    let arguments = arguments.ok_or_else(|| ArgumentError::invalid("arguments", "an object"))?;
+    let arguments = arguments.ok_or_else(|| ArgumentError::unexpected("arguments", "an object"))?;
     Ok((name.into(), arguments))
 }
 

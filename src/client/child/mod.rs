@@ -71,7 +71,7 @@ impl Child {
 
     /// Returns a sentence with the last lines of stderr, to append to an error.
     pub fn stderr_tail(&self) -> String {
-        let lines = self.stderr.telling();
+        let lines = self.stderr.summary();
         if lines.is_empty() {
             String::new()
         } else {

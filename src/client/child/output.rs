@@ -8,7 +8,7 @@ use tokio::process::ChildStdout;
 
 use crate::client::gather::MessageBuffer;
 use crate::client::inbox::Receiver;
-use crate::process::Brake;
+use crate::process::Throttle;
 use crate::protocol::Json;
 
 const READ_BYTES: usize = 64 << 10;
@@ -16,7 +16,7 @@ const READ_BYTES: usize = 64 << 10;
 /// Hands each message to the receiver, and ignores other lines.
 pub async fn read_stdout(name: String, stdout: ChildStdout, receiver: Arc<Receiver>) {
     let mut stdout = BufReader::with_capacity(READ_BYTES, stdout);
-    let mut brake = Brake::default();
+    let mut brake = Throttle::default();
     let mut has_warned = false;
     while let Some(line) = read_line(&mut stdout, &receiver, &mut brake).await {
         if line.deliver(find_message).await {
@@ -36,7 +36,7 @@ pub async fn read_stdout(name: String, stdout: ChildStdout, receiver: Arc<Receiv
 async fn read_line<'a>(
     stdout: &mut BufReader<ChildStdout>,
     receiver: &'a Receiver,
-    brake: &mut Brake,
+    brake: &mut Throttle,
 ) -> Option<MessageBuffer<'a>> {
     let mut line = MessageBuffer::new(receiver, None);
     loop {
@@ -61,7 +61,7 @@ async fn read_line<'a>(
 fn find_message(line: &Bytes) -> Vec<Json> {
     let is_message = |json: &Json| {
         json.object()
-            .is_some_and(|fields| fields.says("jsonrpc", "2.0"))
+            .is_some_and(|fields| fields.has_text("jsonrpc", "2.0"))
     };
     let is_batch = |json: &Json| {
         json.clone()

@@ -8,7 +8,7 @@ use crate::control::Snapshot;
 use crate::gateway::Gateway;
 use crate::gateway::scope::RequestScope;
 use crate::gateway::target::{List, Target};
-use crate::limits::{Bucket, Held};
+use crate::limits::{Bucket, SlotGuard};
 use crate::protocol::{RpcError, code};
 use crate::settings::ToolName;
 use crate::sources::Failure;
@@ -54,7 +54,7 @@ pub async fn admit_caller(scope: &RequestScope<'_>, spent: &mut Spent) -> Result
     }
     if scope.context.is_nested && !spent.on_request {
         let spending = spend_requests(scope.gateway, scope.snapshot, caller, NonZeroU32::MIN);
-        let refusal = |why: RateExceeded| Failure::Told(Outcome::RateLimited, why.to_string());
+        let refusal = |why: RateExceeded| Failure::Message(Outcome::RateLimited, why.to_string());
         Box::pin(spending).await.map_err(refusal)?;
         spent.on_request = true;
     }
@@ -114,7 +114,7 @@ pub async fn spend_on_tool(
             "Rate limit exceeded: {tool} allows {per_minute} calls a minute (rate_limit.tools). \
              Try again in {wait_secs} seconds"
         );
-        Failure::Told(Outcome::RateLimited, message)
+        Failure::Message(Outcome::RateLimited, message)
     })
 }
 
@@ -130,7 +130,7 @@ fn limit_of(name: ToolName, limits: &BTreeMap<String, u32>) -> u32 {
 }
 
 /// Takes the slot that a request holds until it has its answer.
-pub fn slot_for(target: &Target, scope: &RequestScope<'_>) -> Result<Option<Held>, Busy> {
+pub fn slot_for(target: &Target, scope: &RequestScope<'_>) -> Result<Option<SlotGuard>, Busy> {
     match target {
         // These lists come from memory, and a client needs them most when the server is busy.
         Target::List(List::Tools | List::Prompts | List::Templates | List::LogLevel) => Ok(None),
@@ -139,7 +139,11 @@ pub fn slot_for(target: &Target, scope: &RequestScope<'_>) -> Result<Option<Held
 }
 
 /// Takes one of the `server.max_in_flight` slots.
-pub fn take_slot(gateway: &Gateway, snapshot: &Snapshot, caller: &Caller) -> Result<Held, Busy> {
+pub fn take_slot(
+    gateway: &Gateway,
+    snapshot: &Snapshot,
+    caller: &Caller,
+) -> Result<SlotGuard, Busy> {
     let limit = snapshot.settings.server.max_in_flight;
     gateway
         .in_flight

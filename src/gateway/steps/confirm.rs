@@ -52,7 +52,7 @@ pub async fn ask(
     audit.set_confirmation(rule.copied(), answer.is_ok());
     answer.map_err(|why| {
         rule.inspect(|rule| audit.set_refusing_rule(rule));
-        Failure::Told(
+        Failure::Message(
             Outcome::Refused("not_confirmed"),
             format!("Not allowed: {why}"),
         )
@@ -82,7 +82,7 @@ async fn ask_client<'a>(
         Ok(answer)
             if answer
                 .object()
-                .is_some_and(|it| it.says("action", "accept")) =>
+                .is_some_and(|it| it.has_text("action", "accept")) =>
         {
             Ok(())
         }

@@ -94,7 +94,7 @@ fn check_mirrored_headers(
 
 fn refuse(denial: Denial, call: &ToolCall, audit: &mut AuditEntry<'_>) -> Failure {
     let (cause, why) = match denial {
-        Denial::NotGranted => return Failure::NotMine,
+        Denial::NotGranted => return Failure::NotFound,
         Denial::Withheld(cause) => {
             audit.record.set_reason(&cause.key);
             let tool = &call.entry().names.public;
@@ -113,8 +113,8 @@ fn refuse(denial: Denial, call: &ToolCall, audit: &mut AuditEntry<'_>) -> Failur
         }
         Denial::Rule(rule, why) => {
             audit.set_refusing_rule(rule);
-            ("rule", why)
+            ("rule", why.to_string())
         }
     };
-    Failure::Told(Outcome::Refused(cause), format!("Not allowed: {why}"))
+    Failure::Message(Outcome::Refused(cause), format!("Not allowed: {why}"))
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::auth::Caller;
 use crate::limits::task;
-use crate::policy::{Bound, Rule, folder};
+use crate::policy::{Bound, Rule, Violation, folder};
 use crate::protocol::Object;
 
 /// Fails with the rule whose folder a link leads out of. The paths have passed by their text.
@@ -12,7 +12,7 @@ pub async fn check<'r>(
     rules: &[&'r Rule],
     arguments: &Object,
     caller: &Caller,
-) -> Result<(), (&'r Rule, String)> {
+) -> Result<(), (&'r Rule, Violation)> {
     for rule in rules {
         for (name, bound) in &rule.bounds {
             let Bound::Under(written) = bound else {
@@ -22,7 +22,7 @@ pub async fn check<'r>(
             let Some(paths) = one_path().or_else(|| arguments.read(name)) else {
                 continue;
             };
-            let folders = folder::filled(written, caller).map_err(|why| (*rule, why))?;
+            let folders = folder::for_caller(written, caller).map_err(|why| (*rule, why))?;
             let refusal = format!(
                 "`{name}` leads through a link, out of {}",
                 folders.join(" and ")
@@ -30,7 +30,7 @@ pub async fn check<'r>(
             // A file system may take its time.
             let looking = task::off_thread(move || all_stay_inside(&paths, &folders));
             if !looking.await {
-                return Err((rule, refusal));
+                return Err((rule, Violation::new(refusal)));
             }
         }
     }

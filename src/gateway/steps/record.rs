@@ -195,7 +195,7 @@ impl Drop for Open<'_> {
 
 fn unrecorded(error: StoreError) -> Failure {
     let message = format!("The call was not sent, because the audit cannot record it: {error}");
-    Failure::Told(Outcome::Refused("audit_down"), message)
+    Failure::Message(Outcome::Refused("audit_down"), message)
 }
 
 /// Records a request that is refused before it takes the road.

@@ -46,10 +46,10 @@ pub fn answer(
             record.set_outcome(Outcome::Ok);
             return Ok(json!({ "completion": { "values": [] } }).into());
         }
-        Err(Failure::NotMine) if is_tool_call => {
+        Err(Failure::NotFound) if is_tool_call => {
             Failure::Protocol(Outcome::UnknownTool, not_found(request))
         }
-        Err(Failure::NotMine) => not_found(request).into(),
+        Err(Failure::NotFound) => not_found(request).into(),
         Err(failure) => failure,
         Ok(result) => {
             record.set_outcome(outcome_of_result(&result));
@@ -71,7 +71,7 @@ pub fn answer(
 /// The error for a subscription that could not be made.
 pub fn subscription_error(failure: Failure) -> RpcError {
     match failure {
-        Failure::NotMine => RpcError::invalid_params("No source sends updates of this"),
+        Failure::NotFound => RpcError::invalid_params("No source sends updates of this"),
         other => other.into_error(),
     }
 }
@@ -95,7 +95,7 @@ fn outcome_of_result(result: &Json) -> Outcome {
 fn lacks_the_method(failure: &Failure) -> bool {
     match failure {
         Failure::Protocol(_, error) => error.code() == code::METHOD_NOT_FOUND,
-        other => matches!(other, Failure::NotMine),
+        other => matches!(other, Failure::NotFound),
     }
 }
 

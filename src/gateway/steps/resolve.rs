@@ -29,7 +29,7 @@ const DECIDING: [&str; 9] = [
     "_meta",
 ];
 
-/// Finds a request's target. What does not exist, or is hidden from the caller, is `NotMine`.
+/// Finds a request's target. What does not exist, or is hidden from the caller, is `NotFound`.
 pub async fn resolve(
     request: &mut Request,
     scope: &RequestScope<'_>,
@@ -140,7 +140,7 @@ async fn tool_target(
             return Err(match refusal_reason(&name, scope) {
                 Some(refusal_reason) => refusal_reason,
                 None if is_indirect => Box::pin(own_tools::suggest(&name, scope)).await,
-                None => Failure::NotMine,
+                None => Failure::NotFound,
             });
         }
     };
@@ -241,7 +241,7 @@ async fn find_prompt(name: &str, scope: &RequestScope<'_>) -> Result<Route, Fail
         .filter(|mount| scope.access().allows_source(&mount.naming));
     let allowed: Vec<_> = allowed.cloned().collect();
     let found = find_named(name, &allowed, |part| &part.prompts, |_| true, scope).await;
-    found.map(|(route, _)| route).ok_or(Failure::NotMine)
+    found.map(|(route, _)| route).ok_or(Failure::NotFound)
 }
 
 /// Looks among the lists at hand, and only then waits for those that are still to come.
@@ -291,7 +291,7 @@ async fn find_completer(
         .object_mut("ref")
         .ok_or_else(|| RpcError::invalid_params("\"ref\" must be an object"))?;
     settle_deciding_keys(reference)?;
-    let routes = if reference.says("type", "ref/prompt") {
+    let routes = if reference.has_text("type", "ref/prompt") {
         reference.remove("uri");
         find_prompt(&required(reference, "name")?, scope)
             .await
@@ -301,7 +301,7 @@ async fn find_completer(
         uris::readers(&required(reference, "uri")?, scope).await
     };
     routes.map_err(|failure| match failure {
-        Failure::NotMine => RpcError::invalid_params("Unknown prompt or resource template").into(),
+        Failure::NotFound => RpcError::invalid_params("Unknown prompt or resource template").into(),
         other => other,
     })
 }

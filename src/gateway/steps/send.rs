@@ -21,11 +21,11 @@ pub async fn to_first_of(
     exit: &Exit,
     record: &Record,
 ) -> Result<Cleared, Failure> {
-    let mut first_failure = Failure::NotMine;
+    let mut first_failure = Failure::NotFound;
     for route in routes {
         match send(route, request, scope, exit, record).await {
             outcome @ (Ok(_) | Err(Failure::DecideAgain)) => return outcome,
-            Err(failure) if matches!(first_failure, Failure::NotMine) => first_failure = failure,
+            Err(failure) if matches!(first_failure, Failure::NotFound) => first_failure = failure,
             Err(_) => {}
         }
     }
@@ -50,7 +50,8 @@ pub async fn send(
     let start_span = || record.start_client_span(&mut own_request);
     let span = mount.traits.is_external.then(start_span).flatten();
     let handling = AssertUnwindSafe(mount.source.handle(own_request, &context, &deadline));
-    let told = |outcome, what: &str| Failure::Told(outcome, format!("{} {what}", subject(request)));
+    let told =
+        |outcome, what: &str| Failure::Message(outcome, format!("{} {what}", subject(request)));
     let panicked = |_| {
         let what = format!("failed with an internal error (request {})", record.id);
         told(Outcome::Panic, &what)

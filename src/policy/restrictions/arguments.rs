@@ -6,7 +6,7 @@ use super::finding::{Cause, Concerned, Finding, Report, Withheld};
 use super::written::Pattern;
 use crate::catalog::{Entry, Lists, Naming};
 use crate::policy::Rule;
-use crate::text::{Skeleton, nearest, quote};
+use crate::text::{NormalizedName, nearest, quote};
 
 /// A sentence names this many tools or arguments, and counts the rest.
 const MAX_NAMED: usize = 10;
@@ -60,8 +60,8 @@ pub fn review(rule: &Rule, absent: &[Naming], all: &[Lists]) -> Vec<Finding> {
 /// Returns the tools that have an argument one typo from `name`. They are withheld even while
 /// another upstream's list is unknown, or an outage there would lift the restriction.
 fn with_a_lookalike(name: &str, rule: &Rule, lists: &Lists) -> Option<Withheld> {
-    let written = Skeleton::of(name);
-    let is_meant = |real: &String| written.looks_like(&Skeleton::of(real));
+    let written = NormalizedName::of(name);
+    let is_meant = |real: &String| written.looks_like(&NormalizedName::of(real));
     let tools = covered(rule, lists);
     Withheld::only(tools.filter(|tool| tool.argument_names().iter().any(is_meant)))
 }
@@ -79,12 +79,13 @@ fn knows_all_its_tools(rule: &Rule, absent: &[Naming], all: &[Lists]) -> bool {
     let is_known = |text: &str| {
         let pattern = Pattern::Public(text.into());
         let mut tools = all.iter().flat_map(Lists::every_tool);
-        let names_a_listed_tool = !text.contains('*') && tools.any(|tool| tool.name().fits(text));
+        let names_a_listed_tool =
+            !text.contains('*') && tools.any(|tool| tool.name().matches_any_spelling(text));
         let may_be_unseen =
             |lists: &Lists| !lists.are_conclusive && pattern.may_match_in(lists.naming);
         names_a_listed_tool || !(pattern.may_match_in_any(absent) || all.iter().any(may_be_unseen))
     };
-    rule.tools.starting_from_all().included().all(is_known)
+    rule.tools.with_implied_star().included().all(is_known)
 }
 
 /// Whether a tool takes arguments, but none that `under` names. It may take a path by another name.

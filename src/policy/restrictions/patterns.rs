@@ -6,7 +6,7 @@ use super::finding::{Finding, KnownNames, Withheld};
 use super::written::{Pattern, Place, Restrictions};
 use crate::catalog::{Lists, Naming, Part};
 use crate::settings::matches;
-use crate::text::{Skeleton, nearest, quote};
+use crate::text::{NormalizedName, nearest, quote};
 
 /// For each pattern and upstream, the tools of the last lists in which the pattern matched.
 #[derive(Default)]
@@ -89,10 +89,10 @@ fn misses<'a>(
 /// Finds the tools that a pattern would match if its prefix were not missing or misspelt. Such a
 /// pattern passes the start's checks whenever some upstream has no prefix.
 fn mistaken_prefix<'a>(pattern: &Pattern, lists: &'a Lists) -> Option<Miss<'a>> {
-    let written = Skeleton::of(pattern.text());
+    let written = NormalizedName::of(pattern.text());
     let meant = lists.tools().filter(|tool| {
         matches(pattern.text(), &tool.own_name)
-            || written.looks_like(&Skeleton::of(&tool.names.public))
+            || written.looks_like(&NormalizedName::of(&tool.names.public))
     });
     Some(Miss::new(pattern, lists, Withheld::only(meant)?))
 }

@@ -25,7 +25,7 @@ impl Restrictions {
     /// Whether a restriction or a rule could be about a tool of this source.
     pub fn may_concern(&self, rules: &[Rule], naming: &Naming) -> bool {
         let may_cover = |rule: &Rule| {
-            let tools = rule.tools.starting_from_all();
+            let tools = rule.tools.with_implied_star();
             tools.included().any(|pattern| naming.may_have(pattern))
         };
         self.places.keys().any(|it| it.may_match_in(naming)) || rules.iter().any(may_cover)

@@ -43,7 +43,7 @@ impl Pattern {
     /// Whether it matches a tool of the source that has these names.
     pub fn matches(&self, tool: &Entry, naming: &Naming) -> bool {
         match self {
-            Self::Public(text) => tool.name().fits(text),
+            Self::Public(text) => tool.name().matches_any_spelling(text),
             Self::InUpstream { text, .. } => naming.means(text, &tool.own_name, tool.name()),
             Self::Overridden { text, .. } => tool.own_name == *text,
         }

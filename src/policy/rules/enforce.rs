@@ -11,7 +11,7 @@ use crate::catalog::{Entry, Naming};
 use crate::protocol::{Json, Object};
 use crate::settings::{CallerText, Schema};
 use crate::text::excerpt;
-use crate::tools::{Others, screen_arguments};
+use crate::tools::{Others, check_unknown_arguments};
 
 /// A source's tool.
 #[derive(Clone, Copy)]
@@ -45,7 +45,8 @@ pub fn all<'r>(
 }
 
 /// Whether some arguments could pass `all`. None can if the caller lacks a value that a rule needs,
-/// or if a pinned value breaks another rule.
+/// if a pinned value breaks another rule, or if two rules' folders have no path in common. A
+/// `require` alone is taken to be possible.
 pub fn can_be_met(rules: &[&Rule], tool: Tool, caller: &Caller) -> bool {
     let needs_values = |rule: &&Rule| rule.has_under() || rule.pins().next().is_some();
     if !rules.iter().any(needs_values) {
@@ -53,13 +54,19 @@ pub fn can_be_met(rules: &[&Rule], tool: Tool, caller: &Caller) -> bool {
     }
     let mut arguments = Object::default();
     let mut enforcer = Enforcer::new(tool, &mut arguments, caller);
-    pins_first(rules).all(|(_, (name, bound))| match bound {
+    let mut folders_by_name = HashMap::<&str, Vec<Vec<String>>>::new();
+    let each_can_be_met = pins_first(rules).all(|(_, (name, bound))| match bound {
         Bound::Require(_) if !enforcer.pinned.contains_key(&**name) => true,
-        Bound::Under(folders) if !enforcer.pinned.contains_key(&**name) => {
-            folder::for_caller(folders, caller).is_ok()
+        Bound::Under(written) if !enforcer.pinned.contains_key(&**name) => {
+            let filled = folder::for_caller(written, caller);
+            filled
+                .map(|it| folders_by_name.entry(name).or_default().push(it))
+                .is_ok()
         }
         _ => enforcer.enforce(name, bound).is_ok(),
-    })
+    });
+    folders_by_name.retain(|name, _| tool.entry.has_argument(name));
+    each_can_be_met && folders_by_name.values().all(|lists| folder::overlap(lists))
 }
 
 /// Yields every bound with its rule. Pins come first, so that the others check what is sent.
@@ -80,7 +87,7 @@ fn refuse_unbounded(rule: &Rule, arguments: &Object) -> Result<(), Violation> {
     for name in &bounded {
         others.remove(name);
     }
-    screen_arguments(&mut others, &[], Others::Refused).map_err(|_| {
+    check_unknown_arguments(&mut others, &[], Others::Refused).map_err(|_| {
         let bounded = bounded.join(", ");
         Violation::new(format!(
             "the tool's schema names no argument, so it may be given only {bounded}"

@@ -7,11 +7,6 @@ use super::Violation;
 use crate::auth::Caller;
 use crate::settings::{CallerField, CallerText};
 
-// TEMP
-pub fn filled(folders: &[CallerText], caller: &Caller) -> Result<Vec<String>, String> {
-    for_caller(folders, caller).map_err(|why| why.to_string())
-}
-
 /// Fills in the caller's values. Each value must be one part of a path, such as `ana`.
 pub fn for_caller(folders: &[CallerText], caller: &Caller) -> Result<Vec<String>, Violation> {
     let one_part = |field: &CallerField| {
@@ -44,6 +39,13 @@ pub fn holds(folders: &[String], value: &Value) -> bool {
         Value::Array(paths) => !paths.is_empty() && paths.iter().all(is_held),
         path => is_held(path),
     }
+}
+
+/// Whether some path lies in a folder of each list. If one does, so does one of the folders itself.
+pub fn overlap(lists: &[Vec<String>]) -> bool {
+    let is_in_list = |path: &str, list: &[String]| list.iter().any(|it| is_inside(path, it));
+    let mut candidates = lists.iter().flatten();
+    candidates.any(|path| lists.iter().all(|list| is_in_list(path, list)))
 }
 
 fn is_inside(path: &str, folder: &str) -> bool {

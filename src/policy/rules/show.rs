@@ -6,8 +6,8 @@ use sha2::{Digest, Sha256};
 use super::{Bound, Rule, folder};
 use crate::auth::Caller;
 use crate::catalog::Entry;
-use crate::catalog::portable::{self, add_sentence};
 use crate::protocol::Object;
+use crate::tools::portable::{self, add_sentence};
 
 const CONFIRM_NOTE: &str = "The user is asked to confirm each call.";
 

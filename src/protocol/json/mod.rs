@@ -69,7 +69,7 @@ impl Json {
     }
 
     /// Whether this is a string with this text.
-    fn says(&self, text: &str) -> bool {
+    fn has_text(&self, text: &str) -> bool {
         self.within_quotes()
             .is_some_and(|inner| match inner.contains(&b'\\') {
                 true => strings::decode(inner) == text,
@@ -151,13 +151,13 @@ impl Json {
     }
 
     /// Whether it holds a credential that this mask hides.
-    pub fn needs(&self, mask: &Mask) -> bool {
+    pub fn needs_masking(&self, mask: &Mask) -> bool {
         self.any_text(&mut |text| mask.is_needed_for(text))
     }
 
     /// The value with its credentials masked. If it has none, it stays the bytes that it is.
     pub fn masked(self, mask: &Mask) -> Self {
-        if self.needs(mask) {
+        if self.needs_masking(mask) {
             self.map_texts(|text| mask.apply(text))
         } else {
             self
@@ -208,7 +208,7 @@ impl Json {
     }
 
     /// The same as `change_items`, for a change that cannot fail and adds little.
-    pub fn tidy_items(&mut self, mut change: impl FnMut(&mut Self)) {
+    pub fn for_each_item(&mut self, mut change: impl FnMut(&mut Self)) {
         let _cannot_fail = self.change_items(usize::MAX, |item| {
             change(item);
             Ok(())

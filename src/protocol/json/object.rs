@@ -34,8 +34,8 @@ impl Object {
     }
 
     /// Whether a member is this string.
-    pub fn says(&self, name: &str, text: &str) -> bool {
-        self.get(name).is_some_and(|value| value.says(text))
+    pub fn has_text(&self, name: &str, text: &str) -> bool {
+        self.get(name).is_some_and(|value| value.has_text(text))
     }
 
     pub fn read<T: DeserializeOwned>(&self, name: &str) -> Option<T> {

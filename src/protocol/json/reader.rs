@@ -27,13 +27,6 @@ const MAX_MEMBERS: usize = 100_000;
 #[error("{0}")]
 pub struct ParseError(String);
 
-// TEMP
-impl From<ParseError> for String {
-    fn from(error: ParseError) -> Self {
-        error.to_string()
-    }
-}
-
 impl Json {
     /// Checks that `bytes` are one JSON value.
     pub fn parse(bytes: Bytes) -> Result<Self, ParseError> {

@@ -6,9 +6,9 @@ use serde_json::{Map, Value, json};
 
 use crate::protocol::{Json, Object};
 use crate::settings::{Argument, Arguments, CallerField};
-use crate::sources::ArgumentError;
 use crate::sources::rest::style::plain;
-use crate::tools::{Others, convert_argument, screen_arguments, screen_members};
+use crate::tools::ArgumentError;
+use crate::tools::{Others, check_unknown_arguments, convert_argument, screen_members};
 
 /// The schema that clients are shown.
 pub fn input_schema(arguments: &Arguments) -> Value {
@@ -28,7 +28,7 @@ impl Values {
     /// Reads the declared arguments. The error names an unknown argument, or every invalid one.
     pub fn read(mut given: Object, arguments: &Arguments) -> Result<Self, ArgumentError> {
         let names: Vec<_> = arguments.iter().map(|it| it.name.as_str()).collect();
-        screen_arguments(&mut given, &names, Others::Refused).map_err(ArgumentError::new)?;
+        check_unknown_arguments(&mut given, &names, Others::Refused).map_err(ArgumentError::new)?;
         screen_members(&given, || input_schema(arguments)).map_err(ArgumentError::new)?;
         let mut values = HashMap::new();
         let mut faults = Vec::new();
@@ -77,7 +77,7 @@ fn read(given: Option<Json>, argument: &Argument) -> Result<Option<Json>, Argume
         .map_err(|why| ArgumentError::invalid(name, why))?;
     let converted = convert_argument(&tree, &argument.schema.json);
     let checked = converted.as_ref().unwrap_or(&tree);
-    let verdict = argument.schema.check(checked);
+    let verdict = argument.schema.validate(checked);
     verdict.map_err(|why| ArgumentError::invalid(name, why))?;
     // `Value` rounds a long number, so a number keeps its original digits. Anything else is passed
     // on as it was checked, so that a duplicate key cannot smuggle in an unchecked value.

@@ -6,7 +6,7 @@ use super::arguments::Values;
 use super::process::Run;
 use crate::process::Program;
 use crate::settings::{Argument, Command, Template};
-use crate::sources::ArgumentError;
+use crate::tools::ArgumentError;
 
 /// Linux refuses a longer argument or environment variable.
 const MAX_WORD_BYTES: usize = 128_000;

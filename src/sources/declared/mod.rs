@@ -131,14 +131,14 @@ impl Source for Declared {
             let name = request
                 .subject()
                 .filter(|_| request.method == method::CALL_TOOL);
-            let name = name.ok_or(Failure::NotMine)?;
-            let tool = self.tools.get(&*name).ok_or(Failure::NotMine)?;
+            let name = name.ok_or(Failure::NotFound)?;
+            let tool = self.tools.get(&*name).ok_or(Failure::NotFound)?;
             let subject = format!("Tool {name}");
             let read = || Values::read(request.arguments(), &tool.arguments);
             let mut values = cpu::in_place_if_large(request.params.size(), read)?;
             for field in &tool.caller_fields {
                 let value = context.caller.value_of(field);
-                let value = value.map_err(|why| Failure::no_value(&subject, why))?;
+                let value = value.map_err(|why| Failure::missing_caller_value(&subject, why))?;
                 values.add_caller_value(field, &value);
             }
             let output = Output::new(context, deadline, self.max_result_bytes);

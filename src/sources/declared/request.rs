@@ -5,10 +5,10 @@ use reqwest::header::{self, HeaderMap};
 use super::arguments::Values;
 use crate::protocol::{Json, Object};
 use crate::settings::{BodyPlan, JsonTemplate, RequestPlan, Template};
-use crate::sources::ArgumentError;
 use crate::sources::rest::style::{Layout, Pairs};
 use crate::sources::rest::target::{self, encode, encode_for_cookie};
 use crate::sources::rest::{Body, Call, form, header_value};
+use crate::tools::ArgumentError;
 
 /// Builds the request for these values. A parameter, header or member is dropped if it uses an
 /// argument that was left out.

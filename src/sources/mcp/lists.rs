@@ -135,7 +135,7 @@ impl ListReader<'_> {
 
     /// Reads every list once. It fails only if the tools cannot be read.
     pub async fn refresh(&self) -> Result<SlowLists<'_>, Error> {
-        let news = self.client.take_news();
+        let news = self.client.take_announced();
         let outcome = self.read_all(news.kinds).await;
         let state = &self.session.state;
         state.send_modify(|state| state.announcements_read = news.count);
@@ -190,7 +190,7 @@ impl ListReader<'_> {
         let upstream = self.session.router.upstream.clone();
         let mut rooms = self.session.list_memory.lock();
         let room = rooms.entry(list.key);
-        let room = room.or_insert_with(|| LISTED_BYTES.none(&upstream));
+        let room = room.or_insert_with(|| LISTED_BYTES.empty_share(&upstream));
         room.shrink_to(bytes);
         room.grow_to(bytes, MAX_LISTED_BYTES)
     }

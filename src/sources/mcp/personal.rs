@@ -12,7 +12,7 @@ use super::eviction::{Candidate, Evictions};
 use super::pool::{Owner, PoolConfig, PoolFull, SessionPool};
 use super::target;
 use crate::auth::Caller;
-use crate::auth::accounts::{Account, Keyring, Standing};
+use crate::auth::accounts::{Account, ConnectionState, Keyring};
 use crate::client::Target;
 use crate::limits::task;
 use crate::protocol::{CallerId, ClientProfile};
@@ -26,7 +26,7 @@ pub struct PoolKey {
     owner: Owner,
     values: PersonalValues,
     /// The state of the caller's own account. A login or a logout leads to a new pool.
-    standing: Option<Standing>,
+    standing: Option<ConnectionState>,
 }
 
 /// Every caller's pool.
@@ -72,8 +72,9 @@ impl PersonalPools {
         Ok(PoolKey {
             caller: caller.id(),
             owner: Owner::of(client, settings.spec.sessions),
-            values: values.map_err(|why| Failure::no_value(&self.config.subject(), why))?,
-            standing: own_account.map(|account| account.standing()),
+            values: values
+                .map_err(|why| Failure::missing_caller_value(&self.config.subject(), why))?,
+            standing: own_account.map(|account| account.connection_state()),
         })
     }
 

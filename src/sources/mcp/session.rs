@@ -17,7 +17,7 @@ use super::router::Router;
 use crate::auth::accounts::{Account, LoginError};
 use crate::catalog::Listing;
 use crate::client::{Client, Error, Target};
-use crate::limits::Held;
+use crate::limits::SlotGuard;
 use crate::protocol::{Era, LogLevel};
 use crate::sources::{Health, Phase};
 
@@ -67,7 +67,7 @@ pub struct Session {
     /// The log level that has been set on the current connection.
     pub log_level: Mutex<Option<LogLevel>>,
     /// The memory reserved for each list that the session has read, by the key of its items.
-    pub list_memory: Mutex<BTreeMap<&'static str, Held>>,
+    pub list_memory: Mutex<BTreeMap<&'static str, SlotGuard>>,
     /// Notified when a call finds the session disconnected, to cut the backoff short.
     pub connection_wanted: Notify,
     /// Notified when a failure suggests that the server is unhealthy, so that it gets a ping.
@@ -204,11 +204,11 @@ impl Session {
             is_soon.then_some(state.attempts)
         };
         if let Some(attempts) = attempts_to_outlast {
-            self.check_hold()?;
+            self.check_retry_after()?;
             self.connection_wanted.notify_one();
             let _ = timeout(START_WAIT, self.until(|state| state.attempts > attempts)).await;
         }
-        self.check_hold()?;
+        self.check_retry_after()?;
         let not_connected = "it is not connected, and the call was not sent. Try again later";
         let state = self.state.borrow();
         state.client.clone().ok_or_else(|| {
@@ -235,9 +235,9 @@ impl Session {
         }
     }
 
-    fn check_hold(&self) -> Result<(), Error> {
+    fn check_retry_after(&self) -> Result<(), Error> {
         match &self.target {
-            Target::Url(remote, _) => remote.check_hold(),
+            Target::Url(remote, _) => remote.check_retry_after(),
             _ => Ok(()),
         }
     }

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::health;
 use super::lists::{Announce, ListReader};
 use super::session::Session;
-use crate::auth::accounts::Standing;
+use crate::auth::accounts::ConnectionState;
 use crate::client::{Client, Error, Options, Target};
 use crate::limits::Backoff;
 use crate::protocol::ListKind;
@@ -75,14 +75,14 @@ impl Supervisor {
         let mut last_logged = None;
         loop {
             let began = Instant::now();
-            let standing_before = self.standing();
+            let standing_before = self.connection_state();
             let disconnection = tokio::select! {
                 disconnection = self.run_connection(latest) => disconnection,
                 () = self.session.restart.notified() => Disconnection::Restarted,
             };
             // A login during the handshake is not the server's failure, so there is no pause.
             if matches!(disconnection, Disconnection::NeverReady(Error::Forgotten))
-                && self.standing() != standing_before
+                && self.connection_state() != standing_before
             {
                 continue;
             }
@@ -94,8 +94,8 @@ impl Supervisor {
                     backoff = Backoff::new(FIRST_PAUSE, LONGEST_PAUSE);
                 }
             }
-            let standing = self.standing();
-            let asked = disconnection.error().and_then(Error::wait_asked_for);
+            let standing = self.connection_state();
+            let asked = disconnection.error().and_then(Error::retry_after);
             let pause = backoff.next_pause() + asked.unwrap_or_default();
             self.note_down(&disconnection, pause, &mut last_logged);
             // An HTTP session ends with the last call that uses it. A child must be gone before its
@@ -116,12 +116,14 @@ impl Supervisor {
         }
     }
 
-    fn standing(&self) -> Option<Standing> {
-        self.session.account().map(|account| account.standing())
+    fn connection_state(&self) -> Option<ConnectionState> {
+        self.session
+            .account()
+            .map(|account| account.connection_state())
     }
 
     /// Waits for a login or a logout, after which the server needs a new handshake.
-    async fn login_changed(&self, before: Option<Standing>) {
+    async fn login_changed(&self, before: Option<ConnectionState>) {
         match self.session.account().zip(before) {
             Some((account, before)) => account.changed_from(before).await,
             None => std::future::pending().await,
@@ -179,7 +181,7 @@ impl Supervisor {
             Ok(client) => &*latest.insert(Arc::new(client)),
             Err(error) => return Disconnection::NeverReady(error),
         };
-        let standing = self.standing();
+        let standing = self.connection_state();
         let lists = ListReader {
             session,
             client,
@@ -245,8 +247,8 @@ async fn keep_listening(client: &Client) -> Infallible {
         let began = Instant::now();
         match client.listen().await {
             Ok(()) => {}
-            Err(error) if error.may_pass() => {
-                sleep(error.wait_asked_for().unwrap_or_default()).await
+            Err(error) if error.is_transient() => {
+                sleep(error.retry_after().unwrap_or_default()).await
             }
             Err(_) => return std::future::pending().await,
         }
@@ -255,7 +257,7 @@ async fn keep_listening(client: &Client) -> Infallible {
         }
         backoff.wait().await;
         // Reading the lists also shows whether the server is still there.
-        client.doubt_lists();
+        client.mark_lists_stale();
     }
 }
 

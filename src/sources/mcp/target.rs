@@ -36,7 +36,7 @@ pub fn with_credentials(
 ) -> Target {
     let mut target = target.clone();
     if let Target::Url(remote, _) = &mut target {
-        *remote = remote.under(&values.headers, account);
+        *remote = remote.with_credentials(&values.headers, account);
     }
     if let Target::Command(program) = &mut target {
         let env = values.env.iter();

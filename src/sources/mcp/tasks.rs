@@ -68,7 +68,7 @@ impl Tasks {
             // Only `tasks/result` has no status, and it is answered when the task is over.
             Some(task) if !result.has("status") && !result.has(RESULT_TYPE) => self.note_end(task),
             Some(_) => self.note_status(&result),
-            None if result.says(RESULT_TYPE, "task") => self.add(&result, &cause.client),
+            None if result.has_text(RESULT_TYPE, "task") => self.add(&result, &cause.client),
             None => result
                 .object("task")
                 .into_iter()
@@ -111,7 +111,7 @@ impl Tasks {
 }
 
 fn is_running(task: &Object) -> bool {
-    task.says("status", "working") || task.says("status", "input_required")
+    task.has_text("status", "working") || task.has_text("status", "input_required")
 }
 
 #[cfg(test)]

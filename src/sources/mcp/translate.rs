@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::protocol::{
-    Capabilities, ClientProfile, Era, Json, LogLevel, LogWish, Object, meta, shape,
+    Capabilities, ClientProfile, Era, Json, LogFilter, LogLevel, Object, meta, shape,
 };
 use crate::settings::{ClientFeature, Upstream};
 
@@ -54,9 +54,9 @@ pub fn describe_client(params: &mut Object, client: &ClientProfile, allows_roots
     }
     params.set_within(meta::KEY, meta::CAPABILITIES, capabilities.to_json());
     let level = match client.logs {
-        LogWish::None => return,
-        LogWish::ServersChoice => LogLevel::Info,
-        LogWish::From(level) => level,
+        LogFilter::None => return,
+        LogFilter::ServersChoice => LogLevel::Info,
+        LogFilter::From(level) => level,
     };
     params.set_within(meta::KEY, meta::LOG_LEVEL, Json::of(&level));
 }
@@ -70,9 +70,9 @@ pub fn log_level_for(
     is_shared: bool,
 ) -> Option<LogLevel> {
     let wanted = match client.logs {
-        LogWish::From(level) => level,
-        LogWish::ServersChoice if current.is_some() => LogLevel::Info,
-        LogWish::ServersChoice | LogWish::None => return None,
+        LogFilter::From(level) => level,
+        LogFilter::ServersChoice if current.is_some() => LogLevel::Info,
+        LogFilter::ServersChoice | LogFilter::None => return None,
     };
     let suffices =
         current.is_some_and(|current| current == wanted || (is_shared && current < wanted));

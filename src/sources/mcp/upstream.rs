@@ -276,7 +276,7 @@ impl Upstream {
         if is_stateless && primary.router.tasks.owner(task).is_none() {
             return Ok(primary.hold());
         }
-        Err(Failure::NotMine)
+        Err(Failure::NotFound)
     }
 
     async fn list_tasks(&self, context: &RequestContext) -> Result<Json, Failure> {
@@ -319,7 +319,7 @@ impl Upstream {
             "Upstream {name} is busy: its {limit} sessions are taken \
              (upstreams.{name}.max_sessions). Try again later"
         );
-        Failure::Told(Outcome::Refused("sessions"), message)
+        Failure::Message(Outcome::Refused("sessions"), message)
     }
 
     fn failure(&self, error: Error) -> Failure {

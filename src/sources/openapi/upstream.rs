@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::document::{self, Fingerprint};
 use super::tools::Tools;
-use crate::auth::accounts::{Keyring, Standing};
+use crate::auth::accounts::{ConnectionState, Keyring};
 use crate::catalog::Listing;
 use crate::client::Error;
 use crate::limits::cpu::{self, Lane};
@@ -149,7 +149,8 @@ impl Upstream {
             .filter(|keyring| keyring.is_set_up())?;
         let settings = keyring.settings();
         let needs_one = !settings.per_caller && settings.grant == OAuthGrant::AuthorizationCode;
-        let is_missing = needs_one && keyring.own().standing() == Standing::Disconnected;
+        let is_missing =
+            needs_one && keyring.own().connection_state() == ConnectionState::Disconnected;
         is_missing.then(|| keyring.own().needs_login("").into())
     }
 
@@ -159,7 +160,10 @@ impl Upstream {
             return;
         };
         loop {
-            keyring.own().changed_from(keyring.own().standing()).await;
+            keyring
+                .own()
+                .changed_from(keyring.own().connection_state())
+                .await;
         }
     }
 
@@ -360,9 +364,9 @@ impl Source for Upstream {
                 .subject()
                 .filter(|_| request.method == method::CALL_TOOL);
             let plan = name.and_then(|name| tools.plans.get(&*name));
-            let plan = plan.ok_or(Failure::NotMine)?;
+            let plan = plan.ok_or(Failure::NotFound)?;
             let subject = format!("Upstream {}", self.name);
-            let host_warning = self.api.doubt_about(plan.server.as_ref());
+            let host_warning = self.api.host_warning(plan.server.as_ref());
             if let Some(host_warning) = host_warning.as_ref().filter(|_| self.api.has_credentials())
             {
                 return Err(Failure::refusal(format!(
@@ -372,7 +376,7 @@ impl Source for Upstream {
             let mut api = Cow::Borrowed(&*self.api);
             if !api.personal.is_empty() {
                 let values = api.personal.fill(|field| context.caller.value_of(field));
-                let values = values.map_err(|why| Failure::no_value(&subject, why))?;
+                let values = values.map_err(|why| Failure::missing_caller_value(&subject, why))?;
                 api = Cow::Owned(api.with(values));
             }
             let mut call = plan.prepare(request.arguments(), &api)?;

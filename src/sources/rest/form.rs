@@ -4,7 +4,7 @@ use super::Body;
 use super::style::{Layout, Pairs};
 use super::target::encode;
 use crate::protocol::{Json, Object};
-use crate::sources::ArgumentError;
+use crate::tools::ArgumentError;
 
 pub const URL_ENCODED: &str = "application/x-www-form-urlencoded";
 

@@ -17,7 +17,7 @@ use url::Url;
 use crate::auth::accounts::{Account, Bearer};
 use crate::client::Error;
 use crate::outbound::{self, Connector};
-use crate::sources::ArgumentError;
+use crate::tools::ArgumentError;
 
 const MAX_REDIRECTS: usize = 5;
 
@@ -53,7 +53,7 @@ impl Call {
             };
             self.redirect(response.status(), next);
             let sent = self.send_hop(connector, account).await;
-            response = sent.map_err(Error::in_mid_call)?;
+            response = sent.map_err(Error::into_unretryable)?;
         }
         Ok(response)
     }

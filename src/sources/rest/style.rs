@@ -1,7 +1,7 @@
 //! Writes a value in each of OpenAPI's parameter styles.
 
 use crate::protocol::Json;
-use crate::sources::ArgumentError;
+use crate::tools::ArgumentError;
 
 /// A name is repeated for each item of its list, so a long one would make a huge request.
 const MAX_NAME_BYTES: usize = 512;

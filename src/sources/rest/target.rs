@@ -6,7 +6,7 @@ use percent_encoding::{
 use url::Url;
 
 use crate::settings::Template;
-use crate::sources::ArgumentError;
+use crate::tools::ArgumentError;
 
 /// The HTTP library refuses a longer URL, and few servers take one this long.
 const MAX_URL_BYTES: usize = 65_000;

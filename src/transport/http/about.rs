@@ -9,7 +9,7 @@ use super::Refusal;
 use super::extract::{Admin, Visitor};
 use super::middleware::view;
 use crate::sources::Upstream;
-use crate::telemetry::metrics::{self, Now, UpstreamNow};
+use crate::telemetry::metrics::{self, Gauges, UpstreamGauges};
 
 /// `GET /ready`.
 pub async fn ready(Visitor(exchange): Visitor) -> Response {
@@ -30,7 +30,7 @@ pub async fn metrics(Admin(exchange, _): Admin) -> Result<Response, Refusal> {
     let upstreams = gateway.control.shared.upstreams.all();
     let describe = |(name, upstream): (&String, &Upstream)| {
         let health = upstream.health();
-        UpstreamNow {
+        UpstreamGauges {
             name: name.clone(),
             is_ready: health.phase.is_up(),
             state: health.phase.name(),
@@ -41,7 +41,7 @@ pub async fn metrics(Admin(exchange, _): Admin) -> Result<Response, Refusal> {
     };
     let audit = exchange.snapshot.audit.as_ref();
     let backlog = audit.map(|audit| audit.backlog()).unwrap_or_default();
-    let text = metrics::render(&Now {
+    let text = metrics::render(&Gauges {
         calls: gateway.in_flight.used(),
         streams: gateway.streams.used(),
         result_bytes: gateway.result_memory().used(),

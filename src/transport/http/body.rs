@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use super::middleware::rate_limit;
 use super::{Exchange, Refusal, media};
 use crate::auth::Caller;
-use crate::limits::Held;
+use crate::limits::SlotGuard;
 use crate::protocol::payload::{self, Invalid, Payload};
 use crate::server::Arrival;
 use crate::settings::secs;
@@ -25,7 +25,7 @@ const BYTES_PER_VALUE: usize = 200;
 /// A body that has arrived, and its share of `server.max_body_memory_bytes`.
 pub struct Received {
     pub bytes: Bytes,
-    pub memory: Held,
+    pub memory: SlotGuard,
 }
 
 impl Received {
@@ -50,7 +50,7 @@ impl Received {
             return Err(too_large());
         }
         // Memory is charged as bytes arrive, so a promised length reserves nothing.
-        let mut memory = exchange.app.body_memory.none(&caller.name);
+        let mut memory = exchange.app.body_memory.empty_share(&caller.name);
         let mut bytes = Vec::new();
         let receive = async {
             while let Some(frame) = body.frame().await {
@@ -120,7 +120,7 @@ impl Received {
 }
 
 /// One body alone always fits.
-fn charge(memory: &mut Held, cost: usize, exchange: &Exchange) -> Result<(), Refusal> {
+fn charge(memory: &mut SlotGuard, cost: usize, exchange: &Exchange) -> Result<(), Refusal> {
     let budget = exchange.snapshot.settings.server.max_body_memory_bytes;
     let full = || {
         Refusal::busy(

@@ -84,7 +84,7 @@ pub async fn forward(
         outbound::client()
     };
     let request = client
-        .map_err(unreachable)?
+        .map_err(|error| unreachable(error.to_string()))?
         .post(holder.clone())
         .headers(headers)
         .body(body);

@@ -12,7 +12,7 @@ use super::extract::User;
 use super::state::StreamKey;
 use super::{App, Refusal, events};
 use crate::auth::Caller;
-use crate::limits::Held;
+use crate::limits::SlotGuard;
 use crate::protocol::Json;
 use crate::protocol::payload::Payload;
 use crate::server::{Connection, Outflow};
@@ -24,7 +24,7 @@ struct OpenStream {
     caller: Caller,
     connection: Arc<Connection>,
     outflow: Outflow,
-    _slot: Held,
+    _slot: SlotGuard,
 }
 
 impl Drop for OpenStream {

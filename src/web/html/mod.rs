@@ -20,7 +20,7 @@ use url::Url;
 
 use super::error::LoadError;
 use super::page::{Mode, Page, resolve};
-use crate::limits::cpu::unless_stopped;
+use crate::limits::cpu::check_cancelled;
 use crate::text::excerpt;
 
 /// Converts the page at `url`, or only its main content if `mode` asks for that.
@@ -47,7 +47,7 @@ pub fn page(
     let title = title(&document);
     let links = links::collect(&document, urls);
     code::normalize(&document);
-    unless_stopped(stop).map_err(LoadError::other)?;
+    check_cancelled(stop).map_err(LoadError::other)?;
 
     let main = match mode {
         Mode::Main => content::main(&document, cost, is_article, urls)?,

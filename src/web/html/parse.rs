@@ -11,7 +11,7 @@ use html5ever::tree_builder::Tracer;
 use html5ever::{ParseOpts, parse_document};
 use tokio_util::sync::CancellationToken;
 
-use crate::limits::cpu::unless_stopped;
+use crate::limits::cpu::check_cancelled;
 use crate::web::error::LoadError;
 
 const CHUNK: usize = 4096;
@@ -45,7 +45,7 @@ pub fn document(mut html: &str, stop: &CancellationToken) -> Result<Parsed, Load
     let mut parser = parse_document(Document::default(), options);
     let started = Instant::now();
     while !html.is_empty() {
-        unless_stopped(stop).map_err(LoadError::other)?;
+        check_cancelled(stop).map_err(LoadError::other)?;
         let (chunk, rest) = html.split_at(html.floor_char_boundary(CHUNK));
         parser.process(chunk.into());
         html = rest;

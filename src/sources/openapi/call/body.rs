@@ -3,10 +3,10 @@
 use super::argument::{ArgumentName, COPIES_OF_A_NAME, parse_if_quoted};
 use super::file::File;
 use crate::protocol::{Json, Object};
-use crate::sources::ArgumentError;
 use crate::sources::rest::Body;
 use crate::sources::rest::form::{self, Part};
 use crate::sources::rest::style::{Layout, Pairs, check_name, plain};
+use crate::tools::ArgumentError;
 
 /// How a body is written.
 #[derive(Clone, Copy, PartialEq)]

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::protocol::Json;
-use crate::sources::ArgumentError;
+use crate::tools::ArgumentError;
 
 /// The forms of a file, in words.
 pub const FILE_FORMS: &str =

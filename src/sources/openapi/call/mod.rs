@@ -17,9 +17,9 @@ use url::Url;
 
 use crate::protocol::{Json, Object};
 use crate::settings::{Api, Template};
-use crate::sources::ArgumentError;
 use crate::sources::rest::{Call, target};
-use crate::tools::{Others, screen_arguments, screen_members};
+use crate::tools::ArgumentError;
+use crate::tools::{Others, check_unknown_arguments, screen_members};
 
 /// The message for an operation that has no server URL.
 pub const NO_SERVER: &str = "the document names no server that can be called. Set base_url";
@@ -79,7 +79,7 @@ impl Plan {
     /// Builds the request for these arguments.
     pub fn prepare(&self, mut given: Object, api: &Api) -> Result<Call, ArgumentError> {
         let given = &mut given;
-        screen_arguments(given, &self.argument_names(), self.others())
+        check_unknown_arguments(given, &self.argument_names(), self.others())
             .map_err(ArgumentError::new)?;
         let input_schema = || self.definition.to_value()["inputSchema"].take();
         screen_members(given, input_schema).map_err(ArgumentError::new)?;

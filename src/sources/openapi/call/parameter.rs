@@ -7,11 +7,11 @@ use reqwest::header::{HeaderMap, HeaderName};
 use super::argument::{ArgumentName, parse_if_quoted};
 use crate::protocol::{Json, Object};
 use crate::settings::Api;
-use crate::sources::ArgumentError;
 use crate::sources::rest::header_value;
 use crate::sources::rest::style::{self, Encoder, Layout, Pairs};
 use crate::sources::rest::target::{encode, encode_for_cookie, encode_unless_reserved};
 use crate::text::excerpt;
+use crate::tools::ArgumentError;
 
 /// Where a parameter goes.
 #[derive(PartialEq)]

@@ -78,7 +78,7 @@ impl<'a> Fetcher<'a> {
             return Ok(Err(DocumentError::new("it is not a URL")));
         };
         match self.download(url).await {
-            Err(error) if error.may_pass() => Err(error),
+            Err(error) if error.is_transient() => Err(error),
             outcome => Ok(outcome.map_err(DocumentError::new)),
         }
     }

@@ -28,7 +28,7 @@ use super::call::{NO_SERVER, Plan};
 use super::document::{Document, DocumentError};
 use crate::auth::accounts::SecurityScheme;
 use crate::catalog::Listing;
-use crate::limits::cpu::unless_stopped;
+use crate::limits::cpu::check_cancelled;
 use crate::settings::Api;
 use crate::text::quote;
 
@@ -60,7 +60,7 @@ impl Tools {
         let mut offered = Vec::new();
         let mut bytes = 0;
         for (name, operation) in names::of_tools(&operations).into_iter().zip(&operations) {
-            unless_stopped(stop).map_err(DocumentError::new)?;
+            check_cancelled(stop).map_err(DocumentError::new)?;
             let is_wanted = |tag| api.tags.iter().any(|wanted| *wanted == tag);
             if !api.tags.is_empty() && !operation.tags().any(is_wanted) {
                 continue;
@@ -95,7 +95,7 @@ impl Tools {
             listing.problems.insert("servers", NO_SERVER.into());
         }
         let servers = plans.values().map(|plan| plan.server.as_ref());
-        let host_warnings = servers.filter_map(|server| api.doubt_about(server));
+        let host_warnings = servers.filter_map(|server| api.host_warning(server));
         if api.has_credentials()
             && let Some(host_warning) = host_warnings.min()
         {

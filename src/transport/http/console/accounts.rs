@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::auth::accounts::{Account, Keyring};
-use crate::auth::{Caller, ConsoleLogin, Returned};
+use crate::auth::{AuthorizationResponse, Caller, ConsoleLogin};
 use crate::secrets::scrub;
 use crate::transport::http::body::Received;
 use crate::transport::http::extract::{InConsole, JsonBody, User, Visitor};
@@ -30,7 +30,7 @@ pub struct Step {
     /// That of the link by which the person came, if they did.
     ticket: Option<String>,
     verifier: String,
-    returned: Returned,
+    returned: AuthorizationResponse,
 }
 
 type Reply = Result<Json<Value>, Refusal>;

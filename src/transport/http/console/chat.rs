@@ -24,7 +24,7 @@ pub async fn turn(
 ) -> Result<Response, Refusal> {
     let settings = &exchange.snapshot.settings;
     let agent = console::agent(settings)
-        .map_err(|why| Refusal::new(StatusCode::FORBIDDEN, "chat_off", why))?;
+        .map_err(|why| Refusal::new(StatusCode::FORBIDDEN, "chat_off", why.to_string()))?;
     let (parts, body) = request.into_parts();
     let mut received = Received::read(&exchange, &caller, &parts.headers, body).await?;
     let (json, values) = payload::read_json(received.bytes.clone(), &settings.server)?;

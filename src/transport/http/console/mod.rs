@@ -121,7 +121,7 @@ async fn known_tools(
     let gateway = &exchange.app.gateway;
     caller.view = view.map(|Path(name)| name.into());
     let mut context = RequestContext::local(caller, Arc::new(Silent), gateway.result_memory());
-    context.is_impatient = true;
+    context.skips_starting_upstreams = true;
     let request = Request::new(method::LIST_TOOLS, Object::default());
     match gateway::dispatch(gateway, request, &context, &exchange.record).await {
         Ok(list) => Ok(json_response(StatusCode::OK, &list)),
