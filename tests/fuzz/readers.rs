@@ -124,7 +124,7 @@ fn indexes(input: &[u8]) {
             continue;
         };
         for word in String::from_utf8_lossy(input).split(['"', ' ']) {
-            let places = page.words.places_of(word);
+            let places = page.words.positions_of(word);
             assert!(
                 places
                     .iter()
