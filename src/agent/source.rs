@@ -134,7 +134,7 @@ impl ToolSource {
                     None => Record::new("command", None),
                 };
                 record.set_method(method::CALL_TOOL, Some(name));
-                if request.is_none() && caller.name != Caller::local().name {
+                if request.is_none() && !caller.is_local() {
                     record.set_client_name(ACTING_AS_A_KEY.into());
                 }
                 record.start_span(&call);

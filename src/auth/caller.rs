@@ -10,11 +10,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::Grant;
 use crate::protocol::CallerId;
-use crate::settings::{CallerField, Patterns, matches};
+use crate::settings::{CallerField, CallerValueError, Patterns, matches};
 
 const LOCAL: &str = "local";
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Caller {
     /// What limits count and logs name: `key:NAME`, `oauth:SUBJECT`, `ip:ADDRESS` or `local`.
     pub name: Arc<str>,
@@ -43,25 +43,14 @@ pub struct HttpOrigin {
     pub base_url: String,
 }
 
-impl std::fmt::Debug for HttpOrigin {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(&self.base_url)
-    }
-}
-
 /// What an issuer's token says.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Login {
     pub claims: Value,
     pub groups: Vec<String>,
     /// The value of `oauth.name_claim`.
     pub display_name: Option<Arc<str>>,
 }
-
-/// Why a caller has no single value for a field of the settings.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub struct CallerValueError(String);
 
 impl Caller {
     /// A caller with no view, whose credential does not run out.

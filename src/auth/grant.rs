@@ -4,7 +4,7 @@ use crate::settings::{Patterns, Scope, ToolName, matches, may_match_under};
 
 /// A grant allows whatever any of its scopes allows. A key has one scope. A token has one for each
 /// of its OAuth scopes and groups.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Grant {
     scopes: Vec<Scope>,
     /// Replaces `rate_limit.per_minute`.

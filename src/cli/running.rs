@@ -28,12 +28,8 @@ pub async fn ask(
         _ => host,
     };
     let url = format!("http://{host}:{port}{path}");
-    let client = outbound::builder()
-        .no_proxy()
-        .tls_certs_only([])
-        .timeout(timeout)
-        .build()?;
-    let mut request = client.request(method, &url);
+    let client = outbound::plain_client()?;
+    let mut request = client.request(method, &url).timeout(timeout);
     if let Some(token) = token {
         request = request.bearer_auth(token.trim().trim_start_matches("Bearer "));
     }

@@ -30,11 +30,12 @@ impl Announcements {
         self.arrived.notify_one();
     }
 
-    /// Ends a `wait`, since any change from before a stream opened was announced to nobody.
-    pub fn note_stream_opened(&self) {
+    /// Ends a `wait` when an announcement may have been missed, as before a stream has opened.
+    pub fn mark_lists_stale(&self) {
         self.arrived.notify_one();
     }
 
+    /// Waits until a list may have changed: the server says so, or a stream for that has opened.
     pub async fn wait(&self) {
         self.arrived.notified().await;
     }

@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use reqwest::Response;
-use reqwest::header::{self, HeaderValue};
+use reqwest::header::HeaderValue;
 
 use super::Error;
 use crate::outbound::{self, cause};
 use crate::protocol::{Json, Message};
-use crate::text::{excerpt, start_of_error};
+use crate::text::{bare_url, excerpt, start_of_error};
 
-pub const EVENT_STREAM: &str = "text/event-stream";
 pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
 const MAX_REFUSAL_BYTES: usize = 64 << 10;
@@ -43,23 +42,12 @@ impl From<reqwest::Error> for Error {
     }
 }
 
-/// Whether a response is a stream of events.
-pub fn is_stream(response: &Response) -> bool {
-    let media_type = response.headers().get(header::CONTENT_TYPE);
-    media_type.is_some_and(|media_type| media_type.as_bytes().starts_with(EVENT_STREAM.as_bytes()))
-}
-
 /// Reads a failed response into an error, and the JSON-RPC message of its body, if any.
 pub async fn read_failure(response: Response) -> (Error, Option<Message>) {
     let status = response.status();
     let wait = retry_after(&response);
-    let moved = outbound::redirect(&response).map(|url| {
-        format!(
-            "it redirects to {}{}",
-            url.origin().ascii_serialization(),
-            url.path()
-        )
-    });
+    let moved =
+        outbound::redirect(&response).map(|url| format!("it redirects to {}", bare_url(&url)));
     let body = outbound::read_body(response, MAX_REFUSAL_BYTES)
         .await
         .unwrap_or_default();

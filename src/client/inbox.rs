@@ -121,7 +121,7 @@ impl Receiver {
                 let withdrawn = question.and_then(|id| self.open_questions.lock().remove(&id));
                 withdrawn.iter().for_each(CancellationToken::cancel);
             }
-            method::ACKNOWLEDGED => self.announcements.note_stream_opened(),
+            method::ACKNOWLEDGED => self.announcements.mark_lists_stale(),
             name => match ListKind::ALL
                 .into_iter()
                 .find(|kind| kind.notification() == name)

@@ -62,7 +62,7 @@ impl Client {
                     "roots are not passed to this server".into(),
                 ));
             }
-            if !questions.is_empty() && cause.downstream.takes_input_required() {
+            if !questions.is_empty() && cause.client.takes_input_required {
                 return Ok(fields.into());
             }
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::announcements::Announced;
+use super::announcements::Announcements;
 use super::link::Link;
 use super::pages::{Listed, Pages};
 use super::{Client, Error};
@@ -76,23 +76,8 @@ impl Client {
         }
     }
 
-    /// Waits until a list may have changed: the server says so, or a stream for that has opened.
-    pub async fn changed(&self) {
-        self.receiver.announcements.wait().await;
-    }
-
-    /// Wakes `changed`, for when an announcement may have been missed.
-    pub fn mark_lists_stale(&self) {
-        self.receiver.announcements.note_stream_opened();
-    }
-
-    /// How many changes the server has announced so far.
-    pub fn announcement_count(&self) -> u64 {
-        self.receiver.announcements.count()
-    }
-
-    /// Takes the changes that have been announced.
-    pub fn take_announced(&self) -> Announced {
-        self.receiver.announcements.take()
+    /// What the server has said of changes to its lists.
+    pub fn announcements(&self) -> &Announcements {
+        &self.receiver.announcements
     }
 }

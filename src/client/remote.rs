@@ -16,7 +16,7 @@ use url::Url;
 
 use super::Error;
 use super::cookies::Cookies;
-use super::http::{self, EVENT_STREAM};
+use super::http;
 use super::plain::PlainClient;
 use crate::auth::accounts::{Account, Bearer};
 use crate::outbound::{self, Connector};
@@ -184,12 +184,15 @@ impl Remote {
         mut headers: HeaderMap,
     ) -> Result<Response, Error> {
         self.check_retry_after()?;
-        headers.insert(header::ACCEPT, HeaderValue::from_static(EVENT_STREAM));
+        headers.insert(
+            header::ACCEPT,
+            HeaderValue::from_static("text/event-stream"),
+        );
         let response = self.send(Method::GET, url, &headers, None).await?;
         if !response.status().is_success() {
             return Err(http::read_failure(response).await.0);
         }
-        if !http::is_stream(&response) {
+        if !outbound::is_event_stream(&response) {
             return Err(Error::NotMcp("it sends no event stream".into()));
         }
         Ok(response)

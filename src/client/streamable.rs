@@ -17,6 +17,7 @@ use super::inbox::Receiver;
 use super::outgoing::Outgoing;
 use super::{Error, Remote};
 use crate::limits::{Backoff, task};
+use crate::outbound::is_event_stream;
 use crate::protocol::{Json, Message, Request, RequestId, headers, method};
 
 const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
@@ -89,7 +90,7 @@ impl Streamable {
         }
         self.update_session(message, &response);
         match message.request {
-            Some(id) if http::is_stream(&response) => self.read_stream(response, id).await,
+            Some(id) if is_event_stream(&response) => self.read_stream(response, id).await,
             Some(id) if response.status() != 202 => self.read_json(response, id).await,
             _ => Ok(()),
         }
@@ -249,7 +250,7 @@ impl Streamable {
             }
             opened => opened.inspect_err(|_| *self.listen_position.lock() = position.clone())?,
         };
-        self.receiver.announcements.note_stream_opened();
+        self.receiver.announcements.mark_lists_stale();
         let mut events = Events::of(response, position);
         while let Ok(event) = events.next(&self.receiver, None).await {
             event.deliver().await;

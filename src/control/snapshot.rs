@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::mount::Mount;
 use super::mounts::Mounts;
 use crate::audit::Audit;
 use crate::auth::{Caller, Keys, StateSigner};
@@ -55,13 +56,20 @@ impl Snapshot {
         self.policy.views.get(caller.view.as_deref())
     }
 
+    /// Yields the sources of a view of which this caller may use anything.
+    pub fn usable_mounts<'a>(
+        &'a self,
+        view: &'a View,
+        caller: &'a Caller,
+    ) -> impl Iterator<Item = &'a Arc<Mount>> {
+        let access = view.narrow(&caller.grant);
+        let mounts = self.mounts.of_view(view).iter();
+        mounts.filter(move |mount| access.may_serve(&mount.naming))
+    }
+
     /// Returns the names of the views that could offer this caller anything.
     pub fn views_for(&self, caller: &Caller) -> Vec<&str> {
-        let is_of_use = |view: &View| {
-            let access = view.narrow(&caller.grant);
-            let mut mounts = self.mounts.of_view(view).iter();
-            mounts.any(|mount| access.may_serve(&mount.naming))
-        };
+        let is_of_use = |view: &View| self.usable_mounts(view, caller).next().is_some();
         let views = self.policy.views.named.iter();
         let useful = views.filter(|(_, view)| is_of_use(view));
         useful.map(|(name, _)| name.as_str()).collect()

@@ -9,7 +9,7 @@ use super::scope::RequestScope;
 use crate::auth::{Caller, Replica, StateSigner};
 use crate::catalog::search::whole_number;
 use crate::limits::cpu;
-use crate::protocol::shape::text_block;
+use crate::protocol::shape::{text_block, tool_result};
 use crate::protocol::{Json, Object, Request, method};
 use crate::tools::ArgumentError;
 
@@ -132,8 +132,7 @@ pub fn read_result(arguments: &Object, scope: &RequestScope<'_>) -> Result<Json,
     }
     let id = || arguments.text("id").unwrap_or_default().trim().to_owned();
     let part = text.part(start, scope.view.settings.max_result_chars, id);
-    let result = Object::default().with("content", vec![text_block(&part)]);
-    Ok(result.with("isError", Json::literal("false")).into())
+    Ok(tool_result(vec![text_block(&part)], None))
 }
 
 /// The replica that keeps the result which this request reads, if that is another one.

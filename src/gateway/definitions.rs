@@ -2,6 +2,7 @@
 //! the callers who see the tool in the same way.
 
 use parking_lot::Mutex;
+use smart_default::SmartDefault;
 
 use crate::auth::Caller;
 use crate::catalog::Entry;
@@ -17,7 +18,10 @@ const MAX_KEPT_BYTES: usize = 64 << 20;
 const BYTES_PER_DEFINITION: usize = 300;
 
 /// The definitions that have been rewritten. It outlives a reload.
-pub struct DefinitionCache(Mutex<FairMap<Key, Json>>);
+#[derive(SmartDefault)]
+pub struct DefinitionCache(
+    #[default(Mutex::new(FairMap::new(MAX_KEPT_BYTES)))] Mutex<FairMap<Key, Json>>,
+);
 
 /// All that a rewritten definition depends on.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -36,12 +40,6 @@ struct Style {
     is_portable: bool,
     /// A result that was cut, or a schema that was simplified, would fail a client's check.
     hides_output: bool,
-}
-
-impl Default for DefinitionCache {
-    fn default() -> Self {
-        Self(Mutex::new(FairMap::new(MAX_KEPT_BYTES)))
-    }
 }
 
 /// The definitions of tools as one caller is shown them in one view.

@@ -49,7 +49,9 @@ pub async fn dispatch(
         let mut context = refreshed(context, &snapshot);
         context.revision = Some(revision);
         if progress.confirmed.is_some() {
-            confirm::keep_questions_in_the_call(&mut context);
+            // An upstream's own questions are asked within the call. Were the client to retry with
+            // its answers, it would be asked to confirm again.
+            context.client.takes_input_required = false;
         }
         let exit = Exit::for_request(&request, &context.caller, &snapshot);
         let mut request = request.clone();
@@ -88,29 +90,21 @@ async fn attempt(
     admit::admit_caller(scope, spent).await?;
     let target = resolve::resolve(request, scope, record).await?;
     audit.set_target(&target, request);
-    let verdict = decide::decide(&target, request, confirmed.as_deref(), scope, audit).await?;
+    let Verdict { rules, question } =
+        decide::decide(&target, request, confirmed.as_deref(), scope, audit).await?;
     admit::spend_on_tool(&target, scope, spent).await?;
-    let rules = match verdict {
-        Verdict::Allow(rules) => rules,
-        Verdict::Ask(rules, question) => {
-            Box::pin(confirm::ask(&question, &rules, scope, exit, audit)).await?;
-            *confirmed = Some(question);
-            return Err(Failure::DecideAgain);
-        }
-    };
+    if let Some(question) = question {
+        Box::pin(confirm::ask(&question, &rules, scope, exit, audit)).await?;
+        *confirmed = Some(question);
+        return Err(Failure::DecideAgain);
+    }
     let _slot = admit::slot_for(&target, scope)?;
     audit.commit(&target, request).await?;
     scope.context.check_still_permitted()?;
     let own_result = match target {
         Target::Tool(call) => {
-            return send::send(
-                &call.route,
-                request,
-                scope,
-                &exit.under_rules(&rules),
-                record,
-            )
-            .await;
+            let exit = exit.under_rules(&rules);
+            return send::send(&call.route, request, scope, &exit, record).await;
         }
         Target::FirstOf(routes) => {
             return Box::pin(send::to_first_of(&routes, request, scope, exit, record)).await;

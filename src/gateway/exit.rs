@@ -227,8 +227,4 @@ impl Downstream for Relay {
         }
         .boxed()
     }
-
-    fn takes_input_required(&self) -> bool {
-        self.client.takes_input_required()
-    }
 }

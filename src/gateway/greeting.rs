@@ -30,10 +30,7 @@ pub async fn about(gateway: &Gateway, context: &RequestContext) -> About {
     let Ok(scope) = RequestScope::new(gateway, &snapshot, context) else {
         return About::default();
     };
-    let mounts = scope.mounts().iter();
-    let mounts: Vec<_> = mounts
-        .filter(|it| scope.access().may_serve(&it.naming))
-        .collect();
+    let mounts: Vec<_> = scope.usable_mounts().collect();
     let settling: Vec<_> = mounts
         .iter()
         .map(|it| it.settled(asker(it, &scope)))
@@ -67,9 +64,7 @@ pub fn notify_sources(
     let Some(view) = snapshot.view_of(caller) else {
         return;
     };
-    let access = view.narrow(&caller.grant);
-    let mounts = snapshot.mounts.of_view(view).iter();
-    for mount in mounts.filter(|mount| access.may_serve(&mount.naming)) {
+    for mount in snapshot.usable_mounts(view, caller) {
         mount.source.notify(notification, caller, client);
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde_json::json;
+use smart_default::SmartDefault;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::limits::{FairMap, Holder, task};
@@ -18,7 +19,10 @@ const MAX_KEPT_BYTES: usize = 64 << 20;
 const MIN_COST: usize = 16 << 10;
 
 /// The whole texts of the results that were cut lately.
-pub struct KeptResults(Mutex<FairMap<u32, Kept>>);
+#[derive(SmartDefault)]
+pub struct KeptResults(
+    #[default(Mutex::new(FairMap::new(MAX_KEPT_BYTES)))] Mutex<FairMap<u32, Kept>>,
+);
 
 struct Kept {
     caller: Holder,
@@ -30,12 +34,6 @@ struct Kept {
 pub struct WholeText {
     text: Box<str>,
     pub index: CharIndex,
-}
-
-impl Default for KeptResults {
-    fn default() -> Self {
-        Self(Mutex::new(FairMap::new(MAX_KEPT_BYTES)))
-    }
 }
 
 impl KeptResults {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::scope::{RequestScope, refreshed};
 use super::{Gateway, lists};
 use crate::auth::Caller;
-use crate::control::{Mount, Snapshot};
+use crate::control::Snapshot;
 use crate::limits::cpu::{self, Lane};
 use crate::protocol::{ClientProfile, ListKind, Silent};
 use crate::sources::{Change, Listener, RequestContext};
@@ -59,7 +59,7 @@ impl ListChanges {
 fn announced_kinds(change: Change, scope: Option<&RequestScope>) -> BTreeSet<ListKind> {
     let is_told = scope.is_some_and(|scope| {
         let is_usable =
-            |source: Arc<str>| usable_mounts(scope).any(|it| it.naming.source == source);
+            |source: Arc<str>| scope.usable_mounts().any(|it| it.naming.source == source);
         change.source.is_none_or(is_usable) && (change.concerns)(&scope.context.client)
     });
     if is_told {
@@ -82,12 +82,8 @@ fn differs(kind: ListKind, old: Option<&RequestScope>, new: Option<&RequestScope
 /// A source that lists for each caller has no list at hand until that caller asks. So it counts as
 /// a change if only one of two scopes has it.
 fn has_personal_source_beyond(scope: &RequestScope, other: &RequestScope) -> bool {
-    let mut personal = usable_mounts(scope).filter(|mount| mount.traits.lists_differ_by_caller);
-    personal.any(|mount| !usable_mounts(other).any(|it| it.has_same_upstream(mount)))
-}
-
-fn usable_mounts<'a>(scope: &RequestScope<'a>) -> impl Iterator<Item = &'a Arc<Mount>> {
-    let access = scope.access();
-    let mounts = scope.mounts().iter();
-    mounts.filter(move |mount| access.may_serve(&mount.naming))
+    let mut personal = scope
+        .usable_mounts()
+        .filter(|mount| mount.traits.lists_differ_by_caller);
+    personal.any(|mount| !other.usable_mounts().any(|it| it.has_same_upstream(mount)))
 }

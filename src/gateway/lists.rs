@@ -80,8 +80,7 @@ pub async fn gather(
 
 /// What a client would be listed now, as far as that is known without waiting or asking.
 pub fn at_hand(kind: ListKind, scope: &RequestScope<'_>) -> Vec<Json> {
-    let mounts = scope.mounts().iter();
-    let allowed = mounts.filter(|mount| scope.access().allows_source(&mount.naming));
+    let allowed = scope.readable_mounts();
     let routes: Vec<_> = allowed.map(|mount| current_route(mount, scope)).collect();
     match kind {
         ListKind::Tools => tools(&Offer::current(scope), scope).unwrap_or_default(),
@@ -129,33 +128,24 @@ fn tools(offer: &Offer, scope: &RequestScope<'_>) -> Result<Vec<Json>, Failure> 
 
 /// The sources that a list comes from. Only their definitions are waited for.
 async fn routes(list: List, scope: &RequestScope<'_>) -> Vec<Route> {
-    let access = scope.access();
-    let mounts = scope.mounts().iter();
     match list {
         List::Tools => Vec::new(),
         List::Tasks | List::LogLevel => {
-            let serving = mounts.filter(|mount| access.may_serve(&mount.naming));
+            let serving = scope.usable_mounts();
             serving.map(|mount| current_route(mount, scope)).collect()
         }
         List::Prompts | List::Resources | List::Templates => {
-            let settled = async |mount: &Arc<Mount>| Route {
-                mount: mount.clone(),
-                part: mount.settled(Some(scope.context)).await,
-                own_name: String::new(),
+            let settled = async |mount: &Arc<Mount>| {
+                Route::new(mount, mount.settled(Some(scope.context)).await, "")
             };
-            let allowed = mounts.filter(|mount| access.allows_source(&mount.naming));
-            let settling: Vec<_> = allowed.map(settled).collect();
+            let settling: Vec<_> = scope.readable_mounts().map(settled).collect();
             join_all(settling).await
         }
     }
 }
 
 fn current_route(mount: &Arc<Mount>, scope: &RequestScope<'_>) -> Route {
-    Route {
-        mount: mount.clone(),
-        part: mount.current(Some(scope.context)),
-        own_name: String::new(),
-    }
+    Route::new(mount, mount.current(Some(scope.context)), "")
 }
 
 /// The first source to offer a name has it.

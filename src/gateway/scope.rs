@@ -50,6 +50,18 @@ impl<'a> RequestScope<'a> {
     pub fn mounts(&self) -> &'a [Arc<Mount>] {
         self.snapshot.mounts.of_view(self.view)
     }
+
+    /// Those of `mounts` whose prompts and resources the caller may use.
+    pub fn readable_mounts(&self) -> impl Iterator<Item = &'a Arc<Mount>> + use<'a> {
+        let access = self.access();
+        let mounts = self.mounts().iter();
+        mounts.filter(move |mount| access.allows_source(&mount.naming))
+    }
+
+    /// Those of `mounts` of which the caller may use anything.
+    pub fn usable_mounts(&self) -> impl Iterator<Item = &'a Arc<Mount>> + use<'a> {
+        self.snapshot.usable_mounts(self.view, &self.context.caller)
+    }
 }
 
 /// Returns the context with what its caller may use under this snapshot.

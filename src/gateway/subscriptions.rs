@@ -181,11 +181,8 @@ impl Downstream for Updates {
         snapshot.keys.refresh(&mut caller);
         let access = view.narrow(&caller.grant);
         let mount = &self.mount;
-        let route = Route {
-            mount: mount.clone(),
-            part: self.part.upgrade().unwrap_or_else(|| mount.current(None)),
-            own_name: self.own_name.clone(),
-        };
+        let part = self.part.upgrade().unwrap_or_else(|| mount.current(None));
+        let route = Route::new(mount, part, &self.own_name);
         let params = &mut update.params;
         meta::remove(params, &[meta::SUBSCRIPTION_ID]);
         let is_cleared = match &self.topic {

@@ -47,6 +47,16 @@ pub struct Route {
     pub own_name: String,
 }
 
+impl Route {
+    pub fn new(mount: &Arc<Mount>, part: Arc<Part>, own_name: &str) -> Self {
+        Self {
+            mount: mount.clone(),
+            part,
+            own_name: own_name.into(),
+        }
+    }
+}
+
 /// A request that concerns all sources.
 #[derive(Clone, Copy, PartialEq)]
 pub enum List {

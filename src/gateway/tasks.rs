@@ -21,11 +21,8 @@ pub fn find(public_id: &str, scope: &RequestScope<'_>) -> Result<Route, Failure>
     let mount = mount
         .filter(|mount| scope.access().may_serve(&mount.naming))
         .ok_or(Failure::NotFound)?;
-    Ok(Route {
-        mount: mount.clone(),
-        part: mount.current(Some(scope.context)),
-        own_name,
-    })
+    let part = mount.current(Some(scope.context));
+    Ok(Route::new(mount, part, &own_name))
 }
 
 /// Translates the ids of one caller's tasks at one source.

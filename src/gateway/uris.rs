@@ -17,15 +17,14 @@ pub async fn readers(uri: &str, scope: &RequestScope<'_>) -> Result<Vec<Route>, 
     let mounts = scope.mounts();
     let context = scope.context;
     let is_allowed = |mount: &&Arc<Mount>| scope.access().allows_source(&mount.naming);
-    let route = |mount: &Arc<Mount>, part: Arc<Part>, own_name: &str| Route {
-        mount: mount.clone(),
+    let route = |mount: &Arc<Mount>, part: Arc<Part>, own_name: &str| {
         // Some clients percent-encode a URI before they send it back.
-        own_name: part
-            .resources
-            .get(uri)
-            .map_or(own_name, |listed| &listed.own_name)
-            .into(),
-        part,
+        let listed = part.resources.get(uri);
+        Route::new(
+            mount,
+            part.clone(),
+            listed.map_or(own_name, |it| &it.own_name),
+        )
     };
     if let Some((mount, own_uri)) = mounts
         .iter()
@@ -35,7 +34,7 @@ pub async fn readers(uri: &str, scope: &RequestScope<'_>) -> Result<Vec<Route>, 
         return Ok(vec![route(mount, mount.current(Some(context)), &own_uri)]);
     }
 
-    let allowed: Vec<_> = mounts.iter().filter(is_allowed).collect();
+    let allowed: Vec<_> = scope.readable_mounts().collect();
     let mut routes: Vec<_> = allowed
         .iter()
         .map(|mount| route(mount, mount.current(Some(context)), uri))

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 pub use error::{LlmError, Refused};
 use error::{refusal_message, reported_error};
-use reqwest::{Response, header};
+use reqwest::Response;
 use serde_json::Value;
 
 use crate::outbound::{self, BodyError, Connector};
@@ -37,10 +37,7 @@ impl Server<'_> {
         on_text: &(dyn Fn(&str) + Sync),
     ) -> Result<Value, LlmError> {
         let response = self.send("chat/completions", body).await?;
-        let media_type = response.headers().get(header::CONTENT_TYPE);
-        let is_stream =
-            media_type.is_some_and(|it| it.as_bytes().starts_with(b"text/event-stream"));
-        if is_stream && response.status().is_success() {
+        if outbound::is_event_stream(&response) && response.status().is_success() {
             return stream::read_choice(response, on_text).await;
         }
         first_choice(self.read(response).await?)

@@ -143,6 +143,12 @@ pub fn redirect(response: &Response) -> Option<url::Url> {
         .ok()
 }
 
+/// Whether a response is a stream of server-sent events.
+pub fn is_event_stream(response: &Response) -> bool {
+    let media_type = response.headers().get(header::CONTENT_TYPE);
+    media_type.is_some_and(|it| it.as_bytes().starts_with(b"text/event-stream"))
+}
+
 /// The wait that a response's `Retry-After` asks for, as a number or as a date.
 pub fn retry_after_secs(response: &Response) -> Option<u64> {
     let value = response.headers().get(header::RETRY_AFTER)?;

@@ -21,16 +21,11 @@ pub struct Call<'a> {
 
 /// The outcome of deciding a call.
 pub enum Decision<'p> {
-    Allow(Permit),
+    /// The call may go to its source with these arguments, which have the pinned ones in place.
+    Allow(Object),
     /// The user must confirm it. It is then decided again.
     Ask(Question),
     Deny(Denial<'p>),
-}
-
-/// Lets a call go to its source, for as long as the policy stays the same.
-pub struct Permit {
-    /// The arguments to send, with the pinned ones in place.
-    pub arguments: Object,
 }
 
 /// What the user is asked. A yes holds for exactly this tool and these arguments.
@@ -104,7 +99,7 @@ impl<'p> Decider<'p> {
                 return Decision::Ask(question);
             }
         }
-        Decision::Allow(Permit { arguments })
+        Decision::Allow(arguments)
     }
 
     /// Whether `decide` could allow a call of this tool, given the right arguments and a yes.

@@ -16,6 +16,8 @@ pub struct ClientProfile {
     pub era: Era,
     pub capabilities: Capabilities,
     pub logs: LogFilter,
+    /// Whether it can be handed an upstream's `input_required` result as it is.
+    pub takes_input_required: bool,
     /// `None` for a client that is known only for the length of one request.
     pub session: Option<SessionLink>,
 }
@@ -28,6 +30,7 @@ impl ClientProfile {
             era: Era::Modern,
             capabilities: Capabilities::default(),
             logs: LogFilter::None,
+            takes_input_required: false,
             session: None,
         }
     }

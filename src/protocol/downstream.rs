@@ -15,11 +15,6 @@ pub trait Downstream: Send + Sync {
         let refusal = RpcError::new(code::METHOD_NOT_FOUND, "This client takes no questions");
         Box::pin(std::future::ready(Err(refusal)))
     }
-
-    /// Whether the client can be handed an upstream's `input_required` result as it is.
-    fn takes_input_required(&self) -> bool {
-        false
-    }
 }
 
 /// A client that is told nothing and answers nothing.

@@ -86,6 +86,15 @@ pub fn text_block(text: &str) -> Json {
         .into()
 }
 
+/// The result of a tool that has succeeded.
+pub fn tool_result(content: Vec<Json>, structured: Option<Json>) -> Json {
+    let mut result = Object::default().with("content", content);
+    if let Some(structured) = structured {
+        result.set("structuredContent", structured);
+    }
+    result.with("isError", Json::literal("false")).into()
+}
+
 /// A tool's result that tells the model what went wrong.
 pub fn tool_error(message: &str) -> Json {
     Object::default()

@@ -18,6 +18,7 @@ use index::Index;
 pub use mask::{MARKER, Mask};
 pub use names::{CLEAR_SECRET_WORDS, mentions_a_secret, names_a_secret};
 pub use registry::{IssuedToken, Recipient};
+pub use spellings::ALL_BUT_UNRESERVED;
 
 /// Returns the text without any credential that toolgate holds. Scrub a text before cutting it,
 /// since half a credential is not recognised.

@@ -9,7 +9,8 @@ use serde_json::Value;
 /// A longer token is not looked for in base64, which would take five times its memory.
 const MAX_BYTES_IN_BASE64: usize = 256;
 
-const ALL_BUT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC
+/// What RFC 3986 has percent-encoded in a value.
+pub const ALL_BUT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC
     .remove(b'-')
     .remove(b'.')
     .remove(b'_')

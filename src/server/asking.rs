@@ -151,8 +151,4 @@ impl Downstream for ModernDownstream {
         }
         .boxed()
     }
-
-    fn takes_input_required(&self) -> bool {
-        true
-    }
 }

@@ -341,6 +341,7 @@ async fn dispatch(
     arrival: Arrival,
 ) -> Answer {
     let mut context = RequestContext::new(arrival.caller, client, downstream, arrival.allowance);
+    context.client.takes_input_required = true;
     context.param_headers = arrival.param_headers;
     // These hold the request's stream, which must end if the call outlives its request.
     drop((arrival.outlet, arrival.session));

@@ -110,6 +110,7 @@ impl ClientSession {
             era: Era::Handshake,
             capabilities: state.capabilities.clone(),
             logs: state.logs,
+            takes_input_required: false,
             session: Some(SessionLink {
                 downstream: self.clone(),
                 ended: self.ended.clone(),

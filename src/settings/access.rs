@@ -12,7 +12,7 @@ use time::format_description::well_known::Rfc3339;
 use super::{Endpoint, Mistake, Patterns, Secret, SecretText, mistake};
 
 /// `[auth]` holds the one token that may use everything.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Auth {
     /// An admin key named `default`. `ACCESS_TOKEN` sets it too.
@@ -25,7 +25,7 @@ pub struct Auth {
 }
 
 /// One table of `[keys]` holds a token, and what it may use.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Key {
     /// The token's hash, as `toolgate key` prints it.
@@ -57,14 +57,8 @@ pub struct Key {
 #[serde(transparent)]
 pub struct Vars(pub BTreeMap<String, String>);
 
-impl std::fmt::Debug for Vars {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_list().entries(self.0.keys()).finish()
-    }
-}
-
 /// When a key stops working: after a day in UTC, or at a moment.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct Expiry {
     written: String,
@@ -120,7 +114,7 @@ impl Key {
 
 /// `[oauth]` names the server whose tokens are accepted. The issuer and the resource stay text,
 /// since tokens and clients compare them letter for letter.
-#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OAuth {
     /// The issuer, exactly as a token's `iss` has it.
@@ -190,7 +184,7 @@ impl OAuth {
 }
 
 /// One table of `[oauth.scopes]` or `[oauth.groups]` says what a token with that may use.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scope {
     /// Its table, such as `oauth.groups.support`. Only a grant has this filled in, not the file.

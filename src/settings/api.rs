@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use reqwest::header::{self, HeaderMap, HeaderName};
 use rustls::pki_types::CertificateDer;
-use url::{Position, Url};
+use url::Url;
 
 use super::{Endpoint, Mistake, Personal, PersonalValues, is_same_host};
-use crate::text::quote;
+use crate::text::{bare_url, quote};
 
 /// An API, and how to call it.
 #[derive(Clone, PartialEq)]
@@ -73,11 +73,7 @@ impl Api {
     pub fn host_warning(&self, server: Option<&Url>) -> Option<String> {
         let document = self.document.url().filter(|_| self.base_url.is_none())?;
         let server = server.filter(|server| !is_same_host(document, server))?;
-        let address = &server[Position::BeforeHost..Position::AfterPath];
-        let line = quote(
-            &format!("base_url = \"{}://{address}\"", server.scheme()),
-            300,
-        );
+        let line = quote(&format!("base_url = \"{}\"", bare_url(server)), 300);
         Some(format!(
             "the document names a server on another host than its own, and credentials go there \
              only if the settings name it. If you trust it, add: {line}"

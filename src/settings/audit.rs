@@ -8,7 +8,7 @@ use super::Patterns;
 use crate::secrets::CLEAR_SECRET_WORDS;
 
 /// `[audit]` keeps a record of every call in the store.
-#[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, PartialEq, SmartDefault, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Audit {
     /// Whether calls are recorded.

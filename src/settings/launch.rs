@@ -41,7 +41,7 @@ const NETWORK_VARIABLES: [&str; 26] = [
 ];
 
 /// How to speak to an upstream's URL.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum UrlTransport {
     #[default]

@@ -54,7 +54,7 @@ pub use load::{Loaded, Sources};
 pub use login::{LoginSpec, OAuthGrant, UpstreamOAuth};
 pub use near_miss::near_misses;
 pub use patterns::{Patterns, ToolName, matches, may_match_under};
-pub use personal::{Personal, PersonalValues};
+pub use personal::{CallerValueError, Personal, PersonalValues};
 pub use root::Settings;
 pub use rule::RuleSpec;
 pub use schema::Schema;

@@ -1,7 +1,5 @@
 //! Holds the parts of an upstream's settings that differ by caller.
 
-use std::fmt::Display;
-
 use reqwest::header::{self, HeaderName, HeaderValue};
 
 use super::{CallerField, CallerText};
@@ -37,7 +35,7 @@ pub struct PersonalValues {
 /// Why a caller has no value that can be sent. The sentence names the field.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct UnusableValue(String);
+pub struct CallerValueError(pub String);
 
 impl Personal {
     /// Whether nothing differs by caller.
@@ -60,15 +58,15 @@ impl Personal {
     }
 
     /// Fills in a caller's values. A value that could end its header or argument is refused.
-    pub fn fill<E: Display>(
+    pub fn fill(
         &self,
-        value_of: impl Fn(&CallerField) -> Result<String, E>,
-    ) -> Result<PersonalValues, UnusableValue> {
+        value_of: impl Fn(&CallerField) -> Result<String, CallerValueError>,
+    ) -> Result<PersonalValues, CallerValueError> {
         let fill = |text: &CallerText, is_banned: fn(char) -> bool| {
             text.fill(|field| {
-                let value = value_of(field).map_err(|why| UnusableValue(why.to_string()))?;
+                let value = value_of(field)?;
                 match value.chars().find(|letter| is_banned(*letter)) {
-                    Some(letter) => Err(UnusableValue(format!(
+                    Some(letter) => Err(CallerValueError(format!(
                         "the value of {field} may not hold {letter:?}"
                     ))),
                     None => Ok(value),
@@ -83,7 +81,7 @@ impl Personal {
             };
             let value = HeaderValue::from_bytes(filled.trim().as_bytes());
             let value =
-                value.map_err(|_| UnusableValue(format!("the header {name} cannot be sent")))?;
+                value.map_err(|_| CallerValueError(format!("the header {name} cannot be sent")))?;
             values.headers.push((name.clone(), value));
         }
         for (name, text) in &self.query {
@@ -96,7 +94,7 @@ impl Personal {
         for PersonalArgument { position, text, .. } in &self.args {
             let filled = fill(text, |letter| letter == '\0')?;
             if let Some(field) = text.first_field().filter(|_| filled.starts_with('-')) {
-                return Err(UnusableValue(format!(
+                return Err(CallerValueError(format!(
                     "the value of {field} starts with -, which would be read as an option"
                 )));
             }

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::secret::HIDDEN;
 use super::{Patterns, Verbatim};
 
 /// One rule as it is written, with its `${VARIABLES}` unexpanded.
@@ -33,10 +32,4 @@ pub struct RuleSpec {
     /// Whether a call that may write can hold the marker of a masked value.
     #[serde(default)]
     pub allow_markers: bool,
-}
-
-impl std::fmt::Debug for RuleSpec {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(HIDDEN)
-    }
 }

@@ -18,7 +18,7 @@ pub fn secs(seconds: u32) -> Duration {
 }
 
 /// `[server]` says where to listen, and sets the limits on requests and connections.
-#[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
+#[derive(Clone, PartialEq, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Server {
     /// The address to listen on. 0.0.0.0 serves other machines.
@@ -114,7 +114,7 @@ pub fn is_loopback(host: &str) -> bool {
 }
 
 /// How clients connect to this server.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Transport {
     #[default]
@@ -123,7 +123,7 @@ pub enum Transport {
 }
 
 /// A CIDR block, or a single address.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "String")]
 #[schemars(with = "String")]
 pub struct Network(IpNet);
@@ -151,14 +151,14 @@ impl TryFrom<String> for Network {
 }
 
 /// `[log]` says how the log is written.
-#[derive(Clone, Debug, PartialEq, Default, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, PartialEq, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Log {
     pub format: LogFormat,
 }
 
 /// The form of a log line.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum LogFormat {
     #[default]
@@ -168,7 +168,7 @@ pub enum LogFormat {
 }
 
 /// `[rate_limit]` says how often a caller may send requests and call tools.
-#[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
+#[derive(Clone, PartialEq, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct RateLimit {
     /// The requests that each caller may send in a minute. 0 turns the limit off.
@@ -185,7 +185,7 @@ pub struct RateLimit {
 }
 
 /// `[tools]` turns tools off, limits the time of a call, and has a view's keys for `/mcp` itself.
-#[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
+#[derive(Clone, PartialEq, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Tools {
     /// The tools that nobody is offered.
@@ -221,7 +221,7 @@ impl Tools {
 }
 
 /// `[embeddings]` names an OpenAI-compatible server, with which searches rank by meaning too.
-#[derive(Clone, Debug, PartialEq, Default, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, PartialEq, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Embeddings {
     /// The server's URL, up to and including `/v1`.
@@ -236,7 +236,7 @@ pub struct Embeddings {
 pub const HUGGING_FACE_ROUTER: &str = "https://router.huggingface.co/v1";
 
 /// `[huggingface]` sets up the `huggingface` tool.
-#[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
+#[derive(Clone, PartialEq, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct HuggingFace {
     /// The access token. `HF_TOKEN` sets it too.
@@ -258,7 +258,7 @@ impl HuggingFace {
 }
 
 /// `[search]` chooses the provider of web search, and holds its key.
-#[derive(Clone, Debug, PartialEq, Default, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, PartialEq, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Search {
     pub provider: SearchProvider,
@@ -275,7 +275,7 @@ pub struct Search {
 }
 
 /// A provider of web search. `Auto` takes the first that is set up.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum SearchProvider {
     #[default]
@@ -287,7 +287,7 @@ pub enum SearchProvider {
 }
 
 /// `[fetch]` limits what is downloaded from the web.
-#[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
+#[derive(Clone, PartialEq, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Fetch {
     /// The addresses that are not public, but may be fetched.
@@ -309,7 +309,7 @@ pub struct Fetch {
 }
 
 /// `[docs]` adds libraries to the `get_docs` tool.
-#[derive(Clone, Debug, PartialEq, Default, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, PartialEq, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Docs {
     /// The URL of each library's documentation, by its name.
@@ -317,7 +317,7 @@ pub struct Docs {
 }
 
 /// `[files]` names the folders that may be read.
-#[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, PartialEq, SmartDefault, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Files {
     /// The only folders that the file tools and resources read.
@@ -326,7 +326,7 @@ pub struct Files {
 }
 
 /// `[agent]` sets up the model of `toolgate chat` and of the console's chat.
-#[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
+#[derive(Clone, PartialEq, SmartDefault, Deserialize, Serialize, Validate, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Agent {
     /// An OpenAI-compatible server. `OPENAI_BASE_URL` sets it too.
@@ -348,7 +348,7 @@ pub struct Agent {
 }
 
 /// `[console]` turns the browser console and its chat on or off.
-#[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, PartialEq, SmartDefault, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Console {
     /// Whether `/console` is served.

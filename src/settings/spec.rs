@@ -8,7 +8,7 @@ use super::{Key, RuleSpec, Scope, UpstreamSpec, View};
 
 /// Plain data, which `policy::compile` checks and puts in force. Reading it has no side effect, and
 /// writing it keeps its secrets, so print it only through `without_secrets`.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Spec {
     pub keys: BTreeMap<String, Key>,

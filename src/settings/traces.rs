@@ -17,7 +17,7 @@ const SAMPLERS: [&str; 6] = [
 ];
 
 /// Where spans go, and in which form.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Traces {
     pub endpoint: String,
     pub is_json: bool,

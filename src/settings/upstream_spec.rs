@@ -6,7 +6,6 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use super::secret::HIDDEN;
 use super::view::is_tool_name;
 use super::{
     LoginSpec, Mistake, Patterns, USUAL_NAME_LENGTH, UrlTransport, is_plain_name, mistake,
@@ -90,12 +89,6 @@ pub enum Origin {
     Editor,
 }
 
-impl std::fmt::Debug for UpstreamSpec {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(HIDDEN)
-    }
-}
-
 /// What is changed of one tool's definition.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -109,7 +102,7 @@ pub struct Override {
 }
 
 /// Who shares a connection to an upstream, or a child.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Sharing {
     #[default]
@@ -119,7 +112,7 @@ pub enum Sharing {
 }
 
 /// What a shared child can be told that clients can do.
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum ClientFeature {
     Sampling,

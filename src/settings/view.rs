@@ -15,7 +15,7 @@ pub(super) fn is_tool_name(name: &str) -> bool {
 }
 
 /// One table of `[views]`.
-#[derive(Clone, Debug, PartialEq, SmartDefault, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, PartialEq, SmartDefault, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct View {
     /// The tools that it offers.
@@ -35,7 +35,7 @@ pub struct View {
 }
 
 /// How a client learns of the tools.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Discovery {
     #[default]
@@ -44,7 +44,7 @@ pub enum Discovery {
 }
 
 /// The form in which tools' schemas are shown.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Schemas {
     #[default]

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use rmcp::model::JsonObject;
 
-use super::{Failure, RequestContext, Source};
+use super::{Failure, Job, RequestContext, Source};
 use crate::catalog::Listing;
-use crate::limits::Deadline;
-use crate::protocol::shape::{text_block, tool_error};
-use crate::protocol::{Json, Object, Request, RpcError, meta, method};
-use crate::tools::{Context, Output, PROMPTS, Registry, ToolError};
+use crate::protocol::shape::{text_block, tool_error, tool_result};
+use crate::protocol::{Json, Request, RpcError, meta, method};
+use crate::tools::{Context, PROMPTS, Registry, ToolError};
 
 /// Our own tools, and the prompts whose tools are enabled.
 pub struct BuiltIn {
@@ -36,42 +35,27 @@ impl BuiltIn {
         }
     }
 
-    async fn call_tool(
-        &self,
-        request: Request,
-        context: &RequestContext,
-        deadline: &Deadline,
-    ) -> Result<Json, Failure> {
-        let tool = request
-            .subject()
-            .and_then(|name| self.registry.find(&name))
-            .ok_or(Failure::NotFound)?;
-        if request.params.has("arguments")
-            && !request.params.get("arguments").is_some_and(Json::is_object)
-        {
-            return Ok(tool_error("Invalid arguments: expected an object"));
-        }
+    async fn call_tool(&self, job: Job<'_>) -> Result<Json, Failure> {
+        let request = &job.request;
+        let tool = self.registry.find(&job.tool()?).ok_or(Failure::NotFound)?;
+
         let tool_context = Context {
             services: &self.registry.services,
-            caller: &context.caller.name,
-            deadline: deadline.due(),
+            caller: &job.context.caller.name,
+            deadline: job.deadline.due(),
             progress: request
                 .meta(meta::PROGRESS_TOKEN)
-                .map(|_| &*context.downstream),
+                .map(|_| &*job.context.downstream),
         };
-        Ok(match tool.call(request.arguments(), &tool_context).await {
-            Ok(output) => result_of(&output),
+        let calling = tool.handler.call(request.arguments(), &tool_context);
+        Ok(match calling.await {
+            Ok(output) => tool_result(
+                vec![text_block(&output.text)],
+                output.structured.map(Json::from),
+            ),
             Err(ToolError(why)) => tool_error(&why),
         })
     }
-}
-
-fn result_of(output: &Output) -> Json {
-    let mut result = Object::default().with("content", vec![text_block(&output.text)]);
-    if let Some(structured) = &output.structured {
-        result.set("structuredContent", Json::of(structured));
-    }
-    result.with("isError", Json::literal("false")).into()
 }
 
 fn get_prompt(request: &Request) -> Result<Json, Failure> {
@@ -93,16 +77,11 @@ impl Source for BuiltIn {
         self.listing.clone()
     }
 
-    fn handle<'a>(
-        &'a self,
-        request: Request,
-        context: &'a RequestContext,
-        deadline: &'a Arc<Deadline>,
-    ) -> BoxFuture<'a, Result<Json, Failure>> {
+    fn handle<'a>(&'a self, job: Job<'a>) -> BoxFuture<'a, Result<Json, Failure>> {
         Box::pin(async move {
-            match request.method.as_str() {
-                method::CALL_TOOL => self.call_tool(request, context, deadline).await,
-                method::GET_PROMPT => get_prompt(&request),
+            match job.request.method.as_str() {
+                method::CALL_TOOL => self.call_tool(job).await,
+                method::GET_PROMPT => get_prompt(&job.request),
                 _ => Err(Failure::NotFound),
             }
         })

@@ -9,11 +9,11 @@ use tokio::time::timeout;
 
 use super::failure::NEEDS_LOGIN;
 use super::rest::target::encode;
-use super::{Failure, RequestContext, Source, Topic, Watch};
+use super::{Failure, Job, RequestContext, Source, Topic, Watch};
 use crate::auth::Caller;
 use crate::auth::accounts::{Account, ConnectionState, Keyring, LoginError, PendingLogin};
 use crate::catalog::{CONNECT_TOOL, Listing};
-use crate::limits::{Deadline, task};
+use crate::limits::task;
 use crate::protocol::shape::text_block;
 use crate::protocol::{ClientProfile, Era, Json, Object, Request, method};
 use crate::tools::portable_name;
@@ -95,11 +95,8 @@ impl Connect {
         ))
     }
 
-    async fn connect(
-        &self,
-        context: &RequestContext,
-        deadline: &Arc<Deadline>,
-    ) -> Result<Json, Failure> {
+    async fn connect(&self, job: Job<'_>) -> Result<Json, Failure> {
+        let context = job.context;
         let name = &self.name;
         let (account, _) = self.account(&context.caller).await?;
         let before = account.connection_state();
@@ -115,7 +112,7 @@ impl Connect {
         let question = Request::new(method::ELICIT, params);
         let mut answer = None;
         if context.client.capabilities.check(&question).is_ok() {
-            let _waiting_for_the_user = deadline.pause();
+            let _waiting_for_the_user = job.deadline.pause();
             answer = context.downstream.request(question).await.ok();
         }
         let action = answer.and_then(|answer| Some(answer.object()?.text("action")?.into_owned()));
@@ -143,7 +140,7 @@ impl Connect {
 
 /// Says how to connect an account when toolgate is not serving HTTP, and so cannot make a link.
 fn advice_without_a_link(upstream: &str, caller: &Caller) -> String {
-    if caller.name == Caller::local().name {
+    if caller.is_local() {
         let word = shlex::try_quote(upstream).unwrap_or(upstream.into());
         format!("Run `toolgate login {word}`")
     } else {
@@ -230,20 +227,16 @@ impl Source for Connect {
         self.upstream.refuses_argument(tool, argument)
     }
 
-    fn handle<'a>(
-        &'a self,
-        request: Request,
-        context: &'a RequestContext,
-        deadline: &'a Arc<Deadline>,
-    ) -> BoxFuture<'a, Result<Json, Failure>> {
+    fn handle<'a>(&'a self, job: Job<'a>) -> BoxFuture<'a, Result<Json, Failure>> {
         Box::pin(async move {
-            let is_tool_call = request.method == method::CALL_TOOL;
-            if is_tool_call && request.params.has_text("name", CONNECT_TOOL) {
-                return self.connect(context, deadline).await;
+            let context = job.context;
+            let is_tool_call = job.request.method == method::CALL_TOOL;
+            if is_tool_call && job.request.params.has_text("name", CONNECT_TOOL) {
+                return self.connect(job).await;
             }
             let (account, is_connected) = self.account(&context.caller).await?;
             let outcome = if is_connected {
-                self.upstream.handle(request, context, deadline).await
+                self.upstream.handle(job).await
             } else {
                 Err(self.failure(account.needs_login("")))
             };

@@ -5,10 +5,9 @@ use std::sync::Arc;
 use futures_util::future::BoxFuture;
 use serde_json::json;
 
-use super::{Failure, RequestContext, Source};
+use super::{Failure, Job, RequestContext, Source};
 use crate::catalog::Listing;
 use crate::files::{Roots, resources};
-use crate::limits::Deadline;
 use crate::limits::cpu::{self, Lane};
 use crate::protocol::{Json, Request, method};
 
@@ -36,19 +35,13 @@ impl Files {
         }
     }
 
-    async fn list_page(
-        &self,
-        request: &Request,
-        context: &RequestContext,
-    ) -> Result<Json, Failure> {
-        let skip = request
-            .params
-            .text("cursor")
-            .map_or(Ok(0), |cursor| cursor.parse());
+    async fn list_page(&self, job: Job<'_>) -> Result<Json, Failure> {
+        let cursor = job.request.params.text("cursor");
+        let skip = cursor.map_or(Ok(0), |cursor| cursor.parse());
         let skip = skip
             .map_err(|_| Failure::invalid_params("The cursor is not one that this server gave"))?;
         let pager = self.pager.clone();
-        let caller = &context.caller.name;
+        let caller = &job.context.caller.name;
         let page = cpu::run(Lane::Reading, caller, move |stop| pager.page(skip, stop)).await;
         let cursor = page.next.map(|next| next.to_string());
         Ok(json!({ "resources": page.resources, "nextCursor": cursor }).into())
@@ -75,16 +68,11 @@ impl Source for Files {
         self.listing.clone()
     }
 
-    fn handle<'a>(
-        &'a self,
-        request: Request,
-        context: &'a RequestContext,
-        _: &'a Arc<Deadline>,
-    ) -> BoxFuture<'a, Result<Json, Failure>> {
+    fn handle<'a>(&'a self, job: Job<'a>) -> BoxFuture<'a, Result<Json, Failure>> {
         Box::pin(async move {
-            match request.method.as_str() {
-                method::LIST_RESOURCES => self.list_page(&request, context).await,
-                method::READ_RESOURCE => self.read(&request, context).await,
+            match job.request.method.as_str() {
+                method::LIST_RESOURCES => self.list_page(job).await,
+                method::READ_RESOURCE => self.read(&job.request, job.context).await,
                 _ => Err(Failure::NotFound),
             }
         })

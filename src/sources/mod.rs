@@ -14,6 +14,7 @@ mod output;
 mod rest;
 mod upstreams;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use axum::http::HeaderMap;
@@ -31,7 +32,7 @@ use crate::auth::Caller;
 use crate::catalog::Listing;
 use crate::limits::{Allowance, Deadline, ResultMemory};
 use crate::policy::Revision;
-use crate::protocol::{ClientProfile, Downstream, Json, Request};
+use crate::protocol::{ClientProfile, Downstream, Json, Request, method};
 
 /// Something that offers tools, resources or prompts, under its own names.
 pub trait Source: Send + Sync {
@@ -54,12 +55,7 @@ pub trait Source: Send + Sync {
     }
 
     /// Carries out a request. The future is dropped when the call is cancelled or its time is up.
-    fn handle<'a>(
-        &'a self,
-        request: Request,
-        context: &'a RequestContext,
-        deadline: &'a Arc<Deadline>,
-    ) -> BoxFuture<'a, Result<Json, Failure>>;
+    fn handle<'a>(&'a self, job: Job<'a>) -> BoxFuture<'a, Result<Json, Failure>>;
 
     /// Starts sending a topic's updates to the context's `Downstream`.
     fn subscribe<'a>(
@@ -72,6 +68,22 @@ pub trait Source: Send + Sync {
 
     /// Handles a notification from a client.
     fn notify(&self, _notification: &Request, _: &Caller, _: &ClientProfile) {}
+}
+
+/// A request that a source is to carry out.
+pub struct Job<'a> {
+    pub request: Request,
+    pub context: &'a RequestContext,
+    pub deadline: &'a Arc<Deadline>,
+}
+
+impl Job<'_> {
+    /// The tool that is called. Any other request is `NotFound`.
+    fn tool(&self) -> Result<Cow<'_, str>, Failure> {
+        let is_call = self.request.method == method::CALL_TOOL;
+        let name = self.request.subject().filter(|_| is_call);
+        name.ok_or(Failure::NotFound)
+    }
 }
 
 /// Who sent a request, and how to send messages back to them.

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 
-use super::{Failure, RequestContext};
+use super::{Failure, Job};
 use crate::limits::cpu::{self, Lane};
-use crate::limits::{Deadline, Reservation, SMALL_RESULT};
-use crate::protocol::shape::text_block;
+use crate::limits::{Reservation, SMALL_RESULT};
+use crate::protocol::shape::{text_block, tool_result};
 use crate::protocol::{Json, Object};
 
 /// Building a result needs the bytes, their text, and the result, which may hold the text twice.
@@ -17,8 +17,7 @@ const COPIES: usize = 4;
 
 /// A buffer for output that is still arriving.
 pub struct Output<'a> {
-    context: &'a RequestContext,
-    deadline: &'a Arc<Deadline>,
+    job: &'a Job<'a>,
     /// `server.max_result_bytes`.
     limit: usize,
     bytes: Vec<u8>,
@@ -27,10 +26,9 @@ pub struct Output<'a> {
 
 impl<'a> Output<'a> {
     /// An empty buffer that takes at most `limit` bytes.
-    pub fn new(context: &'a RequestContext, deadline: &'a Arc<Deadline>, limit: usize) -> Self {
+    pub fn new(job: &'a Job<'a>, limit: usize) -> Self {
         Self {
-            context,
-            deadline,
+            job,
             limit,
             bytes: Vec::new(),
             room: None,
@@ -56,8 +54,8 @@ impl<'a> Output<'a> {
 
     /// Waits for memory. The tool is not to blame for the wait, so the call's deadline is paused.
     async fn reserve(&mut self, bytes: usize) {
-        let allowance = &self.context.allowance;
-        let _stopped = self.deadline.pause();
+        let allowance = &self.job.context.allowance;
+        let _stopped = self.job.deadline.pause();
         let room = self.room.get_or_insert_with(|| allowance.open());
         room.resize(allowance, bytes).await;
     }
@@ -74,8 +72,8 @@ impl<'a> Output<'a> {
         let Some(room) = self.room else {
             return build(bytes).finish(self.limit);
         };
-        let _stopped = self.deadline.pause();
-        cpu::run(Lane::Parsing, &self.context.caller.name, move |_| {
+        let _stopped = self.job.deadline.pause();
+        cpu::run(Lane::Parsing, &self.job.context.caller.name, move |_| {
             let text = build(bytes).finish(self.limit).to_vec();
             Json::parse(Arc::new(room).attach(text)).unwrap_or(Json::NULL)
         })
@@ -135,14 +133,11 @@ impl ResultBuilder {
 
     /// The structured form repeats the text, so it is left out where both would pass `limit`.
     fn finish(self, limit: usize) -> Json {
-        let plain = Object::default()
-            .with("content", self.content)
-            .with("isError", Json::literal("false"));
         let whole = self
             .structured
-            .map(|structured| Json::from(plain.clone().with("structuredContent", structured)));
+            .map(|structured| tool_result(self.content.clone(), Some(structured)));
         whole
             .filter(|whole| whole.size() + SMALL_RESULT.min(limit / 8) <= limit)
-            .unwrap_or_else(|| plain.into())
+            .unwrap_or_else(|| tool_result(self.content, None))
     }
 }

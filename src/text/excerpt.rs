@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use url::{Position, Url};
+
 use crate::secrets::{scrub, widen_to_whole_secrets};
 
 /// Returns the text as one line of at most `limit` characters.
@@ -34,4 +36,10 @@ pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
     }
     let kept = &text[..text.floor_char_boundary(limit)];
     format!("{}…", kept.trim_end()).into()
+}
+
+/// Returns a URL without its credentials, query and fragment.
+pub fn bare_url(url: &Url) -> String {
+    let place = &url[Position::BeforeHost..Position::AfterPath];
+    format!("{}://{place}", url.scheme())
 }

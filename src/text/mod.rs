@@ -13,5 +13,5 @@ mod tokens;
 pub mod weights;
 
 pub use char_index::CharIndex;
-pub use excerpt::{excerpt, quote, shorten, start_of_error};
+pub use excerpt::{bare_url, excerpt, quote, shorten, start_of_error};
 pub use nearest::{NormalizedName, nearest};

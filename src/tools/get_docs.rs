@@ -9,7 +9,7 @@ use url::Url;
 use validator::Validate;
 
 use super::{Context, Output, Reach, Tool, ToolError, schema};
-use crate::settings::{Endpoint, Settings};
+use crate::settings::{Endpoint, Settings, fold_name};
 use crate::text::excerpt;
 use crate::web::search::Provider;
 use crate::web::site::{Budget, Scope, SiteSearch};
@@ -59,11 +59,11 @@ fn libraries(settings: &Settings) -> BTreeMap<&str, Endpoint> {
 /// Finds a library's site by its exact name, or else by the letters of its name.
 fn site_of(library: &str, settings: &Settings) -> Result<Url, ToolError> {
     let known = libraries(settings);
-    let letters = |name: &str| name.to_lowercase().replace(['-', '_', ' '], "");
+
     let alike = || {
         known
             .iter()
-            .find(|(name, _)| letters(name) == letters(library))
+            .find(|(name, _)| fold_name(name) == fold_name(library))
     };
     if let Some((_, site)) = known.get_key_value(library).or_else(alike) {
         return Ok(site.url().clone());

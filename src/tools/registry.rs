@@ -18,30 +18,21 @@ pub struct Registry {
 /// One tool, whatever its type.
 pub struct Entry {
     pub definition: model::Tool,
-    parameters: Parameters,
-    handler: Box<dyn Handler>,
+    pub handler: Box<dyn Handler>,
 }
 
 type Answer<'a> = BoxFuture<'a, Result<Output, ToolError>>;
 
-trait Handler: Send + Sync {
-    fn handle<'a>(
-        &'a self,
-        given: Object,
-        parameters: &'a Parameters,
-        context: &'a Context<'a>,
-    ) -> Answer<'a>;
+/// Checks the arguments, and runs a tool.
+pub trait Handler: Send + Sync {
+    fn call<'a>(&'a self, given: Object, context: &'a Context<'a>) -> Answer<'a>;
 }
 
-impl<T: Tool> Handler for T {
-    fn handle<'a>(
-        &'a self,
-        given: Object,
-        parameters: &'a Parameters,
-        context: &'a Context<'a>,
-    ) -> Answer<'a> {
+impl<T: Tool> Handler for (T, Parameters) {
+    fn call<'a>(&'a self, given: Object, context: &'a Context<'a>) -> Answer<'a> {
+        let (tool, parameters) = self;
         let input = parameters.read(given);
-        Box::pin(async move { self.call(input?, context).await })
+        Box::pin(async move { tool.call(input?, context).await })
     }
 }
 
@@ -71,9 +62,8 @@ impl Registry {
                 .open_world(T::REACH != Reach::Local),
         );
         self.entries.push(Entry {
-            parameters: Parameters::of(&definition.input_schema),
+            handler: Box::new((tool, Parameters::of(&definition.input_schema))),
             definition,
-            handler: Box::new(tool),
         });
         self
     }
@@ -88,12 +78,5 @@ impl Registry {
         self.entries
             .iter()
             .find(|entry| entry.definition.name == name)
-    }
-}
-
-impl Entry {
-    /// Checks the arguments, and runs the tool.
-    pub fn call<'a>(&'a self, arguments: Object, context: &'a Context<'a>) -> Answer<'a> {
-        self.handler.handle(arguments, &self.parameters, context)
     }
 }

@@ -17,6 +17,7 @@ use crate::audit::Audit;
 use crate::auth::oauth::{OAuthError, TIMEOUT, read_json};
 use crate::outbound::{self, Connector, Guard, cause};
 use crate::store::Store;
+use crate::text::{bare_url, quote};
 
 const MAX_REDIRECTS: usize = 3;
 
@@ -150,6 +151,5 @@ pub async fn send(request: RequestBuilder, url: &Url) -> Result<Response, OAuthE
 
 /// A URL for a message, without its credentials and query.
 pub fn display_url(url: &Url) -> String {
-    let host = &url[url::Position::BeforeHost..url::Position::AfterPath];
-    crate::text::quote(&format!("{}://{host}", url.scheme()), 200)
+    quote(&bare_url(url), 200)
 }

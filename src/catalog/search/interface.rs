@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::protocol::shape::text_block;
+use crate::protocol::shape::{text_block, tool_result};
 use crate::protocol::{Json, Object};
 use crate::text::excerpt;
 use crate::tools::{ArgumentError, Others, check_unknown_arguments, convert_argument};
@@ -110,11 +110,7 @@ impl Search {
             .into_iter()
             .chain(advice)
             .collect();
-        Object::default()
-            .with("content", content)
-            .with("structuredContent", found)
-            .with("isError", Json::literal("false"))
-            .into()
+        tool_result(content, Some(found))
     }
 }
 

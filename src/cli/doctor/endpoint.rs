@@ -2,14 +2,14 @@
 //! URL, and by which transport.
 
 use reqwest::{Method, Response, header};
-use url::{Position, Url};
+use url::Url;
 
 use super::report::{Checked, STEP_TIMEOUT, fail, ok, warn};
 use crate::client::{self, Remote};
 use crate::outbound::{self, cause};
 use crate::protocol::{Capabilities, Json, LAST_HANDSHAKE, Message, RequestId};
 use crate::settings::UrlTransport;
-use crate::text::excerpt;
+use crate::text::{bare_url, excerpt};
 
 const MAX_REDIRECTS: usize = 5;
 /// Only an MCP server answers `initialize` with one of these errors.
@@ -26,17 +26,13 @@ struct Answer {
 
 impl Answer {
     async fn read(response: Response) -> Self {
-        let header = |name| {
-            let value = response.headers().get(name);
-            value
-                .and_then(|value| value.to_str().ok())
-                .unwrap_or_default()
-        };
+        let challenge = response.headers().get(header::WWW_AUTHENTICATE);
+        let challenge = challenge.and_then(|value| value.to_str().ok());
         let mut answer = Self {
             status: response.status().as_u16(),
             location: outbound::redirect(&response),
-            challenge: header(header::WWW_AUTHENTICATE).to_owned(),
-            is_stream: header(header::CONTENT_TYPE).starts_with("text/event-stream"),
+            challenge: challenge.unwrap_or_default().to_owned(),
+            is_stream: outbound::is_event_stream(&response),
             text: String::new(),
         };
         if !answer.is_stream {
@@ -96,12 +92,6 @@ async fn ask(
         Err(error) if error.is_timeout() => Err(NoAnswer::TimedOut),
         Err(error) => Err(NoAnswer::Broken(cause(&error))),
     }
-}
-
-/// Shows a URL without its credentials and query.
-pub fn shown(url: &Url) -> String {
-    let place = &url[Position::BeforeHost..Position::AfterPath];
-    format!("{}://{place}", url.scheme())
 }
 
 /// Fails with the advice for a proxy that holds events back.
@@ -181,14 +171,17 @@ async fn follow_redirects(remote: &mut Remote, mut answer: Answer) -> Checked<An
     if hops == 0 {
         ok("redirects", "none");
     } else {
-        let advice = format!("some clients follow none; give them {}", shown(&remote.url));
+        let advice = format!(
+            "some clients follow none; give them {}",
+            bare_url(&remote.url)
+        );
         warn("redirects", advice);
     }
     Ok(answer)
 }
 
 fn check_redirect(from: &Url, to: &Url, status: u16, hops: usize) -> Checked {
-    let target = shown(to);
+    let target = bare_url(to);
     let seen = format!("HTTP {status} to {target}");
     if hops > MAX_REDIRECTS {
         return fail(
@@ -250,7 +243,7 @@ async fn explain_broken_connection<T>(url: &Url, seen: &str) -> Checked<T> {
     }
     let plain = over_plain_http(url);
     if ask(&plain, Method::GET, &plain.url, None).await.is_ok() {
-        let plain_url = shown(&plain.url);
+        let plain_url = bare_url(&plain.url);
         let fix = format!("Use {plain_url}, or put a proxy with TLS in front.");
         return fail("TLS", seen, "The port speaks plain HTTP.", fix);
     }
@@ -356,7 +349,7 @@ fn explain_missing_token<T>(answer: &Answer) -> Checked<T> {
 async fn explain_wrong_path<T>(remote: &Remote, seen: &str) -> Checked<T> {
     for other in usual_endpoints(&remote.url) {
         if speaks_mcp(remote, &other, None).await {
-            let fix = format!("Use {}", shown(&other));
+            let fix = format!("Use {}", bare_url(&other));
             return fail("path", seen, "The path is wrong.", fix);
         }
     }

@@ -4,12 +4,13 @@ use serde_json::Value;
 use tokio::time::timeout;
 use url::Url;
 
-use super::endpoint::{buffered, shown};
+use super::endpoint::buffered;
 use super::report::{Checked, STEP_TIMEOUT, fail, ok, skipped, warn};
 use super::schemas;
 use crate::client::{Client, Error, Options, Remote, Target, within};
 use crate::protocol::{Json, LAST_HANDSHAKE, MODERN, REVISIONS};
 use crate::settings::UrlTransport;
+use crate::text::bare_url;
 
 /// Tries each revision, and then uses the newest that the server speaks.
 pub async fn check(remote: Remote, transport: UrlTransport, options: &Options) -> Checked {
@@ -103,7 +104,7 @@ fn check_legacy_endpoint(url: &Url, endpoint: &Url, error: &Error) -> Checked {
         );
         return fail(
             "endpoint",
-            format_args!("POST {}: {error}", shown(endpoint)),
+            format_args!("POST {}: {error}", bare_url(endpoint)),
             cause,
             fix,
         );
@@ -118,7 +119,7 @@ fn check_legacy_endpoint(url: &Url, endpoint: &Url, error: &Error) -> Checked {
 async fn check_stream(client: &Client) -> Checked {
     let opens = async {
         tokio::select! {
-            () = client.changed() => true,
+            () = client.announcements().wait() => true,
             _ = client.listen() => false,
         }
     };

@@ -2,10 +2,8 @@
 //!
 //! The call waits here, in either era, so an answer counts once and for these very arguments.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
 use serde_json::json;
 use tokio::time::timeout;
 
@@ -13,7 +11,7 @@ use super::record::AuditEntry;
 use crate::gateway::exit::Exit;
 use crate::gateway::scope::RequestScope;
 use crate::policy::{Question, Rule};
-use crate::protocol::{Answer, Downstream, Object, Request, code, method};
+use crate::protocol::{Object, Request, code, method};
 use crate::sources::{Failure, RequestContext};
 use crate::telemetry::Outcome;
 use crate::text::excerpt;
@@ -115,24 +113,5 @@ fn visible(letter: char) -> String {
         | '\u{2028}'..='\u{202e}'
         | '\u{2066}'..='\u{2069}' => letter.escape_unicode().to_string(),
         _ => letter.into(),
-    }
-}
-
-/// Has an upstream's own questions asked within a confirmed call. Were the client to retry with its
-/// answers, it would be asked to confirm again.
-pub fn keep_questions_in_the_call(context: &mut RequestContext) {
-    context.downstream = Arc::new(AsksInPlace(context.downstream.clone()));
-}
-
-/// A client that is never handed an upstream's `input_required` result.
-struct AsksInPlace(Arc<dyn Downstream>);
-
-impl Downstream for AsksInPlace {
-    fn notify(&self, notification: Request) {
-        self.0.notify(notification);
-    }
-
-    fn request(&self, question: Request) -> BoxFuture<'_, Answer> {
-        self.0.request(question)
     }
 }

@@ -11,10 +11,12 @@ use crate::secrets::MARKER;
 use crate::sources::Failure;
 use crate::telemetry::Outcome;
 
-/// A decision that lets the request go on, with the rules that apply to it.
-pub enum Verdict<'p> {
-    Allow(Vec<&'p Rule>),
-    Ask(Vec<&'p Rule>, Box<Question>),
+/// A decision that lets the request go on.
+#[derive(Default)]
+pub struct Verdict<'p> {
+    pub rules: Vec<&'p Rule>,
+    /// What the user must say yes to first.
+    pub question: Option<Box<Question>>,
 }
 
 /// Decides a call of a source's tool, and gives the request the arguments that are to be sent. Any
@@ -27,12 +29,12 @@ pub async fn decide<'p>(
     audit: &mut AuditEntry<'_>,
 ) -> Result<Verdict<'p>, Failure> {
     let Target::Tool(call) = target else {
-        return Ok(Verdict::Allow(Vec::new()));
+        return Ok(Verdict::default());
     };
     let (rules, decision) = ask_policy(call, request, confirmed, scope);
     audit.set_rules(&rules);
     let (arguments, question) = match decision {
-        Decision::Allow(permit) => (permit.arguments, None),
+        Decision::Allow(arguments) => (arguments, None),
         Decision::Ask(question) => (question.arguments.clone(), Some(Box::new(question))),
         Decision::Deny(denial) => return Err(refuse(denial, call, audit)),
     };
@@ -44,10 +46,7 @@ pub async fn decide<'p>(
         }
         request.params.set("arguments", arguments);
     }
-    Ok(match question {
-        Some(question) => Verdict::Ask(rules, question),
-        None => Verdict::Allow(rules),
-    })
+    Ok(Verdict { rules, question })
 }
 
 fn ask_policy<'p>(

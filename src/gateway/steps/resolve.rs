@@ -222,11 +222,8 @@ async fn find_under_another_name(name: &str, scope: &RequestScope<'_>) -> Option
     })?;
     let source = &offer.sources[place];
     let direct = scope.mounts().first().filter(|_| is_own_view);
-    let route = Route {
-        mount: direct.unwrap_or(source.mount).clone(),
-        part: source.part.clone(),
-        own_name: tool.own_name.clone(),
-    };
+    let mount = direct.unwrap_or(source.mount);
+    let route = Route::new(mount, source.part.clone(), &tool.own_name);
     Some(ToolCall {
         route,
         position,
@@ -235,11 +232,7 @@ async fn find_under_another_name(name: &str, scope: &RequestScope<'_>) -> Option
 }
 
 async fn find_prompt(name: &str, scope: &RequestScope<'_>) -> Result<Route, Failure> {
-    let allowed = scope
-        .mounts()
-        .iter()
-        .filter(|mount| scope.access().allows_source(&mount.naming));
-    let allowed: Vec<_> = allowed.cloned().collect();
+    let allowed: Vec<_> = scope.readable_mounts().cloned().collect();
     let found = find_named(name, &allowed, |part| &part.prompts, |_| true, scope).await;
     found.map(|(route, _)| route).ok_or(Failure::NotFound)
 }
@@ -255,16 +248,8 @@ async fn find_named(
     let candidates = mounts.iter().filter(|mount| mount.naming.may_offer(name));
     let route = |mount: &Arc<Mount>, part: Arc<Part>| {
         let position = index(&part).position(name)?;
-        let own_name = index(&part).at(position).own_name.clone();
-        let mount = mount.clone();
-        Some((
-            Route {
-                mount,
-                part,
-                own_name,
-            },
-            position,
-        ))
+        let own_name = &index(&part).at(position).own_name;
+        Some((Route::new(mount, part.clone(), own_name), position))
     };
     let at_hand = candidates
         .clone()

@@ -10,7 +10,7 @@ use crate::gateway::rewrite;
 use crate::gateway::scope::RequestScope;
 use crate::gateway::target::Route;
 use crate::protocol::{Request, method};
-use crate::sources::Failure;
+use crate::sources::{Failure, Job};
 use crate::telemetry::{Outcome, Record};
 
 /// Tries each route until one succeeds. Only a resource can have more than one.
@@ -49,7 +49,12 @@ pub async fn send(
     let mut own_request = rewrite::request(request, route, &exit.task_ids);
     let start_span = || record.start_client_span(&mut own_request);
     let span = mount.traits.is_external.then(start_span).flatten();
-    let handling = AssertUnwindSafe(mount.source.handle(own_request, &context, &deadline));
+    let job = Job {
+        request: own_request,
+        context: &context,
+        deadline: &deadline,
+    };
+    let handling = AssertUnwindSafe(mount.source.handle(job));
     let told =
         |outcome, what: &str| Failure::Message(outcome, format!("{} {what}", subject(request)));
     let panicked = |_| {

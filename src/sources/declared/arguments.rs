@@ -28,8 +28,8 @@ impl Values {
     /// Reads the declared arguments. The error names an unknown argument, or every invalid one.
     pub fn read(mut given: Object, arguments: &Arguments) -> Result<Self, ArgumentError> {
         let names: Vec<_> = arguments.iter().map(|it| it.name.as_str()).collect();
-        check_unknown_arguments(&mut given, &names, Others::Refused).map_err(ArgumentError::new)?;
-        screen_members(&given, || input_schema(arguments)).map_err(ArgumentError::new)?;
+        check_unknown_arguments(&mut given, &names, Others::Refused)?;
+        screen_members(&given, || input_schema(arguments))?;
         let mut values = HashMap::new();
         let mut faults = Vec::new();
         for argument in arguments.iter() {

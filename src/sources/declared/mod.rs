@@ -14,11 +14,11 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::output::Output;
-use super::{Failure, RequestContext, Source, rest};
+use super::{Failure, Job, RequestContext, Source, rest};
 use crate::catalog::Listing;
-use crate::limits::{Capacity, Deadline, Turns, cpu};
+use crate::limits::{Capacity, Turns, cpu};
 use crate::outbound::Connector;
-use crate::protocol::{Json, Request, method};
+use crate::protocol::Json;
 use crate::settings::{Arguments, CallerField, Command, Declaration, RequestPlan, Settings};
 use crate::telemetry::add_trace_headers;
 
@@ -121,17 +121,11 @@ impl Source for Declared {
         tool.is_some_and(|tool| tool.arguments.get(argument).is_none())
     }
 
-    fn handle<'a>(
-        &'a self,
-        request: Request,
-        context: &'a RequestContext,
-        deadline: &'a Arc<Deadline>,
-    ) -> BoxFuture<'a, Result<Json, Failure>> {
+    fn handle<'a>(&'a self, job: Job<'a>) -> BoxFuture<'a, Result<Json, Failure>> {
         Box::pin(async move {
-            let name = request
-                .subject()
-                .filter(|_| request.method == method::CALL_TOOL);
-            let name = name.ok_or(Failure::NotFound)?;
+            let request = &job.request;
+            let context = job.context;
+            let name = job.tool()?;
             let tool = self.tools.get(&*name).ok_or(Failure::NotFound)?;
             let subject = format!("Tool {name}");
             let read = || Values::read(request.arguments(), &tool.arguments);
@@ -141,7 +135,7 @@ impl Source for Declared {
                 let value = value.map_err(|why| Failure::missing_caller_value(&subject, why))?;
                 values.add_caller_value(field, &value);
             }
-            let output = Output::new(context, deadline, self.max_result_bytes);
+            let output = Output::new(&job, self.max_result_bytes);
             match &tool.action {
                 Action::Run(command, turns) => {
                     let run = command::prepare(&name, command, &values)?;
@@ -151,7 +145,7 @@ impl Source for Declared {
                 }
                 Action::Send(plan, connector) => {
                     let mut call = request::prepare(plan, &values)?;
-                    add_trace_headers(&mut call.headers, &request);
+                    add_trace_headers(&mut call.headers, request);
                     let response = call.send(connector, None).await;
                     let response = response.map_err(|error| Failure::of(&subject, error))?;
                     rest::result_of(response, output, &subject).await

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use super::session::Session;
 use crate::catalog::Listing;
-use crate::client::{Client, Error, Listed};
+use crate::client::{Client, Error, Listed, within};
 use crate::limits::Slots;
 use crate::protocol::{Json, ListKind, code, method};
 
@@ -98,7 +98,7 @@ impl ListReader<'_> {
                 std::future::pending().await
             };
             tokio::select! {
-                _ = timeout(POLL, self.client.changed()) => {}
+                _ = timeout(POLL, self.client.announcements().wait()) => {}
                 () = meanwhile => {}
             }
             match self.refresh().await {
@@ -135,7 +135,7 @@ impl ListReader<'_> {
 
     /// Reads every list once. It fails only if the tools cannot be read.
     pub async fn refresh(&self) -> Result<SlowLists<'_>, Error> {
-        let news = self.client.take_announced();
+        let news = self.client.announcements().take();
         let outcome = self.read_all(news.kinds).await;
         let state = &self.session.state;
         state.send_modify(|state| state.announcements_read = news.count);
@@ -175,12 +175,11 @@ impl ListReader<'_> {
         &self,
         reading: impl Future<Output = Result<Listed, Error>>,
     ) -> Result<Listed, Error> {
-        match timeout(self.timeout, reading).await {
-            Ok(Err(Error::Rpc(error))) if error.code() == code::METHOD_NOT_FOUND => {
+        match within(self.timeout, reading).await {
+            Err(Error::Rpc(error)) if error.code() == code::METHOD_NOT_FOUND => {
                 Ok(Listed::default())
             }
-            Ok(listed) => listed,
-            Err(_) => Err(Error::Timeout(self.timeout)),
+            listed => listed,
         }
     }
 

@@ -179,7 +179,7 @@ impl Session {
             .borrow()
             .client
             .as_ref()
-            .map_or(0, |client| client.announcement_count());
+            .map_or(0, |client| client.announcements().count());
         let has_caught_up = self.until(|state| {
             state.client.is_none() || state.is_backing_off || state.announcements_read >= announced
         });

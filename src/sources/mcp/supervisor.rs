@@ -257,7 +257,7 @@ async fn keep_listening(client: &Client) -> Infallible {
         }
         backoff.wait().await;
         // Reading the lists also shows whether the server is still there.
-        client.mark_lists_stale();
+        client.announcements().mark_lists_stale();
     }
 }
 

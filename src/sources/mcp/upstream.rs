@@ -21,7 +21,7 @@ use crate::limits::{Deadline, Turns, task};
 use crate::protocol::{ClientProfile, Era, Json, Object, Request, method};
 use crate::settings::{self, Launch};
 use crate::sources::in_flight::wait_for_turn;
-use crate::sources::{Failure, Health, Phase, RequestContext, Source, Topic, Watch};
+use crate::sources::{Failure, Health, Job, Phase, RequestContext, Source, Topic, Watch};
 use crate::telemetry::{Outcome, add_trace_headers};
 
 /// The time limit for setting the log level, and for passing on a notification.
@@ -198,12 +198,12 @@ impl Upstream {
         Some(self.failure(Error::Unreachable(why)))
     }
 
-    async fn forward(
-        &self,
-        request: Request,
-        context: &RequestContext,
-        deadline: &Arc<Deadline>,
-    ) -> Result<Json, Failure> {
+    async fn forward(&self, job: Job<'_>) -> Result<Json, Failure> {
+        let Job {
+            request,
+            context,
+            deadline,
+        } = job;
         let is_about_a_task = request.subject_key() == Some("taskId");
         let task = request
             .subject()
@@ -426,16 +426,11 @@ impl Source for Upstream {
         }
     }
 
-    fn handle<'a>(
-        &'a self,
-        request: Request,
-        context: &'a RequestContext,
-        deadline: &'a Arc<Deadline>,
-    ) -> BoxFuture<'a, Result<Json, Failure>> {
-        match request.method.as_str() {
-            method::SET_LOG_LEVEL => self.set_log_level(context).map(Ok).boxed(),
-            method::LIST_TASKS => self.list_tasks(context).boxed(),
-            _ => self.forward(request, context, deadline).boxed(),
+    fn handle<'a>(&'a self, job: Job<'a>) -> BoxFuture<'a, Result<Json, Failure>> {
+        match job.request.method.as_str() {
+            method::SET_LOG_LEVEL => self.set_log_level(job.context).map(Ok).boxed(),
+            method::LIST_TASKS => self.list_tasks(job.context).boxed(),
+            _ => self.forward(job).boxed(),
         }
     }
 

@@ -19,13 +19,13 @@ use crate::auth::accounts::{ConnectionState, Keyring};
 use crate::catalog::Listing;
 use crate::client::Error;
 use crate::limits::cpu::{self, Lane};
-use crate::limits::{Backoff, Deadline, Holder, Turns, task};
+use crate::limits::{Backoff, Holder, Turns, task};
 use crate::outbound::Connector;
-use crate::protocol::{Json, ListKind, Request, method};
+use crate::protocol::{Json, ListKind};
 use crate::settings::{Api, OAuthGrant};
 use crate::sources::in_flight::wait_for_turn;
 use crate::sources::output::Output;
-use crate::sources::{Change, Changes, Failure, Health, Phase, RequestContext, Source, rest};
+use crate::sources::{Change, Changes, Failure, Health, Job, Phase, RequestContext, Source, rest};
 use crate::telemetry::add_trace_headers;
 
 /// How long a list or a call waits for the first reading.
@@ -352,19 +352,11 @@ impl Source for Upstream {
         plan.is_some_and(|plan| plan.refuses_argument(argument))
     }
 
-    fn handle<'a>(
-        &'a self,
-        request: Request,
-        context: &'a RequestContext,
-        deadline: &'a Arc<Deadline>,
-    ) -> BoxFuture<'a, Result<Json, Failure>> {
+    fn handle<'a>(&'a self, job: Job<'a>) -> BoxFuture<'a, Result<Json, Failure>> {
         Box::pin(async move {
             let tools = self.tools().await;
-            let name = request
-                .subject()
-                .filter(|_| request.method == method::CALL_TOOL);
-            let plan = name.and_then(|name| tools.plans.get(&*name));
-            let plan = plan.ok_or(Failure::NotFound)?;
+            let context = job.context;
+            let plan = tools.plans.get(&*job.tool()?).ok_or(Failure::NotFound)?;
             let subject = format!("Upstream {}", self.name);
             let host_warning = self.api.host_warning(plan.server.as_ref());
             if let Some(host_warning) = host_warning.as_ref().filter(|_| self.api.has_credentials())
@@ -379,8 +371,8 @@ impl Source for Upstream {
                 let values = values.map_err(|why| Failure::missing_caller_value(&subject, why))?;
                 api = Cow::Owned(api.with(values));
             }
-            let mut call = plan.prepare(request.arguments(), &api)?;
-            add_trace_headers(&mut call.headers, &request);
+            let mut call = plan.prepare(job.request.arguments(), &api)?;
+            add_trace_headers(&mut call.headers, &job.request);
             // `toolgate login` can have connected an account with no `oauth` table.
             let keyring = self.keyring.as_ref().filter(|_| host_warning.is_none());
             let account = keyring.and_then(|keyring| keyring.account_of(&context.caller));
@@ -391,7 +383,7 @@ impl Source for Upstream {
             let response = call.send(&self.connector, account.as_ref()).await;
             self.note_call(response.as_ref().err());
             let response = response.map_err(|error| Failure::of(&subject, error))?;
-            let output = Output::new(context, deadline, self.limits.max_result_bytes);
+            let output = Output::new(&job, self.limits.max_result_bytes);
             match host_warning {
                 Some(host_warning) if response.status() == StatusCode::UNAUTHORIZED => Err(
                     Failure::refusal(format!("{subject} answered 401: {host_warning}")),

@@ -7,14 +7,14 @@ use encoding_rs::{Encoding, UTF_8};
 use mime::Mime;
 use reqwest::header::{self, HeaderMap};
 use reqwest::{Response, StatusCode};
-use url::{Position, Url};
+use url::Url;
 
 use crate::client::Error;
 use crate::outbound;
 use crate::protocol::{Json, Object};
 use crate::sources::Failure;
 use crate::sources::output::{Output, ResultBuilder, needs_base64};
-use crate::text::start_of_error;
+use crate::text::{bare_url, start_of_error};
 
 /// The formats that model APIs take. Any other would fail the model's whole request.
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
@@ -100,9 +100,7 @@ impl Head {
         } else if IMAGE_TYPES.contains(&essence) {
             ResultBuilder::image(essence, body)
         } else {
-            let origin = self.url.origin().ascii_serialization();
-            let uri = origin + &self.url[Position::BeforePath..Position::AfterPath];
-            ResultBuilder::resource(&uri, essence, body)
+            ResultBuilder::resource(&bare_url(&self.url), essence, body)
         };
         if !self.shown_headers.is_empty() || self.status == StatusCode::ACCEPTED {
             result.add(&self.summary());

@@ -1,21 +1,15 @@
 //! Builds a request's URL, encoding each value so that it cannot add a segment or a parameter.
 
-use percent_encoding::{
-    AsciiSet, CONTROLS, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode,
-};
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use url::Url;
 
+use crate::secrets::ALL_BUT_UNRESERVED;
 use crate::settings::Template;
 use crate::tools::ArgumentError;
 
 /// The HTTP library refuses a longer URL, and few servers take one this long.
 const MAX_URL_BYTES: usize = 65_000;
 
-const ALL_BUT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC
-    .remove(b'-')
-    .remove(b'.')
-    .remove(b'_')
-    .remove(b'~');
 /// `&`, `;`, `#` and `+` are reserved too, but a server would take them for the value's end, or for
 /// a space.
 const ALL_BUT_RESERVED: &AsciiSet = &ALL_BUT_UNRESERVED

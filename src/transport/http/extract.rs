@@ -20,9 +20,6 @@ pub struct User(pub Arc<Exchange>, pub Caller);
 /// A user with `admin = true`.
 pub struct Admin(pub Arc<Exchange>, pub Caller);
 
-/// A `Visitor`, `User` or `Admin` on a route that exists only while the console is on.
-pub struct InConsole<T>(pub T);
-
 /// A user's JSON body, which is read within the limits on bodies.
 pub struct JsonBody<T>(pub T);
 
@@ -59,18 +56,6 @@ impl FromRequestParts<()> for Admin {
             return Err(Refusal::new(StatusCode::FORBIDDEN, "not_admin", message));
         }
         Ok(Self(exchange, caller))
-    }
-}
-
-impl<T: FromRequestParts<(), Rejection = Refusal>> FromRequestParts<()> for InConsole<T> {
-    type Rejection = Refusal;
-
-    async fn from_request_parts(parts: &mut Parts, state: &()) -> Result<Self, Refusal> {
-        let exchange: &Arc<Exchange> = from_layer(&parts.extensions)?;
-        if !exchange.snapshot.settings.console.enabled {
-            return Err(Refusal::not_found("The console is off (console.enabled)"));
-        }
-        T::from_request_parts(parts, state).await.map(Self)
     }
 }
 

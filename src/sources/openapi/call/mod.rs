@@ -79,10 +79,9 @@ impl Plan {
     /// Builds the request for these arguments.
     pub fn prepare(&self, mut given: Object, api: &Api) -> Result<Call, ArgumentError> {
         let given = &mut given;
-        check_unknown_arguments(given, &self.argument_names(), self.others())
-            .map_err(ArgumentError::new)?;
+        check_unknown_arguments(given, &self.argument_names(), self.others())?;
         let input_schema = || self.definition.to_value()["inputSchema"].take();
-        screen_members(given, input_schema).map_err(ArgumentError::new)?;
+        screen_members(given, input_schema)?;
         let base_url = api.base_url.as_ref().map(|base| base.url());
         let Some(server) = base_url.or(self.server.as_ref()) else {
             return Err(ArgumentError::new(format!(

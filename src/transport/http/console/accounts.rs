@@ -15,7 +15,7 @@ use crate::auth::accounts::{Account, Keyring};
 use crate::auth::{AuthorizationResponse, Caller, ConsoleLogin};
 use crate::secrets::scrub;
 use crate::transport::http::body::Received;
-use crate::transport::http::extract::{InConsole, JsonBody, User, Visitor};
+use crate::transport::http::extract::{JsonBody, User, Visitor};
 use crate::transport::http::middleware::rate_limit::spend_as_stranger;
 use crate::transport::http::{Exchange, Refusal, public_url};
 
@@ -71,7 +71,7 @@ fn not_theirs(what: &str, caller: &Caller) -> Refusal {
 }
 
 /// The caller's accounts, and whether each is connected.
-pub async fn list(InConsole(User(exchange, caller)): InConsole<User>) -> Reply {
+pub async fn list(User(exchange, caller): User) -> Reply {
     let mut accounts = Vec::new();
     for upstream in exchange.snapshot.accounts_for(&caller) {
         let (_, account) = account(&exchange, &caller, upstream)?;
@@ -84,7 +84,7 @@ pub async fn list(InConsole(User(exchange, caller)): InConsole<User>) -> Reply {
 
 /// Begins a login at an upstream, and gives the `url` for the browser with its `state`.
 pub async fn begin(
-    InConsole(User(exchange, caller)): InConsole<User>,
+    User(exchange, caller): User,
     headers: HeaderMap,
     JsonBody(step): JsonBody<Step>,
 ) -> Reply {
@@ -107,10 +107,7 @@ pub async fn begin(
 }
 
 /// Finishes a login at an upstream, with what the browser has brought back.
-pub async fn finish(
-    InConsole(User(exchange, caller)): InConsole<User>,
-    JsonBody(step): JsonBody<Step>,
-) -> Reply {
+pub async fn finish(User(exchange, caller): User, JsonBody(step): JsonBody<Step>) -> Reply {
     let (_, account) = account(&exchange, &caller, &step.upstream)?;
     let cannot = |why: String| failed(&format!("{} was not connected", step.upstream), why);
     let attempt = account.take_attempt(&step.returned.state).await;
@@ -122,10 +119,7 @@ pub async fn finish(
 }
 
 /// Forgets the caller's account at an upstream.
-pub async fn disconnect(
-    InConsole(User(exchange, caller)): InConsole<User>,
-    JsonBody(step): JsonBody<Step>,
-) -> Reply {
+pub async fn disconnect(User(exchange, caller): User, JsonBody(step): JsonBody<Step>) -> Reply {
     let (_, account) = account(&exchange, &caller, &step.upstream)?;
     let forgetting = account.disconnect().await;
     forgetting.map_err(|why| failed(&format!("{} was not disconnected", step.upstream), why))?;
@@ -137,18 +131,14 @@ fn console_login(exchange: &Exchange) -> Option<ConsoleLogin<'_>> {
 }
 
 /// Whether people can sign in through the issuer. It needs no token.
-pub async fn sign_in_choices(InConsole(Visitor(exchange)): InConsole<Visitor>) -> Reply {
+pub async fn sign_in_choices(Visitor(exchange): Visitor) -> Reply {
     Ok(Json(
         json!({ "issuer": console_login(&exchange).is_some() }),
     ))
 }
 
 /// Begins a sign-in through the issuer or, given what the browser has brought back, finishes it.
-pub async fn sign_in(
-    InConsole(Visitor(exchange)): InConsole<Visitor>,
-    headers: HeaderMap,
-    body: Body,
-) -> Reply {
+pub async fn sign_in(Visitor(exchange): Visitor, headers: HeaderMap, body: Body) -> Reply {
     let stranger = spend_as_stranger(&exchange).await?;
     let callback = public_url::of(&exchange.snapshot, &headers) + CALLBACK_PATH;
     let step: Step = Received::read(&exchange, &stranger, &headers, body)

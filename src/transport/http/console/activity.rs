@@ -5,15 +5,12 @@ use axum::response::{IntoResponse, Response};
 
 use crate::audit::Archive;
 use crate::transport::http::admin::audit::Search;
-use crate::transport::http::extract::{Admin, InConsole};
+use crate::transport::http::extract::Admin;
 use crate::transport::http::media::JSON;
 use crate::transport::http::{Exchange, Refusal};
 
 /// A page of records.
-pub async fn page(
-    InConsole(Admin(exchange, _)): InConsole<Admin>,
-    search: Search,
-) -> Result<Response, Refusal> {
+pub async fn page(Admin(exchange, _): Admin, search: Search) -> Result<Response, Refusal> {
     exchange.record.set_probe();
     let page = search.page(&archive(&exchange)).await?;
     let is_audited = exchange.snapshot.audit.is_some();
@@ -22,10 +19,7 @@ pub async fn page(
 }
 
 /// The totals.
-pub async fn totals(
-    InConsole(Admin(exchange, _)): InConsole<Admin>,
-    search: Search,
-) -> Result<Response, Refusal> {
+pub async fn totals(Admin(exchange, _): Admin, search: Search) -> Result<Response, Refusal> {
     exchange.record.set_probe();
     search.totals(&archive(&exchange)).await
 }

@@ -14,14 +14,11 @@ use crate::console::{self, Ticket, Turn};
 use crate::gateway::take_slot;
 use crate::protocol::payload;
 use crate::transport::http::body::Received;
-use crate::transport::http::extract::{InConsole, User};
+use crate::transport::http::extract::User;
 use crate::transport::http::{Refusal, events, replicas};
 
 /// One turn of the agent, as a stream of events.
-pub async fn turn(
-    InConsole(User(exchange, caller)): InConsole<User>,
-    request: Request,
-) -> Result<Response, Refusal> {
+pub async fn turn(User(exchange, caller): User, request: Request) -> Result<Response, Refusal> {
     let settings = &exchange.snapshot.settings;
     let agent = console::agent(settings)
         .map_err(|why| Refusal::new(StatusCode::FORBIDDEN, "chat_off", why.to_string()))?;
@@ -51,10 +48,7 @@ pub async fn turn(
 }
 
 /// The user's reply to a question of a running turn, on this replica or another.
-pub async fn reply(
-    InConsole(User(exchange, caller)): InConsole<User>,
-    request: Request,
-) -> Result<Response, Refusal> {
+pub async fn reply(User(exchange, caller): User, request: Request) -> Result<Response, Refusal> {
     #[derive(Deserialize)]
     struct Given {
         id: String,

@@ -1,4 +1,4 @@
-//! The routes of the browser console. Each handler takes the `InConsole` extractor.
+//! The routes of the browser console. They exist only while the console is on.
 
 mod accounts;
 mod activity;
@@ -6,8 +6,9 @@ mod chat;
 
 use std::sync::Arc;
 
-use axum::extract::Path;
+use axum::extract::{self, Path};
 use axum::http::{StatusCode, Uri, header};
+use axum::middleware::{Next, from_fn};
 use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
@@ -15,9 +16,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Refusal;
-use super::extract::{Admin, InConsole, JsonBody, User, Visitor};
+use super::extract::{Admin, JsonBody, User, Visitor};
 use super::refusal::json_response;
-use crate::protocol::{Object, Request, Silent, method};
+use crate::protocol::{Request, Silent, method};
 use crate::secrets::scrub;
 use crate::sources::RequestContext;
 use crate::{console, control, gateway};
@@ -30,6 +31,7 @@ pub fn open_routes() -> Router {
         .route("/console/", get(asset))
         .route("/console/api/sign-in", sign_in)
         .route("/console/{*path}", get(asset))
+        .route_layer(from_fn(require_console))
 }
 
 /// The routes for a caller who has been let in.
@@ -54,15 +56,27 @@ pub fn routes() -> Router {
             "/console/api/accounts/disconnect",
             post(accounts::disconnect),
         )
+        .route_layer(from_fn(require_console))
+}
+
+async fn require_console(
+    Visitor(exchange): Visitor,
+    request: extract::Request,
+    next: Next,
+) -> Response {
+    if !exchange.snapshot.settings.console.enabled {
+        return Refusal::not_found("The console is off (console.enabled)").into_response();
+    }
+    next.run(request).await
 }
 
 /// The redirect is relative, so that it keeps a proxy's path prefix.
-async fn redirect(_: InConsole<Visitor>) -> Redirect {
+async fn redirect() -> Redirect {
     Redirect::temporary("console/")
 }
 
 /// One of the console's files.
-async fn asset(_: InConsole<Visitor>, uri: Uri) -> Result<Response, Refusal> {
+async fn asset(uri: Uri) -> Result<Response, Refusal> {
     let name = uri.path().trim_start_matches("/console/");
     let asset = console::asset(name).ok_or_else(Refusal::no_route)?;
     let headers = [
@@ -76,18 +90,18 @@ async fn asset(_: InConsole<Visitor>, uri: Uri) -> Result<Response, Refusal> {
 }
 
 /// Who the console's user is, and what they can do.
-async fn session(InConsole(User(exchange, caller)): InConsole<User>) -> Json<Value> {
+async fn session(User(exchange, caller): User) -> Json<Value> {
     Json(console::session(&exchange.snapshot, &caller))
 }
 
 /// The upstreams' state.
-async fn upstreams(InConsole(Admin(exchange, _)): InConsole<Admin>) -> Json<Vec<Value>> {
+async fn upstreams(Admin(exchange, _): Admin) -> Json<Vec<Value>> {
     exchange.record.set_probe();
     Json(console::upstreams(&exchange.snapshot))
 }
 
 /// The warnings about the settings in force.
-async fn warnings(InConsole(Admin(exchange, _)): InConsole<Admin>) -> Response {
+async fn warnings(Admin(exchange, _): Admin) -> Response {
     let snapshot = &exchange.snapshot;
     let mut warnings = Vec::from_iter(snapshot.withheld());
     warnings.extend(snapshot.policy.warnings.clone());
@@ -103,7 +117,7 @@ struct RestartRequest {
 
 /// Restarts an upstream.
 async fn restart(
-    InConsole(Admin(exchange, admin)): InConsole<Admin>,
+    Admin(exchange, admin): Admin,
     JsonBody(request): JsonBody<RestartRequest>,
 ) -> Result<Json<Value>, Refusal> {
     let control = &exchange.app.gateway.control;
@@ -115,14 +129,14 @@ async fn restart(
 
 /// The tools that are known so far, which the page shows while upstreams are starting.
 async fn known_tools(
-    InConsole(User(exchange, mut caller)): InConsole<User>,
+    User(exchange, mut caller): User,
     view: Option<Path<String>>,
 ) -> Result<Response, Refusal> {
     let gateway = &exchange.app.gateway;
     caller.view = view.map(|Path(name)| name.into());
     let mut context = RequestContext::local(caller, Arc::new(Silent), gateway.result_memory());
     context.skips_starting_upstreams = true;
-    let request = Request::new(method::LIST_TOOLS, Object::default());
+    let request = Request::bare(method::LIST_TOOLS);
     match gateway::dispatch(gateway, request, &context, &exchange.record).await {
         Ok(list) => Ok(json_response(StatusCode::OK, &list)),
         Err(error) => Err(Refusal::of(StatusCode::BAD_REQUEST, "protocol", error)),
@@ -137,7 +151,7 @@ struct PinsRequest {
 
 /// The arguments of a tool that rules set for an admin, who is loading a recorded call of it.
 async fn pins(
-    InConsole(Admin(exchange, mut admin)): InConsole<Admin>,
+    Admin(exchange, mut admin): Admin,
     JsonBody(request): JsonBody<PinsRequest>,
 ) -> Json<Vec<String>> {
     admin.view = request.view.map(Into::into);
@@ -154,9 +168,6 @@ struct MarkdownRequest {
 }
 
 /// Renders Markdown for the page.
-async fn markdown(
-    InConsole(User(_, caller)): InConsole<User>,
-    JsonBody(request): JsonBody<MarkdownRequest>,
-) -> Response {
+async fn markdown(User(_, caller): User, JsonBody(request): JsonBody<MarkdownRequest>) -> Response {
     Json(console::markdown::render(request.text, &caller.name).await).into_response()
 }
