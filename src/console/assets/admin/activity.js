@@ -1,9 +1,9 @@
 // The Activity page: calls as they happen, with their totals.
 import { ask } from "../lib/api.js";
-import { arrange, button, el, fill, setText } from "../lib/dom.js";
+import { arrange, button, card, el, fill, quiet, row, setText } from "../lib/dom.js";
 import { toNumber } from "../lib/json.js";
 import { poller } from "../lib/poll.js";
-import { problemLine } from "../lib/widgets.js";
+import { menu, problemLine } from "../lib/widgets.js";
 import { charts, ranking } from "./chart.js";
 import { recordRow } from "./record.js";
 
@@ -25,15 +25,6 @@ const OUTCOMES = {
   timeout: "Timed out",
 };
 
-/** @param {string} label @param {Record<string, string>} options */
-function choice(label, options) {
-  return el(
-    "select",
-    { "aria-label": label },
-    ...Object.entries(options).map(([value, text]) => el("option", { value }, text)),
-  );
-}
-
 /** @param {string} label */
 const patternField = (label) =>
   el("input", { type: "search", "aria-label": label, placeholder: label, autocapitalize: "off" });
@@ -54,7 +45,7 @@ function totalsPanel(filterBy) {
   const lists = /** @type {const} */ (["tool", "caller"]).map((field) => ({ field, node: el("div"), shown: "" }));
   const cards = lists.map(({ field, node }) => {
     const title = `Busiest ${field}s`;
-    return el("section", { class: "card stack tight", "aria-label": title }, el("h3", { class: "quiet" }, title), node);
+    return card(title, quiet("h3", title), node);
   });
   /** @param {any} totals */
   const show = (totals) => {
@@ -74,8 +65,8 @@ export function activityPage(page) {
   const inputs = {
     tool: patternField("Tool"),
     caller: patternField("Caller"),
-    outcome: choice("Outcome", OUTCOMES),
-    since: choice("Period", PERIODS),
+    outcome: menu("Outcome", Object.entries(OUTCOMES)),
+    since: menu("Period", Object.entries(PERIODS)),
   };
   inputs.since.value = "1h";
   const filters = el("div", { class: "filters", role: "search" }, ...Object.values(inputs));
@@ -156,7 +147,7 @@ export function activityPage(page) {
     typing = setTimeout(refresh, 250);
   });
 
-  const paging = el("div", { class: "row" }, newer, older, state);
+  const paging = row(newer, older, state);
   fill(page, [el("h2", {}, "Activity"), notice, filters, problem, ...totals.nodes, table, paging]);
   return refresh;
 }

@@ -1,5 +1,5 @@
 // Bar charts of calls, errors and latency over time, and the lists of the busiest.
-import { button, el } from "../lib/dom.js";
+import { button, card, el, quiet } from "../lib/dom.js";
 import { counted, duration, moment } from "../lib/format.js";
 
 /** @typedef {{calls: number, errors: number, mean_ms: number}} Sum */
@@ -25,10 +25,9 @@ function chart(title, figure, steps, key, format) {
     el("div", { title: `${moment(step.time)}: ${format(step[key])}` }, bar(key, step[key] / highest)),
   );
   const peak = `peak ${format(highest)}`;
-  return el(
-    "section",
-    { class: "card stack tight", "aria-label": title },
-    el("div", { class: "row spread" }, el("h3", { class: "quiet" }, title), el("span", { class: "quiet" }, peak)),
+  return card(
+    title,
+    el("div", { class: "row spread" }, quiet("h3", title), quiet("span", peak)),
     el("p", { class: "figure" }, figure),
     el("div", { class: "bars", role: "img", "aria-label": `${title} over time, ${peak}` }, ...bars),
     el(
@@ -62,7 +61,7 @@ export function ranking(sums, filterBy) {
   const rows = sums.slice(0, 5).map(({ name, calls, errors, mean_ms }) => {
     const figures = [counted(calls, "call"), errors > 0 && counted(errors, "error"), duration(mean_ms)].filter(Boolean);
     const choose = button(name, () => filterBy(name), { class: "link", title: `Show only ${name}` });
-    return el("li", { class: "row spread" }, choose, el("span", { class: "quiet" }, figures.join(" · ")));
+    return el("li", { class: "row spread" }, choose, quiet("span", figures.join(" · ")));
   });
-  return rows.length > 0 ? el("ol", {}, ...rows) : el("p", { class: "quiet" }, "None in this time.");
+  return rows.length > 0 ? el("ol", {}, ...rows) : quiet("p", "None in this time.");
 }

@@ -1,7 +1,7 @@
 // One record of the Activity page: its row, and the dialog that it opens.
 import { findGaps } from "../form/gaps.js";
 import { ask } from "../lib/api.js";
-import { button, el } from "../lib/dom.js";
+import { button, el, quiet, row } from "../lib/dom.js";
 import { bytes, duration, moment } from "../lib/format.js";
 import { isObject, pretty, toNumber } from "../lib/json.js";
 import { linkTo } from "../lib/route.js";
@@ -40,25 +40,18 @@ export function recordRow(record, isAudited) {
   return el(
     "tr",
     {},
-    el("td", { class: "quiet" }, moment(record.time)),
+    quiet("td", moment(record.time)),
     el("th", { scope: "row" }, open),
     el("td", {}, record.name ?? record.caller),
     el("td", {}, outcomeBadge(record.outcome)),
-    el("td", { class: "quiet" }, durationOf(record)),
+    quiet("td", durationOf(record)),
   );
 }
 
 /** @param {string} title @param {unknown} value @param {number | undefined} size @param {string} setting */
 function valueSection(title, value, size, setting) {
-  const content = value
-    ? textBlock(pretty(value))
-    : el("p", { class: "quiet" }, `Not kept. Set ${setting} = true to keep them.`);
-  const heading = el(
-    "div",
-    { class: "row" },
-    el("h3", {}, title),
-    size !== undefined && el("span", { class: "quiet" }, bytes(size)),
-  );
+  const content = value ? textBlock(pretty(value)) : quiet("p", `Not kept. Set ${setting} = true to keep them.`);
+  const heading = row(el("h3", {}, title), size !== undefined && quiet("span", bytes(size)));
   return el("section", { class: "stack tight", "aria-label": title }, heading, content);
 }
 
@@ -93,7 +86,7 @@ function showRecord(record, isAudited) {
   ];
   const dialog = openDialog(
     subjectOf(record),
-    el("div", { class: "row" }, outcomeBadge(record.outcome), el("span", { class: "quiet" }, durationOf(record))),
+    row(outcomeBadge(record.outcome), quiet("span", durationOf(record))),
     details,
     page &&
       page !== "resource" &&
@@ -109,6 +102,6 @@ function showRecord(record, isAudited) {
     isChanged &&
       el("p", { class: "notice" }, "Some arguments were redacted, cut or pinned. The form asks for them again."),
     problem,
-    el("div", { class: "row" }, ...actions),
+    row(...actions),
   );
 }

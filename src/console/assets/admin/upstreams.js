@@ -1,6 +1,6 @@
 // The Upstreams page: each upstream's state, kept current, with the buttons that mend it.
 import { ask, serverUrl } from "../lib/api.js";
-import { arrange, el, fill, setText } from "../lib/dom.js";
+import { arrange, card, el, fill, kept, quiet, row, setText, stack } from "../lib/dom.js";
 import { counted, moment } from "../lib/format.js";
 import { poller } from "../lib/poll.js";
 import { actionButton, badge, problemLine } from "../lib/widgets.js";
@@ -24,7 +24,7 @@ function summaryOf({ state, since, tools, sessions }) {
 /** @param {string} name @param {() => Promise<void>} refresh */
 function upstreamCard(name, refresh) {
   const state = badge("");
-  const summary = el("p", { class: "quiet" });
+  const summary = quiet("p");
   const lastError = el("p", { class: "plain" });
   const problems = el("p", { class: "plain quiet" });
   const stderr = el("pre", { tabindex: "0" });
@@ -36,18 +36,9 @@ function upstreamCard(name, refresh) {
     "aria-label": `Restart ${name}`,
     title: "Its running calls may fail",
   });
-  const head = el("div", { class: "row spread" }, el("div", { class: "row" }, el("h3", {}, name), state), restart);
+  const head = el("div", { class: "row spread" }, row(el("h3", {}, name), state), restart);
   return {
-    node: el(
-      "section",
-      { class: "card stack tight", "aria-label": name },
-      head,
-      summary,
-      lastError,
-      problems,
-      problem,
-      output,
-    ),
+    node: card(name, head, summary, lastError, problems, problem, output),
     /** @param {any} upstream */
     show(upstream) {
       const tone = TONES[upstream.state] ?? "";
@@ -75,17 +66,16 @@ export function upstreamsPage(page) {
     "No upstream is set up. Add one under [upstreams] in the settings, and reload them.",
   );
   const warnings = el("p", { class: "notice plain" });
-  const list = el("div", { class: "stack" });
+  const list = stack();
   /** @type {Map<string, ReturnType<upstreamCard>>} */
   const cards = new Map();
 
   /** @param {any[]} upstreams */
   const show = (upstreams) => {
     const nodes = upstreams.map((upstream) => {
-      const card = cards.get(upstream.name) ?? upstreamCard(upstream.name, refresh);
-      cards.set(upstream.name, card);
-      card.show(upstream);
-      return card.node;
+      const shown = kept(cards, upstream.name, () => upstreamCard(upstream.name, refresh));
+      shown.show(upstream);
+      return shown.node;
     });
     arrange(list, nodes);
     none.hidden = nodes.length > 0;

@@ -1,5 +1,5 @@
 // The Chat page.
-import { button, el, fill } from "../lib/dom.js";
+import { button, el, fill, row } from "../lib/dom.js";
 import { Conversation } from "./conversation.js";
 import { transcript } from "./transcript.js";
 
@@ -22,7 +22,7 @@ export function chatPage(page, session) {
   const stop = button("Stop", () => running?.abort(), { disabled: true });
   const reset = button("New conversation", () => conversation.clear());
   const status = el("span", { class: "quiet", role: "status" });
-  const form = el("form", { class: "stack tight" }, field, el("div", { class: "row" }, submit, stop, status));
+  const form = el("form", { class: "stack tight" }, field, row(submit, stop, status));
   fill(page, [el("div", { class: "row spread" }, el("h2", {}, "Chat"), reset), log.node, form]);
 
   /** @param {AbortController | undefined} now */

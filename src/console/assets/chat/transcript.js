@@ -1,5 +1,5 @@
 // The conversation as the user sees it.
-import { el, fill } from "../lib/dom.js";
+import { el, fill, row } from "../lib/dom.js";
 import { parse, pretty } from "../lib/json.js";
 import { markdownOf } from "../lib/markdown.js";
 import { actionButton, badge, foldout, problemLine, textBlock } from "../lib/widgets.js";
@@ -46,12 +46,12 @@ function readable(written) {
 /** @param {Entry} question @returns {import("../lib/dom.js").Child[]} */
 function questionOf({ text, offers_always, reply, send }) {
   const asked = textBlock(text ?? "");
-  if (!send) return [asked, el("div", { class: "row" }, badge(reply ? REPLIES[reply][1] : "Not answered"))];
+  if (!send) return [asked, row(badge(reply ? REPLIES[reply][1] : "Not answered"))];
   const problem = problemLine();
   /** @type {Reply[]} */
   const choices = offers_always ? ["yes", "always", "no"] : ["yes", "no"];
   const buttons = choices.map((choice) => actionButton(REPLIES[choice][0], problem, () => send(choice)));
-  return [asked, el("div", { class: "row" }, ...buttons), problem];
+  return [asked, row(...buttons), problem];
 }
 
 /** @param {Entry} entry @returns {import("../lib/dom.js").Child[]} */
@@ -63,11 +63,7 @@ function contentOf(entry) {
   const [state, tone] = STATES[entry.state ?? "running"];
   const result = text !== undefined && foldout("Result", () => textBlock(text));
   if (result) result.open = entry.state === "failed";
-  return [
-    el("div", { class: "row" }, el("code", {}, entry.tool), badge(state, tone)),
-    textBlock(readable(entry.arguments ?? "")),
-    result,
-  ];
+  return [row(el("code", {}, entry.tool), badge(state, tone)), textBlock(readable(entry.arguments ?? "")), result];
 }
 
 export function transcript() {

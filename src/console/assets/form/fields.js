@@ -1,5 +1,5 @@
 // A form's fields, made from a JSON Schema. Objects, lists and alternatives hold further fields.
-import { button, el, fill, newId } from "../lib/dom.js";
+import { button, el, fill, newId, row, tightStack } from "../lib/dom.js";
 import { isObject, isSame, listOf, textOf, typeOf } from "../lib/json.js";
 import { fileControl, fileFormOf } from "./file.js";
 import { choiceControl, jsonControl, numberControl, textControl } from "./scalars.js";
@@ -66,7 +66,7 @@ function field(schema, place) {
   if (isRequired && first !== undefined) inner.write(first);
 
   return {
-    node: el("div", { class: "field", "data-name": name }, el("div", { class: "row" }, ...head), about, inner.node),
+    node: el("div", { class: "field", "data-name": name }, row(...head), about, inner.node),
     read(faults) {
       if (asNull.input.checked) return null;
       const value = inner.read(faults);
@@ -122,7 +122,7 @@ function addable(make, { name, depth, isRequired }) {
   };
   if (isRequired && depth <= MAX_OPEN_DEPTH) show(make());
   return {
-    node: el("div", { class: "stack tight" }, actions, holder),
+    node: tightStack(actions, holder),
     read: (faults) => inner?.read(faults),
     write(value) {
       show(value === undefined ? undefined : make());
@@ -154,7 +154,7 @@ function listControl(schema, place) {
   };
   const more = button(`Add to ${place.name}`, () => firstInput(add().node)?.focus());
   return {
-    node: el("div", { class: "stack tight" }, rows, el("div", { class: "row small" }, more)),
+    node: tightStack(rows, el("div", { class: "row small" }, more)),
     empty: [],
     read(faults) {
       const values = items.map((item) => {
@@ -184,7 +184,7 @@ function unionControl(variants, place) {
     el("option", {}, "Choose a kind…"),
     ...options,
   );
-  const holder = el("div", { class: "stack tight" });
+  const holder = tightStack();
   /** @type {Map<number, Control>} */
   const made = new Map();
   const chosen = () => made.get(choice.selectedIndex);
@@ -205,7 +205,7 @@ function unionControl(variants, place) {
   const read = (faults) => chosen()?.read(faults);
   if (place.isRequired && place.depth <= MAX_OPEN_DEPTH) choose(1);
   return {
-    node: el("div", { class: "stack tight" }, choice, holder),
+    node: tightStack(choice, holder),
     get empty() {
       return chosen()?.empty;
     },

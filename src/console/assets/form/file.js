@@ -1,5 +1,5 @@
 // The control for a file. It is picked and never typed, since a typed name would be sent as the content.
-import { button, el } from "../lib/dom.js";
+import { button, el, row } from "../lib/dom.js";
 import { bytes } from "../lib/format.js";
 import { isObject, textOf } from "../lib/json.js";
 
@@ -54,7 +54,7 @@ export function fileControl(form, name) {
   const input = el("input", { type: "file", "aria-label": `File for ${name}` });
   const status = el("span", { class: "quiet", role: "status" });
   const clear = button("Remove", () => write(undefined), { class: "small", "aria-label": `Remove the file ${name}` });
-  const node = el("div", { class: "row" }, input, status, clear);
+  const node = row(input, status, clear);
 
   /** @param {unknown} value @param {string} about @param {string} why */
   const hold = (value, about, why = "") => {

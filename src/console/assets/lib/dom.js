@@ -18,6 +18,22 @@ export function el(tag, attributes = {}, ...children) {
   return fill(node, children);
 }
 
+/** Lays its children side by side. @param {...Child} children */
+export const row = (...children) => el("div", { class: "row" }, ...children);
+
+/** Lays its children one below the other. @param {...Child} children */
+export const stack = (...children) => el("div", { class: "stack" }, ...children);
+
+/** @param {...Child} children */
+export const tightStack = (...children) => el("div", { class: "stack tight" }, ...children);
+
+/** @param {string} label @param {...Child} children */
+export const card = (label, ...children) =>
+  el("section", { class: "card stack tight", "aria-label": label }, ...children);
+
+/** Small grey text. @param {"p" | "span" | "h3" | "td"} tag @param {Child} [text] */
+export const quiet = (tag, text) => el(tag, { class: "quiet" }, text);
+
 /**
  * Replaces all that is in a node.
  * @template {Element} Parent
@@ -52,6 +68,13 @@ export function arrange(node, children) {
  */
 export function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
+}
+
+/** Gives the value under a key, which is made at the first request. @template Value @param {Map<string, Value>} map @param {string} key @param {() => Value} make */
+export function kept(map, key, make) {
+  const value = map.get(key) ?? make();
+  map.set(key, value);
+  return value;
 }
 
 /** @param {string} id */

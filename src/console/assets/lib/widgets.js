@@ -1,5 +1,5 @@
 // Small parts that several pages use.
-import { button, el, messageOf } from "./dom.js";
+import { button, el, messageOf, quiet, row, stack } from "./dom.js";
 
 /** A browser takes seconds to lay out more text than this. */
 const MAX_SHOWN_CHARS = 200_000;
@@ -79,7 +79,7 @@ export function textBlock(text, fileName = "text.txt") {
   if (text.length <= MAX_SHOWN_CHARS) return block;
   const note = `These are the first ${MAX_SHOWN_CHARS.toLocaleString()} of ${text.length.toLocaleString()} characters.`;
   const whole = downloadButton(fileName, () => text);
-  return el("div", { class: "stack" }, block, el("div", { class: "row" }, el("span", { class: "quiet" }, note), whole));
+  return stack(block, row(quiet("span", note), whole));
 }
 
 /**
@@ -113,7 +113,7 @@ export function outsideLink(address, text = address) {
  */
 export function openDialog(title, ...content) {
   const heading = el("h2", { tabindex: "-1", autofocus: true }, title);
-  const dialog = el("dialog", { "aria-label": title }, el("div", { class: "stack" }, heading, ...content));
+  const dialog = el("dialog", { "aria-label": title }, stack(heading, ...content));
   dialog.addEventListener("close", () => dialog.remove());
   document.body.appendChild(dialog).showModal();
   return dialog;
@@ -128,13 +128,15 @@ export function facts(pairs) {
   return el("dl", {}, ...given.flatMap(([term, value]) => [el("dt", {}, term), el("dd", {}, value)]));
 }
 
+/** @param {string} label @param {string[][]} choices Each is a value, and the text that is shown for it. */
+export function menu(label, choices) {
+  const options = choices.map(([value, text]) => el("option", { value }, text));
+  return el("select", { "aria-label": label }, ...options);
+}
+
 /** @param {string[]} views */
 export function viewChoice(views) {
-  const options = views.map((name) => el("option", { value: name }, `View: ${name}`));
-  return el(
-    "select",
-    { "aria-label": "View", hidden: views.length === 0 },
-    el("option", { value: "" }, "Everything"),
-    ...options,
-  );
+  const node = menu("View", [["", "Everything"], ...views.map((name) => [name, `View: ${name}`])]);
+  node.hidden = views.length === 0;
+  return node;
 }

@@ -1,13 +1,13 @@
 // The Accounts page, where a person connects and disconnects their own accounts at upstreams.
 import { ask } from "../lib/api.js";
-import { el, fill, messageOf } from "../lib/dom.js";
+import { el, fill, messageOf, row, stack } from "../lib/dom.js";
 import { actionButton, badge, problemLine } from "../lib/widgets.js";
 import { connectAccount } from "./login.js";
 
 /** @param {HTMLElement} page @param {import("../main.js").Session} session @returns {import("../main.js").Show} */
 export function accountsPage(page, session) {
   const problem = problemLine();
-  const content = el("div", { class: "stack" });
+  const content = stack();
   const note = `These accounts are used for the calls of ${session.name ?? session.caller} alone.`;
   fill(page, [el("h2", {}, "Accounts"), el("p", {}, note), problem, content]);
 
@@ -15,24 +15,18 @@ export function accountsPage(page, session) {
   const action = (label, upstream, work) =>
     actionButton(label, problem, work, { "aria-label": `${label} ${upstream}` });
   /** @param {{upstream: string, connected: boolean}} account */
-  const row = ({ upstream, connected }) => {
+  const accountRow = ({ upstream, connected }) => {
     const actions = [
       action(connected ? "Reconnect" : "Connect", upstream, () => connectAccount(upstream)),
       connected && action("Disconnect", upstream, () => ask("api/accounts/disconnect", { upstream }).then(load)),
     ];
     const state = el("td", {}, connected ? badge("Connected", "good") : badge("Not connected"));
-    return el(
-      "tr",
-      {},
-      el("th", { scope: "row" }, upstream),
-      state,
-      el("td", {}, el("div", { class: "row" }, ...actions)),
-    );
+    return el("tr", {}, el("th", { scope: "row" }, upstream), state, el("td", {}, row(...actions)));
   };
   const load = async () => {
     const accounts = await ask("api/accounts");
     fill(content, [
-      accounts.length > 0 ? el("table", {}, ...accounts.map(row)) : "No upstream needs an account of yours.",
+      accounts.length > 0 ? el("table", {}, ...accounts.map(accountRow)) : "No upstream needs an account of yours.",
     ]);
   };
 

@@ -1,6 +1,6 @@
 // The Connect page: this server's URL, and what to give each client.
 import { serverUrl, token } from "../lib/api.js";
-import { el, fill } from "../lib/dom.js";
+import { card, el, fill, row, stack } from "../lib/dom.js";
 import { shellQuoted } from "../lib/format.js";
 import { pretty } from "../lib/json.js";
 import { copyButton, textBlock, viewChoice } from "../lib/widgets.js";
@@ -51,7 +51,7 @@ function snippets(secret, view) {
 /** @param {string} view */
 function sections(view) {
   return snippets(token() && "YOUR_TOKEN", view).map(([client, place, values], index) => {
-    const head = el("div", { class: "row" }, el("h3", {}, client), el("span", { class: "quiet hints" }, place));
+    const head = row(el("h3", {}, client), el("span", { class: "quiet hints" }, place));
     const isSingle = Object.keys(values).length === 1;
     const rows = Object.entries(values).map(([label, text]) => {
       const name = isSingle ? `Copy the ${label} for ${client}` : `Copy ${label}`;
@@ -61,14 +61,14 @@ function sections(view) {
         ? textBlock(text)
         : el("div", { class: "value" }, el("span", {}, label), el("code", {}, text), copy);
     });
-    return el("section", { class: "card stack tight", "aria-label": client }, head, ...rows);
+    return card(client, head, ...rows);
   });
 }
 
 /** @param {HTMLElement} page @param {import("../main.js").Session} session @returns {import("../main.js").Show} */
 export function connectPage(page, session) {
   const views = viewChoice(session.views);
-  const list = el("div", { class: "stack" });
+  const list = stack();
   const show = () => fill(list, sections(views.value));
   views.addEventListener("change", show);
   const note = token() ? "What you copy holds your token in place of YOUR_TOKEN." : "This server needs no token.";

@@ -1,5 +1,5 @@
 // One kind in one view: its list, and the runner of the entry that is chosen.
-import { arrange, button, el, setText } from "../lib/dom.js";
+import { arrange, button, el, kept, row, setText } from "../lib/dom.js";
 import { problemLine } from "../lib/widgets.js";
 import { Catalog } from "./catalog.js";
 import { KINDS } from "./kinds.js";
@@ -17,7 +17,7 @@ export function kindBrowser(client, page) {
   const list = entryList(catalog, page, (name) => runners.get(name)?.isRunning() ?? false);
   const problem = problemLine();
   const retry = button("Try again", () => catalog.refresh());
-  const trouble = el("div", { class: "row" }, problem, retry);
+  const trouble = row(problem, retry);
   const notice = el("p", { class: "notice", role: "status" });
   const detail = el("div", { class: "stack detail" });
   let chosen = "";
@@ -36,11 +36,8 @@ export function kindBrowser(client, page) {
   };
   const show = () => {
     const item = chosenItem();
-    if (item && !runners.has(chosen))
-      runners.set(
-        chosen,
-        runner(catalog, item, () => list.show(chosen)),
-      );
+    const showList = () => list.show(chosen);
+    if (item) kept(runners, chosen, () => runner(catalog, item, showList));
     const current = runners.get(chosen);
     if (item) current?.redefine(item);
     setText(problem, catalog.problem);

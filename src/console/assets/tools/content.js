@@ -1,5 +1,5 @@
 // Shows what a tool, resource or prompt gave. Whatever cannot be shown safely is offered as a file.
-import { el } from "../lib/dom.js";
+import { el, quiet, row, stack, tightStack } from "../lib/dom.js";
 import { bytes } from "../lib/format.js";
 import { isObject, listOf, pretty, textOf } from "../lib/json.js";
 import { render } from "../lib/markdown.js";
@@ -32,16 +32,16 @@ export function resultParts(result, view) {
     structured.open = parts.length === 0;
     parts.push(structured);
   }
-  return parts.length > 0 ? parts : [el("p", { class: "quiet" }, "The result has no content.")];
+  return parts.length > 0 ? parts : [quiet("p", "The result has no content.")];
 }
 
 /** @param {any[]} messages @param {string} view */
 export function messageList(messages, view) {
   const items = messages.map((message) => {
     const blocks = [message?.content].flat().map((block) => contentBlock(block, view));
-    return el("div", { class: "stack" }, el("div", {}, badge(textOf(message?.role))), ...blocks);
+    return stack(el("div", {}, badge(textOf(message?.role))), ...blocks);
   });
-  return el("div", { class: "stack" }, ...items);
+  return stack(...items);
 }
 
 /** @param {any} block @param {string} view @returns {Node} */
@@ -72,13 +72,7 @@ function text(content, ...moreActions) {
   });
   toggle.hidden = !/^#+ |```|\]\(|\*\*|^\|/m.test(content);
   const copy = copyButton("Copy", () => content);
-  return el(
-    "div",
-    { class: "stack tight" },
-    shown,
-    el("div", { class: "row small" }, copy, toggle, ...moreActions),
-    problem,
-  );
+  return tightStack(shown, el("div", { class: "row small" }, copy, toggle, ...moreActions), problem);
 }
 
 /** @param {any} contents */
@@ -87,21 +81,18 @@ function resource(contents) {
   const uri = textOf(contents.uri);
   const type = textOf(contents.mimeType);
   const name = uri.split(/[?#]/)[0].split("/").pop() || "resource";
-  const caption = el("p", { class: "quiet" }, uri);
-  if (contents.text === undefined)
-    return el("div", { class: "stack tight" }, caption, file(textOf(contents.blob), type, name));
+  const caption = quiet("p", uri);
+  if (contents.text === undefined) return tightStack(caption, file(textOf(contents.blob), type, name));
   const content = textOf(contents.text);
   const picture = type === "image/svg+xml" && image(`data:${type},${encodeURIComponent(content.toWellFormed())}`, name);
   const download = downloadButton(name, () => content);
-  return el("div", { class: "stack tight" }, caption, picture, text(content, download));
+  return tightStack(caption, picture, text(content, download));
 }
 
 /** An SVG runs no script as an image. @param {string} source @param {string} name */
 function image(source, name) {
   const node = el("img", { src: source, alt: `The returned ${name}` });
-  node.addEventListener("error", () =>
-    node.replaceWith(el("p", { class: "quiet" }, "The browser cannot show this image.")),
-  );
+  node.addEventListener("error", () => node.replaceWith(quiet("p", "The browser cannot show this image.")));
   return node;
 }
 
@@ -117,17 +108,10 @@ function file(base64, mediaType, name) {
   const source = `data:${family}/${subtype};base64,${base64}`;
   const fileName = name.includes(".") || !subtype ? name : `${name}.${subtype.split("+")[0]}`;
   const download = downloadButton(fileName, () => Uint8Array.from(decoded, (letter) => letter.charCodeAt(0)));
-  return el(
-    "div",
-    { class: "stack tight" },
+  return tightStack(
     family === "image" && image(source, name),
     family === "audio" && el("audio", { src: source, controls: true, "aria-label": `The returned ${name}` }),
-    el(
-      "div",
-      { class: "row small" },
-      download,
-      el("span", { class: "quiet" }, `${mediaType} ${bytes(decoded.length)}`),
-    ),
+    el("div", { class: "row small" }, download, quiet("span", `${mediaType} ${bytes(decoded.length)}`)),
   );
 }
 
@@ -140,6 +124,6 @@ function resourceLink({ uri, name, title, description }, view) {
     { class: "card stack tight" },
     el("strong", {}, textOf(title ?? name)),
     description && el("p", {}, textOf(description)),
-    el("div", { class: "row" }, outsideLink(address), read),
+    row(outsideLink(address), read),
   );
 }

@@ -1,5 +1,5 @@
 // The list beside the form, with its filter.
-import { arrange, el, setText } from "../lib/dom.js";
+import { arrange, el, kept, setText, tightStack } from "../lib/dom.js";
 import { bytes, counted } from "../lib/format.js";
 import { linkTo } from "../lib/route.js";
 
@@ -27,8 +27,9 @@ export function entryList(catalog, page, isRunning) {
   /** @param {import("./catalog.js").Entry} entry */
   const link = ({ name, size }) => {
     const href = linkTo(page, name, catalog.client.view);
-    const node = made.get(name) ?? el("a", { href }, el("span", {}, name), el("small", { "aria-hidden": "true" }));
-    made.set(name, node);
+    const node = kept(made, name, () =>
+      el("a", { href }, el("span", {}, name), el("small", { "aria-hidden": "true" })),
+    );
     node.ariaCurrent = name === chosen ? "true" : null;
     setText(node.children[1], isRunning(name) ? "running" : bytes(size));
     return node;
@@ -60,7 +61,7 @@ export function entryList(catalog, page, isRunning) {
   filter.addEventListener("input", show);
 
   return {
-    node: el("div", { class: "stack tight" }, filter, summary, links),
+    node: tightStack(filter, summary, links),
     /** @param {string} name */
     show(name) {
       chosen = name;

@@ -1,5 +1,5 @@
 // The part below a form: a request's state, its progress and its result.
-import { el, fill } from "../lib/dom.js";
+import { el, fill, quiet, stack, tightStack } from "../lib/dom.js";
 import { duration } from "../lib/format.js";
 import { listOf, pretty, textOf, toNumber } from "../lib/json.js";
 import { badge, foldout, outsideLink, textBlock } from "../lib/widgets.js";
@@ -9,9 +9,9 @@ import { resultParts } from "./content.js";
 export function outcomePanel(view) {
   const status = el("p", { role: "status" });
   const bar = el("progress", { "aria-label": "Progress", hidden: true });
-  const progress = el("p", { class: "quiet" });
+  const progress = quiet("p");
   const age = el("p", { class: "quiet", hidden: true }, "This is the result of an earlier run.");
-  const body = el("div", { class: "stack" });
+  const body = stack();
   const result = el("section", { "aria-label": "Result", class: "result stack tight", hidden: true }, age, body);
   let began = 0;
 
@@ -28,7 +28,7 @@ export function outcomePanel(view) {
   };
 
   return {
-    node: el("div", { class: "stack tight" }, status, bar, progress, result),
+    node: tightStack(status, bar, progress, result),
     begin() {
       began = performance.now();
       fill(status, [badge("Running…", "busy")]);

@@ -1,5 +1,5 @@
 // The Tools page, which also has the resources and prompts of the chosen view.
-import { arrange, el } from "../lib/dom.js";
+import { arrange, el, kept } from "../lib/dom.js";
 import { linkTo } from "../lib/route.js";
 import { viewChoice } from "../lib/widgets.js";
 import { kindBrowser } from "./browser.js";
@@ -9,13 +9,6 @@ import { KINDS } from "./kinds.js";
 const CHECK_EVERY_MS = 5000;
 /** A session in which a tool was called is kept for this long after its page was last in sight. */
 const KEEP_SESSION_MS = 600_000;
-
-/** @template Value @param {Map<string, Value>} map @param {string} key @param {() => Value} make */
-function kept(map, key, make) {
-  const value = map.get(key) ?? make();
-  map.set(key, value);
-  return value;
-}
 
 /** @typedef {import("../admin/record.js").Recorded} Recorded */
 

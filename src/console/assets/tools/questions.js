@@ -1,6 +1,6 @@
 // Puts a tool's question, or a rule's confirmation, to the user.
 import { argumentsEditor } from "../form/editor.js";
-import { button, el } from "../lib/dom.js";
+import { button, el, row } from "../lib/dom.js";
 import { isObject, listOf, textOf } from "../lib/json.js";
 import { openDialog, outsideLink } from "../lib/widgets.js";
 import { messageList } from "./content.js";
@@ -84,7 +84,7 @@ function put({ title, content, accept, declined, dismissed }, withdrawn) {
     button("Decline", () => finish(declined)),
     button("Cancel", () => finish(dismissed)),
   ];
-  const form = el("form", { class: "stack", novalidate: true }, ...content, el("div", { class: "row" }, ...actions));
+  const form = el("form", { class: "stack", novalidate: true }, ...content, row(...actions));
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     const result = accept();

@@ -1,7 +1,7 @@
 // One tool, resource or prompt: what it is, its form, and the buttons that run and stop it.
 import { argumentsEditor } from "../form/editor.js";
 import { Refusal, serverUrl, token } from "../lib/api.js";
-import { button, el, fill, messageOf } from "../lib/dom.js";
+import { button, el, fill, messageOf, row, stack, tightStack } from "../lib/dom.js";
 import { bytes, shellQuoted } from "../lib/format.js";
 import { isSame, pretty, textOf } from "../lib/json.js";
 import { prose } from "../lib/markdown.js";
@@ -24,7 +24,7 @@ function introduction(kind, item) {
     item.mimeType && badge(textOf(item.mimeType)),
   ];
   return [
-    el("div", { class: "row" }, el("h2", { tabindex: "-1" }, title), ...marks),
+    row(el("h2", { tabindex: "-1" }, title), ...marks),
     item.description && prose(textOf(item.description)),
     foldout(`Schema and definition, ${bytes(sizeOf(item))}`, () => textBlock(pretty(item), "definition.json")),
   ];
@@ -48,7 +48,7 @@ export function runner({ client, kind }, item, onStateChange) {
   /** @type {AbortController | undefined} */
   let running;
   const outcome = outcomePanel(client.view);
-  const about = el("div", { class: "stack tight" }, ...introduction(kind, item));
+  const about = tightStack(...introduction(kind, item));
   const run = el("button", { class: "primary" }, kind.verb);
   const stop = button("Stop", () => running?.abort(), { disabled: true });
   const readParams = () => {
@@ -62,13 +62,7 @@ export function runner({ client, kind }, item, onStateChange) {
   const curl = copyButton("Copy as curl", readCommand, { title: "The command holds your token" });
   const hint = el("span", { class: "quiet keys" }, "Ctrl+Enter");
   const pinNotice = el("p", { class: "notice", hidden: true });
-  const form = el(
-    "form",
-    { class: "stack", novalidate: true },
-    pinNotice,
-    editor.node,
-    el("div", { class: "row" }, run, stop, curl, hint),
-  );
+  const form = el("form", { class: "stack", novalidate: true }, pinNotice, editor.node, row(run, stop, curl, hint));
 
   /** @param {AbortController | undefined} now */
   const setRunning = (now) => {
@@ -110,7 +104,7 @@ export function runner({ client, kind }, item, onStateChange) {
   });
 
   return {
-    node: el("div", { class: "stack" }, about, form, outcome.node),
+    node: stack(about, form, outcome.node),
     isRunning: () => Boolean(running),
     /** @param {import("../admin/record.js").Recorded} recorded */
     load({ values, gaps, ownPins }) {
