@@ -83,7 +83,7 @@ struct Group {
 impl Writer {
     pub fn of(settings: &settings::Store) -> Arc<Self> {
         let mut writers = WRITERS.lock();
-        if let Some(same) = writers.iter().find(|it| it.store.has_settings(settings)) {
+        if let Some(same) = writers.iter().find(|it| it.store.settings == *settings) {
             return same.clone();
         }
         let writer = Arc::new(Self {

@@ -37,7 +37,7 @@ pub struct Args {
 
 /// Calls the tool and prints its result. A tool's own error exits with 1.
 pub(super) async fn run(setup: Setup, args: Args) -> Result<()> {
-    let source = args.server.open(&setup).await?;
+    let source = args.server.open(None, &setup).await?;
     let result = call(&source, &args).await;
     source.close().await;
     let result = result?;

@@ -47,7 +47,7 @@ pub(super) async fn run(setup: Setup, args: Args) -> Result<()> {
     let user = keyboard.clone().filter(|_| std::io::stderr().is_terminal());
     let capabilities = user.as_ref().map(|_| Capabilities::of_the_agent());
     let source = tokio::select! {
-        source = args.server.open_declaring(capabilities.unwrap_or_default(), &setup) => source?,
+        source = args.server.open(capabilities, &setup) => source?,
         _ = ctrl_c() => return Err(Exit::Interrupted.into()),
     };
     let mut consent = Consent::new(user.map(|user| Arc::new(user) as _));

@@ -63,14 +63,10 @@ pub(super) fn remote(url: &str, token: Option<&String>, setup: &Setup) -> Result
 
 impl Args {
     /// Connects to the server that the flags name, or starts a gateway in this process.
-    pub(super) async fn open(&self, setup: &Setup) -> Result<ToolSource> {
-        self.open_declaring(Capabilities::default(), setup).await
-    }
-
-    /// Is like `open`, and declares these capabilities to another server.
-    pub(super) async fn open_declaring(
+    /// The `capabilities` are declared to another server.
+    pub(super) async fn open(
         &self,
-        capabilities: Capabilities,
+        capabilities: Option<Capabilities>,
         setup: &Setup,
     ) -> Result<ToolSource> {
         if self.token.is_some() && self.url.is_none() {
@@ -100,7 +96,7 @@ impl Args {
         };
         let timeout = secs(self.timeout);
         let options = Options {
-            capabilities,
+            capabilities: capabilities.unwrap_or_default(),
             ..Options::plain(setup.settings.server.max_result_bytes)
         };
         let client = Client::connect(&target, &options, timeout.min(CONNECT_TIMEOUT))

@@ -22,7 +22,7 @@ pub struct Args {
 
 /// Prints each tool's name, arguments and description, or its whole definition.
 pub(super) async fn run(setup: Setup, args: Args) -> Result<()> {
-    let source = args.server.open(&setup).await?;
+    let source = args.server.open(None, &setup).await?;
     let tools = source.tools().await;
     // `check` cannot list an upstream that takes each caller's credentials, so `--as` warns here.
     if let ToolSource::Gateway { gateway, .. } = &source

@@ -7,6 +7,7 @@ use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Arc, LazyLock};
 
 use parking_lot::RwLock;
+use smart_default::SmartDefault;
 
 use super::index::Index;
 use super::recognize;
@@ -19,7 +20,7 @@ const DISTINCTIVE_CHARS: usize = 16;
 /// Tokens that are no longer used stay masked until newer ones take more than this together.
 const MAX_RETIRED_BYTES: usize = 1 << 20;
 
-pub static REGISTRY: LazyLock<RwLock<Registry>> = LazyLock::new(|| RwLock::new(Registry::new()));
+pub static REGISTRY: LazyLock<RwLock<Registry>> = LazyLock::new(RwLock::default);
 
 /// Whom toolgate gives a credential.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -94,8 +95,11 @@ impl Drop for IssuedToken {
     }
 }
 
+#[derive(SmartDefault)]
 pub struct Registry {
+    #[default(Index::for_spellings_of(DISTINCTIVE_CHARS))]
     pub distinctive: Index,
+    #[default(Index::for_spellings_of(MIN_CHARS))]
     pub short: Index,
     credentials: HashMap<Arc<str>, Credential>,
     recipients_of_short: HashSet<Recipient>,
@@ -113,17 +117,6 @@ struct Credential {
 }
 
 impl Registry {
-    fn new() -> Self {
-        Self {
-            distinctive: Index::for_spellings_of(DISTINCTIVE_CHARS),
-            short: Index::for_spellings_of(MIN_CHARS),
-            credentials: HashMap::new(),
-            recipients_of_short: HashSet::new(),
-            retired: VecDeque::new(),
-            retired_bytes: 0,
-        }
-    }
-
     /// Whether any of these recipients has been given a short credential.
     pub fn has_short_for(&self, recipients: &[Recipient]) -> bool {
         let has_one = |recipient| self.recipients_of_short.contains(recipient);

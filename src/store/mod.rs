@@ -39,7 +39,7 @@ const USUAL_CONNECTIONS: usize = 4;
 
 /// One database, under one secret.
 pub struct Store {
-    settings: settings::Store,
+    pub settings: settings::Store,
     max_connections: usize,
     pool: OnceCell<Arc<Pool>>,
     cipher: OnceCell<Cipher>,
@@ -89,10 +89,6 @@ impl Store {
             StorePlace::Postgres(_) => true,
             StorePlace::Nowhere => false,
         }
-    }
-
-    pub fn has_settings(&self, settings: &settings::Store) -> bool {
-        self.settings == *settings
     }
 
     async fn run(&self, statement: Statement) -> Result<Vec<Row>, StoreError> {
