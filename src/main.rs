@@ -67,7 +67,7 @@ use clap::Parser;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    // Only toolgate itself starts the reaper, so neither the help nor a shell's completions offer it.
+    // Only toolgate itself starts the reaper, so the help and the completions leave it out.
     if std::env::args_os().skip(1).eq([process::REAPER_COMMAND]) {
         process::reap();
         return ExitCode::SUCCESS;

@@ -188,8 +188,8 @@ async fn charge_to_caller(
     wait_with_deadlines_paused(receiver, None, resizing, gives_up).await
 }
 
-/// Waits for `memory`, and returns whether it came. The server cannot answer while we do not read, so
-/// the wait counts neither against the calls' deadlines nor as the server's silence.
+/// Waits for `memory`, and returns whether it came. The server cannot answer while we do not read,
+/// so the wait counts neither against the calls' deadlines nor as the server's silence.
 async fn wait_with_deadlines_paused(
     receiver: &Receiver,
     via: Option<i64>,

@@ -6,7 +6,7 @@
 //!    └─ confirm ◀┘
 //! ```
 //!
-//! A request starts over after the user has confirmed it, and after any wait during which the policy
+//! A request starts over after the user has confirmed it, and after any wait in which the policy
 //! has changed. So what reaches a source has been decided under the policy in force.
 
 use super::exit::{Cleared, Exit};

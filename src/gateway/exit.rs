@@ -64,7 +64,7 @@ impl Exit {
         exit
     }
 
-    /// The same exit for a call under these rules, whose tool is given the credentials that they pin.
+    /// Returns an exit that also masks the credentials which these rules pin.
     pub fn under_rules(&self, rules: &[&Rule]) -> Self {
         let mut exit = self.clone();
         for rule in rules.iter().filter(|rule| rule.pins().next().is_some()) {

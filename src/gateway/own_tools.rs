@@ -16,7 +16,7 @@ use crate::settings::Discovery;
 use crate::sources::Failure;
 use crate::telemetry::Outcome;
 
-/// Answers one of them. A valid `call_tool` never gets here, since it becomes the call that it holds.
+/// Answers one of them. `resolve` has turned a valid `call_tool` into the call that it holds.
 pub async fn answer(
     tool: OwnTool,
     request: &Request,

@@ -54,7 +54,10 @@ pub fn parse_toml(text: &str) -> Result<Config, Mistake> {
             .map_or(0, |span| span.start);
         let before = text.bytes().take(offset);
         let line = 1 + before.filter(|&byte| byte == b'\n').count();
-        let reason = cause.map_or("it cannot be read", toml::de::Error::message);
+        let reason = match text.lines().nth(line - 1) {
+            Some(written) if written.contains('\u{a0}') => "it holds a no-break space",
+            _ => cause.map_or("it cannot be read", toml::de::Error::message),
+        };
         mistake!("line {line} is not valid TOML: {reason}")
     })
 }

@@ -194,3 +194,14 @@ async fn the_total_limit_of_a_call_holds_as_it_is_written() {
         assert_has(shown, &format!("max_timeout_secs = {expected}"));
     }
 }
+
+#[tokio::test]
+async fn a_no_break_space_in_the_file_is_named() {
+    let checked = Setup::new().config("[server]\nport =\u{a0}8123\n");
+    let checked = checked.run(&["check"]).await;
+    assert_eq!(checked.code, 2);
+    assert_has(
+        checked.stderr,
+        "line 2 is not valid TOML: it holds a no-break space",
+    );
+}

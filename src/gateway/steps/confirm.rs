@@ -89,8 +89,8 @@ async fn ask_client<'a>(
     }
 }
 
-/// Words the question about a call. Each argument is one line of JSON, so that no value can pose as a
-/// part of the question.
+/// Words the question about a call. Each argument is one line of JSON, so that no value can pose as
+/// a part of the question.
 pub fn confirmation(tool: &str, arguments: &Object) -> String {
     let mut text = format!("Allow this call of {tool}?");
     for (name, value) in arguments.iter() {

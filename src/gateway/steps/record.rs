@@ -1,5 +1,4 @@
-//! Keeps a request's record in the audit, from its arrival to its end. With the audit off, this does
-//! nothing.
+//! Keeps a request's audit record from its arrival to its end, if the audit is on.
 
 use std::collections::HashSet;
 use std::sync::Arc;

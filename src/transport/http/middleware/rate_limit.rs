@@ -21,7 +21,7 @@ pub async fn spend(exchange: &Exchange, caller: &Caller, cost: NonZeroU32) -> Re
     })
 }
 
-/// Counts a request that has no caller against its address, and returns the caller for that address.
+/// Counts a request that has no caller against its address, and returns that address's caller.
 pub async fn spend_as_stranger(exchange: &Exchange) -> Result<Caller, Refusal> {
     let stranger = Caller::new(address_name(exchange.address), Grant::default());
     exchange.record.set_caller(&stranger.name);
