@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use axum::http::{self, HeaderMap, HeaderValue, Method, Uri, header};
+use axum::http::{self, HeaderMap, HeaderName, HeaderValue, Method, Uri, header};
 use bytes::Bytes;
 use http_body_util::Full;
 use hyper_util::client::legacy::Client;
@@ -34,7 +34,9 @@ type Connector = BoxCloneSyncService<Uri, TokioIo<TcpStream>, BoxError>;
 /// The client for one origin.
 pub struct PlainClient {
     origin: String,
-    host: HeaderValue,
+    default_headers: [(HeaderName, HeaderValue); 3],
+    /// Nearly every request goes to this URL, so it is parsed once.
+    usual: (Url, Uri),
     client: Client<Connector, Full<Bytes>>,
 }
 
@@ -49,12 +51,18 @@ impl PlainClient {
             return None;
         }
         let client = Client::builder(TokioExecutor::new())
+            .set_host(false)
             .pool_timer(TokioTimer::new())
             .pool_max_idle_per_host(MAX_IDLE_CONNECTIONS)
-            .build(connector());
+            .build(connector(origin.parse().ok()?));
         Some(Self {
             origin: origin.into(),
-            host: host.parse().ok()?,
+            default_headers: [
+                (header::HOST, host.parse().ok()?),
+                (header::USER_AGENT, HeaderValue::from_static(USER_AGENT)),
+                (header::ACCEPT, HeaderValue::from_static("*/*")),
+            ],
+            usual: (url.clone(), uri_of(url).ok()?),
             client,
         })
     }
@@ -72,19 +80,17 @@ impl PlainClient {
         mut headers: HeaderMap,
         body: Bytes,
     ) -> Result<Response, Error> {
-        headers
-            .entry(header::HOST)
-            .or_insert_with(|| self.host.clone());
-        headers
-            .entry(header::USER_AGENT)
-            .or_insert(const { HeaderValue::from_static(USER_AGENT) });
-        headers
-            .entry(header::ACCEPT)
-            .or_insert(const { HeaderValue::from_static("*/*") });
-        let uri = url[..Position::AfterQuery].parse();
+        for (name, value) in &self.default_headers {
+            headers.entry(name).or_insert_with(|| value.clone());
+        }
+        let (usual_url, usual_uri) = &self.usual;
         let mut request = http::Request::new(Full::new(body));
         *request.method_mut() = method;
-        *request.uri_mut() = uri.map_err(|error| cannot_connect(&error))?;
+        *request.uri_mut() = if url == usual_url {
+            usual_uri.clone()
+        } else {
+            uri_of(url)?
+        };
         *request.headers_mut() = headers;
 
         let exchange = service_fn(|request| self.client.request(request));
@@ -93,19 +99,24 @@ impl PlainClient {
             Err(error) if error.is_connect() => return Err(cannot_connect(&error)),
             Err(error) => return Err(lost(&error)),
         };
-        let response = http::Response::builder()
-            .status(head.status)
-            .url(url.clone());
-        let mut response = response
-            .body(Body::wrap(body))
-            .map_err(|error| lost(&error))?;
+        let response = http::Response::builder().status(head.status);
+        let response = response.url(url.clone()).body(Body::wrap(body));
+        let mut response = response.map_err(|error| lost(&error))?;
         *response.headers_mut() = head.headers;
         Ok(response.into())
     }
 }
 
+/// The pool hashes a URI's host a byte at a time, four times for each request. So the URI gets a
+/// one-letter host, and the connector and the `Host` header have the real one.
+fn uri_of(url: &Url) -> Result<Uri, Error> {
+    let target = &url[Position::BeforePath..Position::AfterQuery];
+    let parsed = format!("http://a{target}").parse();
+    parsed.map_err(|error| cannot_connect(&error))
+}
+
 /// Its sockets notice within a minute that a server has vanished.
-fn connector() -> Connector {
+fn connector(origin: Uri) -> Connector {
     let mut connector = HttpConnector::new();
     connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
     connector.set_nodelay(true);
@@ -115,7 +126,8 @@ fn connector() -> Connector {
     #[cfg(target_os = "linux")]
     connector.set_tcp_user_timeout(Some(2 * KEEPALIVE_INTERVAL));
     // The connector's own time limit leaves out the lookup of the name.
-    Connector::new(Timeout::new(connector, CONNECT_TIMEOUT))
+    let timed = Timeout::new(connector, CONNECT_TIMEOUT);
+    Connector::new(timed.map_request(move |_| origin.clone()))
 }
 
 fn cannot_connect(error: &(dyn std::error::Error + 'static)) -> Error {

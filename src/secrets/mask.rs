@@ -100,6 +100,9 @@ impl Mask {
 
     /// Leaves unmasked whichever credentials the reader has sent in this text.
     pub fn note_sent(&mut self, text: &[u8]) {
+        if text.len() < MIN_CHARS {
+            return;
+        }
         let registry = REGISTRY.read();
         let own = self.own.iter().map(|own| &own.index);
         for index in own.chain([&registry.distinctive, &registry.short]) {

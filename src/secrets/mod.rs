@@ -54,7 +54,7 @@ pub fn has_marker(text: &[u8]) -> bool {
         index.insert(&MARKER.into());
         index
     });
-    MARKERS.matches(text).next().is_some()
+    text.len() >= MARKER.len() && MARKERS.matches(text).next().is_some()
 }
 
 #[cfg(test)]

@@ -47,7 +47,7 @@ pub struct Record {
 impl Record {
     pub fn new(route: &str, address: Option<IpAddr>) -> Arc<Self> {
         Arc::new(Self {
-            id: hex::encode(rand::random::<[u8; 8]>()),
+            id: format!("{:016x}", rand::random::<u64>()),
             address,
             route: clip(route),
             started: Instant::now(),

@@ -270,3 +270,33 @@ async fn a_tools_own_limit_is_a_tool_error() {
         "Hello from MCP"
     );
 }
+
+#[tokio::test]
+async fn every_route_but_the_open_ones_needs_a_token_by_any_method() {
+    let app = Setup::new().with_token().start().await;
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("src/transport/http");
+    let files = ["routes.rs", "admin/mod.rs", "console/mod.rs"];
+    let source = files
+        .map(|file| std::fs::read_to_string(root.join(file)).unwrap())
+        .concat();
+    let open = [
+        "/",
+        "/health",
+        "/ready",
+        "/console",
+        "/console/",
+        "/console/{*path}",
+        "/console/api/sign-in",
+    ];
+    let paths = source
+        .split('"')
+        .filter(|it| it.starts_with('/') && !it.contains(char::is_whitespace));
+    let paths: Vec<_> = paths.filter(|path| !open.contains(path)).collect();
+    assert!(paths.len() > 25, "{paths:?}");
+    for path in paths {
+        for method in ["GET", "POST", "DELETE", "PUT"] {
+            let request = app.bare(method.parse().unwrap(), &path.replace("{view}", "v"));
+            assert_eq!(app.status(request).await, 401, "{method} {path}");
+        }
+    }
+}

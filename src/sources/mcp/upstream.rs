@@ -370,14 +370,11 @@ async fn send(
 }
 
 async fn adjust_log_level(client: &Client, session: &Session, profile: &ClientProfile) {
-    if client.capabilities.get("logging").is_none() {
-        return;
-    }
     let level = {
         let mut current = session.log_level.lock();
-        let Some(level) =
-            translate::log_level_for(profile, *current, session.router.has_served_others(profile))
-        else {
+        let is_shared = session.router.has_served_others(profile);
+        let wanted = translate::log_level_for(profile, *current, is_shared);
+        let Some(level) = wanted.filter(|_| client.capabilities.get("logging").is_some()) else {
             return;
         };
         *current.insert(level)

@@ -8,23 +8,24 @@ use axum::http::{Extensions, StatusCode};
 use serde::de::DeserializeOwned;
 
 use super::body::Received;
+use super::middleware::auth;
 use super::{Exchange, Refusal};
 use crate::auth::Caller;
 
 /// Anyone at all.
 pub struct Visitor(pub Arc<Exchange>);
 
-/// A caller whom the authentication layer has let in.
+/// A caller with a valid token, whose request has been counted against their limit.
 pub struct User(pub Arc<Exchange>, pub Caller);
 
 /// A user with `admin = true`.
 pub struct Admin(pub Arc<Exchange>, pub Caller);
 
-/// A user's JSON body, which is read within the limits on bodies.
+/// A JSON body, which is read within the limits on bodies. A `User` or `Admin` must come before it.
 pub struct JsonBody<T>(pub T);
 
-/// Returns what an outer layer has put into the request.
-pub fn from_layer<T: Send + Sync + 'static>(extensions: &Extensions) -> Result<&T, Refusal> {
+/// Returns what an earlier step has put into the request.
+fn extension<T: Send + Sync + 'static>(extensions: &Extensions) -> Result<&T, Refusal> {
     extensions.get().ok_or_else(Refusal::internal)
 }
 
@@ -32,7 +33,7 @@ impl FromRequestParts<()> for Visitor {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, _: &()) -> Result<Self, Refusal> {
-        from_layer(&parts.extensions).cloned().map(Self)
+        extension(&parts.extensions).cloned().map(Self)
     }
 }
 
@@ -40,8 +41,9 @@ impl FromRequestParts<()> for User {
     type Rejection = Refusal;
 
     async fn from_request_parts(parts: &mut Parts, _: &()) -> Result<Self, Refusal> {
-        let exchange = from_layer(&parts.extensions).cloned()?;
-        let caller = from_layer(&parts.extensions).cloned()?;
+        let exchange: Arc<Exchange> = extension(&parts.extensions).cloned()?;
+        let caller = auth::admit(&exchange, parts).await?;
+        parts.extensions.insert(caller.clone());
         Ok(Self(exchange, caller))
     }
 }
@@ -62,10 +64,11 @@ impl FromRequestParts<()> for Admin {
 impl<T: DeserializeOwned> FromRequest<()> for JsonBody<T> {
     type Rejection = Refusal;
 
-    async fn from_request(request: Request, state: &()) -> Result<Self, Refusal> {
-        let (mut parts, body) = request.into_parts();
-        let User(exchange, caller) = User::from_request_parts(&mut parts, state).await?;
-        let received = Received::read(&exchange, &caller, &parts.headers, body).await?;
+    async fn from_request(request: Request, _: &()) -> Result<Self, Refusal> {
+        let (parts, body) = request.into_parts();
+        let exchange: &Arc<Exchange> = extension(&parts.extensions)?;
+        let caller = extension(&parts.extensions)?;
+        let received = Received::read(exchange, caller, &parts.headers, body).await?;
         received.parse().map(Self)
     }
 }

@@ -4,19 +4,24 @@ use std::sync::Arc;
 
 use axum::body::Body;
 use axum::http::{Method, Request};
-use axum::middleware::from_fn;
 use axum::response::Response;
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use hyper::body::Incoming;
 use serde_json::json;
+use tower::ServiceExt;
 
-use super::middleware::{auth, logging, origin, panic, view};
+use super::extract::User;
+use super::middleware::{logging, origin, panic};
 use super::state::Peer;
 use super::{App, Refusal, about, admin, console, mcp, sse};
 use crate::auth::METADATA_PATH;
 
-/// Answers one request of a connection. The log's layer is the outermost, and sees every answer.
+/// An orchestrator may ask for these under any Host, and the log's filter can leave them out.
+const PROBES: [&str; 3] = ["/", "/health", "/ready"];
+
+/// Answers one request. It meets the log, Host and Origin, and CORS. Then its handler's `User` or
+/// `Admin` extractor checks the token and the request limit, and only then is the body read.
 pub fn answer(
     app: Arc<App>,
     routes: Router,
@@ -24,37 +29,37 @@ pub fn answer(
     request: Request<Incoming>,
 ) -> impl Future<Output = Response> + Send {
     let request = request.map(Body::new);
-    logging::log(app, peer, request, |request| panic::catch(routes, request))
+    logging::log(app, peer, request, |exchange, request| {
+        panic::catch(async move {
+            if !PROBES.contains(&request.uri().path()) {
+                return origin::guard(&exchange, routes, request).await;
+            }
+            exchange.record.set_probe();
+            let Ok(response) = routes.oneshot(request).await;
+            response
+        })
+    })
 }
 
-/// From the outside in, a request meets Host and Origin, CORS, the token and the request limit.
-/// Only then does a handler read the body.
+/// Every route.
 pub fn routes() -> Router {
     let guarded = mcp_routes()
         .merge(admin::routes())
         .merge(console::routes())
         .route("/metrics", get(about::metrics))
-        .method_not_allowed_fallback(wrong_method)
-        .route_layer(from_fn(auth::admit));
+        .method_not_allowed_fallback(async |_: User, method: Method| wrong_method(method).await);
     let open = console::open_routes()
         .route(METADATA_PATH, get(about::oauth_metadata))
         .route(
             &format!("{METADATA_PATH}/{{*resource}}"),
             get(about::oauth_metadata),
         )
-        .method_not_allowed_fallback(wrong_method);
-    let probes = Router::new()
         .route("/", get("MCP Server Running"))
         .route("/health", get(Json(json!({ "status": "ok" }))))
         .route("/ready", get(about::ready))
-        .route_layer(from_fn(logging::mark_as_probe))
         .method_not_allowed_fallback(wrong_method);
-    guarded
-        .merge(open)
-        .fallback(Refusal::no_route())
-        .layer(from_fn(origin::guard))
-        .merge(probes)
-        .with_state(())
+    let all = guarded.merge(open).fallback(Refusal::no_route());
+    all.with_state(())
 }
 
 fn mcp_routes() -> Router {
@@ -63,7 +68,6 @@ fn mcp_routes() -> Router {
         .route("/mcp/{view}", mcp.clone())
         .route("/mcp/{view}/", mcp.clone())
         .route("/sse/{view}", get(sse::open))
-        .route_layer(from_fn(view::select))
         .route("/mcp", mcp.clone())
         .route("/mcp/", mcp)
         .route("/sse", get(sse::open))

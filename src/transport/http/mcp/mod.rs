@@ -15,8 +15,8 @@ pub use session::{delete, get};
 
 use super::body::Received;
 use super::media::Accepts;
+use super::middleware::auth;
 use super::{Exchange, Refusal, events, replicas};
-use crate::auth::Caller;
 use crate::gateway::{Gateway, record_refusal};
 use crate::protocol::payload::{Invalid, Payload};
 use crate::protocol::{Era, Message, headers, method};
@@ -27,7 +27,7 @@ use crate::telemetry::Outcome;
 pub async fn post(request: Request) -> Result<Response, Refusal> {
     let (mut parts, body) = request.into_parts();
     let exchange: Arc<Exchange> = parts.extensions.remove().ok_or_else(Refusal::internal)?;
-    let caller: Caller = parts.extensions.remove().ok_or_else(Refusal::internal)?;
+    let caller = auth::admit(&exchange, &parts).await?;
     let received = Received::read(&exchange, &caller, &parts.headers, body).await?;
     let bytes = received.bytes.clone();
     match received.into_payload(&exchange, caller).await? {

@@ -3,30 +3,26 @@
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
-use axum::extract::Request;
+use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
-use axum::middleware::Next;
-use axum::response::Response;
 
 use super::{rate_limit, view};
 use crate::auth::{Caller, HttpOrigin, Rejection};
-use crate::transport::http::extract::from_layer;
 use crate::transport::http::{Exchange, Refusal, public_url};
 
 /// A shorter token could be a part of any text.
 const SHORTEST_SECRET: usize = 8;
 
 /// Refuses a request with no valid token, unless the server is open. It counts any other against
-/// its caller's limit.
-pub async fn admit(mut request: Request, next: Next) -> Result<Response, Refusal> {
-    let exchange: &Arc<Exchange> = from_layer(request.extensions())?;
+/// its caller's limit, and returns that caller in the view that the path names.
+pub async fn admit(exchange: &Exchange, request: &Parts) -> Result<Caller, Refusal> {
     let keys = &exchange.snapshot.keys;
-    let token = bearer(request.headers());
+    let token = bearer(&request.headers);
     let anonymous = keys.anonymous(exchange.address).map(Ok);
     let mut caller = match anonymous.or_else(|| keys.find(token?)) {
         Some(Ok(caller)) => caller,
         as_key => {
-            let view = view::at_end_of(request.uri().path());
+            let view = view::at_end_of(request.uri.path());
             let rejection = as_key.and_then(Result::err);
             Box::pin(by_oauth(exchange, token, view, rejection)).await?
         }
@@ -37,13 +33,13 @@ pub async fn admit(mut request: Request, next: Next) -> Result<Response, Refusal
     }
     if let Some(wanted) = &exchange.snapshot.policy.wanted_headers {
         caller.http = Some(Arc::new(HttpOrigin {
-            headers: wanted_headers(request.headers(), wanted, token),
-            base_url: public_url::of(&exchange.snapshot, request.headers()),
+            headers: wanted_headers(&request.headers, wanted, token),
+            base_url: public_url::of(&exchange.snapshot, &request.headers),
         }));
     }
     rate_limit::spend(exchange, &caller, NonZeroU32::MIN).await?;
-    request.extensions_mut().insert(caller);
-    Ok(next.run(request).await)
+    caller.view = view::named_by(request.uri.path(), exchange)?;
+    Ok(caller)
 }
 
 /// A proxy may copy the token into a header of another name, and that must not go upstream either.

@@ -5,14 +5,12 @@ use std::sync::Arc;
 
 use axum::extract::Request;
 use axum::http::{HeaderMap, HeaderName, HeaderValue, header};
-use axum::middleware::Next;
 use axum::response::Response;
 
 use crate::server::envelope::MAX_CLIENT_NAME_LENGTH;
 use crate::settings::Network;
 use crate::telemetry::{Outcome, Parent, Record};
 use crate::text::quote;
-use crate::transport::http::extract::Visitor;
 use crate::transport::http::state::Peer;
 use crate::transport::http::{App, Exchange, replicas};
 
@@ -27,7 +25,7 @@ pub async fn log<F: Future<Output = Response>>(
     app: Arc<App>,
     peer: Peer,
     mut request: Request,
-    answer: impl FnOnce(Request) -> F,
+    answer: impl FnOnce(Arc<Exchange>, Request) -> F,
 ) -> Response {
     let snapshot = app.gateway.snapshot();
     let headers = request.headers();
@@ -62,7 +60,7 @@ pub async fn log<F: Future<Output = Response>>(
     });
     request.extensions_mut().insert(exchange.clone());
 
-    let mut response = answer(request).await;
+    let mut response = answer(exchange.clone(), request).await;
     exchange.record.set_status(response.status().as_u16());
     if let Some(outcome) = response.extensions().get::<Outcome>() {
         exchange.record.set_outcome(*outcome);
@@ -77,12 +75,6 @@ pub async fn log<F: Future<Output = Response>>(
             .insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
     response
-}
-
-/// Marks the request as a probe, which the log's filter can leave out.
-pub async fn mark_as_probe(Visitor(exchange): Visitor, request: Request, next: Next) -> Response {
-    exchange.record.set_probe();
-    next.run(request).await
 }
 
 /// Walks `X-Forwarded-For` from the right, for as long as the hop that wrote it is a trusted proxy.

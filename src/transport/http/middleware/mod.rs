@@ -1,4 +1,4 @@
-//! The layers around the routes, a file for each. `super::routes` gives their order.
+//! The checks that come before a handler, a file for each. `super::routes` gives their order.
 
 pub mod auth;
 pub mod logging;

@@ -5,11 +5,11 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Router;
 use axum::extract::Request;
 use axum::http::uri::Authority;
 use axum::http::{HeaderValue, Method, StatusCode, header};
-use axum::middleware::Next;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use tower::{Layer, ServiceExt};
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 use url::Url;
@@ -18,19 +18,20 @@ use super::logging::REQUEST_ID;
 use crate::policy::Policy;
 use crate::settings::{Settings, is_loopback, matches};
 use crate::text::excerpt;
-use crate::transport::http::extract::from_layer;
 use crate::transport::http::{Exchange, RELOAD_PATH, Refusal};
 
 /// Lets in the hosts and origins that are allowed, and answers the latter as CORS asks.
-pub async fn guard(request: Request, next: Next) -> Result<Response, Refusal> {
-    let exchange: &Arc<Exchange> = from_layer(request.extensions())?;
-    check(exchange, &request)?;
+pub async fn guard(exchange: &Exchange, routes: Router, request: Request) -> Response {
+    if let Err(refusal) = check(exchange, &request) {
+        return refusal.into_response();
+    }
     // No page has sent such a request, and no cache keeps its answer.
     if request.method() == Method::POST && !request.headers().contains_key(header::ORIGIN) {
-        return Ok(next.run(request).await);
+        let Ok(response) = routes.oneshot(request).await;
+        return response;
     }
-    let Ok(response) = Box::pin(cors().layer(next).oneshot(request)).await;
-    Ok(response)
+    let Ok(response) = Box::pin(cors().layer(routes).oneshot(request)).await;
+    response
 }
 
 /// Refuses a Host or Origin that is not allowed, and a connection past the limit.

@@ -1,34 +1,27 @@
-//! Sets the caller's view by the path: `/mcp/NAME` or `/sse/NAME`.
+//! Reads a view's name from a path: `/mcp/NAME` or `/sse/NAME`.
 
-use axum::extract::Request;
+use std::sync::Arc;
+
 use axum::http::StatusCode;
-use axum::middleware::Next;
-use axum::response::Response;
 use percent_encoding::percent_decode_str;
 
-use crate::auth::Caller;
 use crate::text::excerpt;
-use crate::transport::http::Refusal;
-use crate::transport::http::extract::Visitor;
+use crate::transport::http::{Exchange, Refusal};
 
-/// Refuses a name that is no view's. Only a caller who is let in learns that.
-pub async fn select(
-    Visitor(exchange): Visitor,
-    mut request: Request,
-    next: Next,
-) -> Result<Response, Refusal> {
-    let segment = request.uri().path().split('/').nth(2).unwrap_or_default();
-    let name = percent_decode_str(segment).decode_utf8_lossy().into_owned();
+/// Returns the view that a route's path names, if any. It refuses a name that is no view's.
+pub fn named_by(path: &str, exchange: &Exchange) -> Result<Option<Arc<str>>, Refusal> {
+    let rest = path.strip_prefix("/mcp/").or(path.strip_prefix("/sse/"));
+    let segment = rest.unwrap_or_default().trim_end_matches('/');
+    if segment.is_empty() || path == "/sse/messages" {
+        return Ok(None);
+    }
+    let name = percent_decode_str(segment).decode_utf8_lossy();
     if exchange.snapshot.policy.views.get(Some(&name)).is_none() {
-        let message = format!(
-            "There is no view or upstream named {:?}",
-            excerpt(&name, 100)
-        );
+        let name = excerpt(&name, 100);
+        let message = format!("There is no view or upstream named {name:?}");
         return Err(Refusal::new(StatusCode::NOT_FOUND, "no_view", message));
     }
-    let caller = request.extensions_mut().get_mut::<Caller>();
-    caller.ok_or_else(Refusal::internal)?.view = Some(name.into());
-    Ok(next.run(request).await)
+    Ok(Some(name.into()))
 }
 
 /// The view that a path ends in, as it is written there.
