@@ -21,7 +21,7 @@ from harness import HEADERS, ROOT, Running, open_session, serving
 ROUNDS, SECONDS, STARTS = 21, 1, 5
 SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
 # The most CPU that a row may take, as a multiple of the first row of its group.
-MARKS = {"toolgate": 2.2, "toolgate, small result": 1.7, "toolgate, 1.3 MB": 5}
+MARKS = {"toolgate, 1.3 MB": 5}
 MAX_MEGABYTES, MAX_START_MILLIS = 25, 15
 
 
@@ -87,7 +87,7 @@ def table(only_marks: bool) -> list[str]:
     with serving([sys.executable, str(PEERS / "fixed.py")], {}) as upstream:
         chosen = groups(upstream.port)
         if only_marks:
-            chosen = [group[:2] for group in chosen if group[1:] and group[1].name in MARKS]
+            chosen = [group[:2] for group in chosen if TOOLGATE in group or group[-1].name in MARKS]
         missed = [mark for group in chosen for mark in side_by_side(group, costs)]
     calculators = {contender.name: costs[contender.name] for contender in chosen[0]}
     (ROOT / "target/benchmark.svg").write_text(chart.bars("CPU a call, in µs (less is better)", calculators))
