@@ -11,6 +11,7 @@
 //! | `agent` | Lets a model call tools |
 //! | `server` | Is an MCP server: greetings, sessions and questions |
 //! | `gateway` | Takes each request along the one road, and through the one exit |
+//! | `approvals` | Keeps the calls that wait for a second person, and lets that person decide |
 //! | `control` | Keeps a policy in force, and applies each change |
 //! | `sources` | Offers tools: built in, declared, or of an upstream |
 //! | `client` | Is an MCP client |
@@ -25,6 +26,7 @@
 //! | `audit` | Records calls |
 //! | `store` | Keeps what must last, in SQLite or PostgreSQL |
 //! | `outbound` | Makes HTTP clients, and guards private addresses |
+//! | `masks` | Takes personal data and secrets out of results, for the rules that ask |
 //! | `telemetry` | Writes the log, the metrics and the traces |
 //! | `protocol` | Reads and writes messages |
 //! | `limits` | Bounds rates, time and memory |
@@ -35,6 +37,7 @@
 //! Errors are typed inside. A transport turns them into responses, and only `cli` uses `anyhow`.
 
 mod agent;
+mod approvals;
 mod audit;
 mod auth;
 mod catalog;
@@ -47,6 +50,7 @@ mod gateway;
 mod limits;
 mod llm;
 mod manage;
+mod masks;
 mod outbound;
 mod policy;
 mod process;

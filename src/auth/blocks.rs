@@ -40,7 +40,7 @@ impl Blocks {
 }
 
 /// Capitals do not count in an address.
-fn in_one_spelling(id: &str) -> String {
+pub(super) fn in_one_spelling(id: &str) -> String {
     if id.contains('@') {
         id.to_lowercase()
     } else {

@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::Grant;
+use super::blocks::in_one_spelling;
 use crate::protocol::CallerId;
 use crate::settings::{CallerField, CallerValueError, Patterns, Profile, Scope, matches};
 
@@ -139,6 +140,22 @@ impl Caller {
         let mut maker = self.grant.maker.iter().map(|maker| &maker.profile);
         is_among(&self.name, groups.unwrap_or_default(), callers)
             || maker.any(|maker| is_among(&maker.id, &maker.groups, callers))
+    }
+
+    /// Whether a rule's `approve` names the caller themselves: by id, group or verified address.
+    pub fn is_named_by(&self, approvers: &Patterns) -> bool {
+        let profile = self.profile();
+        let address = profile.email.iter().filter(|_| profile.is_email_verified);
+        let addresses = address.map(|address| format!("oauth:{address}"));
+        let groups = profile.groups.iter().map(|it| format!("group:{it}"));
+        let names = Vec::from_iter(groups.chain(addresses).chain([profile.id.clone()]));
+        let means = |pattern: &str| {
+            let pattern = in_one_spelling(pattern);
+            names
+                .iter()
+                .any(|name| matches(&pattern, &in_one_spelling(name)))
+        };
+        approvers.included().any(means) && !approvers.excluded().any(means)
     }
 
     /// The caller's value for a field of the settings, such as `${caller.name}`.

@@ -13,6 +13,7 @@ mod jwks;
 mod jwt;
 mod keys;
 mod oauth;
+mod persons;
 mod product;
 pub mod sign_in;
 mod state;
@@ -27,4 +28,5 @@ pub use oauth::{
     Authorization, AuthorizationResponse, OAuthError, challenge_of, metadata_urls, random_text,
     read_json,
 };
+pub use persons::{persons_behind, possible_holders};
 pub use state::{BadState, Replica, StateSigner};

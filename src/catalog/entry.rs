@@ -1,11 +1,13 @@
 //! One tool, prompt, resource, template or skill of a source.
 
+use std::collections::HashSet;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use smart_default::SmartDefault;
 
 use super::naming::Names;
+use super::unreviewed::Unreviewed;
 use super::{APP_SCHEME, Naming, normalize};
 use crate::protocol::headers::MirroredArgument;
 use crate::protocol::{Era, Json, Object, meta};
@@ -41,6 +43,8 @@ pub struct Entry {
     pub mirrored: Vec<MirroredArgument>,
     /// The `ui://` URI of a tool's app, or of a resource that is one.
     pub app_uri: Option<String>,
+    /// How the tool that the upstream has now differs from this accepted one, if that matters.
+    pub unreviewed: Option<Unreviewed>,
 }
 
 impl Entry {
@@ -91,6 +95,27 @@ impl Entry {
         let schema = definition.get("inputSchema").cloned();
         let definition = Object::default().with("inputSchema", schema.unwrap_or(Json::NULL));
         self.definition = definition.into();
+    }
+
+    /// Notes what a tool has lost since its definition was accepted.
+    pub(super) fn note_losses(&mut self, accepted: &Object, listed: &Object) {
+        let is_read_only = |definition: &Object| {
+            let hint = definition.at(&["annotations", "readOnlyHint"]);
+            hint.is_some_and(|hint| hint.is_true())
+        };
+        let arguments_of = |definition: &Object| {
+            let mut tool = Self::default();
+            tool.keep_only_arguments(definition);
+            tool.argument_names().to_vec()
+        };
+        if is_read_only(accepted) && !is_read_only(listed) {
+            self.unreviewed = Some(Unreviewed::LostReadOnly);
+        } else if accepted.get("inputSchema") != listed.get("inputSchema") {
+            let kept = HashSet::<String>::from_iter(arguments_of(listed));
+            let mut lost = arguments_of(accepted);
+            lost.retain(|name| !kept.contains(name));
+            self.unreviewed = Some(Unreviewed::LostArguments(lost));
+        }
     }
 
     /// Returns the names that patterns are matched against.

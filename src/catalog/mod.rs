@@ -2,6 +2,7 @@
 //!
 //! A source's `Listing` becomes a `Part`: its entries, renamed by its `Naming` and indexed.
 
+mod accepted;
 mod entry;
 mod listing;
 mod lists;
@@ -11,7 +12,9 @@ mod part;
 mod schema;
 pub mod search;
 pub mod skill;
+mod unreviewed;
 
+pub use accepted::{Accepted, Difference, Served};
 pub use entry::Entry;
 pub use listing::{CONNECT_TOOL, Listing};
 pub use lists::Lists;

@@ -342,6 +342,16 @@ impl Naming {
                 .any(|name| name.matches_any_spelling(pattern))
     }
 
+    /// Whether a rule's list could match one of its tools.
+    pub fn may_be_restricted_by(&self, tools: &Patterns) -> bool {
+        let all_of_them = format!("{}*", self.prefix);
+        let tools = tools.with_implied_star();
+        !tools
+            .excluded()
+            .any(|pattern| matches(pattern, &all_of_them))
+            && tools.included().any(|pattern| self.may_have(pattern))
+    }
+
     /// The names of a tool of this public name, as far as they are known without the source's list.
     pub fn known_as<'a>(&'a self, public_name: &'a str) -> ToolName<'a> {
         let renamed = self.renamed.get(public_name);

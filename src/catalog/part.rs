@@ -10,7 +10,8 @@ use url::Url;
 use super::naming::Names;
 use super::search::PartIndex;
 use super::skill::{self, Skill};
-use super::{APP_SCHEME, CONNECT_TOOL, Entry, Listing, Naming, normalize};
+use super::unreviewed::Unreviewed;
+use super::{APP_SCHEME, CONNECT_TOOL, Entry, Listing, Naming, Served, normalize};
 use crate::protocol::{Capabilities, Json, Object};
 use crate::secrets::{Mask, Recipient};
 use crate::settings::matches;
@@ -137,6 +138,7 @@ impl Index {
 pub struct Part {
     /// What it was made from.
     pub listing: Weak<Listing>,
+    pub served: Served,
     pub tools: Index,
     pub prompts: Index,
     pub resources: Index,
@@ -160,8 +162,12 @@ pub struct Part {
 
 impl Part {
     /// Names and indexes a listing.
-    pub fn new(listing: &Arc<Listing>, naming: &Naming) -> Self {
-        let instructions = listing.instructions.as_deref();
+    pub fn new(listing: &Arc<Listing>, naming: &Naming, served: Served) -> Self {
+        let instructions = match &served {
+            Served::AsListed => listing.instructions.clone(),
+            Served::Nothing => None,
+            Served::Accepted(accepted) => accepted.instructions.clone(),
+        };
         let mut part = Self {
             listing: Arc::downgrade(listing),
             tools: Index::new("tool", "name"),
@@ -172,16 +178,32 @@ impl Part {
             filtered_tools: Vec::new(),
             problems: listing.problems.values().cloned().collect(),
             capabilities: listing.capabilities.clone(),
-            instructions: instructions.map(|text| mask_of(naming).apply(text).into()),
+            instructions: instructions.map(|text| mask_of(naming).apply(&text).into()),
+            served,
             paged_scheme: listing.paged_scheme,
             search: PartIndex::default(),
             own_tool_names: OnceLock::new(),
             own_uris: HashSet::new(),
             uri_patterns: Vec::new(),
         };
+        let mut tools = listing.tools.to_vec();
+        if let Served::Accepted(accepted) = &part.served {
+            // A new tool must not take the public name of one that is accepted.
+            tools.sort_by_cached_key(|tool| {
+                let name = tool
+                    .object()
+                    .and_then(|it| it.text("name").map(String::from));
+                name.and_then(|name| accepted.tool(&name)).is_none()
+            });
+            let differences = accepted.differences(std::slice::from_ref(listing), false);
+            if listing.has_definitions() && !differences.is_empty() {
+                let why = "its definitions have changed, and wait for a manager's review";
+                part.problems.push(why.into());
+            }
+        }
         type Add = fn(&mut Part, Object, &Naming) -> Result<(), LeftOut>;
         let lists: [(&[Json], Add); 5] = [
-            (&listing.tools, Self::add_tool),
+            (&tools, Self::add_tool),
             (&listing.prompts, Self::add_prompt),
             (&listing.resources, Self::add_resource),
             (&listing.templates, Self::add_template),
@@ -219,6 +241,16 @@ impl Part {
             entry.keep_only_arguments(&definition);
             self.filtered_tools.push(entry);
             return Ok(());
+        } else if self.served == Served::Nothing {
+            return Ok(());
+        } else if let Served::Accepted(accepted) = &self.served {
+            match accepted.tool(&entry.own_name).and_then(Json::into_object) {
+                Some(accepted) => {
+                    entry.note_losses(&accepted, &definition);
+                    definition = accepted;
+                }
+                None => entry.unreviewed = Some(Unreviewed::New),
+            }
         }
         entry.read_tool(&mut definition, naming);
         self.own_uris.extend(entry.app_uri.clone());

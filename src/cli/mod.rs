@@ -1,6 +1,7 @@
 //! Reads the command line and runs its command. Results go to stdout, and everything else to
 //! stderr.
 
+mod approvals;
 mod arguments;
 mod audit;
 mod backup;
@@ -16,6 +17,7 @@ mod key;
 mod keyboard;
 mod login;
 mod reload;
+mod review;
 mod running;
 mod secret_variables;
 mod serve;
@@ -89,6 +91,10 @@ enum Command {
     Export,
     /// Print the calls by tool and by caller, what the tools cost, and which are unused
     Usage(usage::Args),
+    /// List the calls that wait for your approval, or decide one
+    Approvals(approvals::Args),
+    /// Show how the upstreams under review have changed their tools, or accept that
+    Review(review::Args),
     /// Sign the gateway in to an upstream
     Login(login::Args),
     /// Forget the gateway's login to an upstream
@@ -232,6 +238,7 @@ impl Command {
             Self::Key(_)
                 | Self::Health(_)
                 | Self::Reload(_)
+                | Self::Approvals(_)
                 | Self::Completions { .. }
                 | Self::Schema
         )
@@ -252,6 +259,7 @@ impl Command {
             Self::Serve(listen) | Self::Health(listen) => Some(listen),
             Self::Reload(args) => Some(&args.listen),
             Self::Check(args) => Some(&args.listen),
+            Self::Approvals(args) => Some(&args.listen),
             _ => None,
         }
     }
@@ -268,6 +276,8 @@ impl Command {
             Self::Catalog(args) => until_signal(CtrlC::Ends, catalog::run(setup, args)).await,
             Self::Export => export::run(&setup),
             Self::Usage(args) => until_signal(CtrlC::Ends, usage::run(setup, args)).await,
+            Self::Approvals(args) => approvals::run(&setup.sources, args).await,
+            Self::Review(args) => until_signal(CtrlC::Ends, review::run(setup, args)).await,
             Self::Login(args) => until_signal(CtrlC::Ends, login::login(setup, args)).await,
             Self::Logout(name) => until_signal(CtrlC::Ends, login::logout(setup, name)).await,
             Self::Audit(args) => until_signal(CtrlC::Ends, audit::run(setup, args)).await,

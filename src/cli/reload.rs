@@ -28,7 +28,7 @@ pub struct Args {
 pub(super) async fn run(sources: &Sources, args: Args) -> Result<()> {
     let token = args
         .token
-        .map_or_else(|| find_token(sources), |given| Ok(Some(given)))?;
+        .map_or_else(|| running::find_token(sources), |given| Ok(Some(given)))?;
     let response = running::ask(
         sources,
         Method::POST,
@@ -69,13 +69,4 @@ pub(super) async fn run(sources: &Sources, args: Args) -> Result<()> {
         "They are in force, but some tools are withheld:\n{withheld}"
     );
     Ok(())
-}
-
-/// Finds an admin's token. A settings file that cannot be parsed is skipped: the server reports it.
-fn find_token(sources: &Sources) -> Result<Option<String>> {
-    let mut written = sources
-        .read_unexpanded()
-        .or_else(|_| sources.read_without_file())?;
-    let own = written.variables.remove("TOOLGATE_TOKEN");
-    Ok(own.or_else(|| written.setting(&["auth", "access_token"]).ok()?))
 }

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, ensure};
-use reqwest::{Method, Response};
+use reqwest::{Method, RequestBuilder, Response};
 
 use crate::outbound;
 use crate::settings::{Server, Sources, Transport};
@@ -17,6 +17,13 @@ pub async fn ask(
     token: Option<&str>,
     timeout: Duration,
 ) -> Result<Response> {
+    let url = format!("{}{path}", origin(sources)?);
+    let request = outbound::plain_client()?.request(method, &url);
+    send(request.timeout(timeout), &url, token).await
+}
+
+/// Returns the server's own address, as the start of a URL.
+pub fn origin(sources: &Sources) -> Result<String> {
     let (host, port) = match sources.running_address() {
         Some(address) => (address.ip().to_string(), address.port()),
         None => address_in_settings(sources)?,
@@ -27,9 +34,11 @@ pub async fn ask(
         Ok(IpAddr::V6(address)) => format!("[{address}]"),
         _ => host,
     };
-    let url = format!("http://{host}:{port}{path}");
-    let client = outbound::plain_client()?;
-    let mut request = client.request(method, &url).timeout(timeout);
+    Ok(format!("http://{host}:{port}"))
+}
+
+/// Sends a request for this URL with a token, if there is one.
+pub async fn send(mut request: RequestBuilder, url: &str, token: Option<&str>) -> Result<Response> {
     if let Some(token) = token {
         request = request.bearer_auth(token.trim().trim_start_matches("Bearer "));
     }
@@ -62,4 +71,14 @@ fn address_in_settings(sources: &Sources) -> Result<(String, u16)> {
     server.host = written.setting(&["server", "host"])?.unwrap_or(server.host);
     server.port = written.setting(&["server", "port"])?.unwrap_or(server.port);
     Ok((server.bind_host().into(), server.port))
+}
+
+/// Finds `TOOLGATE_TOKEN`, or else `ACCESS_TOKEN`. A settings file that cannot be parsed is skipped:
+/// the server reports it.
+pub fn find_token(sources: &Sources) -> Result<Option<String>> {
+    let mut written = sources
+        .read_unexpanded()
+        .or_else(|_| sources.read_without_file())?;
+    let own = written.variables.remove("TOOLGATE_TOKEN");
+    Ok(own.or_else(|| written.setting(&["auth", "access_token"]).ok()?))
 }

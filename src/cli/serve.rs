@@ -15,8 +15,9 @@ use super::setup::Setup;
 use super::signals::StopSignals;
 use crate::auth::Caller;
 use crate::control::{
-    Control, Purpose, Reloader, Snapshot, confinement_warnings, follow_sign_ins, follow_the_store,
-    keep_audit_pruned, keep_sightings_written, statuses,
+    Control, Purpose, Reloader, Snapshot, confinement_warnings, follow_definitions,
+    follow_sign_ins, follow_the_store, keep_audit_pruned, keep_rules_pruned,
+    keep_sightings_written, statuses,
 };
 use crate::gateway::{Gateway, keep_search_ready};
 use crate::limits::give_memory_back;
@@ -78,6 +79,8 @@ pub(super) async fn run(setup: Setup) -> Result<()> {
         () = keep_audit_pruned(control) => {}
         () = follow_the_store(control) => {}
         () = follow_sign_ins(control) => {}
+        () = follow_definitions(control) => {}
+        () = keep_rules_pruned(control) => {}
         () = keep_sightings_written(control) => {}
         () = give_memory_back() => {}
         () = stop.at_once.cancelled() => {}

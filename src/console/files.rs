@@ -18,6 +18,8 @@ const ASSETS: &[(&str, &str)] = &assets![
     "chat/conversation.js",
     "chat/page.js",
     "chat/transcript.js",
+    "decide/approvals.js",
+    "decide/changes.js",
     "form/editor.js",
     "form/fields.js",
     "form/file.js",

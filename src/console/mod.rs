@@ -10,6 +10,7 @@ pub use files::{POLICY, asset};
 pub use questions::{OpenQuestions, Ticket};
 use serde_json::{Value, json};
 
+use crate::approvals::is_an_approver;
 use crate::auth::Caller;
 use crate::control::{Snapshot, statuses};
 
@@ -23,6 +24,8 @@ pub fn session(snapshot: &Snapshot, caller: &Caller) -> Value {
         "name": caller.display_name(),
         "accounts": snapshot.accounts_for(caller),
         "admin": caller.grant.is_admin(),
+        "approver": is_an_approver(caller, snapshot),
+        "reviews": snapshot.policy.spec.upstreams.values().any(|it| it.review),
         "manager": caller.grant.is_manager(),
         "manages_everything": caller.grant.manages_everything(),
         "has_a_manager": snapshot.policy.grants.iter().any(|it| it.manage.anything()),

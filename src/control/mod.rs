@@ -1,6 +1,7 @@
 //! Keeps a policy in force: starts the sources that it names, and applies each change to it.
 
 mod confinement;
+mod definitions;
 mod entries;
 mod follow;
 mod follow_sign_ins;
@@ -17,6 +18,7 @@ mod time_limit;
 mod upkeep;
 
 pub use confinement::{confinement_warnings, confinements, refused_hosts, sandbox_problems};
+pub use definitions::{Pending, ReviewError, accept_changes, follow_definitions, pending_changes};
 pub use follow::{Turn, follow_the_store};
 pub use follow_sign_ins::follow_sign_ins;
 pub use load::load;
@@ -25,4 +27,4 @@ pub use reload::Reloader;
 pub use snapshot::Snapshot;
 pub use state::{Control, Purpose};
 pub use status::{Status, restart, statuses};
-pub use upkeep::{keep_audit_pruned, keep_sightings_written};
+pub use upkeep::{keep_audit_pruned, keep_rules_pruned, keep_sightings_written};

@@ -5,8 +5,9 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
+use super::definitions::Baseline;
 use super::time_limit::TimeLimits;
-use crate::catalog::{Listing, Lists, Naming, Part};
+use crate::catalog::{Accepted, Difference, Listing, Lists, Naming, Part, Served};
 use crate::limits::cpu;
 use crate::sources::{Phase, RequestContext, Source, Upstream};
 
@@ -17,6 +18,8 @@ pub struct Mount {
     pub time_limits: TimeLimits,
     pub traits: SourceTraits,
     pub(super) upstream: Option<Upstream>,
+    /// This is set if the upstream has `review`.
+    pub(super) baseline: Option<Arc<Baseline>>,
     /// The indexed form of each listing that the source still keeps.
     parts: Mutex<Vec<(Weak<Listing>, Arc<Part>)>>,
     making: Mutex<()>,
@@ -55,6 +58,7 @@ impl Mount {
             time_limits,
             traits,
             upstream: None,
+            baseline: None,
             parts: Mutex::default(),
             making: Mutex::default(),
             parts_made: parts_made.clone(),
@@ -73,7 +77,37 @@ impl Mount {
 
     /// As `current`, but first waits a bounded time for lists that are about to arrive.
     pub async fn settled(&self, context: Option<&RequestContext>) -> Arc<Part> {
-        self.part_for(&self.source.list(context).await)
+        let listing = self.source.list(context).await;
+        if let Some(baseline) = &self.baseline {
+            Box::pin(baseline.establish(&listing)).await;
+        }
+        self.part_for(&listing)
+    }
+
+    fn served(&self) -> Served {
+        let baseline = self.baseline.as_ref();
+        baseline.map_or(Served::AsListed, |baseline| baseline.served())
+    }
+
+    /// Returns each listing that is in use and has any definitions, the usual one first.
+    pub(super) fn listings(&self) -> Vec<Arc<Listing>> {
+        let mut listings = vec![self.source.listed(None)];
+        for listing in self.parts.lock().iter().filter_map(|(it, _)| it.upgrade()) {
+            if !listings.iter().any(|known| Arc::ptr_eq(known, &listing)) {
+                listings.push(listing);
+            }
+        }
+        listings.retain(|listing| listing.has_definitions());
+        listings
+    }
+
+    /// Returns how these listings of the source differ from what was accepted.
+    pub(super) fn differences(&self, accepted: &Accepted, all: &[Arc<Listing>]) -> Vec<Difference> {
+        let is_whole = |listing: &Arc<Listing>| !listing.problems.contains_key("tools");
+        accepted.differences(
+            all,
+            !self.traits.lists_differ_by_caller && all.iter().all(is_whole),
+        )
     }
 
     /// Whether both mounts have the same upstream, which a reload has not replaced.
@@ -112,7 +146,8 @@ impl Mount {
             None | Some(Phase::Ready | Phase::Asleep | Phase::Failing)
         );
         let is_one_for_all = !self.traits.lists_differ_by_caller;
-        let have_arrived = !parts.is_empty() || (has_answered && is_one_for_all);
+        let is_served = self.served() != Served::Nothing;
+        let have_arrived = is_served && (!parts.is_empty() || (has_answered && is_one_for_all));
         Lists {
             naming: &self.naming,
             parts,
@@ -122,10 +157,11 @@ impl Mount {
     }
 
     fn parts_in_use(&self) -> Vec<Arc<Part>> {
+        let served = self.served();
         let parts = self.parts.lock();
         let kept = parts
             .iter()
-            .filter(|(listing, _)| listing.strong_count() > 0);
+            .filter(|(listing, part)| listing.strong_count() > 0 && part.served == served);
         kept.map(|(_, part)| part.clone()).collect()
     }
 
@@ -135,10 +171,11 @@ impl Mount {
     }
 
     fn known_part(&self, listing: &Arc<Listing>) -> Option<Arc<Part>> {
+        let served = self.served();
         let parts = self.parts.lock();
         let found = parts
             .iter()
-            .find(|(known, _)| known.as_ptr() == Arc::as_ptr(listing));
+            .find(|(known, part)| known.as_ptr() == Arc::as_ptr(listing) && part.served == served);
         found.map(|(_, part)| part.clone())
     }
 
@@ -148,11 +185,14 @@ impl Mount {
         if let Some(made) = self.known_part(listing) {
             return made;
         }
-        let is_unused = |(known, _): &mut (Weak<Listing>, _)| known.strong_count() == 0;
+        let served = self.served();
+        let is_unused = |(known, _): &mut (Weak<Listing>, _)| {
+            known.strong_count() == 0 || known.as_ptr() == Arc::as_ptr(listing)
+        };
         // The unused parts are freed after the lock is released, since that can take a while.
         let unused: Vec<_> = self.parts.lock().extract_if(.., is_unused).collect();
         drop(unused);
-        let part = Arc::new(Part::new(listing, &self.naming));
+        let part = Arc::new(Part::new(listing, &self.naming, served));
         self.parts
             .lock()
             .push((Arc::downgrade(listing), part.clone()));

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
+use super::definitions::Baseline;
 use super::mount::{Mount, SourceTraits};
 use super::time_limit::TimeLimits;
 use crate::catalog::{Lists, Naming};
@@ -29,13 +30,14 @@ impl Mounts {
         registry: Registry,
         upstreams: BTreeMap<String, Upstream>,
         queues: &Queues,
+        baseline_of: impl Fn(&str) -> Option<Arc<Baseline>>,
     ) -> Self {
         let mut mounts = Self::default();
         let settings = &policy.settings;
         let files = Files::new(registry.services.roots.clone());
         mounts.add_our_own(Arc::new(BuiltIn::new(registry)), policy);
         let is_enabled = |tool: &&str| !settings.tools.disabled.restricts((*tool).into());
-        if Files::TOOLS.iter().any(is_enabled) {
+        if crate::files::TOOLS.iter().any(is_enabled) {
             mounts.add_our_own(Arc::new(files), policy);
         }
         if settings.declarations().next().is_some() {
@@ -45,7 +47,8 @@ impl Mounts {
             if let Some(upstream) = policy.upstreams.get(&name)
                 && let Some(naming) = policy.namings.running.get(&name)
             {
-                mounts.add_upstream(name, &running, upstream, naming);
+                let baseline = upstream.spec.review.then(|| baseline_of(&name)).flatten();
+                mounts.add_upstream(name, &running, upstream, naming, baseline);
             }
         }
         mounts
@@ -81,6 +84,7 @@ impl Mounts {
         running: &Upstream,
         upstream: &settings::Upstream,
         naming: &Arc<Naming>,
+        baseline: Option<Arc<Baseline>>,
     ) {
         // A session for each client, or one that takes roots, cannot open before our own greeting.
         let can_open_early = upstream.spec.sessions == Sharing::Caller && !upstream.spec.roots;
@@ -103,6 +107,7 @@ impl Mounts {
                 &self.parts_made,
             );
             mount.upstream = Some(running.clone());
+            mount.baseline.clone_from(&baseline);
             Arc::new(mount)
         };
         let direct = mount(Arc::new(Naming::direct(&name)));

@@ -7,6 +7,7 @@ use tokio::sync::Mutex;
 
 use super::Snapshot;
 use super::confinement::audit_refusal;
+use super::definitions::Baseline;
 use super::mounts::Mounts;
 use super::sightings::Sightings;
 use crate::audit::Audit;
@@ -140,6 +141,21 @@ impl Shared {
         }
     }
 
+    /// Returns what holds an upstream's accepted definitions. A check only tries the upstream, so
+    /// its list must not become the accepted one.
+    fn baseline_of(&self, name: &str, old: Option<&Snapshot>) -> Option<Arc<Baseline>> {
+        if self.purpose == Purpose::Checking {
+            return None;
+        }
+        let store = self.upstreams.keyrings.store();
+        let mounts = old.into_iter().flat_map(|old| &old.mounts.all);
+        let mut earlier = mounts
+            .filter(|it| it.name() == name)
+            .flat_map(|it| &it.baseline);
+        let same = earlier.find(|it| Arc::ptr_eq(&it.store, &store)).cloned();
+        Some(same.unwrap_or_else(|| Baseline::new(name, store, self.changes.clone())))
+    }
+
     /// Starts what a policy needs, and keeps whatever of the `old` snapshot it leaves alone.
     fn snapshot_for(
         &self,
@@ -167,7 +183,14 @@ impl Shared {
         let upstreams =
             self.upstreams
                 .apply(&settings, &policy.upstreams, circumstances, is_reload);
-        let mounts = Mounts::new(&policy, registry, upstreams, &self.command_queues);
+        let baseline_of = |name: &str| self.baseline_of(name, old);
+        let mounts = Mounts::new(
+            &policy,
+            registry,
+            upstreams,
+            &self.command_queues,
+            baseline_of,
+        );
         // A part holds its tools' embeddings, which differ by model.
         if let Some(old) = old.filter(|old| old.settings.embeddings == settings.embeddings) {
             mounts.inherit_parts(&old.mounts);

@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use super::Control;
+use crate::policy::{After, Rule};
+use crate::store::now_millis;
 
 const PRUNE_EVERY: Duration = Duration::from_secs(60);
 const WRITE_SIGHTINGS_EVERY: Duration = Duration::from_secs(5);
@@ -22,6 +24,23 @@ pub async fn keep_audit_pruned(control: &Control) {
         }
         was_failing = failure.is_some();
         tokio::time::sleep(PRUNE_EVERY).await;
+    }
+}
+
+/// Deletes the requests for approval that have expired, and the results that no `after` could count
+/// any more. It never returns.
+pub async fn keep_rules_pruned(control: &Control) {
+    let remembers = |rule: &Rule| rule.approvers.is_some() || rule.after.is_some();
+    loop {
+        tokio::time::sleep(PRUNE_EVERY).await;
+        if control.snapshot().policy.rules.iter().any(remembers) {
+            // The calls that need the store say so if it is away.
+            let store = control.store();
+            let _ = store.prune_approvals().await;
+            let _ = store
+                .prune_exposures(After::horizon(After::MAX_MINUTES, now_millis()))
+                .await;
+        }
     }
 }
 

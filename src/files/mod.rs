@@ -15,6 +15,9 @@ use cap_std::fs::{Dir, FileType, OpenOptions, OpenOptionsExt};
 use names::display_path;
 use rustix::fs::OFlags;
 
+/// The built-in tools that read the folders.
+pub const TOOLS: [&str; 3] = ["inbox_status", "file_sha256", "find_duplicates"];
+
 /// More lines than this would crowd a model's context.
 pub const MAX_LISTED: usize = 1000;
 

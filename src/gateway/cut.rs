@@ -1,20 +1,30 @@
 //! Cuts a result to its view's `max_result_chars`, and keeps the rest for `read_result`.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 use url::Url;
 
 use super::Gateway;
 use super::kept_results::{READ_RESULT, WholeText};
 use super::scope::RequestScope;
+use super::steps::exposure;
 use crate::auth::{Caller, Replica, StateSigner};
 use crate::catalog::search::whole_number;
 use crate::limits::cpu;
+use crate::policy::Provenance;
 use crate::protocol::shape::{text_block, tool_result};
 use crate::protocol::{Json, Object, Request, method};
+use crate::sources::Failure;
 use crate::tools::ArgumentError;
 
 /// Cuts a tool's result, wherever it stands in the answer to this request.
-pub fn fit_to_view(mut answer: Json, request: &Request, scope: &RequestScope<'_>) -> Json {
+pub fn fit_to_view(
+    mut answer: Json,
+    request: &Request,
+    provenances: &[Provenance],
+    scope: &RequestScope<'_>,
+) -> Json {
     let limit = scope.view.settings.max_result_chars;
     if limit == 0 || answer.size() <= limit {
         return answer;
@@ -27,13 +37,13 @@ pub fn fit_to_view(mut answer: Json, request: &Request, scope: &RequestScope<'_>
         _ => None,
     };
     if let Some(result) = result {
-        cpu::in_place_if_large(result.size(), || cut(result, limit, scope));
+        cpu::in_place_if_large(result.size(), || cut(result, limit, provenances, scope));
     }
     answer
 }
 
 /// The texts become one. Images and links stay as they are.
-fn cut(result: &mut Object, limit: usize, scope: &RequestScope<'_>) {
+fn cut(result: &mut Object, limit: usize, provenances: &[Provenance], scope: &RequestScope<'_>) {
     let mut texts = Vec::new();
     let mut others = Vec::new();
     for block in result
@@ -69,7 +79,7 @@ fn cut(result: &mut Object, limit: usize, scope: &RequestScope<'_>) {
     }
 
     let caller = &scope.context.caller;
-    let text = WholeText::new(text);
+    let text = WholeText::new(text, provenances.to_vec());
     let id = || {
         let ticket = scope.gateway.cut_results.keep(text.clone(), &caller.name);
         let replica = Replica::this_one(&scope.snapshot.settings.server);
@@ -108,8 +118,24 @@ fn open(arguments: &Object, caller: &Caller, signer: &StateSigner) -> Option<(Re
         .ok()
 }
 
-/// Answers `read_result`.
-pub fn read_result(arguments: &Object, scope: &RequestScope<'_>) -> Result<Json, ArgumentError> {
+/// Returns the whole text whose `id` is among the arguments. A rule's `after` counts that as one
+/// more result from where the text came.
+pub async fn whole_text(
+    arguments: &Object,
+    scope: &RequestScope<'_>,
+) -> Result<Arc<WholeText>, Failure> {
+    let text = find_kept(arguments, scope)?;
+    for provenance in &text.provenances {
+        let store = scope.gateway.control.store();
+        exposure::record(provenance, &scope.context.caller, &store).await?;
+    }
+    Ok(text)
+}
+
+fn find_kept(
+    arguments: &Object,
+    scope: &RequestScope<'_>,
+) -> Result<Arc<WholeText>, ArgumentError> {
     let caller = &scope.context.caller;
     let gone = |why: &str| ArgumentError(format!("{why}. {}", Replica::ADVICE));
     let (replica, ticket) = open(arguments, caller, &scope.snapshot.signer)
@@ -119,16 +145,20 @@ pub fn read_result(arguments: &Object, scope: &RequestScope<'_>) -> Result<Json,
             "The result is at another replica, or was lost in a restart",
         ));
     }
-    let Some(text) = scope.gateway.cut_results.get(ticket, &caller.name) else {
-        let why = "The result has expired, or has made room for newer ones. Call its tool again";
-        return Err(ArgumentError::new(why));
-    };
+    let why = "The result has expired, or has made room for newer ones. Call its tool again";
+    let text = scope.gateway.cut_results.get(ticket, &caller.name);
+    text.ok_or_else(|| ArgumentError::new(why))
+}
+
+/// Answers `read_result`.
+pub async fn read_result(arguments: &Object, scope: &RequestScope<'_>) -> Result<Json, Failure> {
+    let text = whole_text(arguments, scope).await?;
     let start = whole_number(arguments, "start_index")?;
     let start = start.ok_or_else(|| ArgumentError::missing("start_index"))?;
     let length = text.index.length;
     if start >= length {
         let why = format!("start_index {start} is past the end: the text has {length} characters");
-        return Err(ArgumentError(why));
+        return Err(Failure::refusal(why));
     }
     let id = || arguments.text("id").unwrap_or_default().trim().to_owned();
     let part = text.part(start, scope.view.settings.max_result_chars, id);

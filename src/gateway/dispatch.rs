@@ -3,21 +3,24 @@
 //! ```text
 //! resolve ─▶ decide ─▶ admit ─▶ record ─▶ send ─▶ exit
 //!    ▲          │
-//!    └─ confirm ◀┘
+//!    └─── ask ◀─┘
 //! ```
 //!
-//! A request starts over after the user has confirmed it, and after any wait in which the policy
-//! has changed. So what reaches a source has been decided under the policy in force.
+//! A request starts over after a person has answered, and after any wait in which the policy has
+//! changed. So what reaches a source has been decided under the policy in force.
 
 use super::exit::{Cleared, Exit};
 use super::scope::{RequestScope, refreshed};
+use super::screening::Screening;
 use super::steps::admit::{self, Spent};
-use super::steps::decide::{self, Verdict};
+use super::steps::approve::{self, Waiting};
+use super::steps::confirm::{self, Confirmed};
+use super::steps::hooks::Rewrite;
 use super::steps::record::AuditEntry;
-use super::steps::{confirm, quota, reply, resolve, send};
-use super::target::Target;
+use super::steps::{decide, quota, reply, resolve, screen};
+use super::target::{Route, Target, ToolCall};
 use super::{Gateway, lists, own_tools};
-use crate::policy::Question;
+use crate::policy::{Allowed, Provenance};
 use crate::protocol::{Answer, Json, Request};
 use crate::sources::{Failure, RequestContext};
 use crate::telemetry::{Outcome, Record};
@@ -26,7 +29,11 @@ use crate::telemetry::{Outcome, Record};
 struct Progress<'a> {
     audit: AuditEntry<'a>,
     spent: Spent,
-    confirmed: Option<Box<Question>>,
+    rewrites: Vec<Rewrite>,
+    confirmed: Option<Box<Confirmed>>,
+    approval: Option<Box<Waiting>>,
+    /// Where the result is from, as far as any rule's `after` counts that.
+    provenances: Vec<Provenance>,
 }
 
 /// Answers a request from any transport, the console, the agent or a command. Dropping the future
@@ -41,16 +48,19 @@ pub async fn dispatch(
     let mut progress = Progress {
         audit: AuditEntry::new(record),
         spent: Spent::default(),
+        rewrites: Vec::new(),
         confirmed: None,
+        approval: None,
+        provenances: Vec::new(),
     };
     loop {
         let revision = gateway.control.revisions.current();
         let snapshot = gateway.snapshot();
         let mut context = refreshed(context, &snapshot);
         context.revision = Some(revision);
-        if progress.confirmed.is_some() {
+        if progress.confirmed.is_some() || progress.approval.is_some() {
             // An upstream's own questions are asked within the call. Were the client to retry with
-            // its answers, it would be asked to confirm again.
+            // its answers, a person would have to agree again.
             context.client.takes_input_required = false;
         }
         let exit = Exit::for_request(&request, &context.caller, &snapshot);
@@ -61,8 +71,8 @@ pub async fn dispatch(
                 .open(&snapshot, &request, &context.caller)
                 .await?;
             let scope = RequestScope::new(gateway, &snapshot, &context)?;
-            let result = attempt(&mut request, &scope, &exit, record, &mut progress).await?;
-            reply::fit(result, &request, &scope)
+            let result = attempt(&mut request, &scope, &exit, &mut progress).await?;
+            reply::fit(result, &request, &progress.provenances, &scope)
         };
         let outcome: Result<Json, Failure> = outcome.await;
         if !matches!(outcome, Err(Failure::DecideAgain)) {
@@ -78,42 +88,123 @@ async fn attempt(
     request: &mut Request,
     scope: &RequestScope<'_>,
     exit: &Exit,
-    record: &Record,
     progress: &mut Progress<'_>,
 ) -> Result<Cleared, Failure> {
-    let Progress {
-        audit,
-        spent,
-        confirmed,
-    } = progress;
+    let record = progress.audit.record;
     let caller = &scope.context.caller;
-    admit::admit_caller(scope, spent).await?;
+    admit::admit_caller(scope, &mut progress.spent).await?;
     let target = resolve::resolve(request, scope, record).await?;
-    audit.set_target(&target, request);
-    let Verdict { rules, question } =
-        decide::decide(&target, request, confirmed.as_deref(), scope, audit).await?;
-    admit::spend_on_tool(&target, scope, spent).await?;
-    if let Some(question) = question {
-        Box::pin(confirm::ask(&question, &rules, scope, exit, audit)).await?;
-        *confirmed = Some(question);
-        return Err(Failure::DecideAgain);
+    progress.audit.set_target(&target, request);
+    // Any other target was looked for only among the sources that the caller may use.
+    let mut allowed = Allowed::default();
+    if let Target::Tool(call) = &target {
+        allowed = decide::decide(call, request, scope, &mut progress.audit).await?;
+    }
+    admit::spend_on_tool(&target, scope, &mut progress.spent).await?;
+    if let Target::Tool(call) = &target
+        && allowed.rules.iter().any(|rule| rule.asks_anyone())
+    {
+        allowed = Box::pin(ask(call, allowed, request, scope, exit, progress)).await?;
     }
     let _slot = admit::slot_for(&target, scope)?;
-    quota::spend_on_day(&target, scope, spent).await?;
-    audit.commit(&target, request).await?;
+    quota::spend_on_day(&target, scope, &mut progress.spent).await?;
+    progress.audit.commit(&target, request).await?;
+    if let Some(approval) = progress
+        .approval
+        .as_mut()
+        .filter(|_| allowed.needs_approval())
+    {
+        Box::pin(approve::spend(approval, scope)).await?;
+    }
     scope.context.check_still_permitted()?;
     let own_result = match target {
         Target::Tool(call) => {
-            let exit = exit.under_rules(&rules);
-            return send::send(&call.route, request, scope, &exit, record).await;
+            let policy = &scope.snapshot.policy;
+            let screening = Screening::of_call(call.entry(), &allowed.rules, caller, policy);
+            progress.note(&screening);
+            let exit = exit.under_rules(&allowed.rules);
+            return screen::send(&call.route, request, &screening, scope, &exit, record).await;
         }
         Target::FirstOf(routes) => {
-            return Box::pin(send::to_first_of(&routes, request, scope, exit, record)).await;
+            return Box::pin(send_to_first_of(&routes, request, scope, exit, progress)).await;
         }
         Target::List(list) => Box::pin(lists::gather(list, request, scope, exit, record)).await?,
         Target::Own(tool) => Box::pin(own_tools::answer(tool, request, scope)).await?,
     };
     Ok(exit.result(own_result, caller).await)
+}
+
+/// Asks all whose word the call's rules want: the hooks, then the user, and then the approvers.
+async fn ask<'p>(
+    call: &ToolCall,
+    allowed: Allowed<'p>,
+    request: &mut Request,
+    scope: &RequestScope<'p>,
+    exit: &Exit,
+    progress: &mut Progress<'_>,
+) -> Result<Allowed<'p>, Failure> {
+    let audit = &mut progress.audit;
+    let allowed =
+        decide::ask_hooks(call, allowed, &mut progress.rewrites, scope, exit, audit).await?;
+    request.params.set("arguments", allowed.arguments.clone());
+    let tool = &call.entry().names.public;
+    let question = Confirmed {
+        tool: tool.clone(),
+        arguments: allowed.arguments.clone(),
+    };
+    if allowed.rules.iter().any(|it| it.confirm) && progress.confirmed.as_deref() != Some(&question)
+    {
+        confirm::ask(tool, &allowed, scope, exit, audit).await?;
+        progress.confirmed = Some(Box::new(question));
+        return Err(Failure::DecideAgain);
+    }
+    if allowed.needs_approval() {
+        let is_new = progress.approval.is_none();
+        approve::obtain(tool, &allowed, &mut progress.approval, scope, exit, audit).await?;
+        if is_new {
+            // It was approved before it came, and its context must yet take that into account.
+            return Err(Failure::DecideAgain);
+        }
+    }
+    Ok(allowed)
+}
+
+/// Tries each route until one succeeds. Only a resource can have more than one.
+async fn send_to_first_of(
+    routes: &[Route],
+    request: &Request,
+    scope: &RequestScope<'_>,
+    exit: &Exit,
+    progress: &mut Progress<'_>,
+) -> Result<Cleared, Failure> {
+    let caller = &scope.context.caller;
+    let mut first_failure = Failure::NotFound;
+    for route in routes {
+        let screening = Screening::of_source(&route.mount.naming, caller, &scope.snapshot.policy);
+        progress.note(&screening);
+        match screen::send(
+            route,
+            request,
+            &screening,
+            scope,
+            exit,
+            progress.audit.record,
+        )
+        .await
+        {
+            outcome @ (Ok(_) | Err(Failure::DecideAgain)) => return outcome,
+            Err(failure) if matches!(first_failure, Failure::NotFound) => first_failure = failure,
+            Err(_) => {}
+        }
+    }
+    Err(first_failure)
+}
+
+impl Progress<'_> {
+    fn note(&mut self, screening: &Screening) {
+        self.audit.set_masker(&screening.masker);
+        self.provenances = Vec::from_iter(screening.provenance.clone());
+    }
 }
 
 #[cfg(test)]

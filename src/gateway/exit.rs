@@ -1,5 +1,6 @@
 //! The one exit. Every result, error, notification and question for a client passes through it,
-//! which masks the credentials that toolgate holds and gives a source's names their public form.
+//! which masks the credentials that toolgate holds and what the rules name, and gives a source's
+//! names their public form.
 
 use std::sync::Arc;
 
@@ -7,14 +8,16 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
 use super::rewrite::Rewriter;
+use super::screening::Screening;
 use super::target::Route;
 use super::tasks::TaskIds;
 use crate::auth::Caller;
 use crate::control::Snapshot;
 use crate::limits::SMALL_RESULT;
 use crate::limits::cpu::{self, Lane};
+use crate::masks::Masker;
 use crate::policy::Rule;
-use crate::protocol::{Answer, Downstream, Json, Object, Request, RpcError, TooLarge, method};
+use crate::protocol::{Answer, Downstream, Json, Object, Request, TooLarge, method};
 use crate::secrets::Mask;
 use crate::sources::{Failure, RequestContext};
 
@@ -29,11 +32,23 @@ pub struct Exit {
 #[derive(Clone)]
 pub struct SourceExit {
     base: Exit,
+    masker: Option<Arc<Masker>>,
+    /// What a source says outside a request may be about any of its tools.
+    masker_of_the_source: Option<Arc<Masker>>,
+    /// A hook must see what the caller is told. It is not asked about notifications, so they carry
+    /// no words.
+    is_hushed: bool,
     pub task_ids: TaskIds,
 }
 
 /// A result that has passed the exit. Nothing else can become a reply.
 pub struct Cleared(Json);
+
+impl Cleared {
+    pub fn json(&self) -> &Json {
+        &self.0
+    }
+}
 
 impl From<Cleared> for Json {
     fn from(cleared: Cleared) -> Self {
@@ -74,9 +89,19 @@ impl Exit {
     }
 
     /// The same exit for what the source of this route sends.
-    pub fn for_source(&self, route: &Route, caller: &Caller, snapshot: &Snapshot) -> SourceExit {
+    pub fn for_source(
+        &self,
+        route: &Route,
+        screening: &Screening,
+        caller: &Caller,
+        snapshot: &Snapshot,
+    ) -> SourceExit {
         let naming = &route.mount.naming;
+        let of_the_source = Screening::of_source(naming, caller, &snapshot.policy);
         SourceExit {
+            masker: screening.masker.clone(),
+            masker_of_the_source: of_the_source.masker,
+            is_hushed: !screening.hooked.is_empty(),
             base: Self {
                 mask: self.mask.for_source(naming.as_recipient(&route.own_name)),
                 max_result_bytes: self.max_result_bytes,
@@ -111,22 +136,7 @@ impl Exit {
 
     /// Clears the words of a failure.
     pub fn failure(&self, failure: Failure) -> Failure {
-        match failure {
-            Failure::Message(outcome, message) => Failure::Message(outcome, self.text(&message)),
-            Failure::Upstream { message, reason } => Failure::Upstream {
-                message: self.text(&message),
-                reason: self.text(&reason),
-            },
-            Failure::Answered { message, reason } => Failure::Answered {
-                message: self.text(&message),
-                reason: self.text(&reason),
-            },
-            Failure::Protocol(outcome, error) => {
-                let error = Json::from(error).masked(&self.mask);
-                Failure::Protocol(outcome, RpcError::from_json(error))
-            }
-            Failure::NotFound | Failure::DecideAgain => failure,
-        }
+        failure.reworded(|text| self.text(&text), |error| error.masked(&self.mask))
     }
 
     /// About the memory that keeping it takes.
@@ -145,15 +155,41 @@ impl SourceExit {
         caller: &Caller,
     ) -> Result<Cleared, Failure> {
         let result = answer.map_err(|failure| self.failure(failure))?;
-        let Cleared(mut result) = self.base.result(result, caller).await;
+        let Cleared(mut result) = self.mask(result, caller).await;
         match self.rewriter(route).result(&mut result, request) {
             Ok(()) => Ok(Cleared(result)),
             Err(_) => Err(Failure::too_large(self.base.max_result_bytes)),
         }
     }
 
+    /// Clears a result whose names are public already, such as one that a hook has given.
+    pub async fn mask(&self, result: Json, caller: &Caller) -> Cleared {
+        let Cleared(mut result) = self.base.result(result, caller).await;
+        let Some(masker) = self.masker.clone() else {
+            return Cleared(result);
+        };
+        let is_small = result.size() <= SMALL_RESULT;
+        let masking = move || {
+            masker.message(&mut result);
+            result
+        };
+        Cleared(match is_small {
+            true => masking(),
+            false => Box::pin(cpu::run(Lane::Parsing, &caller.name, |_| masking())).await,
+        })
+    }
+
+    /// Returns the exit under the masks that are in force now.
+    pub fn with_masker(&self, masker: Option<Arc<Masker>>) -> Self {
+        Self {
+            masker,
+            ..self.clone()
+        }
+    }
+
     /// Clears an update of a resource that the client knows by `public_uri`.
     pub fn resource_update(&self, params: &mut Object, public_uri: &str, route: &Route) {
+        self.apply_masker(params);
         self.rewriter(route).resource_update(params, public_uri);
         self.base.params(params);
     }
@@ -161,12 +197,23 @@ impl SourceExit {
     /// Clears an update of a task. If that cannot be finished, it must not be sent.
     pub fn task_update(&self, params: &mut Object, route: &Route) -> Result<(), TooLarge> {
         self.base.params(params);
+        self.apply_masker(params);
         self.rewriter(route).task(params)
     }
 
     /// Clears the words of the source's failure.
     pub fn failure(&self, failure: Failure) -> Failure {
-        self.base.failure(failure)
+        let failure = self.base.failure(failure);
+        match &self.masker {
+            Some(masker) => failure.reworded(
+                |text| masker.text(text),
+                |mut error| {
+                    cpu::in_place_if_large(error.size(), || masker.message(&mut error));
+                    error
+                },
+            ),
+            None => failure,
+        }
     }
 
     /// Returns the context for the source, in which every way to the client leads through here.
@@ -177,7 +224,7 @@ impl SourceExit {
             client: context.downstream.clone(),
         });
         if let Some(session) = &mut relayed.client.session {
-            let mut exit = self.clone();
+            let mut exit = self.with_masker(self.masker_of_the_source.clone());
             exit.base.mask = exit.base.mask.without_echoes();
             session.memory += size_of::<Relay>() + exit.base.memory();
             let client = session.downstream.clone();
@@ -188,7 +235,16 @@ impl SourceExit {
 
     fn params(&self, params: &mut Object) {
         self.base.params(params);
+        self.apply_masker(params);
         self.task_ids.make_related_public(params);
+    }
+
+    fn apply_masker(&self, params: &mut Object) {
+        if let Some(masker) = &self.masker {
+            let mut message = Json::from(std::mem::take(params));
+            cpu::in_place_if_large(message.size(), || masker.message(&mut message));
+            *params = message.into_object().unwrap_or_default();
+        }
     }
 
     fn rewriter<'a>(&'a self, route: &'a Route) -> Rewriter<'a> {
@@ -208,6 +264,14 @@ struct Relay {
 
 impl Downstream for Relay {
     fn notify(&self, mut notification: Request) {
+        if self.exit.is_hushed {
+            if notification.method == method::LOG_MESSAGE {
+                return;
+            }
+            notification
+                .params
+                .retain(|name| !["message", "statusMessage"].contains(&name));
+        }
         self.exit.params(&mut notification.params);
         if notification.method == method::TASK_STATUS {
             self.exit.task_ids.make_public(&mut notification.params);

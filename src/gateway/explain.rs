@@ -53,6 +53,7 @@ pub fn explain(gateway: &Gateway, caller: Caller) -> Vec<ToolAccess> {
                 Ok(()) if granting(entry.is_read_only).is_empty() => "Granted".into(),
                 Ok(()) => format!("Granted by {}", granting(entry.is_read_only)),
                 Err(Denial::Withheld(cause)) => format!("Withheld: {}", cause.sentence),
+                Err(Denial::Unreviewed(change)) => format!("Withheld for review, as {change}"),
                 Err(Denial::Rule(rule, _)) => format!("Denied by {}", rule.key),
                 Err(_) if granting(true).is_empty() => "No grant of theirs has it".into(),
                 Err(_) if granting(entry.is_read_only).is_empty() => {

@@ -9,6 +9,7 @@ use smart_default::SmartDefault;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::limits::{FairMap, Holder, task};
+use crate::policy::Provenance;
 use crate::text::CharIndex;
 
 /// The tool that gives the rest.
@@ -34,6 +35,8 @@ struct Kept {
 pub struct WholeText {
     text: Box<str>,
     pub index: CharIndex,
+    /// Where it has come from, as far as any rule's `after` counts that.
+    pub provenances: Vec<Provenance>,
 }
 
 impl KeptResults {
@@ -67,10 +70,11 @@ impl KeptResults {
 
 impl WholeText {
     /// Indexes a text.
-    pub fn new(text: String) -> Arc<Self> {
+    pub fn new(text: String, provenances: Vec<Provenance>) -> Arc<Self> {
         Arc::new(Self {
             index: CharIndex::of(&text),
             text: text.into(),
+            provenances,
         })
     }
 
@@ -99,8 +103,8 @@ mod tests {
         let results = Arc::<KeptResults>::default();
         let modest = Holder::from("modest");
         let greedy = Holder::from("greedy");
-        let small = results.keep(WholeText::new("a".into()), &modest);
-        let large = WholeText::new("a".repeat(MAX_KEPT_BYTES / 4));
+        let small = results.keep(WholeText::new("a".into(), Vec::new()), &modest);
+        let large = WholeText::new("a".repeat(MAX_KEPT_BYTES / 4), Vec::new());
         let mut tickets = Vec::new();
         for _ in 0..5 {
             tokio::time::sleep(Duration::from_secs(1)).await;

@@ -8,7 +8,8 @@ use futures_util::future::{OptionFuture, join_all};
 use super::exit::Exit;
 use super::offer::Offer;
 use super::scope::RequestScope;
-use super::steps::send::send;
+use super::screening::Screening;
+use super::steps::{exposure, screen};
 use super::target::{List, Route};
 use super::{Gateway, own_tools, uris};
 use crate::auth::Caller;
@@ -30,7 +31,7 @@ pub async fn gather(
     record: &Record,
 ) -> Result<Json, Failure> {
     let routes = routes(list, scope).await;
-    let ask = async |route: &Route| Ok(send(route, request, scope, exit, record).await?.into());
+    let ask = async |route: &Route| ask_source(route, list, request, scope, exit, record).await;
     let ask_all = async || {
         let asking: Vec<_> = routes.iter().map(ask).collect();
         let mut results = Vec::new();
@@ -64,11 +65,10 @@ pub async fn gather(
             resources(page, &routes, request, scope)?
         }
         List::Tasks => {
-            let tasks_of = |page: Json| page.into_object()?.remove("tasks")?.into_array();
             let pages = ask_all().await?.into_iter();
             result.with(
                 "tasks",
-                pages.filter_map(tasks_of).flatten().collect::<Vec<_>>(),
+                pages.filter_map(tasks_in).flatten().collect::<Vec<_>>(),
             )
         }
         List::LogLevel => {
@@ -77,6 +77,35 @@ pub async fn gather(
         }
     };
     Ok(result.into())
+}
+
+/// Of the lists, only that of tasks says anything of what tools have done. A rule's `after` counts
+/// it unless it is empty.
+async fn ask_source(
+    route: &Route,
+    list: List,
+    request: &Request,
+    scope: &RequestScope<'_>,
+    exit: &Exit,
+    record: &Record,
+) -> Result<Json, Failure> {
+    let caller = &scope.context.caller;
+    let mut screening = match list {
+        List::Tasks => Screening::of_source(&route.mount.naming, caller, &scope.snapshot.policy),
+        _ => Screening::default(),
+    };
+    let provenance = screening.provenance.take();
+    let page = Json::from(screen::send(route, request, &screening, scope, exit, record).await?);
+    if let Some(provenance) = provenance
+        && tasks_in(page.clone()).is_some_and(|tasks| !tasks.is_empty())
+    {
+        exposure::record(&provenance, caller, &scope.gateway.control.store()).await?;
+    }
+    Ok(page)
+}
+
+fn tasks_in(page: Json) -> Option<Vec<Json>> {
+    page.into_object()?.remove("tasks")?.into_array()
 }
 
 /// What a client would be listed now, as far as that is known without waiting or asking.

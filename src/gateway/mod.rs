@@ -16,6 +16,7 @@ mod offer;
 mod own_tools;
 mod rewrite;
 mod scope;
+mod screening;
 mod state;
 mod steps;
 mod subscriptions;

@@ -30,7 +30,7 @@ pub async fn answer(
                 "call_tool cannot call itself. Give the name of the tool",
             ));
         }
-        OwnTool::Read => cut::read_result(&arguments, scope),
+        OwnTool::Read => return cut::read_result(&arguments, scope).await,
     };
     result.map_err(Failure::refusal)
 }

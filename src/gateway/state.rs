@@ -23,6 +23,7 @@ pub struct Gateway {
     /// The streams that stay open with no call running.
     pub streams: Slots,
     pub(super) subscriptions: Slots,
+    pub(super) awaiting_approval: Slots,
     /// Fires when no more requests will come, so that those streams should end.
     pub closing: CancellationToken,
 }
@@ -42,6 +43,7 @@ impl Gateway {
             in_flight: Slots::default(),
             streams: Slots::default(),
             subscriptions: Slots::default(),
+            awaiting_approval: Slots::default(),
             closing: CancellationToken::new(),
         })
     }

@@ -9,7 +9,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::Gateway;
 use super::exit::{Exit, SourceExit};
 use super::scope::{RequestScope, refreshed};
-use super::steps::{admit, reply, resolve};
+use super::screening::Screening;
+use super::steps::{admit, exposure, reply, resolve};
 use super::target::Route;
 use crate::auth::Caller;
 use crate::catalog::Part;
@@ -113,8 +114,14 @@ impl Watcher {
         let routes = resolve::topic(&self.topic, &scope).await?;
         let _slot = admit::take_slot(&self.gateway, &snapshot, caller)?;
         for route in routes {
-            let exit = Exit::for_caller(caller, &snapshot).for_source(&route, caller, &snapshot);
-            match self.start_at(&route, &exit, &context).await {
+            let screening = Screening::of_source(&route.mount.naming, caller, &snapshot.policy);
+            let exit = Exit::for_caller(caller, &snapshot);
+            let exit = exit.for_source(&route, &screening, caller, &snapshot);
+            let started = match self.topic {
+                Topic::Resource(_) => self.start_at(&route, &exit, &context, false).await,
+                Topic::Task(_) => self.start_task_at(&route, screening, &exit, &context).await,
+            };
+            match started {
                 Err(Failure::NotFound) => {}
                 outcome => return outcome.map_err(|failure| exit.failure(failure)),
             }
@@ -122,11 +129,37 @@ impl Watcher {
         Err(Failure::NotFound)
     }
 
+    /// A task's update may hold its result. So the caller counts as having results for as long as
+    /// they listen, and must poll if a hook is to see the result.
+    async fn start_task_at(
+        &self,
+        route: &Route,
+        screening: Screening<'_>,
+        exit: &SourceExit,
+        context: &RequestContext,
+    ) -> Result<Watch, Failure> {
+        if !screening.hooked.is_empty() {
+            return Err(Failure::NotFound);
+        }
+        let Some(provenance) = screening.provenance else {
+            return self.start_at(route, exit, context, false).await;
+        };
+        let store = self.gateway.control.store();
+        let caller = context.caller.clone();
+        exposure::record(&provenance, &caller, &store).await?;
+        let watch = self.start_at(route, exit, context, true).await?;
+        Ok(Box::pin(async move {
+            // If the record cannot be renewed, the subscription is lost until it can.
+            let _ = exposure::renew_during(watch, &provenance, &caller, &store).await;
+        }))
+    }
+
     async fn start_at(
         &self,
         route: &Route,
         exit: &SourceExit,
         context: &RequestContext,
+        is_recorded: bool,
     ) -> Result<Watch, Failure> {
         let own_topic = match self.topic {
             Topic::Resource(_) => Topic::Resource(route.own_name.clone()),
@@ -140,6 +173,7 @@ impl Watcher {
             part: Arc::downgrade(&route.part),
             own_name: route.own_name.clone(),
             exit: exit.clone(),
+            is_recorded,
             caller: context.caller.clone(),
             client: context.downstream.clone(),
             ended: self.ended.clone(),
@@ -160,6 +194,8 @@ struct Updates {
     part: Weak<Part>,
     own_name: String,
     exit: SourceExit,
+    /// The caller is on record as having results from the source.
+    is_recorded: bool,
     caller: Caller,
     client: Arc<dyn Downstream>,
     ended: CancellationToken,
@@ -183,6 +219,10 @@ impl Downstream for Updates {
         let mount = &self.mount;
         let part = self.part.upgrade().unwrap_or_else(|| mount.current(None));
         let route = Route::new(mount, part, &self.own_name);
+        let screening = Screening::of_source(&mount.naming, &caller, &snapshot.policy);
+        let may_hold_results =
+            screening.hooked.is_empty() && (self.is_recorded || screening.provenance.is_none());
+        let exit = self.exit.with_masker(screening.masker);
         let params = &mut update.params;
         meta::remove(params, &[meta::SUBSCRIPTION_ID]);
         let is_cleared = match &self.topic {
@@ -190,14 +230,15 @@ impl Downstream for Updates {
                 if update.method == method::RESOURCE_UPDATED
                     && access.allows_source(&mount.naming) =>
             {
-                self.exit.resource_update(params, asked, &route);
+                exit.resource_update(params, asked, &route);
                 true
             }
             Topic::Task(_)
                 if params.has_text("taskId", &route.own_name)
+                    && may_hold_results
                     && access.may_serve(&mount.naming) =>
             {
-                self.exit.task_update(params, &route).is_ok()
+                exit.task_update(params, &route).is_ok()
             }
             _ => false,
         };

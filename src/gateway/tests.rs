@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::scope::RequestScope;
 use super::{Gateway, dispatch};
-use crate::policy::{Call, Decider, Decision, Tool};
+use crate::policy::{Call, Decider, Tool};
 use crate::protocol::{Json, Request, Silent, method};
 use crate::settings::Sources;
 use crate::sources::RequestContext;
@@ -61,17 +61,14 @@ fn is_ever_allowed(decider: &Decider, tool: Tool) -> bool {
         arguments.into_object().unwrap()
     });
     attempts.any(|arguments| {
-        let decide = |confirmed| {
-            decider.decide(Call {
+        let exposures = &Default::default();
+        decider
+            .decide(Call {
                 tool,
-                arguments: arguments.clone(),
-                confirmed,
+                arguments,
+                exposures,
             })
-        };
-        match &decide(None) {
-            Decision::Ask(question) => matches!(decide(Some(question)), Decision::Allow(_)),
-            decision => matches!(decision, Decision::Allow(_)),
-        }
+            .is_ok()
     })
 }
 

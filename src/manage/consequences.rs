@@ -64,7 +64,7 @@ pub fn check_pinned_secrets(
     for (rule_id, entry) in policy.stored.of_kind(Kind::Rules) {
         let body = &entry.record.body;
         if matches!(&entry.content, Ok(Content::Rule(rule)) if rule.may_cover(&prefix))
-            && secrets::hidden(body) != *body
+            && secrets::hidden(body)["pin"] != body["pin"]
         {
             return Err(ManageError::Conflict(format!(
                 "{rule_id} pins a secret for {prefix}*, and a secret never follows an upstream to \

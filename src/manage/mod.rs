@@ -2,6 +2,7 @@
 //! sees who can use what, and who does.
 
 mod access;
+mod changes;
 mod consequences;
 pub mod drafts;
 mod edit;
@@ -13,6 +14,7 @@ mod trial;
 pub mod usage;
 
 pub use access::{Access, access_of, profile_of};
+pub use changes::Changes;
 pub use edit::edit;
 pub use error::ManageError;
 pub use proposal::{Action, Occasion, Precondition, Request, propose};

@@ -12,7 +12,7 @@ use super::consequences::{
 use super::error::{ManageError, Misfit};
 use super::rights;
 use super::shown::{Shown, etag, in_the_file, missing};
-use crate::auth::Caller;
+use crate::auth::{Caller, possible_holders};
 use crate::policy::stored::{Content, Entry, EntryId, Kind, Record, Stored, secrets};
 use crate::policy::{Policy, recompile};
 use crate::settings::{HIDDEN, Profile, new_token};
@@ -112,6 +112,11 @@ pub fn propose(
         }
         _ => occasion.aliases,
     };
+    let of_a_key = old_record.filter(|_| id.kind == Kind::Keys);
+    let mut shown_to = of_a_key.map(Record::all_shown_to).unwrap_or_default();
+    if token.is_some() {
+        shown_to.extend(possible_holders(manager, &running.spec));
+    }
     let after = table.map(|body| {
         let record = Record {
             body,
@@ -121,6 +126,7 @@ pub fn propose(
             maker,
             is_locked: was_locked || (is_full_manager && !is_a_rotation),
             aliases,
+            shown_to,
         };
         Arc::new(Entry::new(id, revision, Some(record)))
     });

@@ -102,6 +102,8 @@ pub fn check_not_loosened(
             let has_same_names = old.prefix == new.prefix && old.overrides == new.overrides;
             if is_locked && !old.tools.grants_all_of(&new.tools) {
                 "the tools that it leaves out"
+            } else if is_locked && old.review && !new.review {
+                "its review"
             } else if (is_locked || is_ruled) && !has_same_names {
                 "its prefix and overrides, on which rules and grants depend"
             } else {
@@ -126,7 +128,7 @@ fn keeps_limits(old: &Key, new: &Key) -> bool {
 fn is_under_others_rules(prefix: &str, policy: &Policy) -> bool {
     let stored = policy.stored.of_kind(Kind::Rules);
     let locked = stored.filter_map(|(_, entry)| match &entry.content {
-        Ok(Content::Rule(rule)) if entry.record.is_locked => Some(rule),
+        Ok(Content::Rule(rule)) if entry.record.is_locked => Some(&**rule),
         _ => None,
     });
     let mut rules = policy.files.spec.rules.iter().chain(locked);
@@ -288,11 +290,16 @@ fn check_rule(rule: &RuleSpec, manager: &Caller, policy: &Policy) -> Result<(), 
     if rule.allow_markers {
         return Err("allow_markers: it loosens a check, so only a full manager sets it".into());
     }
+    if rule.hook.is_some() {
+        return Err("hook: it can change calls, so only a full manager sets one".into());
+    }
     let mut values = rule.pin.values().chain(rule.under.values());
     if values.any(|value| value.0.to_string().contains("${caller.vars")) {
         return Err("vars: they may be secrets, so only a full manager's rule has them".into());
     }
-    let mut keys = rule.callers.iter().filter_map(|it| it.strip_prefix("key:"));
+    let approvers = rule.approve.iter().flat_map(Patterns::iter);
+    let callers = rule.callers.iter().chain(approvers);
+    let mut keys = callers.filter_map(|it| it.strip_prefix("key:"));
     let is_own_key = |name: &str| *manager.name == format!("key:{name}");
     if let Some(name) = keys.find(|it| *it != "*" && !manager.grant.manages(it) && !is_own_key(it))
     {
@@ -301,6 +308,12 @@ fn check_rule(rule: &RuleSpec, manager: &Caller, policy: &Policy) -> Result<(), 
         )));
     }
     check_exclusions(&rule.tools, manager)?;
+    // A refusal would tell them which of another team's tools a caller has used, and when.
+    if let Some(after) = &rule.after {
+        let own = Vec::from_iter(manager.grant.scopes().iter().map(|own| &own.tools));
+        check_patterns("after", &after.with_implied_star(), &own)?;
+        check_exclusions(after, manager)?;
+    }
     let is_own = |naming: &Naming| {
         let id = EntryId::new(Kind::Upstreams, &naming.source);
         let is_stored = policy.stored.entries.contains_key(&id) && !policy.shadowed.contains(&id);

@@ -145,7 +145,7 @@ pub(super) fn in_the_file(id: &EntryId, file: &Spec) -> Option<Content> {
         Kind::Blocks => Content::Block(file.blocks.get(name)?.clone()),
         Kind::Rules => {
             let place = Kind::Rules.names_in(file).iter().position(|it| it == name);
-            Content::Rule(file.rules.get(place?)?.clone())
+            Content::Rule(file.rules.get(place?)?.clone().into())
         }
     })
 }

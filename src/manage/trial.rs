@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use tokio::time::timeout;
 
-use crate::catalog::{Entry, Part};
+use crate::catalog::{Entry, Part, Served};
 use crate::control::refused_hosts;
 use crate::policy::Policy;
 use crate::protocol::{Era, Json};
@@ -69,7 +69,7 @@ pub async fn try_upstream(policy: &Policy, name: &str) -> Trial {
     let mut trial = Trial::default();
     if let Some(upstream) = running.get(name) {
         let listing: Arc<_> = upstream.source(name).listed(None);
-        trial = report(upstream, &Part::new(&listing, naming));
+        trial = report(upstream, &Part::new(&listing, naming, Served::AsListed));
     }
     if waited.is_err() {
         let seconds = TIME_LIMIT.as_secs();

@@ -17,6 +17,7 @@ pub fn mistakes(policy: &Policy) -> Vec<Mistake> {
     check_disabled_upstreams(policy, &mut mistakes);
     check_views(policy, &mut mistakes);
     check_limits(policy, &mut mistakes);
+    check_memory(policy, &mut mistakes);
     check_per_caller(policy, &mut mistakes);
     check_sign_in(policy, &mut mistakes);
     check_exchanges(policy, &mut mistakes);
@@ -114,8 +115,7 @@ fn check_scopes_and_groups(policy: &Policy, mistakes: &mut Vec<Mistake>) {
 }
 
 fn check_limits(policy: &Policy, mistakes: &mut Vec<Mistake>) {
-    let store = &policy.settings.store;
-    let has_a_store = store.place != StorePlace::Nowhere && store.space.is_some();
+    let has_a_store = policy.settings.store.is_usable();
     for grant in &policy.grants {
         let why = match grant.per_day {
             Some(0) => "must be at least 1. Leave it out for no limit",
@@ -126,6 +126,26 @@ fn check_limits(policy: &Policy, mistakes: &mut Vec<Mistake>) {
         };
         mistakes.push(mistake!("{}.per_day: {why}", grant.key));
     }
+}
+
+/// Refuses what must be remembered, if there is no store to remember it.
+fn check_memory(policy: &Policy, mistakes: &mut Vec<Mistake>) {
+    if policy.settings.store.is_usable() {
+        return;
+    }
+    let mut keys = Vec::new();
+    for rule in &policy.rules {
+        keys.extend(rule.after.as_ref().map(|_| format!("{}.after", rule.key)));
+        keys.extend(
+            rule.approvers
+                .as_ref()
+                .map(|_| format!("{}.approve", rule.key)),
+        );
+    }
+    let reviewed = policy.enabled_upstreams().filter(|(_, it)| it.spec.review);
+    keys.extend(reviewed.map(|(name, _)| format!("upstreams.{name}.review")));
+    let why = "it needs the store, and there is none. Set store.url";
+    mistakes.extend(keys.iter().map(|key| mistake!("{key}: {why}")));
 }
 
 fn check_views(policy: &Policy, mistakes: &mut Vec<Mistake>) {

@@ -3,36 +3,37 @@
 use std::sync::Arc;
 
 use super::restrictions::{self, Cause, Finding};
-use super::rules::Violation;
-use super::rules::{Rule, Tool, enforce};
+use super::rules::{Exposures, Rule, Tool, Violation, enforce};
 use super::{Access, Policy, View};
 use crate::auth::Caller;
-use crate::catalog::Entry;
+use crate::catalog::{Entry, Namings};
 use crate::protocol::Object;
 use crate::secrets::has_marker;
+use crate::text::excerpt;
 
 pub struct Call<'a> {
     pub tool: Tool<'a>,
     /// The arguments as the caller sent them.
     pub arguments: Object,
-    /// The question to which the user has said yes, if the call has been decided before.
-    pub confirmed: Option<&'a Question>,
+    /// The results that the caller has had, if a rule's `after` asks.
+    pub exposures: &'a Exposures,
 }
 
-/// The outcome of deciding a call.
-pub enum Decision<'p> {
-    /// The call may go to its source with these arguments, which have the pinned ones in place.
-    Allow(Object),
-    /// The user must confirm it. It is then decided again.
-    Ask(Question),
-    Deny(Denial<'p>),
-}
-
-/// What the user is asked. A yes holds for exactly this tool and these arguments.
-#[derive(PartialEq)]
-pub struct Question {
-    pub tool: String,
+/// A call that may go on, once its rules' hooks and people have agreed.
+#[derive(Default)]
+pub struct Allowed<'p> {
+    /// The rules that apply to it.
+    pub rules: Vec<&'p Rule>,
+    /// The arguments, with the pinned ones in place.
     pub arguments: Object,
+    /// Which earlier result makes a rule apply, if one does.
+    pub because: Option<String>,
+}
+
+impl Allowed<'_> {
+    pub fn needs_approval(&self) -> bool {
+        self.rules.iter().any(|rule| rule.approvers.is_some())
+    }
 }
 
 /// Why a call is refused.
@@ -41,6 +42,8 @@ pub enum Denial<'p> {
     NotGranted,
     /// A restriction matches nothing, and may have been meant for this tool.
     Withheld(Cause),
+    /// The tool has changed in this way, and a manager has yet to accept that.
+    Unreviewed(String),
     /// The call may write, and its arguments hold the marker of a masked value.
     Marker,
     /// The arguments break this rule, in the way that the sentence says.
@@ -50,6 +53,7 @@ pub enum Denial<'p> {
 /// The policy as it applies to one caller in one view.
 pub struct Decider<'p> {
     access: Access<'p>,
+    namings: &'p Namings,
     caller: &'p Caller,
     /// The rules whose `callers` include this caller.
     pub rules: Vec<&'p Rule>,
@@ -67,6 +71,7 @@ impl<'p> Decider<'p> {
         let rules = policy.rules.iter();
         Self {
             access: view.narrow(&caller.grant),
+            namings: &policy.namings,
             caller,
             rules: rules
                 .filter(|rule| caller.is_among(&rule.callers))
@@ -75,40 +80,56 @@ impl<'p> Decider<'p> {
         }
     }
 
-    pub fn decide(&self, call: Call) -> Decision<'p> {
-        let entry = call.tool.entry;
-        let rules = self.rules_for(entry);
-        if let Err(denial) = self.check_tool(call.tool, &rules) {
-            return Decision::Deny(denial);
+    pub fn decide(&self, call: Call) -> Result<Allowed<'p>, Denial<'p>> {
+        let Call {
+            tool,
+            mut arguments,
+            exposures,
+        } = call;
+        let covering = self.rules_for(tool.entry);
+        self.check_tool(tool, &covering)?;
+        // An agent that reads a file and writes it back would replace a value with its marker.
+        let allows_markers = tool.entry.is_read_only || covering.iter().any(|it| it.allow_markers);
+        if !allows_markers && arguments.any_text(&mut has_marker) {
+            return Err(Denial::Marker);
         }
-        // An agent that reads a file and writes it back would replace a credential with its marker.
-        let may_hold_markers = entry.is_read_only || rules.iter().any(|rule| rule.allow_markers);
-        if !may_hold_markers && call.arguments.any_text(&mut has_marker) {
-            return Decision::Deny(Denial::Marker);
-        }
-        let mut arguments = call.arguments;
-        if let Err((rule, why)) = enforce::all(&rules, call.tool, &mut arguments, self.caller) {
-            return Decision::Deny(Denial::Rule(rule, why));
-        }
-        if rules.iter().any(|rule| rule.confirm) {
-            let question = Question {
-                tool: entry.names.public.clone(),
-                arguments: arguments.clone(),
-            };
-            if call.confirmed != Some(&question) {
-                return Decision::Ask(question);
+        let broken = |(rule, why)| Denial::Rule(rule, why);
+        enforce::all(&unconditional(&covering), tool, &mut arguments, self.caller)
+            .map_err(broken)?;
+        let mut allowed = Allowed {
+            rules: Vec::new(),
+            arguments,
+            because: None,
+        };
+        for rule in covering {
+            if rule.is_conditional() {
+                let cause = rule
+                    .after
+                    .as_ref()
+                    .map(|it| it.cause(exposures, self.namings));
+                if cause == Some(None) || !rule.may_be_met_by(&allowed.arguments, tool) {
+                    continue;
+                }
+                let cause = cause.flatten();
+                if rule.deny {
+                    return Err(Denial::Rule(rule, conditional_denial(rule, cause)));
+                }
+                enforce::all(&[rule], tool, &mut allowed.arguments, self.caller).map_err(broken)?;
+                allowed.because = allowed.because.or(cause);
             }
+            allowed.rules.push(rule);
         }
-        Decision::Allow(arguments)
+        Ok(allowed)
     }
 
     /// Whether `decide` could allow a call of this tool, given the right arguments and a yes.
     pub fn could_allow(&self, tool: Tool) -> bool {
         let rules = self.rules_for(tool.entry);
-        self.check_tool(tool, &rules).is_ok() && enforce::can_be_met(&rules, tool, self.caller)
+        self.check_tool(tool, &rules).is_ok()
+            && enforce::can_be_met(&unconditional(&rules), tool, self.caller)
     }
 
-    /// Returns the rules that apply to this tool.
+    /// Returns the rules that cover this tool. A conditional one may not apply to a call of it.
     pub fn rules_for(&self, tool: &Entry) -> Vec<&'p Rule> {
         let rules = self.rules.iter().copied();
         rules.filter(|rule| rule.covers(tool)).collect()
@@ -119,9 +140,18 @@ impl<'p> Decider<'p> {
         if !self.access.allows_tool(tool.entry) {
             return Err(Denial::NotGranted);
         }
-        if let Some(rule) = rules.iter().find(|rule| rule.deny) {
+        if let Some(rule) = rules
+            .iter()
+            .find(|rule| rule.deny && !rule.is_conditional())
+        {
             let why = format!("{} denies this tool to you", rule.key);
             return Err(Denial::Rule(rule, Violation::new(why)));
+        }
+        if let Some(change) = &tool.entry.unreviewed {
+            let named = Vec::from_iter(rules.iter().flat_map(|rule| rule.argument_names()));
+            if let Some(why) = change.withholds(&named) {
+                return Err(Denial::Unreviewed(why));
+            }
         }
         let findings = self.findings.as_deref().unwrap_or_default();
         match restrictions::withholding(findings, rules, self.caller, tool.naming, tool.entry) {
@@ -129,4 +159,22 @@ impl<'p> Decider<'p> {
             None => Ok(()),
         }
     }
+}
+
+fn unconditional<'p>(rules: &[&'p Rule]) -> Vec<&'p Rule> {
+    let rules = rules.iter().copied();
+    rules.filter(|rule| !rule.is_conditional()).collect()
+}
+
+fn conditional_denial(rule: &Rule, cause: Option<String>) -> Violation {
+    let mut sentence = format!("{} denies this call", rule.key);
+    if !rule.when.is_empty() {
+        let conditions = rule.when.iter();
+        let conditions =
+            conditions.map(|(name, schema)| format!("`{name}` may fit {}", schema.json));
+        let conditions = Vec::from_iter(conditions).join(" and ");
+        sentence += &format!(", as {}", excerpt(&conditions, 1000));
+    }
+    sentence.extend(cause.map(|cause| format!(", since {cause}")));
+    Violation::new(sentence)
 }

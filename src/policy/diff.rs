@@ -45,6 +45,7 @@ pub fn differences(old: &Policy, new: &Policy) -> Vec<String> {
         ("agent", old.agent != new.agent),
         ("console", old.console != new.console),
         ("embeddings", old.embeddings != new.embeddings),
+        ("approvals", old.approvals != new.approvals),
         ("store", old.store != new.store),
         ("audit", old.audit != new.audit),
         ("manage", old.manage != new.manage),

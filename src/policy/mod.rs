@@ -23,10 +23,13 @@ mod view;
 
 pub use compile::{compile, recompile};
 pub use compiled::{Files, NOT_READY, Policy};
-pub use decide::{Call, Decider, Decision, Denial, Question};
+pub use decide::{Allowed, Call, Decider, Denial};
 pub use diff::differences;
 pub use restrictions::{Finding, History, Report};
 pub use revision::{Revision, Revisions};
-pub use rules::{Bound, Label, Rule, Tool, Violation, folder, label, pinned_names, show};
+pub use rules::{
+    After, Bound, Exposure, Exposures, Hook, Label, Provenance, Rule, Tool, Violation, folder,
+    label, pinned_names, show,
+};
 pub use unmatched::{declared_problem, unmatched_in_lists};
 pub use view::{Access, View};

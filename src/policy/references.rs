@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 
 use ipnet::Ipv6Net;
 
-use super::{Policy, Rule};
+use super::Policy;
 use crate::settings::{Mistake, Patterns, matches, mistake};
 use crate::text::{NormalizedName, nearest};
 
@@ -15,7 +15,14 @@ pub fn mistakes(policy: &Policy) -> Vec<Mistake> {
     let mistakes = &mut all;
     check_blocks(policy, mistakes);
     for rule in &policy.rules {
-        check_callers(rule, policy, mistakes);
+        let key = &rule.key;
+        check_callers(&format!("{key}.callers"), &rule.callers, policy, mistakes);
+        if let Some(approvers) = &rule.approvers {
+            check_callers(&format!("{key}.approve"), approvers, policy, mistakes);
+            if !policy.settings.needs_token(&policy.spec) {
+                mistakes.push(mistake!("{key}.approve: approvers need keys or [oauth]"));
+            }
+        }
     }
     for grant in &policy.grants {
         check_excluded_sources(&grant.key, &grant.resources, policy, mistakes);
@@ -47,8 +54,8 @@ fn check_blocks(policy: &Policy, mistakes: &mut Vec<Mistake>) {
     }
 }
 
-fn check_callers(rule: &Rule, policy: &Policy, mistakes: &mut Vec<Mistake>) {
-    for pattern in rule.callers.iter() {
+fn check_callers(key: &str, callers: &Patterns, policy: &Policy, mistakes: &mut Vec<Mistake>) {
+    for pattern in callers.iter() {
         let why = match pattern.split_once(':') {
             Some(("key", name)) => missing_key(name, policy),
             Some(("group" | "oauth", _)) if policy.settings.oauth.is_none() => {
@@ -63,9 +70,7 @@ fn check_callers(rule: &Rule, policy: &Policy, mistakes: &mut Vec<Mistake>) {
             }
             _ => None,
         };
-        let key = &rule.key;
-        mistakes
-            .extend(why.map(|why| mistake!("{key}.callers: {pattern:?} matches no caller: {why}")));
+        mistakes.extend(why.map(|why| mistake!("{key}: {pattern:?} matches no caller: {why}")));
     }
 }
 

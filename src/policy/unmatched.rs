@@ -159,6 +159,9 @@ fn unmatched(policy: &Policy, known: &KnownTools) -> Vec<String> {
     }
     for rule in &policy.rules {
         warnings.extend(restricting(&format!("{}.tools", rule.key), &rule.tools));
+        if let Some(after) = &rule.after {
+            warnings.extend(restricting(&format!("{}.after", rule.key), &after.tools));
+        }
     }
     for (key, view) in policy.all_views() {
         warnings.extend(granting(&format!("{key}.tools"), &view.tools));

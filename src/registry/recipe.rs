@@ -191,6 +191,8 @@ impl Recipe {
         };
         if let Some(fields) = table.as_object_mut() {
             fields.retain(|_, value| *value != json!({}) && *value != "auto");
+            // The server is a stranger's, who can change its tools at any time.
+            fields.insert("review".into(), true.into());
         }
         Ok(table)
     }

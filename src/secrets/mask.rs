@@ -7,11 +7,12 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::index::{Index, Spelling};
+use super::marker::Masked;
 use super::recognize;
 use super::registry::{MIN_CHARS, REGISTRY, Recipient, is_distinctive, is_long_enough};
 
 /// The text that replaces a credential.
-pub const MARKER: &str = "[masked:secret]";
+const MARKER: &str = Masked::Secret.marker();
 
 /// The credentials that one reader may not see. By default these are the distinctive ones.
 #[derive(Clone, Default)]

@@ -5,6 +5,7 @@
 
 mod files;
 mod index;
+mod marker;
 mod mask;
 mod names;
 mod recognize;
@@ -17,7 +18,8 @@ use std::sync::LazyLock;
 
 pub use files::{SecretKind, remember_path, secret_paths};
 use index::Index;
-pub use mask::{MARKER, Mask};
+pub use marker::Masked;
+pub use mask::Mask;
 pub use names::{CLEAR_SECRET_WORDS, mentions_a_secret, names_a_secret};
 pub use registry::{IssuedToken, Recipient};
 pub use spellings::ALL_BUT_UNRESERVED;
@@ -54,14 +56,17 @@ pub fn widen_to_whole_secrets(text: &str, part: Range<usize>) -> Range<usize> {
     widened
 }
 
-/// Whether the text holds the marker, in any spelling in which a result may have carried it.
+/// Whether the text holds a marker, in any spelling in which a result may have carried it.
 pub fn has_marker(text: &[u8]) -> bool {
+    const SHORTEST: usize = Masked::Ssn.marker().len();
     static MARKERS: LazyLock<Index> = LazyLock::new(|| {
-        let mut index = Index::for_spellings_of(MARKER.len());
-        index.insert(&MARKER.into());
+        let mut index = Index::for_spellings_of(SHORTEST);
+        for kind in Masked::ALL {
+            index.insert(&kind.marker().into());
+        }
         index
     });
-    text.len() >= MARKER.len() && MARKERS.matches(text).next().is_some()
+    text.len() >= SHORTEST && MARKERS.matches(text).next().is_some()
 }
 
 #[cfg(test)]

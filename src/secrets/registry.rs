@@ -194,7 +194,7 @@ fn room_for(token: &str) -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::secrets::{MARKER, scrub};
+    use crate::secrets::{Masked, scrub};
 
     #[test]
     fn a_token_in_use_stays_masked_while_retired_ones_make_room() {
@@ -204,8 +204,8 @@ mod tests {
         drop(hold(0));
         let last = 2 * MAX_RETIRED_BYTES / room_for("");
         (1..=last).for_each(|number| drop(hold(number)));
-        assert_eq!(scrub(&token(0)), MARKER);
+        assert_eq!(scrub(&token(0)), Masked::Secret.marker());
         assert_eq!(scrub(&token(1)), token(1));
-        assert_eq!(scrub(&token(last)), MARKER);
+        assert_eq!(scrub(&token(last)), Masked::Secret.marker());
     }
 }

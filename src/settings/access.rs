@@ -63,6 +63,9 @@ pub struct Key {
     /// The other ids under which its owner was known when it was stored.
     #[serde(skip)]
     pub owner_aliases: Vec<String>,
+    /// The ids of the managers who have been shown a token of it, by making or rotating it.
+    #[serde(skip)]
+    pub shown_to: Vec<String>,
 }
 
 impl Key {

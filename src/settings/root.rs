@@ -10,8 +10,8 @@ use validator::Validate;
 use super::declared::{Command, Declaration, Request};
 use super::sections::*;
 use super::{
-    Audit, Auth, Block, Key, Manage, OAuth, RuleSpec, SignIn, Spec, Store, Traces, Upstream,
-    UpstreamSpec, View, without_secrets,
+    Approvals, Audit, Auth, Block, Key, Manage, OAuth, RuleSpec, SignIn, Spec, Store, Traces,
+    Upstream, UpstreamSpec, View, without_secrets,
 };
 
 /// All the settings, with a field for each section of the file. The sections that make up a `Spec`
@@ -51,9 +51,11 @@ pub struct Settings {
     pub commands: BTreeMap<String, Command>,
     /// HTTP requests that are offered as tools, by the tool's name.
     pub requests: BTreeMap<String, Request>,
-    /// Bounds on arguments. Every rule that matches a call applies.
+    /// What calls are held to. Every rule that matches a call applies.
     #[serde(serialize_with = "without_secrets::rules")]
     rules: Vec<RuleSpec>,
+    #[validate(nested)]
+    pub approvals: Approvals,
     /// Shorter lists of tools, each served at `/mcp/NAME`.
     views: BTreeMap<String, View>,
     pub embeddings: Embeddings,

@@ -1,11 +1,11 @@
-//! Defines `[[rules]]`, which bound what a call's arguments may be.
+//! Defines `[[rules]]`, which say what a call and its result are held to.
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Patterns, Verbatim, may_match_under};
+use super::{MaskSpec, Origin, Patterns, Verbatim, may_match_under};
 
 /// One rule as it is written, with its `${VARIABLES}` unexpanded.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
@@ -19,6 +19,13 @@ pub struct RuleSpec {
     /// The callers that it applies to, such as `key:ana` or `group:support`.
     #[serde(default = "Patterns::all")]
     pub callers: Patterns,
+    /// A JSON Schema for each of some arguments. The rule applies unless one plainly does not fit.
+    #[serde(default)]
+    pub when: BTreeMap<String, Verbatim>,
+    /// The rule applies only once the caller has had a result from one of these tools.
+    pub after: Option<Patterns>,
+    /// How long such a result counts. The default is 60.
+    pub after_minutes: Option<u32>,
     /// Arguments that are always sent with these values, and that callers do not see.
     #[serde(default)]
     pub pin: BTreeMap<String, Verbatim>,
@@ -34,9 +41,41 @@ pub struct RuleSpec {
     /// Whether the user must confirm each call.
     #[serde(default)]
     pub confirm: bool,
+    /// One of these callers must agree to each call, and never the one who makes it.
+    pub approve: Option<Patterns>,
+    /// The kinds of value, and the patterns, that are taken out of results.
+    #[serde(default)]
+    pub mask: Vec<MaskSpec>,
+    /// The JSON members whose values are taken out of results, at any depth.
+    #[serde(default)]
+    pub mask_fields: Vec<String>,
     /// Whether a call that may write can hold the marker of a masked value.
     #[serde(default)]
     pub allow_markers: bool,
+    pub hook: Option<HookSpec>,
+    #[serde(skip)]
+    pub origin: Origin,
+}
+
+/// A service that is asked about each call.
+#[derive(Clone, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HookSpec {
+    /// It gets a POST with the caller, the tool and the arguments.
+    pub url: String,
+    /// They are added to every request.
+    #[serde(default)]
+    pub headers: BTreeMap<String, String>,
+    /// Whether it is asked about each result too.
+    #[serde(default)]
+    pub results: bool,
+    /// A call is refused if the hook takes longer.
+    #[serde(default = "usual_hook_timeout_secs")]
+    pub timeout_secs: u32,
+}
+
+fn usual_hook_timeout_secs() -> u32 {
+    5
 }
 
 impl RuleSpec {

@@ -59,7 +59,7 @@ impl PartialEq for Schema {
 
 impl Schema {
     /// Compiles a schema. It fails if the schema is not valid, or has an unknown keyword.
-    pub(super) fn new(json: Value) -> Result<Self, Mistake> {
+    pub fn new(json: Value) -> Result<Self, Mistake> {
         if let Some(word) = unknown_keyword(&json) {
             return Err(mistake!("{word:?} is not a keyword that can be used here"));
         }
@@ -92,6 +92,18 @@ impl Schema {
             json: written,
             ..Self::new(json)?
         })
+    }
+
+    /// Whether a value fits the schema.
+    pub fn accepts(&self, value: &Value) -> bool {
+        self.validator.is_valid(value)
+    }
+
+    /// Returns the types of value that one schema's own keywords are about.
+    pub fn types_implied_by(schema: &Value) -> impl Iterator<Item = &'static str> {
+        let has_any = |words: &str| words.split(' ').any(|word| schema.get(word).is_some());
+        let implied = TYPED.iter().filter(move |(_, words)| has_any(words));
+        implied.map(|(name, _)| *name)
     }
 
     /// Checks a value against the schema.

@@ -40,6 +40,11 @@ pub enum StorePlace {
 }
 
 impl Store {
+    /// Whether there is a store in which this gateway can have rows of its own.
+    pub fn is_usable(&self) -> bool {
+        self.place != StorePlace::Nowhere && self.space.is_some()
+    }
+
     /// Sets `place`, `state_folder` and `space`, or says what is wrong.
     pub(super) fn resolve(
         &mut self,

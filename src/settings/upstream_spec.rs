@@ -74,6 +74,8 @@ pub struct UpstreamSpec {
     pub client_features: Vec<ClientFeature>,
     /// Whether a client's roots are passed to a child.
     pub roots: bool,
+    /// Whether a manager must accept each change to its tools' definitions and its instructions.
+    pub review: bool,
     /// Whether it is turned off.
     pub disabled: bool,
     /// Changes to its tools, by the upstream's own names for them.

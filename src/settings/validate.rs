@@ -18,6 +18,7 @@ pub fn check(settings: &Settings, built_in_names: &[&str]) -> Vec<Mistake> {
     check_server(&settings.server, &mut mistakes);
     check_rate_limit(&settings.rate_limit, &mut mistakes);
     mistakes.extend(settings.manage.mistakes());
+    mistakes.extend(settings.approvals.webhook().err());
     mistakes.extend(settings.sign_in.mistakes());
     if let Some(oauth) = &settings.oauth {
         check_oauth(oauth, &mut mistakes);

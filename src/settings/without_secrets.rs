@@ -38,13 +38,17 @@ pub fn oauth<S: Serializer>(oauth: &Option<OAuth>, serializer: S) -> Result<S::O
     oauth.serialize(serializer)
 }
 
-/// Hides the pinned values that are secrets.
+/// Hides the pinned values that are secrets, and the hooks' credentials.
 pub fn rules<S: Serializer>(rules: &[RuleSpec], serializer: S) -> Result<S::Ok, S::Error> {
     let mut rules = rules.to_vec();
     for (name, Verbatim(value)) in rules.iter_mut().flat_map(|rule| &mut rule.pin) {
         let scrubbed = serde_json::from_str(&scrub(&value.to_string())).ok();
         let shown = scrubbed.filter(|_| !names_a_secret(name));
         *value = shown.unwrap_or_else(|| HIDDEN.into());
+    }
+    for hook in rules.iter_mut().flat_map(|rule| &mut rule.hook) {
+        hook.url = without_credentials(&scrub(&hook.url));
+        hide_values(&mut hook.headers);
     }
     rules.serialize(serializer)
 }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use crate::client::Error;
-use crate::protocol::{RpcError, code};
+use crate::protocol::{Json, RpcError, code};
 use crate::telemetry::Outcome;
 use crate::tools::ArgumentError;
 
@@ -67,6 +67,29 @@ impl Failure {
             "The key was revoked, or its caller was blocked",
         );
         Self::Protocol(Outcome::Cancelled, error)
+    }
+
+    /// Returns the failure with each of its texts, or its JSON-RPC error, passed through a change.
+    pub fn reworded(
+        self,
+        text: impl Fn(String) -> String,
+        json: impl FnOnce(Json) -> Json,
+    ) -> Self {
+        match self {
+            Self::Message(outcome, message) => Self::Message(outcome, text(message)),
+            Self::Upstream { message, reason } => Self::Upstream {
+                message: text(message),
+                reason: text(reason),
+            },
+            Self::Answered { message, reason } => Self::Answered {
+                message: text(message),
+                reason: text(reason),
+            },
+            Self::Protocol(outcome, error) => {
+                Self::Protocol(outcome, RpcError::from_json(json(error.into())))
+            }
+            Self::NotFound | Self::DecideAgain => self,
+        }
     }
 
     /// The outcome that the log and the audit record.

@@ -19,9 +19,6 @@ pub struct Files {
 }
 
 impl Files {
-    /// If all of these tools are disabled, the files are not served as resources either.
-    pub const TOOLS: [&str; 3] = ["inbox_status", "file_sha256", "find_duplicates"];
-
     /// Offers the files under these roots.
     pub fn new(roots: Roots) -> Self {
         let listing = Listing {

@@ -6,12 +6,13 @@ use super::statement::Statement;
 use crate::settings::StorePlace;
 
 /// The migration at index N takes the store from format N to format N + 1.
-const MIGRATIONS: [Migration; 5] = [
+const MIGRATIONS: [Migration; 6] = [
     Migration::Both(include_str!("migrations/0001_accounts.sql")),
     Migration::Both(include_str!("migrations/0002_audit.sql")),
     Migration::Postgres(include_str!("migrations/0003_audit_changes.postgres.sql")),
     Migration::Both(include_str!("migrations/0004_management.sql")),
     Migration::Both(include_str!("migrations/0005_sign_ins.sql")),
+    Migration::Both(include_str!("migrations/0006_rules.sql")),
 ];
 /// The first format that has entries.
 pub const FORMAT_WITH_ENTRIES: usize = 4;

@@ -1,6 +1,7 @@
 //! Keeps what must last, in SQLite or PostgreSQL. Nothing is opened or made until it is needed.
 
 mod accounts;
+mod approvals;
 mod audit;
 mod audit_query;
 mod audit_search;
@@ -8,8 +9,10 @@ mod backup;
 mod callers;
 mod cipher;
 mod connection;
+mod definitions;
 mod entries;
 mod error;
+mod exposures;
 mod migrate;
 mod notes;
 mod pool;
@@ -23,6 +26,7 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 pub use accounts::AccountKey;
+pub use approvals::{ApprovalRow, ApprovalState, NewApproval};
 pub use audit::{AuditKey, AuditRow};
 pub use audit_query::{
     AuditColumn, AuditName, AuditQuery, AuditSum, AuditTotals, AuditUsage, FAILED, FoundRow, Order,

@@ -40,6 +40,7 @@ struct Metrics {
     calls: IntCounterVec,
     refreshes: IntCounterVec,
     rule_refusals: IntCounterVec,
+    masked: IntCounterVec,
     latency: HistogramVec,
     tools: Mutex<HashSet<String>>,
 }
@@ -74,6 +75,11 @@ static METRICS: LazyLock<Option<Metrics>> = LazyLock::new(|| {
             "toolgate_rule_refusals_total",
             "Calls that a rule refused, or that their user did not confirm.",
             &["rule"],
+        )?,
+        masked: counter(
+            "toolgate_masked_total",
+            "Values that rules have taken out of results.",
+            &["kind"],
         )?,
         latency: register_histogram_vec_with_registry!(
             "toolgate_tool_call_duration_seconds",
@@ -138,6 +144,13 @@ pub fn count_refresh(upstream: &str, outcome: &str) {
 pub fn count_rule_refusal(rule: &str) {
     if let Some(metrics) = &*METRICS {
         metrics.rule_refusals.with_label_values(&[rule]).inc();
+    }
+}
+
+pub fn count_masked(kind: &str, count: usize) {
+    if let Some(metrics) = &*METRICS {
+        let counter = metrics.masked.with_label_values(&[kind]);
+        counter.inc_by(count as u64);
     }
 }
 

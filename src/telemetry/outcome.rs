@@ -21,7 +21,7 @@ pub enum Outcome {
 
 impl Outcome {
     /// The names of the outcomes that a tool call may have.
-    pub const OF_A_CALL: [&str; 19] = [
+    pub const OF_A_CALL: [&str; 24] = [
         "ok",
         "tool_error",
         "error",
@@ -33,7 +33,12 @@ impl Outcome {
         "cancelled",
         "panic",
         "rule",
+        "withheld",
+        "marker",
         "not_confirmed",
+        "awaiting_approval",
+        "not_approved",
+        "hook",
         "needs_login",
         "caller_value",
         "sessions",

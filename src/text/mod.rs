@@ -2,6 +2,7 @@
 
 mod char_index;
 mod excerpt;
+mod invisible;
 mod nearest;
 pub mod query;
 pub mod rank;
@@ -14,4 +15,5 @@ pub mod weights;
 
 pub use char_index::CharIndex;
 pub use excerpt::{bare_url, excerpt, quote, shorten, start_of_error};
+pub use invisible::make_visible;
 pub use nearest::{NormalizedName, nearest};

@@ -15,42 +15,40 @@ enum Sent {
     Question(&'static str, Value),
     /// As a notification outside any call.
     Unprompted(&'static str, Value),
-    /// In the list that this method gives.
-    Listed(&'static str),
 }
 
-fn every_kind() -> Vec<Sent> {
+fn every_kind(secret: &str) -> Vec<Sent> {
     use Sent::*;
-    let block = json!({ "type": "text", "text": SECRET });
-    let link = json!({ "type": "resource_link", "uri": format!("note://{SECRET}"), "name": "n" });
+    let block = json!({ "type": "text", "text": secret });
+    let link = json!({ "type": "resource_link", "uri": format!("note://{secret}"), "name": "n" });
     let embedded =
-        json!({ "type": "resource", "resource": { "uri": "note://a/1", "text": SECRET } });
-    let task = json!({ "taskId": "t1", "status": "working", "statusMessage": SECRET });
+        json!({ "type": "resource", "resource": { "uri": "note://a/1", "text": secret } });
+    let task = json!({ "taskId": "t1", "status": "working", "statusMessage": secret });
     let result = |fields: Value| Reply("tools/call", "result", fields);
     let error = |method, error: Value| Reply(method, "error", error);
-    let progress = json!({ "progress": 1, "message": SECRET });
+    let progress = json!({ "progress": 1, "message": secret });
     let form =
-        json!({ "message": SECRET, "requestedSchema": { "type": "object", "properties": {} } });
+        json!({ "message": secret, "requestedSchema": { "type": "object", "properties": {} } });
     let sample = json!({ "messages": [{ "role": "user", "content": block }], "maxTokens": 1 });
     vec![
         result(json!({ "content": [block] })),
         result(json!({ "content": [block], "isError": true })),
         result(json!({ "content": [link] })),
         result(json!({ "content": [embedded] })),
-        result(json!({ "content": [], "structuredContent": { SECRET: 1 } })),
-        result(json!({ "content": [], "_meta": { "note": SECRET } })),
-        result(json!({ "content": [{ "type": "text", "text": "x ".repeat(500_000) + SECRET }] })),
-        error("tools/call", json!({ "code": 1, "message": SECRET })),
+        result(json!({ "content": [], "structuredContent": { secret: 1 } })),
+        result(json!({ "content": [], "_meta": { "note": secret } })),
+        result(json!({ "content": [{ "type": "text", "text": "x ".repeat(500_000) + secret }] })),
+        error("tools/call", json!({ "code": 1, "message": secret })),
         error(
             "tools/call",
-            json!({ "code": 1, "message": "no", "data": [SECRET] }),
+            json!({ "code": 1, "message": "no", "data": [secret] }),
         ),
         Reply(
             "resources/read",
             "result",
             json!({ "contents": [embedded["resource"]] }),
         ),
-        error("resources/read", json!({ "code": 1, "message": SECRET })),
+        error("resources/read", json!({ "code": 1, "message": secret })),
         Reply(
             "prompts/get",
             "result",
@@ -59,11 +57,11 @@ fn every_kind() -> Vec<Sent> {
         Reply(
             "completion/complete",
             "result",
-            json!({ "completion": { "values": [SECRET] } }),
+            json!({ "completion": { "values": [secret] } }),
         ),
         error(
             "resources/subscribe",
-            json!({ "code": 1, "message": SECRET }),
+            json!({ "code": 1, "message": secret }),
         ),
         Reply("tasks/get", "result", task.clone()),
         Reply("tasks/list", "result", json!({ "tasks": [task] })),
@@ -71,21 +69,19 @@ fn every_kind() -> Vec<Sent> {
         During("progress", progress),
         During(
             "message",
-            json!({ "level": "error", "data": { "key": SECRET } }),
+            json!({ "level": "error", "data": { "key": secret } }),
         ),
         Question("elicitation/create", form),
         Question("sampling/createMessage", sample),
         Unprompted("tasks/status", task),
         Unprompted(
             "resources/updated",
-            json!({ "uri": "note://a/1", "title": SECRET }),
+            json!({ "uri": "note://a/1", "title": secret }),
         ),
         Unprompted(
             "resources/updated",
-            json!({ "uri": format!("note://a/1/{SECRET}") }),
+            json!({ "uri": format!("note://a/1/{secret}") }),
         ),
-        Listed("tools/list"),
-        Listed("resources/list"),
     ]
 }
 
@@ -123,7 +119,6 @@ async fn pass(sent: Sent, peer: &Peer, client: &mut OldClient, task_id: &Value) 
             peer.announce(name, params);
             return client.next().await;
         }
-        Sent::Listed(method) => return client.ask(method, json!({})).await,
         Sent::During(name, mut params) => {
             let call = begin("tools/call").await;
             params["progressToken"] = call.message["params"]["_meta"]["progressToken"].clone();
@@ -145,6 +140,68 @@ async fn pass(sent: Sent, peer: &Peer, client: &mut OldClient, task_id: &Value) 
     message
 }
 
+/// Has the upstream send a text in every kind of message, and returns what a client gets.
+async fn receive_every_kind(secret: &str, peer: &Peer, app: &App) -> (OldClient, Vec<Value>) {
+    let mut client = OldClient::by(Way::LegacySse, app, TOKEN, all_capabilities()).await;
+    client
+        .ask("logging/setLevel", json!({ "level": "debug" }))
+        .await;
+    client
+        .ask("resources/subscribe", json!({ "uri": NOTE }))
+        .await;
+    client
+        .send(request(
+            1,
+            "tools/call",
+            json!({ "name": "up__hang", "task": {} }),
+        ))
+        .await;
+    let task = json!({ "taskId": "t1", "status": "working", "statusMessage": secret });
+    peer.next_call().await.reply(json!({ "task": task }));
+    let created = client.next().await;
+    let task_id = created["result"]["task"]["taskId"].clone();
+    peer.memory.lock().left_methods = &[
+        "resources/read",
+        "resources/subscribe",
+        "prompts/get",
+        "completion/complete",
+    ];
+
+    let mut received = vec![created];
+    for sent in every_kind(secret) {
+        received.push(pass(sent, peer, &mut client, &task_id).await);
+    }
+    (client, received)
+}
+
+#[tokio::test]
+async fn what_a_rule_masks_is_in_no_kind_of_message_and_not_in_the_audit() {
+    let card = "4111111111111111";
+    let peer = Peer::start().await;
+    let toml = peer.as_child("up", "")
+        + "client_features = ['sampling', 'elicitation']\n[audit]\nenabled = true\nresults = true\n\
+           [[rules]]\ntools = ['up__hang']\nmask = ['card']";
+    let store = TestStore::new().await;
+    let app = store.setup().config(toml).start().await;
+    let (_client, received) = receive_every_kind(card, &peer, &app).await;
+    for message in received {
+        assert_has(message.to_string(), "[masked:card]");
+        assert_lacks(message.to_string(), card);
+    }
+    let audit = app.reply(app.get("/admin/audit")).await.to_string();
+    assert_has(&audit, r#""masked":{"card":1}"#);
+    assert_lacks(audit + &app.process.log(), card);
+    let metrics = app
+        .get("/metrics")
+        .send()
+        .await
+        .unwrap()
+        .text()
+        .await
+        .unwrap();
+    assert_has(metrics, r#"toolgate_masked_total{kind="card"} 2"#);
+}
+
 #[tokio::test]
 async fn a_configured_secret_is_in_no_kind_of_message() {
     let peer = Peer::start().await;
@@ -162,34 +219,10 @@ async fn a_configured_secret_is_in_no_kind_of_message() {
     let toml = peer.as_child("up", "")
         + "client_features = ['sampling', 'elicitation']\nenv.ORDERS_TOKEN = '${KEY}'";
     let app = Setup::new().env("KEY", SECRET).config(toml).start().await;
-    let mut client = OldClient::by(Way::LegacySse, &app, TOKEN, all_capabilities()).await;
-    client
-        .ask("logging/setLevel", json!({ "level": "debug" }))
-        .await;
-    client
-        .ask("resources/subscribe", json!({ "uri": NOTE }))
-        .await;
-    client
-        .send(request(
-            1,
-            "tools/call",
-            json!({ "name": "up__hang", "task": {} }),
-        ))
-        .await;
-    let task = json!({ "taskId": "t1", "status": "working", "statusMessage": SECRET });
-    peer.next_call().await.reply(json!({ "task": task }));
-    let created = client.next().await;
-    let task_id = created["result"]["task"]["taskId"].clone();
-    peer.memory.lock().left_methods = &[
-        "resources/read",
-        "resources/subscribe",
-        "prompts/get",
-        "completion/complete",
-    ];
-
-    let mut received = vec![client.greeting.clone(), created];
-    for sent in every_kind() {
-        received.push(pass(sent, &peer, &mut client, &task_id).await);
+    let (mut client, mut received) = receive_every_kind(SECRET, &peer, &app).await;
+    received.push(client.greeting.clone());
+    for list in ["tools/list", "resources/list"] {
+        received.push(client.ask(list, json!({})).await);
     }
     received.push(app.reply(app.get("/console/api/tools")).await);
     for message in received {

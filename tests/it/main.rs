@@ -47,6 +47,7 @@ mod openapi;
 mod overload;
 mod patterns;
 mod plain_http;
+mod production;
 mod questions;
 mod refusals;
 mod reload;

@@ -138,23 +138,86 @@ async fn send(road: Road, arguments: &str, app: &App, stdio: &mut Stdio) -> Stri
     request.send().await.unwrap().text().await.unwrap()
 }
 
+/// A gateway that every road leads through, and a second one on stdio.
+async fn with_every_road(settings: &str, setup: Setup) -> (Peer, App, Stdio, MockServer) {
+    let model = obedient_model().await;
+    let setup = setup
+        .set("console.chat", true)
+        .set("rate_limit.per_minute", 0)
+        .env("OPENAI_BASE_URL", model.uri())
+        .env("OPENAI_MODEL", "m");
+    let (peer, app) = gateway(settings, setup).await;
+    let on_stdio = ["--transport", "stdio", "--config", "config/toolgate.toml"];
+    let stdio = Stdio::start(&app.setup, &on_stdio);
+    (peer, app, stdio, model)
+}
+
+#[tokio::test]
+async fn no_call_that_a_condition_a_person_a_hook_or_a_review_holds_back_is_sent_by_any_road() {
+    let hook =
+        answering(ResponseTemplate::new(200).set_body_json(json!({ "decision": "deny" }))).await;
+    let rule = |path: &str, effect: &str| {
+        format!("[[rules]]\ntools = ['save']\nwhen.path.const = '/srv/team-a/{path}'\n{effect}\n")
+    };
+    let settings = [
+        format!("review = true\n{RULES}[approvals]\nwait_secs = 0\n"),
+        rule("when", "deny = true"),
+        rule("after", "after = ['up__echo']\ndeny = true"),
+        rule("approve", "approve = ['key:bo']"),
+        rule("hook", &format!("hook.url = '{}'", hook.uri())),
+        rule("mask", "mask = ['email']"),
+    ];
+    let store = TestStore::new().await;
+    let (peer, app, mut stdio, _model) = with_every_road(&settings.concat(), store.setup()).await;
+    text(&app.view("", "ana").call("up__echo", json!({})).await);
+    text(&stdio.ask(call(1, "up__echo", json!({}))).await);
+    let with_path =
+        |path: &str| format!(r#"{{"count":5,"force":false,"path":"/srv/team-a/{path}"}}"#);
+    for (path, refusal) in [
+        (
+            "when",
+            "Not allowed: rules[1] denies this call, as `path` may fit",
+        ),
+        ("after", "since a result came from up__echo"),
+        ("approve", "Waiting for approval"),
+        ("hook", "the hook of rules[4] denied it"),
+        ("[masked:card]", "the arguments hold a marker"),
+    ] {
+        for road in ROADS {
+            let reply = send(road, &with_path(path), &app, &mut stdio).await;
+            assert!(reply.contains(refusal), "{road:?} {path}: {reply}");
+        }
+    }
+    assert_eq!(peer.sent("tools/call").len(), 2);
+
+    let to_be_masked = with_path("mask").replace('}', r#","to":"zed@example.com"}"#);
+    for road in ROADS {
+        let reply = send(road, &to_be_masked, &app, &mut stdio).await;
+        assert!(reply.contains("[masked:email]"), "{road:?}: {reply}");
+    }
+
+    let mut changed = write_tool();
+    changed["inputSchema"]["properties"]
+        .as_object_mut()
+        .unwrap()
+        .remove("count");
+    peer.remove_tool("write");
+    peer.add_tool(changed);
+    for road in ROADS {
+        let mut is_withheld = async || {
+            let reply = send(road, &with_path("when"), &app, &mut stdio).await;
+            // The agent does not call a tool that it has not been listed.
+            let is_unlisted = matches!(road, Road::ConsoleChat) && !reply.contains("denies this");
+            (is_unlisted || reply.contains("until a manager has reviewed it")).then_some(())
+        };
+        eventually("the tool to be withheld", &mut is_withheld).await;
+    }
+    assert_eq!(peer.sent("tools/call").len(), 2 + ROADS.len());
+}
+
 #[tokio::test]
 async fn no_refused_call_reaches_the_upstream_by_any_road() {
-    let model = obedient_model().await;
-    let setup = Setup::new()
-        .set("console.chat", true)
-        .set("rate_limit.per_minute", 0);
-    let (peer, app) = gateway(
-        RULES,
-        setup
-            .env("OPENAI_BASE_URL", model.uri())
-            .env("OPENAI_MODEL", "m"),
-    )
-    .await;
-    let mut stdio = Stdio::start(
-        &app.setup,
-        &["--transport", "stdio", "--config", "config/toolgate.toml"],
-    );
+    let (peer, app, mut stdio, _model) = with_every_road(RULES, Setup::new()).await;
     let with_count = |count: &str| format!(r#"{{"path":"/srv/team-a/x","force":false{count}}}"#);
     let with_path = |path: &str| format!(r#"{{"count":5,"force":false,"path":{path}}}"#);
     let counts = [
@@ -306,7 +369,7 @@ async fn an_older_clients_user_sees_what_will_be_sent_and_decides() {
             client.send(write.clone()).await;
             let question = client.next().await;
             let expected =
-                "Allow this call of up__write?\npath: \"a\\nb\\u{202e}\"\nrepo: \"/srv/repo\"";
+                "Allow this call of up__write?\npath: \"a\\nb\\u202e\"\nrepo: \"/srv/repo\"";
             assert_eq!(question["params"]["message"], expected);
             client.answer(&question, json!({ "action": action })).await;
             let reply = client.next().await.to_string();

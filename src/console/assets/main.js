@@ -2,6 +2,8 @@
 import { activityPage } from "./admin/activity.js";
 import { upstreamsPage } from "./admin/upstreams.js";
 import { chatPage } from "./chat/page.js";
+import { approvalsPage } from "./decide/approvals.js";
+import { changesPage } from "./decide/changes.js";
 import { Refusal, ask, setToken, token, tokenEvents } from "./lib/api.js";
 import { byId, ignoreDoubleClicks, messageOf } from "./lib/dom.js";
 import { keepsDigits } from "./lib/json.js";
@@ -25,6 +27,8 @@ import { toolsPage } from "./tools/page.js";
  * @property {string} caller
  * @property {string | null} name
  * @property {boolean} admin
+ * @property {boolean} approver
+ * @property {boolean} reviews
  * @property {boolean} manager
  * @property {boolean} manages_everything
  * @property {boolean} has_a_manager
@@ -48,6 +52,8 @@ const PAGES = {
   connect: connectPage,
   clients: clientsPage,
   accounts: accountsPage,
+  approvals: approvalsPage,
+  changes: forManagers("Changes", changesPage),
   activity: activityPage,
   upstreams: upstreamsPage,
   servers: forManagers("Servers", serversPage),
@@ -56,7 +62,7 @@ const PAGES = {
   usage: usagePage,
 };
 const FOR_ADMINS = ["activity", "upstreams"];
-const FOR_MANAGERS = ["servers", "access", "rules"];
+const FOR_MANAGERS = ["changes", "servers", "access", "rules"];
 
 /** Says whose token a page needs, unless this user may open it. @param {string} page @param {Session} user */
 function tokenNeededFor(page, user) {
@@ -108,6 +114,8 @@ function enter(latest) {
   byId("caller").title = `toolgate ${session.version}`;
   byId("sign-out").hidden = !session.needs_token;
   byId("clients-link").hidden = !session.clients_sign_in;
+  byId("approvals-link").hidden = !session.approver;
+  byId("changes-link").hidden = !session.manager || !session.reviews;
   hideSignIn();
   route();
   for (const dialog of drafts.splice(0)) document.body.appendChild(dialog).showModal();

@@ -10,11 +10,11 @@ use tokio::time::timeout;
 use super::record::AuditEntry;
 use crate::gateway::exit::Exit;
 use crate::gateway::scope::RequestScope;
-use crate::policy::{Question, Rule};
+use crate::policy::Allowed;
 use crate::protocol::{Object, Request, code, method};
 use crate::sources::{Failure, RequestContext};
 use crate::telemetry::Outcome;
-use crate::text::excerpt;
+use crate::text::{excerpt, make_visible};
 
 const TIMEOUT: Duration = Duration::from_secs(600);
 /// Nobody reads more of one argument than this, and the question says that there is more.
@@ -33,20 +33,28 @@ enum Unconfirmed<'a> {
     TimedOut(&'a str),
 }
 
-/// Succeeds if the user says yes. One of the call's `rules` has asked for that.
+/// What the user has said yes to. That holds for exactly this tool and these arguments.
+#[derive(PartialEq)]
+pub struct Confirmed {
+    pub tool: String,
+    pub arguments: Object,
+}
+
+/// Succeeds if the user says yes. One of the call's rules has asked for that.
 pub async fn ask(
-    question: &Question,
-    rules: &[&Rule],
+    tool: &str,
+    allowed: &Allowed<'_>,
     scope: &RequestScope<'_>,
     exit: &Exit,
     audit: &mut AuditEntry<'_>,
 ) -> Result<(), Failure> {
+    let rules = &allowed.rules;
     let rule = rules.iter().find(|rule| rule.confirm);
-    let mut shown = question.arguments.clone();
+    let mut shown = allowed.arguments.clone();
     // They are masked before they are cut, since half a credential is not recognised.
     exit.under_rules(rules).params(&mut shown);
     audit.set_confirmation(rule.copied(), false);
-    let answer = ask_client(&question.tool, &shown, scope.context).await;
+    let answer = ask_client(tool, &shown, scope.context).await;
     audit.set_confirmation(rule.copied(), answer.is_ok());
     answer.map_err(|why| {
         rule.inspect(|rule| audit.set_refusing_rule(rule));
@@ -95,23 +103,12 @@ pub fn confirmation(tool: &str, arguments: &Object) -> String {
     let mut text = format!("Allow this call of {tool}?");
     for (name, value) in arguments.iter() {
         let value = value.to_string();
-        let shown: String = value.chars().take(MAX_SHOWN_CHARS).map(visible).collect();
-        let name: String = excerpt(&name, 100).chars().map(visible).collect();
-        text += &format!("\n{name}: {shown}");
+        let shown = String::from_iter(value.chars().take(MAX_SHOWN_CHARS));
+        text.push('\n');
+        text += &make_visible(&format!("{}: {shown}", excerpt(&name, 100)));
         if let left @ 1.. = value.chars().count().saturating_sub(MAX_SHOWN_CHARS) {
             text += &format!("… (and {left} more characters)");
         }
     }
     text
-}
-
-/// Spells out the characters that break a line, hide, or turn the text around.
-fn visible(letter: char) -> String {
-    match letter {
-        '\u{7f}'..='\u{9f}'
-        | '\u{200b}'..='\u{200f}'
-        | '\u{2028}'..='\u{202e}'
-        | '\u{2066}'..='\u{2069}' => letter.escape_unicode().to_string(),
-        _ => letter.into(),
-    }
 }

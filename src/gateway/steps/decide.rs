@@ -1,79 +1,104 @@
-//! Asks the policy about a call, and puts its denial into words.
+//! Asks the policy and its hooks about a call, and puts a denial into words.
 
-use super::links;
+use super::hooks::{self, Rewrite};
 use super::record::AuditEntry;
+use super::{admit, exposure, links};
+use crate::gateway::exit::Exit;
 use crate::gateway::scope::RequestScope;
-use crate::gateway::target::{Target, ToolCall};
+use crate::gateway::target::ToolCall;
 use crate::limits::cpu;
-use crate::policy::{Call, Decision, Denial, Question, Rule, Tool};
-use crate::protocol::Request;
-use crate::secrets::MARKER;
+use crate::policy::{Allowed, Call, Denial, Exposures, Rule, Tool};
+use crate::protocol::{Object, Request};
 use crate::sources::Failure;
 use crate::telemetry::Outcome;
 
-/// A decision that lets the request go on.
-#[derive(Default)]
-pub struct Verdict<'p> {
-    pub rules: Vec<&'p Rule>,
-    /// What the user must say yes to first.
-    pub question: Option<Box<Question>>,
-}
-
-/// Decides a call of a source's tool, and gives the request the arguments that are to be sent. Any
-/// other target was looked for only among the sources that the caller may use.
+/// Decides a call of a source's tool, and gives the request the arguments that are to be sent.
 pub async fn decide<'p>(
-    target: &Target,
+    call: &ToolCall,
     request: &mut Request,
-    confirmed: Option<&Question>,
     scope: &RequestScope<'p>,
     audit: &mut AuditEntry<'_>,
-) -> Result<Verdict<'p>, Failure> {
-    let Target::Tool(call) = target else {
-        return Ok(Verdict::default());
-    };
-    let (rules, decision) = ask_policy(call, request, confirmed, scope);
-    audit.set_rules(&rules);
-    let (arguments, question) = match decision {
-        Decision::Allow(arguments) => (arguments, None),
-        Decision::Ask(question) => (question.arguments.clone(), Some(Box::new(question))),
-        Decision::Deny(denial) => return Err(refuse(denial, call, audit)),
-    };
+) -> Result<Allowed<'p>, Failure> {
+    let allowed = ask_policy(call, request.arguments(), scope, audit).await?;
     check_mirrored_headers(call, request, scope)?;
-    if !rules.is_empty() {
-        if !call.route.mount.traits.is_remote {
-            let followed = links::check(&rules, &arguments, &scope.context.caller).await;
-            followed.map_err(|(rule, why)| refuse(Denial::Rule(rule, why), call, audit))?;
-        }
-        request.params.set("arguments", arguments);
+    if !allowed.rules.is_empty() {
+        request.params.set("arguments", allowed.arguments.clone());
     }
-    Ok(Verdict { rules, question })
+    Ok(allowed)
 }
 
-fn ask_policy<'p>(
+/// Asks each hook that applies once, in the rules' order. What one returns is decided anew, so it
+/// may bring further rules and hooks into play.
+pub async fn ask_hooks<'p>(
     call: &ToolCall,
-    request: &Request,
-    confirmed: Option<&Question>,
+    mut allowed: Allowed<'p>,
+    rewrites: &mut Vec<Rewrite>,
     scope: &RequestScope<'p>,
-) -> (Vec<&'p Rule>, Decision<'p>) {
+    exit: &Exit,
+    audit: &mut AuditEntry<'_>,
+) -> Result<Allowed<'p>, Failure> {
+    let _slot = admit::take_slot(scope.gateway, scope.snapshot, &scope.context.caller)?;
+    let tool = &call.entry().names.public;
+    let mut asked: Vec<&Rule> = Vec::new();
+    loop {
+        let mut hooked = allowed
+            .rules
+            .iter()
+            .copied()
+            .filter(|rule| rule.hook.is_some());
+        let Some(rule) = hooked.find(|rule| asked.iter().all(|it| it.key != rule.key)) else {
+            return Ok(allowed);
+        };
+        asked.push(rule);
+        let answer = hooks::ask_about_call(rule, tool, &allowed, rewrites, scope, exit).await;
+        let not_sent = "the call was not sent";
+        if let Some(arguments) = answer.map_err(|it| it.into_failure(not_sent, audit.record))? {
+            allowed = ask_policy(call, arguments, scope, audit).await?;
+        }
+    }
+}
+
+async fn ask_policy<'p>(
+    call: &ToolCall,
+    arguments: Object,
+    scope: &RequestScope<'p>,
+    audit: &mut AuditEntry<'_>,
+) -> Result<Allowed<'p>, Failure> {
     let entry = call.entry();
     let mount = &call.route.mount;
     let decider = scope.decider();
-    let rules = decider.rules_for(entry);
-    let call = Call {
-        tool: Tool {
+    let covering = decider.rules_for(entry);
+    audit.set_rules(&covering);
+    let mut exposures = Exposures::default();
+    if covering.iter().any(|rule| rule.after.is_some()) {
+        exposures = Box::pin(exposure::read(&covering, scope)).await?;
+    }
+    let work = match covering.is_empty() {
+        true => 0,
+        false => arguments.size() + entry.definition_size(),
+    };
+    let decision = cpu::in_place_if_large(work, || {
+        let tool = Tool {
             naming: &mount.naming,
             entry,
             refuses_argument: &|name| mount.source.refuses_argument(&entry.own_name, name),
-        },
-        arguments: request.arguments(),
-        confirmed,
-    };
-    let work = if rules.is_empty() {
-        0
-    } else {
-        request.params.size() + entry.definition_size()
-    };
-    (rules, cpu::in_place_if_large(work, || decider.decide(call)))
+        };
+        decider.decide(Call {
+            tool,
+            arguments,
+            exposures: &exposures,
+        })
+    });
+    let allowed = decision.map_err(|denial| refuse(denial, call, audit))?;
+    if allowed.rules.len() < covering.len() {
+        audit.set_rules(&allowed.rules);
+    }
+    if !allowed.rules.is_empty() && !mount.traits.is_remote {
+        let following = links::check(&allowed.rules, &allowed.arguments, &scope.context.caller);
+        let followed = Box::pin(following).await;
+        followed.map_err(|(rule, why)| refuse(Denial::Rule(rule, why), call, audit))?;
+    }
+    Ok(allowed)
 }
 
 /// A proxy before us may have routed or limited the call by its `Mcp-Param-*` headers.
@@ -102,13 +127,16 @@ fn refuse(denial: Denial, call: &ToolCall, audit: &mut AuditEntry<'_>) -> Failur
                 format!("{tool} is withheld until the operator mends the settings. {sentence}");
             ("withheld", why)
         }
+        Denial::Unreviewed(change) => {
+            let tool = &call.entry().names.public;
+            let why = format!("{tool} is withheld until a manager has reviewed it, as {change}");
+            ("withheld", why)
+        }
         Denial::Marker => {
-            let why = format!(
-                "the arguments hold {MARKER}, which stands for a value that you were not shown, and \
-                 writing it would destroy that value. Leave that part out. A rule with \
-                 allow_markers = true allows the marker as text"
-            );
-            ("marker", why)
+            let why = "the arguments hold a marker such as [masked:secret], which stands for a value \
+                       that you were not shown, and writing it would destroy that value. Leave that \
+                       part out. A rule with allow_markers = true allows the marker as text";
+            ("marker", why.into())
         }
         Denial::Rule(rule, why) => {
             audit.set_refusing_rule(rule);

@@ -8,6 +8,8 @@ use crate::audit::{Audit, Entry, UNKNOWN};
 use crate::auth::Caller;
 use crate::control::Snapshot;
 use crate::gateway::target::Target;
+use crate::limits::cpu;
+use crate::masks::Masker;
 use crate::policy::{Rule, pinned_names};
 use crate::protocol::shape::needs_input;
 use crate::protocol::{Answer, Json, Object, Request, method};
@@ -40,6 +42,7 @@ struct Open<'a> {
     /// The parameters that the store has already, if the request has started over since.
     committed: Option<Object>,
     declared_arguments: HashSet<String>,
+    masker: Option<Arc<Masker>>,
     is_refused_by_rule: bool,
     needs_input: bool,
 }
@@ -80,6 +83,7 @@ impl<'a> AuditEntry<'a> {
             request: Some(request.clone()),
             committed: None,
             declared_arguments: HashSet::new(),
+            masker: None,
             is_refused_by_rule: false,
             needs_input: false,
         }));
@@ -110,6 +114,20 @@ impl<'a> AuditEntry<'a> {
         let Some(open) = &mut self.open else { return };
         open.entry.rules = rules.iter().map(|rule| rule.key.clone()).collect();
         open.entry.pinned = pinned_names(rules);
+        open.masker = Masker::of(rules.iter().flat_map(|rule| &rule.masks));
+    }
+
+    /// Notes what masks the answer, so that the record has its counts.
+    pub fn set_masker(&mut self, masker: &Option<Arc<Masker>>) {
+        let Some(open) = &mut self.open else { return };
+        open.masker.clone_from(masker);
+    }
+
+    /// Notes the call's request for approval, and those on whose word it goes on.
+    pub fn set_approval(&mut self, id: &str, approved_by: Vec<String>) {
+        let Some(open) = &mut self.open else { return };
+        open.entry.approval = Some(id.into());
+        open.entry.approved_by = approved_by;
     }
 
     /// Notes the rule that wants a confirmation, and whether the user has given it.
@@ -167,10 +185,13 @@ impl Open<'_> {
             method::GET_PROMPT => entry.prompt = Some(quote(&subject, MAX_NAME_LENGTH)),
             _ => return entry.uri = Some(quote(&subject, MAX_URI_LENGTH)),
         }
-        let none = Object::default().into();
-        let arguments = request.params.get("arguments").unwrap_or(&none);
+        let given = request.params.get("arguments").cloned();
+        let mut arguments = given.unwrap_or_else(|| Object::default().into());
+        if let Some(masker) = &self.masker {
+            cpu::in_place_if_large(arguments.size(), || masker.arguments(&mut arguments));
+        }
         self.audit
-            .set_arguments(entry, arguments, &self.declared_arguments);
+            .set_arguments(entry, &arguments, &self.declared_arguments);
     }
 }
 
@@ -180,6 +201,11 @@ impl Drop for Open<'_> {
             self.describe(&request);
         }
         let entry = &mut self.entry;
+        entry.masked = self
+            .masker
+            .as_ref()
+            .map(|it| it.counts())
+            .unwrap_or_default();
         entry.duration = Some(self.began.elapsed());
         entry.outcome = match self.record.outcome() {
             Outcome::Ok if self.needs_input => "input_required",

@@ -6,6 +6,7 @@ use crate::gateway::cut;
 use crate::gateway::exit::{Cleared, Exit};
 use crate::gateway::scope::RequestScope;
 use crate::gateway::target::{List, OwnTool};
+use crate::policy::Provenance;
 use crate::protocol::shape::tool_error;
 use crate::protocol::{Answer, Json, Request, RpcError, code, method};
 use crate::secrets::scrub;
@@ -14,7 +15,12 @@ use crate::telemetry::{Outcome, Record};
 use crate::text::excerpt;
 
 /// Refuses a result past `server.max_result_bytes`, and cuts one past the view's limit.
-pub fn fit(result: Cleared, request: &Request, scope: &RequestScope<'_>) -> Result<Json, Failure> {
+pub fn fit(
+    result: Cleared,
+    request: &Request,
+    provenances: &[Provenance],
+    scope: &RequestScope<'_>,
+) -> Result<Json, Failure> {
     let result = Json::from(result);
     let limit = scope.snapshot.settings.server.max_result_bytes;
     let tool = request
@@ -29,7 +35,7 @@ pub fn fit(result: Cleared, request: &Request, scope: &RequestScope<'_>) -> Resu
     if result.size() > limit {
         return Err(Failure::too_large(limit));
     }
-    Ok(cut::fit_to_view(result, request, scope))
+    Ok(cut::fit_to_view(result, request, provenances, scope))
 }
 
 /// The answer for the client. A failure passes the exit here.

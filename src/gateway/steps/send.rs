@@ -5,7 +5,7 @@ use std::panic::AssertUnwindSafe;
 use futures_util::FutureExt;
 
 use super::reply;
-use crate::gateway::exit::{Cleared, Exit};
+use crate::gateway::exit::{Cleared, SourceExit};
 use crate::gateway::rewrite;
 use crate::gateway::scope::RequestScope;
 use crate::gateway::target::Route;
@@ -13,36 +13,16 @@ use crate::protocol::{Request, method};
 use crate::sources::{Failure, Job};
 use crate::telemetry::{Outcome, Record};
 
-/// Tries each route until one succeeds. Only a resource can have more than one.
-pub async fn to_first_of(
-    routes: &[Route],
-    request: &Request,
-    scope: &RequestScope<'_>,
-    exit: &Exit,
-    record: &Record,
-) -> Result<Cleared, Failure> {
-    let mut first_failure = Failure::NotFound;
-    for route in routes {
-        match send(route, request, scope, exit, record).await {
-            outcome @ (Ok(_) | Err(Failure::DecideAgain)) => return outcome,
-            Err(failure) if matches!(first_failure, Failure::NotFound) => first_failure = failure,
-            Err(_) => {}
-        }
-    }
-    Err(first_failure)
-}
-
 /// Hands a request to one source, under the source's own names and within its time limit.
 pub async fn send(
     route: &Route,
     request: &Request,
     scope: &RequestScope<'_>,
-    exit: &Exit,
+    exit: &SourceExit,
     record: &Record,
 ) -> Result<Cleared, Failure> {
     let mount = &route.mount;
     let caller = &scope.context.caller;
-    let exit = exit.for_source(route, caller, scope.snapshot);
     let context = exit.relayed(scope.context);
     let time_limit = mount.time_limits.of(&route.own_name);
     let deadline = time_limit.start(request);

@@ -14,7 +14,7 @@ const MAX_NAMED: usize = 10;
 /// Finds the arguments that the rule names and none of its tools has.
 pub fn review(rule: &Rule, absent: &[Naming], all: &[Lists]) -> Vec<Finding> {
     let tools = || all.iter().flat_map(|lists| covered(rule, lists));
-    let names = rule.bounds.iter().map(|(name, _)| name.as_str());
+    let names = rule.argument_names();
     let unknown = names.filter(|name| !tools().any(|tool| tool.has_argument(name)));
     let unknown: BTreeSet<_> = unknown.collect();
     if unknown.is_empty() {

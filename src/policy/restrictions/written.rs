@@ -90,6 +90,9 @@ impl Restrictions {
         for rule in rules.iter().filter(|rule| rule.restricts()) {
             let concerned = Concerned::Callers(rule.callers.clone());
             written.add_list(&format!("{}.tools", rule.key), &rule.tools, &concerned);
+            if let Some(after) = &rule.after {
+                written.add_list(&format!("{}.after", rule.key), &after.tools, &concerned);
+            }
         }
         for grant in grants
             .iter()

@@ -1,26 +1,17 @@
 //! Checks a call's arguments against its rules. It refuses whatever a server could read in another
 //! way than we do.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use serde_json::Value;
 
+use super::argument::{self, Tool};
 use super::{Bound, Rule, Violation, folder};
 use crate::auth::Caller;
-use crate::catalog::{Entry, Naming};
 use crate::protocol::{Json, Object};
 use crate::settings::{CallerText, Schema};
 use crate::text::excerpt;
 use crate::tools::{Others, check_unknown_arguments};
-
-/// A source's tool.
-#[derive(Clone, Copy)]
-pub struct Tool<'a> {
-    pub naming: &'a Naming,
-    pub entry: &'a Entry,
-    /// Whether its source would refuse a call for having an argument of this name.
-    pub refuses_argument: &'a dyn Fn(&str) -> bool,
-}
 
 /// Sets the pinned arguments, and checks the others. The error is the rule that refuses, and why.
 pub fn all<'r>(
@@ -116,7 +107,7 @@ impl<'a> Enforcer<'a> {
     }
 
     fn enforce(&mut self, name: &'a str, bound: &Bound) -> Result<(), Violation> {
-        self.refuse_lookalikes(name)?;
+        argument::refuse_lookalikes(self.arguments, name, self.tool.entry)?;
         let fill = |text: &CallerText| text.fill(|field| self.caller.value_of(field));
         match bound {
             Bound::Pin(pinned) => self.pin(name, pinned.fill(&fill).map_err(Violation::new)?),
@@ -125,7 +116,7 @@ impl<'a> Enforcer<'a> {
                 let Some(value) = self.required_value(name, &allowed)? else {
                     return Ok(());
                 };
-                self.check_type(name, &value)
+                argument::check_type(&self.schema, name, &value)
                     .and_then(|()| check_schema(&value, schema))
                     .map_err(|why| Violation::of(name, format!("{allowed}, but {why}")))
             }
@@ -140,18 +131,6 @@ impl<'a> Enforcer<'a> {
                 }
             }
         }
-    }
-
-    fn refuse_lookalikes(&self, name: &str) -> Result<(), Violation> {
-        let folded = fold_key(name);
-        for (key, _) in self.arguments.iter() {
-            if key != name && fold_key(&key) == folded && !self.tool.entry.has_argument(&key) {
-                let key = excerpt(&key, 100);
-                let why = format!("{key:?} could be taken for `{name}`. Leave it out");
-                return Err(Violation::new(why));
-            }
-        }
-        Ok(())
     }
 
     fn pin(&mut self, name: &'a str, value: Value) -> Result<(), Violation> {
@@ -173,108 +152,20 @@ impl<'a> Enforcer<'a> {
     /// Returns an argument's value. If the tool takes the argument it must be given, since no rule
     /// has checked the server's default.
     fn required_value(&self, name: &str, allowed: &str) -> Result<Option<Value>, Violation> {
-        let mut given = self.arguments.iter().filter(|(key, _)| key == name);
-        match (given.next(), given.next()) {
-            (Some(_), Some(_)) => Err(Violation::of(name, "is given twice")),
-            (Some((_, value)), None) if !value.is_null() => {
-                let unreadable = |_| Violation::of(name, format!("cannot be read. It {allowed}"));
-                let tree = value.read().map_err(unreadable)?;
-                if has_duplicate_keys(value) {
-                    let why = "has two members that could be taken for one";
-                    return Err(Violation::of(name, why));
-                }
-                Ok(Some(tree))
-            }
-            _ if self.tool.entry.has_argument(name) => {
-                Err(Violation::of(name, format!("must be given, and {allowed}")))
-            }
-            _ => Ok(None),
+        let value = argument::sole_value(self.arguments, name);
+        let value = value.map_err(|why| Violation::of(name, format!("{why}. It {allowed}")))?;
+        if value.is_none() && self.tool.entry.has_argument(name) {
+            return Err(Violation::of(name, format!("must be given, and {allowed}")));
         }
-    }
-
-    /// Refuses a value whose type the tool's schema does not allow. A server may convert `"true"`
-    /// to `true`, which would get past a rule's `not`.
-    fn check_type(&self, name: &str, value: &Value) -> Result<(), Violation> {
-        let declared = self.schema.at(&["properties", name]);
-        let declared = declared.map(|own| own.to_value()).unwrap_or_default();
-        let choices = declared["anyOf"]
-            .as_array()
-            .map_or(std::slice::from_ref(&declared), Vec::as_slice);
-        let kind = match value {
-            Value::Bool(_) => "boolean",
-            Value::Number(_) => "number",
-            Value::String(_) => "string",
-            Value::Array(_) => "array",
-            Value::Object(_) | Value::Null => "object",
-        };
-        let is_its_type = |named: &Value| named == kind || (named == "integer" && kind == "number");
-        let allows = |choice: &Value| match &choice["type"] {
-            Value::Array(named) => named.iter().any(is_its_type),
-            named => named.is_null() || is_its_type(named),
-        };
-        if !choices.iter().any(allows) {
-            return Err(Violation::new(format!("the tool takes no {kind} there")));
-        }
-        Ok(())
+        Ok(value)
     }
 }
 
 fn check_schema(value: &Value, schema: &Schema) -> Result<(), Violation> {
     schema.validate(value).map_err(Violation::new)?;
-    if let Some(key) = misspelt_member(value, &schema.json) {
+    if let Some(key) = argument::misspelt_member(value, &schema.json) {
         let why = format!("{:?} could be taken for another member", excerpt(key, 100));
         return Err(Violation::new(why));
     }
     Ok(())
-}
-
-/// Returns a key as the most lenient server reads it. Go's parser ignores case, and others take
-/// `repoPath` for `repo_path`.
-fn fold_key(key: &str) -> String {
-    let folded = key.to_uppercase().to_lowercase();
-    folded
-        .chars()
-        .filter(|letter| letter.is_alphanumeric())
-        .collect()
-}
-
-fn has_duplicate_keys(value: &Json) -> bool {
-    if let Some(object) = value.object() {
-        let mut seen = HashSet::new();
-        let mut members = object.iter();
-        return members.any(|(key, member)| {
-            !seen.insert(key.to_uppercase().to_lowercase()) || has_duplicate_keys(member)
-        });
-    }
-    value
-        .clone()
-        .into_array()
-        .is_some_and(|items| items.iter().any(has_duplicate_keys))
-}
-
-/// Finds a member that the schema does not name, but that a lenient server would take for one that
-/// it does.
-fn misspelt_member<'v>(value: &'v Value, schema: &Value) -> Option<&'v str> {
-    let parts = ["allOf", "anyOf", "oneOf"]
-        .iter()
-        .filter_map(|word| schema[word].as_array());
-    let mut parts = parts.flatten().chain(schema.get("not"));
-    if let Some(found) = parts.find_map(|part| misspelt_member(value, part)) {
-        return Some(found);
-    }
-    if let Value::Array(items) = value {
-        let of_items = schema.get("items")?;
-        return items
-            .iter()
-            .find_map(|item| misspelt_member(item, of_items));
-    }
-    let named = schema["properties"].as_object()?;
-    let folded: HashSet<_> = named.keys().map(|name| fold_key(name)).collect();
-    value
-        .as_object()?
-        .iter()
-        .find_map(|(key, member)| match named.get(key) {
-            Some(own) => misspelt_member(member, own),
-            None => folded.contains(&fold_key(key)).then_some(key.as_str()),
-        })
 }

@@ -1,15 +1,16 @@
 //! Shows rules in a tool's definition, so that a model gets its call right at the first try.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use super::{Bound, Rule, folder};
 use crate::auth::Caller;
 use crate::catalog::Entry;
+use crate::masks::Masker;
 use crate::protocol::Object;
 use crate::tools::portable::{self, add_sentence};
-
-const CONFIRM_NOTE: &str = "The user is asked to confirm each call.";
 
 /// A digest of all that a rule shows to a caller.
 pub type Label = [u8; 32];
@@ -21,19 +22,52 @@ pub fn label(rule: &Rule, caller: &Caller) -> Label {
         Bound::Require(schema) => json!([name, "require", schema.json]),
         Bound::Under(written) => json!([name, "under", folder::for_caller(written, caller).ok()]),
     });
-    let shown = json!([rule.confirm, Value::from_iter(bounds)]);
+    let masks = rule.masks.as_ref().map(|masks| masks.fingerprint());
+    let bounds = Value::from_iter(bounds.filter(|_| !rule.is_conditional()));
+    let shown = json!([notes(rule), masks, bounds]);
     Sha256::digest(shown.to_string()).into()
 }
 
-/// Returns the input schema as the rules narrow it, and adds a note to the definition's description
-/// if calls must be confirmed.
+/// Returns what a model should know of a rule before it calls.
+fn notes(rule: &Rule) -> Vec<&'static str> {
+    let has_approvers = rule.approvers.is_some();
+    let notes = match rule.is_conditional() {
+        true => [
+            (rule.confirm, "The user is asked to confirm some calls."),
+            (
+                has_approvers,
+                "Some calls wait for another person's approval.",
+            ),
+        ],
+        false => [
+            (rule.confirm, "The user is asked to confirm each call."),
+            (
+                has_approvers,
+                "Each call waits for another person's approval.",
+            ),
+        ],
+    };
+    notes
+        .into_iter()
+        .filter_map(|(holds, note)| holds.then_some(note))
+        .collect()
+}
+
+/// Returns the input schema as the rules narrow it. The definition gets their notes, and an output
+/// schema that a masked result fits.
 pub fn show(rules: &[&Rule], tool: &Entry, definition: &mut Object, caller: &Caller) -> Value {
-    if rules.iter().any(|rule| rule.confirm) {
+    for note in BTreeSet::from_iter(rules.iter().flat_map(|rule| notes(rule))) {
         let description = definition.text("description").unwrap_or_default();
-        let description = format!("{description}\n\n{CONFIRM_NOTE}");
+        let description = format!("{description}\n\n{note}");
         definition.set("description", description.trim_start());
     }
-    let bounds = rules.iter().flat_map(|rule| &rule.bounds);
+    if let Some(schema) = definition.get_mut("outputSchema")
+        && let Some(masker) = Masker::of(rules.iter().flat_map(|rule| &rule.masks))
+    {
+        *schema = masker.output_schema(&schema.to_value()).into();
+    }
+    let always = rules.iter().filter(|rule| !rule.is_conditional());
+    let bounds = always.flat_map(|rule| &rule.bounds);
     let bounds: Vec<_> = bounds.filter(|(name, _)| tool.has_argument(name)).collect();
     let mut schema = tool.schema().to_value();
     if !bounds.is_empty() && tool.is_composed() {

@@ -1,5 +1,6 @@
 //! One stored entry: what the store keeps of it, and what that means.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
@@ -29,6 +30,19 @@ pub struct Record {
     pub is_locked: bool,
     /// The other ids of the person whom a block or a key's `owner` names.
     pub aliases: Vec<String>,
+    /// The ids of all who have been shown a key's token, by making or rotating it.
+    pub shown_to: BTreeSet<String>,
+}
+
+impl Record {
+    /// Returns `shown_to`. A record of store format 5 or older knows only of its last change.
+    pub fn all_shown_to(&self) -> BTreeSet<String> {
+        if !self.shown_to.is_empty() {
+            return self.shown_to.clone();
+        }
+        let maker = self.maker.iter().map(|maker| maker.id.clone());
+        maker.chain([self.changed_by.clone()]).collect()
+    }
 }
 
 /// An entry's table, as one of the settings file would be read.
@@ -37,7 +51,7 @@ pub enum Content {
     Upstream(Box<UpstreamSpec>),
     Key(Arc<Key>),
     Grant(Scope),
-    Rule(RuleSpec),
+    Rule(Box<RuleSpec>),
     View(View),
     Block(Block),
 }
@@ -94,6 +108,7 @@ fn in_force(id: &EntryId, record: &Record) -> Result<Content, SettingsError> {
             let key = Arc::make_mut(key);
             key.maker.clone_from(&record.maker);
             key.owner_aliases.clone_from(&record.aliases);
+            key.shown_to = Vec::from_iter(record.all_shown_to());
         }
         Content::Block(block) => block.aliases.clone_from(&record.aliases),
         Content::Rule(rule) => rule.name = Some(id.name.to_string()),
@@ -128,7 +143,7 @@ impl Content {
             Self::Upstream(upstream) => without_defaults(&**upstream, json!({})),
             Self::Key(key) => without_defaults(&**key, with_no_tools),
             Self::Grant(scope) => without_defaults(scope, json!({})),
-            Self::Rule(rule) => without_defaults(rule, with_no_tools),
+            Self::Rule(rule) => without_defaults(&**rule, with_no_tools),
             Self::View(view) => without_defaults(view, json!({})),
             Self::Block(block) => without_defaults(block, json!({})),
         };

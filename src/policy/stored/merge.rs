@@ -107,8 +107,11 @@ fn check<'a>(
             }
             reach::check_pins_of_the_file(&prefix_of(&id.name, upstream), upstream, file, manage)
         }
-        Content::Rule(rule) if entry.sends_private_values() => {
-            reach::check_private_pins(rule, so_far, manage)
+        Content::Rule(rule) => {
+            if entry.sends_private_values() {
+                reach::check_private_pins(rule, so_far, manage)?;
+            }
+            reach::check_hook(rule, manage)
         }
         Content::Key(key) if hashes_of_the_file.contains(key.token_sha256.get().unwrap_or("")) => {
             Err("a key of the settings file has the same token, and wins".into())
@@ -134,7 +137,14 @@ fn add(id: &EntryId, content: &Content, spec: &mut Spec, settings: &Settings) {
         Content::Key(key) => _ = spec.keys.insert(name, key),
         Content::Grant(scope) if id.kind == Kind::Groups => _ = spec.groups.insert(name, scope),
         Content::Grant(scope) => _ = spec.people.insert(name, scope),
-        Content::Rule(rule) => spec.rules.push(rule),
+        Content::Rule(mut rule) => {
+            rule.origin = Origin::Store(Bounds {
+                networks: settings.manage.allow_networks.clone(),
+                folders: Vec::new(),
+                destination: String::new(),
+            });
+            spec.rules.push(*rule);
+        }
         Content::View(view) => _ = spec.views.insert(name, view),
         Content::Block(block) => _ = spec.blocks.insert(name, block),
     }
@@ -180,14 +190,14 @@ fn add_closed(id: &EntryId, entry: &Entry, spec: &mut Spec, settings: &Settings)
             per_day: scope.per_day.map(|limit| limit.max(1)),
             ..Scope::default()
         }),
-        (Kind::Rules, Some(Content::Rule(rule))) => Content::Rule(rule.closed()),
-        (Kind::Rules, _) => Content::Rule(RuleSpec {
+        (Kind::Rules, Some(Content::Rule(rule))) => Content::Rule(rule.closed().into()),
+        (Kind::Rules, _) => Content::Rule(Box::new(RuleSpec {
             name: Some(id.name.to_string()),
             tools: Patterns::all(),
             callers: Patterns::all(),
             deny: true,
             ..RuleSpec::default()
-        }),
+        })),
         (Kind::Blocks, _) => Content::Block(Block::default()),
         (Kind::Groups | Kind::People | Kind::Views, _) => return,
     };

@@ -40,6 +40,13 @@ pub fn check_upstream(upstream: &UpstreamSpec, manage: &Manage) -> Result<(), Mi
     Ok(())
 }
 
+/// Refuses a rule whose hook is at an address that managers may not reach.
+pub fn check_hook(rule: &RuleSpec, manage: &Manage) -> Result<(), Mistake> {
+    let guard = Guard::for_stored_entries(&manage.allow_networks);
+    let mut hooks = rule.hook.iter();
+    hooks.try_for_each(|hook| check_url(&hook.url, &guard).at("hook.url"))
+}
+
 fn addresses(upstream: &UpstreamSpec) -> [(&'static str, &Option<String>); 3] {
     [
         ("url", &upstream.url),

@@ -9,10 +9,18 @@ use crate::settings::without_secrets::{
 };
 
 /// Every value in these tables counts as a secret.
-const SECRET_TABLES: [&str; 5] = ["/env", "/headers", "/query", "/vars", "/oauth/params"];
+const SECRET_TABLES: [&str; 6] = [
+    "/env",
+    "/headers",
+    "/query",
+    "/vars",
+    "/oauth/params",
+    "/hook/headers",
+];
 /// The keys of `oauth` with which a client proves itself.
 const PROOFS: [&str; 2] = ["client_secret", "private_key"];
-const URLS: [&str; 8] = [
+const URLS: [&str; 9] = [
+    "/hook/url",
     "/url",
     "/openapi",
     "/base_url",

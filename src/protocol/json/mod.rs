@@ -4,6 +4,7 @@
 //! room of its text. Here an object or array is opened one level at a time, and its members remain
 //! slices of the buffer.
 
+mod canonical;
 mod object;
 mod reader;
 mod skip;
@@ -20,6 +21,8 @@ pub use reader::ParseError;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+pub use skip::value as skip_value;
+pub use strings::decode as decode_string;
 pub use tokens::{Token, tokens};
 use types::Form;
 pub use types::{Json, Object};
@@ -161,6 +164,18 @@ impl Json {
             self.map_texts(|text| mask.apply(text))
         } else {
             self
+        }
+    }
+
+    /// The value with its text rewritten, unless `rewrite` gives `None`. It must give valid JSON.
+    pub fn rewrite(&mut self, rewrite: impl FnOnce(&str) -> Option<String>) {
+        let bytes = match &self.0 {
+            Form::Raw(bytes) => Cow::Borrowed(&**bytes),
+            _ => Cow::Owned(self.to_vec()),
+        };
+        let text = simdutf8::basic::from_utf8(&bytes).unwrap_or_default();
+        if let Some(rewritten) = rewrite(text) {
+            *self = Self(Form::Raw(rewritten.into()));
         }
     }
 

@@ -106,6 +106,12 @@ impl Object {
         removed.last().map(|member| member.value)
     }
 
+    /// Keeps only the members whose names are wanted.
+    pub fn retain(&mut self, is_wanted: impl Fn(&str) -> bool) {
+        self.0
+            .retain(|member| is_wanted(&strings::decode(&member.key)));
+    }
+
     pub fn remove_nulls(&mut self, names: &[&str]) {
         let is_named = |member: &Member| names.iter().any(|name| member.is(name));
         self.0
@@ -127,6 +133,11 @@ impl Object {
             };
             has_wanted_key || member.value.any_text(is_wanted)
         })
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (Cow<'_, str>, &mut Json)> {
+        let members = self.0.iter_mut();
+        members.map(|member| (strings::decode(&member.key), &mut member.value))
     }
 
     pub fn values_mut(&mut self) -> impl Iterator<Item = &mut Json> {

@@ -19,7 +19,7 @@ mod sign_in;
 mod sse;
 mod state;
 
-pub use admin::RELOAD_PATH;
+pub use admin::{APPROVALS_PATH, RELOAD_PATH};
 pub use listener::{bind, serve};
 use refusal::Refusal;
 use state::{App, Exchange};

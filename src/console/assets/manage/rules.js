@@ -11,8 +11,13 @@ const RULES = {
   fields: [
     { key: "tools", label: "Tools", form: "list", hint: "Names or patterns, with commas." },
     { key: "callers", label: "Callers", form: "list", hint: "Such as key:ana or group:support. Empty means everyone." },
+    { key: "when", label: "Only when", form: "json", hint: 'Of the arguments, such as {"amount": {"minimum": 1000}}.' },
+    { key: "after", label: "Only after", form: "list", hint: "The caller has had a result from one of these tools." },
     { key: "deny", label: "Refuse every call", form: "flag" },
     { key: "confirm", label: "The user confirms each call", form: "flag" },
+    { key: "approve", label: "Approvers", form: "list", hint: "One of these must agree, such as group:finance." },
+    { key: "mask", label: "Masks", form: "json", hint: 'Such as ["secrets", "email", "phone", "card", "iban", "ssn"].' },
+    { key: "mask_fields", label: "Masked fields", form: "list", hint: "Members of JSON results, such as salary." },
     { key: "pin", label: "Pinned arguments", form: "json", hint: 'Always sent, such as {"owner": "${caller.name}"}.' },
     { key: "require", label: "Required of arguments", form: "json", hint: 'Such as {"amount": {"maximum": 100}}.' },
     { key: "under", label: "Folders of arguments", form: "json", hint: 'Such as {"path": "/srv/docs"}.' },
@@ -42,9 +47,12 @@ const toolsOf = ({ tools = ["*"] }) => tools.join(", ");
 
 /** @param {Entry} rule */
 function effectOf(rule) {
-  const bounded = ["pin", "require", "under"].filter((key) => rule[key]);
-  const flags = ["deny", "confirm", "allow_markers"].filter((key) => rule[key]);
-  return [...flags, ...bounded.map((key) => `${key} ${Object.keys(rule[key]).join(", ")}`)].join(" · ");
+  /** @param {string} key */
+  const itemsOf = (key) => (Array.isArray(rule[key]) ? rule[key] : Object.keys(rule[key]));
+  const flags = ["deny", "confirm", "hook", "allow_markers"].filter((key) => rule[key]);
+  const lists = ["approve", "mask", "mask_fields", "pin", "require", "under", "when", "after"].filter((key) => rule[key]);
+  const phrases = lists.map((key) => `${key} ${itemsOf(key).map((item) => item.pattern ?? item).join(", ")}`);
+  return [...flags, ...phrases].join(" · ");
 }
 
 /** @param {HTMLElement} page @returns {import("../main.js").Show} */

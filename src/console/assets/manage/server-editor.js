@@ -12,6 +12,8 @@ const KEPT = "They are stored encrypted, and never shown again.";
 const HEADERS = { key: "headers", label: "Headers", form: "headers", hint: `One NAME: VALUE on each line. ${KEPT}` };
 /** @type {FieldSpec} */
 const TOOLS = { key: "tools", label: "Tools", form: "list", hint: "Names or patterns, with commas. Empty keeps all." };
+/** @type {FieldSpec} */
+const REVIEW = { key: "review", label: "Changes to its tools wait for a review", form: "flag" };
 
 /** The fields of each kind of server, by the key that marks that kind. @type {Record<string, FieldSpec[]>} */
 const FIELDS = {
@@ -58,7 +60,7 @@ function toolChoices(tools, chosen) {
 export function openServerEditor(onStored, start) {
   const table = start.entry ?? start.draft ?? {};
   const own = FIELDS[Object.keys(FIELDS).find((key) => key in table) ?? "url"];
-  const editor = openEditor({ ...SERVERS, fields: [...own, TOOLS] }, onStored, start);
+  const editor = openEditor({ ...SERVERS, fields: [...own, TOOLS, REVIEW] }, onStored, start);
   const [chosen] = editor.fields.filter(({ key }) => key === TOOLS.key);
   const outcome = el("section", { class: "stack tight", "aria-label": "Trial", "aria-live": "polite" });
   const tryIt = async () => {

@@ -1,6 +1,7 @@
 //! The routes under `/admin`. Each handler takes an extractor that checks its caller.
 
 pub mod audit;
+mod decisions;
 mod document;
 mod entries;
 mod operation;
@@ -10,6 +11,7 @@ use std::sync::LazyLock;
 
 use axum::http::{Method, StatusCode};
 use axum::{Json, Router};
+pub use decisions::APPROVALS_PATH;
 use operation::Operation;
 use serde_json::{Value, json};
 
@@ -46,10 +48,15 @@ fn operations() -> Vec<Operation> {
         Operation::new(Method::GET, "/admin/openapi.json", describe)
             .named("describe_api", "Gives this document"),
     ];
-    [entries::operations(), reports::operations(), own]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        entries::operations(),
+        reports::operations(),
+        decisions::operations(),
+        own,
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 async fn describe(_: User) -> Json<&'static Value> {
