@@ -5,6 +5,7 @@
 
 mod escapes;
 mod find;
+mod literal;
 mod masker;
 mod message;
 mod schema;

@@ -44,6 +44,12 @@ impl Masks {
         self.fields.extend_from_slice(&other.fields);
     }
 
+    /// Whether one of the rule's own patterns matches in the text.
+    #[inline]
+    pub(super) fn may_match(&self, text: &str) -> bool {
+        self.patterns.iter().any(|pattern| pattern.is_match(text))
+    }
+
     pub(super) fn has_fields(&self) -> bool {
         !self.fields.is_empty()
     }

@@ -65,6 +65,7 @@ fn each_kind_is_found_as_people_write_it() {
                 "o'neil+x@mail.example.co.uk",
                 "josé@münchen.de",
                 "ana%40example.com",
+                "ana&#64;example&#x2e;com",
                 r"ana\u0040example.com",
             ],
         ),

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::escapes::Unescaped;
 use super::find::Found;
+use super::literal::Literal;
 use super::set::Masks;
 use crate::protocol::json::{decode_string, skip_value};
 use crate::secrets::Masked;
@@ -38,6 +39,9 @@ impl<'t> Edits<'t> {
     }
 
     fn replace(&mut self, range: Range<usize>, replacement: &str) {
+        if self.edited.capacity() == 0 {
+            self.edited.reserve(self.original.len() + replacement.len());
+        }
         self.edited += &self.original[self.done..range.start];
         self.edited += replacement;
         self.done = range.end;
@@ -60,7 +64,7 @@ fn start_of_value(text: &str, end_of_name: usize) -> Option<usize> {
 }
 
 fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
+    serde_json::to_string(text).unwrap_or_default()
 }
 
 /// Each method returns `None` if there is nothing to mask.
@@ -113,24 +117,32 @@ impl<'m> TextMasker<'m> {
 
     fn edit_json(&mut self, range: Range<usize>, edits: &mut Edits) {
         let json = &edits.original[..range.end];
-        let is_start = |byte: &u8| matches!(byte, b'"' | b'-' | b'0'..=b'9');
         let mut label = "";
         let mut at = range.start;
-        while let Some(skipped) = json.as_bytes()[at..].iter().position(is_start)
-            && let Some(end) = end_of_value(json, at + skipped)
+        while let Some(Literal {
+            start,
+            end,
+            is_plain,
+        }) = Literal::next(json, at)
         {
-            let start = at + skipped;
             at = end;
             let literal = &json[start..end];
             let Some(inner) = literal
                 .strip_prefix('"')
                 .and_then(|it| it.strip_suffix('"'))
             else {
-                if let Some(masked) = self.prose(literal, label) {
+                let is_clean = is_plain && !self.masks.may_match(literal);
+                if !is_clean && let Some(masked) = self.prose(literal, label) {
                     edits.replace(start..end, &quoted(&masked));
                 }
                 continue;
             };
+            if is_plain && !self.masks.may_match(inner) && !self.masks.hides_field(inner) {
+                if start_of_value(json, end).is_some() {
+                    label = inner;
+                }
+                continue;
+            }
             let text = match inner.contains('\\') {
                 true => decode_string(inner.as_bytes()),
                 false => inner.into(),
@@ -174,7 +186,7 @@ impl<'m> TextMasker<'m> {
     fn edit_prose(&mut self, range: Range<usize>, label: &str, edits: &mut Edits) {
         let text = &edits.original[range.clone()];
         let mut found = self.find(text, label);
-        if let Some(unescaped) = Unescaped::of(text) {
+        for unescaped in Unescaped::lines_of(text) {
             for Found { range, kind } in self.find(&unescaped.text, label) {
                 let range = unescaped.in_original(range);
                 found.push(Found { range, kind });

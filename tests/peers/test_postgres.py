@@ -17,7 +17,7 @@ def test_the_stores_own_tests_pass_on_postgresql(postgres, start, monkeypatch, p
     monkeypatch.setenv("TEST_POSTGRES_URL", postgres.address)
     if pool_mode:
         monkeypatch.setenv("TEST_POOLER_URL", pooler(postgres, start, pool_mode))
-    chosen = ["accounts::", "audit::", "manage::", "sign_in::", "--skip", "audit::files"]
+    chosen = ["accounts::", "audit::", "manage::", "production::", "sign_in::", "--skip", "audit::files"]
     command = ["cargo", "test", "--locked", "--test", "it", "--", *chosen]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -14,6 +14,9 @@ use std::ops::Range;
 use crate::secrets::Masked;
 use crate::settings::MaskKind;
 
+/// No number of any kind has fewer.
+pub const FEWEST_DIGITS: usize = phone::MIN_DIGITS;
+pub const SHORTEST_TOKEN: usize = tokens::SHORTEST;
 /// No value of any kind is shorter.
 const SHORTEST: usize = "a@b.de".len();
 

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use aho_corasick::{AhoCorasick, AhoCorasickKind, Input, MatchKind};
 
 /// No token is shorter.
-const SHORTEST: usize = 20;
+pub const SHORTEST: usize = 20;
 
 /// What follows a beginning.
 #[derive(Clone, Copy)]

@@ -13,8 +13,9 @@ pub fn decode(inner: &[u8]) -> Cow<'_, str> {
     if !inner.contains(&b'\\') {
         return std::str::from_utf8(inner).unwrap_or_default().into();
     }
-    let quoted = [b"\"", &*without_lone_surrogates(inner), b"\""].concat();
+    let quoted = [b"\"", inner, b"\""].concat();
     serde_json::from_slice::<String>(&quoted)
+        .or_else(|_| serde_json::from_slice(&without_lone_surrogates(&quoted)))
         .unwrap_or_default()
         .into()
 }

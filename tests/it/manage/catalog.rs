@@ -39,6 +39,7 @@ async fn a_server_is_found_tried_and_added_with_its_secret_apart() {
     let peer = Peer::start().await;
     let registry = registry_of(&peer).await;
     let setup = Setup::new()
+        .set("store.url", "sqlite:store.db")
         .set("manage.registry", registry.uri())
         .config("");
     let found = setup.run(&["catalog", "keeps", "notes"]).await.stdout;
@@ -64,6 +65,7 @@ async fn a_server_is_found_tried_and_added_with_its_secret_apart() {
 async fn a_package_is_pinned_and_a_strangers_text_stays_text() {
     let list = servers(NOWHERE).to_string();
     let setup = Setup::new().file("list.json", format!("\u{feff}{list}\r\n"));
+    let setup = setup.set("store.url", "sqlite:store.db");
     let setup = setup.set("manage.registry", "list.json").config("");
     let add = async |name: &str| {
         let server = format!("com.example/notes-{name}");
@@ -77,6 +79,7 @@ async fn a_package_is_pinned_and_a_strangers_text_stays_text() {
         "@example/notes@1.2.3",
         "example-notes@1.2.3",
         "$${HOME} $(id)",
+        "review = true",
     ] {
         assert_has(&file, part);
     }

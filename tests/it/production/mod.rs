@@ -119,3 +119,21 @@ async fn a_mistyped_rule_stops_the_start() {
     assert_has(&checked.stderr, "rules[0].approve: it needs the store");
     assert_has(&checked.stderr, "upstreams.up.review: it needs the store");
 }
+
+#[tokio::test]
+async fn an_approval_an_exposure_and_a_review_of_each_released_format_hold() {
+    let store = TestStore::of_release(include_bytes!("../data/store-6.db"), 6).await;
+    let for_ever = "UPDATE approvals SET expires_at = 99999999999999;
+        UPDATE exposures SET latest = 99999999999999";
+    store.sql(for_ever).await;
+    let peer = Peer::start().await;
+    let rules = "review = true\n[approvals]\nwait_secs = 0\n
+        [[rules]]\nname = 'echoes'\ntools = ['up__echo']\napprove = ['key:bo']\n
+        [[rules]]\ntools = ['calculator']\nafter = ['chat']\ndeny = true";
+    let app = gateway(&store, &peer, rules).await;
+    let listed = app.view("", "ana").ask("tools/list", json!({})).await;
+    assert_has(listed.to_string(), "As it was accepted");
+    text(&echo(&app, "ana", "approved").await);
+    let refused = app.view("", "ana").call("calculator", json!({})).await;
+    assert_has(tool_error(&refused), "chat");
+}

@@ -69,7 +69,12 @@ function showRecord(record, isAudited) {
     ["Confirmed", record.confirmed === undefined ? "" : record.confirmed ? "Yes" : "No"],
     ["Request for approval", record.approval],
     ["Approved by", record.approved_by?.join(", ")],
-    ["Masked", Object.entries(record.masked ?? {}).map(([kind, count]) => `${count} × ${kind}`).join(", ")],
+    [
+      "Masked",
+      Object.entries(record.masked ?? {})
+        .map(([kind, count]) => `${count} × ${kind}`)
+        .join(", "),
+    ],
     ["Changes", record.changes?.join(", ")],
     ["Reason", record.reason],
     ["Request id", record.request_id],

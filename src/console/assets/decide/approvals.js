@@ -39,7 +39,11 @@ function argumentBlock([name, value]) {
 function requestCard(request, onDecided) {
   const { id, tool, caller, name, because, rules, approved_by: approvedBy } = request;
   const problem = problemLine();
-  const reason = el("input", { "aria-label": "Reason", placeholder: "Reason, which the model is told", maxlength: "1000" });
+  const reason = el("input", {
+    "aria-label": "Reason",
+    placeholder: "Reason, which the model is told",
+    maxlength: "1000",
+  });
   /** @param {string} decision */
   const decide = (decision) => async () => {
     /** @type {{state: keyof typeof OUTCOMES}} */
@@ -96,8 +100,12 @@ export function approvalsPage(page) {
     }
     arrange(list, [...cards.values()]);
     const waiting = approvals.length === 0 ? "No call waits for your decision." : "";
-    const gone = linked && !open.has(linked) ? "The linked request is decided, has expired, or is not yours to decide." : "";
-    setText(summary, [gone, waiting, more > 0 && `${more} more follow once these are decided.`].filter(Boolean).join(" "));
+    const gone =
+      linked && !open.has(linked) ? "The linked request is decided, has expired, or is not yours to decide." : "";
+    setText(
+      summary,
+      [gone, waiting, more > 0 && `${more} more follow once these are decided.`].filter(Boolean).join(" "),
+    );
   };
   /** @param {string} id */
   const decidedBy = (id) => (/** @type {string} */ sentence) => {

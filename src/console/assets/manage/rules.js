@@ -16,7 +16,12 @@ const RULES = {
     { key: "deny", label: "Refuse every call", form: "flag" },
     { key: "confirm", label: "The user confirms each call", form: "flag" },
     { key: "approve", label: "Approvers", form: "list", hint: "One of these must agree, such as group:finance." },
-    { key: "mask", label: "Masks", form: "json", hint: 'Such as ["secrets", "email", "phone", "card", "iban", "ssn"].' },
+    {
+      key: "mask",
+      label: "Masks",
+      form: "json",
+      hint: 'Such as ["secrets", "email", "phone", "card", "iban", "ssn"].',
+    },
     { key: "mask_fields", label: "Masked fields", form: "list", hint: "Members of JSON results, such as salary." },
     { key: "pin", label: "Pinned arguments", form: "json", hint: 'Always sent, such as {"owner": "${caller.name}"}.' },
     { key: "require", label: "Required of arguments", form: "json", hint: 'Such as {"amount": {"maximum": 100}}.' },
@@ -50,8 +55,15 @@ function effectOf(rule) {
   /** @param {string} key */
   const itemsOf = (key) => (Array.isArray(rule[key]) ? rule[key] : Object.keys(rule[key]));
   const flags = ["deny", "confirm", "hook", "allow_markers"].filter((key) => rule[key]);
-  const lists = ["approve", "mask", "mask_fields", "pin", "require", "under", "when", "after"].filter((key) => rule[key]);
-  const phrases = lists.map((key) => `${key} ${itemsOf(key).map((item) => item.pattern ?? item).join(", ")}`);
+  const lists = ["approve", "mask", "mask_fields", "pin", "require", "under", "when", "after"].filter(
+    (key) => rule[key],
+  );
+  const phrases = lists.map(
+    (key) =>
+      `${key} ${itemsOf(key)
+        .map((item) => item.pattern ?? item)
+        .join(", ")}`,
+  );
   return [...flags, ...phrases].join(" · ");
 }
 
