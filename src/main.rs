@@ -15,8 +15,9 @@
 //! | `control` | Keeps a policy in force, and applies each change |
 //! | `sources` | Offers tools: built in, declared, or of an upstream |
 //! | `client` | Is an MCP client |
-//! | `process` | Starts, confines and ends children |
 //! | `policy` | Compiles a `Spec`, and decides a call |
+//! | `scripts` | Runs JavaScript in a confined process |
+//! | `process` | Starts, confines and ends children |
 //! | `catalog` | Names, indexes and searches what the sources list |
 //! | `tools` | Has the built-in tools, a file for each |
 //! | `web` | Fetches, reads and searches pages |
@@ -56,6 +57,7 @@ mod policy;
 mod process;
 mod protocol;
 mod registry;
+mod scripts;
 mod secrets;
 mod server;
 mod settings;
@@ -75,7 +77,7 @@ use clap::Parser;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    // Only toolgate itself runs the first two, so the help and the completions leave them out.
+    // Only toolgate itself runs the first three, so the help and the completions leave them out.
     match &Vec::from_iter(std::env::args_os().skip(1))[..] {
         [command] if command == process::REAPER_COMMAND => {
             process::reap();
@@ -84,6 +86,7 @@ fn main() -> ExitCode {
         [command, job] if command == process::HELPER_COMMAND => {
             process::run_helper(&job.to_string_lossy())
         }
+        [command] if command == scripts::SCRIPT_COMMAND => scripts::serve(),
         _ => cli::Cli::parse().run(),
     }
 }

@@ -37,6 +37,9 @@ pub struct Entry {
     #[serde(rename = "duration_ms", serialize_with = "as_millis")]
     pub duration: Option<Duration>,
     pub request_id: Option<String>,
+    /// The id of the record of the script that has made the call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trace_id: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -110,7 +113,9 @@ impl Entry {
 
     /// Adds what the log knows of the request.
     pub fn within(self, record: &Record) -> Self {
+        let parent = record.link_to_audit((self.key.began, self.key.id));
         Self {
+            parent: parent.map(|(began, id)| cursor_of(AuditKey { began, id })),
             request_id: Some(record.id.clone()),
             trace_id: record.trace_id(),
             name: record.name(),

@@ -274,11 +274,16 @@ impl Keys {
         self.blocks.has_id(&key.caller.name) || owner.any(|owner| self.blocks.has_id(owner))
     }
 
-    /// Returns the manager whose bounds a key shares. A key with a maker never makes another.
-    fn maker_of(&self, key: &Key) -> Result<Option<Maker>, Rejection> {
-        let Some(profile) = &key.written.maker else {
-            return Ok(None);
-        };
+    /// Returns a manager as a caller, unless they have been blocked or are no longer one.
+    pub fn manager(&self, profile: &Profile) -> Option<Caller> {
+        Some(Caller {
+            grant: self.grant_of_manager(profile)?,
+            login: Some(Arc::new(profile.clone().into())),
+            ..Caller::new(&*profile.id, Grant::default())
+        })
+    }
+
+    fn grant_of_manager(&self, profile: &Profile) -> Option<Arc<Grant>> {
         let grant = match self.by_name.get(&*profile.id) {
             Some(own) if own.written.maker.is_none() && own.is_in_force() => {
                 self.grant_of(own).ok()
@@ -286,7 +291,15 @@ impl Keys {
             _ if profile.id.starts_with("oauth:") => self.grant_of_person(profile),
             _ => None,
         };
-        let grant = grant.filter(|grant| grant.is_manager());
+        grant.filter(|grant| grant.is_manager())
+    }
+
+    /// Returns the manager whose bounds a key shares. A key with a maker never makes another.
+    fn maker_of(&self, key: &Key) -> Result<Option<Maker>, Rejection> {
+        let Some(profile) = &key.written.maker else {
+            return Ok(None);
+        };
+        let grant = self.grant_of_manager(profile);
         let why = "whoever made this key has been blocked, or is no longer a manager";
         Ok(Some(Maker {
             profile: profile.clone(),

@@ -89,6 +89,12 @@ async fn upstreams_work(policy: &Arc<Policy>) -> Result<bool> {
         }
         all_work &= problem.is_none();
     }
+    for name in policy.scripts.keys() {
+        let problem = declared_problem(name, policy);
+        let state = problem.as_deref().unwrap_or("ready");
+        print(format_args!("# scripts.{name}: {state}"))?;
+        all_work &= problem.is_none();
+    }
     if let Some(oauth) = &snapshot.keys.oauth {
         let probed = oauth.probe().await;
         all_work &= probed.is_ok();

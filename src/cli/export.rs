@@ -57,8 +57,10 @@ fn as_settings(id: &EntryId, entry: &Entry, variables: &mut Variables) -> Result
     with_variables("", &mut table, body, &mut secrets);
     let added = secrets.added;
     variables.extend(added);
-    if let Some(hash) = body.get("token_sha256") {
-        table["token_sha256"] = hash.clone();
+    for as_it_stands in ["token_sha256", "code"] {
+        if let Some(value) = body.get(as_it_stands) {
+            table[as_it_stands] = value.clone();
+        }
     }
     if table.get("command").is_some() && table.get("sandbox").is_none() {
         table["sandbox"] = true.into();
@@ -67,7 +69,7 @@ fn as_settings(id: &EntryId, entry: &Entry, variables: &mut Variables) -> Result
         .record
         .maker
         .as_ref()
-        .filter(|_| id.kind == Kind::Keys)
+        .filter(|_| id.kind.is_bound_to_its_maker())
     {
         let maker = &maker.id;
         note(format_args!(

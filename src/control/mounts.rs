@@ -10,14 +10,14 @@ use super::time_limit::TimeLimits;
 use crate::catalog::{Lists, Naming};
 use crate::policy::{Policy, View};
 use crate::settings::{self, Launch, Sharing};
-use crate::sources::{BuiltIn, Declared, Files, Queues, Source, Upstream};
+use crate::sources::{BuiltIn, Declared, Files, Queues, Scripts, Source, Upstream};
 use crate::tools::Registry;
 
 /// The sources in force.
 #[derive(Default)]
 pub struct Mounts {
-    /// Our own sources, the declared tools, and then the upstreams by name. Of two that offer one
-    /// name, the earlier has it.
+    /// Our own sources, the declared tools, the upstreams by name, and then the saved scripts. Of
+    /// two that offer one name, the earlier has it.
     pub all: Vec<Arc<Mount>>,
     /// Each upstream's mount for its own view, in which prompts' names and URIs have no prefix.
     direct: BTreeMap<String, Arc<Mount>>,
@@ -51,6 +51,9 @@ impl Mounts {
                 mounts.add_upstream(name, &running, upstream, naming, baseline);
             }
         }
+        if !policy.scripts.is_empty() {
+            mounts.add_scripts(policy);
+        }
         mounts
     }
 
@@ -74,6 +77,18 @@ impl Mounts {
             is_external: true,
             ..SourceTraits::default()
         };
+        let mount = Mount::new(source, naming, limits, traits, &self.parts_made);
+        self.all.push(Arc::new(mount));
+    }
+
+    fn add_scripts(&mut self, policy: &Policy) {
+        let source = Arc::new(Scripts::new(policy.scripts.clone()));
+        let naming = policy.namings.declared.clone();
+        let traits = SourceTraits {
+            origin: "script".into(),
+            ..SourceTraits::default()
+        };
+        let limits = TimeLimits::of_scripts();
         let mount = Mount::new(source, naming, limits, traits, &self.parts_made);
         self.all.push(Arc::new(mount));
     }

@@ -34,6 +34,14 @@ impl TimeLimits {
         }
     }
 
+    /// A script keeps its own time, which does not run while a person is asked.
+    pub fn of_scripts() -> Self {
+        Self {
+            usual: TimeLimit::fixed("code".into(), u32::MAX),
+            by_tool: HashMap::new(),
+        }
+    }
+
     pub fn of_upstream(name: &str, upstream: &UpstreamSpec) -> Self {
         let usual = TimeLimit {
             section: format!("upstreams.{name}"),

@@ -5,18 +5,21 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 use url::Url;
 
-use super::Gateway;
-use super::kept_results::{READ_RESULT, WholeText};
+use super::kept_results::WholeText;
 use super::scope::RequestScope;
 use super::steps::exposure;
+use super::{Gateway, find_in_text};
 use crate::auth::{Caller, Replica, StateSigner};
-use crate::catalog::search::whole_number;
+use crate::catalog::search::{READ_RESULT, RUN_CODE, whole_number};
 use crate::limits::cpu;
 use crate::policy::Provenance;
 use crate::protocol::shape::{text_block, tool_result};
 use crate::protocol::{Json, Object, Request, method};
 use crate::sources::Failure;
 use crate::tools::ArgumentError;
+
+/// An id has a signature, so none is shorter.
+const SHORTEST_ID: usize = 20;
 
 /// Cuts a tool's result, wherever it stands in the answer to this request.
 pub fn fit_to_view(
@@ -96,31 +99,28 @@ fn cut(result: &mut Object, limit: usize, provenances: &[Provenance], scope: &Re
 pub fn definition() -> Value {
     json!({
         "name": READ_RESULT,
-        "description": "Reads the next part of a result that was cut. The cut result gives both arguments.",
+        "description": "Reads on in a result that was cut, or finds a text in all of it. The cut result gives the id.",
         "inputSchema": {
             "type": "object",
             "properties": {
                 "id": { "type": "string" },
                 "start_index": { "type": "integer", "minimum": 0, "description": "The character to start at." },
+                "find": { "type": "string", "description": "Gives only the places that have this text, in any case." },
             },
-            "required": ["id", "start_index"],
+            "required": ["id"],
         },
         "annotations": { "readOnlyHint": true, "openWorldHint": false },
     })
 }
 
-fn open(arguments: &Object, caller: &Caller, signer: &StateSigner) -> Option<(Replica, u32)> {
-    signer
-        .open(
-            arguments.text("id")?.trim(),
-            &caller.id().binding(READ_RESULT),
-        )
-        .ok()
+fn open(id: &str, caller: &Caller, signer: &StateSigner) -> Option<(Replica, u32)> {
+    let caller = caller.id();
+    signer.open(id.trim(), &caller.binding(READ_RESULT)).ok()
 }
 
 /// Returns the whole text whose `id` is among the arguments. A rule's `after` counts that as one
 /// more result from where the text came.
-pub async fn whole_text(
+async fn whole_text(
     arguments: &Object,
     scope: &RequestScope<'_>,
 ) -> Result<Arc<WholeText>, Failure> {
@@ -128,6 +128,9 @@ pub async fn whole_text(
     for provenance in &text.provenances {
         let store = scope.gateway.control.store();
         exposure::record(provenance, &scope.context.caller, &store).await?;
+    }
+    if let Some(call) = scope.inner_call {
+        call.provenances.lock().extend_from_slice(&text.provenances);
     }
     Ok(text)
 }
@@ -138,7 +141,8 @@ fn find_kept(
 ) -> Result<Arc<WholeText>, ArgumentError> {
     let caller = &scope.context.caller;
     let gone = |why: &str| ArgumentError(format!("{why}. {}", Replica::ADVICE));
-    let (replica, ticket) = open(arguments, caller, &scope.snapshot.signer)
+    let id = arguments.text("id").unwrap_or_default();
+    let (replica, ticket) = open(&id, caller, &scope.snapshot.signer)
         .ok_or_else(|| gone("The id is not one that this server gave to this caller"))?;
     if !replica.is_this_one() {
         return Err(gone(
@@ -150,10 +154,22 @@ fn find_kept(
     text.ok_or_else(|| ArgumentError::new(why))
 }
 
-/// Answers `read_result`.
+/// Answers `read_result`. A script that gives only the id gets the whole text.
 pub async fn read_result(arguments: &Object, scope: &RequestScope<'_>) -> Result<Json, Failure> {
     let text = whole_text(arguments, scope).await?;
     let start = whole_number(arguments, "start_index")?;
+    let limit = scope.view.settings.max_result_chars;
+    let as_result = |part: &str| Ok(tool_result(vec![text_block(part)], None));
+    if let Some(wanted) = arguments.get("find").filter(|it| !it.is_null()) {
+        let wanted = wanted.text().unwrap_or_else(|| wanted.to_string().into());
+        if !wanted.is_empty() {
+            let finding = || find_in_text::find(&text.text, &wanted, start.unwrap_or(0), limit);
+            return as_result(&cpu::in_place_if_large(text.text.len(), finding)?);
+        }
+    }
+    if start.is_none() && scope.inner_call.is_some() {
+        return cpu::in_place_if_large(text.text.len(), || as_result(&text.text));
+    }
     let start = start.ok_or_else(|| ArgumentError::missing("start_index"))?;
     let length = text.index.length;
     if start >= length {
@@ -161,15 +177,25 @@ pub async fn read_result(arguments: &Object, scope: &RequestScope<'_>) -> Result
         return Err(Failure::refusal(why));
     }
     let id = || arguments.text("id").unwrap_or_default().trim().to_owned();
-    let part = text.part(start, scope.view.settings.max_result_chars, id);
-    Ok(tool_result(vec![text_block(&part)], None))
+    as_result(&text.part(start, limit, id))
 }
 
 /// The replica that keeps the result which this request reads, if that is another one.
 pub fn holder_of_result(request: &Request, caller: &Caller, gateway: &Gateway) -> Option<Url> {
-    if request.method != method::CALL_TOOL || !request.params.has_text("name", READ_RESULT) {
-        return None;
-    }
-    let (replica, _) = open(&request.arguments(), caller, &gateway.snapshot().signer)?;
+    let tool = request
+        .subject()
+        .filter(|_| request.method == method::CALL_TOOL)?;
+    let argument = match &*tool {
+        READ_RESULT => "id",
+        RUN_CODE => "code",
+        _ => return None,
+    };
+    let arguments = request.arguments();
+    let text = arguments.text(argument)?;
+    // In a script, an id is one of the first long strings that have no space.
+    let strings = text.split(['"', '\'', '`']).map(str::trim);
+    let ids = strings.filter(|it| it.len() >= SHORTEST_ID && !it.contains(' '));
+    let signer = &gateway.snapshot().signer;
+    let (replica, _) = ids.take(32).find_map(|id| open(id, caller, signer))?;
     replica.url_if_other()
 }

@@ -9,7 +9,11 @@
 //! A request starts over after a person has answered, and after any wait in which the policy has
 //! changed. So what reaches a source has been decided under the policy in force.
 
+use futures_util::future::BoxFuture;
+
+use super::code::Runner;
 use super::exit::{Cleared, Exit};
+use super::inner_call::InnerCall;
 use super::scope::{RequestScope, refreshed};
 use super::screening::Screening;
 use super::steps::admit::{self, Spent};
@@ -38,11 +42,32 @@ struct Progress<'a> {
 
 /// Answers a request from any transport, the console, the agent or a command. Dropping the future
 /// cancels it.
-pub async fn dispatch(
+pub fn dispatch<'a>(
+    gateway: &'a Gateway,
+    request: Request,
+    context: &'a RequestContext,
+    record: &'a Record,
+) -> impl Future<Output = Answer> {
+    take_the_road(gateway, request, context, record, None)
+}
+
+/// Answers a script's call.
+fn dispatch_inner<'a>(
+    gateway: &'a Gateway,
+    request: Request,
+    context: &'a RequestContext,
+    record: &'a Record,
+    call: &'a InnerCall<'a>,
+) -> BoxFuture<'a, Answer> {
+    Box::pin(take_the_road(gateway, request, context, record, Some(call)))
+}
+
+async fn take_the_road(
     gateway: &Gateway,
     request: Request,
     context: &RequestContext,
     record: &Record,
+    inner_call: Option<&InnerCall<'_>>,
 ) -> Answer {
     record.set_outcome(Outcome::Cancelled);
     let mut progress = Progress {
@@ -70,9 +95,16 @@ pub async fn dispatch(
                 .audit
                 .open(&snapshot, &request, &context.caller)
                 .await?;
-            let scope = RequestScope::new(gateway, &snapshot, &context)?;
-            let result = attempt(&mut request, &scope, &exit, &mut progress).await?;
-            reply::fit(result, &request, &progress.provenances, &scope)
+            let mut scope = RequestScope::new(gateway, &snapshot, &context)?;
+            scope.inner_call = inner_call;
+            let runner = Runner::new(dispatch_inner, scope, record);
+            scope.runner = Some(&runner);
+            let result = attempt(&mut request, &scope, &exit, &mut progress).await;
+            progress.provenances.append(&mut runner.provenances.lock());
+            if let Some(call) = inner_call {
+                call.provenances.lock().append(&mut progress.provenances);
+            }
+            reply::fit(result?, &request, &progress.provenances, &scope)
         };
         let outcome: Result<Json, Failure> = outcome.await;
         if !matches!(outcome, Err(Failure::DecideAgain)) {
@@ -80,6 +112,7 @@ pub async fn dispatch(
             progress.audit.close(&request, &answer);
             return answer;
         }
+        inner_call.inspect(|call| call.set_is_a_sent_write(false));
     }
 }
 
@@ -106,7 +139,7 @@ async fn attempt(
     {
         allowed = Box::pin(ask(call, allowed, request, scope, exit, progress)).await?;
     }
-    let _slot = admit::slot_for(&target, scope)?;
+    let _slot = admit::slot_for(&target, scope).await?;
     quota::spend_on_day(&target, scope, &mut progress.spent).await?;
     progress.audit.commit(&target, request).await?;
     if let Some(approval) = progress
@@ -123,6 +156,9 @@ async fn attempt(
             let screening = Screening::of_call(call.entry(), &allowed.rules, caller, policy);
             progress.note(&screening);
             let exit = exit.under_rules(&allowed.rules);
+            if let Some(inner_call) = scope.inner_call {
+                inner_call.set_is_a_sent_write(!call.entry().is_read_only);
+            }
             return screen::send(&call.route, request, &screening, scope, &exit, record).await;
         }
         Target::FirstOf(routes) => {

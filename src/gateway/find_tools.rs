@@ -5,11 +5,12 @@ use std::sync::Arc;
 use super::Gateway;
 use super::offer::Offer;
 use super::scope::RequestScope;
-use crate::catalog::Part;
-use crate::catalog::search::{Search, WordIndex, best_first, score_all, words_of};
+use crate::catalog::search::{Search, WordIndex, best_first, score_all, signature, words_of};
+use crate::catalog::{Entry, Part};
 use crate::control::Mount;
+use crate::limits::cpu;
 use crate::llm::embeddings::{Vector, cosine};
-use crate::protocol::{Json, Object};
+use crate::protocol::{Era, Json, Object};
 use crate::settings::{Discovery, Embeddings};
 use crate::tools::ArgumentError;
 
@@ -24,7 +25,7 @@ pub async fn keep_search_ready(gateway: &Gateway) {
         if snapshot
             .policy
             .all_views()
-            .any(|(_, view)| view.discovery == Discovery::Search)
+            .any(|(_, view)| view.discovery != Discovery::List)
         {
             for mount in &snapshot.mounts.all {
                 let part = mount.current(None);
@@ -84,9 +85,23 @@ pub async fn find_tools(
         let tool = source.part.tools.at(position);
         offer
             .may_find(place, tool)
-            .then(|| offer.definition(place, tool))
+            .then(|| (tool, offer.definition(place, tool)))
     });
-    Ok(Search::result(found.take(search.limit).collect(), ranking))
+    let found = found.take(search.limit);
+    if scope.view.settings.discovery == Discovery::Code {
+        let signatures = found.map(|(tool, shown)| signature_of(tool, &shown));
+        return Ok(Search::result_as_code(&Vec::from_iter(signatures)));
+    }
+    let definitions = found.map(|(_, shown)| shown);
+    Ok(Search::result(definitions.collect(), ranking))
+}
+
+/// A script is given whole results, so it has their type even in a view that hides that.
+fn signature_of(tool: &Entry, shown: &Json) -> String {
+    cpu::in_place_if_large(shown.size() + tool.definition_size(), || {
+        let whole = tool.definition_for(Era::Modern).to_value();
+        signature(&shown.to_value(), &whole["outputSchema"])
+    })
 }
 
 fn blend(scores: &mut [Vec<f32>], meanings: &[&Vec<Vector>], wanted: &[f32]) {

@@ -8,12 +8,11 @@ use serde_json::json;
 use smart_default::SmartDefault;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::catalog::search::READ_RESULT;
 use crate::limits::{FairMap, Holder, task};
 use crate::policy::Provenance;
 use crate::text::CharIndex;
 
-/// The tool that gives the rest.
-pub const READ_RESULT: &str = "read_result";
 const LIFETIME: Duration = Duration::from_secs(15 * 60);
 const MAX_KEPT_BYTES: usize = 64 << 20;
 /// A result counts for at least this much, which bounds their number too.
@@ -33,7 +32,7 @@ struct Kept {
 
 /// A text that can be read in parts.
 pub struct WholeText {
-    text: Box<str>,
+    pub text: Box<str>,
     pub index: CharIndex,
     /// Where it has come from, as far as any rule's `after` counts that.
     pub provenances: Vec<Provenance>,

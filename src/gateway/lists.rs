@@ -142,7 +142,7 @@ pub fn pins_of(gateway: &Gateway, tool: &str, caller: Caller) -> Vec<String> {
     pins.unwrap_or_default()
 }
 
-/// With search, a model is sent only the tools that it always needs.
+/// With search or code, a model is sent only the tools that it always needs.
 fn tools(offer: &Offer, scope: &RequestScope<'_>) -> Result<Vec<Json>, Failure> {
     let settings = &scope.view.settings;
     let always = settings.always.with_implied_star();
@@ -153,7 +153,7 @@ fn tools(offer: &Offer, scope: &RequestScope<'_>) -> Result<Vec<Json>, Failure> 
             || tool.connects.is_some()
     });
     let listed = offer.definitions(&listed.copied().collect::<Vec<_>>())?;
-    let own = own_tools::definitions(scope.view, offer, &tools);
+    let own = own_tools::definitions(scope, offer, &tools);
     Ok(own.into_iter().chain(listed).collect())
 }
 

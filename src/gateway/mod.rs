@@ -2,13 +2,16 @@
 //!
 //! `dispatch` is the one road that a request takes, and all that leaves for a client passes `exit`.
 
+mod code;
 mod cut;
 mod definitions;
 mod dispatch;
 mod exit;
 mod explain;
+mod find_in_text;
 mod find_tools;
 mod greeting;
+mod inner_call;
 mod kept_results;
 mod list_changes;
 mod lists;

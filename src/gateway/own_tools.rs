@@ -1,5 +1,5 @@
-//! The tools that a view adds: `find_tools`, `call_tool` and `read_result`. Grants apply to what
-//! they reach, and not to them.
+//! The tools that a view adds: `find_tools`, `call_tool`, `run_code` and `read_result`. Grants
+//! apply to what they reach, and not to them.
 
 use std::collections::BTreeMap;
 
@@ -10,10 +10,9 @@ use super::scope::RequestScope;
 use super::target::OwnTool;
 use crate::catalog::{Entry, search};
 use crate::limits::cpu::{self, Lane};
-use crate::policy::View;
-use crate::protocol::{Json, Request};
+use crate::protocol::{Json, Object, Request};
 use crate::settings::Discovery;
-use crate::sources::Failure;
+use crate::sources::{Failure, Script};
 use crate::telemetry::Outcome;
 
 /// Answers one of them. `resolve` has turned a valid `call_tool` into the call that it holds.
@@ -30,15 +29,31 @@ pub async fn answer(
                 "call_tool cannot call itself. Give the name of the tool",
             ));
         }
+        OwnTool::Run => return run_code(arguments, scope).await,
         OwnTool::Read => return cut::read_result(&arguments, scope).await,
     };
     result.map_err(Failure::refusal)
 }
 
+async fn run_code(arguments: Object, scope: &RequestScope<'_>) -> Result<Json, Failure> {
+    let runner = scope.runner.filter(|_| scope.inner_call.is_none());
+    let runner = runner.ok_or_else(|| Failure::refusal("A script cannot call run_code"))?;
+    let script = Script {
+        code: &search::code::read(arguments)?,
+        args: Object::default().into(),
+        is_read_only: false,
+        maker: None,
+        downstream: &scope.context.downstream,
+    };
+    runner.run(script).await
+}
+
 /// The definitions of those that the view has, for a caller who may use these tools.
-pub fn definitions(view: &View, offer: &Offer, tools: &[(usize, &Entry)]) -> Vec<Json> {
+pub fn definitions(scope: &RequestScope, offer: &Offer, tools: &[(usize, &Entry)]) -> Vec<Json> {
+    let view = scope.view;
+    let cuts_results = view.settings.max_result_chars > 0;
     let mut definitions = Vec::new();
-    if view.settings.discovery == Discovery::Search {
+    if view.settings.discovery != Discovery::List {
         let mut counts = BTreeMap::<&str, usize>::new();
         let tools = tools.iter().filter(|(_, tool)| tool.is_for_model);
         for (place, _) in tools.clone() {
@@ -47,9 +62,17 @@ pub fn definitions(view: &View, offer: &Offer, tools: &[(usize, &Entry)]) -> Vec
             *counts.entry(server).or_default() += 1;
         }
         let is_read_only = tools.clone().all(|(_, tool)| tool.is_read_only);
-        definitions.extend(search::definitions(&counts, is_read_only).map(Json::from));
+        let limits = &scope.snapshot.settings.code;
+        let pair = match view.settings.discovery {
+            Discovery::Code => [
+                search::find_definition(&counts, search::RUN_CODE),
+                search::code::definition(limits, is_read_only, cuts_results),
+            ],
+            _ => search::definitions(&counts, is_read_only),
+        };
+        definitions.extend(pair.map(Json::from));
     }
-    if view.settings.max_result_chars > 0 {
+    if cuts_results {
         definitions.push(cut::definition().into());
     }
     definitions
@@ -63,7 +86,7 @@ pub fn unwrap_call(request: &mut Request) -> Result<String, Failure> {
     Ok(name)
 }
 
-/// The failure of a `call_tool` whose name is none of the caller's tools.
+/// The failure of a `call_tool`, or of a script's call, whose name is none of the caller's tools.
 pub async fn suggest(wanted: &str, scope: &RequestScope<'_>) -> Failure {
     let offer = Offer::gather(scope).await;
     let names: Vec<_> = offer

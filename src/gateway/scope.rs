@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use super::Gateway;
+use super::inner_call::InnerCall;
 use crate::control::{Mount, Snapshot};
 use crate::policy::{Access, Decider, View};
 use crate::protocol::RpcError;
-use crate::sources::RequestContext;
+use crate::sources::{RequestContext, RunsScripts};
 
 /// One caller's request under one snapshot.
 #[derive(Clone, Copy)]
@@ -15,6 +16,10 @@ pub struct RequestScope<'a> {
     pub snapshot: &'a Snapshot,
     pub view: &'a View,
     pub context: &'a RequestContext,
+    /// This is set if a script makes the request.
+    pub inner_call: Option<&'a InnerCall<'a>>,
+    /// This is set once the request is on the road.
+    pub runner: Option<&'a dyn RunsScripts>,
 }
 
 impl<'a> RequestScope<'a> {
@@ -31,6 +36,8 @@ impl<'a> RequestScope<'a> {
             snapshot,
             view,
             context,
+            inner_call: None,
+            runner: None,
         })
     }
 

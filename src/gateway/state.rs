@@ -8,7 +8,7 @@ use super::definitions::DefinitionCache;
 use super::kept_results::KeptResults;
 use crate::catalog::search::Embedder;
 use crate::control::{Control, Purpose, Snapshot};
-use crate::limits::{ResultMemory, Slots};
+use crate::limits::{ResultMemory, Slots, Turns};
 use crate::policy::Policy;
 use crate::tools::Registry;
 
@@ -24,6 +24,8 @@ pub struct Gateway {
     pub streams: Slots,
     pub(super) subscriptions: Slots,
     pub(super) awaiting_approval: Slots,
+    /// The scripts that are running.
+    pub(super) scripts: Turns,
     /// Fires when no more requests will come, so that those streams should end.
     pub closing: CancellationToken,
 }
@@ -44,6 +46,7 @@ impl Gateway {
             streams: Slots::default(),
             subscriptions: Slots::default(),
             awaiting_approval: Slots::default(),
+            scripts: Turns::default(),
             closing: CancellationToken::new(),
         })
     }

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use super::kept_results::READ_RESULT;
-use crate::catalog::search::{CALL_TOOL, FIND_TOOLS};
+use crate::catalog::search::{CALL_TOOL, FIND_TOOLS, READ_RESULT, RUN_CODE};
 use crate::catalog::{Entry, Part};
 use crate::control::Mount;
 use crate::policy::View;
@@ -27,7 +26,7 @@ pub struct ToolCall {
     pub route: Route,
     /// The tool's place in its source's list.
     pub position: usize,
-    /// It came through `call_tool`, so the request's headers are not about it.
+    /// It came through `call_tool` or a script, so the request's headers are not about it.
     pub is_indirect: bool,
 }
 
@@ -90,16 +89,18 @@ impl List {
 pub enum OwnTool {
     Find,
     Call,
+    Run,
     Read,
 }
 
 impl OwnTool {
     /// The one of this name, if the view has it.
     pub fn named(name: &str, view: &View) -> Option<Self> {
-        let searches = view.settings.discovery == Discovery::Search;
+        let discovery = view.settings.discovery;
         match name {
-            FIND_TOOLS if searches => Some(Self::Find),
-            CALL_TOOL if searches => Some(Self::Call),
+            FIND_TOOLS if discovery != Discovery::List => Some(Self::Find),
+            CALL_TOOL if discovery == Discovery::Search => Some(Self::Call),
+            RUN_CODE if discovery == Discovery::Code => Some(Self::Run),
             READ_RESULT if view.settings.max_result_chars > 0 => Some(Self::Read),
             _ => None,
         }
@@ -110,6 +111,7 @@ impl OwnTool {
         match self {
             Self::Find => FIND_TOOLS,
             Self::Call => CALL_TOOL,
+            Self::Run => RUN_CODE,
             Self::Read => READ_RESULT,
         }
     }

@@ -3,6 +3,7 @@
 mod allocator;
 mod backoff;
 mod bucket;
+mod clock;
 pub mod cpu;
 mod deadline;
 mod fair_map;
@@ -20,6 +21,7 @@ pub use allocator::give_memory_back;
 use arc_swap::ArcSwapOption;
 pub use backoff::Backoff;
 pub use bucket::{Bucket, Exceeded};
+pub use clock::Clock;
 pub use deadline::{Deadline, Expiry, Pause};
 pub use fair_map::FairMap;
 pub use results::{Allowance, Reservation, ResultMemory, SMALL_RESULT};

@@ -6,7 +6,6 @@ use crate::catalog::{Naming, prefix_of};
 use crate::policy::stored::{Content, Entry, EntryId, Kind, check_names};
 use crate::policy::{Policy, Rule};
 use crate::settings::{Key, Patterns, RuleSpec, Scope, UpstreamSpec, matches, may_match_under};
-use crate::tools;
 
 /// Why a manager with patterns may not store a table, as the end of a sentence.
 #[derive(Debug, thiserror::Error)]
@@ -66,7 +65,9 @@ pub fn check_existing(
     let checked = match &entry.content {
         Err(_) => Err("it cannot be read".into()),
         Ok(Content::Block(_)) => Err("a block is lifted only by a full manager".into()),
-        Ok(Content::Rule(_)) if is_a_full_managers => Err("a full manager has set it".into()),
+        Ok(Content::Rule(_) | Content::Script(_)) if is_a_full_managers => {
+            Err("a full manager has set it".into())
+        }
         Ok(Content::Grant(scope)) if is_a_full_managers && has_limits(scope) => {
             Err("a full manager has set its limits".into())
         }
@@ -163,6 +164,8 @@ fn could_create(
         }
         Content::Rule(rule) => check_rule(rule, manager, policy),
         Content::View(view) => check_exclusions(&view.tools, manager),
+        // Its calls are held to their rights while it runs.
+        Content::Script(_) => Ok(()),
         Content::Block(_) => check_block(id, manager, policy),
     }
 }
@@ -319,8 +322,7 @@ fn check_rule(rule: &RuleSpec, manager: &Caller, policy: &Policy) -> Result<(), 
         let is_stored = policy.stored.entries.contains_key(&id) && !policy.shadowed.contains(&id);
         is_stored && is_theirs(&id, manager)
     };
-    let declared = policy.settings.declarations().map(|tool| tool.name);
-    let our_own = Vec::from_iter(tools::NAMES.iter().copied().chain(declared));
+    let our_own = policy.own_tool_names();
     let covers_only_own = |pattern: &str| {
         let namings = policy.namings.upstreams();
         let mut meant = namings.clone().filter(|it| it.may_have(pattern)).peekable();

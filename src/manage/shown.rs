@@ -29,7 +29,8 @@ pub struct Shown {
     pub changed_by: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub changed_at: Option<String>,
-    /// The manager whose rules, quota, expiry and block hold for this key too.
+    /// The manager whose rules, quota, expiry and block hold for this key too, or whose rights
+    /// bound this script's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bound_to: Option<String>,
     /// Why a stored entry of this name is not in force as it is written.
@@ -123,7 +124,10 @@ fn describe(id: &EntryId, policy: &Policy) -> Option<Shown> {
                 .clone(),
         );
         shown.changed_at = Some(record.changed_at.clone());
-        let maker = record.maker.as_ref().filter(|_| id.kind == Kind::Keys);
+        let maker = record
+            .maker
+            .as_ref()
+            .filter(|_| id.kind.is_bound_to_its_maker());
         shown.bound_to = maker.map(|maker| maker.name.as_ref().unwrap_or(&maker.id).clone());
         secrets::hidden(&record.body)
     };
@@ -142,6 +146,7 @@ pub(super) fn in_the_file(id: &EntryId, file: &Spec) -> Option<Content> {
         Kind::Groups => Content::Grant(file.groups.get(name)?.clone()),
         Kind::People => Content::Grant(file.people.get(name)?.clone()),
         Kind::Views => Content::View(file.views.get(name)?.clone()),
+        Kind::Scripts => Content::Script(file.scripts.get(name)?.clone().into()),
         Kind::Blocks => Content::Block(file.blocks.get(name)?.clone()),
         Kind::Rules => {
             let place = Kind::Rules.names_in(file).iter().position(|it| it == name);

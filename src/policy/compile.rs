@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::restrictions::Restrictions;
 use super::stored::{Kind, Merged, Problems, Stored, merge};
 use super::view::Views;
-use super::{Files, Policy, Rule, checks, credentials, references, unmatched, unused};
+use super::{Files, Policy, Rule, checks, credentials, references, scripts, unmatched, unused};
 use crate::catalog::Namings;
 use crate::settings::{
     AtKey, Mistake, SettingsError, Spec, Transport, Upstream, Variables, mistake, near_misses,
@@ -72,6 +72,8 @@ fn assemble(
     let mut mistakes = Vec::new();
     let upstreams = resolve_upstreams(&spec, &files.variables, earlier, &mut mistakes);
     let rules = compile_rules(&spec, &files.variables, earlier, &mut mistakes);
+    let earlier_scripts = earlier.map(|policy| &policy.scripts);
+    let scripts = scripts::compile(&spec, settings, earlier_scripts, &mut mistakes);
     let grants: Vec<_> = spec.grants().collect();
     let field_uses = credentials::field_uses(settings, &upstreams, &rules);
     credentials::remember(&files.spec, &grants, &field_uses);
@@ -97,6 +99,7 @@ fn assemble(
         grants,
         upstreams,
         rules,
+        scripts,
         namings,
         field_uses,
     };
@@ -111,7 +114,9 @@ fn assemble(
         sort_out(mistakes, &mut policy, &mut found);
         // Another mistake may have hidden the tool that a pattern means.
         if policy.mistakes.is_empty() {
-            let mistakes = policy.restrictions.mistakes(settings, &policy.namings);
+            let mistakes = policy
+                .restrictions
+                .mistakes(&policy.own_tool_names(), &policy.namings);
             sort_out(mistakes, &mut policy, &mut found);
         }
     }

@@ -8,6 +8,7 @@ use reqwest::header::HeaderName;
 use super::credentials::FieldUse;
 use super::restrictions::Restrictions;
 use super::rules::Rule;
+use super::scripts::SavedScripts;
 use super::stored::{EntryId, Problems, Stored};
 use super::view::Views;
 use crate::catalog::Namings;
@@ -54,6 +55,7 @@ pub struct Policy {
     /// Every upstream of the spec, also one that is disabled.
     pub upstreams: BTreeMap<String, Upstream>,
     pub rules: Vec<Rule>,
+    pub scripts: SavedScripts,
     pub namings: Namings,
     pub views: Views,
     pub restrictions: Restrictions,
@@ -71,6 +73,14 @@ impl Policy {
     /// Whether the stored entries are yet to be read, so that nothing may be served.
     pub fn awaits_the_store(&self) -> bool {
         self.stored.awaited_because.is_some()
+    }
+
+    /// Returns the names of the built-in tools, the declared ones and the saved scripts.
+    pub fn own_tool_names(&self) -> Vec<&str> {
+        let declared = self.settings.declarations().map(|tool| tool.name);
+        let scripts = self.spec.scripts.keys().map(String::as_str);
+        let built_in = crate::tools::NAMES.iter().copied();
+        built_in.chain(declared).chain(scripts).collect()
     }
 
     pub(super) fn enabled_upstreams(&self) -> impl Iterator<Item = (&String, &Upstream)> {

@@ -13,6 +13,7 @@ pub fn differences(old: &Policy, new: &Policy) -> Vec<String> {
         compare("oauth.people", &old.spec.people, &new.spec.people),
         compare("upstreams", &old.upstreams, &new.upstreams),
         compare("views", &old.spec.views, &new.spec.views),
+        compare("scripts", &old.scripts, &new.scripts),
     ]
     .concat();
     let [old_rules, new_rules] = [old, new].map(|policy| {
@@ -46,6 +47,7 @@ pub fn differences(old: &Policy, new: &Policy) -> Vec<String> {
         ("console", old.console != new.console),
         ("embeddings", old.embeddings != new.embeddings),
         ("approvals", old.approvals != new.approvals),
+        ("code", old.code != new.code),
         ("store", old.store != new.store),
         ("audit", old.audit != new.audit),
         ("manage", old.manage != new.manage),

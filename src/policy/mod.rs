@@ -14,6 +14,7 @@ mod references;
 mod restrictions;
 mod revision;
 mod rules;
+mod scripts;
 pub mod stored;
 #[cfg(test)]
 mod tests;
@@ -31,5 +32,6 @@ pub use rules::{
     After, Bound, Exposure, Exposures, Hook, Label, Provenance, Rule, Tool, Violation, folder,
     label, pinned_names, show,
 };
+pub use scripts::SavedScripts;
 pub use unmatched::{declared_problem, unmatched_in_lists};
 pub use view::{Access, View};

@@ -60,15 +60,17 @@ pub fn warnings(policy: &Policy) -> Vec<String> {
     (known.left_out, known.listed) =
         built_in.partition(|name| settings.tools.disabled.restricts(*name));
     let mut warnings = Vec::new();
-    for tool in settings.declarations() {
-        let name = ToolName::from(tool.name);
-        if policy.namings.declared.keeps(tool.name, name) {
+    let declared = settings.declarations().map(|tool| (tool.key, tool.name));
+    let scripts = policy.spec.scripts.keys();
+    for (key, tool) in declared.chain(scripts.map(|name| (format!("scripts.{name}"), &**name))) {
+        let name = ToolName::from(tool);
+        if policy.namings.declared.keeps(tool, name) {
             known.listed.push(name);
         } else {
             known.left_out.push(name);
         }
-        let problem = declared_problem(tool.name, policy);
-        warnings.extend(problem.map(|why| format!("{}: {why}", tool.key)));
+        let problem = declared_problem(tool, policy);
+        warnings.extend(problem.map(|why| format!("{key}: {why}")));
     }
     for naming in policy.namings.running.values() {
         known.expect_tools_of(naming);
@@ -77,7 +79,7 @@ pub fn warnings(policy: &Policy) -> Vec<String> {
     warnings
 }
 
-/// Says why the command or request of this name cannot be called as things stand.
+/// Says why the command, request or script of this name cannot be called as things stand.
 pub fn declared_problem(name: &str, policy: &Policy) -> Option<String> {
     let naming = &policy.namings.declared;
     if !naming.keeps(name, name.into()) {

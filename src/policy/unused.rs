@@ -17,6 +17,13 @@ pub fn warnings(policy: &Policy) -> Vec<String> {
     check_resource_grants(policy, &mut warnings);
     check_upstreams(policy, &mut warnings);
     warnings.extend(settings.declarations().flat_map(|tool| tool.warnings()));
+    for (name, script) in &policy.spec.scripts {
+        if script.description.trim().is_empty() {
+            warnings.push(format!(
+                "scripts.{name} has no description, so a model cannot tell when to use it"
+            ));
+        }
+    }
     check_caller_fields(policy, &mut warnings);
     check_default_key(policy, &mut warnings);
     check_views(policy, &mut warnings);
@@ -240,7 +247,7 @@ fn check_views(policy: &Policy, warnings: &mut Vec<String>) {
     for (key, view) in policy.all_views() {
         if view.discovery == Discovery::List && view.always != Patterns::default() {
             warnings.push(format!(
-                "{key}.always has no effect unless discovery is \"search\""
+                "{key}.always has no effect unless discovery is \"search\" or \"code\""
             ));
         }
         check_sources(&key, &view.resources, policy, warnings);

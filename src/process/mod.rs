@@ -13,6 +13,6 @@ pub use confine::{
     run_helper, until_secrets_are_hidden,
 };
 pub use program::{FileId, Program, StartError};
-pub use reaper::{GRACE, ProcessGroup, REAPER_COMMAND, reap};
+pub use reaper::{GRACE, ProcessGroup, REAPER_COMMAND, reap, this_program};
 pub use spawn::{Invocation, Started};
 pub use stderr::{LastLines, log_stderr};

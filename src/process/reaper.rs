@@ -105,7 +105,7 @@ impl Registry {
 }
 
 /// Returns a command that runs one of this binary's hidden commands, with no environment.
-pub(super) fn this_program(hidden_command: &str) -> io::Result<Command> {
+pub fn this_program(hidden_command: &str) -> io::Result<Command> {
     // On Linux, the link still works after an upgrade has replaced the file.
     let link = Path::new("/proc/self/exe");
     let mut command = if link.exists() {

@@ -231,7 +231,7 @@ pub fn expand_tree(tree: &mut Value, variables: &Variables) -> Result<(), Settin
     let had_token = is_token_set(tree);
     for (section, value) in tree.as_object_mut().into_iter().flatten() {
         match (section.as_str(), value) {
-            ("upstreams" | "commands" | "requests", Value::Object(entries)) => {
+            ("upstreams" | "commands" | "requests" | "scripts", Value::Object(entries)) => {
                 for (name, entry) in entries {
                     walk.expand_entry(&format!("{section}.{name}"), entry);
                 }
@@ -288,7 +288,8 @@ impl Walk<'_> {
             is_disabled = lenient::read(disabled.clone()) == Ok(true);
         }
         table.retain(|key, value| {
-            if key == "disabled" || FILLED_LATER.contains(&key.as_str()) {
+            // In a script's code, `${…}` is JavaScript's own.
+            if key == "disabled" || key == "code" || FILLED_LATER.contains(&key.as_str()) {
                 return true;
             }
             let known_mistakes = self.mistakes.len();

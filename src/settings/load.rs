@@ -213,7 +213,7 @@ fn is_case_sensitive(key: &str) -> bool {
     matches!(
         key.split('.').collect::<Vec<_>>()[..],
         [
-            "upstreams" | "commands" | "requests",
+            "upstreams" | "commands" | "requests" | "scripts",
             _,
             "env" | "headers" | "query" | "json" | "form" | "arguments" | "overrides",
             ..

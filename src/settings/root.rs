@@ -10,8 +10,8 @@ use validator::Validate;
 use super::declared::{Command, Declaration, Request};
 use super::sections::*;
 use super::{
-    Approvals, Audit, Auth, Block, Key, Manage, OAuth, RuleSpec, SignIn, Spec, Store, Traces,
-    Upstream, UpstreamSpec, View, without_secrets,
+    Approvals, Audit, Auth, Block, Code, Key, Manage, OAuth, RuleSpec, ScriptSpec, SignIn, Spec,
+    Store, Traces, Upstream, UpstreamSpec, View, without_secrets,
 };
 
 /// All the settings, with a field for each section of the file. The sections that make up a `Spec`
@@ -51,6 +51,10 @@ pub struct Settings {
     pub commands: BTreeMap<String, Command>,
     /// HTTP requests that are offered as tools, by the tool's name.
     pub requests: BTreeMap<String, Request>,
+    /// JavaScript that is offered as tools, by the tool's name.
+    scripts: BTreeMap<String, ScriptSpec>,
+    #[validate(nested)]
+    pub code: Code,
     /// What calls are held to. Every rule that matches a call applies.
     #[serde(serialize_with = "without_secrets::rules")]
     rules: Vec<RuleSpec>,
@@ -88,6 +92,7 @@ impl Settings {
             upstreams: self.upstreams.clone(),
             views: self.views.clone(),
             rules: self.rules.clone(),
+            scripts: self.scripts.clone(),
         }
     }
 

@@ -243,7 +243,7 @@ pub struct Tools {
     #[default = 30]
     pub wait_secs: u32,
     pub discovery: Discovery,
-    /// The tools that are listed even when `discovery` is `search`.
+    /// The tools that are listed even when `discovery` is `search` or `code`.
     pub always: Patterns,
     pub schemas: Schemas,
     /// A longer name of a tool is shortened.

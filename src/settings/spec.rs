@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Block, Key, RuleSpec, Scope, UpstreamSpec, View};
+use super::{Block, Key, RuleSpec, Scope, ScriptSpec, UpstreamSpec, View};
 
 /// Plain data, which `policy::compile` checks and puts in force. Reading it has no side effect, and
 /// writing it keeps its secrets, so print it only through `without_secrets`.
@@ -20,6 +20,7 @@ pub struct Spec {
     pub upstreams: BTreeMap<String, UpstreamSpec>,
     pub views: BTreeMap<String, View>,
     pub rules: Vec<RuleSpec>,
+    pub scripts: BTreeMap<String, ScriptSpec>,
 }
 
 impl Spec {

@@ -19,6 +19,7 @@ pub fn check(settings: &Settings, built_in_names: &[&str]) -> Vec<Mistake> {
     check_rate_limit(&settings.rate_limit, &mut mistakes);
     mistakes.extend(settings.manage.mistakes());
     mistakes.extend(settings.approvals.webhook().err());
+    mistakes.extend(settings.code.check().err());
     mistakes.extend(settings.sign_in.mistakes());
     if let Some(oauth) = &settings.oauth {
         check_oauth(oauth, &mut mistakes);
@@ -33,7 +34,8 @@ pub fn check(settings: &Settings, built_in_names: &[&str]) -> Vec<Mistake> {
     mistakes
 }
 
-fn check_name(name: &str, settings: &Settings, built_in_names: &[&str]) -> Result<(), Mistake> {
+/// Refuses a name that a declared tool or a saved script cannot have.
+pub fn check_name(name: &str, settings: &Settings, built_in_names: &[&str]) -> Result<(), Mistake> {
     if !is_tool_name(name) {
         return Err(mistake!(
             "a tool's name is up to {USUAL_NAME_LENGTH} letters, digits, _ and -"

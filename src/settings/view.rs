@@ -24,7 +24,7 @@ pub struct View {
     /// Whose resources and prompts it offers.
     pub resources: Patterns,
     pub discovery: Discovery,
-    /// The tools that are listed even when `discovery` is `search`.
+    /// The tools that are listed even when `discovery` is `search` or `code`.
     pub always: Patterns,
     pub schemas: Schemas,
     /// A longer name of a tool is shortened.
@@ -41,6 +41,7 @@ pub enum Discovery {
     #[default]
     List,
     Search,
+    Code,
 }
 
 /// The form in which tools' schemas are shown.

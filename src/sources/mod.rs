@@ -12,6 +12,7 @@ mod mcp;
 mod openapi;
 mod output;
 mod rest;
+mod scripts;
 mod upstreams;
 
 use std::borrow::Cow;
@@ -27,6 +28,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 pub use health::{Health, Phase};
 pub use mcp::{Circumstances, confines_of};
+pub use scripts::Scripts;
 pub use upstreams::{Upstream, Upstreams};
 
 use crate::auth::Caller;
@@ -34,6 +36,7 @@ use crate::catalog::Listing;
 use crate::limits::{Allowance, Deadline, ResultMemory};
 use crate::policy::Revision;
 use crate::protocol::{ClientProfile, Downstream, Json, Request, method};
+use crate::settings::Profile;
 
 /// Something that offers tools, resources or prompts, under its own names.
 pub trait Source: Send + Sync {
@@ -78,6 +81,26 @@ pub struct Job<'a> {
     pub deadline: &'a Arc<Deadline>,
     /// The source's lists as they were when the request was decided.
     pub decided_on: &'a Weak<Listing>,
+    /// Every call of a tool has one.
+    pub runner: Option<&'a dyn RunsScripts>,
+}
+
+/// Runs a script for one request, and takes its calls along the road as that request's caller.
+pub trait RunsScripts: Send + Sync {
+    /// Returns the script's result. If it has begun and failed, that is a tool error.
+    fn run<'a>(&'a self, script: Script<'a>) -> BoxFuture<'a, Result<Json, Failure>>;
+}
+
+/// A script that is to be run.
+pub struct Script<'a> {
+    pub code: &'a str,
+    pub args: Json,
+    /// It may call only read-only tools.
+    pub is_read_only: bool,
+    /// It may call only what this manager may.
+    pub maker: Option<&'a Profile>,
+    /// Where its progress and its calls' questions go.
+    pub downstream: &'a Arc<dyn Downstream>,
 }
 
 impl Job<'_> {

@@ -21,7 +21,7 @@ pub enum Outcome {
 
 impl Outcome {
     /// The names of the outcomes that a tool call may have.
-    pub const OF_A_CALL: [&str; 24] = [
+    pub const OF_A_CALL: [&str; 25] = [
         "ok",
         "tool_error",
         "error",
@@ -39,6 +39,7 @@ impl Outcome {
         "awaiting_approval",
         "not_approved",
         "hook",
+        "script",
         "needs_login",
         "caller_value",
         "sessions",

@@ -29,6 +29,11 @@ struct Fields {
     reason: Option<String>,
     is_probe: bool,
     tool_is_listed: bool,
+    /// The id of the request's audit record, and that of the script which has made the request.
+    audit_id: Option<(i64, i64)>,
+    parent_audit_id: Option<(i64, i64)>,
+    /// The tool whose script has made the request.
+    script: Option<String>,
 }
 
 /// What is known of one request. Dropping it writes the log line, and counts it in the metrics.
@@ -63,8 +68,27 @@ impl Record {
 
     /// A record with its own log line, for one of several calls in this request.
     pub fn part(self: &Arc<Self>) -> Arc<Self> {
+        let mut part = self.sibling();
+        part.whole = Some(self.clone());
+        Arc::new(part)
+    }
+
+    /// A record with its own log line and span, for a call that this request's script makes.
+    pub fn inner(&self, call: &Request) -> Self {
+        let mut inner = self.sibling();
+        let own = self.fields.lock();
+        let fields = inner.fields.get_mut();
+        fields.parent = own.span.as_deref().map(Parent::from);
+        fields.parent_audit_id = own.audit_id;
+        fields.script.clone_from(&own.tool);
+        inner.set_method(&call.method, call.subject().as_deref());
+        inner.start_span(call);
+        inner
+    }
+
+    fn sibling(&self) -> Self {
         let fields = self.fields.lock();
-        Arc::new(Self {
+        Self {
             id: self.id.clone(),
             address: self.address,
             route: self.route.clone(),
@@ -76,8 +100,15 @@ impl Record {
                 parent: fields.parent.clone(),
                 ..Fields::default()
             }),
-            whole: Some(self.clone()),
-        })
+            whole: None,
+        }
+    }
+
+    /// Notes the key of the request's audit record, and returns that of its script's.
+    pub fn link_to_audit(&self, id: (i64, i64)) -> Option<(i64, i64)> {
+        let mut fields = self.fields.lock();
+        fields.audit_id = Some(id);
+        fields.parent_audit_id
     }
 
     pub fn set_caller(&self, name: &Arc<str>) {
@@ -222,6 +253,7 @@ impl Drop for Record {
                     route = self.route,
                     method = fields.method,
                     tool = fields.tool,
+                    script = fields.script,
                     status,
                     outcome = fields.outcome.name(),
                     reason = fields.reason,

@@ -14,7 +14,7 @@ use crate::protocol::{Request, meta, method};
 /// The keys of `_meta`, and the headers, that carry a trace.
 const CARRIERS: [&str; 2] = ["traceparent", "tracestate"];
 
-/// A span of another process, under which ours go.
+/// A span of another process, or of a script, under which ours go.
 #[derive(Clone, Debug)]
 pub struct Parent(Box<Context>);
 
@@ -31,6 +31,12 @@ impl Parent {
         let context = TraceContextPropagator::new().extract_with_context(&Context::new(), &carrier);
         let is_valid = context.span().span_context().is_valid();
         is_valid.then(|| Self(context.into()))
+    }
+}
+
+impl From<&Span> for Parent {
+    fn from(span: &Span) -> Self {
+        Self(span.as_parent().into())
     }
 }
 

@@ -18,6 +18,7 @@ mod calls;
 mod changes;
 mod children;
 mod clients;
+mod code;
 mod commands;
 mod company_login;
 mod consent;

@@ -52,9 +52,11 @@ enum Road {
     LegacySse,
     Stdio,
     ConsoleChat,
+    RunCode,
+    SavedScript,
 }
 
-const ROADS: [Road; 12] = [
+const ROADS: [Road; 14] = [
     Road::Plain,
     Road::Batch,
     Road::Task,
@@ -67,6 +69,8 @@ const ROADS: [Road; 12] = [
     Road::LegacySse,
     Road::Stdio,
     Road::ConsoleChat,
+    Road::RunCode,
+    Road::SavedScript,
 ];
 
 /// A model that calls `save` with the prompt as its arguments, and answers with the result.
@@ -127,6 +131,14 @@ async fn send(road: Road, arguments: &str, app: &App, stdio: &mut Stdio) -> Stri
             "/console/api/chat",
             json!({ "prompt": arguments, "always": ["save"] }).to_string(),
         ),
+        Road::RunCode => {
+            let code = json!({ "code": format!("return tools.save({arguments})") });
+            post("/mcp/code", message("run_code", &code.to_string(), ""))
+        }
+        Road::SavedScript => {
+            let given = json!({ "given": arguments });
+            post("/mcp", message("relay", &given.to_string(), ""))
+        }
         Road::Stdio => return stdio.ask(plain).await.to_string(),
         Road::LegacySse => {
             let mut events = Events::session(app, "ana").await;
@@ -146,7 +158,9 @@ async fn with_every_road(settings: &str, setup: Setup) -> (Peer, App, Stdio, Moc
         .set("rate_limit.per_minute", 0)
         .env("OPENAI_BASE_URL", model.uri())
         .env("OPENAI_MODEL", "m");
-    let (peer, app) = gateway(settings, setup).await;
+    let scripts = "[views.code]\ndiscovery = 'code'\n[scripts.relay]\narguments.given.type = 'string'\n\
+                   code = 'return tools.save(JSON.parse(args.given))'";
+    let (peer, app) = gateway(&format!("{settings}\n{scripts}"), setup).await;
     let on_stdio = ["--transport", "stdio", "--config", "config/toolgate.toml"];
     let stdio = Stdio::start(&app.setup, &on_stdio);
     (peer, app, stdio, model)

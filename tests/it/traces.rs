@@ -155,3 +155,15 @@ async fn a_dead_collector_is_logged_and_a_mistyped_variable_stops_the_start() {
         assert_has(done.stderr, name);
     }
 }
+
+#[tokio::test]
+async fn a_scripts_call_is_a_span_under_the_scripts_own() {
+    let collector = answering(ResponseTemplate::new(200)).await;
+    let setup = traced(&collector).set("tools.discovery", "code");
+    let app = setup.start().await;
+    let code = json!({ "code": "await tools.calculator({ a: 2, b: 3, operation: 'add' })" });
+    text(&app.call("run_code", code).await);
+    let outer = span(&collector, "tools/call run_code", SERVER).await;
+    let inner = span(&collector, "tools/call calculator", SERVER).await;
+    assert_eq!(inner["parentSpanId"], outer["spanId"]);
+}

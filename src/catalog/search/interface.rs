@@ -13,14 +13,22 @@ use crate::tools::{ArgumentError, Others, check_unknown_arguments, convert_argum
 pub const FIND_TOOLS: &str = "find_tools";
 /// The tool that calls what was found.
 pub const CALL_TOOL: &str = "call_tool";
+/// The tool that runs a script.
+pub const RUN_CODE: &str = "run_code";
+/// The tool that gives the rest of a result that was cut.
+pub const READ_RESULT: &str = "read_result";
+/// The tools that a view may add.
+pub const OWN_TOOLS: [&str; 4] = [FIND_TOOLS, CALL_TOOL, RUN_CODE, READ_RESULT];
 const DEFAULT_LIMIT: usize = 5;
 const MAX_LIMIT: usize = 50;
 const MAX_QUERY_CHARS: usize = 2000;
 const MAX_SERVERS_NAMED: usize = 100;
+const NO_MATCH: &str = "No tool matches. Try other words.";
 const SUGGESTIONS: usize = 3;
 
-/// Returns the definitions of `find_tools` and `call_tool`, given how many tools each server has.
-pub fn definitions(servers: &BTreeMap<&str, usize>, is_read_only: bool) -> [Value; 2] {
+/// Returns the definition of `find_tools`, given how many tools each server has and which tool
+/// runs them.
+pub fn find_definition(servers: &BTreeMap<&str, usize>, runner: &str) -> Value {
     let total: usize = servers.values().sum();
     let names = servers.keys().take(MAX_SERVERS_NAMED);
     let mut names: Vec<_> = names.map(|name| excerpt(name, 60)).collect();
@@ -29,10 +37,10 @@ pub fn definitions(servers: &BTreeMap<&str, usize>, is_read_only: bool) -> [Valu
     }
     let description = format!(
         "Finds tools for a task, among {total} tools of these servers: {}. Say what you want to \
-         do. Then run a tool that fits with {CALL_TOOL}.",
+         do. Then run a tool that fits with {runner}.",
         names.join(", ")
     );
-    let find = json!({
+    json!({
         "name": FIND_TOOLS,
         "description": description,
         "inputSchema": {
@@ -46,7 +54,11 @@ pub fn definitions(servers: &BTreeMap<&str, usize>, is_read_only: bool) -> [Valu
             "required": ["query"],
         },
         "annotations": { "readOnlyHint": true, "openWorldHint": false },
-    });
+    })
+}
+
+/// Returns the definitions of `find_tools` and `call_tool`.
+pub fn definitions(servers: &BTreeMap<&str, usize>, is_read_only: bool) -> [Value; 2] {
     let arguments = json!({
         "type": "object",
         "description": "As that tool's inputSchema describes them.",
@@ -63,7 +75,7 @@ pub fn definitions(servers: &BTreeMap<&str, usize>, is_read_only: bool) -> [Valu
         },
         "annotations": { "readOnlyHint": is_read_only },
     });
-    [find, call]
+    [find_definition(servers, CALL_TOOL), call]
 }
 
 /// What a call of `find_tools` asks.
@@ -98,9 +110,7 @@ impl Search {
 
     /// Makes the result of `find_tools` from the definitions that were found.
     pub fn result(tools: Vec<Json>, ranking: &str) -> Json {
-        let advice = tools
-            .is_empty()
-            .then(|| text_block("No tool matches. Try other words."));
+        let advice = tools.is_empty().then(|| text_block(NO_MATCH));
         let found = Json::from(
             Object::default()
                 .with("tools", tools)
@@ -111,6 +121,15 @@ impl Search {
             .chain(advice)
             .collect();
         tool_result(content, Some(found))
+    }
+
+    /// Makes the result of `find_tools` in a code view.
+    pub fn result_as_code(signatures: &[String]) -> Json {
+        let text = match signatures {
+            [] => NO_MATCH.into(),
+            _ => signatures.join("\n\n"),
+        };
+        tool_result(vec![text_block(&text)], None)
     }
 }
 

@@ -2,6 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
+use std::time::Duration;
+
+use futures_util::future::Either;
+use tokio::sync::SemaphorePermit;
 
 use crate::auth::Caller;
 use crate::control::Snapshot;
@@ -14,6 +18,9 @@ use crate::protocol::{RpcError, code};
 use crate::settings::ToolName;
 use crate::sources::Failure;
 use crate::telemetry::Outcome;
+
+/// A limit of this many requests a minute slows a script down. A lower one fails its call.
+const PACED_FROM: u32 = 600;
 
 /// The limits that a request has paid already. One that starts over does not pay twice.
 #[derive(Default)]
@@ -59,12 +66,26 @@ pub async fn admit_caller(scope: &RequestScope<'_>, spent: &mut Spent) -> Result
         return Err(Failure::revoked());
     }
     if scope.context.is_nested && !spent.on_request {
-        let spending = spend_requests(scope.gateway, scope.snapshot, caller, NonZeroU32::MIN);
+        let spending = spend_on_nested(scope);
         let refusal = |why: RateExceeded| Failure::Message(Outcome::RateLimited, why.to_string());
         Box::pin(spending).await.map_err(refusal)?;
         spent.on_request = true;
     }
     Ok(())
+}
+
+/// A script is quicker than any limit, and to fail it halfway would help nobody. So its call waits
+/// for a limit that has room again within a moment.
+async fn spend_on_nested(scope: &RequestScope<'_>) -> Result<(), RateExceeded> {
+    let caller = &scope.context.caller;
+    loop {
+        match spend_requests(scope.gateway, scope.snapshot, caller, NonZeroU32::MIN).await {
+            Err(exceeded) if scope.inner_call.is_some() && exceeded.per_minute >= PACED_FROM => {
+                tokio::time::sleep(Duration::from_secs(60) / exceeded.per_minute).await;
+            }
+            outcome => return outcome,
+        }
+    }
 }
 
 /// Spends `cost` from the caller's limit on requests.
@@ -143,12 +164,33 @@ fn limit_of(name: ToolName, limits: &BTreeMap<String, u32>) -> u32 {
 }
 
 /// Takes the slot that a request holds until it has its answer.
-pub fn slot_for(target: &Target, scope: &RequestScope<'_>) -> Result<Option<SlotGuard>, Busy> {
+pub async fn slot_for<'a>(
+    target: &Target,
+    scope: &RequestScope<'a>,
+) -> Result<Option<Slot<'a>>, Busy> {
     match target {
         // These lists come from memory, and a client needs them most when the server is busy.
         Target::List(List::Tools | List::Prompts | List::Templates | List::Skills) => Ok(None),
         Target::List(List::LogLevel) => Ok(None),
-        _ => take_slot(scope.gateway, scope.snapshot, &scope.context.caller).map(Some),
+        _ => own_or_lent_slot(scope).await.map(Some),
+    }
+}
+
+/// A request's own slot, or that of the script which makes it.
+pub type Slot<'a> = Either<SlotGuard, SemaphorePermit<'a>>;
+
+/// Takes a slot. If none is free, a script's call waits for the script's own.
+pub async fn own_or_lent_slot<'a>(scope: &RequestScope<'a>) -> Result<Slot<'a>, Busy> {
+    let busy = match take_slot(scope.gateway, scope.snapshot, &scope.context.caller) {
+        Ok(slot) => return Ok(Either::Left(slot)),
+        Err(busy) => busy,
+    };
+    match scope.inner_call {
+        Some(call) => Box::pin(call.script.slot.acquire())
+            .await
+            .map(Either::Right)
+            .or(Err(busy)),
+        None => Err(busy),
     }
 }
 

@@ -133,10 +133,15 @@ async fn begin(
         QueueError::Store(error) => store_failure(error),
         other => refusal(&other.to_string()),
     })?;
+    // A script would hold its process for as long as it waited.
+    let wait_secs = match scope.inner_call {
+        Some(_) => 0,
+        None => scope.snapshot.settings.approvals.wait_secs,
+    };
     Ok(Box::new(Waiting {
         digest,
         request,
-        until: Instant::now() + secs(scope.snapshot.settings.approvals.wait_secs),
+        until: Instant::now() + secs(wait_secs),
         polls: 0,
         is_spent: false,
     }))

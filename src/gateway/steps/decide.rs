@@ -2,7 +2,7 @@
 
 use super::hooks::{self, Rewrite};
 use super::record::AuditEntry;
-use super::{admit, exposure, links};
+use super::{admit, exposure, links, script_bounds};
 use crate::gateway::exit::Exit;
 use crate::gateway::scope::RequestScope;
 use crate::gateway::target::ToolCall;
@@ -19,6 +19,9 @@ pub async fn decide<'p>(
     scope: &RequestScope<'p>,
     audit: &mut AuditEntry<'_>,
 ) -> Result<Allowed<'p>, Failure> {
+    if let Some(inner_call) = scope.inner_call {
+        script_bounds::check(call, inner_call.script, scope)?;
+    }
     let allowed = ask_policy(call, request.arguments(), scope, audit).await?;
     check_mirrored_headers(call, request, scope)?;
     if !allowed.rules.is_empty() {
@@ -37,7 +40,7 @@ pub async fn ask_hooks<'p>(
     exit: &Exit,
     audit: &mut AuditEntry<'_>,
 ) -> Result<Allowed<'p>, Failure> {
-    let _slot = admit::take_slot(scope.gateway, scope.snapshot, &scope.context.caller)?;
+    let _slot = admit::own_or_lent_slot(scope).await?;
     let tool = &call.entry().names.public;
     let mut asked: Vec<&Rule> = Vec::new();
     loop {

@@ -12,4 +12,5 @@ pub mod record;
 pub mod reply;
 pub mod resolve;
 pub mod screen;
+mod script_bounds;
 mod send;

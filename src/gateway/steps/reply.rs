@@ -14,7 +14,8 @@ use crate::sources::Failure;
 use crate::telemetry::{Outcome, Record};
 use crate::text::excerpt;
 
-/// Refuses a result past `server.max_result_bytes`, and cuts one past the view's limit.
+/// Refuses a result past `server.max_result_bytes`, and cuts one past the view's limit unless it is
+/// for a script.
 pub fn fit(
     result: Cleared,
     request: &Request,
@@ -26,14 +27,16 @@ pub fn fit(
     let tool = request
         .subject()
         .filter(|_| request.method == method::CALL_TOOL);
-    // A client cannot ask for less of a list, and the view's own tools keep to its limits.
-    if List::of(&request.method).is_some()
-        || tool.is_some_and(|name| OwnTool::named(&name, scope.view).is_some())
-    {
+    let own_tool = tool.and_then(|name| OwnTool::named(&name, scope.view));
+    // A client cannot ask for less of a list, and the view's other tools keep to its limits.
+    if List::of(&request.method).is_some() || own_tool.is_some_and(|it| it != OwnTool::Run) {
         return Ok(result);
     }
     if result.size() > limit {
         return Err(Failure::too_large(limit));
+    }
+    if scope.inner_call.is_some() {
+        return Ok(result);
     }
     Ok(cut::fit_to_view(result, request, provenances, scope))
 }

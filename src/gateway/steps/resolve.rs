@@ -130,16 +130,17 @@ async fn tool_target(
     record: &Record,
 ) -> Result<Target, Failure> {
     let mut name = required(&request.params, "name")?;
-    let is_indirect = OwnTool::named(&name, scope.view) == Some(OwnTool::Call);
-    if is_indirect {
+    let is_wrapped = OwnTool::named(&name, scope.view) == Some(OwnTool::Call);
+    if is_wrapped {
         name = own_tools::unwrap_call(request)?;
     }
+    let is_indirect = is_wrapped || scope.inner_call.is_some();
     if let Some(own) = OwnTool::named(&name, scope.view) {
         record.set_tool_is_listed();
         return Ok(Target::Own(own));
     }
     let found = find_tool(&name, scope).await;
-    // Only a model uses `call_tool`. An app calls its own tools by their names.
+    // Only a model uses `call_tool` or a script. An app calls its own tools by their names.
     let found = found.or_else(|| find_for_an_app(&name, scope).filter(|_| !is_indirect));
     let found = match found.filter(|call| !is_indirect || call.entry().is_for_model) {
         Some(found) => found,
@@ -182,7 +183,11 @@ fn refusal_reason(name: &str, scope: &RequestScope<'_>) -> Option<Failure> {
 async fn find_tool(name: &str, scope: &RequestScope<'_>) -> Option<ToolCall> {
     let view = scope.view;
     if view.upstream.is_some() || view.settings.max_name_length != USUAL_NAME_LENGTH {
-        return Box::pin(find_under_another_name(name, scope)).await;
+        let found = Box::pin(find_under_another_name(name, scope)).await;
+        // A saved script knows its tools by the same names in every view.
+        if found.is_some() || scope.inner_call.is_none() || view.upstream.is_some() {
+            return found;
+        }
     }
     let access = scope.access();
     // Looking for a tool may start a child, which is not for a caller who could not call it.

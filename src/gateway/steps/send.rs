@@ -34,6 +34,7 @@ pub async fn send(
         context: &context,
         deadline: &deadline,
         decided_on: &route.part.listing,
+        runner: scope.runner,
     };
     let handling = AssertUnwindSafe(mount.source.handle(job));
     let told =

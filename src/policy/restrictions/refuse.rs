@@ -2,22 +2,19 @@
 
 use super::written::{Pattern, Restrictions};
 use crate::catalog::Namings;
-use crate::settings::{Mistake, Settings, matches, mistake};
+use crate::settings::{Mistake, matches, mistake};
 use crate::text::nearest;
-use crate::tools;
 
 impl Restrictions {
     /// Returns a mistake for each pattern that matches none of our tools and no upstream's prefix.
-    pub fn mistakes(&self, settings: &Settings, namings: &Namings) -> Vec<Mistake> {
-        let declared = settings.declarations().map(|tool| tool.name);
-        let our_own: Vec<&str> = tools::NAMES.iter().copied().chain(declared).collect();
+    pub fn mistakes(&self, our_own: &[&str], namings: &Namings) -> Vec<Mistake> {
         let mut mistakes = Vec::new();
         for (pattern, places) in &self.places {
             let is_ours = our_own.iter().any(|name| matches(pattern.text(), name));
             if is_ours || pattern.may_match_in_any(namings.upstreams()) {
                 continue;
             }
-            let advice = advice(pattern, &our_own, namings);
+            let advice = advice(pattern, our_own, namings);
             for place in places {
                 let complaint = place.complaint();
                 mistakes.push(mistake!("{complaint}, and no upstream's prefix. {advice}"));

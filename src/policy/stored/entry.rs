@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::id::{EntryId, Kind};
 use crate::settings::{
-    Block, FILLED_LATER, Key, Patterns, Profile, RuleSpec, Scope, SettingsError, UpstreamSpec,
-    View, change_texts, escape, read_table,
+    Block, FILLED_LATER, Key, Patterns, Profile, RuleSpec, Scope, ScriptSpec, SettingsError,
+    UpstreamSpec, View, change_texts, escape, read_table,
 };
 
 /// What the store keeps of an entry. This is a part of the store's format.
@@ -53,6 +53,7 @@ pub enum Content {
     Grant(Scope),
     Rule(Box<RuleSpec>),
     View(View),
+    Script(Box<ScriptSpec>),
     Block(Block),
 }
 
@@ -110,6 +111,7 @@ fn in_force(id: &EntryId, record: &Record) -> Result<Content, SettingsError> {
             key.owner_aliases.clone_from(&record.aliases);
             key.shown_to = Vec::from_iter(record.all_shown_to());
         }
+        Content::Script(script) => script.maker.clone_from(&record.maker),
         Content::Block(block) => block.aliases.clone_from(&record.aliases),
         Content::Rule(rule) => rule.name = Some(id.name.to_string()),
         _ => {}
@@ -132,6 +134,7 @@ impl Content {
             Kind::Groups | Kind::People => Self::Grant(read_table(body)?),
             Kind::Rules => Self::Rule(read_table(body)?),
             Kind::Views => Self::View(read_table(body)?),
+            Kind::Scripts => Self::Script(read_table(body)?),
             Kind::Blocks => Self::Block(read_table(body)?),
         })
     }
@@ -145,6 +148,7 @@ impl Content {
             Self::Grant(scope) => without_defaults(scope, json!({})),
             Self::Rule(rule) => without_defaults(&**rule, with_no_tools),
             Self::View(view) => without_defaults(view, json!({})),
+            Self::Script(script) => without_defaults(&**script, json!({})),
             Self::Block(block) => without_defaults(block, json!({})),
         };
         // An entry's name stands beside its table.

@@ -16,17 +16,19 @@ pub enum Kind {
     People,
     Rules,
     Views,
+    Scripts,
     Blocks,
 }
 
 impl Kind {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Upstreams,
         Self::Keys,
         Self::Groups,
         Self::People,
         Self::Rules,
         Self::Views,
+        Self::Scripts,
         Self::Blocks,
     ];
 
@@ -48,6 +50,7 @@ impl Kind {
             Self::People => "oauth.people",
             Self::Rules => "rules",
             Self::Views => "views",
+            Self::Scripts => "scripts",
             Self::Blocks => "blocks",
         }
     }
@@ -60,6 +63,11 @@ impl Kind {
         }
     }
 
+    /// Whether its entries can do only what the manager with patterns who stored them can.
+    pub fn is_bound_to_its_maker(self) -> bool {
+        matches!(self, Self::Keys | Self::Scripts)
+    }
+
     /// Returns the names of its entries in a spec. A rule with no name is known by its place.
     pub fn names_in(self, spec: &Spec) -> Vec<String> {
         match self {
@@ -68,6 +76,7 @@ impl Kind {
             Self::Groups => spec.groups.keys().cloned().collect(),
             Self::People => spec.people.keys().cloned().collect(),
             Self::Views => spec.views.keys().cloned().collect(),
+            Self::Scripts => spec.scripts.keys().cloned().collect(),
             Self::Blocks => spec.blocks.keys().cloned().collect(),
             Self::Rules => {
                 let rules = spec.rules.iter().enumerate();

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::entry::{Content, Entry};
 use super::id::{EntryId, Kind};
-use super::prefixes::check_names;
+use super::prefixes::{check_names, check_script_name};
 use super::reach;
 use super::set::Stored;
 use crate::catalog::prefix_of;
@@ -113,6 +113,10 @@ fn check<'a>(
             }
             reach::check_hook(rule, manage)
         }
+        Content::Script(script) => {
+            check_script_name(&id.name, so_far)?;
+            reach::check_script(&id.name, script, so_far)
+        }
         Content::Key(key) if hashes_of_the_file.contains(key.token_sha256.get().unwrap_or("")) => {
             Err("a key of the settings file has the same token, and wins".into())
         }
@@ -146,6 +150,7 @@ fn add(id: &EntryId, content: &Content, spec: &mut Spec, settings: &Settings) {
             spec.rules.push(*rule);
         }
         Content::View(view) => _ = spec.views.insert(name, view),
+        Content::Script(script) => _ = spec.scripts.insert(name, *script),
         Content::Block(block) => _ = spec.blocks.insert(name, block),
     }
 }
@@ -199,7 +204,7 @@ fn add_closed(id: &EntryId, entry: &Entry, spec: &mut Spec, settings: &Settings)
             ..RuleSpec::default()
         })),
         (Kind::Blocks, _) => Content::Block(Block::default()),
-        (Kind::Groups | Kind::People | Kind::Views, _) => return,
+        (Kind::Groups | Kind::People | Kind::Views | Kind::Scripts, _) => return,
     };
     add(id, &stand_in, spec, settings);
 }

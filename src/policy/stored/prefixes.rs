@@ -33,6 +33,11 @@ pub fn check_names(
     if let Some(tool) = declared.find(|tool| tool.name.starts_with(stem)) {
         return Err(mistake!("prefix: {prefix} is the start of {}", tool.key));
     }
+    if let Some(script) = others.scripts.keys().find(|it| it.starts_with(stem)) {
+        return Err(mistake!(
+            "prefix: {prefix} is the start of scripts.{script}"
+        ));
+    }
     let overlaps = |start: &str| stem.starts_with(start) || start.starts_with(stem);
     let takes_from = |other_name: &str, other: &UpstreamSpec| {
         let mut new_names = other.overrides.values().flat_map(|it| &it.name);
@@ -44,6 +49,19 @@ pub fn check_names(
         Some((other, _)) => Err(mistake!(
             "prefix: {prefix} overlaps the names of upstream {other}"
         )),
+        None => Ok(()),
+    }
+}
+
+/// Refuses a stored script whose name could be that of an upstream's tool.
+pub fn check_script_name(name: &str, spec: &Spec) -> Result<(), Mistake> {
+    let may_have_it = |(own_name, upstream): &(&String, &UpstreamSpec)| {
+        let prefix = prefix_of(own_name, upstream);
+        let mut new_names = upstream.overrides.values().flat_map(|it| &it.name);
+        (!prefix.is_empty() && name.starts_with(&prefix)) || new_names.any(|it| it == name)
+    };
+    match spec.upstreams.iter().find(may_have_it) {
+        Some((upstream, _)) => Err(mistake!("that name is among those of upstream {upstream}")),
         None => Ok(()),
     }
 }

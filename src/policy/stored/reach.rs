@@ -6,12 +6,12 @@ use std::path::{Component, Path};
 
 use url::Url;
 
+use super::secrets::holds_a_secret;
 use crate::catalog::prefix_of;
 use crate::outbound::Guard;
-use crate::secrets::names_a_secret;
 use crate::settings::{
-    AtKey, HostPattern, Manage, Mistake, RuleSpec, SandboxSpec, SandboxTable, Spec, UpstreamSpec,
-    is_network_variable, mistake,
+    AtKey, HostPattern, Manage, Mistake, RuleSpec, SandboxSpec, SandboxTable, ScriptSpec, Spec,
+    UpstreamSpec, is_network_variable, mistake,
 };
 
 const NOT_TRUSTED: &str =
@@ -176,11 +176,7 @@ pub fn check_pins_of_the_file(
     manage: &Manage,
 ) -> Result<(), Mistake> {
     for (index, rule) in file.rules.iter().enumerate() {
-        let pins_a_secret = rule.pin.iter().any(|(name, value)| {
-            let text = value.0.to_string().replace("${caller.id}", "");
-            names_a_secret(name) || text.replace("${caller.name}", "").contains("${")
-        });
-        if pins_a_secret && rule.may_cover(prefix) && !is_trusted(upstream, manage) {
+        if pins_a_private_value(rule) && rule.may_cover(prefix) && !is_trusted(upstream, manage) {
             return Err(mistake!(
                 "{} of the settings file would send it a private value. The operator can narrow \
                  that rule, or list the host in manage.trusted_hosts",
@@ -189,4 +185,28 @@ pub fn check_pins_of_the_file(
         }
     }
     Ok(())
+}
+
+/// Refuses a script that names a file, or that a rule would hand a variable or a secret.
+pub fn check_script(name: &str, script: &ScriptSpec, spec: &Spec) -> Result<(), Mistake> {
+    if script.file.is_some() {
+        return Err("file: a stored entry names no file of this machine".into());
+    }
+    for (index, rule) in spec.rules.iter().enumerate() {
+        if rule.tools.restricts(name.into()) && pins_a_private_value(rule) {
+            return Err(mistake!(
+                "{} would hand it a private value. Leave the script out of that rule",
+                rule.key(index)
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Whether a rule sets an argument to a secret, or from a variable.
+fn pins_a_private_value(rule: &RuleSpec) -> bool {
+    rule.pin.iter().any(|(name, value)| {
+        let text = value.0.to_string().replace("${caller.id}", "");
+        holds_a_secret(name, &value.0) || text.replace("${caller.name}", "").contains("${")
+    })
 }

@@ -80,7 +80,7 @@ fn without_tokens(text: &str) -> String {
     tokens.fold(text.into(), |text, token| text.replace(&token, HIDDEN))
 }
 
-fn holds_a_secret(name: &str, value: &Value) -> bool {
+pub(super) fn holds_a_secret(name: &str, value: &Value) -> bool {
     match value {
         _ if names_a_secret(name) => true,
         Value::String(text) => !credentials_in(name, text).is_empty(),

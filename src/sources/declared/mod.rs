@@ -8,7 +8,7 @@ mod request;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arguments::Values;
+pub(super) use arguments::{Values, input_schema};
 pub use command::confines_of_command;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
@@ -111,7 +111,7 @@ fn definition(declaration: &Declaration, annotations: Value) -> Json {
     let definition = json!({
         "name": declaration.name,
         "description": declaration.description,
-        "inputSchema": arguments::input_schema(declaration.arguments),
+        "inputSchema": input_schema(declaration.arguments),
         "annotations": annotations,
     });
     definition.into()

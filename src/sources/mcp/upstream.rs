@@ -204,6 +204,7 @@ impl Upstream {
             context,
             deadline,
             decided_on,
+            ..
         } = job;
         let is_about_a_task = request.subject_key() == Some("taskId");
         let task = request

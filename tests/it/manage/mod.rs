@@ -8,6 +8,7 @@ mod leads;
 mod outages;
 mod people;
 mod quotas;
+mod scripts;
 mod secrets;
 
 use reqwest::{Method, RequestBuilder};

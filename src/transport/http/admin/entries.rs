@@ -13,7 +13,7 @@ use crate::manage::{self, Action, ManageError, Occasion, Precondition, Request, 
 use crate::policy::stored::{EntryId, Kind};
 use crate::protocol::RpcError;
 use crate::registry::RegistryError;
-use crate::settings::{Block, Key, RuleSpec, Scope, UpstreamSpec, View};
+use crate::settings::{Block, Key, RuleSpec, Scope, ScriptSpec, UpstreamSpec, View};
 use crate::transport::http::Refusal;
 use crate::transport::http::extract::{JsonBody, Manager, Name};
 
@@ -96,6 +96,7 @@ fn table_of(kind: Kind) -> SchemaOf {
         Kind::Groups | Kind::People => Scope::json_schema,
         Kind::Rules => |generator| without(&["name"], RuleSpec::json_schema(generator)),
         Kind::Views => View::json_schema,
+        Kind::Scripts => |generator| without(&["file"], ScriptSpec::json_schema(generator)),
         Kind::Blocks => Block::json_schema,
     }
 }
