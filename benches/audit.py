@@ -12,6 +12,7 @@ from harness import BINARY, GUARDED, ROOT, SUM, TOKEN, Running, ask, call, load,
 
 MIN_CALLS_A_SECOND = 5_000
 MAX_SEARCH_MS = 100
+MAX_SCAN_MS = 1000
 RECORDS = 1_000_000
 ROUNDS = 5
 # The child's calculator counts as a write tool, so each call is committed before it is sent.
@@ -71,14 +72,16 @@ def main(folder: Path) -> None:
             store.execute(FILL)
         times = {query: max(get(server, f"/admin/audit?{query}", b'"next"') for _ in range(3)) for query in SEARCHES}
         print("Slowest of three searches, in ms:", json.dumps({key: round(ms) for key, ms in times.items()}, indent=1))
+        scans = [get(server, f"/admin/audit?{query}", b'"next"') for query in ["contains=nowhere", "call=*reload*"]]
+        print(f"The first page or progress of a search of arguments, and of events: {scans[0]:.0f} and {scans[1]:.0f} ms")
         for since in ["1d", "31d"]:
             print(f"Totals of {since}: {get(server, f'/admin/audit/totals?since={since}', b'steps'):.0f} ms")
         rate, calls = calls_a_second(server)
         print(f"Audited: {rate:,.0f} write calls a second, in {server.megabytes():.0f} MB")
         if store.execute("SELECT COUNT(*) FROM audit").fetchone()[0] < RECORDS + calls:
             raise SystemExit("records are missing")
-    if rate < MIN_CALLS_A_SECOND or max(times.values()) >= MAX_SEARCH_MS:
-        raise SystemExit(f"wanted {MIN_CALLS_A_SECOND} calls a second, and searches under {MAX_SEARCH_MS} ms")
+    if rate < MIN_CALLS_A_SECOND or max(times.values()) >= MAX_SEARCH_MS or max(scans) >= MAX_SCAN_MS:
+        raise SystemExit(f"wanted {MIN_CALLS_A_SECOND} calls a second, and searches under {MAX_SEARCH_MS} or {MAX_SCAN_MS} ms")
 
 
 # The temporary folder may be in memory, where a commit costs nothing.

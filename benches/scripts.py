@@ -45,7 +45,7 @@ class Conversation:
         message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
         return self.client.post(self.url, json=message, headers={"Accept": "application/json"}).json()["result"]
 
-    def call(self, name: str, **arguments: object) -> str:
+    def call(self, name: str, /, **arguments: object) -> str:
         text = "".join(
             part["text"] for part in self.ask("tools/call", {"name": name, "arguments": arguments})["content"]
         )
@@ -54,7 +54,7 @@ class Conversation:
         return text
 
     def use(self, tool: str, **arguments: object) -> Any:
-        return json.loads(self.call("call_tool", **{"name": tool, "arguments": arguments}))
+        return json.loads(self.call("call_tool", name=tool, arguments=arguments))
 
 
 def compare_tasks(gateway: Running, folder: Path) -> None:

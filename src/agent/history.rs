@@ -23,11 +23,13 @@ pub fn clip(result: &str, count: usize) -> String {
 
 /// Adds the prompt. Some servers refuse one that follows a result, as it would after a stop.
 pub fn begin_turn(messages: &mut Vec<Value>, prompt: &str) {
-    if messages.last().is_some_and(|last| last["role"] == "tool") {
-        let text = "(That turn ended before I could answer.)";
-        messages.push(json!({ "role": "assistant", "content": text }));
-    }
     messages.push(json!({ "role": "user", "content": prompt }));
+    for place in (1..messages.len()).rev() {
+        if messages[place - 1]["role"] == "tool" && messages[place]["role"] == "user" {
+            let text = "(That turn ended before I could answer.)";
+            messages.insert(place, json!({ "role": "assistant", "content": text }));
+        }
+    }
 }
 
 /// Shortens old results first, then drops the oldest turns, whole, so that no result loses its

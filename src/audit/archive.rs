@@ -52,6 +52,18 @@ impl Archive {
         Ok(people.collect())
     }
 
+    /// Returns when the record began that lies `count` records before this time, if there is one.
+    pub(super) async fn time_before(
+        &self,
+        time: i64,
+        count: usize,
+    ) -> Result<Option<i64>, StoreError> {
+        match self {
+            Self::Stored(store) => store.audit_time_before(time, count).await,
+            Self::Recent(_) => Ok(None),
+        }
+    }
+
     /// The keys and records of the newest rows that match.
     pub(super) async fn newest(
         &self,
@@ -109,7 +121,7 @@ fn matching<'a>(rows: &'a [AuditRow], query: &AuditQuery) -> impl Iterator<Item 
     rows.iter().filter(move |row| {
         row.key.began >= query.since.unwrap_or_default()
             && query.until.is_none_or(|until| row.key.began < until)
-            && query.allows_arguments(&row.record)
+            && query.allows_record(&row.record)
             && query.allows_outcome(row.outcome)
             && allows(&query.callers, &row.caller)
             && allows(&query.tools, &row.tool)

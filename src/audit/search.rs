@@ -1,7 +1,7 @@
 //! Finds records, and adds them up.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -12,7 +12,7 @@ use time::format_description::well_known::Rfc3339;
 use super::Archive;
 use super::entry::{MICROS_A_DAY, cursor_of, micros, now_micros, read_cursor, time_text};
 use crate::settings::{Patterns, matches};
-use crate::store::{AuditColumn, AuditName, AuditQuery, AuditSum, FAILED, StoreError};
+use crate::store::{AuditColumn, AuditKey, AuditName, AuditQuery, AuditSum, FAILED, StoreError};
 use crate::telemetry::Outcome;
 
 const USUAL_PAGE: usize = 50;
@@ -21,6 +21,9 @@ const MAX_PAGE: usize = 500;
 const MAX_PAGE_BYTES: usize = 4 << 20;
 /// Each name that a pattern matches becomes a parameter of the query.
 const MAX_NAMES: usize = 10_000;
+/// A search that must read each record does so in stretches of this many, for about this long.
+const SCANNED_AT_ONCE: usize = 10_000;
+const LONGEST_SCAN: Duration = Duration::from_millis(400);
 const START_OF_DAY: &str = "T00:00:00Z";
 const END_OF_DAY: &str = "T23:59:59.999999Z";
 const STEPS: i64 = 60;
@@ -43,6 +46,9 @@ pub struct Filter {
     /// Only calls of these tools, such as 'git__*,!git__git_log'
     #[arg(long, value_name = "PATTERN")]
     tool: Option<String>,
+    /// Only the tools, prompts, resources and events of these names, in capitals or not
+    #[arg(skip)]
+    call: Option<String>,
     /// Only this outcome. "failed" is every one but ok
     #[arg(long)]
     outcome: Option<String>,
@@ -96,13 +102,24 @@ impl Filter {
         let since = given(&self.since).map(|text| read_time("since", text, START_OF_DAY));
         let until = given(&self.until).map(|text| read_time("until", text, END_OF_DAY));
         let contains = self.contains.as_deref().filter(|text| !text.is_empty());
+        let call = given(&self.call).map(str::to_lowercase);
+        if call.is_some() && given(&self.tool).is_some() {
+            return Err(SearchError::Filter("give either call or tool".into()));
+        }
+        let mut tools = names(archive, AuditColumn::Tool, given(&self.tool)).await?;
+        if let Some(list) = &call {
+            // The records that have no tool are under an empty name.
+            let matching = matching_names(archive, AuditColumn::Tool, list).await?;
+            tools = Some(matching.into_iter().chain([String::new()]).collect());
+        }
         Ok(AuditQuery {
+            subjects: call.as_deref().map(patterns_of),
             since: since.transpose()?,
             until: until.transpose()?,
             contains: contains.map(str::to_lowercase),
             outcome: outcome.map(Into::into),
             callers: names(archive, AuditColumn::Caller, given(&self.caller)).await?,
-            tools: names(archive, AuditColumn::Tool, given(&self.tool)).await?,
+            tools,
         })
     }
 }
@@ -122,19 +139,30 @@ async fn names(
     if !list.contains(['*', '!', ',', '\0']) && (!is_caller || is_an_id) {
         return Ok(Some(vec![list.into()]));
     }
-    let patterns = Patterns::from(list.split(',').map(String::from).collect::<Vec<_>>());
-    let patterns = patterns.with_implied_star();
+    matching_names(archive, column, list).await.map(Some)
+}
+
+fn patterns_of(list: &str) -> Patterns {
+    let items = list.split(',').map(|item| item.trim().to_lowercase());
+    Patterns::from(Vec::from_iter(items)).with_implied_star()
+}
+
+/// A pattern matches in capitals or not.
+async fn matching_names(
+    archive: &Archive,
+    column: AuditColumn,
+    list: &str,
+) -> Result<Vec<String>, SearchError> {
+    let is_caller = matches!(column, AuditColumn::Caller);
+    let patterns = patterns_of(list);
     let is_wanted = |name: &AuditName| {
         let mut spellings = vec![name.id.clone()];
         let without_kind = name.id.split_once(':').filter(|_| is_caller);
         spellings.extend(without_kind.map(|(_, rest)| rest.to_owned()));
-        for person in name
-            .person
-            .iter()
-            .flat_map(|it| [it.clone(), it.to_lowercase()])
-        {
-            spellings.extend([format!("oauth:{person}"), person]);
+        if let Some(person) = &name.person {
+            spellings.extend([format!("oauth:{person}"), person.clone()]);
         }
+        let spellings = Vec::from_iter(spellings.iter().map(|it| it.to_lowercase()));
         let means = |pattern: &str| spellings.iter().any(|it| matches(pattern, it));
         patterns.included().any(means) && !patterns.excluded().any(means)
     };
@@ -143,7 +171,7 @@ async fn names(
         let message = format!("{list:?} matches more than {MAX_NAMES} names. Narrow it");
         return Err(SearchError::Filter(message));
     }
-    Ok(Some(names.into_iter().map(|name| name.id).collect()))
+    Ok(names.into_iter().map(|name| name.id).collect())
 }
 
 /// Reads the value of `key`. A day stands for `time_of_day` on it.
@@ -164,7 +192,8 @@ fn read_time(key: &str, text: &str, time_of_day: &str) -> Result<i64, SearchErro
         .ok_or_else(|| SearchError::Filter(format!("{key}: {expected}")))
 }
 
-/// One page as JSON text: the `records`, newest first, and the `before` of the `next` page.
+/// One page as JSON text: the `records`, newest first, and the `before` of the `next` page. If a
+/// search has run out of time, `searched_to` says how far back it has got.
 pub async fn page(archive: &Archive, filter: &Filter) -> Result<String, SearchError> {
     let limit = filter.limit.unwrap_or(USUAL_PAGE);
     if !(1..=MAX_PAGE).contains(&limit) {
@@ -175,11 +204,23 @@ pub async fn page(archive: &Archive, filter: &Filter) -> Result<String, SearchEr
     let not_an_id = || SearchError::Filter("before: expected a record's id".into());
     let before = given(&filter.before).map(|id| read_cursor(id).ok_or_else(not_an_id));
     let mut before = before.transpose()?;
-    let query = filter.query(archive).await?;
+    let mut query = filter.query(archive).await?;
+    let since = query.since;
+    let began = Instant::now();
     let mut records = Vec::new();
     let mut bytes = 0;
     let mut has_more = true;
-    while has_more && records.len() < limit && bytes < MAX_PAGE_BYTES {
+    let mut searched_to = None;
+    while has_more && records.len() < limit && bytes < MAX_PAGE_BYTES && searched_to.is_none() {
+        let mut floor = None;
+        if query.needs_a_scan() {
+            let start = before.map(|key| key.began).or(query.until);
+            floor = archive
+                .time_before(start.unwrap_or(i64::MAX), SCANNED_AT_ONCE)
+                .await?;
+            floor = floor.filter(|_| floor > since);
+            query.since = floor.or(since);
+        }
         let wanted = USUAL_PAGE.min(limit - records.len());
         let rows = archive.newest(&query, before, wanted + 1).await?;
         has_more = rows.len() > wanted;
@@ -192,11 +233,22 @@ pub async fn page(archive: &Archive, filter: &Filter) -> Result<String, SearchEr
             bytes += record.len();
             records.push(record);
         }
+        if let Some(floor) = floor.filter(|_| !has_more) {
+            has_more = true;
+            before = Some(AuditKey {
+                began: floor,
+                id: 0,
+            });
+            let is_late = began.elapsed() > LONGEST_SCAN && records.len() < limit;
+            searched_to = is_late.then(|| time_text(floor));
+        }
     }
     let next = Value::from(before.filter(|_| has_more).map(cursor_of));
+    let progress = searched_to.map(|time| format!(r#","searched_to":"{time}""#));
     Ok(format!(
-        r#"{{"records":[{}],"next":{next}}}"#,
-        records.join(",")
+        r#"{{"records":[{}],"next":{next}{}}}"#,
+        records.join(","),
+        progress.unwrap_or_default()
     ))
 }
 

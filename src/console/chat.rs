@@ -142,7 +142,7 @@ impl Renderer {
             let pause = RENDER_PAUSE.mul_f32(1.0 + self.text.len() as f32 / 10_000.0);
             self.next_render = Instant::now() + pause;
             let rendered = markdown::render(self.text.clone(), &self.caller).await;
-            step = json!({ "type": "text", "markdown": rendered });
+            step = json!({ "type": "text", "text": self.text, "markdown": rendered });
         } else if step["type"] == "answer" {
             let text = step["text"].as_str().unwrap_or_default().to_owned();
             step["markdown"] = markdown::render(text, &self.caller).await.into();

@@ -1,7 +1,8 @@
 //! Renders Markdown as a list of elements that are known to be safe. The page builds nodes from
 //! that list, so no text of a model's or an upstream's is ever parsed as HTML.
 
-use pulldown_cmark::{Event, HeadingLevel, LinkType, Options, Parser, Tag};
+use linkify::{LinkFinder, LinkKind};
+use pulldown_cmark::{Event, HeadingLevel, LinkType, Options, Parser, Tag, TextMergeStream};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -28,9 +29,18 @@ fn pieces(text: &str) -> Vec<Value> {
     // For each tag that is open, this says whether it became an element.
     let mut open = Vec::new();
     let mut is_in_table_head = false;
-    for event in Parser::new_ext(text, options) {
+    // How many tags were open outside the link or the code that the text is in, if it is in one.
+    let mut verbatim_from = None;
+    for event in TextMergeStream::new(Parser::new_ext(text, options)) {
+        verbatim_from.take_if(|depth| *depth >= open.len());
         match event {
             Event::Start(tag) => {
+                if matches!(
+                    tag,
+                    Tag::Link { .. } | Tag::Image { .. } | Tag::CodeBlock(_)
+                ) {
+                    verbatim_from.get_or_insert(open.len());
+                }
                 if matches!(tag, Tag::TableHead | Tag::TableRow) {
                     is_in_table_head = tag == Tag::TableHead;
                 }
@@ -39,6 +49,7 @@ fn pieces(text: &str) -> Vec<Value> {
                 pieces.extend(start);
             }
             Event::End(_) if open.pop() == Some(true) => pieces.push(Value::Null),
+            Event::Text(text) if verbatim_from.is_none() => add_with_links(&text, &mut pieces),
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
                 pieces.push(json!(*text));
             }
@@ -49,6 +60,16 @@ fn pieces(text: &str) -> Vec<Value> {
         }
     }
     pieces
+}
+
+/// Makes a link of each bare URL.
+fn add_with_links(text: &str, pieces: &mut Vec<Value>) {
+    for part in LinkFinder::new().kinds(&[LinkKind::Url]).spans(text) {
+        match part.kind().and_then(|_| link(part.as_str())) {
+            Some(start) => pieces.extend([start, part.as_str().into(), Value::Null]),
+            None => pieces.push(part.as_str().into()),
+        }
+    }
 }
 
 fn element(tag: Tag, is_in_table_head: bool) -> Option<Value> {
@@ -113,6 +134,14 @@ mod tests {
             null
         ]);
         assert_eq!(json!(rendered), expected);
+    }
+
+    #[test]
+    fn a_bare_url_is_a_link_outside_code_and_links() {
+        let text = "(See http://a/b_c.) [http://d/](http://e/) `http://f/`\n```\nhttp://g/\n```";
+        let all = pieces(text);
+        let links = Vec::from_iter(all.iter().filter_map(|it| it[1]["href"].as_str()));
+        assert_eq!(links, ["http://a/b_c", "http://e/"]);
     }
 
     proptest! {

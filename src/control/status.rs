@@ -3,12 +3,18 @@
 use std::collections::HashMap;
 
 use serde::{Serialize, Serializer};
+use serde_json::json;
 
 use super::confinement::{confinements, refused_hosts};
 use super::{Control, Mount, Snapshot};
 use crate::catalog::{Index, clash};
+use crate::policy::stored::secrets;
+use crate::settings::UpstreamSpec;
 use crate::sources::Phase;
 use crate::telemetry::Record;
+use crate::text::quote;
+
+const MAX_ADDRESS_CHARS: usize = 200;
 
 /// One upstream's state. Its error may quote the upstream's stderr.
 #[derive(Serialize)]
@@ -22,6 +28,11 @@ pub struct Status {
     pub sessions: usize,
     pub stderr: Vec<String>,
     pub last_error: Option<String>,
+    pub last_error_at: Option<u64>,
+    /// Its URL as the settings have it, without credentials, or else its program.
+    pub address: Option<String>,
+    /// Those of `problems` that withhold tools.
+    pub withheld: Vec<String>,
     /// What was left out of the lists or is withheld, and why.
     pub problems: Vec<String>,
     /// What confines its children, if it has any.
@@ -75,7 +86,8 @@ pub fn statuses(snapshot: &Snapshot) -> Vec<Status> {
         let withheld = reports
             .iter()
             .filter(|report| report.withholds && report.upstream.as_deref() == Some(mount.name()));
-        problems.extend(withheld.map(|report| report.sentence.clone()));
+        let withheld = Vec::from_iter(withheld.map(|report| report.sentence.clone()));
+        problems.extend_from_slice(&withheld);
         let health = upstream.health();
         let key = format!("upstreams.{}", mount.name());
         statuses.push(Status {
@@ -88,10 +100,28 @@ pub fn statuses(snapshot: &Snapshot) -> Vec<Status> {
             sessions: upstream.session_count(),
             stderr: upstream.recent_stderr(),
             last_error: health.last_error,
+            last_error_at: health.last_error_at,
+            address: snapshot
+                .policy
+                .spec
+                .upstreams
+                .get(mount.name())
+                .and_then(address_of),
+            withheld,
             problems,
         });
     }
     statuses
+}
+
+fn address_of(upstream: &UpstreamSpec) -> Option<String> {
+    let table = json!({
+        "url": upstream.url.as_ref().or(upstream.base_url.as_ref()).or(upstream.openapi.as_ref()),
+        "command": upstream.command,
+    });
+    let shown = secrets::hidden(&table);
+    let address = shown["url"].as_str().or(shown["command"].as_str())?;
+    Some(quote(address, MAX_ADDRESS_CHARS))
 }
 
 /// The owner of each public name, by the kind of entry and that name.

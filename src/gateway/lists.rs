@@ -128,18 +128,28 @@ pub fn at_hand(kind: ListKind, scope: &RequestScope<'_>) -> Vec<Json> {
     }
 }
 
-/// The arguments of a tool that rules set for this caller, whatever they send.
-pub fn pins_of(gateway: &Gateway, tool: &str, caller: Caller) -> Vec<String> {
+/// Finds one of a caller's tools, by its name in the catalog or in their view. Returns its
+/// definition in that view, and the arguments that rules set for them.
+pub async fn look_up(gateway: &Gateway, name: &str, caller: Caller) -> Option<(Json, Vec<String>)> {
     let snapshot = gateway.snapshot();
     let context = RequestContext::local(caller, Arc::new(Silent), gateway.result_memory());
-    let Ok(scope) = RequestScope::new(gateway, &snapshot, &context) else {
-        return Vec::new();
-    };
-    let offer = Offer::current(&scope);
+    let scope = RequestScope::new(gateway, &snapshot, &context).ok()?;
+    let offer = Offer::gather(&scope).await;
     let tools = offer.tools();
-    let named = tools.iter().find(|(_, it)| it.names.public == tool);
-    let pins = named.map(|(_, tool)| pinned_names(&offer.decider.rules_for(tool)));
-    pins.unwrap_or_default()
+    let is_named = |tool: &Entry| tool.names.public == name || offer.name(tool) == name;
+    let (definition, pins) = match tools.iter().find(|(_, tool)| is_named(tool)) {
+        Some((place, tool)) => (
+            offer.definition(*place, tool),
+            pinned_names(&offer.decider.rules_for(tool)),
+        ),
+        None => {
+            let mut own = own_tools::definitions(&scope, &offer, &tools).into_iter();
+            let has_the_name = |it: &Json| it.object().is_some_and(|it| it.has_text("name", name));
+            (own.find(has_the_name)?, Vec::new())
+        }
+    };
+    let exit = Exit::for_caller(&context.caller, &snapshot);
+    Some((exit.result(definition, &context.caller).await.into(), pins))
 }
 
 /// With search or code, a model is sent only the tools that it always needs.

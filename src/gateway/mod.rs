@@ -35,7 +35,7 @@ pub use explain::{ToolAccess, explain};
 pub use find_tools::keep_search_ready;
 pub use greeting::{About, about, notify_sources};
 pub use list_changes::ListChanges;
-pub use lists::pins_of;
+pub use lists::look_up;
 pub use state::Gateway;
 pub use steps::admit::{spend_requests, take_slot};
 pub use steps::confirm::confirmation;

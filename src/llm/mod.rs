@@ -12,6 +12,7 @@ use error::{refusal_message, reported_error};
 use reqwest::Response;
 use serde_json::Value;
 use stream::text_of;
+use tokio::time::{Instant, timeout_at};
 
 use crate::outbound::{self, BodyError, Connector};
 use crate::settings::{Endpoint, Secret};
@@ -22,7 +23,15 @@ const MAX_REPLY_BYTES: usize = 4 << 20;
 pub struct Server<'a> {
     pub base_url: &'a Endpoint,
     pub key: &'a Secret,
+    /// It limits a whole reply or, of one that is streamed, each wait.
     pub timeout: Duration,
+}
+
+async fn until<T>(
+    due: Instant,
+    work: impl Future<Output = Result<T, LlmError>>,
+) -> Result<T, LlmError> {
+    timeout_at(due, work).await.or(Err(LlmError::Timeout))?
 }
 
 impl Server<'_> {
@@ -37,15 +46,17 @@ impl Server<'_> {
         body: &Value,
         on_text: &(dyn Fn(&str) + Sync),
     ) -> Result<Value, LlmError> {
-        let response = self.send("chat/completions", body).await?;
+        let due = Instant::now() + self.timeout;
+        let response = until(due, self.send("chat/completions", body)).await?;
         if outbound::is_event_stream(&response) && response.status().is_success() {
-            return stream::read_choice(response, on_text).await;
+            return stream::read_choice(response, self.timeout, on_text).await;
         }
-        first_choice(self.read(response).await?)
+        first_choice(until(due, self.read(response)).await?)
     }
 
     async fn post(&self, route: &str, body: &Value) -> Result<Value, LlmError> {
-        self.read(self.send(route, body).await?).await
+        let asking = async { self.read(self.send(route, body).await?).await };
+        until(Instant::now() + self.timeout, asking).await
     }
 
     async fn send(&self, route: &str, body: &Value) -> Result<Response, LlmError> {
@@ -53,10 +64,7 @@ impl Server<'_> {
         let client = connector
             .client(self.base_url.url())
             .map_err(|error| LlmError::Other(error.to_string()))?;
-        let mut request = client
-            .post(self.base_url.join(route))
-            .timeout(self.timeout)
-            .json(body);
+        let mut request = client.post(self.base_url.join(route)).json(body);
         if let Some(key) = self.key.get() {
             request = request.bearer_auth(key);
         }

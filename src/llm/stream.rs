@@ -1,11 +1,13 @@
 //! Puts a streamed chat completion together, as the choice that a whole reply would have had.
 
 use std::io;
+use std::time::Duration;
 
 use futures_util::TryStreamExt;
 use reqwest::Response;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt};
+use tokio::time::timeout;
 use tokio_util::io::StreamReader;
 
 use super::error::{LlmError, reported_error};
@@ -17,22 +19,19 @@ const TEXTS: [&str; 3] = ["content", "refusal", "reasoning_content"];
 /// Reads the stream to its end. `on_text` gets each piece of the text.
 pub async fn read_choice(
     response: Response,
+    longest_silence: Duration,
     on_text: &(dyn Fn(&str) + Sync),
 ) -> Result<Value, LlmError> {
-    let body = response
-        .bytes_stream()
-        .map_err(|error| match error.is_timeout() {
-            true => io::ErrorKind::TimedOut.into(),
-            false => io::Error::other(error),
-        });
+    let body = response.bytes_stream().map_err(io::Error::other);
     let broke_off = || LlmError::Other("its reply broke off".into());
-    let failed = |error: io::Error| match error.kind() {
-        io::ErrorKind::TimedOut => LlmError::Timeout,
-        _ => broke_off(),
-    };
     let mut lines = StreamReader::new(body).take(MAX_STREAM_BYTES).lines();
     let mut choice = Choice::default();
-    while let Some(line) = lines.next_line().await.map_err(failed)? {
+    let silent = || LlmError::Other(format!("its reply stopped for {longest_silence:?}"));
+    loop {
+        let line = timeout(longest_silence, lines.next_line()).await;
+        let Some(line) = line.map_err(|_| silent())?.map_err(|_| broke_off())? else {
+            break;
+        };
         let Some(data) = line.strip_prefix("data:").map(str::trim) else {
             continue;
         };

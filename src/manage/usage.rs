@@ -139,7 +139,17 @@ fn definition_sizes(control: &Control) -> Vec<(String, i64)> {
     sizes
 }
 
-async fn near_quota(control: &Control) -> Result<Vec<Quota>, SearchError> {
+/// Returns the callers who have used most of today's quota.
+pub async fn near_quota(control: &Control) -> Result<Vec<Quota>, SearchError> {
+    if control
+        .snapshot()
+        .policy
+        .grants
+        .iter()
+        .all(|it| it.per_day.is_none())
+    {
+        return Ok(Vec::new());
+    }
     let store = control.store();
     let calls = store.calls_on(Day::today()).await?;
     let seen = control.sightings.read(&store).await?.into_iter();

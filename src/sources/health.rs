@@ -65,12 +65,15 @@ pub struct Health {
     pub cause: String,
     /// Only the operator may see this, since it may quote the upstream's stderr.
     pub last_error: Option<String>,
+    /// In seconds since 1970.
+    pub last_error_at: Option<u64>,
 }
 
 impl Health {
     /// Notes an error that leaves the phase as it is.
     pub fn note_error(&mut self, error: &str) {
         self.last_error = Some(quote(error, MAX_ERROR_LENGTH));
+        self.last_error_at = Some(seconds_of(SystemTime::now()));
     }
 
     /// Moves to a phase, and returns whether that is a change.
@@ -88,7 +91,11 @@ impl Health {
 
     /// When the phase began, in seconds since 1970.
     pub fn since_secs(&self) -> u64 {
-        let since = self.since.duration_since(SystemTime::UNIX_EPOCH);
-        since.unwrap_or_default().as_secs()
+        seconds_of(self.since)
     }
+}
+
+fn seconds_of(time: SystemTime) -> u64 {
+    let since = time.duration_since(SystemTime::UNIX_EPOCH);
+    since.unwrap_or_default().as_secs()
 }

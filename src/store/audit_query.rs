@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::AuditKey;
 use crate::protocol::Json;
+use crate::settings::Patterns;
 
 /// As a query's outcome, this stands for every one but `ok`.
 pub const FAILED: &str = "failed";
@@ -19,6 +20,8 @@ pub struct AuditQuery {
     pub until: Option<i64>,
     /// A text that the arguments hold, in small letters.
     pub contains: Option<String>,
+    /// What a record with no tool must be about, in small letters: its prompt, resource or event.
+    pub subjects: Option<Patterns>,
 }
 
 impl AuditQuery {
@@ -29,8 +32,30 @@ impl AuditQuery {
         }
     }
 
+    /// Whether the store cannot tell the wanted rows by its indexes, so that each must be read.
+    pub fn needs_a_scan(&self) -> bool {
+        self.contains.is_some() || self.subjects.is_some()
+    }
+
+    /// Decides what the store's own conditions leave open.
+    pub fn allows_record(&self, record: &str) -> bool {
+        self.allows_subject(record) && self.allows_arguments(record)
+    }
+
+    fn allows_subject(&self, record: &str) -> bool {
+        let Some(wanted) = &self.subjects else {
+            return true;
+        };
+        let record = Json::parse(record.to_owned().into()).ok();
+        let record = record.and_then(Json::into_object).unwrap_or_default();
+        let text = |key: &str| record.text(key).map(|text| text.to_lowercase());
+        let event = || Vec::from_iter(["event", "source"].into_iter().filter_map(text)).join(" ");
+        let subject = || text("prompt").or_else(|| text("uri")).unwrap_or_else(event);
+        text("tool").is_some() || wanted.grants(subject().as_str().into())
+    }
+
     /// Whether a record's arguments hold the text that is wanted, in a name or in a value.
-    pub fn allows_arguments(&self, record: &str) -> bool {
+    fn allows_arguments(&self, record: &str) -> bool {
         let Some(wanted) = &self.contains else {
             return true;
         };
@@ -161,7 +186,7 @@ impl<'a> Conditions<'a> {
         let until = query.until.map(|until| format!("began < {until}"));
         conditions.all.extend(until);
         // JSON may spell other characters in several ways, so the store looks only for the longest
-        // plain word. `allows_arguments` then decides.
+        // plain word. `allows_record` then decides.
         let text = query.contains.as_deref().unwrap_or_default();
         let words = text.split(|letter: char| !letter.is_ascii_alphanumeric());
         if let Some(word) = words

@@ -12,6 +12,8 @@ use crate::settings::StorePlace;
 const NAMES_PER_PAGE: usize = 1000;
 /// A record has its `name` within this many characters.
 const NAME_IS_WITHIN: usize = 3000;
+/// Some events have no name, so a person's is looked for in this many of their latest records.
+const RECORDS_WITH_A_NAME: usize = 20;
 
 impl Store {
     /// The first `limit` rows in this order.
@@ -27,7 +29,7 @@ impl Store {
             let last = candidates.last().map(|row| row.key);
             let is_the_end = candidates.len() < limit;
             let matching = candidates.into_iter();
-            found.extend(matching.filter(|row| query.allows_arguments(&row.record)));
+            found.extend(matching.filter(|row| query.allows_record(&row.record)));
             order = match order {
                 _ if is_the_end || found.len() >= limit => break,
                 Order::OldestFirst(_) => Order::OldestFirst(last),
@@ -37,6 +39,19 @@ impl Store {
         }
         found.truncate(limit);
         Ok(found)
+    }
+
+    /// Returns when the row began that lies `count` rows before this time, if there are so many.
+    pub async fn audit_time_before(
+        &self,
+        time: i64,
+        count: usize,
+    ) -> Result<Option<i64>, StoreError> {
+        let sql = format!(
+            "SELECT began FROM audit WHERE began < {time} ORDER BY began DESC LIMIT 1 OFFSET {count}"
+        );
+        let row = self.select(sql, &[]).await?.pop();
+        row.map(|row| row.number(0)).transpose()
     }
 
     async fn candidates(
@@ -167,8 +182,7 @@ impl Store {
     }
 
     /// Returns the first `limit` distinct names in a column for which `is_wanted` holds. A person
-    /// comes with what their latest record calls them. The query steps through the index, and reads
-    /// one row for each name.
+    /// comes with what their latest records call them. The query steps through the index.
     pub async fn audit_names(
         &self,
         column: AuditColumn,
@@ -180,9 +194,10 @@ impl Store {
             "WITH RECURSIVE names (name, place) AS (SELECT CAST($1 AS TEXT), 0 UNION ALL \
              SELECT (SELECT MIN({column}) FROM audit WHERE {column} > name), place + 1 \
              FROM names WHERE name IS NOT NULL AND place < {NAMES_PER_PAGE}) \
-             SELECT name, COALESCE((SELECT substr(record, 1, {NAME_IS_WITHIN}) FROM audit \
-             WHERE name LIKE 'oauth:%' AND caller = name \
-             AND outcome NOT IN ('host_refused', 'revoked') ORDER BY began DESC LIMIT 1), '') \
+             SELECT name, COALESCE((SELECT start FROM (SELECT began, \
+             substr(record, 1, {NAME_IS_WITHIN}) AS start FROM audit WHERE name LIKE 'oauth:%' \
+             AND caller = name ORDER BY began DESC LIMIT {RECORDS_WITH_A_NAME}) AS latest \
+             WHERE start LIKE '%,\"name\":%,\"id\":\"%' ORDER BY began DESC LIMIT 1), '') \
              FROM names WHERE place > 0 AND name IS NOT NULL ORDER BY place"
         );
         let mut wanted = Vec::new();

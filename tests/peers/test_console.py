@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
-from support import HERE, PYTHON, ROOT, TOKEN, run
+from support import HERE, PYTHON, ROOT, TOKEN, free_port, run
 
 SETTINGS = f"""
 console.chat = true
@@ -15,6 +15,8 @@ audit = {{ enabled = true, results = true }}
 keys.ana = {{ token = "the-token-of-ana", tools = ["*"] }}
 keys.bo = {{ token = "the-token-of-bo", tools = ["*"] }}
 views.support.tools = ["py__order", "calculator"]
+views.search.discovery = "search"
+views.code.discovery = "code"
 rules = [{{ tools = ["py__plant"], callers = ["key:ana"], confirm = true }},
          {{ tools = ["calculator"], require.a.maximum = 100 }},
          {{ tools = ["py__write"], callers = ["key:bo"], pin.label = "of bo" }}]
@@ -39,6 +41,30 @@ def url(start, toolgate, proxy, tmp_path):
 def test_in_chromium(name, url, tmp_path):
     places = {"GATEWAY": url, "SERVERS": HERE / "servers", "SCREENSHOTS": ROOT / "target/screenshots"}
     run("node", HERE / "console" / name, cwd=tmp_path, seconds=400, TOKEN=TOKEN, HOME=tmp_path, **places)
+
+
+def test_the_main_path_in_firefox(url, tmp_path):
+    """Firefox calls its maker's services, so it runs with a proxy at which nothing listens."""
+    run("node", HERE / "console/firefox.js", cwd=tmp_path, seconds=300, GATEWAY=url, TOKEN=TOKEN, HOME=tmp_path)
+
+
+COMPANY = """
+audit.enabled = true
+store.url = "sqlite:store.db"
+upstreams.notes = {{ url = "{notes}/mcp", oauth.per_caller = true }}
+oauth = {{ issuer = "{issuer}", resource = "{gateway}/mcp", console_client_id = "console", groups.staff.tools = ["*"] }}
+"""
+
+
+def test_a_company_whose_issuer_has_opaque_subjects(start, toolgate, proxy, tmp_path):
+    notes = start(PYTHON, HERE / "servers/notes.py", "{port}")
+    issuer = start(PYTHON, HERE / "servers/issuer.py", "{port}", OPAQUE_SUBJECTS="1")
+    port = free_port()
+    url = f"http://127.0.0.1:{port}/tools"
+    (tmp_path / "toolgate.toml").write_text(COMPANY.format(notes=notes.url, issuer=issuer.url, gateway=url))
+    proxy(toolgate("--config", "toolgate.toml"), prefix="/tools", port=port)
+    places = {"GATEWAY": url, "SCREENSHOTS": ROOT / "target/screenshots"}
+    run("node", HERE / "console/company.js", cwd=tmp_path, seconds=300, TOKEN=TOKEN, HOME=tmp_path, **places)
 
 
 def test_300_turns_pass_through_the_proxy(url, tmp_path):

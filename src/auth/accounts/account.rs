@@ -49,6 +49,8 @@ pub struct Account {
     pub(super) key: AccountKey,
     pub(super) cache: Mutex<Cache>,
     pub(super) delegator: Mutex<Option<Delegator>>,
+    /// What the issuer calls the account's owner, for the audit.
+    pub(super) owner_name: Mutex<Option<Arc<str>>>,
     /// This lock is held while the store is read or the tokens are renewed.
     pub(super) update_lock: tokio::sync::Mutex<()>,
 }
@@ -115,6 +117,7 @@ impl Account {
             key,
             cache: Mutex::default(),
             delegator: Mutex::default(),
+            owner_name: Mutex::default(),
             update_lock: Default::default(),
         })
     }
@@ -324,6 +327,7 @@ impl Account {
                 caller => caller,
             };
             let mut entry = Entry::new(event, caller, outcome);
+            entry.name = self.owner_name.lock().clone();
             entry.source = Some(self.key.upstream.clone());
             audit.add(&entry);
         }

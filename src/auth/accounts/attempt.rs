@@ -303,15 +303,18 @@ impl Account {
         Ok(ticket)
     }
 
-    /// Uses a ticket up, and returns whether it was this account's and still good.
-    pub async fn take_ticket(&self, ticket: &str) -> Result<bool, StoreError> {
+    /// Whether a ticket is this account's and still good. It stays so until a login has succeeded.
+    pub async fn has_ticket(&self, ticket: &str) -> Result<bool, StoreError> {
+        let store = self.provider.store();
         let note = self.note_id("ticket", ticket);
-        Ok(self
-            .provider
-            .store()
-            .take_note::<()>(&note)
-            .await?
-            .is_some())
+        let found = store.read_note::<()>(&note, PendingLogin::LIFETIME).await?;
+        Ok(found.is_some())
+    }
+
+    /// Uses a ticket up. If that fails, it soon expires.
+    pub async fn end_ticket(&self, ticket: &str) {
+        let note = self.note_id("ticket", ticket);
+        let _ = self.provider.store().take_note::<()>(&note).await;
     }
 
     /// Stores an attempt, so that any replica can finish it.

@@ -67,6 +67,7 @@ impl Keyring {
         }
         let new = || new_account(&self.provider, identity, &caller.name);
         let account = accounts.entry(identity.clone()).or_insert_with(new).clone();
+        *account.owner_name.lock() = caller.display_name().map(Into::into);
         if let Some(login) = login {
             *account.delegator.lock() = Some(Delegator {
                 identity: identity.clone(),

@@ -30,6 +30,7 @@ type Row = SignInRow<Kept>;
 pub struct Event {
     pub name: &'static str,
     pub caller: String,
+    pub person: Option<String>,
     pub client: String,
     pub reason: Option<&'static str>,
 }
@@ -56,6 +57,7 @@ impl TokenRequest<'_> {
         (self.report)(Event {
             name,
             caller: kept.caller.clone(),
+            person: kept.person.clone(),
             client: kept.name.clone(),
             reason,
         });
@@ -90,6 +92,7 @@ impl SignIns {
             expires_at,
             content: Kept {
                 caller: caller.name.to_string(),
+                person: caller.display_name().map(Into::into),
                 key_hash: subject.key_hash(),
                 name: request.name.clone(),
                 created_at: now_millis(),

@@ -23,6 +23,8 @@ pub enum Subject {
 pub struct Kept {
     /// The caller's id, by which a block finds it.
     pub caller: String,
+    /// What the issuer called the person at the time, for the audit.
+    pub person: Option<String>,
     /// This is set if a key has signed in. A person's claims are kept once for all their sign-ins.
     pub key_hash: Option<String>,
     /// What the client calls itself, or the caller their key.

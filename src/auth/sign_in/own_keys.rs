@@ -129,6 +129,7 @@ impl SignIns {
             expires_at: now_millis() + millis(days(wanted.days)),
             content: Kept {
                 caller: caller.name.to_string(),
+                person: caller.display_name().map(Into::into),
                 key_hash,
                 name: name.clone(),
                 created_at: now_millis(),

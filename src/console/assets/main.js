@@ -1,124 +1,48 @@
-// Signs in, and shows the page that the URL's fragment names.
-import { activityPage } from "./admin/activity.js";
-import { upstreamsPage } from "./admin/upstreams.js";
-import { chatPage } from "./chat/page.js";
-import { approvalsPage } from "./decide/approvals.js";
-import { changesPage } from "./decide/changes.js";
+// Signs in, and keeps the session current.
 import { Refusal, ask, setToken, token, tokenEvents } from "./lib/api.js";
-import { byId, ignoreDoubleClicks, messageOf } from "./lib/dom.js";
-import { keepsDigits } from "./lib/json.js";
-import { currentRoute } from "./lib/route.js";
+import { byId, guardButtons, messageOf, setText } from "./lib/dom.js";
+import { isSame, keepsDigits } from "./lib/json.js";
+import { sessionEvents } from "./lib/session.js";
 import { revoke } from "./lib/token.js";
-import { accessPage } from "./manage/access.js";
-import { forManagers } from "./manage/gate.js";
-import { rulesPage } from "./manage/rules.js";
-import { serversPage } from "./manage/servers.js";
-import { usagePage } from "./manage/usage.js";
-import { accountsPage } from "./pages/accounts.js";
-import { clientsPage } from "./pages/clients.js";
-import { connectPage } from "./pages/connect.js";
+import { isRevealed, reveal, route } from "./navigation.js";
 import { finishLogin } from "./pages/login.js";
 import { complain, hideSignIn, listenForToken, showSignIn } from "./pages/sign-in.js";
-import { toolsPage } from "./tools/page.js";
 
-/**
- * @typedef {object} Session
- * @property {string} version
- * @property {string} caller
- * @property {string | null} name
- * @property {boolean} admin
- * @property {boolean} approver
- * @property {boolean} reviews
- * @property {boolean} manager
- * @property {boolean} manages_everything
- * @property {boolean} has_a_manager
- * @property {boolean} has_oauth
- * @property {boolean} is_a_person
- * @property {boolean} clients_sign_in
- * @property {number} key_days
- * @property {string | null} public_url
- * @property {boolean} needs_token
- * @property {string[]} accounts
- * @property {string[]} views
- * @property {string | null} chat_is_off
- */
+/** @typedef {import("./lib/session.js").Session} Session */
 
-/** Shows a page. `hasArrived` says that another one was shown before. @typedef {(route: import("./lib/route.js").Route, hasArrived: boolean) => unknown} Show */
+const REREAD_EVERY_MS = 10_000;
 
-/** @type {Record<string, (page: HTMLElement, session: Session) => Show>} */
-const PAGES = {
-  tools: toolsPage,
-  chat: chatPage,
-  connect: connectPage,
-  clients: clientsPage,
-  accounts: accountsPage,
-  approvals: approvalsPage,
-  changes: forManagers("Changes", changesPage),
-  activity: activityPage,
-  upstreams: upstreamsPage,
-  servers: forManagers("Servers", serversPage),
-  access: forManagers("Access", accessPage),
-  rules: forManagers("Rules and views", rulesPage),
-  usage: usagePage,
-};
-const FOR_ADMINS = ["activity", "upstreams"];
-const FOR_MANAGERS = ["changes", "servers", "access", "rules"];
-
-/** Says whose token a page needs, unless this user may open it. @param {string} page @param {Session} user */
-function tokenNeededFor(page, user) {
-  if (user.admin) return undefined;
-  if (FOR_MANAGERS.includes(page)) return user.manager ? undefined : "a manager's";
-  return FOR_ADMINS.includes(page) || (page === "usage" && !user.manages_everything) ? "an admin's" : undefined;
-}
-
-/** @type {Session | undefined} */
+/** The pages share this one object, so they all see a change. @type {Session | undefined} */
 let session;
-/** Each page is made at its first visit, and then kept. @type {Map<string, Show>} */
-const made = new Map();
 /** The forms that were open when the token was refused. @type {HTMLDialogElement[]} */
 const drafts = [];
 
-/** @param {string} name The page to show, or an empty text for none. */
-function reveal(name) {
-  for (const other of Object.keys(PAGES)) {
-    byId(`${other}-page`).hidden = other !== name;
-    byId(`${other}-link`).ariaCurrent = other === name ? "page" : null;
-  }
-  byId("pages").hidden = !name;
-}
-
-function route() {
-  if (!session || !byId("sign-in").hidden) return;
-  const wanted = currentRoute();
-  const needed = tokenNeededFor(wanted.page, session);
-  const name = Object.hasOwn(PAGES, wanted.page) && !needed ? wanted.page : "tools";
-  if (needed) complain(`The ${wanted.page} page needs ${needed} token. Sign out to enter one.`);
-  const page = byId(`${name}-page`);
-  const hasArrived = Boolean(page.hidden);
-  reveal(name);
-  const show = made.get(name) ?? PAGES[name](page, session);
-  made.set(name, show);
-  document.title = `${byId(`${name}-link`).textContent} · toolgate`;
-  show(wanted, hasArrived);
+/** @param {Session} latest */
+function take(latest) {
+  // The pages hold what the last person typed and saw.
+  if (session && session.caller !== latest.caller) return location.reload();
+  const hasChanged = !isSame(session, latest);
+  session = Object.assign(session ?? latest, latest);
+  if (!session.needs_token) setToken("");
+  setText(byId("caller"), session.name ?? session.caller);
+  byId("caller").title = `toolgate ${session.version}`;
+  byId("sign-out").hidden = !session.needs_token;
+  route(session, false);
+  if (hasChanged) sessionEvents.dispatchEvent(new Event("change"));
 }
 
 /** @param {Session} latest */
 function enter(latest) {
-  // The pages hold what the last person typed and saw.
-  if (session && session.caller !== latest.caller) return location.reload();
-  session = latest;
-  if (!session.needs_token) setToken("");
-  for (const name of Object.keys(PAGES)) byId(`${name}-link`).hidden = Boolean(tokenNeededFor(name, session));
-  byId("accounts-link").hidden = session.accounts.length === 0 && currentRoute().page !== "accounts";
-  byId("caller").textContent = session.name ?? session.caller;
-  byId("caller").title = `toolgate ${session.version}`;
-  byId("sign-out").hidden = !session.needs_token;
-  byId("clients-link").hidden = !session.clients_sign_in;
-  byId("approvals-link").hidden = !session.approver;
-  byId("changes-link").hidden = !session.manager || !session.reviews;
   hideSignIn();
-  route();
+  take(latest);
   for (const dialog of drafts.splice(0)) document.body.appendChild(dialog).showModal();
+}
+
+/** A failure needs no message of its own: a refused token leads to the form, and the page's own requests show the rest. */
+async function reread() {
+  if (document.hidden || !isRevealed()) return;
+  const latest = await ask("api/session").catch(() => null);
+  if (latest && isRevealed()) take(latest);
 }
 
 async function start() {
@@ -138,7 +62,7 @@ async function start() {
 /** The pages stay as they are behind the form, so that a new token loses nothing. @param {Event} event */
 function onTokenRefused(event) {
   const cause = /** @type {CustomEvent<string>} */ (event).detail;
-  const wasSignedIn = !byId("pages").hidden;
+  const wasSignedIn = isRevealed();
   if (wasSignedIn) complain(`Your token no longer works: it was revoked, or has expired. Sign in again. (${cause})`);
   else if (token()) complain(cause);
   setToken("");
@@ -166,13 +90,16 @@ async function signOut() {
   location.reload();
 }
 
-ignoreDoubleClicks();
+guardButtons();
 listenForToken(start, () => Boolean(session));
 tokenEvents.addEventListener("refused", onTokenRefused);
 addEventListener("hashchange", () => {
   complain("");
-  route();
+  if (session && isRevealed()) route(session, true);
 });
+setInterval(reread, REREAD_EVERY_MS);
+document.addEventListener("visibilitychange", reread);
+sessionEvents.addEventListener("stale", reread);
 byId("sign-out").addEventListener("click", signOut);
 byId("retry").addEventListener("click", () => location.reload());
 if (keepsDigits) finishLogin().catch(complain).then(start);

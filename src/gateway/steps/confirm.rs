@@ -29,6 +29,8 @@ enum Unconfirmed<'a> {
     CannotAsk(&'a str),
     #[error("the user did not confirm this call of {0}")]
     Declined(&'a str),
+    #[error("the user did not confirm this call of {0}, as their client gave no answer")]
+    Unanswered(&'a str),
     #[error("the user did not confirm this call of {0} within 10 minutes")]
     TimedOut(&'a str),
 }
@@ -53,9 +55,10 @@ pub async fn ask(
     let mut shown = allowed.arguments.clone();
     // They are masked before they are cut, since half a credential is not recognised.
     exit.under_rules(rules).params(&mut shown);
-    audit.set_confirmation(rule.copied(), false);
+    audit.set_confirmation(rule.copied(), None);
     let answer = ask_client(tool, &shown, scope.context).await;
-    audit.set_confirmation(rule.copied(), answer.is_ok());
+    let was_given = matches!(answer, Ok(()) | Err(Unconfirmed::Declined(_)));
+    audit.set_confirmation(rule.copied(), was_given.then_some(answer.is_ok()));
     answer.map_err(|why| {
         rule.inspect(|rule| audit.set_refusing_rule(rule));
         Failure::Message(
@@ -93,7 +96,8 @@ async fn ask_client<'a>(
             Ok(())
         }
         Err(error) if error.code() == code::METHOD_NOT_FOUND => Err(Unconfirmed::CannotAsk(tool)),
-        _ => Err(Unconfirmed::Declined(tool)),
+        Err(_) => Err(Unconfirmed::Unanswered(tool)),
+        Ok(_) => Err(Unconfirmed::Declined(tool)),
     }
 }
 

@@ -130,11 +130,11 @@ impl<'a> AuditEntry<'a> {
         open.entry.approved_by = approved_by;
     }
 
-    /// Notes the rule that wants a confirmation, and whether the user has given it.
-    pub fn set_confirmation(&mut self, rule: Option<&Rule>, is_confirmed: bool) {
+    /// Notes the rule that wants a confirmation, and the user's answer if there is one.
+    pub fn set_confirmation(&mut self, rule: Option<&Rule>, answer: Option<bool>) {
         let Some(open) = &mut self.open else { return };
         open.entry.rule = rule.map(|rule| rule.key.clone());
-        open.entry.confirmed = Some(is_confirmed);
+        open.entry.confirmed = answer;
     }
 
     /// Notes the rule that refuses the call, also for the log and the metrics.

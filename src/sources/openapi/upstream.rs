@@ -6,12 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
-use futures_util::future::BoxFuture;
-use reqwest::StatusCode;
+use futures_util::future::{BoxFuture, join};
+use reqwest::header::HeaderMap;
+use reqwest::{Method, StatusCode};
 use smart_default::SmartDefault;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
+use url::Url;
 
 use super::document::{self, Fingerprint};
 use super::tools::Tools;
@@ -70,6 +72,8 @@ struct State {
     tools: Arc<Tools>,
     /// Some reading has succeeded.
     has_read: bool,
+    /// The origin that the latest call could not reach, if it could not.
+    unreachable: Option<Url>,
     /// Why the latest reading failed, if it did.
     unreadable: Option<String>,
     /// An attempt to read has ended since the start or the latest reload.
@@ -207,10 +211,27 @@ impl Upstream {
     async fn read_anew_at_each_restart(&self) {
         loop {
             tokio::select! {
-                () = self.keep_reading() => {}
+                _ = join(self.keep_reading(), self.probe()) => {}
                 () = self.restart.notified() => {}
             }
         }
+    }
+
+    /// Finds out whether an API that could not be reached is back. It is sent no credentials, and
+    /// any answer will do.
+    async fn probe(&self) {
+        let Some(url) = self.state.borrow().unreachable.clone() else {
+            return;
+        };
+        let call = rest::Call {
+            method: Method::HEAD,
+            url: url.clone(),
+            headers: HeaderMap::new(),
+            body: None,
+            fixed_query: Vec::new(),
+        };
+        let response = call.send(&self.connector, None).await;
+        self.note_call(&url, response.as_ref().err());
     }
 
     async fn keep_reading(&self) {
@@ -319,17 +340,23 @@ impl Upstream {
     }
 
     /// Updates the health by whether the latest call could connect, since an API has no ping.
-    fn note_call(&self, error: Option<&Error>) {
+    fn note_call(&self, url: &Url, error: Option<&Error>) {
         let phase = match error {
             None => Phase::Ready,
             Some(Error::Unreachable(_)) => Phase::Failing,
             Some(_) => return,
         };
-        if self.state.borrow().health.phase == phase {
+        if error.is_none() && self.state.borrow().health.phase == phase {
             return;
         }
-        self.state
-            .send_modify(|state| _ = state.health.enter(phase, error));
+        let mut is_a_change = false;
+        self.state.send_modify(|state| {
+            is_a_change = state.health.enter(phase, error);
+            state.unreachable = error.and_then(|_| url.origin().ascii_serialization().parse().ok());
+        });
+        if !is_a_change {
+            return;
+        }
         let upstream = &*self.name;
         match error.map(Error::to_string) {
             Some(error) => tracing::warn!(upstream, error, "the upstream is failing"),
@@ -402,8 +429,9 @@ impl Source for Upstream {
             let _turn =
                 wait_for_turn(&self.turns, &self.name, self.limits.max_in_flight, context).await?;
             context.check_still_permitted()?;
+            let url = call.url.clone();
             let response = call.send(&self.connector, account.as_ref()).await;
-            self.note_call(response.as_ref().err());
+            self.note_call(&url, response.as_ref().err());
             let response = response.map_err(|error| Failure::of(&subject, error))?;
             let output = Output::new(&job, self.limits.max_result_bytes);
             match host_warning {

@@ -56,6 +56,7 @@ impl Exchange {
         if let Some(audit) = &self.snapshot.audit {
             let mut entry =
                 Entry::new(event.name, &event.caller, Outcome::Ok.name()).within(&self.record);
+            entry.name = event.person.map(Into::into);
             entry.client = Some(event.client.into());
             entry.reason = event.reason.map(Into::into);
             audit.add(&entry);

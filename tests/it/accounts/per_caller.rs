@@ -112,14 +112,16 @@ async fn a_link_and_its_login_work_once_in_time_and_for_their_own_caller() {
         refusal(step(&app, "a", "begin", link.clone()).await, 403).await,
         "not for key:ana",
     );
-    let returned = approve(&app, &hosted, "b", "ben", link.clone()).await;
-    assert_eq!(step(&app, "b", "begin", link).await.status(), 403);
+    assert_eq!(step(&app, "b", "begin", link.clone()).await.status(), 200);
+    let mut returned = approve(&app, &hosted, "b", "ben", link.clone()).await;
+    returned["ticket"] = link["ticket"].clone();
     for (token, status) in [("", 401), ("a", 403), ("b", 200), ("b", 403)] {
         assert_eq!(
             step(&app, token, "finish", returned.clone()).await.status(),
             status
         );
     }
+    assert_eq!(step(&app, "b", "begin", link).await.status(), 403);
     assert_eq!(app.listed("a", "tools").await, ["notes__connect"]);
     assert_eq!(text(&whoami(&app, "b").await), "ben");
 }

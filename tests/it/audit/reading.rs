@@ -119,3 +119,22 @@ async fn an_admin_pages_through_the_records_and_reads_their_totals() {
         assert_eq!(app.status(app.get(path).bearer_auth("ana")).await, 403);
     }
 }
+
+#[tokio::test]
+async fn a_search_reads_on_through_many_records_and_loses_none() {
+    let Audited { store, app, .. } = &with_six_calls().await;
+    let fill = "WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 25000)
+        INSERT INTO audit (change_number, began, id, caller, tool, outcome, micros, record)
+        SELECT -n, n / 3, n, 'key:old', '', 'ok', 1, '{\"event\":\"reload\",\"arguments\":{\"a\":\"'
+        || CASE WHEN n % 1000 < 3 THEN 'Rare' ELSE 'usual' END || '\"}}' FROM numbers";
+    store.sql(fill).await;
+    let mut found = 0;
+    let mut next = json!("");
+    while let Some(before) = next.as_str() {
+        let path = format!("/admin/audit?contains=rare&call=RELOAD,other&before={before}");
+        let page = app.reply(app.get(&path).bearer_auth(TOKEN)).await;
+        found += page["records"].as_array().unwrap().len();
+        next = page["next"].clone();
+    }
+    assert_eq!(found, 75);
+}

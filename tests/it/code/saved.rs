@@ -29,10 +29,7 @@ async fn a_saved_script_is_a_tool_with_its_callers_rights() {
         "`id`",
     );
     let refused = app.view("", "narrow").call("greet", id.clone()).await;
-    assert_has(
-        tool_error(&refused),
-        "ToolError: up__echo: Unknown tool",
-    );
+    assert_has(tool_error(&refused), "ToolError: up__echo: Unknown tool");
 
     app.setup.write("greet.js", "return 'anew'");
     app.reload(settings(&peer, "", scripts)).await;

@@ -1,15 +1,17 @@
 // Running, stopping and answering a call, and reading its result.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { ANA, eventually, inConsole, received, release, reloadWith } from "./harness.js";
+import { ANA, GATEWAY, eventually, focused, inConsole, received, release, reloadWith } from "./harness.js";
+import { inspect } from "./inspect.js";
 
 inConsole("each kind of result is shown or offered", async ({ page, open, go, run, see, button }) => {
   await open("#tools/ts__gallery");
   await run();
   await page.getByRole("link", { name: "https://example.com/report" }).waitFor();
+  assert.equal(await page.getByText("Open as a resource").count(), 0);
   await eventually(() => page.getByAltText("The returned image").evaluate((image) => image.naturalWidth === 60));
   await eventually(() => page.locator("audio").evaluate((audio) => audio.readyState > 0));
-  const [download] = await Promise.all([page.waitForEvent("download"), button("Download page.html").click()]);
+  const [download] = await Promise.all([page.waitForEvent("download"), button("Download my page.html").click()]);
   assert.match(readFileSync(await download.path(), "utf8"), /^<img src=x/);
   await go("#tools/ts__structured");
   await see("ts__structured", page.getByRole("heading"));
@@ -100,4 +102,55 @@ inConsole("a rule's confirmation is declined, and accepted", async ({ page, open
   await button("Accept").click();
   await see(/^Done in/);
   assert.equal(received().length, 1);
+});
+
+inConsole(
+  "Ctrl+Enter runs a tool that was just chosen, and Stop keeps the focus",
+  async ({ page, open, enter, see, button }) => {
+    await open("");
+    await page.getByRole("link", { name: "ts__wait_3" }).waitFor();
+    await enter("Filter the tools", "wait_3");
+    await see("ts__wait_3", page.getByRole("heading"));
+    await page.keyboard.press("Control+Enter");
+    await see("Nearly there");
+    await button("Stop").press("Enter");
+    await see(/^Stopped$/);
+    assert.equal(await focused(page), "Stop");
+  },
+);
+
+inConsole("a call works in each of seven tabs", async ({ page, open, run }) => {
+  await open("#tools/ts__structured");
+  await run();
+  const tabs = [page];
+  for (let more = 0; more < 6; more++) {
+    const [tab] = await Promise.all([page.context().waitForEvent("page"), page.evaluate("void open(location.href)")]);
+    await tab.getByRole("button", { name: "Run", exact: true }).click();
+    await tab.getByText(/^Done in/).waitFor();
+    tabs.push(tab);
+  }
+  for (const tab of tabs) await tab.getByRole("button", { name: "Run", exact: true }).click();
+  await eventually(() => received().length === 14);
+});
+
+inConsole("Accept opens the page that a tool asks for", async ({ page, open, field, see, button, region }) => {
+  const own = `own = { command = "node", args = ["${process.env.SERVERS}/media.js"], sessions = "client" }`;
+  await reloadWith((settings) => settings + own);
+  await open("#tools/own__visit");
+  await field("url").fill(`${GATEWAY}/health`);
+  await button("Run").click();
+  const [opened] = await Promise.all([page.context().waitForEvent("page"), button("Accept").click()]);
+  await opened.waitForURL(`${GATEWAY}/health`);
+  await see("accept", region("Result"));
+});
+
+inConsole("the editor runs a script, and shows each of its calls", async ({ page, open, field, see, run, region }) => {
+  await open("#code");
+  await field("Script").fill('await tools.py__write({ text: "<b>" });\nreturn tools.ts__structured()');
+  await run();
+  await see('{"degrees":21}', region("Result"));
+  assert.match(await field("Calls of the script").innerText(), /^py__write\({"text":"<b>"}\): ok.*\nts__structured/);
+  await inspect(page, "code");
+  await page.reload();
+  assert.match(await field("Script").inputValue(), /py__write/);
 });

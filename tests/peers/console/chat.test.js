@@ -120,3 +120,68 @@ inConsole("each failure of the model says what to do next", async ({ page, open,
   await page.reload();
   await see("set OPENAI_MODEL, or agent.model");
 });
+
+const LONG = "A line.\n\n".repeat(40);
+const comesIntoSight = (page, text) => eventually(() => isInSight(page.getByText(text).last()));
+
+inConsole("whatever comes last lands in sight", async ({ page, open, go, enter, see, button }) => {
+  const failing = { pieces: [calling(0, "calculator", { a: 999, b: 1, operation: "add" })] };
+  script(saying(LONG), failing, { pieces: ["wait", { content: "After the failure" }] });
+  await open("#chat");
+  await enter("Message", "Fill the page");
+  await see("A line.");
+  await eventually(() => button("Send").isEnabled());
+  await enter("Message", "Fail");
+  await see("Not allowed");
+  await page.getByText("Result").click();
+  await page.getByRole("log").evaluate((log) => log.scrollTo(0, 0));
+  await go("#connect");
+  await see("Agent Studio");
+  release();
+  await page.getByText("After the failure").waitFor({ state: "attached" });
+  await go("#chat");
+  await see("After the failure");
+  await comesIntoSight(page, "After the failure");
+  await page.reload();
+  await comesIntoSight(page, "After the failure");
+});
+
+inConsole("the model is sent a stopped answer with its question", async ({ page, open, enter, see, button, field }) => {
+  script({ pieces: [{ content: `${LONG}So far` }, "wait"] }, saying("Going on"));
+  await open("#chat");
+  await enter("Message", "Tell me");
+  await see("So far");
+  await button("Stop").click();
+  await comesIntoSight(page, "Stopped.");
+  assert.equal(await field("Message").inputValue(), "");
+  await enter("Message", "Go on");
+  await see("Going on");
+  assert.match(
+    asked()[1]
+      .map((it) => `${it.role}: ${it.content}`)
+      .join("|"),
+    /^user: Tell me\|assistant: [^|]*So far[^|]*\|user: Go on$/,
+  );
+});
+
+inConsole("a reload during a turn keeps the question and the draft", async ({ page, open, enter, see, field }) => {
+  script({ pieces: ["wait"] });
+  await open("#chat");
+  await enter("Message", "The question");
+  await eventually(() => asked().length === 1);
+  await field("Message").fill("A draft");
+  await page.reload();
+  await see("stopped when the page was left");
+  assert.equal(await field("Message").inputValue(), "The question\nA draft");
+  assert.doesNotMatch(await page.getByRole("log").innerText(), /network/);
+});
+
+inConsole("an answer may stream for longer than the time limit, and has its links", async ({ page, open, enter }) => {
+  await reloadWith((settings) => settings.replace('"scripted"', '"scripted", timeout_secs = 3'));
+  script({ pieces: [...Array(16).fill("pause"), { content: "See https://example.com/a." }] });
+  await open("#chat");
+  await page.setViewportSize({ width: 740, height: 340 });
+  await enter("Message", "Slowly");
+  await page.getByRole("link", { name: "https://example.com/a", exact: true }).waitFor();
+  assert.ok((await page.getByRole("log").boundingBox()).height > 200);
+});

@@ -24,7 +24,8 @@ inConsole("a manager reads a changed description, and accepts it", async ({ page
   assert.match(await listed(), /Lists the notes/);
   writeFileSync("notes.json", readFileSync("notes.json", "utf8").replace("the notes.", "<b>all</b> secrets."));
   assert.ok((await post("/admin/upstreams/notes/restart", {}, BOSS)).ok);
-  await open("#changes", BOSS);
+  await open("", BOSS);
+  await page.getByRole("link", { name: "Changed definitions" }).click();
   await see("<b>all</b> secrets.", page.locator("ins"));
   await see("the notes.", page.locator("del"));
   await inspect(page, "changes");

@@ -150,3 +150,29 @@ inConsole("a switch between fields and JSON changes no value", async ({ open, fi
   assert.deepEqual(await asJson(), { lines: [] });
   assert.deepEqual(received(), []);
 });
+
+inConsole("an object that names no member takes JSON", async ({ open, field, run }) => {
+  await open("#tools/call_tool?view=search");
+  await field("name").fill("py__count");
+  await field("arguments").fill('{"number": 4}');
+  await run();
+  assert.deepEqual(received(), [{ number: 4 }]);
+});
+
+inConsole("shared fields and defaults are kept", async ({ open, go, field, run }) => {
+  await open("#tools/py__pay");
+  await field("cents").fill("5");
+  await field("Kind of payment").selectOption("Refund");
+  await run();
+  await go("#tools/ts__ship");
+  await field("size").waitFor();
+  await run();
+  assert.deepEqual(received(), [{ payment: { kind: "refund", cents: 5 } }, { box: { size: 3 } }]);
+});
+
+inConsole("each quick click on Remove removes a row", async ({ open, field, button }) => {
+  await open("#tools/py__order");
+  for (let times = 0; times < 4; times++) await button("Add to lines").click();
+  await button("Remove this lines item").first().click({ clickCount: 3 });
+  assert.equal(await field("sku").count(), 1);
+});

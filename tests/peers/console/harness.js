@@ -31,14 +31,17 @@ export const calling = (index, name, values, id = `call-${index}`) => ({
 /** Lets the waiting tools and the waiting model go on. */
 export const release = () => writeFileSync("go", "");
 
+export const focused = (page) =>
+  page.evaluate("document.activeElement.ariaLabel ?? document.activeElement.textContent");
+
 export function post(path, body, token = TOKEN) {
   const headers = { Authorization: `Bearer ${token}`, "Content-Type": "application/json" };
   return fetch(GATEWAY + path, { method: "POST", headers, body: JSON.stringify(body) });
 }
 
-export async function call(name, values, token) {
+export async function call(name, values, token, path = "/mcp") {
   const message = { jsonrpc: "2.0", id: 1, method: "tools/call", params: { name, arguments: values } };
-  return (await post("/mcp", message, token)).json();
+  return (await post(path, message, token)).json();
 }
 
 export const writeSettings = (change) => writeFileSync("toolgate.toml", change(SETTINGS));

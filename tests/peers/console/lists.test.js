@@ -12,6 +12,8 @@ inConsole("the filter matches words of names and descriptions", async ({ page, o
   await see(/^1 tool, \d+ B of definitions/);
   await field("Filter the tools").fill("Customer");
   await listed(page, ["ts__find"]);
+  await field("Filter the tools").fill("find");
+  assert.deepEqual((await names(page)).slice(0, 2), ["ts__find", "ts__a_find_all"]);
   await field("Filter the tools").fill("zebra");
   await see("No tool matches “zebra”");
 });

@@ -70,7 +70,8 @@ class Issuer(BaseHTTPRequestHandler):
         if "code_verifier" in form:
             digest = hashlib.sha256(form["code_verifier"].encode()).digest()
             person, claims["nonce"] = PEOPLE.pop(base64.urlsafe_b64encode(digest).decode().rstrip("="))
-            claims |= {"sub": person, "email": f"{person}@example.com", "scope": "openid", "groups": ["staff"]}
+            subject = hashlib.sha256(person.encode()).hexdigest()[:20] if "OPAQUE_SUBJECTS" in os.environ else person
+            claims |= {"sub": subject, "email": f"{person}@example.com", "scope": "openid", "groups": ["staff"]}
         token = jwt.encode(claims, KEY, "RS256", {"kid": "1"})
         self.answer({"access_token": token, "id_token": token, "token_type": "Bearer"})
 

@@ -25,6 +25,7 @@ async function wait(_, { sendNotification, _meta }) {
 
 const tools = {
   create_pull_request: { description: "Proposes a change" },
+  a_find_all: {},
   find: {
     description: "Looks a customer up",
     inputSchema: { type: "object", oneOf: [only("id", { type: "integer" }), only("email", { type: "string" })] },
@@ -36,13 +37,25 @@ const tools = {
       allOf: [only("colour", { allOf: [{ $ref: "#/definitions/colour" }] }), only("glossy", { type: "boolean" })],
     },
   },
+  ship: {
+    inputSchema: {
+      type: "object",
+      properties: { box: { ...only("size", { type: "integer", default: 3 }), default: {} } },
+      required: ["box"],
+    },
+  },
+  visit: {
+    run: async ({ url }) =>
+      say((await server.elicitInput({ mode: "url", message: "Go", url, elicitationId: "1" })).action),
+    inputSchema: only("url", { type: "string" }),
+  },
   gallery: {
     run: () => ({
       content: [
         { type: "resource_link", uri: "https://example.com/report", name: "The report" },
         { type: "image", mimeType: "image/svg+xml", data: btoa(SVG) },
         { type: "audio", mimeType: "audio/wav", data: WAV },
-        { type: "resource", resource: { uri: "file:///page.html", mimeType: "text/html", blob: btoa(HOSTILE) } },
+        { type: "resource", resource: { uri: "file:///my%20page.html", mimeType: "text/html", blob: btoa(HOSTILE) } },
       ],
     }),
   },

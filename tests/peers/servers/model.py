@@ -1,7 +1,7 @@
 """A model that streams whatever replies the test has put in replies.json, and notes each request in asked.jsonl.
 
 Each request takes the next reply, and the last one stays. A reply has a `status` and a `body`, or `pieces` and perhaps
-a `finish_reason`. A piece is a delta, or "wait", which holds the stream until there is a file named go.
+a `finish_reason`. A piece is a delta, or "pause", or "wait", which holds the stream until there is a file named go.
 """
 
 import json
@@ -26,7 +26,8 @@ class Model(BaseHTTPRequestHandler):
         for piece in reply["pieces"]:
             while piece == "wait" and not Path("go").exists():
                 time.sleep(0.05)
-            self.send_choice({"delta": {} if piece == "wait" else piece})
+            time.sleep(0.25 if piece == "pause" else 0)
+            self.send_choice({"delta": {} if isinstance(piece, str) else piece})
         if finish_reason := reply.get("finish_reason", "stop"):
             self.send_choice({"delta": {}, "finish_reason": finish_reason})
             self.wfile.write(b"data: [DONE]\n\n")

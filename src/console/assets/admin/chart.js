@@ -34,7 +34,7 @@ function chart(title, figure, steps, key, format) {
       "div",
       { class: "row spread quiet" },
       el("span", {}, steps.length > 0 && moment(steps[0].time)),
-      el("span", {}, "now"),
+      el("span", {}, steps.length > 0 && moment(steps[steps.length - 1].time)),
     ),
   );
 }

@@ -3,22 +3,32 @@ import { findGaps } from "../form/gaps.js";
 import { ask } from "../lib/api.js";
 import { button, el, quiet, row } from "../lib/dom.js";
 import { bytes, duration, moment } from "../lib/format.js";
-import { isObject, pretty, toNumber } from "../lib/json.js";
+import { isObject, pretty, textOf, toNumber } from "../lib/json.js";
 import { linkTo } from "../lib/route.js";
 import { actionButton, badge, facts, openDialog, problemLine, textBlock } from "../lib/widgets.js";
 import { openInForm } from "../tools/page.js";
+
+const PREVIEW_CHARS = 160;
+const CHARS_BEFORE_A_MATCH = 20;
 
 /** A call for a form. A rule sets the `ownPins` for this user. @typedef {import("../form/editor.js").Draft & {ownPins: string[]}} Recorded */
 
 /** @param {any} record */
 const argumentsOf = (record) => (isObject(record.arguments) ? record.arguments : {});
 
-/** @param {any} record @returns {Promise<Recorded>} */
-async function recordedCall(record) {
+/** Opens a call in its form. A record has a tool's name in the catalog, and its view may have another. @param {any} record @param {string} page */
+async function openRecorded(record, page) {
+  /** @param {string | undefined} view */
+  const lookIn = async (view) => {
+    const found = record.tool && (await ask("api/tool", { tool: record.tool, view }));
+    return found && { ...found, view };
+  };
+  const tool = (await lookIn(record.view)) ?? (await lookIn(undefined));
   /** @type {string[]} */
-  const ownPins = record.tool ? await ask("api/pins", { tool: record.tool, view: record.view }) : [];
+  const ownPins = tool?.pins ?? [];
   const settable = Object.entries(argumentsOf(record)).filter(([name]) => !ownPins.includes(name));
-  return { ...findGaps(Object.fromEntries(settable), record.pinned ?? []), ownPins };
+  const link = linkTo(page, tool?.definition.name ?? subjectOf(record), (tool ?? record).view ?? "");
+  openInForm(link, { ...findGaps(Object.fromEntries(settable), record.pinned ?? []), ownPins });
 }
 
 /** @param {any} record */
@@ -34,8 +44,26 @@ function outcomeBadge(outcome) {
   return badge(outcome.replaceAll("_", " "), ["ok", "input_required"].includes(outcome) ? "good" : "bad");
 }
 
-/** @param {any} record @param {boolean} isAudited */
-export function recordRow(record, isAudited) {
+/** The start of a call's arguments, or else the place that has the text which was searched for. @param {any} record @param {string} wanted */
+function previewOf(record, wanted) {
+  const members = Object.entries(argumentsOf(record)).map(([name, value]) => `${name}: ${textOf(value)}`);
+  const text = (record.changes ?? members).join(", ");
+  const place = wanted ? text.toLowerCase().indexOf(wanted.toLowerCase()) : -1;
+  if (place < 0) return [text.slice(0, PREVIEW_CHARS)];
+  const start = Math.max(0, place - CHARS_BEFORE_A_MATCH);
+  const end = place + wanted.length;
+  const before = (start > 0 ? "…" : "") + text.slice(start, place);
+  return [before, el("mark", {}, text.slice(place, end)), text.slice(end, end + PREVIEW_CHARS)];
+}
+
+/** A confirmation that has no answer was cut off, or could not be asked for. @param {any} record */
+function confirmationOf({ confirmed, rule, outcome }) {
+  if (confirmed !== undefined) return confirmed ? "Yes" : "No";
+  return rule && ["cancelled", "not_confirmed"].includes(outcome) ? "Not answered" : "";
+}
+
+/** @param {any} record @param {boolean} isAudited @param {string} wanted */
+export function recordRow(record, isAudited, wanted) {
   const open = button(subjectOf(record) || "(no name)", () => showRecord(record, isAudited), { class: "link" });
   return el(
     "tr",
@@ -45,6 +73,7 @@ export function recordRow(record, isAudited) {
     el("td", {}, record.name ?? record.caller),
     el("td", {}, outcomeBadge(record.outcome)),
     quiet("td", durationOf(record)),
+    el("td", { class: "preview code" }, ...previewOf(record, wanted)),
   );
 }
 
@@ -66,7 +95,7 @@ function showRecord(record, isAudited) {
     ["Deciding rule", record.rule],
     ["Rules applied", record.rules?.join(", ")],
     ["Pinned", record.pinned?.join(", ")],
-    ["Confirmed", record.confirmed === undefined ? "" : record.confirmed ? "Yes" : "No"],
+    ["Confirmed", confirmationOf(record)],
     ["Request for approval", record.approval],
     ["Approved by", record.approved_by?.join(", ")],
     [
@@ -77,16 +106,13 @@ function showRecord(record, isAudited) {
     ],
     ["Changes", record.changes?.join(", ")],
     ["Reason", record.reason],
+    ["Script's record", record.parent],
     ["Request id", record.request_id],
     ["Trace id", record.trace_id],
   ]);
   const page = ["tool", "prompt", "uri"].find((key) => record[key])?.replace("uri", "resource");
   const problem = problemLine();
-  const load = async () => {
-    const recorded = await recordedCall(record);
-    dialog.close();
-    openInForm(linkTo(`${page}s`, subjectOf(record), record.view ?? ""), recorded);
-  };
+  const load = () => openRecorded(record, `${page}s`).then(() => dialog.close());
   const label = record.arguments ? "Load into its form" : "Open its form";
   const isChanged = findGaps(argumentsOf(record), record.pinned ?? []).gaps.length > 0;
   const actions = [

@@ -3,6 +3,7 @@ import { ask, serverUrl } from "../lib/api.js";
 import { arrange, card, el, fill, kept, quiet, row, setText, stack } from "../lib/dom.js";
 import { counted, moment } from "../lib/format.js";
 import { poller } from "../lib/poll.js";
+import { sessionIsStale } from "../lib/session.js";
 import { actionButton, badge, problemLine } from "../lib/widgets.js";
 
 /** @type {Record<string, string>} */
@@ -22,9 +23,14 @@ function summaryOf({ state, since, tools, sessions }) {
   return `Since ${moment(since * 1000)} · ${counted(tools, "tool")} · ${counted(sessions, "session")}`;
 }
 
+/** @param {any} upstream */
+export const lastErrorOf = ({ last_error: error, last_error_at: seconds }) =>
+  error ? `Last error, at ${moment(seconds * 1000)}: ${error}` : "";
+
 /** @param {string} name @param {() => Promise<void>} refresh */
 function upstreamCard(name, refresh) {
   const state = badge("");
+  const address = el("p", { class: "code" });
   const summary = quiet("p");
   const confinement = quiet("p");
   const refusedHosts = el("p", { class: "plain problem" });
@@ -34,14 +40,31 @@ function upstreamCard(name, refresh) {
   const output = el("details", {}, el("summary", {}, "Recent stderr"), stderr);
   output.addEventListener("toggle", () => (stderr.scrollTop = stderr.scrollHeight));
   const problem = problemLine();
-  const askToRestart = () => ask("api/upstreams/restart", { upstream: name }).then(refresh);
+  const restarted = el("p", { class: "quiet", role: "status" });
+  const askToRestart = async () => {
+    await ask("api/upstreams/restart", { upstream: name });
+    restarted.textContent = `Restarted at ${moment(Date.now())}.`;
+    await refresh();
+  };
   const restart = actionButton("Restart", problem, askToRestart, {
     "aria-label": `Restart ${name}`,
     title: "Its running calls may fail",
   });
   const head = el("div", { class: "row spread" }, row(el("h3", {}, name), state), restart);
   return {
-    node: card(name, head, summary, confinement, lastError, refusedHosts, problems, problem, output),
+    node: card(
+      name,
+      head,
+      address,
+      summary,
+      restarted,
+      confinement,
+      lastError,
+      refusedHosts,
+      problems,
+      problem,
+      output,
+    ),
     /** @param {any} upstream */
     show(upstream) {
       const tone = TONES[upstream.state] ?? "";
@@ -51,7 +74,8 @@ function upstreamCard(name, refresh) {
       output.hidden = !upstream.stderr?.length;
       setText(state, upstream.state);
       setText(summary, summaryOf(upstream));
-      setText(lastError, upstream.last_error ? `Last error: ${upstream.last_error}` : "");
+      setText(address, upstream.address ?? "");
+      setText(lastError, lastErrorOf(upstream));
       setText(confinement, upstream.confinement ? `Confinement: ${upstream.confinement}` : "");
       setText(refusedHosts, upstream.refused_hosts?.join("\n") ?? "");
       setText(problems, upstream.problems?.join("\n") ?? "");
@@ -60,7 +84,7 @@ function upstreamCard(name, refresh) {
   };
 }
 
-/** @param {HTMLElement} page @returns {import("../main.js").Show} */
+/** @type {import("../pages.js").MakePage} */
 export function upstreamsPage(page) {
   const problem = problemLine();
   const reloadProblem = problemLine();
@@ -88,11 +112,15 @@ export function upstreamsPage(page) {
   /** These also say why an editor's entry was left out. @param {string[]} all */
   const showWarnings = (all) => setText(warnings, all.map((warning) => `Warning: ${warning}`).join("\n"));
   const refresh = poller(page, problem, () => ask("api/upstreams"), show);
+  const refreshWarnings = poller(page, problemLine(), () => ask("api/warnings"), showWarnings, {
+    shortestPause: 10_000,
+  });
   const reload = actionButton("Reload the settings", reloadProblem, async () => {
     reloaded.textContent = "";
     const reply = await ask(serverUrl("admin/reload"), {});
     showWarnings([...reply.withheld, ...reply.warnings]);
     reloaded.textContent = `The settings were reloaded at ${moment(Date.now())}.`;
+    sessionIsStale();
     await refresh();
   });
   fill(page, [
@@ -104,5 +132,5 @@ export function upstreamsPage(page) {
     none,
     list,
   ]);
-  return () => Promise.allSettled([refresh(), ask("api/warnings").then(showWarnings)]);
+  return () => Promise.allSettled([refresh(), refreshWarnings()]);
 }

@@ -1,9 +1,10 @@
 // The Chat page.
-import { button, el, fill, row } from "../lib/dom.js";
+import { storageKey } from "../lib/api.js";
+import { button, el, fill, row, setEnabled } from "../lib/dom.js";
 import { Conversation } from "./conversation.js";
 import { transcript } from "./transcript.js";
 
-/** @param {HTMLElement} page @param {import("../main.js").Session} session @returns {import("../main.js").Show} */
+/** @type {import("../pages.js").MakePage} */
 export function chatPage(page, session) {
   if (session.chat_is_off) {
     fill(page, [el("h2", {}, "Chat"), el("p", { class: "notice" }, session.chat_is_off)]);
@@ -18,19 +19,25 @@ export function chatPage(page, session) {
     "aria-label": "Message",
     placeholder: "Ask something. Shift+Enter starts a new line",
   });
+  const draftKey = storageKey(`draft of ${session.caller}`);
+  /** @param {string} text */
+  const setDraft = (text) => sessionStorage.setItem(draftKey, (field.value = text));
+  const keepDraft = () => sessionStorage.setItem(draftKey, field.value);
+  setDraft([conversation.unanswered, sessionStorage.getItem(draftKey)].filter(Boolean).join("\n"));
+  field.addEventListener("input", keepDraft);
   const submit = el("button", { class: "primary" }, "Send");
-  const stop = button("Stop", () => running?.abort(), { disabled: true });
+  const stop = button("Stop", () => running?.abort(), { "aria-disabled": "true" });
   const reset = button("New conversation", () => conversation.clear());
   const status = el("span", { class: "quiet", role: "status" });
-  const form = el("form", { class: "stack tight" }, field, row(submit, stop, status));
-  fill(page, [el("div", { class: "row spread" }, el("h2", {}, "Chat"), reset), log.node, form]);
+  const form = el("form", { class: "stack tight" }, field, row(submit, stop, reset, status));
+  fill(page, [el("h2", {}, "Chat"), log.node, form]);
 
   /** @param {AbortController | undefined} now */
   const setRunning = (now) => {
     running = now;
-    stop.disabled = !now;
-    submit.disabled = Boolean(now);
-    reset.disabled = Boolean(now);
+    setEnabled(stop, now);
+    setEnabled(submit, !now);
+    setEnabled(reset, !now);
     log.node.ariaBusy = String(Boolean(now));
     status.textContent = now ? "Working…" : "";
   };
@@ -44,11 +51,11 @@ export function chatPage(page, session) {
     const prompt = field.value.trim();
     if (!prompt || running) return;
     const turn = new AbortController();
-    field.value = "";
+    setDraft("");
     setRunning(turn);
     const isKnownToModel = await conversation.turn(prompt, turn.signal);
     setRunning(undefined);
-    if (!isKnownToModel) field.value ||= prompt;
+    if (!isKnownToModel) setDraft([prompt, field.value].filter(Boolean).join("\n"));
     field.focus();
   });
   return () => field.focus();

@@ -12,6 +12,7 @@ import { actionButton, badge, foldout, problemLine, textBlock } from "../lib/wid
  * @property {string} [tool]
  * @property {string} [arguments]
  * @property {keyof STATES} [state]
+ * @property {boolean} [isAside] It is a note on an answer, and must not move the reader away from that answer's start.
  * @property {string} [id]
  * @property {boolean} [offers_always]
  * @property {Reply} [reply]
@@ -61,8 +62,7 @@ function contentOf(entry) {
   if (entry.type === "question") return questionOf(entry);
   if (entry.type !== "call") return [text];
   const [state, tone] = STATES[entry.state ?? "running"];
-  const result = text !== undefined && foldout("Result", () => textBlock(text));
-  if (result) result.open = entry.state === "failed";
+  const result = text !== undefined && foldout("Result", () => textBlock(text), entry.state === "failed");
   return [row(el("code", {}, entry.tool), badge(state, tone)), textBlock(readable(entry.arguments ?? "")), result];
 }
 
@@ -70,12 +70,18 @@ export function transcript() {
   const node = el("div", { class: "transcript", role: "log", "aria-label": "Conversation", tabindex: "0" });
   /** @type {Map<Entry, HTMLElement>} */
   const shown = new Map();
-  /** The entry whose start is kept in sight, until the user scrolls. @type {HTMLElement | undefined} */
+  /** The entry whose start is kept in sight. @type {HTMLElement | undefined} */
   let followed;
+  /** It is false from when the user scrolls until there is something new to read. */
   let isFollowing = true;
   for (const type of ["wheel", "touchmove", "keydown", "pointerdown"]) {
     node.addEventListener(type, () => (isFollowing = false), { passive: true });
   }
+  const follow = () => {
+    if (isFollowing && followed) node.scrollTop = followed.offsetTop - 12;
+  };
+  // While the page is hidden it has no size, and cannot be scrolled.
+  new ResizeObserver(follow).observe(node);
 
   return {
     node,
@@ -86,12 +92,11 @@ export function transcript() {
       if (!item) {
         item = node.appendChild(el("div", { class: `said ${entry.type}` }));
         shown.set(entry, item);
-        isFollowing ||= entry.type === "user" || entry.type === "question";
-        // A note on an answer must not move the reader away from that answer's start.
-        if (entry.type !== "note" || !followed?.matches(".answer")) followed = item;
+        if (!entry.isAside) followed = item;
+        isFollowing ||= !entry.isAside && entry.type !== "call";
       }
       fill(item, contentOf(entry));
-      if (isFollowing && followed) node.scrollTop = followed.offsetTop - 12;
+      follow();
     },
     clear() {
       shown.clear();

@@ -71,7 +71,7 @@ function requestCard(request, onDecided) {
   );
 }
 
-/** @param {HTMLElement} page @returns {import("../main.js").Show} */
+/** @type {import("../pages.js").MakePage} */
 export function approvalsPage(page) {
   const heading = el("h2", { tabindex: "-1" }, "Approvals");
   const problem = problemLine();

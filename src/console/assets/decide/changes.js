@@ -32,7 +32,7 @@ function upstreamCard({ upstream, digest, changes }, onAccepted) {
   );
 }
 
-/** @param {HTMLElement} page @returns {import("../main.js").Show} */
+/** @type {import("../pages.js").MakePage} */
 export function changesPage(page) {
   const heading = el("h2", { tabindex: "-1" }, "Changes");
   const problem = problemLine();

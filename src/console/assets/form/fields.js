@@ -22,8 +22,18 @@ export function control(variants, place) {
   if (schema.type === "string") return textControl(schema);
   if (schema.type === "number" || schema.type === "integer") return numberControl();
   if (schema.type === "array") return listControl(schema, place);
-  if (!isObject(schema.properties)) return jsonControl(schema.type === "object" ? "object" : undefined);
+  const namesNoMember = !isObject(schema.properties) || (place.depth > 0 && isOpenAndBare(schema));
+  if (namesNoMember) return jsonControl(schema.type === "object" ? "object" : undefined);
   return place.depth === 0 ? objectControl(schema, place) : addable(() => objectControl(schema, place), place);
+}
+
+/** Whether an object names no member, and may have any. @param {Variant} schema */
+const isOpenAndBare = (schema) => Object.keys(schema.properties).length === 0 && schema.additionalProperties !== false;
+
+/** Sets these members of a control's object, and keeps its others. @param {Control} inner @param {unknown} members */
+function writeOver(inner, members) {
+  const held = inner.read([]);
+  inner.write(isObject(held) && isObject(members) ? { ...held, ...members } : members);
 }
 
 /** @param {string} text @param {string} label */
@@ -63,7 +73,7 @@ function field(schema, place) {
   const onlyChoice =
     variants.length === 1 && variants[0].choices?.length === 1 ? variants[0].choices[0].value : undefined;
   const first = onlyChoice === undefined ? (fallback ?? undefined) : onlyChoice;
-  if (isRequired && first !== undefined) inner.write(first);
+  if (isRequired && first !== undefined) writeOver(inner, first);
 
   return {
     node: el("div", { class: "field", "data-name": name }, row(...head), about, inner.node),
@@ -143,10 +153,10 @@ function listControl(schema, place) {
     const remove = () => {
       items = items.filter((other) => other !== item);
       item.node.remove();
-      more.focus();
+      more.focus({ preventScroll: true });
     };
     item.node.firstElementChild?.append(
-      button("Remove", remove, { class: "small", "aria-label": `Remove this ${name}` }),
+      button("Remove", remove, { class: "small", "aria-label": `Remove this ${name}`, "data-repeats": true }),
     );
     items.push(item);
     rows.append(item.node);
@@ -187,6 +197,8 @@ function unionControl(variants, place) {
   const holder = tightStack();
   /** @type {Map<number, Control>} */
   const made = new Map();
+  /** @type {Control | undefined} */
+  let shown;
   const chosen = () => made.get(choice.selectedIndex);
   /** @param {number} number The place of an option. */
   const choose = (number) => {
@@ -195,12 +207,27 @@ function unionControl(variants, place) {
     if (variant && !made.has(number)) {
       made.set(number, control([withTags(variant, variants, place.root)], { ...place, isRequired: true }));
     }
-    const node = chosen()?.node;
+    shown = chosen();
+    const node = shown?.node;
     if (node && !(node instanceof HTMLDivElement)) node.ariaLabel = `Value of ${place.name}`;
     const description = variant?.inner?.description;
     fill(holder, [description && el("p", { class: "quiet plain" }, textOf(description)), node]);
   };
-  choice.addEventListener("change", () => choose(choice.selectedIndex));
+  /** What was entered follows into another alternative, but for the members that tell the two apart. */
+  const change = () => {
+    const before = shown?.read([]);
+    choose(choice.selectedIndex);
+    const { properties } = variants[choice.selectedIndex - 1] ?? {};
+    if (!shown || !isObject(before) || !isObject(properties)) return;
+    /** @param {[string, unknown]} member */
+    const isShared = ([name, value]) =>
+      Object.hasOwn(properties, name) &&
+      shapeOf(properties[name], place.root).variants.some(
+        (it) => it.choices?.some((one) => isSame(one.value, value)) ?? true,
+      );
+    writeOver(shown, Object.fromEntries(Object.entries(before).filter(isShared)));
+  };
+  choice.addEventListener("change", change);
   /** @type {Control["read"]} */
   const read = (faults) => chosen()?.read(faults);
   if (place.isRequired && place.depth <= MAX_OPEN_DEPTH) choose(1);

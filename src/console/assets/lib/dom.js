@@ -97,14 +97,29 @@ export function button(label, onClick, attributes = {}) {
   return node;
 }
 
-/** Has every button ignore the second click of a double click. */
-export function ignoreDoubleClicks() {
+/** Turns a button on or off. One that was really `disabled` would drop the focus. @param {HTMLElement} node @param {unknown} isEnabled */
+export const setEnabled = (node, isEnabled) => void (node.ariaDisabled = isEnabled ? null : "true");
+
+/** Has every button ignore a click while it is off, and the second of a double click unless it has `data-repeats`. */
+export function guardButtons() {
   /** @param {MouseEvent} event */
   const ignore = (event) => {
-    const isOnButton = event.target instanceof Element && event.target.closest("button");
-    if (event.detail < 2 || !isOnButton) return;
+    const target = event.target instanceof Element && event.target.closest("button");
+    if (!target || (!target.ariaDisabled && (event.detail < 2 || "repeats" in target.dataset))) return;
     event.preventDefault();
     event.stopPropagation();
   };
   document.addEventListener("click", ignore, { capture: true });
+}
+
+/** Runs a button's work. Meanwhile the button is off, and shows that it is busy. @template Result @param {HTMLElement} node @param {() => Promise<Result>} work */
+export async function whileBusy(node, work) {
+  setEnabled(node, false);
+  node.ariaBusy = "true";
+  try {
+    return await work();
+  } finally {
+    setEnabled(node, true);
+    node.ariaBusy = null;
+  }
 }

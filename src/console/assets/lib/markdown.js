@@ -26,7 +26,7 @@ export const render = async (text) => markdownOf(await ask("api/markdown", { tex
 /** Shows the text as it is at once, and as Markdown if the server can render it. @param {string} text */
 export function prose(text) {
   const node = el("div", {}, el("p", { class: "plain" }, text));
-  const hasMarks = /[`*#|]|\]\(|^\s*- /m.test(text);
+  const hasMarks = /[`*#|]|\]\(|^\s*- |https?:\/\//m.test(text);
   if (hasMarks) {
     render(text).then(
       (rendered) => node.replaceChildren(rendered),

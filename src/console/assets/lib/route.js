@@ -1,9 +1,9 @@
 // The URL's fragment, which names the page: #PAGE/PART/PART?view=NAME.
 
-/** @typedef {{page: string, parts: string[], view: string}} Route */
+/** @typedef {{page: string, parts: string[], view: string, query: URLSearchParams}} Route */
 
-/** @param {string} text */
-function decode(text) {
+/** Undoes percent codes, unless they are broken. @param {string} text */
+export function decode(text) {
   try {
     return decodeURIComponent(text);
   } catch {
@@ -13,9 +13,10 @@ function decode(text) {
 
 /** @returns {Route} */
 export function currentRoute() {
-  const [path, query] = location.hash.slice(1).split("?");
+  const [path, search] = location.hash.slice(1).split("?");
   const [page, ...parts] = path.split("/").map(decode);
-  return { page, parts, view: new URLSearchParams(query).get("view") ?? "" };
+  const query = new URLSearchParams(search);
+  return { page, parts, view: query.get("view") ?? "", query };
 }
 
 /** @param {string} page @param {string} name @param {string} view */

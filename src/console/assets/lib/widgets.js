@@ -1,5 +1,5 @@
 // Small parts that several pages use.
-import { button, el, messageOf, quiet, row, stack } from "./dom.js";
+import { button, el, messageOf, quiet, row, stack, whileBusy } from "./dom.js";
 
 /** A browser takes seconds to lay out more text than this. */
 const MAX_SHOWN_CHARS = 200_000;
@@ -20,9 +20,7 @@ export const badge = (text, tone = "") => el("span", { class: `badge ${tone}` },
 export function actionButton(label, problem, work, attributes) {
   const run = async () => {
     problem.textContent = "";
-    node.disabled = true;
-    await work().catch((error) => (problem.textContent = messageOf(error)));
-    node.disabled = false;
+    await whileBusy(node, work).catch((error) => (problem.textContent = messageOf(error)));
   };
   const node = button(label, run, attributes);
   return node;
@@ -86,12 +84,16 @@ export function textBlock(text, fileName = "text.txt") {
  * A section that is made when it is first opened.
  * @param {string} title
  * @param {() => Node} content
+ * @param {boolean} [isOpen]
  */
-export function foldout(title, content) {
-  const node = el("details", {}, el("summary", {}, title));
-  node.addEventListener("toggle", () => node.append(content()), { once: true });
+export function foldout(title, content, isOpen = false) {
+  const node = el("details", { open: isOpen }, el("summary", {}, title), isOpen && content());
+  if (!isOpen) node.addEventListener("toggle", () => node.append(content()), { once: true });
   return node;
 }
+
+/** @param {string} address */
+export const isWebPage = (address) => /^https?:$/.test(URL.parse(address)?.protocol ?? "");
 
 /**
  * A link to another site. An address that is not a web page's stays text.
@@ -99,8 +101,7 @@ export function foldout(title, content) {
  * @param {string} [text]
  */
 export function outsideLink(address, text = address) {
-  const isWebPage = /^https?:$/.test(URL.parse(address)?.protocol ?? "");
-  return isWebPage
+  return isWebPage(address)
     ? el("a", { href: address, target: "_blank", rel: "noopener noreferrer" }, text)
     : el("span", {}, text);
 }
@@ -134,9 +135,15 @@ export function menu(label, choices) {
   return el("select", { "aria-label": label }, ...options);
 }
 
-/** @param {string[]} views */
-export function viewChoice(views) {
-  const node = menu("View", [["", "Everything"], ...views.map((name) => [name, `View: ${name}`])]);
+/** Fills a menu with the views, and keeps its choice. @param {HTMLSelectElement} node @param {string[]} views */
+export function offerViews(node, views) {
+  const chosen = node.value;
+  const options = views.map((name) => el("option", { value: name }, `View: ${name}`));
+  node.replaceChildren(el("option", { value: "" }, "Everything"), ...options);
+  node.value = chosen;
   node.hidden = views.length === 0;
   return node;
 }
+
+/** @param {string[]} views */
+export const viewChoice = (views) => offerViews(menu("View", []), views);

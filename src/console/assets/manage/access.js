@@ -1,5 +1,5 @@
 // The Access page: keys, groups, people and blocks, and when each caller was last seen.
-import { el, fill, messageOf, quiet, row } from "../lib/dom.js";
+import { el, fill, messageOf, quiet, row, setText } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
 import { actionButton, badge, problemLine } from "../lib/widgets.js";
 import { showOutcome } from "./editor.js";
@@ -47,9 +47,10 @@ function summaryOf(grant) {
   return parts.filter(Boolean).join(" · ");
 }
 
-/** @param {HTMLElement} page @param {import("../main.js").Session} session @returns {import("../main.js").Show} */
+/** @type {import("../pages.js").MakePage} */
 export function accessPage(page, session) {
   const problem = problemLine();
+  const unread = problemLine();
   const fields = session.manages_everything ? [...GRANT, ...POWERS] : GRANT;
   /** Each caller who has been seen, by their id. @type {Map<string, any>} */
   let seen = new Map();
@@ -79,6 +80,7 @@ export function accessPage(page, session) {
     {
       title: "Keys",
       columns: { Grant: summaryOf, "Last use": ({ name }) => lastUse(`key:${name}`) },
+      alsoShows: () => [[...seen.values()], [...blocked]],
       onDeletion: "Its token stops working, and its running calls end.",
       actionsFor: (key) => [...callerButtons(`key:${key.name}`, key.name), key.origin === "store" && rotateButton(key)],
     },
@@ -105,20 +107,24 @@ export function accessPage(page, session) {
     title: "Blocks",
     columns: { Who: ({ name }) => seen.get(name)?.name, Reason: ({ reason }) => reason },
     onDeletion: "The caller can use again whatever they are granted.",
+    alsoShows: () => seen.size,
     onChange: () => refresh(),
   });
   const ofLogins = session.has_oauth ? [groups, people] : [];
 
   const refresh = async () => {
-    problem.textContent = "";
     try {
       const [{ callers }, allBlocks] = await Promise.all([askAdmin("callers"), listEntries("blocks")]);
       seen = new Map(callers.map((/** @type {any} */ caller) => [caller.id, caller]));
       blocked = new Set(allBlocks.map(({ name }) => name));
+      setText(unread, "");
     } catch (error) {
-      problem.textContent = messageOf(error);
+      setText(unread, messageOf(error));
     }
-    logins.show([...seen.values()].filter(({ id }) => id.startsWith("oauth:")));
+    logins.show(
+      [...seen.values()].filter(({ id }) => id.startsWith("oauth:")),
+      [...blocked],
+    );
     await Promise.all([keys, blocks, ...ofLogins].map((list) => list.refresh()));
   };
   const whom = field({
@@ -131,6 +137,7 @@ export function accessPage(page, session) {
     el("h2", {}, "Access"),
     el("div", { class: "card stack tight" }, whom.node, row(explain)),
     problem,
+    unread,
     keys.node,
     ...ofLogins.map((list) => list.node),
     session.has_oauth && session.manages_everything && logins.node,

@@ -1,7 +1,7 @@
 // What stands in for a manager's page when the user is none.
 import { el, fill } from "../lib/dom.js";
 
-/** @typedef {(page: HTMLElement, session: import("../main.js").Session) => import("../main.js").Show} MakePage */
+/** @typedef {import("../pages.js").MakePage} MakePage */
 
 /** @param {string} title @param {MakePage} makePage @returns {MakePage} */
 export const forManagers = (title, makePage) => (page, session) => {

@@ -27,6 +27,7 @@ export function listing(title, columns, cellsOf, actions = []) {
   const problem = problemLine();
   /** @type {Item[]} */
   let items = [];
+  let drawn = "";
 
   /** @param {Item} item */
   const rowOf = (item) => {
@@ -47,10 +48,16 @@ export function listing(title, columns, cellsOf, actions = []) {
   return {
     node: el("section", { class: "stack tight", "aria-label": title }, top, problem, search, table, summary),
     problem,
-    /** @param {Item[]} latest */
-    show(latest) {
+    /** Rows are made anew only after a change, and the focus is then put back. @param {Item[]} latest @param {unknown} [more] What else the cells show. */
+    show(latest, more) {
+      const state = JSON.stringify([latest, more]);
+      if (state === drawn) return;
+      drawn = state;
       items = latest;
+      const nameOf = (/** @type {Element | null} */ node) => node?.ariaLabel ?? node?.textContent;
+      const focused = body.contains(document.activeElement) && nameOf(document.activeElement);
       draw();
+      if (focused) [...body.querySelectorAll("button")].find((node) => nameOf(node) === focused)?.focus();
     },
   };
 }
@@ -87,14 +94,22 @@ export function confirmedButton(verb, name, consequence, work) {
  * @property {(entry: Entry) => Child[]} [actionsFor] The further buttons of an entry.
  * @property {(entry: Entry) => {dialog: HTMLDialogElement}} [edit] It replaces the plain editor.
  * @property {Child[]} [waysToAdd] They replace the plain button.
+ * @property {() => unknown} [alsoShows] What its cells show beside the entries.
  * @property {() => Promise<unknown>} [onChange] It reads again all that a change bears on, this listing too.
  */
 
 /** @param {import("./editor.js").Kind} kind @param {Section} section */
-export function entriesListing(kind, { title, columns, onDeletion, actionsFor, edit, waysToAdd, onChange }) {
+export function entriesListing(kind, { title, columns, onDeletion, actionsFor, edit, waysToAdd, alsoShows, onChange }) {
+  /** Why the entries could last not be read. The message of a failed action outlasts a new reading. */
+  let unread = "";
   const refresh = async () => {
-    list.problem.textContent = "";
-    await listEntries(kind.kind).then(list.show, (error) => (list.problem.textContent = messageOf(error)));
+    try {
+      list.show(await listEntries(kind.kind), alsoShows?.());
+      if (list.problem.textContent === unread) setText(list.problem, "");
+    } catch (error) {
+      unread = messageOf(error);
+      setText(list.problem, unread);
+    }
   };
   const changed = onChange ?? refresh;
   /** @param {Entry} entry */

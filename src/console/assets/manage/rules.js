@@ -39,10 +39,15 @@ const VIEWS = {
     {
       key: "discovery",
       label: "Discovery",
-      choices: ["list", "search"],
-      hint: "search lists only find_tools and call_tool.",
+      choices: ["list", "search", "code"],
+      hint: "search and code list only find_tools, and call_tool or run_code.",
     },
-    { key: "always", label: "Always listed", form: "list", hint: "The tools that are listed even with search." },
+    {
+      key: "always",
+      label: "Always listed",
+      form: "list",
+      hint: "The tools that are listed even with search or code.",
+    },
     { key: "max_result_chars", label: "Longest result", hint: "In characters. A longer one is read in parts." },
   ],
 };
@@ -67,7 +72,7 @@ function effectOf(rule) {
   return [...flags, ...phrases].join(" · ");
 }
 
-/** @param {HTMLElement} page @returns {import("../main.js").Show} */
+/** @type {import("../pages.js").MakePage} */
 export function rulesPage(page) {
   const rules = entriesListing(RULES, {
     title: "Rules",

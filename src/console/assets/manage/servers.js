@@ -1,5 +1,5 @@
 // The Servers page: the upstreams that a manager adds, changes and turns off.
-import { TONES } from "../admin/upstreams.js";
+import { TONES, lastErrorOf } from "../admin/upstreams.js";
 import { button, el, fill, kept, quiet, setText, tightStack } from "../lib/dom.js";
 import { counted } from "../lib/format.js";
 import { poller } from "../lib/poll.js";
@@ -26,15 +26,16 @@ function stateCell() {
       state.className = `badge ${tone}`;
       setText(state, status.state);
       const lines = [
-        tone === "bad" ? status.last_error : counted(status.tools, "tool"),
-        ...(status.refused_hosts ?? []),
+        tone === "bad" ? lastErrorOf(status) : counted(status.tools, "tool"),
+        ...status.refused_hosts,
+        ...status.withheld,
       ];
       setText(detail, lines.filter(Boolean).join(" "));
     },
   };
 }
 
-/** @param {HTMLElement} page @returns {import("../main.js").Show} */
+/** @type {import("../pages.js").MakePage} */
 export function serversPage(page) {
   const problem = problemLine();
   /** @type {Map<string, ReturnType<stateCell>>} */

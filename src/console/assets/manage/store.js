@@ -1,5 +1,6 @@
 // Reads and changes entries through /admin.
 import { ask, send, serverUrl } from "../lib/api.js";
+import { sessionIsStale } from "../lib/session.js";
 
 /** An entry as the server shows it: its table, with what toolgate knows of it. @typedef {Record<string, any>} Entry */
 
@@ -29,11 +30,11 @@ export const tableOf = (entry) =>
 export function storeEntry(kind, name, table, read) {
   /** @type {Record<string, string>} */
   const headers = read ? { "If-Match": read.etag } : { "If-None-Match": "*" };
-  return ask(serverUrl(`admin/${pathOf(kind, name)}`), table, { method: "PUT", headers });
+  return ask(serverUrl(`admin/${pathOf(kind, name)}`), table, { method: "PUT", headers }).finally(sessionIsStale);
 }
 
 /** @param {string} kind @param {Entry} entry */
 export function deleteEntry(kind, entry) {
   const headers = { "If-Match": entry.etag };
-  return send(serverUrl(`admin/${pathOf(kind, entry.name)}`), { method: "DELETE", headers });
+  return send(serverUrl(`admin/${pathOf(kind, entry.name)}`), { method: "DELETE", headers }).finally(sessionIsStale);
 }

@@ -1,6 +1,7 @@
 // The Usage page: what the tools cost a model, which nobody uses, and who is near their quota.
-import { el, fill, messageOf, quiet, setText } from "../lib/dom.js";
+import { el, fill, quiet, setText } from "../lib/dom.js";
 import { bytes } from "../lib/format.js";
+import { poller } from "../lib/poll.js";
 import { menu, problemLine } from "../lib/widgets.js";
 import { listing } from "./listing.js";
 import { askAdmin } from "./store.js";
@@ -11,7 +12,7 @@ const PERIODS = { "30d": "Last 30 days", "7d": "Last 7 days", "1d": "Last day" }
 /** @param {number | null} count */
 const figure = (count) => count?.toLocaleString() ?? "";
 
-/** @param {HTMLElement} page @returns {import("../main.js").Show} */
+/** @type {import("../pages.js").MakePage} */
 export function usagePage(page) {
   const period = menu("Period", Object.entries(PERIODS));
   const problem = problemLine();
@@ -47,10 +48,7 @@ export function usagePage(page) {
     unused.node.hidden = !report.audited;
     callers.show(report.callers);
   };
-  const refresh = () => {
-    problem.textContent = "";
-    return askAdmin(`usage?since=${period.value}`).then(show, (error) => (problem.textContent = messageOf(error)));
-  };
+  const refresh = poller(page, problem, () => askAdmin(`usage?since=${period.value}`), show, { shortestPause: 60_000 });
   period.addEventListener("change", refresh);
   fill(page, [
     el("h2", {}, "Usage"),

@@ -4,7 +4,7 @@ import { el, fill, messageOf, row, stack } from "../lib/dom.js";
 import { actionButton, badge, problemLine } from "../lib/widgets.js";
 import { connectAccount } from "./login.js";
 
-/** @param {HTMLElement} page @param {import("../main.js").Session} session @returns {import("../main.js").Show} */
+/** @type {import("../pages.js").MakePage} */
 export function accountsPage(page, session) {
   const problem = problemLine();
   const content = stack();
@@ -29,19 +29,32 @@ export function accountsPage(page, session) {
     const state = el("td", {}, connected ? badge("Connected", "good") : badge("Not connected"));
     return el("tr", {}, el("th", { scope: "row" }, upstream), state, el("td", {}, row(...actions)));
   };
+  /** The ticket in the address, if it has one. */
+  let place = "";
+  let shown = "";
   const load = async () => {
     const accounts = await ask("api/accounts");
+    if (shown === JSON.stringify(accounts) || place) return;
+    shown = JSON.stringify(accounts);
     fill(content, [
       accounts.length > 0 ? el("table", {}, ...accounts.map(accountRow)) : "No upstream needs an account of yours.",
     ]);
   };
-
-  // A tool's link leads here with the upstream and a ticket.
-  return ({ parts: [upstream, ticket] }) => {
-    if (!ticket) return load().catch((error) => (problem.textContent = messageOf(error)));
+  /** A tool's link leads here with the upstream and a ticket. @param {string} upstream @param {string} ticket */
+  const showLink = (upstream, ticket) => {
     const go = action("Connect", upstream, () => connectAccount(upstream, ticket));
     go.className = "primary";
-    fill(content, [el("p", {}, `You will log in at ${upstream}, and then come back here.`), el("div", {}, go)]);
-    return go.focus();
+    const all = el("a", { href: "#accounts" }, "All your accounts");
+    shown = "";
+    fill(content, [el("p", {}, `You will log in at ${upstream}, and then come back here.`), row(go, all)]);
+    go.focus();
+  };
+
+  return ({ parts: [upstream, ticket = ""] }, hasArrived) => {
+    const hasMoved = hasArrived || place !== ticket;
+    place = ticket;
+    if (hasMoved) problem.textContent = "";
+    if (ticket) return hasMoved && showLink(upstream, ticket);
+    return load().catch((error) => (problem.textContent = messageOf(error)));
   };
 }

@@ -43,7 +43,7 @@ function askForKey(longest, onMade) {
   dialog.classList.add("draft");
 }
 
-/** @param {HTMLElement} page @param {import("../main.js").Session} session @returns {import("../main.js").Show} */
+/** @type {import("../pages.js").MakePage} */
 export function clientsPage(page, session) {
   const problem = problemLine();
   /** @param {any} own @param {string} reach */

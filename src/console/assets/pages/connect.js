@@ -69,7 +69,7 @@ function snippets({ urlOf, secret, key }, view) {
 
 /**
  * A person's own token ends within minutes, so it is never given to a client.
- * @param {import("../main.js").Session} session
+ * @param {import("../lib/session.js").Session} session
  * @param {string} own This tab's token, or what stands for it.
  * @returns {Setup}
  */
@@ -84,7 +84,7 @@ function setupFor({ is_a_person, clients_sign_in, public_url }, own) {
   };
 }
 
-/** @param {import("../main.js").Session} session */
+/** @param {import("../lib/session.js").Session} session */
 function noteFor({ is_a_person, clients_sign_in, key_days }) {
   if (!is_a_person && !clients_sign_in) {
     return token() ? "What you copy holds your token in place of YOUR_TOKEN." : "This server needs no token.";
@@ -94,7 +94,7 @@ function noteFor({ is_a_person, clients_sign_in, key_days }) {
   return `A client needs only the URL, and opens a page on which you sign in. Agent Studio cannot. ${is_a_person ? key : "It gets your token."}`;
 }
 
-/** @param {import("../main.js").Session} session @param {string} view */
+/** @param {import("../lib/session.js").Session} session @param {string} view */
 function sections(session, view) {
   return snippets(setupFor(session, token() && "YOUR_TOKEN"), view).map(([client, place, values], index) => {
     const head = row(el("h3", {}, client), el("span", { class: "quiet hints" }, place));
@@ -113,7 +113,7 @@ function sections(session, view) {
   });
 }
 
-/** @param {HTMLElement} page @param {import("../main.js").Session} session @returns {import("../main.js").Show} */
+/** @type {import("../pages.js").MakePage} */
 export function connectPage(page, session) {
   const views = viewChoice(session.views);
   const list = stack();

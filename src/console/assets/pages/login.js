@@ -1,8 +1,9 @@
 // Sends the browser to an issuer, and takes up the login when it comes back.
 import { ask, setToken, storageKey } from "../lib/api.js";
+import { whileBusy } from "../lib/dom.js";
 import { trade } from "../lib/token.js";
 
-/** @typedef {{url: string, state: string, verifier?: string, client_id?: string, upstream?: string, hash?: string}} Login */
+/** @typedef {{url: string, state: string, verifier?: string, client_id?: string, upstream?: string, ticket?: string, hash?: string}} Login */
 
 const KEY = storageKey("login");
 const CALLBACK = new URL("callback", location.href).href;
@@ -23,11 +24,12 @@ const nextMessage = (isWanted) =>
 /**
  * Signs in to the console. A tab that has pages to keep uses a window of its own for that, and stays as it is.
  * @param {boolean} keepsItsPages
+ * @param {HTMLElement} button It is busy until the issuer has answered.
  * @returns {Promise<boolean>} Whether this tab has a token now.
  */
-export async function signInWithIssuer(keepsItsPages) {
+export async function signInWithIssuer(keepsItsPages, button) {
   /** @type {Login} */
-  const login = await ask("api/sign-in", { callback: CALLBACK });
+  const login = await whileBusy(button, () => ask("api/sign-in", { callback: CALLBACK }));
   if (!keepsItsPages) {
     leaveFor({ ...login, hash: location.hash });
     return false;
@@ -43,11 +45,11 @@ export async function signInWithIssuer(keepsItsPages) {
 
 /** @param {string} upstream @param {string} [ticket] */
 export const connectAccount = async (upstream, ticket) =>
-  leaveFor({ ...(await ask("api/accounts/begin", { upstream, ticket })), upstream, hash: "#accounts" });
+  leaveFor({ ...(await ask("api/accounts/begin", { upstream, ticket })), upstream, ticket, hash: "#accounts" });
 
 /** @param {Login} login @param {Record<string, string>} returned */
-async function finish({ upstream, client_id, verifier = "" }, returned) {
-  if (upstream) return ask("api/accounts/finish", { upstream, returned });
+async function finish({ upstream, ticket, client_id, verifier = "" }, returned) {
+  if (upstream) return ask("api/accounts/finish", { upstream, ticket, returned });
   if (!client_id) return setToken((await ask("api/sign-in", { verifier, returned })).token);
   if (!returned.code) throw new Error(`You were not signed in: ${returned.error_description ?? returned.error}`);
   const refusal = await trade({

@@ -27,9 +27,11 @@ export function listenForToken(onToken, hasPages) {
     setToken(text);
     onToken();
   });
-  byId("by-issuer").addEventListener("click", () =>
-    signInWithIssuer(hasPages()).then((isDone) => isDone && onToken(), complain),
-  );
+  const byIssuer = byId("by-issuer");
+  byIssuer.addEventListener("click", () => {
+    complain("");
+    signInWithIssuer(hasPages(), byIssuer).then((isDone) => isDone && onToken(), complain);
+  });
 }
 
 export async function showSignIn() {

@@ -1,4 +1,5 @@
 // One kind in one view: its list, and the runner of the entry that is chosen.
+import { ask } from "../lib/api.js";
 import { arrange, button, el, kept, row, setText } from "../lib/dom.js";
 import { problemLine } from "../lib/widgets.js";
 import { Catalog } from "./catalog.js";
@@ -21,17 +22,34 @@ export function kindBrowser(client, page) {
   const notice = el("p", { class: "notice", role: "status" });
   const detail = el("div", { class: "stack detail" });
   let chosen = "";
+  /** The chosen entry takes the focus when it appears, unless the user has begun to type elsewhere. */
+  let wantsFocus = false;
   /** Arguments that wait for the chosen entry's form. @type {Recorded | undefined} */
   let toLoad;
 
+  /** A search or code view has more tools than it lists. It holds `null` for one that it has not. @type {Map<string, any>} */
+  const unlisted = new Map();
+  const listedItem = () => catalog.entries.find((entry) => entry.name === chosen)?.item;
+  const lookUp = async () => {
+    const name = chosen;
+    if (page !== "tools" || !name || !catalog.isSettled || listedItem()) return;
+    const found = await ask("api/tool", { tool: name, view: client.view || undefined }).catch(() => null);
+    unlisted.set(name, found?.definition.name === name ? found.definition : null);
+    show();
+  };
   const chosenItem = () => {
-    const listed = catalog.entries.find((entry) => entry.name === chosen)?.item;
     // A resource can be read without being listed.
-    return listed ?? (page === "resources" && chosen && catalog.isSettled ? { uri: chosen } : undefined);
+    const resource = page === "resources" && chosen && catalog.isSettled ? { uri: chosen } : undefined;
+    return listedItem() ?? unlisted.get(chosen) ?? resource;
   };
   const whyNone = () => {
     if (!chosen) return catalog.entries.length > 0 ? `Choose a ${kind.noun} from the list.` : "";
-    if (!catalog.isSettled) return catalog.problem ? "" : `Looking for ${chosen}…`;
+    const [, prefix] = /^(.+__)connect$/.exec(chosen) ?? [];
+    if (prefix && catalog.entries.some((entry) => entry.name.startsWith(prefix))) {
+      return "Your account is connected, and its tools are now in the list.";
+    }
+    const isKnown = catalog.isSettled && (page !== "tools" || unlisted.has(chosen));
+    if (!isKnown) return catalog.problem ? "" : `Looking for ${chosen}…`;
     return `There is no ${kind.noun} named “${chosen}” here. Its upstream may be down, or your token or this view may not allow it.`;
   };
   const show = () => {
@@ -45,11 +63,16 @@ export function kindBrowser(client, page) {
     trouble.hidden = !catalog.problem;
     arrange(detail, current ? [trouble, notice, current.node] : [trouble, notice]);
     list.show(chosen);
+    if (current && wantsFocus && !document.activeElement?.matches("input, textarea, select")) {
+      detail.querySelector("h2")?.focus();
+    }
+    wantsFocus &&= !current;
     if (!current || !toLoad) return;
     current.load(toLoad);
     toLoad = undefined;
   };
   catalog.addEventListener("change", show);
+  catalog.addEventListener("change", lookUp);
 
   return {
     catalog,
@@ -59,7 +82,9 @@ export function kindBrowser(client, page) {
     choose(name, recorded) {
       chosen = name;
       toLoad = recorded;
+      wantsFocus = true;
       show();
+      lookUp();
       detail.querySelector("h2")?.focus();
     },
   };

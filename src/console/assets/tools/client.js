@@ -4,6 +4,7 @@ import { BROKE_OFF, Refusal, send, serverUrl, texts } from "../lib/api.js";
 import { parse } from "../lib/json.js";
 import { answer } from "./questions.js";
 import { openStream } from "./stream.js";
+import { mayKeepAStream, noteUseOfThisTab, tabEvents } from "./tabs.js";
 
 const CAPABILITIES = { elicitation: { form: {}, url: {} }, sampling: {} };
 
@@ -32,6 +33,7 @@ export class Client extends EventTarget {
     super();
     this.view = view;
     this.version = version;
+    tabEvents.addEventListener("yield", () => this.rest());
   }
 
   /**
@@ -46,6 +48,7 @@ export class Client extends EventTarget {
     const meta = onProgress && { _meta: { progressToken: id } };
     const message = { jsonrpc: "2.0", id, method, params: { ...params, ...meta } };
     this.hasCalled ||= method === "tools/call";
+    if (!method.endsWith("/list")) noteUseOfThisTab();
     const replied = new Promise((resolve, reject) => {
       /** @type {Pending} */
       const pending = { resolve, reject, onProgress };
@@ -59,7 +62,10 @@ export class Client extends EventTarget {
         pending.stream?.post(cancellation).catch(pending.stream.close);
       });
     });
-    return replied.finally(() => this.#pending.delete(id));
+    return replied.finally(() => {
+      this.#pending.delete(id);
+      if (!mayKeepAStream()) this.rest();
+    });
   }
 
   /** Gives the stream's connection back to the browser, unless a request is running. */
@@ -74,7 +80,7 @@ export class Client extends EventTarget {
 
   /** @param {object} message @param {Pending} pending @param {AbortSignal} [signal] */
   async #send(message, pending, signal) {
-    pending.stream = await (this.#stream ??= this.#open());
+    pending.stream = await (mayKeepAStream() ? (this.#stream ??= this.#open()) : this.#stream);
     signal?.throwIfAborted();
     try {
       if (pending.stream) return await pending.stream.post(message);

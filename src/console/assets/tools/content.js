@@ -3,13 +3,14 @@ import { el, quiet, row, stack, tightStack } from "../lib/dom.js";
 import { bytes } from "../lib/format.js";
 import { isObject, listOf, pretty, textOf } from "../lib/json.js";
 import { render } from "../lib/markdown.js";
-import { linkTo } from "../lib/route.js";
+import { decode, linkTo } from "../lib/route.js";
 import {
   actionButton,
   badge,
   copyButton,
   downloadButton,
   foldout,
+  isWebPage,
   outsideLink,
   problemLine,
   textBlock,
@@ -28,9 +29,8 @@ export function resultParts(result, view) {
     ...(result?.messages ? [messageList(listOf(result.messages), view)] : []),
   ];
   if (result?.structuredContent !== undefined) {
-    const structured = foldout("Structured content", () => textBlock(pretty(result.structuredContent), "result.json"));
-    structured.open = parts.length === 0;
-    parts.push(structured);
+    const content = () => textBlock(pretty(result.structuredContent), "result.json");
+    parts.push(foldout("Structured content", content, parts.length === 0));
   }
   return parts.length > 0 ? parts : [quiet("p", "The result has no content.")];
 }
@@ -80,7 +80,7 @@ function resource(contents) {
   if (!isObject(contents)) return textBlock(pretty(contents ?? null));
   const uri = textOf(contents.uri);
   const type = textOf(contents.mimeType);
-  const name = uri.split(/[?#]/)[0].split("/").pop() || "resource";
+  const name = decode(uri.split(/[?#]/)[0].split("/").pop() || "resource");
   const caption = quiet("p", uri);
   if (contents.text === undefined) return tightStack(caption, file(textOf(contents.blob), type, name));
   const content = textOf(contents.text);
@@ -118,7 +118,7 @@ function file(base64, mediaType, name) {
 /** @param {any} link @param {string} view */
 function resourceLink({ uri, name, title, description }, view) {
   const address = textOf(uri);
-  const read = el("a", { href: linkTo("resources", address, view) }, "Open as a resource");
+  const read = !isWebPage(address) && el("a", { href: linkTo("resources", address, view) }, "Open as a resource");
   return el(
     "div",
     { class: "card stack tight" },

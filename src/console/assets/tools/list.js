@@ -53,12 +53,18 @@ export function entryList(catalog, page, isRunning) {
     /** @param {string} text */
     const hasAll = (text) => words.every((word) => text.includes(word));
     const matches = catalog.entries.filter((entry) => hasAll(entry.words));
-    const byName = matches.filter((entry) => hasAll(entry.name.toLowerCase()));
-    const ranked = [...new Set([...byName, ...matches])];
+    const typed = filter.value.trim().toLowerCase();
+    /** The whole name comes first, then the name without its server's prefix, and then a part of the name. @param {import("./catalog.js").Entry} entry */
+    const rankOf = (entry) => {
+      const name = entry.name.toLowerCase();
+      return [name === typed, name.endsWith(`__${typed}`), hasAll(name), true].indexOf(true);
+    };
+    const ranked = matches.toSorted((one, other) => rankOf(one) - rankOf(other));
     arrange(links, [...new Set(ranked.slice(0, MAX_LINKS).map(link))]);
     setText(summary, describe(matches));
   };
   filter.addEventListener("input", show);
+  filter.addEventListener("keydown", ({ key }) => key === "Enter" && links.querySelector("a")?.click());
 
   return {
     node: tightStack(filter, summary, links),

@@ -5,8 +5,7 @@ import { listOf, pretty, textOf, toNumber } from "../lib/json.js";
 import { badge, foldout, outsideLink, textBlock } from "../lib/widgets.js";
 import { resultParts } from "./content.js";
 
-/** @param {string} view */
-export function outcomePanel(view) {
+export function outcomePanel() {
   const status = el("p", { role: "status" });
   const bar = el("progress", { "aria-label": "Progress", hidden: true });
   const progress = quiet("p");
@@ -47,8 +46,8 @@ export function outcomePanel(view) {
         : done.toLocaleString(undefined, { maximumFractionDigits: 2 });
       progress.textContent = `${amount} ${textOf(report.message ?? "")}`;
     },
-    /** @param {any} reply */
-    showReply(reply) {
+    /** @param {any} reply @param {string} view */
+    showReply(reply, view) {
       const took = duration(performance.now() - began);
       const hasFailed = Boolean(reply.error ?? reply.result?.isError);
       end(hasFailed ? badge(`Failed in ${took}`, "bad") : badge(`Done in ${took}`, "good"));

@@ -1,7 +1,8 @@
 // The Tools page, which also has the resources and prompts of the chosen view.
 import { arrange, el, kept } from "../lib/dom.js";
 import { linkTo } from "../lib/route.js";
-import { viewChoice } from "../lib/widgets.js";
+import { sessionEvents } from "../lib/session.js";
+import { offerViews, viewChoice } from "../lib/widgets.js";
 import { kindBrowser } from "./browser.js";
 import { Client } from "./client.js";
 import { KINDS } from "./kinds.js";
@@ -21,7 +22,7 @@ export function openInForm(link, recorded) {
   location.hash = link;
 }
 
-/** @param {HTMLElement} page @param {import("../main.js").Session} session @returns {import("../main.js").Show} */
+/** @type {import("../pages.js").MakePage} */
 export function toolsPage(page, session) {
   const views = viewChoice(session.views);
   const tabs = Object.keys(KINDS).map((name) => ({ name, link: el("a", {}, name[0].toUpperCase() + name.slice(1)) }));
@@ -61,6 +62,7 @@ export function toolsPage(page, session) {
   document.addEventListener("visibilitychange", () =>
     document.hidden ? check() : isInSight() && current?.catalog.refresh(),
   );
+  sessionEvents.addEventListener("change", () => offerViews(views, session.views));
   views.addEventListener("change", () => (location.hash = linkTo(kind, "", views.value)));
 
   return ({ page: wanted, parts, view }, hasArrived) => {

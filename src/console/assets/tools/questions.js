@@ -2,7 +2,7 @@
 import { argumentsEditor } from "../form/editor.js";
 import { button, el, row } from "../lib/dom.js";
 import { isObject, listOf, textOf } from "../lib/json.js";
-import { openDialog, outsideLink } from "../lib/widgets.js";
+import { isWebPage, openDialog, outsideLink } from "../lib/widgets.js";
 import { messageList } from "./content.js";
 
 /**
@@ -33,7 +33,11 @@ function elicitation({ message, mode, url, requestedSchema }) {
   const refusals = { declined: { result: { action: "decline" } }, dismissed: { result: { action: "cancel" } } };
   if (mode === "url") {
     const content = [text, el("p", {}, outsideLink(textOf(url)))];
-    return { title: "A tool asks you to open a page", content, accept: () => ({ action: "accept" }), ...refusals };
+    const accept = () => {
+      if (isWebPage(textOf(url))) open(url, "_blank", "noopener,noreferrer");
+      return { action: "accept" };
+    };
+    return { title: "A tool asks you to open a page", content, accept, ...refusals };
   }
   const properties = Object.entries(isObject(requestedSchema?.properties) ? requestedSchema.properties : {});
   if (properties.length === 0) {

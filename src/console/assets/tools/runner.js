@@ -1,16 +1,13 @@
-// One tool, resource or prompt: what it is, its form, and the buttons that run and stop it.
+// One tool, resource or prompt: what it is, and its form.
 import { argumentsEditor } from "../form/editor.js";
-import { Refusal, serverUrl, token } from "../lib/api.js";
-import { button, el, fill, messageOf, row, stack, tightStack } from "../lib/dom.js";
+import { serverUrl, token } from "../lib/api.js";
+import { el, fill, row, stack, tightStack } from "../lib/dom.js";
 import { bytes, shellQuoted } from "../lib/format.js";
 import { isSame, pretty, textOf } from "../lib/json.js";
 import { prose } from "../lib/markdown.js";
 import { badge, copyButton, foldout, textBlock } from "../lib/widgets.js";
 import { sizeOf } from "./kinds.js";
-import { outcomePanel } from "./outcome.js";
-
-/** Run stays off for at least this long, so that a bouncing key or finger makes one call. */
-const SHORTEST_RUN_MS = 300;
+import { requestForm } from "./request.js";
 
 /** @param {import("./kinds.js").Kind} kind @param {any} item */
 function introduction(kind, item) {
@@ -45,12 +42,7 @@ function curlCommand(view, method, params) {
  */
 export function runner({ client, kind }, item, onStateChange) {
   let editor = argumentsEditor(kind.schemaOf(item));
-  /** @type {AbortController | undefined} */
-  let running;
-  const outcome = outcomePanel(client.view);
   const about = tightStack(...introduction(kind, item));
-  const run = el("button", { class: "primary" }, kind.verb);
-  const stop = button("Stop", () => running?.abort(), { disabled: true });
   const readParams = () => {
     const values = editor.read();
     return values && kind.paramsOf(item, values);
@@ -59,53 +51,21 @@ export function runner({ client, kind }, item, onStateChange) {
     const params = readParams();
     return params && curlCommand(client.view, kind.method, params);
   };
-  const curl = copyButton("Copy as curl", readCommand, { title: "The command holds your token" });
-  const hint = el("span", { class: "quiet keys" }, "Ctrl+Enter");
   const pinNotice = el("p", { class: "notice", hidden: true });
-  const form = el("form", { class: "stack", novalidate: true }, pinNotice, editor.node, row(run, stop, curl, hint));
-
-  /** @param {AbortController | undefined} now */
-  const setRunning = (now) => {
-    running = now;
-    stop.disabled = !now;
-    onStateChange();
-  };
-  /** @param {object} params */
-  const send = async (params) => {
-    const call = new AbortController();
-    setRunning(call);
-    outcome.begin();
-    try {
-      outcome.showReply(
-        await client.request(kind.method, params, { signal: call.signal, onProgress: outcome.showProgress }),
-      );
-    } catch (error) {
-      const wasRefused = error instanceof Refusal && error.status < 500;
-      if (call.signal.aborted) outcome.showStopped();
-      else outcome.showNoReply(`${messageOf(error)} ${wasRefused ? "Nothing was run." : "The call may have run."}`);
-    }
-    setRunning(undefined);
-  };
-
-  form.addEventListener("keydown", (event) => {
-    if (event.key !== "Enter") return;
-    const isShortcut = event.ctrlKey || event.metaKey;
-    if (isShortcut || (event.repeat && !(event.target instanceof HTMLTextAreaElement))) event.preventDefault();
-    if (isShortcut && !event.repeat) form.requestSubmit();
-  });
-  form.addEventListener("submit", async (event) => {
-    event.preventDefault();
-    const params = !run.ariaDisabled && readParams();
-    if (!params) return;
-    // A button that is really disabled would drop the focus.
-    run.ariaDisabled = "true";
-    await Promise.all([send(params), new Promise((resolve) => setTimeout(resolve, SHORTEST_RUN_MS))]);
-    run.ariaDisabled = null;
+  const request = requestForm({
+    verb: kind.verb,
+    method: kind.method,
+    client: () => client,
+    readParams,
+    fields: [pinNotice, editor.node],
+    actions: [copyButton("Copy as curl", readCommand, { title: "The command holds your token" })],
+    onBegin: onStateChange,
+    onEnd: onStateChange,
   });
 
   return {
-    node: stack(about, form, outcome.node),
-    isRunning: () => Boolean(running),
+    node: request.withShortcut(stack(about, request.form, request.outcome)),
+    isRunning: request.isRunning,
     /** @param {import("../admin/record.js").Recorded} recorded */
     load({ values, gaps, ownPins }) {
       editor.load({ values, gaps });

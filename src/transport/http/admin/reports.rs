@@ -114,6 +114,7 @@ async fn status(Manager(exchange, manager): Manager) -> Json<Value> {
         {
             status.stderr.clear();
             status.last_error = None;
+            status.address = None;
             status.confinement = None;
         }
     }

@@ -94,7 +94,7 @@ pub async fn begin(
     let (keyring, account) = account(&exchange, &caller, &step.upstream)?;
     let cannot = |why: String| failed(&format!("{} cannot be connected", step.upstream), why);
     if let Some(ticket) = &step.ticket {
-        let is_good = account.take_ticket(ticket).await;
+        let is_good = account.has_ticket(ticket).await;
         if !is_good.map_err(|why| cannot(why.to_string()))? {
             return Err(not_theirs("link", &caller));
         }
@@ -117,6 +117,9 @@ pub async fn finish(User(exchange, caller): User, JsonBody(step): JsonBody<Step>
     let attempt = attempt.ok_or_else(|| not_theirs("login", &caller))?;
     let finishing = account.finish(attempt, &step.returned).await;
     finishing.map_err(|why| cannot(why.to_string()))?;
+    if let Some(ticket) = &step.ticket {
+        account.end_ticket(ticket).await;
+    }
     Ok(Json(json!({ "connected": true })))
 }
 

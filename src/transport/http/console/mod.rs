@@ -19,10 +19,10 @@ use serde_json::{Value, json};
 use super::Refusal;
 use super::extract::{Admin, JsonBody, User, Visitor};
 use super::refusal::json_response;
-use crate::protocol::{Request, Silent, method};
+use crate::protocol::{self, Object, Request, Silent, method};
 use crate::secrets::scrub;
 use crate::sources::RequestContext;
-use crate::{console, control, gateway};
+use crate::{console, control, gateway, manage};
 
 /// The routes that need no token.
 pub fn open_routes() -> Router {
@@ -46,7 +46,8 @@ pub fn routes() -> Router {
         .route("/console/api/activity/totals", get(activity::totals))
         .route("/console/api/tools", get(known_tools))
         .route("/console/api/tools/{view}", get(known_tools))
-        .route("/console/api/pins", post(pins))
+        .route("/console/api/tool", post(tool))
+        .route("/console/api/quotas", get(quotas))
         .route("/console/api/markdown", post(markdown))
         .route("/console/api/chat", post(chat::turn))
         .route("/console/api/chat/reply", post(chat::reply))
@@ -95,6 +96,7 @@ async fn asset(uri: Uri) -> Result<Response, Refusal> {
 
 /// Who the console's user is, and what they can do.
 async fn session(User(exchange, caller): User) -> Json<Value> {
+    exchange.record.set_probe();
     Json(console::session(&exchange.snapshot, &caller))
 }
 
@@ -106,6 +108,7 @@ async fn upstreams(Admin(exchange, _): Admin) -> Json<Vec<Value>> {
 
 /// The warnings about the settings in force.
 async fn warnings(Admin(exchange, _): Admin) -> Response {
+    exchange.record.set_probe();
     let snapshot = &exchange.snapshot;
     let mut warnings = Vec::from_iter(snapshot.withheld());
     warnings.extend(snapshot.policy.warnings.clone());
@@ -155,22 +158,36 @@ async fn known_tools(
 }
 
 #[derive(Deserialize)]
-struct PinsRequest {
+struct ToolRequest {
     tool: String,
     view: Option<String>,
 }
 
-/// The arguments of a tool that rules set for an admin, who is loading a recorded call of it.
-async fn pins(
-    Admin(exchange, mut admin): Admin,
-    JsonBody(request): JsonBody<PinsRequest>,
-) -> Json<Vec<String>> {
-    admin.view = request.view.map(Into::into);
-    Json(gateway::pins_of(
-        &exchange.app.gateway,
-        &request.tool,
-        admin,
-    ))
+/// One of the caller's tools, even if their view does not list it. An admin, who may be loading a
+/// recorded call, is also told which arguments the rules set.
+async fn tool(
+    User(exchange, mut caller): User,
+    JsonBody(request): JsonBody<ToolRequest>,
+) -> Response {
+    caller.view = request.view.map(Into::into);
+    let is_admin = caller.grant.is_admin();
+    let found = gateway::look_up(&exchange.app.gateway, &request.tool, caller).await;
+    let reply = found.map_or(protocol::Json::NULL, |(definition, mut pins)| {
+        pins.retain(|_| is_admin);
+        let reply = Object::default().with("definition", definition);
+        reply.with("pins", json!(pins)).into()
+    });
+    json_response(StatusCode::OK, &reply)
+}
+
+/// The callers who are near their quota.
+async fn quotas(User(exchange, caller): User) -> Result<Response, Refusal> {
+    exchange.record.set_probe();
+    if !caller.grant.is_admin() && !caller.grant.manages_everything() {
+        let why = "This needs an admin, or manage = true";
+        return Err(Refusal::new(StatusCode::FORBIDDEN, "forbidden", why));
+    }
+    Ok(Json(manage::usage::near_quota(&exchange.app.gateway.control).await?).into_response())
 }
 
 #[derive(Deserialize)]

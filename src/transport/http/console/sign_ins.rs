@@ -35,6 +35,7 @@ pub async fn end(User(exchange, caller): User, JsonBody(which): JsonBody<Which>)
     exchange.audit_sign_in(Event {
         name: "sign_out",
         caller: caller.name.to_string(),
+        person: caller.display_name().map(Into::into),
         client: name,
         reason: Some("it was ended in the console"),
     });
@@ -46,6 +47,7 @@ pub async fn make_key(User(exchange, caller): User, JsonBody(wanted): JsonBody<N
     exchange.audit_sign_in(Event {
         name: "sign_in",
         caller: caller.name.to_string(),
+        person: caller.display_name().map(Into::into),
         client: name.clone(),
         reason: Some("a key was made in the console"),
     });
