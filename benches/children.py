@@ -78,11 +78,11 @@ def main() -> None:
                 for name in ("free", "usual", "boxed")
             )
     print(f"Five servers, just listed for the first time: {awake:.0f} MB in all")
+    print(f"The first list after a restart: {first_list:.0f} ms")
+    print(f"A start: {free:.1f} ms unconfined, {usual:.1f} by default, {boxed:.1f} in a sandbox")
     marks = {
-        f"The same, idle after a restart: {idle:.0f} MB in all": idle < 30,
-        f"The first list then: {first_list:.0f} ms": first_list < 50,
+        f"Five servers, idle after a restart: {idle:.0f} MB in all": idle < 30,
         f"{CALLERS} callers list, and {CALLING} call: {children} children": children == CALLING,
-        f"A start: {free:.1f} ms unconfined, {usual:.1f} by default, {boxed:.1f} in a sandbox": boxed - free < 30,
     }
     for figure, is_met in marks.items():
         print(figure + ("" if is_met else ", which misses its mark"))

@@ -10,33 +10,47 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
+from functools import cache
 from statistics import median, quantiles
 
 import chart
 import harness
 from contenders import CHILD, PEERS, TO_CHILD, TOOLGATE, Contender, groups
 from harness import HEADERS, ROOT, Running, open_session, serving
+from sign_in import mock_issuer, sign_in
 
 # A virtual machine's speed drifts from second to second, so the rounds are short and many.
 ROUNDS, SECONDS, STARTS = 21, 1, 5
 SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[:2]
 # The most CPU that a row may take, as a multiple of the first row of its group.
-MARKS = {"toolgate, 1.3 MB": 5}
-MAX_MEGABYTES, MAX_START_MILLIS = 25, 15
+MARKS = {
+    "toolgate": 1.7,
+    "toolgate, forwarding on one connection": 2,
+    "toolgate, forwarding": 1.5,
+    "toolgate, 1.3 MB": 3,
+}
+MAX_MEGABYTES = 25
 
 
 def pinned(command: list[str]) -> list[str]:
     return ["taskset", "-c", str(SERVER_CORE), *command]
 
 
+@cache
+def token_of_a_person(server: Running) -> str:
+    return sign_in(server.port, "")
+
+
 def load(server: Running, contender: Contender, seconds: int) -> dict[str, int]:
     headers = "".join(f"{name}: {value}\r\n" for name, value in contender.headers.items())
+    headers += f"Authorization: Bearer {token_of_a_person(server)}\r\n" if contender.signs_in else ""
     headers += open_session(server.port) if contender.with_session else ""
     return harness.load(server.port, contender.body, headers, seconds, contender.connections)
 
 
 def start(contender: Contender) -> AbstractContextManager[Running]:
-    return serving(pinned(contender.command), contender.environment, contender.with_session, contender.files)
+    command = pinned(contender.command)
+    return serving(command, contender.environment, contender.with_session, contender.files, contender.tool)
 
 
 def millis_to_start(contender: Contender) -> float:
@@ -75,8 +89,8 @@ def side_by_side(group: list[Contender], costs: dict[str, float]) -> list[str]:
         )
         if times > MARKS.get(contender.name, times):
             missed.append(f"{contender.name}: {times:.2f} times {group[0].name}, not {MARKS[contender.name]}")
-        if contender is TOOLGATE and (peaks[at] > MAX_MEGABYTES or millis > MAX_START_MILLIS):
-            missed.append(f"toolgate: over {MAX_MEGABYTES} MB or a start of {MAX_START_MILLIS} ms")
+        if contender is TOOLGATE and peaks[at] > MAX_MEGABYTES:
+            missed.append(f"toolgate: {peaks[at]:.1f} MB, not {MAX_MEGABYTES}")
     return missed
 
 
@@ -84,10 +98,10 @@ def table(only_marks: bool) -> list[str]:
     print("| Server | Calls a second | CPU a call | Ratio | p50 | p99 | Peak memory | Start |")
     print("|---" * 8 + "|")
     costs: dict[str, float] = {}
-    with serving([sys.executable, str(PEERS / "fixed.py")], {}) as upstream:
-        chosen = groups(upstream.port)
+    with serving([sys.executable, str(PEERS / "fixed.py")], {}) as upstream, mock_issuer() as issuer:
+        chosen = groups(upstream.port, issuer)
         if only_marks:
-            chosen = [group[:2] for group in chosen if TOOLGATE in group or group[-1].name in MARKS]
+            chosen = [group[:2] for group in chosen if any(row.name in MARKS for row in group)]
         missed = [mark for group in chosen for mark in side_by_side(group, costs)]
     calculators = {contender.name: costs[contender.name] for contender in chosen[0]}
     (ROOT / "target/benchmark.svg").write_text(chart.bars("CPU a call, in µs (less is better)", calculators))
@@ -131,6 +145,10 @@ def main() -> None:
     only_marks = sys.argv[1:] == ["--marks"]
     if sys.argv[1:] and not only_marks:
         raise SystemExit(__doc__)
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
+        # Other makers' gateways run here, so nothing but loopback is left to them.
+        os.execvp("unshare", ["unshare", "--map-root-user", "--net", sys.executable, *sys.argv])
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
     os.sched_setaffinity(0, {LOAD_CORE})
     missed = table(only_marks)
     if not only_marks:

@@ -2,7 +2,7 @@
 
 import json
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from harness import BINARY, CONNECTIONS, GUARDED, ROOT, SUM, call
 
@@ -19,6 +19,9 @@ class Contender:
     headers: dict[str, str] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)
     with_session: bool = False
+    signs_in: bool = False
+    # The name under which it offers the calculator.
+    tool: str = "calculator"
     connections: int = CONNECTIONS
     # A runtime that compiles as it goes needs longer.
     warm_seconds: int = 1
@@ -59,8 +62,39 @@ MCP_PROXY = ["node", str(PEERS / "node_modules/.bin/mcp-proxy"), "--host", "127.
 MCP_PROXY += ["--server", "stream", "--no-eventStore", "--", *CHILD]
 
 
-def groups(upstream: int) -> list[list[Contender]]:
+TEAM = """
+store.url = "sqlite:store.db"
+audit.enabled = true
+sign_in = {{ enabled = true, client_id = "gate" }}
+rules = [{{ tools = ["calculator"], require.a.maximum = 50, mask = ["secrets", "email", "card"] }}]
+[oauth]
+issuer = "{issuer}"
+resource = "http://127.0.0.1:{{port}}/mcp"
+groups.staff = {{ tools = ["*"], per_day = 1_000_000_000 }}
+"""
+FASTMCP = [str(ROOT / "target/peers/fastmcp/bin/python"), str(PEERS / "fastmcp_proxy.py")]
+QUIET_FASTMCP = {"FASTMCP_CHECK_FOR_UPDATES": "off", "FASTMCP_TELEMETRY_MODE": "off"}
+CONTEXTFORGE = [str(ROOT / "target/peers/contextforge/bin/python"), str(PEERS / "contextforge.py")]
+
+
+def gateways(upstream: int, issuer: str) -> list[Contender]:
+    """Each of these forwards a small call."""
+    url = f"http://127.0.0.1:{upstream}/mcp"
+    settings = forwarding(upstream, "/mcp")
+    for_a_team = toolgate("toolgate, with a team's features", settings + TEAM.format(issuer=issuer))
+    tool = "fixed-calculator"
+    return [
+        nginx("nginx, forwarding", upstream),
+        toolgate("toolgate, forwarding", settings),
+        replace(for_a_team, signs_in=True),
+        Contender("FastMCP's proxy", [*FASTMCP, url], QUIET_FASTMCP, warm_seconds=4),
+        Contender("ContextForge", [*CONTEXTFORGE, url], body=call(tool, SUM), tool=tool, warm_seconds=4),
+    ]
+
+
+def groups(upstream: int, issuer: str) -> list[list[Contender]]:
     """Each row is compared with the first of its group. `upstream` is the port of peers/fixed.py."""
+    forwarders = gateways(upstream, issuer)
     return [
         [
             Contender("bare axum", [str(EXAMPLES / "floor")]),
@@ -77,7 +111,8 @@ def groups(upstream: int) -> list[list[Contender]]:
             Contender("bare axum, one connection", [str(EXAMPLES / "floor")], connections=1),
             Contender("toolgate, one connection", [BINARY], GUARDED, connections=1),
         ],
-        [nginx("nginx, small result", upstream), toolgate("toolgate, small result", forwarding(upstream, "/mcp"))],
+        [replace(row, connections=16) for row in forwarders],
+        [replace(row, name=f"{row.name} on one connection", connections=1) for row in forwarders[:2]],
         [nginx("nginx, 1.3 MB", upstream, REPORT), toolgate("toolgate, 1.3 MB", forwarding(upstream, "/mcp"), REPORT)],
         [TO_CHILD, Contender("mcp-proxy, to the same", MCP_PROXY, with_session=True, warm_seconds=8)],
         [toolgate("toolgate, list of 10,000 tools", forwarding(upstream, "/many"), LIST)],

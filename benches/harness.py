@@ -43,10 +43,12 @@ def ask(port: int, request: bytes, wanted: bytes) -> bytes | None:
     """The reply as far as `wanted`, if it has that."""
     with socket.create_connection(("127.0.0.1", port), timeout=30) as connection:
         connection.sendall(request)
-        reply = b""
-        while wanted not in reply and (part := connection.recv(65536)):
+        reply = bytearray()
+        while part := connection.recv(1 << 20):
             reply += part
-        return reply if wanted in reply else None
+            if wanted in reply[-len(part) - len(wanted) :]:
+                return bytes(reply)
+        return None
 
 
 def open_session(port: int) -> str:
@@ -70,7 +72,7 @@ def load(port: int, body: bytes, more_headers: str, seconds: int, connections: i
     return figures
 
 
-@dataclass
+@dataclass(frozen=True)
 class Running:
     pid: int
     port: int
@@ -97,6 +99,7 @@ def serving(
     environment: Mapping[str, str],
     with_session: bool = False,
     files: Mapping[str, str] | None = None,
+    tool: str = "calculator",
 ) -> Iterator[Running]:
     """Runs a server in a folder with these files and its log, from its first right answer on.
 
@@ -111,7 +114,7 @@ def serving(
         began = time.perf_counter()
         process = subprocess.Popen(arguments, env=full, cwd=folder, stdout=log, stderr=log, start_new_session=True)
         try:
-            while not answers(port, with_session):
+            while not answers(port, with_session, tool):
                 if process.poll() is not None or time.perf_counter() - began > 60:
                     raise SystemExit(f"{arguments} did not answer:\n{Path(log.name).read_text()[-2000:]}")
                 time.sleep(0.001)
@@ -122,9 +125,9 @@ def serving(
             process.wait()
 
 
-def answers(port: int, with_session: bool = False) -> bool:
+def answers(port: int, with_session: bool = False, tool: str = "calculator") -> bool:
     try:
-        request = post(call("calculator", SUM), open_session(port) if with_session else "")
+        request = post(call(tool, SUM), open_session(port) if with_session else "")
         return ask(port, request, b"Result = 5") is not None
     except OSError:
         return False

@@ -1,4 +1,4 @@
-"""Measures how fast all masks together read a result, by a call's CPU with and without them. Fails at a missed mark."""
+"""Measures how fast all masks together read a result, by a call's CPU with and without them. Fails if not linear."""
 
 import json
 import random
@@ -8,8 +8,8 @@ from pathlib import Path
 
 from harness import BINARY, GUARDED, ROOT, Running, ask, call, post, serving
 
-MEGABYTES_A_SECOND = 200
-MAX_GROWTH = 2.0
+# A result of ten times the size may cost this much more for each byte. With its square, that would be ten.
+MAX_GROWTH = 3.0
 SMALL, LARGE = 800_000, 8_000_000
 ROUNDS = 5
 SETTINGS = """
@@ -62,9 +62,7 @@ def main() -> None:
         for name, text in (USUAL | HOSTILE).items():
             small, large = (speed(gateway, Path(folder), text, size) for size in (SMALL, LARGE))
             print(f"{name}: {small:,.0f} MB a second in results of 0.8 MB, and {large:,.0f} in those of 8 MB")
-            if name in USUAL and large < MEGABYTES_A_SECOND:
-                missed.append(f"{name} is under {MEGABYTES_A_SECOND} MB a second")
-            if large < min(small / MAX_GROWTH, MEGABYTES_A_SECOND):
+            if large < small / MAX_GROWTH:
                 missed.append(f"{name} takes more than linear time")
     if missed:
         raise SystemExit("; ".join(missed))

@@ -2,10 +2,13 @@
 
 import os
 import re
+import socket
 import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import httpx
 from harness import BINARY, GUARDED, ROOT, SUM, TOKEN, Running, call, free_port, load, serving
@@ -43,23 +46,34 @@ def micros_a_call(gateway: Running, token: str) -> float:
     return (gateway.cpu_seconds() - before) * 1e6 / calls
 
 
+@contextmanager
+def mock_issuer() -> Iterator[str]:
+    """Runs the tests' issuer, and yields its URL once it answers."""
+    port = free_port()
+    command = [sys.executable, str(ROOT / "tests/peers/servers/issuer.py"), str(port)]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as issuer:
+        try:
+            while issuer.poll() is None and not listens(port):
+                time.sleep(0.1)
+            yield f"http://127.0.0.1:{port}"
+        finally:
+            issuer.kill()
+
+
+def listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def main() -> None:
     server_core, load_core = sorted(os.sched_getaffinity(0))[:2]
-    port = free_port()
-    issuer = subprocess.Popen(
-        [sys.executable, ROOT / "tests/peers/servers/issuer.py", str(port)], stderr=subprocess.DEVNULL
-    )
     command = ["taskset", "-c", str(server_core), BINARY, "--config", "config.toml"]
-    files = {"config.toml": SETTINGS.format(issuer=f"http://127.0.0.1:{port}")}
-    try:
+    with mock_issuer() as issuer:
+        files = {"config.toml": SETTINGS.format(issuer=issuer)}
         with serving(command, GUARDED, files=files) as gateway:
             os.sched_setaffinity(0, {load_core})
-            while subprocess.run(["curl", "-so/dev/null", f"http://127.0.0.1:{port}/keys"], check=False).returncode:
-                time.sleep(0.1)
             tokens = [TOKEN, sign_in(gateway.port, TOKEN), sign_in(gateway.port, "")]
             rounds = [[micros_a_call(gateway, token) for token in tokens] for _ in range(ROUNDS)]
-    finally:
-        issuer.kill()
     ratios = [statistics.median(costs[place] / costs[0] for costs in rounds) for place in (1, 2)]
     print(f"a key: {statistics.median(costs[0] for costs in rounds):.1f} µs of CPU a call")
     print(f"a key's sign-in: {ratios[0]:.3f} times that; a person's: {ratios[1]:.3f}")

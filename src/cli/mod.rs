@@ -9,6 +9,7 @@ mod call;
 mod catalog;
 mod chat;
 mod check;
+mod clients;
 mod connect;
 mod doctor;
 mod export;
@@ -61,6 +62,9 @@ pub struct Cli {
     /// A file of variables [default: .env, if it exists]
     #[arg(long, global = true, value_name = "FILE", help_heading = "Settings")]
     env_file: Option<PathBuf>,
+    /// Use the files that `toolgate setup` made, in ~/.config/toolgate
+    #[arg(long, global = true, help_heading = "Settings", conflicts_with_all = ["config", "env_file"])]
+    user: bool,
     /// Servers to put behind this one, in an editor's or an agent's own file. It may be repeated
     #[arg(long, global = true, value_name = "FILE", help_heading = "Settings")]
     mcp_config: Vec<String>,
@@ -73,6 +77,8 @@ pub struct Cli {
 enum Command {
     /// Serve tools over HTTP or stdio
     Serve(Listen),
+    /// Add toolgate to your editors and agents
+    Setup(clients::Args),
     /// Exit with 0 if the server that these settings describe answers /health
     Health(Listen),
     /// Have the server that these settings describe reread them
@@ -159,7 +165,10 @@ impl Cli {
     }
 
     async fn load_setup(&self) -> Result<Setup> {
-        let sources = self.sources();
+        let mut sources = self.sources();
+        if self.user {
+            clients::name_the_users_files(&mut sources)?;
+        }
         if let (Some(Command::Add(_)), Some(path)) = (&self.command, &self.config)
             && !path.exists()
         {
@@ -236,6 +245,7 @@ impl Command {
         matches!(
             self,
             Self::Key(_)
+                | Self::Setup(_)
                 | Self::Health(_)
                 | Self::Reload(_)
                 | Self::Approvals(_)
@@ -267,6 +277,7 @@ impl Command {
     async fn run(self, setup: Setup) -> Result<()> {
         match self {
             Self::Serve(_) => serve::run(setup).await,
+            Self::Setup(args) => clients::run(setup, args).await,
             Self::Health(_) => health::run(&setup.sources).await,
             Self::Reload(args) => reload::run(&setup.sources, args).await,
             Self::Check(args) => until_signal(CtrlC::Ends, check::run(setup, args)).await,

@@ -3,8 +3,9 @@
 use anyhow::{Result, ensure};
 
 use crate::registry::{Input, Placing};
-use crate::secrets::names_a_secret;
-use crate::settings::{Variables, escape, is_our_own};
+use crate::secrets::{credentials_in, names_a_secret};
+use crate::settings::without_secrets::without_secret_words;
+use crate::settings::{Expander, UpstreamSpec, Variables, escape, is_our_own, variables_named_in};
 
 /// The variables that one entry's secrets have been moved to.
 pub struct SecretVariables<'a> {
@@ -44,18 +45,87 @@ impl<'a> SecretVariables<'a> {
         format!("${{{name}}}")
     }
 
-    /// Returns the lines for `.env`.
-    pub fn lines(&self) -> Result<String> {
-        let mut lines = String::new();
-        for (name, value) in &self.added {
-            ensure!(
-                !value.contains('\r'),
-                "The value for {name} holds a carriage return."
-            );
-            lines += &format!("{name}='{}'\n", value.replace('\'', r"'\''"));
+    /// Moves a value that holds a credential to a variable. One that names a variable stays.
+    pub fn without_secret(&mut self, label: &str, written: &str) -> String {
+        let no_variables = Variables::new();
+        let value = Expander::for_setting(&no_variables).expand(written).ok();
+        let value = value.filter(|_| variables_named_in(written).is_empty());
+        match value.filter(|value| !credentials_in(label, value).is_empty()) {
+            Some(secret) => self.reference(label, &secret),
+            None => written.into(),
         }
-        Ok(lines)
     }
+
+    /// As `without_secret`, for a program's arguments. Each is labelled by its flag.
+    pub fn arguments_without_secrets(&mut self, words: &[String]) -> Vec<String> {
+        let previous = [""].into_iter().chain(words.iter().map(String::as_str));
+        let mut written = Vec::new();
+        for (previous, word) in previous.zip(words) {
+            // A value in base64 may end in `=`.
+            let is_assignment = |(name, value): &(&str, &str)| {
+                let is_padding = value.trim_matches('=').is_empty();
+                !name.contains([':', '/', ' ']) && !is_padding && !is_secrets_flag(previous)
+            };
+            written.push(match word.split_once('=').filter(is_assignment) {
+                Some((name, value)) => {
+                    let value = self.without_secret(name.trim_start_matches('-'), value);
+                    format!("{name}={value}")
+                }
+                None if previous.starts_with('-') => {
+                    // As in `--header "Authorization: Bearer TOKEN"`.
+                    let header = word
+                        .split_once(':')
+                        .filter(|(name, _)| names_a_secret(name));
+                    match header {
+                        Some((name, value)) => {
+                            format!("{name}:{}", self.without_secret(name, value))
+                        }
+                        None => self.without_secret(previous.trim_start_matches('-'), word),
+                    }
+                }
+                None => self.without_secret("argument", word),
+            });
+        }
+        written
+    }
+
+    /// Moves each credential of an MCP server's entry to a variable.
+    pub fn move_out_of(&mut self, spec: &mut UpstreamSpec) {
+        if let Some(line) = &mut spec.command
+            && without_secret_words(line.clone()) != *line
+            && variables_named_in(line).is_empty()
+        {
+            *line = self.reference("command", line);
+        }
+        spec.args = self.arguments_without_secrets(&spec.args);
+        spec.url = spec.url.take().map(|url| self.without_secret("url", &url));
+        for (name, value) in spec.env.iter_mut().chain(&mut spec.headers) {
+            *value = self.without_secret(name, value);
+        }
+        if let Some(login) = spec.oauth.as_mut() {
+            let secret = login.client_secret.written_mut();
+            if !secret.is_empty() {
+                *secret = self.reference("client_secret", secret);
+            }
+        }
+    }
+}
+
+fn is_secrets_flag(word: &str) -> bool {
+    word.starts_with('-') && !word.contains('=') && names_a_secret(word)
+}
+
+/// Returns the lines that set these variables in `.env`.
+pub fn as_lines(variables: &Variables) -> Result<String> {
+    let mut lines = String::new();
+    for (name, value) in variables {
+        ensure!(
+            !value.contains('\r'),
+            "The value for {name} holds a carriage return."
+        );
+        lines += &format!("{name}='{}'\n", value.replace('\'', r"'\''"));
+    }
+    Ok(lines)
 }
 
 impl Placing for SecretVariables<'_> {

@@ -1,32 +1,53 @@
-//! Changes the settings file and `.env` as text, so that their comments and layout stay.
+//! Changes a settings file or `.env` as text, so that their comments and layout stay.
 
+use std::fs::Permissions;
 use std::io::{ErrorKind, Write};
 use std::ops::Range;
-use std::os::unix::fs::{MetadataExt, fchown};
-use std::path::Path;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::settings::is_plain_name;
+use crate::settings::{is_plain_name, toml_mistake};
 
 const BYTE_ORDER_MARK: char = '\u{feff}';
 
 /// A text file, which need not exist yet.
-pub struct TextFile<'a> {
-    path: &'a Path,
+#[derive(Clone)]
+pub struct TextFile {
+    pub path: PathBuf,
+    /// Without the byte-order mark, which is written back if there was one.
     pub text: String,
+    has_mark: bool,
 }
 
-impl<'a> TextFile<'a> {
-    pub fn read(path: &'a Path) -> Result<Self> {
+impl TextFile {
+    pub fn read(path: &Path) -> Result<Self> {
         let text = match std::fs::read_to_string(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => String::new(),
             read => read.with_context(|| format!("Cannot read {}", path.display()))?,
         };
-        Ok(Self { path, text })
+        let mut file = Self {
+            path: path.into(),
+            text: String::new(),
+            has_mark: false,
+        };
+        file.set_whole_text(text);
+        Ok(file)
+    }
+
+    /// Returns what `write` would write.
+    pub fn whole_text(&self) -> String {
+        let mark = self.has_mark.then_some(BYTE_ORDER_MARK);
+        mark.into_iter().chain(self.text.chars()).collect()
+    }
+
+    pub fn set_whole_text(&mut self, text: String) {
+        self.has_mark = text.starts_with(BYTE_ORDER_MARK);
+        self.text = text.trim_start_matches(BYTE_ORDER_MARK).into();
     }
 
     /// Adds lines after a blank one, with the file's own line ends.
@@ -40,22 +61,32 @@ impl<'a> TextFile<'a> {
         while !self.text.is_empty() && !self.text.ends_with(&blank_line) {
             self.text += line_end;
         }
-        self.text += &lines.replace('\n', line_end);
+        self.text += &lines.replace("\r\n", "\n").replace('\n', line_end);
     }
 
     /// Replaces the file in one step. It keeps its permissions, and a new one is private.
     pub fn write(&self) -> Result<()> {
+        self.write_within(0o7777)
+    }
+
+    /// As `write`, for a file that holds a secret. Only its owner can read it afterwards.
+    pub fn write_privately(&self) -> Result<()> {
+        self.write_within(0o600)
+    }
+
+    fn write_within(&self, allowed_mode: u32) -> Result<()> {
         let writing = || {
             let path = self
                 .path
                 .canonicalize()
-                .or_else(|_| std::path::absolute(self.path))?;
+                .or_else(|_| std::path::absolute(&self.path))?;
             let folder = path.parent().unwrap_or(&path);
             std::fs::create_dir_all(folder)?;
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            file.write_all(self.text.as_bytes())?;
+            file.write_all(self.whole_text().as_bytes())?;
             if let Ok(old) = path.metadata() {
-                file.as_file().set_permissions(old.permissions())?;
+                let permissions = Permissions::from_mode(old.mode() & allowed_mode);
+                file.as_file().set_permissions(permissions)?;
                 // Only root can give a file away, and anybody else owns it already.
                 let _ = fchown(file.as_file(), Some(old.uid()), Some(old.gid()));
             }
@@ -67,36 +98,44 @@ impl<'a> TextFile<'a> {
 
     /// Adds an upstream's table at the end.
     pub fn add_upstream(&mut self, name: &str, table: &Value) -> Result<()> {
-        self.append(&table_as_toml(&["upstreams", name], table)?);
-        let why = "The file has upstreams = { … } on one line. Add the table there by hand";
-        self.parsed().map(drop).context(why)
+        self.append_table("upstreams", &table_as_toml(&["upstreams", name], table)?)
     }
 
-    /// Takes out the lines that set an upstream. A comment on a line of its own stays.
-    pub fn remove_upstream(&mut self, name: &str) -> Result<()> {
-        let mut expected = self.parsed()?;
-        let upstreams = expected
-            .get_mut("upstreams")
-            .and_then(|it| it.as_table_mut());
-        upstreams.map(|upstreams| upstreams.remove(name));
+    /// Adds the lines of a table within `section`. If it fails, nothing has changed.
+    pub fn append_table(&mut self, section: &str, lines: &str) -> Result<()> {
+        let mut longer = self.clone();
+        longer.append(lines);
+        ensure!(
+            longer.parsed().is_ok(),
+            "The file has {section} = {{ … }} on one line. Add the table there by hand"
+        );
+        *self = longer;
+        Ok(())
+    }
 
-        let text = self.text.trim_start_matches(BYTE_ORDER_MARK);
-        let root = DeTable::parse(text)?;
-        let upstreams = root.get_ref().get("upstreams");
-        let upstreams = upstreams.and_then(|it| it.get_ref().as_table());
+    /// Takes out the lines that set a table within `section`, and returns them. A comment on a line
+    /// of its own stays.
+    pub fn remove_table(&mut self, section: &str, name: &str) -> Result<String> {
+        let mut expected = self.parsed()?;
+        let tables = expected.get_mut(section).and_then(|it| it.as_table_mut());
+        tables.map(|tables| tables.remove(name));
+
+        let root = DeTable::parse(&self.text)?;
+        let tables = root.get_ref().get(section);
+        let tables = tables.and_then(|it| it.get_ref().as_table());
         let mut spans = Vec::new();
-        if let Some((key, value)) = upstreams.and_then(|it| it.get_key_value(name)) {
-            spans_of(key.span(), value, text, &mut spans);
+        if let Some((key, value)) = tables.and_then(|it| it.get_key_value(name)) {
+            spans_of(key.span(), value, &self.text, &mut spans);
         }
-        let mut kept = self.text[..self.text.len() - text.len()].to_owned();
+        let mut kept = String::new();
+        let mut removed = String::new();
         let mut start = 0;
-        for line in text.split_inclusive('\n') {
+        for line in self.text.split_inclusive('\n') {
             let end = start + line.len();
-            if !spans
-                .iter()
-                .any(|span| span.start < end && start < span.end)
-            {
-                kept += line;
+            let overlaps = |span: &Range<usize>| span.start < end && start < span.end;
+            match spans.iter().any(overlaps) {
+                true => removed += line,
+                false => kept += line,
             }
             start = end;
         }
@@ -113,13 +152,12 @@ impl<'a> TextFile<'a> {
             is_as_expected,
             "{name} shares a line with other settings. Remove it by hand."
         );
-        Ok(())
+        Ok(removed)
     }
 
-    fn parsed(&self) -> Result<toml::Table> {
-        // The parser's own message would quote a line, which may hold a secret.
-        let parsed = self.text.trim_start_matches(BYTE_ORDER_MARK).parse().ok();
-        parsed.context("the file would not be valid TOML")
+    pub fn parsed(&self) -> Result<toml::Table> {
+        let parsed = self.text.parse();
+        Ok(parsed.map_err(|error| toml_mistake(&error, &self.text))?)
     }
 }
 

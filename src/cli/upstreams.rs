@@ -7,15 +7,14 @@ use anyhow::{Result, bail, ensure};
 use serde_json::{Value, json};
 
 use super::catalog::{self, Wanted};
-use super::secret_variables::SecretVariables;
+use super::secret_variables::{SecretVariables, as_lines};
 use super::settings_file::TextFile;
 use super::setup::{Setup, usage};
 use super::terminal::{note, print};
 use crate::manage::{Trial, try_upstream};
 use crate::policy::stored::{EntryId, Kind, Stored};
 use crate::policy::{Files, Policy, compile};
-use crate::secrets::credentials_in;
-use crate::settings::{Origin, Spec, Variables, escape, is_plain_name, read_table};
+use crate::settings::{Origin, Spec, Variables, is_plain_name, read_table};
 use crate::text::excerpt;
 
 /// The arguments of `toolgate add`.
@@ -86,7 +85,7 @@ pub(super) async fn add(setup: Setup, args: Add) -> Result<()> {
     let (config_path, env_path) = (setup.sources.config_path(), setup.sources.env_path());
     let mut file = TextFile::read(&config_path)?;
     file.add_upstream(name, &table)?;
-    let lines = secrets.lines()?;
+    let lines = as_lines(&secrets.added)?;
     if !args.no_check {
         print_trial(&try_upstream(&with_it, name).await)?;
     }
@@ -106,8 +105,8 @@ pub(super) async fn add(setup: Setup, args: Add) -> Result<()> {
 
 async fn table_for(args: &Add, setup: &Setup, secrets: &mut SecretVariables<'_>) -> Result<Value> {
     let mut table = match (&args.url, &args.openapi, &args.from, &args.command[..]) {
-        (Some(url), ..) => json!({ "url": without_secrets("url", url, secrets) }),
-        (_, Some(document), ..) => json!({ "openapi": without_secrets("url", document, secrets) }),
+        (Some(url), ..) => json!({ "url": secrets.without_secret("url", url) }),
+        (_, Some(document), ..) => json!({ "openapi": secrets.without_secret("url", document) }),
         (_, _, Some(server), _) => {
             let wanted = Wanted {
                 server,
@@ -117,20 +116,7 @@ async fn table_for(args: &Add, setup: &Setup, secrets: &mut SecretVariables<'_>)
             catalog::table_for(wanted, setup, secrets).await?
         }
         (.., [command, words @ ..]) => {
-            let mut written = Vec::new();
-            for (previous, word) in args.command.iter().zip(words) {
-                let (label, _) = word.split_once('=').unwrap_or((previous, word));
-                let label = if label.starts_with('-') {
-                    label
-                } else {
-                    "argument"
-                };
-                let value = word.strip_prefix(&format!("{label}=")).unwrap_or(word);
-                let kept = &word[..word.len() - value.len()];
-                let label = label.trim_start_matches('-');
-                written.push(escape(kept) + &without_secrets(label, value, secrets));
-            }
-            json!({ "command": command, "args": written })
+            json!({ "command": command, "args": secrets.arguments_without_secrets(words) })
         }
         (.., []) => {
             return Err(usage(
@@ -144,19 +130,10 @@ async fn table_for(args: &Add, setup: &Setup, secrets: &mut SecretVariables<'_>)
     ];
     for (key, given) in tables {
         for (name, value) in given {
-            table[key][&name] = without_secrets(&name, value.trim(), secrets).into();
+            table[key][&name] = secrets.without_secret(&name, value.trim()).into();
         }
     }
     Ok(table)
-}
-
-/// Moves a value that holds a credential to a variable. One that names a variable stays as it is.
-fn without_secrets(label: &str, value: &str, secrets: &mut SecretVariables) -> String {
-    if value.contains("${") || credentials_in(label, value).is_empty() {
-        value.into()
-    } else {
-        secrets.reference(label, value)
-    }
 }
 
 fn pairs(flag: &str, given: &[String], separator: char) -> Result<BTreeMap<String, String>> {
@@ -170,7 +147,7 @@ fn pairs(flag: &str, given: &[String], separator: char) -> Result<BTreeMap<Strin
 }
 
 /// Compiles the policy that a changed file would give.
-fn with_spec(policy: &Policy, spec: Spec, more_variables: Variables) -> Result<Policy> {
+pub(super) fn with_spec(policy: &Policy, spec: Spec, more_variables: Variables) -> Result<Policy> {
     let mut variables = policy.files.variables.clone();
     variables.extend(more_variables);
     let files = Files {
@@ -211,7 +188,7 @@ pub(super) fn remove(setup: &Setup, args: &Remove) -> Result<()> {
     let path = setup.sources.config_path();
     let mut file = TextFile::read(&path)?;
     let before = file.text.clone();
-    file.remove_upstream(name)?;
+    file.remove_table("upstreams", name)?;
     if file.text == before {
         match policy.spec.upstreams.get(name).map(|it| &it.origin) {
             Some(Origin::Store(_)) => {

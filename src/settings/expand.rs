@@ -152,6 +152,18 @@ impl<'a> Expander<'a> {
     }
 }
 
+/// Returns the variables that a text's references name, in their defaults too.
+pub fn variables_named_in(text: &str) -> Vec<String> {
+    let mut names = Vec::new();
+    for piece in text.replace("$${", "").split("${").skip(1) {
+        let reference = piece.split('}').next().unwrap_or_default();
+        let reference = reference.strip_prefix("env:").unwrap_or(reference);
+        let name = reference.split(":-").next().unwrap_or_default();
+        names.push(input_variable(name).unwrap_or_else(|| name.into()));
+    }
+    names
+}
+
 /// Says that a reference has no value, and what to set.
 fn unset_variable(name: &str) -> Mistake {
     let is_name_byte = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.:".contains(&byte);

@@ -25,6 +25,11 @@ impl SecretText {
         Some(self.0.trim()).filter(|text| !text.is_empty())
     }
 
+    /// Returns the text as it is written, so that a variable can take its place.
+    pub fn written_mut(&mut self) -> &mut String {
+        &mut self.0
+    }
+
     /// Replaces the secret with a word that says whether there is one.
     pub(super) fn hide(&mut self) {
         self.0 = self.get().map_or("", |_| HIDDEN).into();

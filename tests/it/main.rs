@@ -60,6 +60,7 @@ mod search;
 mod secrets;
 mod sessions;
 mod settings;
+mod setup;
 mod sign_in;
 mod site_maps;
 mod skills;

@@ -1,7 +1,7 @@
-"""Has a real agent add up two numbers through toolgate: `agents.py AGENT url|stdio`.
+"""Has a real agent add up two numbers through toolgate: `agents.py AGENT url|stdio|setup|setup-url`.
 
 It must run in a network namespace of its own, and uses the working folder as the agent's home. It sets the agent up
-with the commands of docs/clients.md, and prints what the agent answers.
+with the commands of docs/clients.md or with `toolgate setup`, and prints what the agent answers.
 """
 
 import json
@@ -9,7 +9,7 @@ import socket
 import sys
 from pathlib import Path
 
-from support import BINARY, HERE, NODE_BIN, PYTHON, TOKEN, Server, run
+from support import BINARY, HERE, NODE_BIN, PYTHON, TOKEN, Server, as_child, run
 
 HOME = Path.cwd()
 BEARER = f"Authorization: Bearer {TOKEN}"
@@ -63,23 +63,34 @@ def gemini_cli(model, url):
         "METADATA_SERVER_DETECTION": "none",
     }
     add = ["-t", "http", "toolgate", url, "--header", BEARER] if url else ["toolgate", BINARY, "--", *ON_STDIO[1:]]
-    ask = ["-m", "gemini-2.5-flash", "-p", "go"]
+    ask = ["-m", "gemini-2.5-flash", "--allowed-tools", "mcp_toolgate_*", "-p", "go"]
     return [NODE_BIN / "gemini"], ["-s", "user", "--trust", *add], ask, environment
 
 
 AGENTS = {"claude-code": claude_code, "codex": codex, "gemini-cli": gemini_cli}
 
 
-def main(agent, transport):
+def import_from_cursor(agent):
+    adder = as_child(PYTHON, HERE / "servers/adder.py") | {"env": {"ADDER_KEY": "the-secret-of-the-adder"}}
+    write(".cursor/mcp.json", json.dumps({"mcpServers": {"adder": adder}}))
+    run(BINARY, "setup", "--import", "cursor", agent, HOME=str(HOME))
+
+
+def main(agent, way):
     assert [name for _, name in socket.if_nameindex()] == ["lo"], "the agent could reach the network"
     run("ip", "link", "set", "lo", "up")
     servers = [Server(HOME, [PYTHON, HERE / "servers/agent_model.py", "{port}"], {}, None)]
     try:
-        if transport == "url":
+        if way.endswith("url"):
             servers.append(Server(HOME, [BINARY], {"PORT": "{port}", "ACCESS_TOKEN": TOKEN}, None))
-        url = servers[1].url + "/mcp" if transport == "url" else None
+        url = servers[1].url + "/mcp" if way.endswith("url") else None
         command, add, ask, environment = AGENTS[agent](servers[0].url, url)
-        run(*command, "mcp", "add", *add, HOME=str(HOME), **environment)
+        if way == "setup":
+            import_from_cursor(agent)
+        elif way == "setup-url":
+            run(BINARY, "setup", agent, "--url", url, "--token", TOKEN, HOME=str(HOME))
+        else:
+            run(*command, "mcp", "add", *add, HOME=str(HOME), **environment)
         print(run(*command, *ask, HOME=str(HOME), **environment).stdout)
     finally:
         for server in servers:

@@ -8,14 +8,13 @@ use serde_json::{Map, Value};
 use super::formats::change_texts;
 use super::json::Entry;
 use super::login;
-use super::project::Project;
 use super::sandbox::SandboxKeys;
 use crate::secrets::{Recipient, SecretKind, remember_path};
 use crate::settings::expand::Expander;
 use crate::settings::variables::escape;
 use crate::settings::{
-    AtKey, Mistake, Origin, Patterns, Upstream, UpstreamSpec, Variables, dotenv, file, fold_name,
-    lenient, matches, mistake,
+    AtKey, Mistake, Origin, Patterns, UpstreamSpec, Variables, dotenv, file, fold_name, lenient,
+    matches, mistake,
 };
 
 /// The keys of `[upstreams]` that no editor has.
@@ -63,23 +62,21 @@ struct Draft {
     excluded: Vec<String>,
 }
 
-/// Reads an entry, or says why it is left out and what to do. `notes` gets a sentence for each key
-/// that is not used.
-pub fn read(
+/// Reads an entry, or says why it is left out and what to do. Its relative paths begin at `start`,
+/// if there is one. `notes` gets a sentence for each key that is not used.
+pub fn read_spec(
     entry: Entry,
-    project: &Project,
+    start: Option<&Path>,
     variables: &Variables,
     notes: &mut Vec<String>,
-) -> Result<Upstream, Mistake> {
+) -> Result<UpstreamSpec, Mistake> {
     let (is_disabled, draft, gathered) = gather(&entry, notes)?;
     if is_disabled {
         notes.clear();
-        let spec = disabled(gathered.unwrap_or_default());
-        return Upstream::resolve(&entry.name, &spec, variables);
+        return Ok(disabled(gathered.unwrap_or_default()));
     }
     let mut spec = gathered?;
     let expander = Expander::for_setting(variables);
-    let start = project.start_folder();
     if spec.command.is_some() {
         if let Some(start) = start {
             let cwd = expander.expand_unless_blank(&spec.cwd)?;
@@ -96,10 +93,10 @@ pub fn read(
         notes.push("envFile has no effect on a url".into());
     }
     draft.add_login_and_sandbox(&mut spec, expander, notes)?;
-    Upstream::resolve(&entry.name, &spec, variables)
+    Ok(spec)
 }
 
-/// As `read`, but no variable is filled in and no file is read.
+/// As `read_spec`, but no variable is filled in and no file is read.
 pub fn read_as_text(mut entry: Entry, notes: &mut Vec<String>) -> Result<UpstreamSpec, Mistake> {
     for written in entry.files_sandbox.iter_mut().chain([&mut entry.value]) {
         change_texts(written, &escape);

@@ -5,6 +5,7 @@ mod entry;
 mod formats;
 mod json;
 mod login;
+mod moving;
 mod pasted;
 mod project;
 mod references;
@@ -19,6 +20,7 @@ use super::{Launch, Settings, Transport, Upstream, Variables, file, is_loopback}
 use crate::secrets::{SecretKind, remember_path};
 use crate::settings::{AtKey, Mistake};
 pub use formats::change_texts;
+pub use moving::read_for_moving;
 pub use pasted::read_pasted;
 use project::Project;
 
@@ -72,7 +74,8 @@ fn add_file(
             }
             None => {
                 earlier.insert(name.clone(), entry.value.clone());
-                entry::read(entry, &project, variables, &mut notes)
+                let spec = entry::read_spec(entry, project.start_folder(), variables, &mut notes);
+                spec.and_then(|spec| Upstream::resolve(&name, &spec, variables))
             }
         };
         match upstream {
