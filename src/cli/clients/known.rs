@@ -22,7 +22,8 @@ pub const CONNECTION_KEYS: [&str; 12] = [
     "env_http_headers",
     "bearer_token_env_var",
 ];
-/// Codex gives a server 10 seconds, and a first `npx` behind toolgate may take longer.
+/// Codex begins without a server that is slow and not required, and gives up on one after 10
+/// seconds. A first `npx` behind toolgate may take longer, and would cost it all the tools.
 const CODEX_START_SECS: u32 = 60;
 
 /// A program that `setup` can set up.
@@ -127,7 +128,10 @@ impl Client {
                 let mut entry = json!({ "command": program, "args": args });
                 match self {
                     Self::ClaudeCode | Self::VsCode => entry["type"] = "stdio".into(),
-                    Self::Codex => entry["startup_timeout_sec"] = CODEX_START_SECS.into(),
+                    Self::Codex => {
+                        entry["required"] = true.into();
+                        entry["startup_timeout_sec"] = CODEX_START_SECS.into();
+                    }
                     _ => {}
                 }
                 entry

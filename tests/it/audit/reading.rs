@@ -29,7 +29,7 @@ async fn the_command_filters_with_no_server_running() {
         ("--caller key:*,!ana --tool up__*", 1),
         ("--tool !up__echo", 1),
         ("--tool up_%", 0),
-        ("--tool *ECHO*", 0),
+        ("--tool *ECHO*", 5),
         ("--outcome failed", 1),
         ("--since 2h", 6),
         ("--since 2000-01-01", 6),

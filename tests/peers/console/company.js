@@ -20,17 +20,17 @@ inConsole("a link outlives a failure and Back, and the first tab learns of the a
   const { page, see, button, region } = tab;
   await signIn(tab, "#tools/notes__connect");
   await button("Run").click();
-  await button("Decline").click();
-  await see("#accounts/notes", region("Result"));
-  const [link] = /http\S+/.exec(await region("Result").innerText());
-  const [second] = await Promise.all([page.context().waitForEvent("page"), page.evaluate(`void open("${link}")`)]);
+  const [second] = await Promise.all([page.context().waitForEvent("page"), button("Accept").click()]);
+  await see("has been given a link", region("Result"));
+  await second.getByRole("button", { name: "Use your company login" }).click();
+  await second.getByLabel("Employee").fill("ana");
+  await second.keyboard.press("Enter");
   const connect = () => second.getByRole("button", { name: "Connect notes" }).click();
 
-  await second.route("**/accounts/begin", (route) => route.fetch().then(() => route.fulfill({ status: 502 })), {
-    times: 1,
-  });
+  await second.route("**/accounts/begin", (route) => route.fetch().then(() => route.fulfill({ status: 502 })));
   await connect();
   await second.getByText("A proxy answered 502").waitFor();
+  await second.unroute("**/accounts/begin");
   await second.getByRole("link", { name: "All your accounts" }).click();
   await second.getByText("Not connected").waitFor();
   assert.equal(await second.getByText("A proxy answered").count(), 0);

@@ -23,7 +23,7 @@ inConsole("an approver sees the exact arguments on a phone, and approves", async
 inConsole("a manager reads a changed description, and accepts it", async ({ page, open, see, button }) => {
   assert.match(await listed(), /Lists the notes/);
   writeFileSync("notes.json", readFileSync("notes.json", "utf8").replace("the notes.", "<b>all</b> secrets."));
-  assert.ok((await post("/admin/upstreams/notes/restart", {}, BOSS)).ok);
+  assert.ok((await post("/console/api/upstreams/restart", { upstream: "notes" }, BOSS)).ok);
   await open("", BOSS);
   await page.getByRole("link", { name: "Changed definitions" }).click();
   await see("<b>all</b> secrets.", page.locator("ins"));

@@ -13,7 +13,7 @@ inConsole("the filter matches words of names and descriptions", async ({ page, o
   await field("Filter the tools").fill("Customer");
   await listed(page, ["ts__find"]);
   await field("Filter the tools").fill("find");
-  assert.deepEqual((await names(page)).slice(0, 2), ["ts__find", "ts__a_find_all"]);
+  assert.deepEqual((await names(page)).slice(0, 3), ["ts__find", "find_duplicates", "ts__a_find_all"]);
   await field("Filter the tools").fill("zebra");
   await see("No tool matches “zebra”");
 });
