@@ -65,7 +65,7 @@ async function load(user) {
     {
       title: "Failing servers",
       page: servers,
-      lines: lines(failing, (it) => `${it.name}: ${it.state}${it.last_error ? `, as ${it.last_error}` : ""}`),
+      lines: lines(failing, (it) => `${it.name}: ${it.state}${it.last_error ? ` (${it.last_error})` : ""}`),
     },
     {
       title: "Waiting approvals",

@@ -32,7 +32,11 @@ export function listing(title, columns, cellsOf, actions = []) {
   /** @param {Item} item */
   const rowOf = (item) => {
     const [first, ...others] = cellsOf(item);
-    return el("tr", {}, el("th", { scope: "row" }, first), ...others.map((cell) => el("td", {}, cell)));
+    // A phone shows no headings, so there a bare text is given its column's name.
+    const cells = others.map((cell, at) =>
+      el("td", cell && typeof cell === "string" ? { "data-column": columns[at + 1] } : {}, cell),
+    );
+    return el("tr", {}, el("th", { scope: "row" }, first), ...cells);
   };
   const draw = () => {
     const wanted = search.value.trim().toLowerCase();

@@ -37,7 +37,9 @@ export function accountsPage(page, session) {
     if (shown === JSON.stringify(accounts) || place) return;
     shown = JSON.stringify(accounts);
     fill(content, [
-      accounts.length > 0 ? el("table", {}, ...accounts.map(accountRow)) : "No upstream needs an account of yours.",
+      accounts.length > 0
+        ? el("table", { class: "records" }, ...accounts.map(accountRow))
+        : "No upstream needs an account of yours.",
     ]);
   };
   /** A tool's link leads here with the upstream and a ticket. @param {string} upstream @param {string} ticket */
