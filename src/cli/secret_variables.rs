@@ -5,7 +5,10 @@ use anyhow::{Result, ensure};
 use crate::registry::{Input, Placing};
 use crate::secrets::{credentials_in, names_a_secret};
 use crate::settings::without_secrets::without_secret_words;
-use crate::settings::{Expander, UpstreamSpec, Variables, escape, is_our_own, variables_named_in};
+use crate::settings::{
+    Expander, UpstreamSpec, Variables, escape, is_our_own, is_plain_name, read_dotenv,
+    variables_named_in,
+};
 
 /// The variables that one entry's secrets have been moved to.
 pub struct SecretVariables<'a> {
@@ -45,14 +48,24 @@ impl<'a> SecretVariables<'a> {
         format!("${{{name}}}")
     }
 
-    /// Moves a value that holds a credential to a variable. One that names a variable stays.
+    /// Moves a value to a variable, if a credential is written out in it.
     pub fn without_secret(&mut self, label: &str, written: &str) -> String {
-        let no_variables = Variables::new();
-        let value = Expander::for_setting(&no_variables).expand(written).ok();
-        let value = value.filter(|_| variables_named_in(written).is_empty());
-        match value.filter(|value| !credentials_in(label, value).is_empty()) {
-            Some(secret) => self.reference(label, &secret),
-            None => written.into(),
+        let is_written_out =
+            |secret: &String| !secret.is_empty() && written.contains(&escape(secret));
+        match Expander::for_setting(self.existing).expand(written) {
+            Ok(value) if credentials_in(label, &value).iter().any(is_written_out) => {
+                self.reference(label, &value)
+            }
+            _ => written.into(),
+        }
+    }
+
+    /// As `without_secret`, for a flag's value. That may be a header, as in `Authorization: TOKEN`.
+    fn flags_value_without_secret(&mut self, flag: &str, value: &str) -> String {
+        let is_header = |(name, _): &(&str, &str)| is_plain_name(name) && names_a_secret(name);
+        match value.split_once(':').filter(is_header) {
+            Some((name, value)) => format!("{name}:{}", self.without_secret(name, value)),
+            None => self.without_secret(flag.trim_start_matches('-'), value),
         }
     }
 
@@ -68,20 +81,10 @@ impl<'a> SecretVariables<'a> {
             };
             written.push(match word.split_once('=').filter(is_assignment) {
                 Some((name, value)) => {
-                    let value = self.without_secret(name.trim_start_matches('-'), value);
-                    format!("{name}={value}")
+                    format!("{name}={}", self.flags_value_without_secret(name, value))
                 }
                 None if previous.starts_with('-') => {
-                    // As in `--header "Authorization: Bearer TOKEN"`.
-                    let header = word
-                        .split_once(':')
-                        .filter(|(name, _)| names_a_secret(name));
-                    match header {
-                        Some((name, value)) => {
-                            format!("{name}:{}", self.without_secret(name, value))
-                        }
-                        None => self.without_secret(previous.trim_start_matches('-'), word),
-                    }
+                    self.flags_value_without_secret(previous, word)
                 }
                 None => self.without_secret("argument", word),
             });
@@ -104,7 +107,7 @@ impl<'a> SecretVariables<'a> {
         }
         if let Some(login) = spec.oauth.as_mut() {
             let secret = login.client_secret.written_mut();
-            if !secret.is_empty() {
+            if !secret.trim().is_empty() {
                 *secret = self.reference("client_secret", secret);
             }
         }
@@ -119,11 +122,18 @@ fn is_secrets_flag(word: &str) -> bool {
 pub fn as_lines(variables: &Variables) -> Result<String> {
     let mut lines = String::new();
     for (name, value) in variables {
+        // A quote or a backslash stands outside the quotes, with a backslash before it.
+        let quoted = String::from_iter(value.chars().map(|letter| match letter {
+            '\'' | '\\' => format!("'\\{letter}'"),
+            _ => letter.into(),
+        }));
+        let line = format!("{name}='{quoted}'\n");
+        let read_back = read_dotenv(&line).ok().and_then(|mut all| all.remove(name));
         ensure!(
-            !value.contains('\r'),
-            "The value for {name} holds a carriage return."
+            read_back.as_ref() == Some(value),
+            "A .env file cannot hold the value for {name}"
         );
-        lines += &format!("{name}='{}'\n", value.replace('\'', r"'\''"));
+        lines += &line;
     }
     Ok(lines)
 }
@@ -135,5 +145,22 @@ impl Placing for SecretVariables<'_> {
 
     fn secret(&mut self, input: &Input, value: &str) -> String {
         self.reference(&input.name, value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+        #[test]
+        fn any_secrets_are_read_back_as_they_were(values in ["a[a'\"\\\\$# \n{}]{0,8}"; 2]) {
+            let names = ["A_TOKEN", "B_TOKEN"].map(String::from);
+            let variables = Variables::from_iter(names.into_iter().zip(values));
+            prop_assert_eq!(read_dotenv(&as_lines(&variables).unwrap()), Ok(variables));
+        }
     }
 }

@@ -189,16 +189,22 @@ async fn a_server_that_would_lose_a_restriction_or_a_value_stays() {
         "folder": { "command": "ls", "args": ["${workspaceFolder}"] },
         "unset": { "command": "ls", "env": { "A": "${env:NOT_SET}" } },
         "odd": { "url": at("odd"), "readonly": true },
+        "copy": { "url": at("git") },
         "gateway": { "command": "/usr/bin/toolgate" },
         "narrow": { "url": at("both"), "disabledTools": ["delete"] },
     }));
-    let in_claude = servers(json!({ "wide": { "url": at("both") }, "git": { "url": at("git") } }));
-    let permissions = json!({ "permissions": { "deny": ["mcp__git__push"] } });
+    let in_claude =
+        servers(json!({ "wide": { "url": at("both") }, "git.hub": { "url": at("git") } }));
+    let permissions = json!({ "permissions": { "deny": ["mcp__git_*__push"] } });
     let setup = home()
         .file(CURSOR, &in_cursor)
         .file(CLAUDE, &in_claude)
+        .file(
+            GEMINI,
+            r#"{"mcp": {"allowed": ["g"]}, "mcpServers": {"g": {"command": "g"}}}"#,
+        )
         .file(".claude/settings.json", permissions.to_string());
-    let said = succeeds(&setup, &["setup", "--import", "cursor", "claude"]).await;
+    let said = succeeds(&setup, &["setup", "--import", "cursor", "claude", "gemini"]).await;
     for reason in [
         "off stays: it is turned off",
         "folder stays: it uses the editor's open folder",
@@ -207,7 +213,9 @@ async fn a_server_that_would_lose_a_restriction_or_a_value_stays() {
         "gateway stays: it is toolgate",
         "narrow stays: Claude Code allows it other tools",
         "wide stays: Cursor allows it other tools",
-        "git stays: a permission of the client names it",
+        "git.hub stays: a permission of Claude Code names it",
+        "copy stays: a permission of Claude Code names it",
+        "g stays: the client's settings keep toolgate off",
     ] {
         assert_has(&said, reason);
     }
@@ -217,7 +225,7 @@ async fn a_server_that_would_lose_a_restriction_or_a_value_stays() {
             .as_object()
             .unwrap()
             .len(),
-        7
+        8
     );
 }
 
@@ -363,4 +371,56 @@ async fn thirty_runs_at_once_lose_no_server() {
     succeeds(&setup, &["setup", "--undo", "cursor"]).await;
     assert!(setup.path(CURSOR).is_symlink());
     assert_eq!(read(&setup, CURSOR), before);
+}
+
+#[tokio::test]
+async fn odd_secrets_move_and_the_settings_still_load() {
+    let server = json!({
+        "command": "true",
+        "args": ["--password", "", format!("--header=X-Api-Key: {SECRET}")],
+        "env": {
+            "EMPTY_PASSWORD": "",
+            "A_PASSWORD": format!("{SECRET}\\"),
+            "B_TOKEN": format!("${{env:NOT_SET:-{SECRET}}}"),
+            "DATABASE": format!("postgres://ana:{SECRET}@db/app?sslrootcert=${{userHome}}/ca.pem"),
+            "SEARCHED": "${env:PATH}",
+        },
+    });
+    let setup = home().file(CURSOR, servers(json!({ "db": server })));
+    assert_has(
+        succeeds(&setup, &["setup", "--import", "cursor"]).await,
+        "move db",
+    );
+    assert_lacks(read(&setup, OURS), SECRET);
+    assert_lacks(read(&setup, PRIVATE), "PATH");
+    succeeds(&setup, &["--user", "check"]).await;
+}
+
+#[tokio::test]
+async fn a_second_run_keeps_a_view_and_drops_a_token() {
+    let setup = home();
+    let desktop = ".config/Claude/claude_desktop_config.json";
+    succeeds(
+        &setup,
+        &[
+            "setup",
+            "claude-desktop",
+            "--url",
+            NOWHERE,
+            "--token",
+            SECRET,
+        ],
+    )
+    .await;
+    succeeds(&setup, &["setup", "claude-desktop"]).await;
+    assert_lacks(read(&setup, desktop), SECRET);
+
+    let mut edited = json_of(&setup, desktop);
+    let args = edited["mcpServers"]["toolgate"]["args"]
+        .as_array_mut()
+        .unwrap();
+    args.extend([json!("--view"), json!("reading")]);
+    setup.write(desktop, edited.to_string());
+    succeeds(&setup, &["setup", "claude-desktop"]).await;
+    assert_eq!(json_of(&setup, desktop), edited);
 }

@@ -43,6 +43,13 @@ impl ClientFile {
         self.client == Client::Codex
     }
 
+    pub fn whole(&self) -> Result<Value> {
+        match self.is_toml() {
+            true => Ok(serde_json::to_value(self.file.parsed()?)?),
+            false => json_text::whole(&self.file.text),
+        }
+    }
+
     /// Returns its servers by name.
     pub fn servers(&self) -> Result<Map<String, Value>> {
         let key = self.client.servers_key();

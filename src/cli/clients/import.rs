@@ -2,18 +2,18 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 
 use super::client_file::ClientFile;
-use super::known::Client;
+use super::known::{Client, OUR_NAME};
 use super::own_files::OwnFiles;
+use super::permissions::restricts_by_name;
 use crate::cli::secret_variables::SecretVariables;
 use crate::settings::{
     Launch, Upstream, UpstreamSpec, Variables, is_our_own, read_for_moving, variables_named_in,
 };
 
-/// The name of toolgate's own entry in a client's file.
-pub const OUR_NAME: &str = "toolgate";
+const EVERY_CLIENT_PASSES: [&str; 3] = ["HOME", "PATH", "USER"];
 /// This leaves room, within an upstream's 64 characters, for a number that tells two apart.
 const MAX_STEM_CHARS: usize = 56;
 
@@ -24,6 +24,8 @@ pub struct Candidate {
     /// With its variables still to be filled in.
     spec: UpstreamSpec,
     resolved: Upstream,
+    /// Whether a permission of its client goes by its name.
+    is_restricted_by_name: bool,
 }
 
 /// A server's name, and what to move or why it stays.
@@ -33,21 +35,25 @@ pub type Found = (String, Result<Candidate>);
 pub fn servers_of(file: &ClientFile, variables: &Variables) -> Result<Vec<Found>> {
     let mut read = read_for_moving(&file.file.path, &file.file.text, variables);
     let mut found = Vec::new();
-    for (name, _) in file.servers()? {
+    for (name, entry) in file.servers()? {
         if name == OUR_NAME || name.starts_with("//") {
+            continue;
+        }
+        if file.client == Client::Zed && entry["command"].is_null() && entry["url"].is_null() {
+            found.push((name, Err(anyhow!("it is an extension of Zed"))));
             continue;
         }
         let spec = read.as_mut().ok().and_then(|all| all.remove(&name));
         let spec = spec.unwrap_or_else(|| Err("it gives no command or url".into()));
         let spec = spec.map_err(anyhow::Error::from);
-        let candidate = spec.and_then(|spec| candidate(file.client, &name, spec, variables));
+        let candidate = spec.and_then(|spec| candidate(file, &name, spec, variables));
         found.push((name, candidate));
     }
     Ok(found)
 }
 
 fn candidate(
-    client: Client,
+    file: &ClientFile,
     name: &str,
     spec: UpstreamSpec,
     variables: &Variables,
@@ -65,12 +71,9 @@ fn candidate(
         let is_launched = command.ends_with("uvx") && args.first().is_some_and(is_toolgate);
         ensure!(!is_toolgate(command) && !is_launched, "it is toolgate");
     }
-    ensure!(
-        !client.restricts_by_name(name, variables)?,
-        "a permission of the client names it, and would no longer hold"
-    );
     Ok(Candidate {
-        client,
+        client: file.client,
+        is_restricted_by_name: restricts_by_name(file, name, variables)?,
         name: name.into(),
         spec,
         resolved,
@@ -84,14 +87,24 @@ impl Candidate {
         let variables = own.policy.files.variables.clone();
         for other in all.iter().filter(|it| self.is_same_server(&it.resolved)) {
             ensure!(
+                !other.is_restricted_by_name,
+                "a permission of {} names it, and would no longer hold",
+                other.client.title()
+            );
+            ensure!(
                 self.is_restricted_as(&other.resolved),
                 "{} allows it other tools or another sandbox",
                 other.client.title()
             );
         }
         for (name, spec) in &own.policy.spec.upstreams {
-            let known = Upstream::resolve(name, spec, &variables).ok();
+            let turned_on = UpstreamSpec {
+                disabled: false,
+                ..spec.clone()
+            };
+            let known = Upstream::resolve(name, &turned_on, &variables).ok();
             if let Some(known) = known.filter(|it| self.is_same_server(it)) {
+                ensure!(!spec.disabled, "toolgate has it as {name}, turned off");
                 ensure!(
                     self.is_restricted_as(&known),
                     "toolgate has it as {name}, with other tools or another sandbox"
@@ -110,6 +123,7 @@ impl Candidate {
             let value = variables.get(&variable).cloned();
             needed.extend(value.map(|value| (variable, value)));
         }
+        needed.retain(|name, _| !EVERY_CLIENT_PASSES.contains(&name.as_str()));
         own.add(&name, spec, needed)?;
         Ok(name)
     }

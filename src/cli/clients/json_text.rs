@@ -9,6 +9,11 @@ use serde_json::{Map, Value};
 
 const USUAL_INDENT: &str = "  ";
 
+/// Returns the whole value, which is null if the text has none.
+pub fn whole(text: &str) -> Result<Value> {
+    Ok(parse(text)?.value.map(Value::from).unwrap_or_default())
+}
+
 /// Returns the members of the object under `key`, which may be missing.
 pub fn members(text: &str, key: &str) -> Result<Map<String, Value>> {
     let parsed = parse(text)?;

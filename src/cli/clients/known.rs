@@ -5,8 +5,11 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::settings::{Variables, read_file};
+use crate::settings::Variables;
+use crate::settings::without_secrets::without_credentials;
 
+/// The name of toolgate's own entry in a client's file.
+pub const OUR_NAME: &str = "toolgate";
 /// The keys of an entry that say how to reach its server. Any other key is the user's.
 pub const CONNECTION_KEYS: [&str; 12] = [
     "type",
@@ -53,6 +56,18 @@ pub enum Connection {
         url: String,
         authorization: Option<String>,
     },
+}
+
+impl Connection {
+    /// Whether an entry for it holds a credential.
+    pub fn has_a_secret(&self) -> bool {
+        match self {
+            Self::Stdio { .. } => false,
+            Self::Url { url, authorization } => {
+                authorization.is_some() || without_credentials(url) != *url
+            }
+        }
+    }
 }
 
 impl Client {
@@ -158,25 +173,6 @@ impl Client {
         }
         entry
     }
-
-    /// Whether a permission outside the server's entry denies its tools, or asks before them. That
-    /// names the server, so it would not hold behind toolgate.
-    pub fn restricts_by_name(self, server: &str, variables: &Variables) -> Result<bool> {
-        let settings = claude_folder(variables)?.join("settings.json");
-        if self != Self::ClaudeCode || !settings.exists() {
-            return Ok(false);
-        }
-        let text = read_file(&settings)?;
-        let read: Value = serde_json::from_str(&text)
-            .with_context(|| format!("{} is not valid JSON", settings.display()))?;
-        let lists = ["deny", "ask"].map(|key| read["permissions"][key].as_array());
-        let mut rules = lists.into_iter().flatten().flatten();
-        let names_it = |rule: &Value| {
-            let rest = rule.as_str().and_then(|it| it.strip_prefix("mcp__"));
-            rest.is_some_and(|it| it == server || it.starts_with(&format!("{server}__")))
-        };
-        Ok(rules.any(names_it))
-    }
 }
 
 /// Claude Desktop's file takes only commands, so it reaches a URL through `mcp-remote`.
@@ -195,7 +191,7 @@ fn bridge_entry(url: &str, authorization: Option<&str>) -> Value {
     entry
 }
 
-fn claude_folder(variables: &Variables) -> Result<PathBuf> {
+pub fn claude_folder(variables: &Variables) -> Result<PathBuf> {
     let usual = home(variables)?.join(".claude");
     Ok(folder_in("CLAUDE_CONFIG_DIR", variables).unwrap_or(usual))
 }

@@ -6,6 +6,7 @@ mod import;
 mod json_text;
 mod known;
 mod own_files;
+mod permissions;
 mod plan;
 mod record;
 

@@ -3,12 +3,14 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use clap::ValueEnum;
 
 use super::client_file::ClientFile;
 use super::edit::Edit;
 use super::import::{Candidate, servers_of};
 use super::known::{Client, Connection};
 use super::own_files::OwnFiles;
+use super::permissions::keeps_toolgate_off;
 use super::record::Record;
 use crate::cli::terminal::{note, print};
 use crate::settings::Variables;
@@ -69,8 +71,7 @@ impl Plan {
 
     /// Gives each client toolgate's entry.
     pub fn connect(&mut self, connection: &Connection) {
-        self.has_token =
-            matches!(connection, Connection::Url { authorization, .. } if authorization.is_some());
+        self.has_token = connection.has_a_secret();
         for part in &mut self.parts {
             let is_ours = part.is_known;
             part.change(|edit| edit.connect(connection, is_ours));
@@ -92,9 +93,19 @@ impl Plan {
                 Ok(())
             });
         }
-        if own.turn_built_in_tools_off()? {
-            self.own_lines.push("turn the built-in tools off".into());
+        // The clients that were set up earlier get these servers too, so their restrictions count.
+        for &client in Client::value_variants() {
+            let path = client.file(&variables)?;
+            if self.record.knows(&path) && self.parts.iter().all(|it| it.client != client) {
+                let file = ClientFile::read(client, &path);
+                let found = file.and_then(|file| servers_of(&file, &variables));
+                candidates.extend(found.into_iter().flatten().flat_map(|(_, it)| it));
+            }
         }
+        self.own_lines.push(match own.turn_built_in_tools_off()? {
+            true => "turn the built-in tools off".into(),
+            false => "leave the built-in tools as its [tools] has them".into(),
+        });
         for candidate in &candidates {
             self.move_server(candidate, own, &candidates);
         }
@@ -110,6 +121,10 @@ impl Plan {
             return;
         };
         let name = &candidate.name;
+        if keeps_toolgate_off(&edit.file).unwrap_or(true) {
+            let line = format!("{name} stays: the client's settings keep toolgate off");
+            return edit.lines.push(line);
+        }
         let mut without_it = edit.file.clone();
         let moving = without_it.take_out(name);
         match moving.and_then(|written| Ok((written, candidate.move_to(own, all)?))) {

@@ -19,6 +19,14 @@ pub fn read_for_moving(
         references::rewrite(&mut entry.value, path, variables);
         references::fill_in(&mut entry.value, &parsed.input_defaults);
         let name = entry.name.clone();
+        if entry.value.get("envFile").is_some() {
+            servers.insert(name, Err("it reads an envFile".into()));
+            continue;
+        }
+        if entry.value["tools"].is_object() {
+            servers.insert(name, Err("it has settings for single tools".into()));
+            continue;
+        }
         let mut notes = Vec::new();
         let spec = entry::read_spec(entry, None, variables, &mut notes);
         let spec = spec.and_then(|mut spec| {
