@@ -103,7 +103,7 @@ impl Cipher {
     pub fn open<T: DeserializeOwned>(&self, sealed: &str, row: &str) -> Result<T, StoreError> {
         let bytes = BASE64_STANDARD.decode(sealed).ok();
         let opened = bytes.and_then(|bytes| self.open_bytes(bytes, row));
-        opened.ok_or_else(|| StoreError("one of its rows is damaged. Log in again".into()))
+        opened.ok_or_else(|| StoreError("one of its rows cannot be decrypted".into()))
     }
 
     pub fn open_bytes<T: DeserializeOwned>(&self, mut bytes: Vec<u8>, row: &str) -> Option<T> {

@@ -45,6 +45,8 @@ def pgbouncer_command(postgres, pool_mode):
         f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n"
         f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
         f"auth_type = trust\nauth_file = {postgres.folder}/users.txt\npool_mode = {pool_mode}\n"
+        # Each test has a database of its own, whose connections would stay open for ten minutes.
+        "server_idle_timeout = 3\n"
     )
     return [*AS_ITS_USER, "/usr/sbin/pgbouncer", settings], port
 

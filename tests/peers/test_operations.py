@@ -29,8 +29,8 @@ def test_promtool_accepts_the_metrics(toolgate):
     assert httpx.get(gateway.url + "/metrics").status_code == 401
     metrics = httpx.get(gateway.url + "/metrics", headers={"Authorization": f"Bearer {TOKEN}"}).text
     documented = re.findall(r"`(toolgate_\w+)`", (HERE / "../../docs/deployment.md").read_text())
-    # These have no series before a first refresh, or a first refusal by a rule.
-    later = {"toolgate_token_refreshes_total", "toolgate_rule_refusals_total"}
+    # These have no series before a first refresh, a first refusal by a rule, or a first masked value.
+    later = {"toolgate_token_refreshes_total", "toolgate_rule_refusals_total", "toolgate_masked_total"}
     assert set(re.findall(r"# TYPE (\w+)", metrics)) == set(documented) - later
     checked = subprocess.run(["promtool", "check", "metrics"], input=metrics, text=True, capture_output=True)
     assert checked.returncode == 0, checked.stdout + checked.stderr
