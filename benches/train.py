@@ -107,7 +107,7 @@ def converse(port: int, number: int) -> int:
     results = 0
     for index in range(REQUESTS_EACH):
         make = random.choices([make for _, make in MIX], [weight for weight, _ in MIX])[0]
-        message = {"jsonrpc": "2.0", "id": index} | make()
+        message: Message = {"jsonrpc": "2.0", "id": index, **make()}
         headers = {"Authorization": f"Bearer {token}", "MCP-Protocol-Version": revision, "User-Agent": "an-agent/1"}
         headers |= {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
         if revision == "2026-07-28":

@@ -4,8 +4,8 @@ import os
 import sys
 
 import uvloop
-from fastmcp import Client
-from fastmcp.server import create_proxy
+from fastmcp import Client  # type: ignore[import-not-found]
+from fastmcp.server import create_proxy  # type: ignore[import-not-found]
 
 
 async def main() -> None:
