@@ -55,14 +55,19 @@ pub struct Args {
 pub(super) fn remote(url: &str, token: Option<&String>, setup: &Setup) -> Result<Remote> {
     let endpoint = Endpoint::try_from(url.to_owned())
         .map_err(|why| usage(format!("The URL is not valid: {why}")))?;
-    let token = token.or(setup.variables.get("TOOLGATE_TOKEN"));
     let mut headers = HeaderMap::new();
-    if let Some(token) = token.map(|it| it.trim()).filter(|it| !it.is_empty()) {
-        let value = format!("Bearer {}", token.trim_start_matches("Bearer ")).parse();
+    if let Some(value) = authorization(token, setup) {
+        let value = value.parse();
         let value = value.map_err(|_| usage("A token may hold only printable ASCII characters"))?;
         headers.insert(AUTHORIZATION, value);
     }
     Ok(Remote::with_headers(endpoint.url().clone(), headers))
+}
+
+/// Returns the `Authorization` header's value, if `--token` or `TOOLGATE_TOKEN` gives a token.
+pub(super) fn authorization(token: Option<&String>, setup: &Setup) -> Option<String> {
+    let token = token.or(setup.variables.get("TOOLGATE_TOKEN"))?.trim();
+    (!token.is_empty()).then(|| format!("Bearer {}", token.trim_start_matches("Bearer ")))
 }
 
 impl Args {

@@ -52,11 +52,7 @@ impl TextFile {
 
     /// Adds lines after a blank one, with the file's own line ends.
     pub fn append(&mut self, lines: &str) {
-        let line_end = if self.text.contains("\r\n") {
-            "\r\n"
-        } else {
-            "\n"
-        };
+        let line_end = line_end(&self.text);
         let blank_line = line_end.repeat(2);
         while !self.text.is_empty() && !self.text.ends_with(&blank_line) {
             self.text += line_end;
@@ -159,6 +155,11 @@ impl TextFile {
         let parsed = self.text.parse();
         Ok(parsed.map_err(|error| toml_mistake(&error, &self.text))?)
     }
+}
+
+/// Returns the line end that a text uses.
+pub fn line_end(text: &str) -> &'static str {
+    if text.contains("\r\n") { "\r\n" } else { "\n" }
 }
 
 /// Gathers the places of a key and its value, and of all that is in that.

@@ -58,7 +58,7 @@ pub use certificates::Trust;
 pub use code::{Code, ScriptSpec};
 pub use declared::{Argument, Arguments, BodyPlan, Command, Declaration, RequestPlan};
 pub use dotenv::parse as read_dotenv;
-pub use editor::{change_texts, read_for_moving, read_pasted};
+pub use editor::{change_texts, parse_editors_json, read_for_moving, read_pasted};
 pub(crate) use error::mistake;
 pub use error::{AtKey, Mistake, SettingsError};
 pub use expand::{Expander, FILLED_LATER, variables_named_in};

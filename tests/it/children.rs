@@ -75,14 +75,7 @@ async fn one_caller_has_exactly_one_child_which_outlasts_a_spare() {
     })
     .await;
     until_running(&app, 1).await;
-    let metrics = app
-        .get("/metrics")
-        .send()
-        .await
-        .unwrap()
-        .text()
-        .await
-        .unwrap();
+    let metrics = app.metrics().await;
     assert_has(metrics, "toolgate_upstream_up{upstream=\"unused\"} 1");
     let started = children(&app).len();
     text(&echo(&app, "", "up").await);

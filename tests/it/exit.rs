@@ -191,14 +191,7 @@ async fn what_a_rule_masks_is_in_no_kind_of_message_and_not_in_the_audit() {
     let audit = app.reply(app.get("/admin/audit")).await.to_string();
     assert_has(&audit, r#""masked":{"card":1}"#);
     assert_lacks(audit + &app.process.log(), card);
-    let metrics = app
-        .get("/metrics")
-        .send()
-        .await
-        .unwrap()
-        .text()
-        .await
-        .unwrap();
+    let metrics = app.metrics().await;
     assert_has(metrics, r#"toolgate_masked_total{kind="card"} 2"#);
 }
 

@@ -48,14 +48,7 @@ async fn a_url_that_answers_500_to_everything_is_failing_until_it_answers_again(
     let failing = in_state(&app, "failing").await;
     assert_has(failing["last_error"].to_string(), "HTTP 500");
     app.process.logged(&["is failing", "HTTP 500"]).await;
-    let metrics = app
-        .get("/metrics")
-        .send()
-        .await
-        .unwrap()
-        .text()
-        .await
-        .unwrap();
+    let metrics = app.metrics().await;
     assert_has(&metrics, "toolgate_upstream_up{upstream=\"u\"} 0");
     let labels = r#"{reason="http_500",state="failing",upstream="u"}"#;
     assert_has(&metrics, &format!("{labels} {}", failing["since"]));

@@ -1,11 +1,14 @@
 //! Adds and removes the members of one object in a JSON text, and changes no other byte. The text
 //! may have comments and trailing commas, and has no byte-order mark.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use jsonc_parser::ast::{self, Object, ObjectProp};
 use jsonc_parser::tokens::Token;
-use jsonc_parser::{CollectOptions, ParseOptions, ParseResult, parse_to_ast};
+use jsonc_parser::{CollectOptions, ParseResult};
 use serde_json::{Map, Value};
+
+use crate::cli::settings_file::line_end;
+use crate::settings::parse_editors_json;
 
 const USUAL_INDENT: &str = "  ";
 
@@ -135,16 +138,7 @@ fn parse(text: &str) -> Result<ParseResult<'_>> {
         tokens: true,
         ..CollectOptions::default()
     };
-    let options = ParseOptions {
-        allow_missing_commas: false,
-        allow_hexadecimal_numbers: false,
-        ..ParseOptions::default()
-    };
-    // The parser's whole message may quote the file, which may hold a secret.
-    parse_to_ast(text, &collected, &options).map_err(|error| {
-        let line = error.line_display();
-        anyhow!("line {line} is not valid JSON: {}", error.kind())
-    })
+    Ok(parse_editors_json(text, &collected)?)
 }
 
 fn root_of<'a>(parsed: &'a ParseResult) -> Result<Option<&'a Object<'a>>> {
@@ -175,10 +169,6 @@ fn indent_of(text: &str) -> Result<String> {
     let indent = line.map(|(_, indent)| indent);
     let indent = indent.filter(|it| !it.is_empty() && it.trim().is_empty());
     Ok(indent.unwrap_or(USUAL_INDENT).into())
-}
-
-fn line_end(text: &str) -> &'static str {
-    if text.contains("\r\n") { "\r\n" } else { "\n" }
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ pub use own_files::name_the_users_files;
 use plan::Plan;
 use record::Record;
 
-use super::connect::remote;
+use super::connect::{authorization, remote};
 use super::setup::{Exit, Setup, usage};
 use super::terminal::{note, print};
 use crate::settings::Variables;
@@ -115,13 +115,9 @@ fn chosen_clients(args: &Args, variables: &Variables, record: &Record) -> Result
 
 fn connection_to(url: &str, args: &Args, setup: &Setup) -> Result<Connection> {
     remote(url, args.token.as_ref(), setup)?;
-    let token = args.token.as_ref();
-    let token = token.or(setup.variables.get("TOOLGATE_TOKEN"));
-    let token = token.map(|it| it.trim().trim_start_matches("Bearer "));
-    let token = token.filter(|it| !it.is_empty());
     Ok(Connection::Url {
         url: url.trim().into(),
-        authorization: token.map(|token| format!("Bearer {token}")),
+        authorization: authorization(args.token.as_ref(), setup),
     })
 }
 

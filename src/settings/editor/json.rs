@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use jsonc_parser::ast::{self, Object};
-use jsonc_parser::{CollectOptions, ParseOptions, parse_to_ast};
+use jsonc_parser::{CollectOptions, ParseOptions, ParseResult, parse_to_ast};
 use serde_json::{Map, Value};
 
 use crate::settings::{Mistake, Variables, mistake};
@@ -37,17 +37,26 @@ pub struct Entry {
     pub files_sandbox: Option<Value>,
 }
 
-/// Reads an editor's file, or says why it holds no servers. `folder` chooses among its projects.
-pub fn parse(text: &str, folder: &Path) -> Result<EditorFile, Mistake> {
+/// Parses JSON as editors write it. The parser's whole message is not passed on, since it may quote
+/// a secret.
+pub fn parse_editors_json<'a>(
+    text: &'a str,
+    collected: &CollectOptions,
+) -> Result<ParseResult<'a>, Mistake> {
     let options = ParseOptions {
         allow_missing_commas: false,
         allow_hexadecimal_numbers: false,
         ..ParseOptions::default()
     };
-    let parsed = parse_to_ast(text, &CollectOptions::default(), &options).map_err(|error| {
+    parse_to_ast(text, collected, &options).map_err(|error| {
         let line = error.line_display();
         mistake!("line {line} is not valid JSON: {}", error.kind())
-    })?;
+    })
+}
+
+/// Reads an editor's file, or says why it holds no servers. `folder` chooses among its projects.
+pub fn parse(text: &str, folder: &Path) -> Result<EditorFile, Mistake> {
+    let parsed = parse_editors_json(text, &CollectOptions::default())?;
     let Some(ast::Value::Object(root)) = &parsed.value else {
         return Err(NO_SERVERS.into());
     };

@@ -20,6 +20,7 @@ use super::{Launch, Settings, Transport, Upstream, Variables, file, is_loopback}
 use crate::secrets::{SecretKind, remember_path};
 use crate::settings::{AtKey, Mistake};
 pub use formats::change_texts;
+pub use json::parse_editors_json;
 pub use moving::read_for_moving;
 pub use pasted::read_pasted;
 use project::Project;

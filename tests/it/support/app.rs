@@ -273,6 +273,11 @@ impl App {
             .header("Mcp-Name", subject.unwrap_or_default())
     }
 
+    pub async fn metrics(&self) -> String {
+        let response = self.get("/metrics").send().await.unwrap();
+        response.text().await.unwrap()
+    }
+
     pub async fn status(&self, request: RequestBuilder) -> u16 {
         request.send().await.unwrap().status().as_u16()
     }
