@@ -424,3 +424,15 @@ async fn a_second_run_keeps_a_view_and_drops_a_token() {
     succeeds(&setup, &["setup", "claude-desktop"]).await;
     assert_eq!(json_of(&setup, desktop), edited);
 }
+
+#[tokio::test]
+async fn nothing_moves_while_an_earlier_clients_restrictions_cannot_be_read() {
+    let before = servers(json!({ "a": { "command": "a" } }));
+    let setup = home().file(CURSOR, &before);
+    succeeds(&setup, &["setup", "zed"]).await;
+    setup.write(ZED, "{");
+    let done = setup.run(&["setup", "--import", "cursor"]).await;
+    assert_eq!(done.code, 1);
+    assert_has(done.stderr, "may restrict these servers");
+    assert_eq!(read(&setup, CURSOR), before);
+}

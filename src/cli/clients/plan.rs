@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::ValueEnum;
 
 use super::client_file::ClientFile;
@@ -99,7 +99,13 @@ impl Plan {
             if self.record.knows(&path) && self.parts.iter().all(|it| it.client != client) {
                 let file = ClientFile::read(client, &path);
                 let found = file.and_then(|file| servers_of(&file, &variables));
-                candidates.extend(found.into_iter().flatten().flat_map(|(_, it)| it));
+                let why = || {
+                    format!(
+                        "Nothing was changed: {} may restrict these servers",
+                        path.display()
+                    )
+                };
+                candidates.extend(found.with_context(why)?.into_iter().flat_map(|(_, it)| it));
             }
         }
         self.own_lines.push(match own.turn_built_in_tools_off()? {
